@@ -1,0 +1,1 @@
+"""Finding contradictions: similarity proposes a pair, and a classifier judges it."""

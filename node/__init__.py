@@ -1,0 +1,1 @@
+"""The running node: trio, TLS, HTTP and the command line."""

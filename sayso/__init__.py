@@ -1,0 +1,1 @@
+"""A peer-to-peer memory for AI agents that notices when it disagrees with itself."""

@@ -1,0 +1,1 @@
+"""Diffs, their codec and signatures, the LMDB tables and the search indexes."""

@@ -1,0 +1,49 @@
+"""The errors that callers see. Each message names the cause and, where there is one, the remedy."""
+
+
+class SaysoError(Exception):
+    """The base of every error that sayso raises on purpose."""
+
+    code = "error"
+
+
+class Invalid(SaysoError):
+    """An argument, a setting or a file is malformed."""
+
+    code = "invalid"
+
+
+class TooLarge(Invalid):
+    """The input is past a limit."""
+
+    code = "too_large"
+
+
+class NotFound(SaysoError):
+    """Nothing has that id or name."""
+
+    code = "not_found"
+
+
+class Unauthorized(SaysoError):
+    """The request has no token, or one that the node does not know."""
+
+    code = "unauthorized"
+
+
+class Forbidden(SaysoError):
+    """The caller is known, and may not do this."""
+
+    code = "forbidden"
+
+
+class Refused(SaysoError):
+    """The request is well formed, and the state of the memory does not allow it."""
+
+    code = "refused"
+
+
+class Unavailable(SaysoError):
+    """Something that the operation needs is not working: the node, its disk or a model."""
+
+    code = "unavailable"

@@ -1,0 +1,1 @@
+"""State derived from diffs: disputes, the trust ledger and the promotion gate."""
