@@ -1,0 +1,91 @@
+"""Fetching the built-in models. A file is used only if it has the checksum pinned here."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from sayso.store.errors import Unavailable
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """One revision of a model on the Hugging Face Hub, with the SHA-256 of each file that sayso reads."""
+
+    repository: str
+    revision: str
+    megabytes: int
+    files: Mapping[str, str]
+
+    @property
+    def name(self) -> str:
+        return self.repository.partition("/")[2]
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.revision[:8]}"
+
+
+EMBEDDER = Pinned(
+    "Xenova/all-MiniLM-L6-v2",
+    "751bff37182d3f1213fa05d7196b954e230abad9",
+    91,
+    {
+        "onnx/model.onnx": "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e",
+        "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+    },
+)
+NLI = Pinned(
+    "cross-encoder/nli-MiniLM2-L6-H768",
+    "becc450f26061a5d8df1dfc4a2506d948355792f",
+    330,
+    {
+        "onnx/model.onnx": "807d33fffefd95ad60e2a91f54eed50a92aa53c077945a6842bb587a49a3fdf3",
+        "tokenizer.json": "82139106e603ee4e1d5bc99d056ccbed5a92bc24848b1b5a7137c26e00d0dbf6",
+        "config.json": "8b0e41caff7567c0f53e6983f35591c3dec59507c9173ab125c5823394fb57f3",
+    },
+)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fetch(model: Pinned, setting: str) -> Path:
+    """Return the folder that holds the model's files, downloading those that the cache lacks."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    from huggingface_hub import try_to_load_from_cache
+
+    paths: dict[str, Path] = {}
+    for name in model.files:
+        cached = try_to_load_from_cache(model.repository, name, revision=model.revision)
+        if isinstance(cached, str):
+            paths[name] = Path(cached)
+    missing = [name for name in model.files if name not in paths]
+    if missing:
+        print(f"Downloading {model.repository} ({model.megabytes} MB), once.", file=sys.stderr)
+        paths |= {name: _download(model, name, setting) for name in missing}
+    for name, path in paths.items():
+        if sha256(path) != model.files[name]:
+            raise Unavailable(
+                f"{name} of {model.repository} has the wrong checksum, so it is damaged or was altered. "
+                f"Delete {path.resolve()} and start again, to download it afresh."
+            )
+    return paths["tokenizer.json"].parent
+
+
+def _download(model: Pinned, name: str, setting: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        # The client holds a file lock for each download, so processes that start together share one.
+        return Path(hf_hub_download(model.repository, name, revision=model.revision, token=False))
+    except Exception as error:  # The client raises errors of its own, of its HTTP library and of the file system.
+        cause = (str(error.__cause__ or error).splitlines() or [type(error).__name__])[0]
+        raise Unavailable(
+            f"Cannot download {name} of {model.repository}: {cause}. Check the network and the free disk space, "
+            f"or copy {', '.join(model.files)} from that repository into a folder and set {setting} to it."
+        ) from error

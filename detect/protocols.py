@@ -1,0 +1,52 @@
+"""The two plug-in points of detection. Both are called from several threads at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+class Stance(StrEnum):
+    """How one text bears on another."""
+
+    ENTAILS = "entails"
+    NEUTRAL = "neutral"
+    CONTRADICTS = "contradicts"
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """A stance, and the confidence in it from 0 to 1."""
+
+    stance: Stance
+    confidence: float
+
+
+@runtime_checkable
+class Classifier(Protocol):
+    """Judges a pair of texts."""
+
+    @property
+    def name(self) -> str:
+        """Shown on every dispute that this classifier finds."""
+
+    def classify(self, prior: str, new: str) -> Judgement:
+        """Say whether `new` contradicts `prior`, entails it, or neither. An exception postpones the check."""
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    """Turns texts into vectors whose dot product is their similarity."""
+
+    @property
+    def name(self) -> str:
+        """Identifies the model and its revision. A node rebuilds its vectors when this changes."""
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """Return one row of unit length for each text."""

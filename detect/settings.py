@@ -1,0 +1,52 @@
+"""The local settings of detection: `embedding.*` and `contradiction.*`."""
+
+from typing import Annotated
+
+import msgspec
+
+Share = Annotated[float, msgspec.Meta(ge=0.0, le=1.0)]
+Cosine = Annotated[float, msgspec.Meta(ge=-1.0, le=1.0)]
+Threads = Annotated[int, msgspec.Meta(ge=1, le=64)]
+
+
+class EmbeddingSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    # Off, search is by keyword alone, and contradictions cannot be looked for.
+    enabled: bool = True
+    # A built-in name, a folder or `module:factory`. A change re-embeds every cell, and detection's thresholds are
+    # validated for the default alone.
+    model: str = "all-MiniLM-L6-v2"
+    # More embeds a large import sooner, and takes cores from the agents on this machine.
+    threads: Threads = 1
+
+
+class ContradictionSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    # Off, this node loads no classifier. It still stores and relays the disputes that its peers find.
+    enabled: bool = True
+    # `nli` runs locally, `llm` sends pairs of cells to `llm_url`, `neutral` finds nothing; or `module:factory`.
+    classifier: str = "nli"
+    # The model behind `nli`: a built-in name or a folder. The published figures hold for the default alone.
+    model: str = "nli-MiniLM2-L6-H768"
+    # Lower catches more contradictions, and opens more false disputes.
+    threshold: Share = 0.7
+    # Lower rewards looser restatements, and more notes that only resemble the one they confirm.
+    entailment_threshold: Share = 0.9
+    # Below this a pair is judged only if both notes name one subject. Lower costs classifier calls.
+    min_similarity: Cosine = 0.55
+    # Above this a pair that differs in no word of substance is a restatement, and is never taken for a contradiction.
+    max_similarity: Cosine = 0.97
+    # How many of the nearest cells are looked at. More reaches further in a crowded namespace, at more calls.
+    neighbours: Annotated[int, msgspec.Meta(ge=1, le=256)] = 8
+    # More drains a backlog sooner, and takes a core each (or, with `llm`, a request in flight).
+    max_concurrent_checks: Annotated[int, msgspec.Meta(ge=1, le=64)] = 2
+    # Threads for one call of the `nli` model. More shortens a single check, and multiplies with the line above.
+    threads: Threads = 1
+    # The base of an OpenAI-compatible API, such as http://127.0.0.1:11434/v1. The text of cells is sent there.
+    llm_url: str = ""
+    # The model to ask for at `llm_url`. A small one is cheaper, and wrong more often.
+    llm_model: str = ""
+    # The name of the environment variable that holds the API key. Empty sends no key.
+    llm_api_key_env: str = ""
+    # For one request. Lower notices an outage sooner, and gives up on a slow model.
+    llm_timeout_s: Annotated[float, msgspec.Meta(ge=0.01, le=600.0)] = 30.0
+    # Further tries before a check is postponed. More rides out a hiccup, and holds a worker longer in an outage.
+    llm_retries: Annotated[int, msgspec.Meta(ge=0, le=10)] = 2
