@@ -42,6 +42,10 @@ class Refused(SaysoError):
 
     code = "refused"
 
+    def __init__(self, message: str, reason: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason  # A fixed word for programs to test, such as "disputed".
+
 
 class Unavailable(SaysoError):
     """Something that the operation needs is not working: the node, its disk or a model."""

@@ -1,0 +1,136 @@
+"""Whom a node knows of, and whom it should dial.
+
+A small cluster is a full mesh. In a larger one a node keeps a few links to random peers, and leaves room for others to
+dial it. A seed, or a peer whose link broke, is redialled for ever even when the node has links enough: that is what
+joins the two halves of a partition again after each has filled its links from its own side.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from random import Random
+
+from sayso.gossip.wire import MAX_ADDRESSES, Contact
+
+MAX_KNOWN = 4096
+SPARE_LINKS = 2
+MAX_DIALS = 8
+DECLINED_WAIT_S = 5.0
+
+
+@dataclass(slots=True)
+class _Known:
+    addresses: tuple[str, ...]
+    failures: int = 0
+    due: float = 0.0
+    problem: str | None = None
+
+
+class Membership:
+    def __init__(self, own_key: bytes, max_links: int, rng: Random) -> None:
+        self._own_key = own_key
+        self._max_links = max_links
+        self._rng = rng
+        self._known: dict[bytes, _Known] = {}
+        self._missed: dict[bytes, None] = {}  # An ordered set.
+        self.dialling: set[bytes] = set()
+        self.barred: frozenset[bytes] = frozenset()
+
+    @property
+    def wanted_links(self) -> int:
+        return self._max_links - (SPARE_LINKS if len(self._known) > self._max_links else 0)
+
+    @property
+    def misses_someone(self) -> bool:
+        """Whether a peer went missing so lately that it is redialled more often than each heartbeat."""
+        return any(self._known[key].failures < 5 for key in self._missed if key not in self.barred)
+
+    def seed(self, contact: Contact) -> None:
+        self.hear_of(contact)
+        if contact.key in self._known:
+            self._missed[contact.key] = None
+
+    def hear_of(self, contact: Contact) -> bool:
+        """Hearsay goes behind the addresses that we have, so a peer cannot displace one that works."""
+        if contact.key == self._own_key or not contact.addresses:
+            return False
+        known = self._known.get(contact.key)
+        if known is None:
+            if len(self._known) < MAX_KNOWN:
+                self._known[contact.key] = _Known(contact.addresses)
+            return True
+        merged = _merge(known.addresses[: MAX_ADDRESSES - 1], contact.addresses)
+        if set(merged) <= set(known.addresses):
+            return False
+        known.addresses, known.due = merged, 0.0
+        return True
+
+    def on_linked(self, key: bytes, addresses: tuple[str, ...]) -> None:
+        self.dialling.discard(key)
+        self._missed.pop(key, None)
+        self._known[key] = _Known(_merge(addresses))
+
+    def on_declined(self, key: bytes, reason: str, now: float) -> None:
+        """The peer is alive, and one of us has no room for the other."""
+        self.dialling.discard(key)
+        self._missed.pop(key, None)
+        if known := self._known.get(key):
+            known.failures += 1
+            known.due = now + DECLINED_WAIT_S * min(known.failures, 12) * self._rng.uniform(1, 2)
+            known.problem = reason
+
+    def on_failed(self, key: bytes, problem: str, now: float, *, was_linked: bool) -> None:
+        self.dialling.discard(key)
+        if known := self._known.get(key):
+            if was_linked:
+                self._missed[key] = None
+            known.failures += 1
+            ceiling_s = 2.0 if known.failures < 60 else 30.0
+            known.due = now + min(0.1 * 2 ** min(known.failures, 10), ceiling_s) * self._rng.uniform(0.75, 1.25)
+            known.problem = problem
+
+    def bar(self, keys: frozenset[bytes]) -> None:
+        for key in sorted(self.barred - keys):
+            if known := self._known.get(key):
+                known.failures, known.due = 0, 0.0
+                self._missed[key] = None
+        self.barred = keys
+
+    def should_insist(self, key: bytes, links: int) -> bool:
+        return key in self._missed or links < self.wanted_links - SPARE_LINKS
+
+    def to_dial(self, linked: Collection[bytes], now: float) -> list[Contact]:
+        def ready(keys: Iterable[bytes]) -> list[bytes]:
+            idle = (key for key in keys if key not in linked and key not in self.dialling and key not in self.barred)
+            return [key for key in idle if self._known[key].due <= now and self._known[key].addresses]
+
+        # Dials to missed peers mostly hang, so they must not use up the dials that would find live ones.
+        hopeful = len(self.dialling - self._missed.keys())
+        missed = ready(self._missed)
+        chosen = self._sample(missed, MAX_DIALS - (len(self.dialling) - hopeful))
+        short = min(self.wanted_links - len(linked), MAX_DIALS) - hopeful
+        if short > 0:
+            chosen += self._sample([key for key in ready(self._known) if key not in self._missed], short)
+        self.dialling.update(chosen)
+        return [self.contact(key) for key in chosen]
+
+    def contact(self, key: bytes) -> Contact:
+        return Contact(key, self._known[key].addresses if key in self._known else ())
+
+    def contacts(self, linked: Collection[bytes], others: int) -> tuple[Contact, ...]:
+        """Our links, and a random few of the rest."""
+        drawn = self._sample(list(self._known), others + len(linked)) if others else []
+        keys = [*linked, *[key for key in drawn if key not in linked][:others]]
+        return tuple(contact for key in keys if key not in self.barred and (contact := self.contact(key)).addresses)
+
+    def problem(self, key: bytes) -> str | None:
+        return self._known[key].problem if key in self._known else None
+
+    def first_dials_pending(self) -> bool:
+        return any(self._known[key].failures == 0 for key in self.dialling)
+
+    def _sample(self, keys: list[bytes], count: int) -> list[bytes]:
+        return self._rng.sample(keys, max(0, min(count, len(keys))))
+
+
+def _merge(*addresses: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(address for some in addresses for address in some))[:MAX_ADDRESSES]

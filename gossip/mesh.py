@@ -1,0 +1,112 @@
+"""A node's links: at most one to a peer, and at most `max_links` in all."""
+
+from collections.abc import Iterable
+from random import Random
+
+from sayso.gossip import wire
+from sayso.gossip.effects import Step
+from sayso.gossip.link import Link, Queue
+from sayso.gossip.membership import Membership
+from sayso.gossip.settings import GossipSettings
+from sayso.gossip.wire import Contact, Frame, Hello, Peers
+
+SHARED_CONTACTS = 16
+FULL, DUPLICATE, BARRED, VERSION = "no room", "already linked", "barred", "incompatible release"
+
+
+class Mesh:
+    def __init__(self, own: Contact, settings: GossipSettings, seeds: Iterable[Contact], rng: Random) -> None:
+        self._own = own
+        self._settings = settings
+        self._rng = rng
+        self._boot = rng.getrandbits(62)
+        self.membership = Membership(own.key, settings.max_links, rng)
+        self.links: dict[int, Link] = {}  # Those that await the peer's hello too.
+        self.peers: dict[bytes, Link] = {}
+        self.changed = False
+        for seed in seeds:
+            self.membership.seed(seed)
+
+    def open(self, step: Step, link_id: int, key: bytes, name: str, host: str, dialled: str | None, now: float) -> None:
+        limit = self._settings.max_queued
+        link = Link(link_id, key, name, dialled, host, now, Queue(limit), Queue(limit), Queue(limit))
+        self.links[link_id] = link
+        if key == self._own.key or key in self.membership.barred:
+            self.close(step, link, BARRED, now)
+        elif dialled:
+            link.insisted = self.membership.should_insist(key, len(self.peers))
+            self._say_hello(step, link)
+
+    def on_hello(self, step: Step, link: Link, hello: Hello, now: float) -> None:
+        """The node that was dialled speaks second, so a link is never up on one side and declined on the other."""
+        if not hello.oldest_version <= wire.VERSION or hello.version < 1:
+            self.close(step, link, VERSION, now)
+            return
+        addresses = tuple(address.replace("0.0.0.0:", f"{link.host}:") for address in hello.addresses)
+        if rival := self.peers.get(link.key):
+            # When two nodes dial each other at once, both keep the link that the lower key dialled.
+            crossed = rival.boot == hello.boot and bool(rival.dialled) != bool(link.dialled)
+            if crossed and bool(rival.dialled) == (self._own.key < link.key):
+                self.close(step, link, DUPLICATE, now)
+                return
+            self.close(step, rival, DUPLICATE, now)
+        elif len(self.peers) >= self._settings.max_links:
+            if not (hello.insist or link.insisted):
+                self.membership.hear_of(Contact(link.key, addresses))
+                self.close(step, link, FULL, now)
+                return
+            self.close(step, self._rng.choice(list(self.peers.values())), FULL, now)
+        link.boot = hello.boot
+        link.owes_summary = link.owes_urgency = link.owes_peers = self.changed = True
+        self.peers[link.key] = link
+        self.membership.on_linked(link.key, (link.dialled, *addresses) if link.dialled else addresses)
+        step.linked.append(link.name)
+        if not link.dialled:
+            self._say_hello(step, link)
+
+    def on_peers(self, link: Link, peers: Peers) -> bool:
+        """Returns whether we learned of anyone to dial."""
+        link.neighbours = frozenset(peers.linked)
+        return sum(self.membership.hear_of(contact) for contact in peers.contacts) > 0
+
+    def close(self, step: Step, link: Link, reason: str, now: float) -> None:
+        peers = self.describe(SHARED_CONTACTS) if reason == FULL else None
+        step.send.append((link.id, wire.encode(Frame(bye=reason, peers=peers))))
+        self.drop(step, link, reason, now)
+
+    def drop(self, step: Step, link: Link, reason: str, now: float) -> None:
+        del self.links[link.id]
+        step.close.append(link.id)
+        was_linked = self.peers.get(link.key) is link
+        if was_linked:
+            del self.peers[link.key]
+            self.changed = True
+            step.unlinked.append((link.name, reason))
+        if link.key in self.peers or not (was_linked or link.dialled):
+            self.membership.dialling -= {link.key} if link.dialled else set()
+        elif reason == FULL:
+            self.membership.on_declined(link.key, reason, now)
+        else:
+            self.membership.on_failed(link.key, reason, now, was_linked=was_linked)
+
+    def bar(self, step: Step, keys: frozenset[bytes], now: float) -> None:
+        self.membership.bar(keys)
+        for link in [link for link in self.links.values() if link.key in keys]:
+            self.close(step, link, BARRED, now)
+
+    def close_silent(self, step: Step, now: float) -> None:
+        for link in list(self.links.values()):
+            if not link.saving and now - link.heard_at > self._settings.link_timeout_s:
+                self.drop(step, link, "timed out", now)
+
+    def dial(self, step: Step, now: float) -> None:
+        step.dial += self.membership.to_dial(self.peers, now)
+
+    def describe(self, others: int) -> Peers:
+        return Peers(tuple(self.peers), self.membership.contacts(self.peers, others))
+
+    def _say_hello(self, step: Step, link: Link) -> None:
+        hello = Hello(1, wire.VERSION, self._boot, self._own.addresses, link.insisted)
+        data = wire.encode(Frame(hello=hello))
+        link.sent_bytes += len(data)
+        step.send.append((link.id, data))

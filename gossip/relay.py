@@ -1,0 +1,83 @@
+"""Passing a diff on: whom to push it to, whom only to tell, and when to ask for one that we were only told of."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from random import Random
+
+from sayso.gossip import energy
+from sayso.gossip.link import Link
+from sayso.store.diff import AnyHeader
+
+MAX_MISSING = 16_384
+
+
+def choose(
+    own_key: bytes, header: AnyHeader, left: int, sender: Link, links: Iterable[Link], rng: Random
+) -> tuple[list[Link], list[Link]]:
+    """The links on which to push a received diff, and those on which to announce it.
+
+    A signer pushes to all its links, so its neighbours need nothing from us, and a full mesh relays nothing at all.
+    """
+    candidates: list[Link] = []
+    told: list[Link] = []
+    for link in links:
+        if link is sender or link.key == header.signer or header.signer in link.neighbours:
+            continue
+        if sender.key == header.signer:
+            # Of the signer's neighbours that reach this peer, all pick the same one to push to it.
+            ours = min(sender.neighbours & link.neighbours | {own_key}, key=lambda key: _rank(key, header)) == own_key
+        else:
+            ours = sender.key not in link.neighbours
+        (candidates if ours else told).append(link)
+    rng.shuffle(candidates)
+    pushes = int(energy.fan_out(left) + rng.random())
+    return candidates[:pushes], told + candidates[pushes:]
+
+
+def _rank(key: bytes, header: AnyHeader) -> int:
+    return int.from_bytes(key) ^ int.from_bytes(header.id)
+
+
+@dataclass(slots=True)
+class _Announced:
+    energy: int
+    links: list[Link]
+
+
+class Missing:
+    """Diffs that peers have announced. One is asked for if no push brings it first, from one peer at a time."""
+
+    def __init__(self) -> None:
+        self._announced: dict[bytes, _Announced] = {}
+        self._due: list[tuple[float, bytes]] = []
+
+    def on_announced(self, position: bytes, left: int, link: Link, now: float) -> None:
+        if announced := self._announced.get(position):
+            announced.energy = max(announced.energy, left)
+            if link not in announced.links:
+                announced.links.append(link)
+        elif len(self._due) < MAX_MISSING:
+            self._announced[position] = _Announced(left, [link])
+            heapq.heappush(self._due, (now + min(link.round_trip_s / 2, 0.25), position))
+
+    def on_arrived(self, position: bytes) -> list[Link]:
+        """Returns the links that are known to have it."""
+        announced = self._announced.pop(position, None)
+        return announced.links if announced else []
+
+    def due_at(self) -> float | None:
+        while self._due and self._due[0][1] not in self._announced:
+            heapq.heappop(self._due)
+        return self._due[0][0] if self._due else None
+
+    def to_ask_for(self, now: float) -> Iterator[tuple[Link, bytes, int]]:
+        while (due := self.due_at()) is not None and due <= now:
+            position = heapq.heappop(self._due)[1]
+            announced = self._announced[position]
+            if not announced.links:
+                del self._announced[position]  # Sync will bring it.
+                continue
+            link = announced.links.pop(0)
+            heapq.heappush(self._due, (now + 0.1 + min(3 * link.round_trip_s, 2.0), position))
+            yield link, position, announced.energy

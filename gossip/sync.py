@@ -1,0 +1,117 @@
+"""Range-based set reconciliation, which costs what the difference costs and not what the store does.
+
+Each node pulls what it lacks. It asks about ranges, by fingerprint or, where it holds few, by listing its ids. The peer
+keeps no state: it splits the ranges that differ, and sends the diffs missing from those that were listed.
+
+A node has one question out at a time, across all its links, and words it only when it is sent. So a node that is far
+behind fetches each diff once however many peers it has, and no faster than it can commit.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from sayso.gossip.diffset import END, START, DiffSet
+from sayso.gossip.wire import MAX_ASKED_RANGES, MAX_ITEMS, MAX_LISTED_IDS, Answer, Range
+from sayso.store.diff import id_at
+
+SPLIT = 16
+ANSWER_BYTES = 256 * 1024
+PATIENCE_S = 3.0  # After this, other peers are asked. A late answer still counts.
+MAX_OPEN_RANGES = 16_384
+MAX_BARREN_ANSWERS = 64  # A round that finds nothing in this many answers is given up, and starts again later.
+
+
+def answer(held: DiffSet, read: Callable[[bytes], list[bytes]], asked: list[Range]) -> Answer:
+    diffs: list[bytes] = []
+    ranges: list[Range] = []
+    size = 0
+    for part in asked:
+        if part.fingerprint is not None:
+            if held.count(part.low, part.high) and held.fingerprint(part.low, part.high) != part.fingerprint:
+                ranges += _fingerprinted(held, part)
+            continue
+        for position in held.between(part.low, part.high):
+            if id_at(position) in part.ids:
+                continue
+            if size >= ANSWER_BYTES or len(diffs) >= MAX_ITEMS - 1:
+                ranges.append(Range(position, part.high, held.fingerprint(position, part.high)))
+                break
+            encoded = read(id_at(position))
+            diffs += encoded
+            size += sum(map(len, encoded))
+    return Answer(diffs, ranges)
+
+
+@dataclass
+class _Round:
+    differing: deque[Range] = field(default_factory=deque)  # With the peer's fingerprints, earliest first.
+    asked: bool = False
+    barren: int = 0
+
+
+class Puller:
+    def __init__(self, held: DiffSet) -> None:
+        self._held = held
+        self._rounds: dict[int, _Round] = {}  # By link, in order of their turn.
+        self.patient_until = 0.0
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._rounds)
+
+    def start(self, link: int, fingerprint: bytes) -> None:
+        self._rounds.setdefault(link, _Round(deque([Range(START, END, fingerprint)])))
+
+    def next_question(self, now: float) -> tuple[int, list[Range]] | None:
+        if now < self.patient_until:
+            return None
+        self.patient_until = 0.0
+        for link, round_ in list(self._rounds.items()):
+            if round_.asked:
+                continue
+            if question := self._word(round_.differing):
+                round_.asked = True
+                self.patient_until = now + PATIENCE_S
+                return link, question
+            del self._rounds[link]
+        return None
+
+    def expects(self, link: int) -> bool:
+        return link in self._rounds and self._rounds[link].asked
+
+    def on_answer(self, link: int, ranges: list[Range], *, fruitful: bool) -> None:
+        """Call once the answer's diffs are held. A peer keeps its turn for as long as it has something new."""
+        if not self.expects(link):
+            return
+        round_ = self._rounds[link]
+        round_.asked, round_.barren = False, 0 if fruitful else round_.barren + 1
+        round_.differing.extendleft(reversed(ranges))
+        self.patient_until = 0.0
+        if not fruitful:
+            self._rounds[link] = self._rounds.pop(link)
+        if round_.barren > MAX_BARREN_ANSWERS or len(round_.differing) > MAX_OPEN_RANGES:
+            del self._rounds[link]
+
+    def on_closed(self, link: int) -> None:
+        if self.expects(link):
+            self.patient_until = 0.0
+        self._rounds.pop(link, None)
+
+    def _word(self, differing: deque[Range]) -> list[Range]:
+        held = self._held
+        question: list[Range] = []
+        while differing and len(question) <= MAX_ASKED_RANGES - SPLIT:
+            part = differing.popleft()
+            if held.fingerprint(part.low, part.high) == part.fingerprint:
+                continue
+            if held.count(part.low, part.high) <= MAX_LISTED_IDS:
+                question.append(Range(part.low, part.high, ids=tuple(map(id_at, held.between(part.low, part.high)))))
+            else:
+                question += _fingerprinted(held, part)
+        return question
+
+
+def _fingerprinted(held: DiffSet, part: Range) -> list[Range]:
+    parts = min(SPLIT, -(-held.count(part.low, part.high) // (MAX_LISTED_IDS // 2)))
+    return [Range(low, high, held.fingerprint(low, high)) for low, high in held.split(part.low, part.high, parts)]

@@ -1,0 +1,107 @@
+"""What peers say to each other. docs/protocol.md describes it.
+
+A frame is one msgpack map, and may carry any of these parts at once. A field that a release does not know is ignored.
+"""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from sayso.store.diff import POSITION_BYTES
+from sayso.store.kinds import Id, Key, Word
+
+VERSION = 1
+MAX_FRAME_BYTES = 2 * 2**20
+MAX_ITEMS = 4096
+MAX_ASKED_RANGES = 256
+MAX_LISTED_IDS = 32
+MAX_ADDRESSES = 8
+MAX_CONTACTS = 128
+
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Position = Annotated[bytes, Meta(min_length=POSITION_BYTES, max_length=POSITION_BYTES)]
+Bound = Annotated[bytes, Meta(max_length=POSITION_BYTES)]
+Fingerprint = Annotated[bytes, Meta(min_length=16, max_length=16)]
+Address = Annotated[str, Meta(pattern=r"\A(\[[0-9A-Fa-f:.]{2,45}\]|[A-Za-z0-9._-]{1,253}):[0-9]{1,5}\Z")]
+Addresses = Annotated[tuple[Address, ...], Meta(max_length=MAX_ADDRESSES)]
+Notices = Annotated[list[tuple[Position, Count]], Meta(max_length=MAX_ITEMS)]  # With the energy left.
+
+
+class Contact(Struct, frozen=True, array_like=True):
+    key: Key
+    addresses: Addresses
+
+
+Contacts = Annotated[tuple[Contact, ...], Meta(max_length=MAX_CONTACTS)]
+
+
+class Hello(Struct, frozen=True):
+    oldest_version: int  # The oldest protocol that the sender still speaks.
+    version: int
+    boot: Count  # New at each start, so that a restarted peer's new link replaces its dead one.
+    addresses: Addresses  # A host of 0.0.0.0 means "wherever you see me from".
+    insist: bool  # The sender needs this link enough that a full node should drop another for it.
+
+
+class Summary(Struct, frozen=True, omit_defaults=True):
+    """The heartbeat."""
+
+    count: Count
+    fingerprint: Fingerprint
+    wall_us: Count
+    sent_us: Count  # On the sender's own steady clock.
+    echo_us: Count | None = None  # The last `sent_us` that the sender received,
+    held_us: Count = 0  # and how long ago that was.
+    backlog: Count = 0
+    urgent: bool = False  # Answer at once, and sync now if we differ.
+
+
+class Peers(Struct, frozen=True):
+    linked: Annotated[tuple[Key, ...], Meta(max_length=MAX_CONTACTS)]
+    contacts: Contacts
+
+
+class Range(Struct, frozen=True, array_like=True):
+    """The positions from `low` up to, and without, `high`."""
+
+    low: Bound
+    high: Bound
+    fingerprint: Fingerprint | None = None
+    ids: Annotated[tuple[Id, ...], Meta(max_length=MAX_LISTED_IDS)] = ()  # With no fingerprint: all that we hold there.
+
+
+class Answer(Struct, frozen=True):
+    diffs: Annotated[list[bytes], Meta(max_length=MAX_ITEMS)]
+    ranges: Annotated[list[Range], Meta(max_length=MAX_ITEMS)]
+
+
+class Frame(Struct, omit_defaults=True):
+    hello: Hello | None = None
+    ack: Count = 0  # The bytes of frames that the sender has dealt with on this link, in all.
+    summary: Summary | None = None
+    peers: Peers | None = None
+    push: Annotated[list[tuple[bytes, Count]], Meta(max_length=MAX_ITEMS)] = []
+    have: Notices = []
+    want: Notices = []
+    ask: Annotated[list[Range], Meta(max_length=MAX_ASKED_RANGES)] = []
+    answer: Answer | None = None
+    bye: Word | None = None
+
+
+class BadFrame(Exception):
+    pass
+
+
+_decoder = msgspec.msgpack.Decoder(Frame)
+
+
+def encode(frame: Frame) -> bytes:
+    return msgspec.msgpack.encode(frame)
+
+
+def decode(data: bytes) -> Frame:
+    try:
+        return _decoder.decode(data)
+    except (ValueError, RecursionError) as error:
+        raise BadFrame(str(error)) from None

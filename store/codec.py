@@ -1,0 +1,148 @@
+"""Diffs as bytes. docs/protocol.md describes the format, which every later release must read.
+
+Every byte is covered: the signature covers the header, and the header holds the hash of the salted body.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import lru_cache
+from hashlib import sha256
+from typing import Annotated, Any
+
+import msgpack
+import msgspec
+
+from sayso.store import keys, kinds, limits
+from sayso.store.content import Content
+from sayso.store.diff import AnyHeader, Diff, Header, position_of
+from sayso.store.errors import Invalid
+
+VERSION = 1
+SALT_BYTES = 16
+ADMIN = "admin"  # The node and agent name on diffs that the admin key signs.
+
+_Envelope = tuple[
+    int, bytes, Annotated[int, msgspec.Meta(ge=0)], kinds.Key, str, str, kinds.TimeUs, dict[str, Any], kinds.Id | None
+]
+
+
+class Drop(StrEnum):
+    """Why a peer's diff was not stored."""
+
+    DUPLICATE = "duplicate"
+    MALFORMED = "malformed"
+    NEWER_FORMAT = "newer_format"
+    OTHER_CLUSTER = "other_cluster"
+    NOT_ADMITTED = "not_admitted"
+    NOT_AUTHORISED = "not_authorised"
+    BAD_SIGNATURE = "bad_signature"
+    BAD_BODY = "bad_body"
+    BODY_MISSING = "body_missing"
+
+
+class BadDiff(Exception):
+    def __init__(self, reason: Drop) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Signer:
+    cluster: bytes
+    key: keys.SigningKey
+    node: str
+
+    def sign(self, agent: str, time_us: int, payload: kinds.Payload, body: bytes | None = None) -> Diff:
+        limits.check_agent_name(agent)
+        _check_payload(payload, has_body=body is not None)
+        fields = msgspec.to_builtins(payload, builtin_types=(bytes,))
+        body_hash = None if body is None else sha256(body).digest()
+        raw = msgpack.packb(
+            [VERSION, self.cluster, payload.kind, self.key.public, self.node, agent, time_us, fields, body_hash]
+        )
+        if len(raw) > limits.MAX_HEADER_BYTES:
+            raise Invalid(f"the diff's header is over the limit of {limits.MAX_HEADER_BYTES:,} bytes")
+        return Diff(parse_header(raw), self.key.sign(raw), body)
+
+
+def pack_body(content: Content, salt: bytes) -> bytes:
+    """The salt goes with the body, so that the hash left in a forgotten cell's header cannot confirm a guess."""
+    content.check()
+    return salt + msgpack.packb(msgspec.to_builtins(content))
+
+
+def unpack_body(body: bytes) -> Content:
+    return msgspec.convert(msgpack.unpackb(body[SALT_BYTES:]), Content)
+
+
+def encode(diff: Diff) -> bytes:
+    return len(diff.header.raw).to_bytes(2) + diff.header.raw + diff.signature + (diff.body or b"")
+
+
+def parse(data: bytes) -> Diff:
+    """Read the header, which is enough to tell a duplicate. Nothing in the result is authentic until `verify`."""
+    header_end = 2 + int.from_bytes(data[:2])
+    body_start = header_end + keys.SIGNATURE_BYTES
+    if header_end - 2 > limits.MAX_HEADER_BYTES or not 0 <= len(data) - body_start <= limits.MAX_BODY_BYTES:
+        raise BadDiff(Drop.MALFORMED)
+    return Diff(parse_header(data[2:header_end]), data[header_end:body_start], data[body_start:] or None)
+
+
+def verify(diff: Diff) -> None:
+    header = diff.header
+    if not keys.verify(header.signer, diff.signature, header.raw):
+        raise BadDiff(Drop.BAD_SIGNATURE)
+    if diff.body is None:
+        return
+    if sha256(diff.body).digest() != header.body_hash:
+        raise BadDiff(Drop.BAD_BODY)
+    if header.kind in kinds.KINDS:
+        try:
+            msgspec.convert(_unpack_strictly(diff.body[SALT_BYTES:]), Content).check()
+        except (ValueError, Invalid):
+            raise BadDiff(Drop.BAD_BODY) from None
+
+
+@lru_cache(maxsize=8192)
+def parse_header(raw: bytes) -> AnyHeader:
+    try:
+        items = _unpack_strictly(raw)
+        if isinstance(items, list) and items and type(items[0]) is int and items[0] > VERSION:
+            raise BadDiff(Drop.NEWER_FORMAT)
+        version, cluster, kind, signer, node, agent, time_us, fields, body_hash = msgspec.convert(
+            items, _Envelope, builtin_types=(bytes,)
+        )
+        if version != VERSION:
+            raise BadDiff(Drop.MALFORMED)
+        limits.check_node_name(node)
+        limits.check_agent_name(agent)
+        payload = None
+        if kind in kinds.KINDS:
+            payload = msgspec.convert(fields, kinds.KINDS[kind], builtin_types=(bytes,))
+            _check_payload(payload, has_body=body_hash is not None)
+    except (ValueError, Invalid):
+        raise BadDiff(Drop.MALFORMED) from None
+    diff_id = sha256(raw).digest()
+    position = position_of(time_us, diff_id)
+    return Header(raw, diff_id, position, cluster, kind, signer, node, agent, time_us, payload, body_hash)
+
+
+def _unpack_strictly(raw: bytes) -> Any:
+    """Only the shortest encoding passes, so duplicate keys cannot read differently in two libraries."""
+    value = msgpack.unpackb(raw, max_ext_len=0)
+    limits.check_nesting("a diff", value)
+    if msgpack.packb(value) != raw:
+        raise ValueError("not the shortest encoding")
+    return value
+
+
+def _check_payload(payload: kinds.Payload, *, has_body: bool) -> None:
+    match payload:
+        case kinds.Cell(namespace=namespace):
+            limits.check_namespace(namespace)
+            if not has_body:
+                raise Invalid("a cell needs a body")
+        case kinds.Member(name=name):
+            limits.check_node_name(name)
+        case kinds.Tombstone(forget=True) if has_body:
+            raise Invalid("a forget has no body")

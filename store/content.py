@@ -1,0 +1,42 @@
+"""The body of a diff: a cell's words, or the reason given for a ruling. `forget` erases it."""
+
+import json
+
+from msgspec import Struct
+
+from sayso.store import limits
+from sayso.store.errors import Invalid, TooLarge
+
+
+class Content(Struct, frozen=True, omit_defaults=True):
+    text: str
+    key: str | None = None
+    tags: tuple[str, ...] = ()
+    source: str | None = None
+    value: str | None = None  # JSON text, which keeps numbers that msgpack cannot.
+    metadata: str | None = None  # The JSON text of an object.
+
+    def check(self) -> None:
+        if not self.text:
+            raise Invalid("the text is empty")
+        limits.check_size("the text", self.text, limits.MAX_TEXT_BYTES)
+        limits.check_size("the key", self.key or "", limits.MAX_KEY_BYTES)
+        limits.check_size("the source", self.source or "", limits.MAX_SOURCE_BYTES)
+        if len(self.tags) > limits.MAX_TAGS:
+            raise TooLarge(f"there are {len(self.tags)} tags, over the limit of {limits.MAX_TAGS}")
+        for tag in self.tags:
+            limits.check_size("a tag", tag, limits.MAX_TAG_BYTES)
+        limits.check_size("value plus metadata", (self.value or "") + (self.metadata or ""), limits.MAX_JSON_BYTES)
+        if self.value is not None:
+            _parse("the value", self.value)
+        if self.metadata is not None and not isinstance(_parse("the metadata", self.metadata), dict):
+            raise Invalid("the metadata must be a JSON object")
+
+
+def _parse(what: str, text: str) -> object:
+    try:
+        value = json.loads(text)
+        limits.to_json(what, value).encode()  # Python reads NaN and lone surrogates, which no client could be sent.
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"{what} is not JSON: {error}") from None
+    return value

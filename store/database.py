@@ -1,0 +1,112 @@
+"""The tables in LMDB. A write that returns is on disk."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import lmdb
+
+from sayso.store.errors import Unavailable
+from sayso.store.tables import Table, Txn
+
+T = TypeVar("T")
+
+INITIAL_MAP_BYTES = 32 * 2**20
+_LAST_KEY = b"\xff" * 511
+
+
+class Database:
+    """Any number of threads may read while one writes. A thread holds one transaction at a time."""
+
+    def __init__(self, path: Path, map_bytes: int = INITIAL_MAP_BYTES) -> None:
+        self._path = path
+        try:
+            self._env = lmdb.open(
+                path, map_size=map_bytes, subdir=False, mode=0o600, max_dbs=128, max_readers=512, lib_version=0
+            )
+            self._env.reader_check()  # A killed process leaves reader slots that would pin old pages.
+            with self._env.begin(write=True) as txn:
+                self._tables = {table: self._env.open_db(table.encode(), txn) for table in Table}
+        except lmdb.Error as error:
+            raise Unavailable(f"cannot open {path}: {error}") from error
+        # Growing the map invalidates every open transaction, so it waits for readers to leave, and holds new ones back.
+        self._turn = threading.Condition()
+        self._readers = 0
+        self._growing = False
+
+    @contextmanager
+    def read(self) -> Iterator[Txn]:
+        with self._turn:
+            self._turn.wait_for(lambda: not self._growing)
+            self._readers += 1
+        try:
+            with self._env.begin() as txn:
+                yield _Transaction(txn, self._tables)
+        finally:
+            with self._turn:
+                self._readers -= 1
+                self._turn.notify_all()
+
+    def write(self, work: Callable[[Txn], T]) -> T:
+        """Commit all of `work` or none of it. It runs again from the start if the map has to grow."""
+        try:
+            while True:
+                try:
+                    with self._env.begin(write=True) as txn:
+                        return work(_Transaction(txn, self._tables))
+                except lmdb.MapFullError:
+                    self._grow()
+        except lmdb.Error as error:
+            raise Unavailable(f"cannot write to {self._path}, and nothing was stored: {error}") from error
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _grow(self) -> None:
+        with self._turn:
+            self._growing = True
+            try:
+                self._turn.wait_for(lambda: self._readers == 0)
+                self._env.set_mapsize(2 * self._env.info()["map_size"])
+            finally:
+                self._growing = False
+                self._turn.notify_all()
+
+
+class _Transaction:
+    def __init__(self, txn: "lmdb.Transaction[bytes]", tables: dict[Table, Any]) -> None:
+        self._txn = txn
+        self._tables = tables
+
+    def get(self, table: Table, key: bytes) -> bytes | None:
+        return self._txn.get(key, db=self._tables[table])
+
+    def put(self, table: Table, key: bytes, value: bytes = b"") -> None:
+        self._txn.put(key, value, db=self._tables[table])
+
+    def delete(self, table: Table, key: bytes) -> None:
+        self._txn.delete(key, db=self._tables[table])
+
+    def scan(
+        self, table: Table, prefix: bytes = b"", *, start: bytes | None = None, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        cursor = self._txn.cursor(self._tables[table])
+        if reverse:
+            beyond = start or (prefix + _LAST_KEY)[: len(_LAST_KEY)]
+            found = cursor.prev() if cursor.set_range(beyond) else cursor.last()
+            rows = cursor.iterprev()
+        else:
+            found = cursor.set_range(start or prefix)
+            rows = cursor.iternext()
+        for key, value in rows if found else ():
+            if not key.startswith(prefix):
+                return
+            yield key, value
+
+    def count(self, table: Table) -> int:
+        return self._txn.stat(self._tables[table])["entries"]
+
+    def clear(self, table: Table) -> None:
+        self._txn.drop(self._tables[table], delete=False)

@@ -1,0 +1,55 @@
+"""A diff: a signed header, and a body that can be taken away."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from sayso.store.kinds import Payload
+
+P = TypeVar("P", bound=Payload | None, covariant=True)
+
+POSITION_BYTES = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Header(Generic[P]):
+    raw: bytes  # What was signed. It is stored and forwarded unchanged.
+    id: bytes
+    position: bytes  # (time, id) as bytes that sort. "Earlier" means a lower position.
+    cluster: bytes
+    kind: int
+    signer: bytes
+    node: str
+    agent: str
+    time_us: int
+    payload: P  # None for a kind that this release does not know.
+    body_hash: bytes | None
+
+    @property
+    def author(self) -> str:
+        return f"{self.agent}@{self.node}"
+
+
+AnyHeader = Header[Payload | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    header: AnyHeader
+    signature: bytes
+    body: bytes | None
+
+    @property
+    def erased(self) -> bool:
+        return self.body is None and self.header.body_hash is not None
+
+
+def position_of(time_us: int, diff_id: bytes = b"") -> bytes:
+    return time_us.to_bytes(8) + diff_id
+
+
+def id_at(position: bytes) -> bytes:
+    return position[8:]
+
+
+def time_at(position: bytes) -> int:
+    return int.from_bytes(position[:8])

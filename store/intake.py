@@ -1,0 +1,94 @@
+"""The door: which diffs are stored.
+
+Whether a diff may be stored depends only on diffs that are held for ever (admissions and forgets), never on the time or
+on trust. So a diff that one node accepts, every node accepts in the end.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from sayso.store import codec, keys, kinds, log
+from sayso.store.codec import BadDiff, Drop
+from sayso.store.content import Content
+from sayso.store.diff import AnyHeader, Diff
+from sayso.store.tables import Table, Txn
+
+
+@dataclass
+class Intake:
+    stored: list[Diff] = field(default_factory=list)
+    dropped: list[Drop] = field(default_factory=list)
+    erased: list[tuple[AnyHeader, Content]] = field(default_factory=list)  # Cells whose words the indexes must drop.
+
+
+def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], *, signed_here: bool = False) -> Intake:
+    intake = Intake()
+    cluster = keys.cluster_id(admin_key)
+    for diff in sorted(diffs, key=_needed_by_others_first):
+        header = diff.header
+        try:
+            if log.holds(txn, header.id):
+                raise BadDiff(Drop.DUPLICATE)
+            if header.cluster != cluster:
+                raise BadDiff(Drop.OTHER_CLUSTER)
+            _check_signer(txn, admin_key, header)
+            forgotten = header.body_hash is not None and forget_of(txn, admin_key, header) is not None
+            if diff.erased and not forgotten:
+                raise BadDiff(Drop.BODY_MISSING)
+            if not signed_here:
+                codec.verify(diff)
+        except BadDiff as bad:
+            intake.dropped.append(bad.reason)
+            continue
+        kept = replace(diff, body=None) if forgotten else diff
+        log.append(txn, kept)
+        intake.stored.append(kept)
+        match header.payload:
+            case kinds.Member(key=key, name=name, action="admit"):
+                txn.put(Table.ADMITTED, key + name.encode())
+            case kinds.Tombstone(target=target, forget=True):
+                txn.put(Table.FORGETS, target + header.signer, header.id)
+                _erase(txn, admin_key, target, intake)
+    return intake
+
+
+def forget_of(txn: Txn, admin_key: bytes, header: AnyHeader) -> bytes | None:
+    """The id of a tombstone that erases this diff's body: one signed by its own node or by the admin key."""
+    return txn.get(Table.FORGETS, header.id + header.signer) or txn.get(Table.FORGETS, header.id + admin_key)
+
+
+def for_a_peer(txn: Txn, admin_key: bytes, diff_id: bytes) -> list[bytes]:
+    """A diff, encoded, after the tombstone without which a peer would refuse it."""
+    diff = log.load(txn, diff_id)
+    assert diff is not None
+    tombstone = forget_of(txn, admin_key, diff.header) if diff.erased else None
+    return [*(for_a_peer(txn, admin_key, tombstone) if tombstone else ()), codec.encode(diff)]
+
+
+def members(txn: Txn) -> Iterator[tuple[bytes, str]]:
+    return ((row[:32], row[32:].decode()) for row, _ in txn.scan(Table.ADMITTED))
+
+
+def _needed_by_others_first(diff: Diff) -> int:
+    return {kinds.Member.kind: 0, kinds.Tombstone.kind: 1}.get(diff.header.kind, 2) + 2 * diff.erased
+
+
+def _check_signer(txn: Txn, admin_key: bytes, header: AnyHeader) -> None:
+    payload = header.payload
+    administrative = isinstance(payload, kinds.Member | kinds.Policy)
+    if header.signer == admin_key:
+        if not (administrative or payload is None or (isinstance(payload, kinds.Tombstone) and payload.forget)):
+            raise BadDiff(Drop.NOT_AUTHORISED)
+    elif administrative:
+        raise BadDiff(Drop.NOT_AUTHORISED)
+    elif txn.get(Table.ADMITTED, header.signer + header.node.encode()) is None:
+        raise BadDiff(Drop.NOT_ADMITTED)
+
+
+def _erase(txn: Txn, admin_key: bytes, target_id: bytes, intake: Intake) -> None:
+    target = log.load(txn, target_id)
+    if target is None or target.body is None or forget_of(txn, admin_key, target.header) is None:
+        return
+    txn.delete(Table.BODIES, target_id)
+    if target.header.kind == kinds.Cell.kind:
+        intake.erased.append((target.header, codec.unpack_body(target.body)))

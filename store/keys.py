@@ -1,0 +1,56 @@
+"""Ed25519 keys, as the 32-byte strings that diffs carry."""
+
+from functools import lru_cache
+from hashlib import sha256
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+SIGNATURE_BYTES = 64
+
+_P = 2**255 - 19
+_D = -121665 * pow(121666, -1, _P) % _P
+
+
+class SigningKey:
+    def __init__(self, seed: bytes) -> None:
+        self.seed = seed
+        self.private = Ed25519PrivateKey.from_private_bytes(seed)
+        self.public = self.private.public_key().public_bytes_raw()
+
+    @classmethod
+    def generate(cls) -> "SigningKey":
+        return cls(Ed25519PrivateKey.generate().private_bytes_raw())
+
+    def sign(self, message: bytes) -> bytes:
+        return self.private.sign(message)
+
+
+def cluster_id(admin_key: bytes) -> bytes:
+    return sha256(admin_key).digest()[:16]
+
+
+def verify(public: bytes, signature: bytes, message: bytes) -> bool:
+    key = _load(public)
+    if key is None:
+        return False
+    try:
+        key.verify(signature, message)
+    except InvalidSignature:
+        return False
+    return True
+
+
+@lru_cache(maxsize=4096)
+def _load(public: bytes) -> Ed25519PublicKey | None:
+    return None if _has_small_order(public) else Ed25519PublicKey.from_public_bytes(public)
+
+
+def _has_small_order(public: bytes) -> bool:
+    """Anyone can sign under such a key, and OpenSSL accepts the signature. Three doublings take it to y = 1."""
+    y = int.from_bytes(public, "little") % 2**255 % _P
+    for _ in range(3):
+        yy = y * y
+        xx = (yy - 1) * pow(_D * yy + 1, _P - 2, _P)
+        y = (yy + xx) * pow(2 - yy + xx, _P - 2, _P) % _P
+    return y == 1

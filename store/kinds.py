@@ -1,0 +1,112 @@
+"""What each kind of diff says in its header.
+
+A header holds all that derived state needs, and none of a cell's words, because it outlives `forget`. Fractions are
+whole thousandths, so that every machine derives the same state. Words such as `type`, `verdict` and `action` are open
+sets: a release stores a value that it does not know, and gives it no effect.
+"""
+
+from typing import Annotated, ClassVar
+
+from msgspec import Meta, Struct
+
+from sayso.store.limits import MAX_TIME_US
+
+Id = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Key = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Word = Annotated[str, Meta(min_length=1, max_length=64)]
+Thousandths = Annotated[int, Meta(ge=0, le=1000)]
+TimeUs = Annotated[int, Meta(ge=0, le=MAX_TIME_US)]
+# A cell's initial energy in thousandths, copied into diffs about it, so that a relay need not hold the cell.
+Strength = Annotated[int, Meta(ge=0, le=20_000)]
+PolicyValue = int | str | tuple[str, ...] | None
+
+
+class Payload(Struct, frozen=True, omit_defaults=True):
+    kind: ClassVar[int]
+
+
+class Cell(Payload, frozen=True):
+    kind = 1
+    namespace: str = "default"
+    type: Word = "fact"
+    salience: Thousandths = 500
+    expires_us: TimeUs | None = None
+    consent: bool = True
+    supersedes: Id | None = None
+
+
+class Contradiction(Payload, frozen=True):
+    """A classifier's report on a pair. Derived state orders the two cells itself."""
+
+    kind = 2
+    new: Id
+    prior: Id
+    confidence: Thousandths
+    detector: Word
+    strength: Strength
+    similarity: Thousandths = 0
+    negated: Id | None = None
+
+
+class Confirmation(Payload, frozen=True):
+    """The signer backs `cell`. With `by`, it reports that two cells agree: as `detector` reads them, or verbatim."""
+
+    kind = 3
+    cell: Id
+    by: Id | None = None
+    detector: Word | None = None
+
+
+class Link(Payload, frozen=True):
+    kind = 4
+    source: Id
+    verb: Word
+    target: Id
+
+
+class Ruling(Payload, frozen=True):
+    """`conflict` and `replaces` go against one of the two cells; `dismiss` and `reopen` against neither."""
+
+    kind = 5
+    new: Id
+    prior: Id
+    verdict: Word
+    against: Id | None = None
+    overrides: tuple[Id, ...] = ()
+
+
+class Promoted(Payload, frozen=True):
+    kind = 6
+    cell: Id
+    layer: Annotated[int, Meta(ge=1, le=255)]
+    strength: Strength
+
+
+class Tombstone(Payload, frozen=True):
+    """Retracts a diff. With `forget`, it also erases the diff's body."""
+
+    kind = 7
+    target: Id
+    forget: bool = False
+
+
+class Member(Payload, frozen=True):
+    """`admit` is for ever. Of `remove` and `restore`, and of `distrust` and `trust`, the latest holds."""
+
+    kind = 8
+    key: Key
+    name: Word
+    action: Word = "admit"
+    agent: Word | None = None
+
+
+class Policy(Payload, frozen=True):
+    kind = 9
+    key: Word
+    value: PolicyValue
+
+
+KINDS: dict[int, type[Payload]] = {
+    payload.kind: payload
+    for payload in (Cell, Contradiction, Confirmation, Link, Ruling, Promoted, Tombstone, Member, Policy)
+}

@@ -1,0 +1,82 @@
+"""The tables of a data directory, and the transaction through which all code reaches them."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Protocol
+
+
+class Table(StrEnum):
+    """Each comment gives key -> value. `+` joins byte strings."""
+
+    # The truth, with what the door needs to judge the next diff (store/log.py, store/intake.py).
+    HEADERS = "headers"  # id -> signature + header
+    BODIES = "bodies"  # id -> body
+    ORDER = "order"  # position
+    ADMITTED = "admitted"  # node key + name
+    FORGETS = "forgets"  # target id + signer -> tombstone id
+
+    # A pure function of the diffs (trust/).
+    STATE = "state"  # name -> the running state hash, and the rules in force
+    MENTIONS = "mentions"  # cell or dispute id + kind + diff id
+    PAIRS = "pairs"  # cell id + the id of a cell reported or ruled against it
+    VERDICTS = "verdicts"  # cell id + dispute id -> the ruling that went against the cell
+    STANDINGS = "standings"  # cell id -> Standing, where it is not the default
+    ELIGIBLE = "eligible"  # node key + the id of a cell with the confirmers for a higher layer
+    DISPUTES = "disputes"  # dispute id -> Dispute
+    UNSETTLED = "unsettled"  # the id of an open or suspect dispute
+    ACCOUNTS = "accounts"  # author digest -> Account
+    LEDGER = "ledger"  # author digest + position + cell or dispute id -> Entry
+    TALLIES = "tallies"  # author digest + another's digest, or a cell id -> net effect so far
+    CONTROLS = "controls"  # what a Policy or Member diff sets -> the position of the latest to set it
+
+    # Local indexes of cells' bodies (store/catalog.py, store/keywords.py, store/vectors.py).
+    CELLS = "cells"  # position
+    NAMESPACES = "namespaces"  # namespace -> number
+    TEXTS = "texts"  # digest of namespace and text + position
+    ROWS = "rows"  # row -> cell id
+    ROW_OF = "row_of"  # cell id -> row
+    POSTINGS = "postings"  # term digest + row -> namespace number, term count, cell length
+    VECTORS = "vectors"  # slot -> cell id + namespace number + float32 vector
+    SLOT_OF = "slot_of"  # cell id -> slot
+
+    # This node's own business (store/backlog.py, node/).
+    META = "meta"  # name -> version, tag or counter
+    UNEMBEDDED = "unembedded"  # priority + ticket -> cell id
+    UNCHECKED = "unchecked"  # priority + ticket -> cell id
+    PENDING = "pending"  # cell id -> its key in one of the two queues
+    UNREADABLE = "unreadable"  # the id of a cell that the classifier cannot judge
+    TOKENS = "tokens"  # digest of an agent's API token -> its grant
+
+
+class Txn(Protocol):
+    def get(self, table: Table, key: bytes) -> bytes | None: ...
+
+    def put(self, table: Table, key: bytes, value: bytes = b"") -> None: ...
+
+    def delete(self, table: Table, key: bytes) -> None: ...
+
+    def scan(
+        self, table: Table, prefix: bytes = b"", *, start: bytes | None = None, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        """Rows whose key has the prefix, from `start` upwards; or, in reverse, from just below `start` downwards."""
+
+    def count(self, table: Table) -> int: ...
+
+    def clear(self, table: Table) -> None: ...
+
+
+def get_number(txn: Txn, table: Table, key: bytes) -> int:
+    return int.from_bytes(txn.get(table, key) or b"", signed=True)
+
+
+def add_number(txn: Txn, table: Table, key: bytes, change: int) -> int:
+    total = get_number(txn, table, key) + change
+    if total:
+        txn.put(table, key, total.to_bytes(8, signed=True))
+    else:
+        txn.delete(table, key)
+    return total
+
+
+def first_key(txn: Txn, table: Table, prefix: bytes = b"", *, reverse: bool = False) -> bytes | None:
+    return next((key for key, _ in txn.scan(table, prefix, reverse=reverse)), None)

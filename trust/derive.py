@@ -1,0 +1,152 @@
+"""Keeps derived state equal to a pure function of the diffs held.
+
+No diff is applied as a step. It marks the rows that it could affect, and each of those is worked out afresh from all
+the diffs that mention it. The rows depend on each other in one direction only, so one pass in this order settles them:
+
+    rulings -> a cell's status -> its backers and rewards -> disputes and penalties -> ledgers
+
+Nothing here runs a model, reads a clock or looks at a body.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from sayso.store import kinds, log
+from sayso.store.diff import AnyHeader, Header
+from sayso.store.tables import Table, Txn
+from sayso.trust import disputes, mentions, promotion, rules, rulings, standing
+from sayso.trust.disputes import Dispute
+from sayso.trust.ledger import Cause, Entry, Ledgers
+from sayso.trust.mentions import Pair
+from sayso.trust.rules import Rules
+from sayso.trust.standing import Status
+from sayso.trust.state import State
+
+# Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
+_VERSION = b"1"
+_TABLES = (
+    *(Table.STATE, Table.CONTROLS, Table.MENTIONS, Table.PAIRS, Table.VERDICTS, Table.STANDINGS, Table.ELIGIBLE),
+    *(Table.DISPUTES, Table.UNSETTLED, Table.ACCOUNTS, Table.LEDGER, Table.TALLIES),
+)
+
+
+def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> None:
+    """Take account of diffs that this transaction has just stored, each for the first time."""
+    in_force = rules.load(txn)
+    if sum(rules.record(txn, header) for header in headers) and rules.refresh(txn) != in_force:
+        rebuild(txn, admin_key)
+    else:
+        _Pass(txn, admin_key, in_force).run(headers)
+
+
+def rebuild(txn: Txn, admin_key: bytes) -> None:
+    for table in _TABLES:
+        txn.clear(table)
+    for header in log.headers(txn):
+        rules.record(txn, header)
+    _Pass(txn, admin_key, rules.refresh(txn)).run(log.headers(txn))
+    txn.put(Table.META, b"derived", _VERSION)
+
+
+def bring_up_to_date(txn: Txn, admin_key: bytes) -> None:
+    if txn.get(Table.META, b"derived") != _VERSION:
+        rebuild(txn, admin_key)
+
+
+class _Pass:
+    def __init__(self, txn: Txn, admin_key: bytes, in_force: Rules) -> None:
+        self._txn = txn
+        self._admin_key = admin_key
+        self._rules = in_force
+        self._state = State(txn)
+        self._ledgers = Ledgers(self._state, in_force.policy)
+
+    def run(self, headers: Iterable[AnyHeader]) -> None:
+        pairs, cells, arrived = self._index(headers)
+        pairs.update(self._pairs_of(arrived))
+        for pair in pairs:
+            cells.update(rulings.update(self._state, self._rules, pair))
+        moved = {cell.id for cell in self._held(cells) if self._update_status(cell)} | arrived
+        for cell_id in moved:
+            cells |= standing.agreeing(self._txn, cell_id)
+        moved |= {cell.id for cell in self._held(cells) if self._update_backing(cell)}
+        for pair in pairs | self._pairs_of(moved):
+            self._update_dispute(pair)
+        self._ledgers.fold()
+        self._state.finish()
+
+    def _index(self, headers: Iterable[AnyHeader]) -> tuple[set[Pair], set[bytes], set[bytes]]:
+        """The pairs and the cells to work out again, and the new cells that other diffs were waiting for."""
+        pairs: set[Pair] = set()
+        cells: set[bytes] = set()
+        arrived: set[bytes] = set()
+        for header in headers:
+            self._state.count_diff(header.id)
+            subject = mentions.record(self._txn, header)
+            if isinstance(subject, Pair):
+                pairs.add(subject)
+            else:
+                cells.update(subject)
+            if (
+                isinstance(header.payload, kinds.Cell | kinds.Confirmation)
+                and getattr(header.payload, "by", None) is None
+            ):
+                self._ledgers.open_account(header.author)
+            if header.kind == kinds.Cell.kind and (
+                not self._rules.counts(header) or mentions.exist(self._txn, header.id)
+            ):
+                arrived.add(header.id)
+        return pairs, cells | arrived, arrived
+
+    def _update_status(self, cell: Header[kinds.Cell]) -> bool:
+        status, withdrawn_at = standing.find_status(self._txn, self._rules, self._admin_key, cell)
+        new = replace(standing.load(self._txn, cell.id), status=status, withdrawn_at=withdrawn_at)
+        return standing.save(self._state, cell.id, new)
+
+    def _update_backing(self, cell: Header[kinds.Cell]) -> bool:
+        old = standing.load(self._txn, cell.id)
+        backers, rewards = standing.find_backing(self._txn, self._rules, cell)
+        layers = (
+            diff.payload.layer for diff in mentions.of(self._txn, cell.id, kinds.Promoted) if self._rules.counts(diff)
+        )
+        promoted = max((layer for layer in layers if layer <= promotion.TOP_LAYER), default=0)
+        new = replace(old, backers=backers, rewards=rewards, promoted=promoted)
+        standing.save(self._state, cell.id, new)
+        for position, by in set(old.rewards) - set(rewards):
+            self._ledgers.strike(cell.author, position, Entry(Cause.CONFIRMED, cell.id, by))
+        for position, by in set(rewards) - set(old.rewards):
+            self._ledgers.enter(cell.author, position, Entry(Cause.CONFIRMED, cell.id, by))
+        eligible = new.status is Status.LIVE and promotion.earned_layer(self._rules.policy, cell, new) > promoted
+        self._state.write(Table.ELIGIBLE, cell.signer + cell.id, eligible or None)
+        return backers != old.backers
+
+    def _update_dispute(self, pair: Pair) -> None:
+        old, new = disputes.load(self._txn, pair.dispute_id), disputes.find(self._txn, self._rules, pair)
+        if not self._state.write(Table.DISPUTES, pair.dispute_id, new):
+            return
+        self._state.write(Table.UNSETTLED, pair.dispute_id, (new and new.stage in disputes.UNSETTLED) or None)
+        for dispute, sign in ((old, -1), (new, 1)):
+            if dispute and dispute.edge:
+                contradicted = standing.load(self._txn, dispute.prior)
+                count = contradicted.contradictions + sign
+                standing.save(self._state, dispute.prior, replace(contradicted, contradictions=count))
+        struck, entered = self._penalty(old), self._penalty(new)
+        if struck and struck != entered:
+            self._ledgers.strike(*struck)
+        if entered and struck != entered:
+            self._ledgers.enter(*entered)
+
+    def _penalty(self, dispute: Dispute | None) -> tuple[str, bytes, Entry] | None:
+        """It takes its place in the ledger from the later cell, which is the same whoever reported first."""
+        if dispute is None or dispute.penalty is None:
+            return None
+        cell_id, cause = dispute.penalty
+        entry = Entry(cause, cell_id, log.cell(self._txn, dispute.other_than(cell_id)).author, dispute.id)
+        return log.cell(self._txn, cell_id).author, log.cell(self._txn, dispute.new).position, entry
+
+    def _held(self, cell_ids: set[bytes]) -> list[Header[kinds.Cell]]:
+        return [cell for cell_id in cell_ids if (cell := log.header(self._txn, cell_id, kinds.Cell))]
+
+    def _pairs_of(self, cell_ids: set[bytes]) -> set[Pair]:
+        return {pair for cell_id in cell_ids for pair in mentions.pairs_of(self._txn, cell_id)}

@@ -1,0 +1,68 @@
+"""Which diffs speak of a cell, or of a pair of cells.
+
+A mention is indexed whether or not the cell has arrived, which is how a diff that comes early waits and then counts.
+"""
+
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import NamedTuple, TypeVar
+
+from sayso.store import kinds, log
+from sayso.store.diff import AnyHeader, Header
+from sayso.store.tables import Table, Txn, first_key
+
+P = TypeVar("P", bound=kinds.Payload)
+
+
+class Pair(NamedTuple):
+    """Two cell ids in byte order, so that a pair is one thing whichever way round it is named."""
+
+    low: bytes
+    high: bytes
+
+    @classmethod
+    def of(cls, one: bytes, other: bytes) -> "Pair":
+        return cls(min(one, other), max(one, other))
+
+    @property
+    def dispute_id(self) -> bytes:
+        return sha256(b"dispute" + self.low + self.high).digest()
+
+
+def record(txn: Txn, header: AnyHeader) -> Pair | list[bytes]:
+    """Index a diff. Returns the pair, or the cells, that it speaks of."""
+    match header.payload:
+        case kinds.Contradiction(new=new, prior=prior) | kinds.Ruling(new=new, prior=prior) if new != prior:
+            pair = Pair.of(new, prior)
+            txn.put(Table.MENTIONS, pair.dispute_id + bytes([header.kind]) + header.id)
+            txn.put(Table.PAIRS, new + prior)
+            txn.put(Table.PAIRS, prior + new)
+            return pair
+        case kinds.Confirmation(cell=one, by=bytes(other)) | kinds.Link(source=one, target=other):
+            cells = [one, other]
+        case (
+            kinds.Confirmation(cell=one)
+            | kinds.Promoted(cell=one)
+            | kinds.Tombstone(target=one)
+            | kinds.Cell(supersedes=bytes(one))
+        ):
+            cells = [one]
+        case _:
+            cells = []
+    for cell_id in cells:
+        txn.put(Table.MENTIONS, cell_id + bytes([header.kind]) + header.id)
+    return cells
+
+
+def of(txn: Txn, subject_id: bytes, kind: type[P]) -> list[Header[P]]:
+    """The diffs of one kind that speak of a cell or a dispute, earliest first."""
+    found = (log.header(txn, key[33:], kind) for key, _ in txn.scan(Table.MENTIONS, subject_id + bytes([kind.kind])))
+    return sorted((header for header in found if header), key=lambda header: header.position)
+
+
+def exist(txn: Txn, cell_id: bytes) -> bool:
+    return first_key(txn, Table.MENTIONS, cell_id) is not None or first_key(txn, Table.PAIRS, cell_id) is not None
+
+
+def pairs_of(txn: Txn, cell_id: bytes) -> Iterator[Pair]:
+    return (Pair.of(cell_id, key[32:]) for key, _ in txn.scan(Table.PAIRS, cell_id))

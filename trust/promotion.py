@@ -1,0 +1,83 @@
+"""Layers, and the gate that a cell must pass to rise.
+
+A layer depends on other authors' scores and on expiry, so it is worked out when a cell is read.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sayso.store import kinds, log
+from sayso.store.diff import Header
+from sayso.store.tables import Txn
+from sayso.trust import disputes, ledger, standing
+from sayso.trust.disputes import Stage
+from sayso.trust.policy import Policy
+from sayso.trust.standing import Standing, Status
+
+TOP_LAYER = 2
+_MAY_REACH_THE_TOP = ("decision", "constraint")
+
+
+class Refusal(StrEnum):
+    RULED_WRONG = "ruled_wrong"
+    NOT_LIVE = "not_live"
+    DISPUTED = "disputed"
+    LOW_TRUST = "low_trust"
+    UNCONFIRMED = "unconfirmed"
+
+
+@dataclass(frozen=True)
+class Shut:
+    refusal: Refusal
+    reason: str
+
+
+def earned_layer(policy: Policy, cell: Header[kinds.Cell], now: Standing) -> int:
+    """The highest layer that the cell has the confirmers for."""
+    if len(now.backers) < policy.layer1_confirmers:
+        return 0
+    return 2 if cell.payload.type in _MAY_REACH_THE_TOP and len(now.backers) >= policy.layer2_confirmers else 1
+
+
+def layer(txn: Txn, policy: Policy, cell: Header[kinds.Cell], now_us: int) -> int:
+    now = standing.load(txn, cell.id)
+    held = min(now.promoted, earned_layer(policy, cell, now))
+    if held == 0 or now.status is Status.WRONG:
+        return 0
+    others = _trusted_opponents(txn, policy, cell, now_us).keys() - {cell.author}
+    return 0 if len(others) >= policy.demotion_threshold else held
+
+
+def gate(txn: Txn, policy: Policy, cell: Header[kinds.Cell], now_us: int) -> Shut | None:
+    """Why the cell may not rise to the layer that it has earned, or None if it may."""
+    now = standing.load(txn, cell.id)
+    floor = policy.min_trust / 1000
+    if now.status is Status.WRONG:
+        return Shut(Refusal.RULED_WRONG, "it was ruled wrong")
+    if not standing.is_live(txn, cell, now_us):
+        return Shut(Refusal.NOT_LIVE, f"it is {'expired' if now.status is Status.LIVE else now.status}")
+    if opponents := _trusted_opponents(txn, policy, cell, now_us):
+        author, dispute_id = min(opponents.items())
+        return Shut(
+            Refusal.DISPUTED,
+            f"it is in an open dispute ({dispute_id.hex()[:8]}) with {author}, "
+            f"whose trust of {ledger.score(txn, author) / 1000:g} is at least {floor:g}",
+        )
+    if (own := ledger.score(txn, cell.author)) < policy.min_trust:
+        return Shut(Refusal.LOW_TRUST, f"its author, {cell.author}, has a trust of {own / 1000:g}, under {floor:g}")
+    if earned_layer(policy, cell, now) == 0:
+        return Shut(
+            Refusal.UNCONFIRMED,
+            f"it has {len(now.backers)} of the {policy.layer1_confirmers} confirmers that layer 1 needs",
+        )
+    return None
+
+
+def _trusted_opponents(txn: Txn, policy: Policy, cell: Header[kinds.Cell], now_us: int) -> dict[str, bytes]:
+    """Each trusted author in an open dispute with the cell, and the id of one such dispute."""
+    opponents = {
+        log.cell(txn, dispute.other_than(cell.id)).author: dispute.id
+        for dispute in disputes.unsettled_over(txn, cell.id, now_us)
+        if dispute.stage is Stage.OPEN
+    }
+    return {author: found for author, found in opponents.items() if ledger.score(txn, author) >= policy.min_trust}

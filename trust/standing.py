@@ -1,0 +1,121 @@
+"""Where a cell stands: whether it is still asserted, and who backs it."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from sayso.store import kinds, log
+from sayso.store.diff import AnyHeader, Header
+from sayso.store.tables import Table, Txn
+from sayso.trust import mentions, rulings
+from sayso.trust.rules import Rules
+from sayso.trust.state import State, read
+
+
+class Status(StrEnum):
+    """Where several apply, the first in this order is the cell's."""
+
+    FORGOTTEN = "forgotten"
+    DISTRUSTED = "distrusted"
+    WRONG = "wrong"
+    RETRACTED = "retracted"
+    SUPERSEDED = "superseded"
+    ARCHIVED = "archived"
+    LIVE = "live"
+
+
+class Standing(Struct, frozen=True, array_like=True):
+    status: Status = Status.LIVE
+    withdrawn_at: bytes | None = None  # The position of the first diff that ended the cell's life.
+    backers: tuple[str, ...] = ()
+    rewards: tuple[tuple[bytes, str], ...] = ()  # For each author who earned the cell one: its position, and who.
+    promoted: int = 0  # The highest layer that a Promoted diff names.
+    contradictions: int = 0  # Edges that point at this cell.
+
+
+_UNTOUCHED = Standing()
+
+
+def load(txn: Txn, cell_id: bytes) -> Standing:
+    return read(txn, Table.STANDINGS, cell_id, Standing) or _UNTOUCHED
+
+
+def save(state: State, cell_id: bytes, standing: Standing) -> bool:
+    return state.write(Table.STANDINGS, cell_id, None if standing == _UNTOUCHED else standing)
+
+
+def is_expired(cell: Header[kinds.Cell], now_us: int) -> bool:
+    return cell.payload.expires_us is not None and cell.payload.expires_us <= now_us
+
+
+def is_live(txn: Txn, cell: Header[kinds.Cell], now_us: int) -> bool:
+    return load(txn, cell.id).status is Status.LIVE and not is_expired(cell, now_us)
+
+
+def may_withdraw(rules: Rules, cell: Header[kinds.Cell], by: AnyHeader) -> bool:
+    return rules.counts(by) and (by.author == cell.author or rules.is_by_judge(by))
+
+
+def find_status(txn: Txn, rules: Rules, admin_key: bytes, cell: Header[kinds.Cell]) -> tuple[Status, bytes | None]:
+    """The cell's status, and the position at which it was withdrawn."""
+    ends: list[tuple[Status, bytes]] = []
+    if not rules.counts(cell):
+        ends.append((Status.DISTRUSTED, cell.position))
+    for tombstone in mentions.of(txn, cell.id, kinds.Tombstone):
+        if tombstone.payload.forget and tombstone.signer in (cell.signer, admin_key):
+            ends.append((Status.FORGOTTEN, tombstone.position))
+        elif may_withdraw(rules, cell, tombstone):
+            ends.append((Status.RETRACTED, tombstone.position))
+    for successor in mentions.of(txn, cell.id, kinds.Cell):
+        if may_withdraw(rules, cell, successor):
+            ends.append((Status.SUPERSEDED, successor.position))
+    for ruling in rulings.against(txn, cell.id):
+        ends.append((Status.WRONG if ruling.payload.verdict == "conflict" else Status.ARCHIVED, ruling.position))
+    if not ends:
+        return Status.LIVE, None
+    return min((status for status, _ in ends), key=list(Status).index), min(position for _, position in ends)
+
+
+def find_backing(
+    txn: Txn, rules: Rules, cell: Header[kinds.Cell]
+) -> tuple[tuple[str, ...], tuple[tuple[bytes, str], ...]]:
+    """The cell's backers and rewards. An agreeing cell backs it only while live; a reward, once earned, stays."""
+    backers: set[str] = set()
+    earned: list[tuple[bytes, str]] = []
+    for confirmation in mentions.of(txn, cell.id, kinds.Confirmation) if rules.counts(cell) else ():
+        source = _source_of(txn, rules, cell, confirmation)
+        if source is None or source.author == cell.author:
+            continue
+        if source is confirmation or load(txn, source.id).status is Status.LIVE:
+            backers.add(source.author)
+        if source is confirmation or source.position > cell.position:
+            earned.append((source.position, source.author))
+    first_by_author = {author: position for position, author in sorted(earned, reverse=True)}
+    return tuple(sorted(backers)), tuple(sorted((position, author) for author, position in first_by_author.items()))
+
+
+def agreeing(txn: Txn, cell_id: bytes) -> set[bytes]:
+    """The cells that any report, counted or not, says agree with this one."""
+    reports = (confirmation.payload for confirmation in mentions.of(txn, cell_id, kinds.Confirmation))
+    return {other for report in reports if report.by for other in (report.cell, report.by)} - {cell_id}
+
+
+def agree(txn: Txn, rules: Rules, one: bytes, other: bytes) -> bool:
+    """Whether a report that the two cells agree is already held."""
+    return any(
+        rules.counts(report) and {report.payload.cell, report.payload.by} == {one, other}
+        for report in mentions.of(txn, one, kinds.Confirmation)
+    )
+
+
+def _source_of(
+    txn: Txn, rules: Rules, cell: Header[kinds.Cell], confirmation: Header[kinds.Confirmation]
+) -> AnyHeader | None:
+    """The diff whose author gives the backing: the confirmation itself, or the agreeing cell that it reports."""
+    report = confirmation.payload
+    if not rules.counts(confirmation) or (report.detector is not None and rules.policy.mode == "review"):
+        return None
+    if report.by is None:
+        return confirmation
+    other = log.header(txn, report.by if report.cell == cell.id else report.cell, kinds.Cell)
+    return other if other and rules.counts(other) and other.payload.namespace == cell.payload.namespace else None
