@@ -112,6 +112,11 @@ class Link:
             return 0.0
         return self.sent_at + min(0.8 * self.round_trip_s, MAX_PACE_S)
 
+    def fingerprint_since(self, since: float) -> bytes | None:
+        """What the peer holds, if it has said so after hearing a summary that we sent at or after `since`."""
+        fresh = self.summary and self.summary.echo_us is not None and self.summary.echo_us >= int(since * 1e6)
+        return self.summary.fingerprint if self.summary and fresh else None
+
     def on_summary(self, summary: Summary, now: float, wall_us: int) -> None:
         if summary.echo_us is not None:
             sample = max(0.0, now - (summary.echo_us + summary.held_us) / 1e6)

@@ -141,12 +141,7 @@ class Gossip:
     def differing(self, since: float) -> list[Link]:
         """The peers that have not shown, after hearing from us at `since`, that they hold just what we hold."""
         fingerprint = self.held.fingerprint()
-        return [
-            link
-            for link in self.mesh.peers.values()
-            if not (link.summary and link.summary.fingerprint == fingerprint)
-            or (link.summary.echo_us or 0) < int(since * 1e6)
-        ]
+        return [link for link in self.mesh.peers.values() if link.fingerprint_since(since) != fingerprint]
 
     def _receive(self, step: Step, link: Link, frame: Frame, size: int, now: float) -> None:
         link.acked_bytes = min(max(link.acked_bytes, frame.ack), link.sent_bytes)

@@ -1,1 +1,52 @@
-"""A peer-to-peer memory for AI agents that notices when it disagrees with itself."""
+"""A peer-to-peer memory for AI agents that notices when it disagrees with itself.
+
+The names below are the public API. The subpackages are how it is built, and may change in any release.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sayso.store.errors import Forbidden, Invalid, NotFound, Refused, SaysoError, TooLarge, Unauthorized, Unavailable
+
+if TYPE_CHECKING:
+    from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
+    from sayso.node.node import Node
+    from sayso.node.views import Cell, Dispute, Draft, Hit, Ledger, Status, Trust, Written
+
+__all__ = [
+    "Cell",
+    "Classifier",
+    "Dispute",
+    "Draft",
+    "Embedder",
+    "Forbidden",
+    "Hit",
+    "Invalid",
+    "Judgement",
+    "Ledger",
+    "Node",
+    "NotFound",
+    "Refused",
+    "SaysoError",
+    "Stance",
+    "Status",
+    "TooLarge",
+    "Trust",
+    "Unauthorized",
+    "Unavailable",
+    "Written",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        """Imports on first use, lightest module first, so that `import sayso` loads no trio, numpy or onnxruntime."""
+        if name in __all__:
+            for module in ("sayso.detect.protocols", "sayso.node.views", "sayso.node.node"):
+                if found := getattr(import_module(module), name, None):
+                    return found
+        raise AttributeError(f"module 'sayso' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

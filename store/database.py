@@ -24,7 +24,7 @@ class Database:
         self._path = path
         try:
             self._env = lmdb.open(
-                path, map_size=map_bytes, subdir=False, mode=0o600, max_dbs=128, max_readers=512, lib_version=0
+                str(path), map_size=map_bytes, subdir=False, mode=0o600, max_dbs=128, max_readers=512, lib_version=0
             )
             self._env.reader_check()  # A killed process leaves reader slots that would pin old pages.
             with self._env.begin(write=True) as txn:

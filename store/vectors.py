@@ -64,6 +64,10 @@ class VectorIndex:
         self._blocks: list[_Block] = []
         self._slots = 0
 
+    @property
+    def width(self) -> int | None:
+        return self._blocks[0].vectors.shape[1] if self._blocks else None
+
     def catch_up(self, txn: Txn) -> None:
         for key, row in txn.scan(Table.VECTORS, start=self._slots.to_bytes(4)):
             vector = np.frombuffer(row, "<f4", offset=36)

@@ -29,29 +29,29 @@ class Pair(NamedTuple):
         return sha256(b"dispute" + self.low + self.high).digest()
 
 
-def record(txn: Txn, header: AnyHeader) -> Pair | list[bytes]:
-    """Index a diff. Returns the pair, or the cells, that it speaks of."""
-    match header.payload:
+def subject(payload: kinds.Payload | None) -> Pair | list[bytes]:
+    """The disputed pair, or the cells, that a diff speaks of."""
+    match payload:
         case kinds.Contradiction(new=new, prior=prior) | kinds.Ruling(new=new, prior=prior) if new != prior:
-            pair = Pair.of(new, prior)
-            txn.put(Table.MENTIONS, pair.dispute_id + bytes([header.kind]) + header.id)
-            txn.put(Table.PAIRS, new + prior)
-            txn.put(Table.PAIRS, prior + new)
-            return pair
+            return Pair.of(new, prior)
         case kinds.Confirmation(cell=one, by=bytes(other)) | kinds.Link(source=one, target=other):
-            cells = [one, other]
-        case (
-            kinds.Confirmation(cell=one)
-            | kinds.Promoted(cell=one)
-            | kinds.Tombstone(target=one)
-            | kinds.Cell(supersedes=bytes(one))
-        ):
-            cells = [one]
-        case _:
-            cells = []
-    for cell_id in cells:
-        txn.put(Table.MENTIONS, cell_id + bytes([header.kind]) + header.id)
-    return cells
+            return [one, other]
+        case kinds.Confirmation(cell=one) | kinds.Promoted(cell=one) | kinds.Tombstone(target=one):
+            return [one]
+        case kinds.Cell(supersedes=bytes(one)):
+            return [one]
+    return []
+
+
+def record(txn: Txn, header: AnyHeader) -> Pair | list[bytes]:
+    """Index a diff, and return its subject."""
+    named = subject(header.payload)
+    if isinstance(named, Pair):
+        txn.put(Table.PAIRS, named.low + named.high)
+        txn.put(Table.PAIRS, named.high + named.low)
+    for subject_id in [named.dispute_id] if isinstance(named, Pair) else named:
+        txn.put(Table.MENTIONS, subject_id + bytes([header.kind]) + header.id)
+    return named
 
 
 def of(txn: Txn, subject_id: bytes, kind: type[P]) -> list[Header[P]]:

@@ -1,0 +1,43 @@
+"""What needs the admin key: admitting, removing and distrusting, and setting policy."""
+
+from collections.abc import Mapping
+
+from sayso.gossip.wire import Contacts
+from sayso.node import invitation
+from sayso.node.replica import Change
+from sayso.store import codec, intake, kinds, limits, log
+from sayso.store.errors import Invalid, NotFound, Refused
+from sayso.store.keys import SigningKey
+from sayso.store.tables import Txn
+from sayso.trust import policy, rules
+
+
+def invite(change: Change, name: str, again: bool, seeds: Contacts) -> str:
+    limits.check_node_name(name)
+    if name == codec.ADMIN:
+        raise Invalid(f"{name!r} is the name of the admin key: choose another")
+    if not again and any(name == member for _, member in intake.members(change.txn)):
+        raise Refused(
+            f"a node named {name} was already invited: choose another name, or invite it --again to replace a lost "
+            "token or machine",
+            "name_taken",
+        )
+    key = SigningKey(change.replica.random_bytes(32))
+    admission = log.load(change.txn, change.sign_as_admin(kinds.Member(key.public, name)).id)
+    assert admission is not None
+    assert change.replica.admin_signer is not None
+    admin = change.replica.admin_signer.key
+    return invitation.encode(invitation.issue(admin, key, name, codec.encode(admission), seeds))
+
+
+def set_policy(change: Change, values: Mapping[str, policy.Shown]) -> None:
+    for key, value in [(key, policy.parse(key, shown)) for key, shown in values.items()]:
+        if value != policy.value_of(rules.load(change.txn).policy, key):
+            change.sign_as_admin(kinds.Policy(key, value))
+
+
+def keys_of(txn: Txn, name: str) -> list[bytes]:
+    keys = [key for key, member in intake.members(txn) if member == name]
+    if not keys:
+        raise NotFound(f"the cluster has no node named {name!r}")
+    return keys

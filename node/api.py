@@ -1,0 +1,153 @@
+"""The HTTP API: starlette on hypercorn's trio worker."""
+
+import logging
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import hypercorn.trio
+import msgspec
+import trio
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from sayso.node import addresses, dispatch, health, tokens
+from sayso.node.directory import write_privately
+from sayso.node.routes import MAX_REQUEST_BYTES, ROUTES
+from sayso.node.runtime import Runtime
+from sayso.store.errors import Forbidden, Invalid, NotFound, Refused, SaysoError, TooLarge, Unauthorized
+
+logger = logging.getLogger("sayso")
+
+_STATUS = {TooLarge: 413, Invalid: 400, Unauthorized: 401, Forbidden: 403, NotFound: 404, Refused: 409}
+_HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+
+
+@asynccontextmanager
+async def serving(node: object, runtime: Runtime, listening: socket.socket) -> AsyncIterator[None]:
+    host, port = listening.getsockname()[:2]
+    if not addresses.is_loopback(host):
+        logger.warning(
+            "the API listens beyond loopback without TLS, so tokens and cells cross the network in the clear"
+        )
+    config = hypercorn.Config()
+    config.bind = [f"fd://{listening.detach()}"]
+    config.errorlog = logging.getLogger("sayso.http")
+    config.errorlog.setLevel(logging.WARNING)
+    config.include_server_header = False
+    config.graceful_timeout = 1.0
+    config.backlog = 1024
+    app: Any = _Api(node, runtime).application()
+    stop = trio.Event()
+    async with trio.open_nursery() as nursery:
+        await nursery.start(partial(hypercorn.trio.serve, app, config, shutdown_trigger=stop.wait))
+        runtime.api = addresses.join({addresses.ANYWHERE: "127.0.0.1", "::": "::1"}.get(host, host), port)
+        write_privately(runtime.directory.api_address, runtime.api.encode() + b"\n")
+        yield
+        runtime.directory.api_address.unlink(missing_ok=True)
+        stop.set()
+
+
+class _Api:
+    def __init__(self, node: object, runtime: Runtime) -> None:
+        self._node = node
+        self._runtime = runtime
+        self._owner_token = tokens.owners(runtime.directory)
+        self._hosts = {"localhost", *(name.strip().lower() for name in runtime.settings.api.hosts.split(","))} - {""}
+
+    def application(self) -> Starlette:
+        routes = [Route(route.path, self._operation(name), methods=[route.method]) for name, route in ROUTES.items()]
+        routes += [Route("/metrics", self._metrics), Route("/healthz", self._alive), Route("/readyz", self._ready)]
+        handlers = dict.fromkeys((SaysoError, HTTPException, ClientDisconnect, Exception), _error)
+        return Starlette(routes=routes, exception_handlers=handlers)
+
+    def _operation(self, name: str) -> Callable[[Request], Awaitable[Response]]:
+        async def endpoint(request: Request) -> Response:
+            agent = self._authenticate(request)
+            from_text = ROUTES[name].method in ("GET", "DELETE")
+            if not from_text and request.query_params:
+                raise Invalid("this route takes its arguments in a JSON body, not in the URL")
+            arguments = (dict(request.query_params) if from_text else await _read_json(request)) | request.path_params
+            return _json(await dispatch.call(self._node, name, arguments, agent, from_text=from_text))
+
+        return endpoint
+
+    async def _metrics(self, request: Request) -> Response:
+        self._authenticate(request)
+        metrics, status = self._runtime.metrics, health.status(self._runtime)
+        metrics.backlog.set(status.backlog)
+        metrics.cells.set(status.cells)
+        metrics.diffs.set(status.diffs)
+        metrics.peers.set(sum(peer.connected for peer in status.peers))
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    # A supervisor's probes carry no token, so these two say one word and nothing about the memory.
+
+    async def _alive(self, request: Request) -> Response:
+        self._check_origin(request)
+        return PlainTextResponse("ok\n")
+
+    async def _ready(self, request: Request) -> Response:
+        self._check_origin(request)
+        ready = self._runtime.running and self._runtime.committer.problem is None
+        return PlainTextResponse("ready\n") if ready else PlainTextResponse("not ready\n", 503)
+
+    def _authenticate(self, request: Request) -> str | None:
+        self._check_origin(request)
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not secret.strip():
+            raise Unauthorized("send a token in the header `Authorization: Bearer TOKEN`")
+        with self._runtime.database.read() as txn:
+            return tokens.agent_of(txn, self._owner_token, secret.strip())
+
+    def _check_origin(self, request: Request) -> None:
+        """A web page can point a name of its own at this address, but cannot hide the name or its origin."""
+        host = request.headers.get("host", "").lower()
+        name = host.partition("]")[0][1:] if host.startswith("[") else host.partition(":")[0]
+        if name not in self._hosts and not addresses.is_ip(name):
+            raise Forbidden(f"this node does not answer to the name {name[:80]!r}: add it to the setting api.hosts")
+        origin = request.headers.get("origin")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            raise Forbidden("a page from another origin may not call this node")
+
+
+async def _read_json(request: Request) -> dict[str, Any]:
+    too_large = TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES // 2**20} MiB: send smaller batches")
+    if int(request.headers.get("content-length") or 0) > MAX_REQUEST_BYTES:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_REQUEST_BYTES:
+            raise too_large
+    try:
+        return msgspec.json.decode(body or b"{}", type=dict[str, Any])
+    except RecursionError:
+        raise TooLarge("the request is nested too deep: the limit for a value or metadata is 32") from None
+    except ValueError as error:
+        raise Invalid(f"the request's body must be a JSON object: {error}") from None
+
+
+def _json(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(value), status, _HEADERS | (headers or {}), media_type="application/json")
+
+
+async def _error(request: Request, error: Exception) -> Response:
+    headers = {}
+    if isinstance(error, SaysoError):
+        status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 503)
+        code, message = error.code, str(error)
+        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    elif isinstance(error, HTTPException):
+        status, code, message = error.status_code, NotFound.code, f"there is no route for {request.method} at this path"
+        headers = dict(error.headers or {})
+    else:
+        status, code, message = 500, SaysoError.code, "the node hit a bug: its log has the details"
+    body = {"code": code, "message": message, "reason": getattr(error, "reason", None)}
+    return _json({"error": body}, status, headers)

@@ -1,0 +1,197 @@
+"""Works through the backlog, off the write path: embeds each cell, then has the detector check it.
+
+A model that fails on a cell leaves it in the backlog, to be tried again later, and goes on to the next.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import trio
+
+from sayso.detect.detector import Check, Detector
+from sayso.detect.protocols import Embedder
+from sayso.node import checking, models
+from sayso.node.committer import Committer
+from sayso.node.metrics import Metrics
+from sayso.node.models import Models
+from sayso.node.replica import Change
+from sayso.store import backlog, catalog, log, vectors
+from sayso.store.backlog import Priority, Ticket
+from sayso.store.database import Database
+from sayso.store.errors import SaysoError
+from sayso.store.tables import Table, Txn
+from sayso.store.vectors import Vector, VectorIndex
+
+logger = logging.getLogger("sayso")
+
+EMBED_BATCH = 16  # Higher embeds an import a little faster, and makes a new write wait longer for its turn.
+MAX_RETRY_S = 30.0
+MAX_RESTING = 256  # With this many cells failing, the model is down, and no more are tried until these come round.
+SEARCH_PATIENCE_S = 2.0
+_STAGES = {Table.UNEMBEDDED: "embedder", Table.UNCHECKED: "classifier"}
+
+
+@dataclass
+class _Failure:
+    count: int
+    retry_at: float
+    cause: str
+
+
+class Checker:
+    def __init__(
+        self, loaded: Models, database: Database, committer: Committer, metrics: Metrics, wall_us: Callable[[], int]
+    ) -> None:
+        self.models = loaded
+        self.index = VectorIndex()
+        self.queues = backlog.QUEUES[: bool(loaded.embedder) + bool(loaded.detector)]
+        self._database = database
+        self._committer = committer
+        self._metrics = metrics
+        self._wall_us = wall_us
+        self._checking: set[Ticket] = set()
+        self._failures: dict[Table, dict[Ticket, _Failure]] = {queue: {} for queue in backlog.QUEUES}
+        self._threads = trio.CapacityLimiter(math.inf)  # The number of workers is the limit.
+        self._query_threads = trio.CapacityLimiter(4)
+
+    def backlog(self, txn: Txn) -> int:
+        """A queue whose model is switched off keeps its cells for the day it is switched on, and is not counted."""
+        return sum(txn.count(queue) for queue in self.queues)
+
+    def problems(self, txn: Txn) -> list[str]:
+        problems = []
+        for queue, failures in self._failures.items():
+            if causes := [failure.cause for ticket, failure in list(failures.items()) if txn.get(queue, ticket.key)]:
+                problems.append(f"the {_STAGES[queue]} failed on {len(causes)} cell(s), and will retry: {causes[-1]}")
+        return problems
+
+    async def caught_up(self) -> None:
+        """Wait for the cells that are in the backlog now, and not for those that join later."""
+        with self._database.read() as txn:
+            mark = backlog.mark(txn)
+        await self._committer.until(lambda txn: all(backlog.cleared(txn, queue, mark) for queue in self.queues))
+
+    async def checked(self, cell_id: bytes) -> None:
+        if self.models.detector:
+            await self._committer.until(lambda txn: not backlog.awaits_check(txn, cell_id))
+
+    async def embed_query(self, query: str) -> Vector | None:
+        """Own writes get a moment to be embedded first. Without a working embedder, search falls back on keywords."""
+        if self.models.embedder is None:
+            return None
+        with self._database.read() as txn:
+            mark = backlog.mark(txn)
+            reembedding = not backlog.cleared(txn, Table.UNEMBEDDED, mark, (Priority.REEMBED,))
+        if not (reembedding or self._failures[Table.UNEMBEDDED]):
+            with trio.move_on_after(SEARCH_PATIENCE_S):
+                await self._committer.until(lambda txn: backlog.cleared(txn, Table.UNEMBEDDED, mark, (Priority.OWN,)))
+        embed = partial(models.embed, self.models.embedder, [query], self.index.width)
+        with trio.move_on_after(5 * SEARCH_PATIENCE_S):
+            try:
+                vector: Vector = (await models.in_thread(embed, self._query_threads, grace_s=0.1))[0]
+            except Exception:
+                self._metrics.model_failures.labels("embedder").inc()
+            else:
+                return vector
+        return None
+
+    async def run(self, concurrent_checks: int) -> None:
+        async with trio.open_nursery() as nursery:
+            if self.models.embedder:
+                nursery.start_soon(self._embed_for_ever, self.models.embedder)
+            if self.models.detector:
+                for _ in range(concurrent_checks):
+                    nursery.start_soon(self._check_for_ever, self.models.detector)
+
+    async def _embed_for_ever(self, embedder: Embedder) -> None:
+        while True:
+            tickets = await self._next(Table.UNEMBEDDED, EMBED_BATCH)
+            if len(tickets) == 1 or not await self._embed(embedder, tickets):
+                for ticket in tickets:  # One at a time, to find which of them the embedder fails on.
+                    await self._embed(embedder, [ticket])
+
+    async def _embed(self, embedder: Embedder, tickets: list[Ticket]) -> bool:
+        with self._database.read() as txn:
+            texts = {ticket: content.text for ticket in tickets if (content := log.content(txn, ticket.cell_id))}
+        try:
+            if texts:
+                embed = partial(models.embed, embedder, list(texts.values()), self.index.width)
+                rows = await models.in_thread(embed, self._threads)
+                await self._committer.commit(partial(_save_vectors, dict(zip(texts, rows, strict=True))))
+        except Exception as error:
+            if len(tickets) == 1:
+                self._failed(Table.UNEMBEDDED, tickets[0], error)
+            return False
+        return True
+
+    async def _check_for_ever(self, detector: Detector) -> None:
+        while True:
+            (ticket,) = await self._next(Table.UNCHECKED, 1)
+            self._checking.add(ticket)
+            try:
+                check = await self._check(detector, ticket)
+                await self._committer.commit(
+                    partial(checking.record, ticket=ticket, check=check, detector=detector.name)
+                )
+            except Exception as error:
+                self._failed(Table.UNCHECKED, ticket, error)
+            self._checking.remove(ticket)
+
+    async def _check(self, detector: Detector, ticket: Ticket) -> Check | None:
+        def gather() -> checking.Case | None:
+            with self._database.read() as txn:
+                return checking.gather(txn, self.index, ticket, detector.neighbours, self._wall_us())
+
+        started = time.perf_counter()
+        case = await trio.to_thread.run_sync(gather, limiter=self._threads)
+        if case is None:
+            return None
+        check = await models.in_thread(partial(detector.check, case.text, case.neighbours), self._threads)
+        self._metrics.check_seconds.observe(time.perf_counter() - started)
+        self._metrics.candidates.inc(check.considered)
+        for finding in check.findings:
+            self._metrics.detections.labels(finding.stance, detector.name).inc()
+        return check
+
+    async def _next(self, queue: Table, most: int) -> list[Ticket]:
+        failures = self._failures[queue]
+        while True:
+            committed, now = self._committer.next_commit(), trio.current_time()
+            with self._database.read() as txn:
+                self.index.catch_up(txn)  # This transaction may see a commit that has not yet been announced.
+                for done in [ticket for ticket in failures if txn.get(queue, ticket.key) is None]:
+                    del failures[done]
+                busy = self._checking | {ticket for ticket, failure in failures.items() if failure.retry_at > now}
+                waiting = failures if len(failures) >= MAX_RESTING else backlog.tickets(txn, queue)
+                tickets = list(islice((ticket for ticket in waiting if ticket not in busy), most))
+            if tickets:
+                return tickets
+            retries = (failure.retry_at for failure in failures.values() if failure.retry_at > now)
+            with trio.move_on_at(min(retries, default=math.inf)):
+                await committed.wait()
+
+    def _failed(self, queue: Table, ticket: Ticket, error: Exception) -> None:
+        failures = self._failures[queue]
+        cause = str(error) if isinstance(error, SaysoError) else f"{type(error).__name__}: {error}"[:300]
+        if not failures:
+            # The message of a user's own model may quote the cell, so it goes to `status` and not to the log.
+            logger.warning(
+                "the %s failed (%s), and will retry: see `sayso status`", _STAGES[queue], type(error).__name__
+            )
+        count = failures[ticket].count + 1 if ticket in failures else 1
+        failures[ticket] = _Failure(count, trio.current_time() + min(0.1 * 2 ** min(count, 10), MAX_RETRY_S), cause)
+        self._metrics.model_failures.labels(_STAGES[queue]).inc()
+
+
+def _save_vectors(rows: dict[Ticket, Vector], change: Change) -> None:
+    txn = change.txn
+    for ticket, vector in rows.items():
+        if backlog.is_current(txn, ticket):
+            namespace = log.cell(txn, ticket.cell_id).payload.namespace
+            vectors.save(txn, ticket.cell_id, catalog.namespace_number(txn, namespace), vector)
+            backlog.embedded(txn, ticket)

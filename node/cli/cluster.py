@@ -1,0 +1,86 @@
+"""Commands about the running node and its peers."""
+
+import sys
+
+import click
+
+from sayso.node import addresses
+from sayso.node.cli import render
+from sayso.node.cli.options import show, talks_to_node
+from sayso.node.cli.terminal import counted, plain, print_table, warn
+from sayso.node.remote import Remote
+
+
+@click.command()
+@click.argument("name")
+@click.option("--again", is_flag=True, help="Give a name that is taken a new key, after losing its token or machine.")
+@talks_to_node
+def invite(node: Remote, name: str, again: bool) -> None:
+    """Admit a node, and print the token with which it joins. The token holds that node's key: keep it secret."""
+    token = node.call("invite", name=name, again=again)
+    show({"name": name, "token": token}, lambda _: click.echo(token))
+    if sys.stdout.isatty() and addresses.is_loopback(addresses.split(node.call("status")["listen"])[0]):
+        warn("this node listens on loopback, so other machines cannot dial it: see `sayso serve --listen`")
+
+
+@click.command()
+@talks_to_node
+def status(node: Remote) -> None:
+    """Show what the node holds, its backlog and its peers."""
+    show(node.call("status"), render.status)
+
+
+@click.command()
+@click.option("--timeout", metavar="S", type=click.FloatRange(0, 1e6), default=60.0, help="The default is 60.")
+@talks_to_node
+def wait(node: Remote, timeout: float) -> None:
+    """Wait until the backlog is empty, and connected peers hold the same diffs."""
+
+    def say(settled: render.Json) -> None:
+        linked = sum(peer["connected"] for peer in settled["peers"])
+        peers = f", as on {linked} of {counted(len(settled['peers']), 'peer')}" if settled["peers"] else ""
+        click.echo(f"Nothing in the backlog; {counted(settled['diffs'], 'diff')}{peers}.")
+
+    show(node.call("wait", timeout=max(timeout, 0.25)), say)  # Even `--timeout 0` needs a round trip to each peer.
+
+
+@click.command("cut-off")
+@click.argument("peers", metavar="[NODE]...", nargs=-1)
+@talks_to_node
+def cut_off(node: Remote, peers: tuple[str, ...]) -> None:
+    """Rehearse a partition: drop the links with these nodes. With none, heal it."""
+    show(node.call("cut_off", peers=peers), render.status)
+
+
+@click.group()
+def token() -> None:
+    """Manage API tokens that write as one agent only."""
+
+
+@token.command()
+@click.argument("agent")
+@talks_to_node
+def create(node: Remote, agent: str) -> None:
+    """Print a new token for AGENT. It is shown only this once."""
+    show(node.call("create_token", agent=agent), lambda made: click.echo(made["secret"]))
+
+
+@token.command("list")
+@talks_to_node
+def list_(node: Remote) -> None:
+    """List agents' tokens."""
+
+    def say(tokens: list[render.Json]) -> None:
+        rows = [(render.short(each["id"]), each["agent"], each["created_at"][:10]) for each in tokens]
+        print_table(("id", "agent", "created"), rows)
+
+    show(node.call("tokens"), say)
+
+
+@token.command()
+@click.argument("token_id", metavar="ID")
+@talks_to_node
+def revoke(node: Remote, token_id: str) -> None:
+    """Stop a token from working."""
+    revoked = node.call("revoke_token", token_id=token_id)
+    show(revoked, lambda _: click.echo(f"Revoked a token of {plain(revoked['agent'])}."))

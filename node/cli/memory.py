@@ -1,0 +1,159 @@
+"""Commands that write and read cells."""
+
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, get_args
+
+import click
+import msgspec
+
+from sayso.node.cli import render
+from sayso.node.cli.options import agent_option, scope_option, show, talks_to_node
+from sayso.node.cli.terminal import counted, plain, warn
+from sayso.node.importing import JsonLines
+from sayso.node.remote import Remote
+from sayso.node.views import MAX_BATCH, CellType, Draft
+from sayso.store import limits
+from sayso.store.errors import Invalid, TooLarge, Unavailable
+
+BATCH_CELLS = 500  # Higher imports a little faster, and holds other writers up for longer.
+BATCH_BYTES = 4 * 2**20
+PAGE = 1000
+
+
+def _json_argument(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    try:
+        value = None if text is None else json.loads(text)
+        limits.to_json("it", value)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"not JSON: {error}") from None
+    return value
+
+
+@click.command()
+@click.argument("text")
+@agent_option
+@click.option("--ns", "namespace", metavar="NS", help="A path such as team/billing. Cells dispute only within one.")
+@click.option("--type", type=click.Choice(get_args(CellType)), help="The default is fact.")
+@click.option("--salience", type=click.FloatRange(0, 1), help="How much it matters. The default is 0.5.")
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="Repeat for more.")
+@click.option("--key", help="A name for the cell.")
+@click.option("--value", metavar="JSON", callback=_json_argument, help="Data to keep with the text.")
+@click.option("--metadata", metavar="JSON", callback=_json_argument, help="An object.")
+@click.option("--source", help="Where the claim comes from.")
+@click.option("--expires", "expires_at", metavar="TIME", help="With a zone, as in 2030-01-31T09:00:00Z.")
+@click.option("--supersedes", metavar="ID", help="The cell that this one replaces.")
+@click.option("--wait", is_flag=True, help="Answer once the cell has been checked for contradictions.")
+@talks_to_node
+def add(node: Remote, text: str, **fields: Any) -> None:
+    """Write a cell. A TEXT of - is read from standard input."""
+    written = node.call("add", text=_read_standard_input() if text == "-" else text, **fields)
+    show(written, render.cell)
+    for warning in written["warnings"]:
+        warn(warning)
+    if fields["wait"] and written["check"] in ("pending", "off"):
+        cause = "detection is off on this node" if written["check"] == "off" else "see `sayso status`"
+        warn(f"the cell is stored, but has not been checked: {cause}")
+
+
+@click.command("import")
+@click.argument("file", type=click.File("rb"))
+@click.option("--as", "agent", metavar="AGENT", help="The author of lines that name none. The default is owner.")
+@click.option("--ns", "namespace", metavar="NS", help="The namespace of lines that name none.")
+@talks_to_node
+def import_(node: Remote, file: BinaryIO, **defaults: str | None) -> None:
+    """Write the notes of a JSON Lines FILE, in order.
+
+    Each line is an object with "text", and optionally "author" (an agent's name) and "namespace". Nothing is written
+    unless every line is good, and a second run adds no duplicates.
+    """
+    with notes_in(file, {name: value for name, value in defaults.items() if value is not None}) as notes:
+        total, sent, created = sum(1 for _ in notes), 0, 0
+        with click.progressbar(
+            length=total, file=sys.stderr, hidden=total <= BATCH_CELLS or not sys.stderr.isatty()
+        ) as bar:
+            for batch in _batches(notes):
+                try:
+                    created += sum(written["created"] for written in node.call("add_many", drafts=batch))
+                except Unavailable as error:
+                    raise Unavailable(f"{error}. {sent} of {total} notes are in: import again to finish") from None
+                sent += len(batch)
+                bar.update(len(batch))
+    result = {"imported": created, "already_held": total - created, "ignored_fields": sorted(notes.ignored_fields)}
+    held = f"; {total - created:,} already held" if total > created else ""
+    ignored = f" Fields ignored: {plain(', '.join(sorted(notes.ignored_fields)))}." if notes.ignored_fields else ""
+    show(result, lambda _: click.echo(f"Imported {counted(created, 'cell')}{held}.{ignored}"))
+
+
+@click.command()
+@click.argument("cell_id", metavar="ID")
+@talks_to_node
+def get(node: Remote, cell_id: str) -> None:
+    """Show one cell. The first four or more digits of its id will do."""
+    show(node.call("get", cell_id=cell_id), render.cell_in_full)
+
+
+@click.command("list")
+@scope_option
+@click.option("--author", help="An author such as ana@laptop, or an agent's name on any node.")
+@click.option("--all", "withdrawn", is_flag=True, help="Also those that are superseded, retracted or expired.")
+@click.option("--limit", type=click.IntRange(1), help="Only the newest so many.")
+@talks_to_node
+def list_(node: Remote, limit: int | None, **filters: Any) -> None:
+    """List live cells, oldest first."""
+    cells: list[render.Json] = []
+    while wanted := PAGE if limit is None else min(PAGE, limit - len(cells)):
+        page = node.call("cells", before=cells[-1]["id"] if cells else None, limit=wanted, **filters)
+        cells += page
+        if len(page) < wanted:
+            break
+    show(cells[::-1], render.each_or("No cells. `sayso add TEXT` writes one.", render.cell))
+
+
+@click.command()
+@click.argument("query")
+@scope_option
+@click.option("--limit", type=click.IntRange(1, MAX_BATCH), help="The default is 10.")
+@talks_to_node
+def search(node: Remote, **arguments: Any) -> None:
+    """Find cells by meaning and by keyword."""
+    show(node.call("search", **arguments), render.each_or("Nothing found.", render.cell))
+
+
+@contextmanager
+def notes_in(file: BinaryIO, defaults: dict[str, Any]) -> Iterator[JsonLines]:
+    """A pipe can be read only once, so it is copied first."""
+    name = str(getattr(file, "name", "<stdin>"))
+    if file.seekable():
+        yield JsonLines(file, name, defaults)
+    else:
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            yield JsonLines(copy, name, defaults)
+
+
+def _batches(notes: Iterable[Draft]) -> Iterator[list[msgspec.Raw]]:
+    batch: list[msgspec.Raw] = []
+    size = 0
+    for note in notes:
+        batch.append(msgspec.Raw(msgspec.json.encode(note)))
+        size += len(batch[-1])
+        if len(batch) == BATCH_CELLS or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _read_standard_input() -> str:
+    data = sys.stdin.buffer.read(2 * limits.MAX_TEXT_BYTES)
+    if len(data) == 2 * limits.MAX_TEXT_BYTES:
+        raise TooLarge(f"the text is over the limit of {limits.MAX_TEXT_BYTES:,} bytes (16 KiB)")
+    try:
+        return data.decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise Invalid("standard input is not UTF-8 text") from None

@@ -1,0 +1,64 @@
+"""What the commands share: `--dir` and `--json`, which may stand before or after the command's name."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from sayso.node.cli import terminal
+from sayso.node.directory import Directory
+from sayso.node.remote import Remote
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value:
+        context.meta[f"sayso.{parameter.name}"] = value
+
+
+dir_option = click.option(
+    "--dir", metavar="DIR", expose_value=False, callback=_remember, help="The data directory. Also SAYSO_DIR."
+)
+json_option = click.option(
+    "--json", is_flag=True, expose_value=False, callback=_remember, help="Print one JSON document."
+)
+agent_option = click.option("--as", "agent", metavar="AGENT", help="The agent that acts. The default is owner.")
+scope_option = click.option("--ns", "namespace", metavar="NS", help="Only this namespace, and those beneath it.")
+
+
+def _split_settings(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if unfit := [pair for pair in pairs if "=" not in pair]:
+        raise click.BadParameter(f"{unfit[0]!r} is not KEY=VALUE")
+    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+set_option = click.option(
+    "--set", "given", metavar="KEY=VALUE", multiple=True, callback=_split_settings, help="A setting. Repeat for more."
+)
+
+
+def directory() -> Directory:
+    return Directory(click.get_current_context().meta.get("sayso.dir"))
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("sayso.json"))
+
+
+def show(document: Any, for_people: Callable[[Any], object]) -> None:
+    if wants_json():
+        terminal.print_json(document)
+    else:
+        for_people(document)
+
+
+def talks_to_node(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command the running node as its first argument."""
+
+    @dir_option
+    @json_option
+    @wraps(command)
+    def connected(**arguments: Any) -> None:
+        command(Remote(directory()), **arguments)
+
+    return connected

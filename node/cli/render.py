@@ -1,0 +1,139 @@
+"""Cells, disputes, ledgers and status as people read them. Each function takes the JSON that the API returns."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from click import echo
+
+from sayso.node.cli.terminal import alarming, bold, counted, dim, plain, print_table, warn
+
+Json = dict[str, Any]
+
+_CHECKS = {"pending": "not yet checked", "unreadable": "unchecked: the classifier cannot read it"}
+_CAUSES = {
+    "confirmed": "confirmed by {}",
+    "contradicted": "contradicted by {}",
+    "outbacked": "lost on backing to {}",
+    "ruled_wrong": "ruled wrong against {}",
+}
+
+
+def short(an_id: str) -> str:
+    return an_id[:8]
+
+
+def score(value: float) -> str:
+    return f"{value:.3f}".removesuffix("0")
+
+
+def cell(shown: Json) -> None:
+    facts = [f"{shown['author']} ({score(shown['trust'])})", shown["type"]]
+    facts += [f"in {shown['namespace']}"] if shown["namespace"] != "default" else []
+    facts += [f"layer {shown['layer']}"] if shown["layer"] else []
+    facts += [f"backed by {', '.join(shown['backers'])}"] if shown["backers"] else []
+    facts += [shown["status"]] if shown["status"] != "live" else []
+    facts += [_CHECKS[shown["check"]]] if shown["check"] in _CHECKS else []
+    echo(f"{bold(short(shown['id']))}  {plain(shown['text']) or dim('(forgotten)')}")
+    echo(f"          {dim(', '.join(facts))}")
+    for each in shown["disputes"]:
+        other, word = each["other"], "disputed" if each["stage"] == "open" else "suspected"
+        echo(f"          {alarming(f'{word}:')} {plain(other['text'])}")
+        echo("          " + dim(f"  {short(other['id'])} by {other['author']}, in dispute {short(each['id'])}"))
+
+
+def cell_in_full(shown: Json) -> None:
+    cell(shown)
+    rows = [(name.replace("_", " "), shown[name]) for name in ("id", "written_at", "expires_at", "salience", "key")]
+    rows += [
+        ("tags", ", ".join(shown["tags"]) or None),
+        ("source", shown["source"]),
+        ("supersedes", shown["supersedes"]),
+    ]
+    rows += [
+        (name, json.dumps(shown[name], ensure_ascii=False))
+        for name in ("value", "metadata")
+        if shown[name] not in (None, {})
+    ]
+    print_table(("", ""), [row for row in rows if row[1] is not None], indent=" " * 10)
+
+
+def each_or(nothing: str, one: Callable[[Json], None]) -> Callable[[list[Json]], None]:
+    def render(items: list[Json]) -> None:
+        for item in items:
+            one(item)
+        if not items:
+            echo(nothing)
+
+    return render
+
+
+def dispute(shown: Json) -> None:
+    found = f"found by {shown['detector']} at confidence {shown['confidence']:.2f}" if shown["detector"] else None
+    paying = f"{shown['paying']} pays" if shown["paying"] else "nobody pays"
+    stage = shown["stage"] if shown["stage"] in ("open", "suspect", "closed") else f"ruled {shown['stage']}"
+    echo(f"{bold('dispute ' + short(shown['id']))}  {dim(', '.join(filter(None, [stage, found, paying])))}")
+    for label, side in (("earlier", shown["prior"]), ("later  ", shown["new"])):
+        backing = f", {counted(len(side['backers']), 'backer')}" if side["backers"] else ""
+        echo(f"  {dim(label)}  {plain(side['text']) or dim('(forgotten)')}")
+        echo("           " + dim(f"{short(side['id'])} by {side['author']} ({score(side['trust'])}){backing}"))
+    if shown["prior_words"] or shown["new_words"]:
+        prior, new = (
+            " ".join(words[:12]) + " …" * (len(words) > 12) for words in (shown["prior_words"], shown["new_words"])
+        )
+        echo(f"  {dim('differs')}  {alarming(prior or '∅')} {dim('/')} {alarming(new or '∅')}")
+
+
+def trust(authors: list[Json]) -> None:
+    if authors:
+        print_table(("author", "trust"), [(each["author"], score(each["score"])) for each in authors])
+    else:
+        echo("Nobody has written anything yet.")
+
+
+def ledger(shown: Json) -> None:
+    echo(f"{bold(shown['author'])} has a trust of {score(shown['score'])}, from a start of 0.50.")
+    rows = [
+        (
+            entry["at"][:19].replace("T", " "),
+            ("-" if entry["change"] < 0 else "+") + score(abs(entry["change"])),
+            score(entry["score"]),
+            short(entry["cell"]),
+            _CAUSES[entry["cause"]].format(entry["by"])
+            + (f" (held back: {entry['limited_by'].replace('_', ' ')})" if entry["limited_by"] else ""),
+        )
+        for entry in shown["entries"]
+    ]
+    if rows:
+        print_table(("time (UTC)", "change", "trust", "cell", "why"), rows)
+
+
+def policy(values: Json) -> None:
+    print_table(
+        ("", ""), [(key, ",".join(value) if isinstance(value, list) else value) for key, value in values.items()]
+    )
+
+
+def status(shown: Json) -> None:
+    echo(
+        f"{bold(shown['node'])} in cluster {short(shown['cluster'])}{', with the admin key' if shown['admin'] else ''}"
+    )
+    held = f"{counted(shown['cells'], 'cell')}, {counted(shown['diffs'], 'diff')}, state {shown['state_hash'][:16]}"
+    rows = [
+        ("holds", held),
+        ("backlog", f"{shown['backlog']:,}"),
+        ("listens", f"{shown['listen']} for peers, {shown['api']} for the API"),
+        ("embedder", shown["embedder"] or "off"),
+        ("detector", shown["detector"] or "off"),
+    ]
+    rows += [(f"peer {peer['name']}", _link(peer)) for peer in shown["peers"]]
+    rows += [] if shown["peers"] else [("peers", "none yet: `sayso invite NAME` on the founding node adds one")]
+    print_table(("", ""), rows, indent="  ")
+    for warning in shown["warnings"]:
+        warn(warning)
+
+
+def _link(peer: Json) -> str:
+    if peer["connected"]:
+        return "connected" + ("" if peer["in_sync"] else ", differed at its last heartbeat")
+    return "not connected" + (f": {peer['problem']}" if peer["problem"] else "")

@@ -1,0 +1,113 @@
+"""The data directory: its files, its format version, and the lock that keeps a second node out."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sayso.store.errors import Unavailable
+
+FORMAT = 1
+
+
+class Directory:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = Path(path or os.environ.get("SAYSO_DIR") or _default()).expanduser().absolute()
+        self.manifest = self.path / "node.json"
+        self.node_key = self.path / "node.key"
+        self.node_certificate = self.path / "node.crt"
+        self.admin_key = self.path / "admin.key"
+        self.token = self.path / "token"
+        self.settings = self.path / "sayso.toml"
+        self.database = self.path / "data.mdb"
+        self.api_address = self.path / "api.address"
+        self._ports = self.path / "ports.json"
+        self._lock = self.path / "lock"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # The wait outlasts a client that is only asking whether a node runs.
+            held = FileLock(self._lock, mode=0o600).acquire(timeout=1)
+        except Timeout:
+            raise Unavailable(
+                f"another node is already running in {self.path}: stop it, or give this one a directory of its own"
+            ) from None
+        except OSError as error:
+            raise Unavailable(f"cannot use {self.path} as a data directory: {error.strerror}") from None
+        with held:
+            self.api_address.unlink(missing_ok=True)
+            try:
+                yield
+            finally:
+                self.api_address.unlink(missing_ok=True)
+
+    def is_in_use(self) -> bool:
+        from filelock import FileLock, Timeout
+
+        if not self._lock.exists():
+            return False
+        try:
+            with FileLock(self._lock, mode=0o600).acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    def last_ports(self) -> dict[str, int]:
+        try:
+            return {name: int(port) % 65536 for name, port in json.loads(self._ports.read_bytes()).items()}
+        except (OSError, ValueError, TypeError, AttributeError):
+            return {}
+
+    def remember_ports(self, ports: dict[str, int]) -> None:
+        if ports != self.last_ports():
+            write_privately(self._ports, json.dumps(ports).encode())
+
+    def read_manifest(self) -> dict[str, Any] | None:
+        """None if no node has been set up here."""
+        try:
+            manifest: dict[str, Any] = json.loads(self.manifest.read_bytes())
+            version = int(manifest["format"])
+        except FileNotFoundError:
+            if self.database.exists():
+                raise Unavailable(f"{self.path} has a database but no node.json: restore it from a backup") from None
+            return None
+        except (OSError, ValueError, TypeError, KeyError) as error:
+            raise Unavailable(f"{self.manifest} is damaged ({error}): restore it from a backup") from None
+        if version > FORMAT:
+            raise Unavailable(
+                f"{self.path} has format {version}, and this release reads up to format {FORMAT}: upgrade sayso"
+            )
+        return manifest
+
+
+def write_privately(path: Path, data: bytes) -> None:
+    """Replace a file whole and durably, readable by its owner alone."""
+    try:
+        descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(descriptor)
+            Path(temporary).replace(path)
+        finally:
+            Path(temporary).unlink(missing_ok=True)
+        if os.name == "posix":
+            folder = os.open(path.parent, os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)
+    except OSError as error:
+        raise Unavailable(f"cannot write {path}: {error.strerror}") from None
+
+
+def _default() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("sayso", appauthor=False)

@@ -1,0 +1,44 @@
+"""Checking a draft, and splitting it into the header and the body of a cell."""
+
+from datetime import timedelta
+
+import msgspec
+
+from sayso.node.views import EPOCH, Draft
+from sayso.store import kinds, limits
+from sayso.store.content import Content
+from sayso.store.errors import Invalid
+
+
+def prepare(draft: Draft) -> tuple[kinds.Cell, Content]:
+    """Everything about a draft that can be checked without the store."""
+    if isinstance(draft.text, str):
+        limits.check_size("the text", draft.text, limits.MAX_TEXT_BYTES)
+    try:
+        draft = msgspec.convert(msgspec.structs.asdict(draft), Draft)
+    except ValueError as error:
+        raise Invalid(explain(error)) from None
+    if not draft.text.strip():
+        raise Invalid("the text is empty")
+    limits.check_agent_name(draft.agent)
+    limits.check_namespace(draft.namespace)
+    content = Content(
+        draft.text,
+        draft.key,
+        tuple(draft.tags),
+        draft.source,
+        None if draft.value is None else limits.to_json("the value", draft.value),
+        limits.to_json("the metadata", draft.metadata) if draft.metadata else None,
+    )
+    content.check()
+    expires_us = None
+    if draft.expires_at:
+        expires_us = min(max(0, (draft.expires_at - EPOCH) // timedelta(microseconds=1)), limits.MAX_TIME_US)
+    return kinds.Cell(draft.namespace, draft.type, round(draft.salience * 1000), expires_us), content
+
+
+def explain(error: Exception) -> str:
+    """msgspec's "Expected `str`, got `int` - at `$.tags[0]`", with the field first."""
+    cause, _, path = str(error).partition(" - at `$")
+    cause = cause[:1].lower() + cause[1:300].replace("`", "")
+    return f"{path.strip('.`')}: {cause}" if path else cause

@@ -1,0 +1,67 @@
+"""The models that a node runs, and the threads that keep them off the event loop."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import trio
+
+from sayso.detect import loading
+from sayso.detect.detector import Detector
+from sayso.detect.protocols import Classifier, Embedder
+from sayso.node.settings import Settings
+from sayso.store.errors import Unavailable
+from sayso.store.vectors import Vector
+
+T = TypeVar("T")
+
+STOP_GRACE_S = 2.0
+
+
+@dataclass(frozen=True)
+class Models:
+    embedder: Embedder | None
+    detector: Detector | None
+
+
+def load(settings: Settings, embedder: Embedder | None, classifier: Classifier | None) -> Models:
+    """A node that is asked to detect, and cannot, does not start."""
+    if not settings.embedding.enabled:
+        return Models(None, None)
+    embedder = embedder or loading.load_embedder(settings.embedding)
+    if not settings.contradiction.enabled:
+        return Models(embedder, None)
+    classifier = classifier or loading.load_classifier(settings.contradiction)
+    loading.self_test(classifier)
+    return Models(embedder, Detector(settings.contradiction, classifier, embedder))
+
+
+def embed(embedder: Embedder, texts: Sequence[str], width: int | None) -> Vector:
+    """One bad row from a user's embedder would spoil every later search, so rows are checked before they are kept."""
+    rows = np.asarray(embedder.embed(texts), np.float32)
+    if rows.ndim != 2 or rows.shape != (len(texts), width or rows.shape[1]) or not np.isfinite(rows).all():
+        raise Unavailable(f"it must return one finite row for each text, always of one width, and gave {rows.shape}")
+    unit: Vector = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+    return unit
+
+
+async def in_thread(call: Callable[[], T], limiter: trio.CapacityLimiter, grace_s: float = STOP_GRACE_S) -> T:
+    """On cancellation a model gets a moment to finish, since the process may be about to exit; a stuck one is left."""
+    started, finished = threading.Event(), threading.Event()
+
+    def run() -> T:
+        started.set()
+        try:
+            return call()
+        finally:
+            finished.set()
+
+    try:
+        return await trio.to_thread.run_sync(run, abandon_on_cancel=True, limiter=limiter)
+    except trio.Cancelled:
+        with trio.move_on_after(grace_s, shield=True):
+            while started.is_set() and not finished.is_set():  # noqa: ASYNC110 - the thread may outlive the loop.
+                await trio.sleep(0.01)
+        raise

@@ -1,0 +1,141 @@
+"""One node's copy of the memory. A diff, all that it changes and its place in the backlog commit together."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TypeVar, cast
+
+from sayso.store import backlog, catalog, codec, intake, kinds, log, vectors
+from sayso.store.backlog import Priority
+from sayso.store.clock import Clock
+from sayso.store.codec import Drop, Signer
+from sayso.store.content import Content
+from sayso.store.diff import AnyHeader, Diff, Header, time_at
+from sayso.store.errors import Refused
+from sayso.store.keys import SigningKey, cluster_id
+from sayso.store.tables import Table, Txn, first_key
+from sayso.trust import derive, rules, standing
+from sayso.trust.rules import Rules
+
+P = TypeVar("P", bound=kinds.Payload)
+
+NODE_AGENT = "sayso"  # The agent name on diffs that a node signs unasked: reports and promotions.
+
+
+class Replica:
+    def __init__(
+        self,
+        name: str,
+        key: SigningKey,
+        admin_public: bytes,
+        admin: SigningKey | None,
+        wall_us: Callable[[], int],
+        random_bytes: Callable[[int], bytes] = os.urandom,
+    ) -> None:
+        cluster = cluster_id(admin_public)
+        self.signer = Signer(cluster, key, name)
+        self.admin_signer = Signer(cluster, admin, codec.ADMIN) if admin else None
+        self.admin_public = admin_public
+        self.wall_us = wall_us
+        self.random_bytes = random_bytes
+        self.clock = Clock()
+
+    def prepare(self, txn: Txn, admission: bytes) -> None:
+        """Make a store ready for use, whether it is new or an earlier release wrote it."""
+        derive.bring_up_to_date(txn, self.admin_public)
+        catalog.bring_up_to_date(txn)
+        Change(self, txn).receive([codec.parse(admission)])
+        self.clock.observe(time_at(first_key(txn, Table.ORDER, reverse=True) or b""), self.wall_us())
+
+
+class Change:
+    """One unit of work in a write transaction. It records what must be acted on once that commits."""
+
+    def __init__(self, replica: Replica, txn: Txn) -> None:
+        self.replica = replica
+        self.txn = txn
+        self.now_us = replica.wall_us()
+        self.written: list[AnyHeader] = []
+        self.received: list[AnyHeader] = []
+        self.dropped: list[Drop] = []
+        self.erased_slots: list[int] = []
+
+    def sign(self, agent: str, payload: P, content: Content | None = None) -> Header[P]:
+        body = codec.pack_body(content, self.replica.random_bytes(codec.SALT_BYTES)) if content else None
+        return self._write(
+            self.replica.signer.sign(agent, self.replica.clock.tick(self.now_us), payload, body), payload
+        )
+
+    def sign_as_admin(self, payload: P) -> Header[P]:
+        signer = self.replica.admin_signer
+        if signer is None:
+            raise Refused("that needs the admin key: run it on the node that founded the cluster", "no_admin_key")
+        time_us = max(self.replica.clock.tick(self.now_us), rules.earliest_time_to_change(self.txn, payload))
+        return self._write(signer.sign(codec.ADMIN, time_us, payload), payload)
+
+    def receive(self, diffs: Sequence[Diff]) -> None:
+        taken = intake.take(self.txn, self.replica.admin_public, diffs)
+        self.dropped += taken.dropped
+        for diff in taken.stored:
+            self.received.append(diff.header)
+            self.replica.clock.observe(diff.header.time_us, self.now_us)
+        self._apply(taken, Priority.RECEIVED)
+
+    def _write(self, diff: Diff, payload: P) -> Header[P]:
+        taken = intake.take(self.txn, self.replica.admin_public, [diff], signed_here=True)
+        # A clock that was set back can repeat a time, and so a whole diff.
+        assert taken.stored or taken.dropped == [Drop.DUPLICATE], (payload, taken.dropped)
+        self.written += [stored.header for stored in taken.stored]
+        self._apply(taken, Priority.OWN)
+        return cast("Header[P]", diff.header)
+
+    def _apply(self, taken: intake.Intake, priority: Priority) -> None:
+        if not taken.stored:
+            return
+        txn = self.txn
+        before = rules.load(txn)
+        derive.apply(txn, self.replica.admin_public, [diff.header for diff in taken.stored])
+        for header, content in taken.erased:
+            self._unindex(log.cell(txn, header.id), content)
+        for diff in taken.stored:
+            if diff.header.kind == kinds.Cell.kind and diff.body is not None:
+                cell, content = log.cell(txn, diff.header.id), codec.unpack_body(diff.body)
+                catalog.add(txn, cell, content)
+                backlog.join(txn, Table.UNEMBEDDED, cell.id, priority)
+                self._confirm_twins(cell, content.text)
+        if (after := rules.load(txn)).distrusted != before.distrusted:
+            self._check_again(before, after)
+
+    def _unindex(self, cell: Header[kinds.Cell], content: Content) -> None:
+        catalog.remove(self.txn, cell, content)
+        backlog.leave(self.txn, cell.id)
+        if (slot := vectors.slot_of(self.txn, cell.id)) is not None:
+            self.erased_slots.append(slot)
+            vectors.remove(self.txn, cell.id)
+
+    def _confirm_twins(self, cell: Header[kinds.Cell], text: str) -> None:
+        """Two authors who write the same words confirm each other. The later cell's node says so, and no other."""
+        txn = self.txn
+        for twin_id in list(catalog.with_text(txn, cell.payload.namespace, text)):
+            earlier, later = sorted((cell, log.cell(txn, twin_id)), key=lambda header: header.position)
+            if (
+                earlier.author != later.author
+                and later.signer == self.replica.signer.key.public
+                and all(standing.is_live(txn, side, self.now_us) for side in (earlier, later))
+                and not standing.agree(txn, rules.load(txn), later.id, earlier.id)
+            ):
+                self.sign(later.agent, kinds.Confirmation(earlier.id, by=later.id))
+
+    def _check_again(self, before: Rules, after: Rules) -> None:
+        """Queue the pairs whose reports have stopped counting, and the cells that count once more."""
+        txn = self.txn
+        again: dict[bytes, None] = {}
+        for header in log.headers(txn):
+            match header.payload, before.counts(header), after.counts(header):
+                case kinds.Contradiction(new=cell_id) | kinds.Confirmation(by=bytes(cell_id)), True, False:
+                    again[cell_id] = None
+                case kinds.Cell(), False, True:
+                    again[header.id] = None
+        for cell_id in again:
+            if log.header(txn, cell_id, kinds.Cell) and log.content(txn, cell_id):
+                queue = Table.UNEMBEDDED if vectors.slot_of(txn, cell_id) is None else Table.UNCHECKED
+                backlog.join(txn, queue, cell_id, Priority.AGAIN)

@@ -1,0 +1,170 @@
+"""The running parts of a node, wired together. Operations are written against this, in node.py."""
+
+import logging
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from random import Random
+from typing import TypeVar
+
+import msgspec
+import trio
+
+from sayso.detect import loading
+from sayso.gossip.diffset import DiffSet
+from sayso.gossip.protocol import Gossip
+from sayso.gossip.wire import MAX_ADDRESSES, Contact, Contacts
+from sayso.node import addresses, checking, tls
+from sayso.node.checker import Checker
+from sayso.node.committer import Committer
+from sayso.node.directory import Directory
+from sayso.node.identity import Identity
+from sayso.node.metrics import Metrics
+from sayso.node.models import Models
+from sayso.node.network import Network
+from sayso.node.promoter import Promoter
+from sayso.node.reading import Reader
+from sayso.node.replica import Change, Replica
+from sayso.node.settings import Settings
+from sayso.store import intake, kinds, log, vectors
+from sayso.store.database import Database
+from sayso.store.errors import Unavailable
+from sayso.store.tables import Table, Txn
+from sayso.trust import rules
+
+T = TypeVar("T")
+
+logger = logging.getLogger("sayso")
+
+REMEMBERED_CONTACTS = 32
+
+
+def wall_clock_us() -> int:
+    return time.time_ns() // 1000
+
+
+class Runtime:
+    def __init__(
+        self,
+        directory: Directory,
+        settings: Settings,
+        identity: Identity,
+        models: Models,
+        database: Database,
+        listen: str,
+    ) -> None:
+        """Reads the whole store, so it is built in a thread."""
+        self.directory = directory
+        self.settings = settings
+        self.identity = identity
+        self.database = database
+        self.listen = listen
+        self.api: str | None = None
+        self.notices: list[str] = []
+        self.cut_off: frozenset[bytes] = frozenset()
+        self.running = False
+        self.metrics = Metrics()
+        self.replica = Replica(identity.name, identity.key, identity.admin_public, identity.admin, self.wall_us)
+        self.committer = Committer(database, self.replica, self._on_commit)
+        self.checker = Checker(models, database, self.committer, self.metrics, self.wall_us)
+        self.promoter = Promoter(self.replica, database, self.committer, self.checker)
+        database.write(self._prepare)
+        with database.read() as txn:
+            held = DiffSet(log.positions(txn))
+            self.checker.index.catch_up(txn)
+            self._contacts = msgspec.msgpack.decode(txn.get(Table.META, b"contacts") or b"\x90", type=Contacts)
+            removed = rules.removed(txn)
+        own = Contact(identity.key.public, self._addresses([addresses.ANYWHERE]))
+        self.gossip = Gossip(own, settings.gossip, held, self, (*self._contacts, *identity.seeds), Random())
+        self.gossip.mesh.membership.bar(removed)
+        client, server = (tls.context(directory, identity.authority, server=side) for side in (False, True))
+        self.network = Network(self.gossip, self.committer, self.metrics, client, server)
+
+    async def start(self, nursery: trio.Nursery, listening: socket.socket) -> None:
+        listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening))
+        await nursery.start(self.network.run, listener)
+        nursery.start_soon(self.checker.run, self.settings.contradiction.max_concurrent_checks)
+        nursery.start_soon(self.promoter.run)
+        nursery.start_soon(self._remember_contacts)
+        self.running = True
+
+    async def view(self, look: Callable[[Reader], T]) -> T:
+        def in_snapshot() -> T:
+            with self.database.read() as txn:
+                return look(self.reader(txn))
+
+        return await trio.to_thread.run_sync(in_snapshot)
+
+    def reader(self, txn: Txn) -> Reader:
+        return Reader(txn, self.wall_us(), detecting=self.checker.models.detector is not None)
+
+    def seeds(self) -> Contacts:
+        """For an invitation: this node, and a few peers in case it is down when the token is used."""
+        own = Contact(self.identity.key.public, self._addresses(addresses.of_this_machine()[-MAX_ADDRESSES + 1 :]))
+        return own, *self.gossip.mesh.membership.contacts(self.gossip.mesh.peers, 0)[:3]
+
+    def apply_bars(self) -> None:
+        with self.database.read() as txn:
+            barred = rules.removed(txn) | self.cut_off
+        if barred != self.gossip.mesh.membership.barred:
+            self.network.carry_out(self.gossip.bar(barred, trio.current_time()))
+
+    # What gossip reads.
+
+    def read(self, diff_id: bytes) -> list[bytes]:
+        with self.database.read() as txn:
+            return intake.for_a_peer(txn, self.identity.admin_public, diff_id)
+
+    def wall_us(self) -> int:
+        return wall_clock_us()
+
+    def backlog(self) -> int:
+        with self.database.read() as txn:
+            return self.checker.backlog(txn)
+
+    def _prepare(self, txn: Txn) -> None:
+        self.replica.prepare(txn, self.identity.admission)
+        embedder = self.checker.models.embedder
+        if embedder is None:
+            return
+        if vectors.model(txn) != embedder.name and (cells := checking.start_over(txn, embedder.name)):
+            logger.warning("the embedder has changed, so %d cells are being embedded again", cells)
+        if self.checker.models.detector and not loading.thresholds_validated(embedder):
+            self.notices = [f"the similarity thresholds are unvalidated for the embedder {embedder.name}"]
+
+    def _addresses(self, in_place_of_a_wildcard: list[str]) -> tuple[str, ...]:
+        host, port = addresses.split(self.listen)
+        hosts = in_place_of_a_wildcard if addresses.is_wildcard(host) else [host]
+        return tuple(filter(None, [self.settings.node.advertise, *(addresses.join(each, port) for each in hosts)]))
+
+    def _on_commit(self, changes: list[Change]) -> None:
+        with self.database.read() as txn:
+            self.checker.index.catch_up(txn)
+        for change in changes:
+            for slot in change.erased_slots:
+                self.checker.index.erase(slot)
+        written = [header for change in changes for header in change.written]
+        if written:
+            self.network.carry_out(self.gossip.on_written(written, trio.current_time()))
+        stored = (header for change in changes for header in (*change.written, *change.received))
+        if any(isinstance(header.payload, kinds.Member) and header.payload.action != "admit" for header in stored):
+            self.apply_bars()
+
+    async def _remember_contacts(self) -> None:
+        """So that a restarted node finds its peers again, even when those in its invitation are gone."""
+
+        def save(change: Change) -> None:
+            change.txn.put(Table.META, b"contacts", msgspec.msgpack.encode(contacts))
+
+        mesh = self.gossip.mesh
+        while True:
+            await self.network.new_link.wait()
+            self.network.new_link = trio.Event()
+            linked = mesh.membership.contacts(mesh.peers, 0)
+            others = (contact for contact in self._contacts if contact.key not in mesh.peers)
+            contacts = (*linked, *others)[:REMEMBERED_CONTACTS]
+            if set(contacts) != set(self._contacts):
+                with suppress(Unavailable):
+                    await self.committer.commit(save)
+                    self._contacts = contacts

@@ -1,0 +1,85 @@
+"""Starting a node and stopping it. Whatever can refuse the start comes before a cluster is founded or joined."""
+
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from functools import partial
+
+import trio
+
+from sayso.detect.protocols import Classifier, Embedder
+from sayso.node import addresses, identity, invitation, models, settings
+from sayso.node.directory import Directory
+from sayso.node.runtime import Runtime, wall_clock_us
+from sayso.store.database import Database
+
+logger = logging.getLogger("sayso")
+
+DEFAULT_LISTEN = "0.0.0.0:7470"
+DEFAULT_API = "127.0.0.1:7471"
+
+
+@asynccontextmanager
+async def running(
+    path: str | os.PathLike[str] | None,
+    name: str | None,
+    join: str | None,
+    given: Mapping[str, object],
+    embedder: Embedder | None,
+    classifier: Classifier | None,
+) -> AsyncIterator[tuple[Runtime, socket.socket | None]]:
+    """Yields the runtime, and the socket for its API."""
+    directory = Directory(path)
+    invited = None if join is None else invitation.decode(join)
+    with ExitStack() as stack, _without_groups():
+        stack.enter_context(directory.locked())
+        chosen = settings.load(directory.settings, given)
+        existing = identity.load(directory)
+        identity.check_request(directory, existing, name, invited)
+        load = partial(models.load, chosen, embedder, classifier)
+        loaded = await models.in_thread(load, trio.CapacityLimiter(1), grace_s=0.1)
+
+        last = directory.last_ports()
+        for_peers = stack.enter_context(addresses.listen("peers", chosen.node.listen, DEFAULT_LISTEN, last.get("node")))
+        for_api, ports = None, {"node": for_peers.getsockname()[1]}
+        if chosen.api.enabled:
+            for_api = stack.enter_context(addresses.listen("the API", chosen.api.listen, DEFAULT_API, last.get("api")))
+            ports["api"] = for_api.getsockname()[1]
+        directory.remember_ports(last | ports)
+
+        own = existing or identity.create(directory, name, invited, wall_clock_us())
+        database = stack.enter_context(closing(Database(directory.database)))
+        listen = addresses.join(*for_peers.getsockname()[:2])
+        runtime = await trio.to_thread.run_sync(Runtime, directory, chosen, own, loaded, database, listen)
+        for notice in runtime.notices:
+            logger.warning("%s", notice)
+
+        # The committer outlives every task that may be waiting for it.
+        async with trio.open_nursery() as outer:
+            outer.start_soon(runtime.committer.run)
+            try:
+                async with trio.open_nursery() as nursery:
+                    await runtime.start(nursery, for_peers)
+                    yield runtime, for_api
+                    nursery.cancel_scope.cancel()
+            finally:
+                runtime.running = False
+                runtime.committer.close()
+
+
+@contextmanager
+def _without_groups() -> Iterator[None]:
+    """An exception in the caller's `async with` block comes out as itself, and not inside our nurseries' groups."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        lone: BaseException = group
+        while isinstance(lone, BaseExceptionGroup) and len(lone.exceptions) == 1:
+            lone = lone.exceptions[0]
+        if isinstance(lone, BaseExceptionGroup):
+            raise
+    else:
+        return
+    raise lone

@@ -1,0 +1,3 @@
+from sayso.node.cli.main import main
+
+main()
