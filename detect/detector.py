@@ -1,15 +1,23 @@
 """Checking one cell against its neighbours.
 
-Similarity and the texts' wording only choose which pairs the classifier sees. Every finding is the classifier's.
+Similarity and wording only choose which pairs the classifier sees: every finding is the classifier's. A verdict
+depends on the two texts and on which is the earlier, never on the other neighbours, so all nodes reach the same one.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
+from sayso.detect import combiner, proposing
+from sayso.detect.claim import read
+from sayso.detect.examiner import Examiner
+from sayso.detect.language import is_english
+from sayso.detect.loading import thresholds_validated
+from sayso.detect.meanings import Meanings
+from sayso.detect.nli import NliModel
 from sayso.detect.plugins import judge
 from sayso.detect.protocols import Classifier, Embedder, Stance
 from sayso.detect.settings import ContradictionSettings
+from sayso.detect.verdict import NO_VERDICT, Side, Verdict, negated_side
 
 MAX_NAME_BYTES = 64
 
@@ -29,7 +37,7 @@ class Finding:
     neighbour: Neighbour
     stance: Stance
     confidence: float
-    negated: Literal["new", "prior"] | None = None  # The side that denies the other; new is the later cell.
+    negated: Side | None = None  # The side that denies the other; new is the later cell.
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,23 +48,51 @@ class Check:
 
 
 class Detector:
-    """Keeps no state between checks, so several threads may share one."""
+    """Several threads may share one."""
 
     def __init__(self, settings: ContradictionSettings, classifier: Classifier, embedder: Embedder) -> None:
         self.name: str = classifier.name.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")
         self.neighbours: int = settings.neighbours
         self._settings = settings
         self._classifier = classifier
-        self._embedder = embedder
+        self._needed = {Stance.CONTRADICTS: settings.threshold, Stance.ENTAILS: settings.entailment_threshold}
+        # The vetoes and the combiner make up for the faults of NLI models. Any other classifier is taken at its word.
+        self.examiner: Examiner | None = None
+        if isinstance(classifier, NliModel):
+            meanings = Meanings(embedder) if thresholds_validated(embedder) else None
+            self.examiner = Examiner(classifier, meanings, combiner.fitted(with_meanings=meanings is not None))
 
     def check(self, text: str, neighbours: Sequence[Neighbour]) -> Check:
         """Judge `text` against its nearest cells. An exception from the classifier propagates."""
-        needed = {Stance.CONTRADICTS: self._settings.threshold, Stance.ENTAILS: self._settings.entailment_threshold}
-        candidates = [other for other in neighbours if other.similarity >= self._settings.min_similarity]
+        if not self.can_read(text):
+            return Check((), 0, unreadable=True)
         findings = []
-        for other in candidates:
+        considered = 0
+        for other in neighbours:
             prior, new = (other.text, text) if other.earlier else (text, other.text)
-            judgement = judge(self._classifier, prior, new)
-            if judgement.stance in needed and judgement.confidence >= needed[judgement.stance]:
-                findings.append(Finding(other, judgement.stance, judgement.confidence))
-        return Check(tuple(findings), len(candidates))
+            if not self.proposes(prior, new, other.similarity) or not self.can_read(other.text):
+                continue
+            verdict = self._judge(prior, new, other.similarity)
+            considered += verdict.asked
+            if verdict.stance in self._needed and verdict.confidence >= self._needed[verdict.stance]:
+                findings.append(Finding(other, verdict.stance, verdict.confidence, verdict.negated))
+        return Check(tuple(findings), considered)
+
+    def can_read(self, text: str) -> bool:
+        if self.examiner is None or not self._settings.english_only:
+            return True
+        return is_english(text, self.examiner.model.knows)
+
+    def proposes(self, prior: str, new: str, similarity: float) -> bool:
+        return similarity >= self._settings.min_similarity or proposing.share_a_subject(prior, new)
+
+    def _judge(self, prior: str, new: str, similarity: float) -> Verdict:
+        restated = similarity > self._settings.max_similarity and proposing.restates(prior, new)
+        if self.examiner is not None:
+            return self.examiner.judge(prior, new, restated=restated)
+        judgement = judge(self._classifier, prior, new)
+        if judgement.stance is not Stance.CONTRADICTS:
+            return Verdict(judgement.stance, judgement.confidence, asked=True)
+        if restated:
+            return Verdict(NO_VERDICT.stance, NO_VERDICT.confidence, asked=True)
+        return Verdict(judgement.stance, judgement.confidence, negated_side(read(prior), read(new)), asked=True)

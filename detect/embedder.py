@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sayso.detect.transformer import Transformer, graph_file
+from sayso.detect.transformer import Transformer, model_file
 
 MAX_TOKENS = 256  # The default model was trained on no more. The rest of a long cell does not move its vector.
 BATCH_TOKENS = 1024  # Larger batches are no faster on a CPU, and take more memory.
@@ -16,7 +16,7 @@ BATCH_TOKENS = 1024  # Larger batches are no faster on a CPU, and take more memo
 class OnnxEmbedder:
     def __init__(self, name: str, folder: Path, threads: int = 1) -> None:
         self.name = name
-        self._model = Transformer(folder, graph_file(folder), max_tokens=MAX_TOKENS, threads=threads)
+        self._model = Transformer(folder, model_file(folder), max_tokens=MAX_TOKENS, threads=threads)
         self._width = self._model.run([self._model.encode("width")]).shape[-1]
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:

@@ -1,14 +1,15 @@
 """From settings to working models, or to an error that names the cause and the remedy."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from sayso.detect import hub, plugins
 from sayso.detect.embedder import OnnxEmbedder
 from sayso.detect.neutral import NeutralClassifier
-from sayso.detect.nli import NliModel
+from sayso.detect.nli import MODEL_FILES, NliModel
 from sayso.detect.protocols import Classifier, Embedder, Stance
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
-from sayso.detect.transformer import graph_file
+from sayso.detect.transformer import ONNX_FILES, model_file
 from sayso.store.errors import Unavailable
 
 # Each is (prior, new, whether they contradict). Any classifier worth running gets these right.
@@ -23,14 +24,18 @@ _KNOWN_PAIRS = (
 def load_embedder(settings: EmbeddingSettings) -> Embedder:
     if plugins.names_a_factory(settings.model):
         return plugins.build_embedder(settings.model)
-    name, folder = _locate(settings.model, hub.EMBEDDER, "embedding.model")
+    name, folder = _locate(settings.model, hub.EMBEDDER, ONNX_FILES, "embedding.model")
     return OnnxEmbedder(name, folder, settings.threads)
 
 
 def load_classifier(settings: ContradictionSettings) -> Classifier:
     if settings.classifier == "nli":
-        name, folder = _locate(settings.model, hub.NLI, "contradiction.model")
+        name, folder = _locate(settings.model, hub.NLI, MODEL_FILES, "contradiction.model")
         return NliModel(name, folder, settings.threads)
+    if settings.classifier == "llm":
+        from sayso.detect.llm import LlmClassifier  # Its HTTP client is slow to import.
+
+        return LlmClassifier(settings)
     if settings.classifier == "neutral":
         return NeutralClassifier()
     if plugins.names_a_factory(settings.classifier):
@@ -64,14 +69,14 @@ def thresholds_validated(embedder: Embedder) -> bool:
     return embedder.name == hub.EMBEDDER.label
 
 
-def _locate(model: str, built_in: hub.Pinned, setting: str) -> tuple[str, Path]:
+def _locate(model: str, built_in: hub.Pinned, files: Sequence[str], setting: str) -> tuple[str, Path]:
     """Return the model's name and folder. A folder is named for its content, so a copy of a built-in model is it."""
     if model == built_in.name:
         return built_in.label, hub.fetch(built_in, setting)
     folder = Path(model).expanduser()
     if not model or not folder.is_dir():
         raise Unavailable(f"{model!r} is neither a built-in model nor a folder. Set {setting} to {built_in.name}.")
-    digest = hub.sha256(graph_file(folder))
+    digest = hub.sha256(model_file(folder, files))
     if digest in built_in.files.values():
         return built_in.label, folder
     return f"{folder.resolve().name[:40]}@{digest[:8]}", folder

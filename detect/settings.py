@@ -25,7 +25,9 @@ class ContradictionSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=T
     # `nli` runs locally, `llm` sends pairs of cells to `llm_url`, `neutral` finds nothing; or `module:factory`.
     classifier: str = "nli"
     # The model behind `nli`: a built-in name or a folder. The published figures hold for the default alone.
-    model: str = "nli-MiniLM2-L6-H768"
+    model: str = "DeBERTa-v3-base-mnli-fever-anli"
+    # Off, `nli` guesses at other languages instead of leaving them unchecked. Only for a multilingual model.
+    english_only: bool = True
     # Lower catches more contradictions, and opens more false disputes.
     threshold: Share = 0.7
     # Lower rewards looser restatements, and more notes that only resemble the one they confirm.

@@ -1,0 +1,45 @@
+"""Weighs the evidence into one confidence. `scripts/fit_detector.py` fits the coefficients in `combiner.json`."""
+
+import math
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+
+import msgspec
+
+from sayso.detect.evidence import model_objects
+
+# The questioning stops once the pair would score under this even if every answer to come were that of a typical
+# contradiction. Lower costs calls of the model, and finds next to nothing more.
+HOPELESS = 0.2
+# It also stops once the pair scores this with nothing more in its favour.
+SETTLED = 0.98
+
+
+class Combiner(msgspec.Struct, frozen=True):
+    """A logistic regression."""
+
+    intercept: float
+    weights: dict[str, float]
+    typical: dict[str, float]  # The mean of each piece of evidence over true contradictions.
+
+    def confidence(self, stages: Iterable[Mapping[str, float]]) -> float:
+        known: dict[str, float] = {}
+        hope = 0.0
+        for stage in stages:
+            known |= stage
+            hope = self.score(self.typical | known)
+            if hope < HOPELESS:
+                return 0.0
+            if model_objects(known) and (so_far := self.score(dict.fromkeys(self.weights, 0.0) | known)) >= SETTLED:
+                return so_far
+        return hope if model_objects(known) else 0.0
+
+    def score(self, evidence: Mapping[str, float]) -> float:
+        total = self.intercept + sum(weight * evidence[name] for name, weight in self.weights.items())
+        return 1 / (1 + math.exp(-total))
+
+
+def fitted(*, with_meanings: bool) -> Combiner:
+    """Another embedder's similarities are on another scale, so a second fit does without them."""
+    fits = msgspec.json.decode((files("sayso.detect") / "combiner.json").read_bytes(), type=dict[str, Combiner])
+    return fits["with_meanings" if with_meanings else "words_only"]

@@ -1,0 +1,77 @@
+"""Reading the labelled files that detection is measured on. Both formats are JSON Lines."""
+
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+
+from sayso.store.errors import Invalid
+
+Text = Annotated[str, msgspec.Meta(min_length=1, max_length=16 * 1024)]
+
+
+class Pair(msgspec.Struct, frozen=True):
+    prior: Text
+    new: Text
+    label: Literal["contradiction", "entailment", "neutral"]
+    kind: str = "unspecified"
+
+
+class Note(msgspec.Struct, frozen=True):
+    """One write to a store. Real notes agree with each other; a trap only looks like a conflict."""
+
+    id: str | int
+    text: Text
+    role: Literal["real", "trap", "planted"] = "real"
+    contradicts: str | int | None = None
+    kind: str = "unspecified"
+
+
+Row = TypeVar("Row", Pair, Note)
+
+
+def read_pairs(path: Path) -> dict[str, list[Pair]]:
+    """The rows of a file, or of each .jsonl file in a folder, by the file's name."""
+    return {file.stem: _rows(file, Pair) for file in _files(path)}
+
+
+def read_stores(path: Path) -> dict[str, list[Note]]:
+    return {file.stem: _checked(file, _rows(file, Note)) for file in _files(path)}
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise Invalid(f"{path} does not exist.")
+    files = sorted(path.glob("*.jsonl")) if path.is_dir() else [path]
+    if not files:
+        raise Invalid(f"{path} holds no .jsonl file.")
+    return files
+
+
+def _rows(file: Path, kind: type[Row]) -> list[Row]:
+    try:
+        lines = file.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()
+    except OSError as error:
+        raise Invalid(f"Cannot read {file}: {error.strerror}.") from error
+    rows = []
+    for number, line in enumerate(lines, start=1):
+        try:
+            if line.strip():
+                rows.append(msgspec.json.decode(line, type=kind))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            fields = ", ".join(kind.__struct_fields__)
+            raise Invalid(f"{file}, line {number}: {error}. Each line is an object of {fields}.") from error
+    if not rows:
+        raise Invalid(f"{file} is empty.")
+    return rows
+
+
+def _checked(file: Path, notes: list[Note]) -> list[Note]:
+    seen: set[str | int | None] = set()
+    for note in notes:
+        if note.id in seen:
+            raise Invalid(f"{file}: two notes have the id {note.id!r}.")
+        if note.role == "planted" and note.contradicts not in seen:
+            raise Invalid(f"{file}: the planted note {note.id!r} must give an earlier note's id as `contradicts`.")
+        seen.add(note.id)
+    return notes

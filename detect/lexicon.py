@@ -1,0 +1,92 @@
+"""The English word lists behind the reading of a note. Nothing here names a subject matter."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+ARTICLES = _words("a an the")
+QUANTIFIERS = _words("all any both each either every few many most much several some")
+DETERMINERS = ARTICLES | QUANTIFIERS | _words("this these those my our your his her its their no another")
+PRONOUNS = _words(
+    "i we you he she it they them us me him there one someone anyone everyone somebody anybody everybody something "
+    "anything everything nobody nothing none itself yourself themselves"
+)
+COPULAS = _words("am is are was were be been being")
+MODALS = _words("can could may might must shall should will would")
+AUXILIARIES = _words("am is are was were has have had do does did") | MODALS
+PREPOSITIONS = _words(
+    "about across against along among around as at behind beside between by during for from in inside into near of on "
+    "onto outside over per than through throughout to toward towards under upon via with within without above below "
+    "before after until since"
+)
+CONDITIONS = _words("if when whenever while once where wherever")
+# Each opens a clause that is not the main one.
+CONNECTIVES = CONDITIONS | _words(
+    "but because so that which who whom whose unless although though whereas whether except then otherwise how what why"
+)
+NEGATIONS = _words("not no never none nobody nothing neither nor cannot without")
+# Verbs that deny what follows them, and adjectives that deny what came before.
+REFUSALS = _words("avoid avoids skip skips omit omits ignore ignores stop refuse refused declined unable")
+BANS = _words("banned forbidden prohibited disallowed unsupported unnecessary optional discouraged")
+ADDITIVES = _words("also too additionally")
+EXCLUSIVES = _words("only sole solely exclusively just single exactly")
+_FILLERS = _words(
+    "and or please always now currently today still already really very even ever instead rather such etc e.g i.e "
+    "'s yet here anymore longer"
+)
+FUNCTION_WORDS = (
+    DETERMINERS | PRONOUNS | COPULAS | AUXILIARIES | PREPOSITIONS | CONNECTIVES | NEGATIONS | ADDITIVES | _FILLERS
+) | _words("only just")
+# The function words above that can be all that two notes differ in: "on" against "off", "before" against "after".
+INERT = ARTICLES | ADDITIVES | _words("is are am do does that please currently now 's")
+
+# A phrase that starts with one of these may say where or when a note applies.
+SCOPES = CONDITIONS | _words("in on for during under within inside at")
+PLACES = _words("locally remotely internally externally globally")
+
+IRREGULAR_PAST = _words(
+    "was were had did became began bought brought built came chose drew drove fell felt flew found gave got grew held "
+    "kept knew led left lost made meant met paid ran rose said sang sat saw sent sold spent spoke stood taught told "
+    "thought took went won wore wrote"
+)
+# Words that put a note in the past by themselves, and words that do so beside a verb in the past tense.
+FORMERLY = _words("previously formerly originally initially historically")
+DATING = _words(
+    "until before prior earlier yesterday ago last once back old legacy monday tuesday wednesday thursday friday "
+    "saturday sunday"
+)
+LATER = _words("next soon tomorrow later eventually future from after starting once")
+
+# First words that make a note an instruction. Those in NOUN_VERBS may just as well begin a subject.
+COMMANDS = _words(
+    "accept add allow always apply ask assume attach avoid bump choose cite compare configure consider create declare "
+    "define delete describe disable discuss edit enable ensure explain find follow generate get give go identify "
+    "ignore implement include indent inject install keep leave let look make maintain mention minimize modify never "
+    "omit pick please prefer preserve prioritize propose provide put reach rebase refer regenerate remember remove "
+    "rename replace rerun resolve respect reuse rewrite see send skip specify squash suggest take tell throw treat try "
+    "understand use validate verify wait wrap write"
+)
+NOUN_VERBS = _words(
+    "build cache call change check clean close comment commit copy deploy document drop export fix flag focus format "
+    "group handle import limit link lint list load log mark merge mock move name open order pass pin place post prefix "
+    "print publish pull push query raise read record register release report request return review run save search "
+    "set ship sort split start stop store tag test update upgrade"
+)
+# Verbs that are seldom nouns in a note, which settles where a subject ends.
+STATIVES = _words(
+    "belong come contain depend expire fail go hold include keep last listen live need require return run serve stay "
+    "support take use work"
+)
+
+# One subject can stand in these relations to many things, so a second thing denies nothing.
+MANY_VALUED = _words(
+    "support accept allow permit include contain cover offer provide expose export import emit publish handle serve "
+    "depend integrate connect call consume subscribe monitor track collect need require maintain own manage review "
+    "mentor lead contribute attend visit know speak like love enjoy hate dislike want sell ship translate available "
+    "compatible allergic interested member responsible"
+)
+# Doing one of these to one thing does not rule out doing it to another.
+REPEATABLE = _words("add check consult include install read review run see test update verify")
+# One thing has one subject in these relations, so a second subject is a rival.
+SINGLE_HOLDER = _words("own lead head chair manage direct found invent win")
