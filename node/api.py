@@ -3,7 +3,7 @@
 import logging
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -122,10 +122,11 @@ async def _read_json(request: Request) -> dict[str, Any]:
     if int(request.headers.get("content-length") or 0) > MAX_REQUEST_BYTES:
         raise too_large
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_REQUEST_BYTES:
-            raise too_large
+    async with aclosing(request.stream()) as chunks:
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > MAX_REQUEST_BYTES:
+                raise too_large
     try:
         return msgspec.json.decode(body or b"{}", type=dict[str, Any])
     except RecursionError:

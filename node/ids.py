@@ -1,10 +1,9 @@
 """Ids as people give them: hexadecimal, and often only the first few digits."""
 
-import re
 from collections.abc import Callable
 from itertools import islice
 
-from sayso.store import kinds, log
+from sayso.store import kinds, limits, log
 from sayso.store.diff import Header
 from sayso.store.errors import Invalid, NotFound
 from sayso.store.tables import Table, Txn
@@ -23,9 +22,7 @@ def dispute(txn: Txn, prefix: str) -> Dispute:
 
 
 def expand(txn: Txn, table: Table, what: str, prefix: str, fits: Callable[[bytes], bool] = bool) -> bytes:
-    if not isinstance(prefix, str) or not re.fullmatch(r"[0-9a-fA-F]{4,64}", prefix):
-        raise Invalid(f"{str(prefix)[:80]!r} is not a {what} id: give 4 to 64 of its hexadecimal digits")
-    prefix = prefix.lower()
+    prefix = limits.check_id(what, prefix)
     keys = (key for key, _ in txn.scan(table, bytes.fromhex(prefix[: len(prefix) // 2 * 2])))
     matches = list(islice((key for key in keys if key.hex().startswith(prefix) and fits(key)), 3))
     if not matches:

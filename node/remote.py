@@ -4,14 +4,14 @@ import http.client
 import os
 import time
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 import msgspec
 
 from sayso.node import addresses
 from sayso.node.directory import Directory
 from sayso.node.routes import ROUTES
-from sayso.store import errors
+from sayso.store import errors, limits
 from sayso.store.errors import Invalid, SaysoError, Unavailable
 
 STARTING_PATIENCE_S = 60.0
@@ -32,9 +32,12 @@ class Remote:
         """An argument that is None is left to its default."""
         route = ROUTES[operation]
         given = {name: value for name, value in arguments.items() if value is not None}
+        in_path = [name for name in arguments if f"{{{name}}}" in route.path]
+        path = route.path.format(
+            **{name: limits.check_id(name.removesuffix("_id"), given.pop(name)) for name in in_path}
+        )
+        body = None
         try:
-            in_path = {name: quote(given.pop(name), "") or "-" for name in arguments if f"{{{name}}}" in route.path}
-            path, body = route.path.format(**in_path), None
             if route.method in ("GET", "DELETE"):
                 path += "?" + urlencode(given)
             else:

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import NameOID
 
 from sayso.node.directory import Directory
+from sayso.store.errors import Unavailable
 from sayso.store.keys import SigningKey, cluster_id
 
 # So wide that no wrong clock can cut a node off. A node's access ends by its removal, not by expiry.
@@ -38,7 +39,10 @@ def context(directory: Directory, authority: bytes, *, server: bool) -> ssl.SSLC
     tls.check_hostname = False  # A node is known by its key, which the caller compares with the one it meant to dial.
     tls.verify_mode = ssl.CERT_REQUIRED
     tls.load_verify_locations(cadata=authority)
-    tls.load_cert_chain(directory.node_certificate, directory.node_key)
+    try:
+        tls.load_cert_chain(directory.node_certificate, directory.node_key)
+    except OSError:
+        raise Unavailable(f"{directory.node_certificate} is missing or damaged: restore it from a backup") from None
     if server:
         tls.num_tickets = 0
     return tls

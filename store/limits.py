@@ -53,6 +53,12 @@ def check_namespace(namespace: str) -> None:
         )
 
 
+def check_id(what: str, prefix: object) -> str:
+    if not isinstance(prefix, str) or not re.fullmatch(r"[0-9a-fA-F]{4,64}", prefix):
+        raise Invalid(f"{str(prefix)[:80]!r} is not a {what} id: give 4 to 64 of its hexadecimal digits")
+    return prefix.lower()
+
+
 def check_size(what: str, text: str, limit_bytes: int) -> None:
     try:
         size = len(text.encode())

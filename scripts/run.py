@@ -1,0 +1,61 @@
+"""Run sayso from a checkout, with nothing installed but Python 3.11 or later.
+
+    python3 scripts/run.py demo        any sayso command
+    python3 scripts/run.py test        the tests; further arguments go to pytest
+    python3 scripts/run.py check       ruff, mypy, import-linter and the contents of the wheel
+
+The first run puts the locked dependencies into .venv, and touches nothing else on the machine but caches.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SCRIPTS = "Scripts" if os.name == "nt" else "bin"
+VENV = ROOT / ".venv"
+TOOLS = ROOT / ".tools"
+UV = "uv>=0.13,<0.14"
+
+
+def must(*command: object) -> None:
+    status = subprocess.call([str(part) for part in command], cwd=ROOT)
+    if status:
+        sys.exit(status)
+
+
+def set_up() -> Path:
+    """Returns the path of uv, which installs what uv.lock names."""
+    uv = TOOLS / SCRIPTS / ("uv.exe" if os.name == "nt" else "uv")
+    if not uv.exists():
+        print("Installing the dependencies into .venv; this happens once.", file=sys.stderr)
+        must(sys.executable, "-m", "venv", "--clear", TOOLS)
+        must(TOOLS / SCRIPTS / "python", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", UV)
+    os.environ.pop("VIRTUAL_ENV", None)
+    os.environ["UV_PROJECT_ENVIRONMENT"] = str(VENV)
+    must(uv, "sync", "--frozen", "--inexact", "--quiet", "--python", TOOLS / SCRIPTS / "python")
+    return uv
+
+
+def main(arguments: list[str]) -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036 - this is the one file that an older Python may be asked to run.
+        sys.exit(f"sayso needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    uv, installed = set_up(), VENV / SCRIPTS
+    if arguments[:1] == ["check"]:
+        must(uv, "lock", "--check", "--offline", "--quiet")
+        must(installed / "ruff", "check")
+        must(installed / "ruff", "format", "--check")
+        must(installed / "mypy")
+        must(installed / "lint-imports")
+        must(installed / "python", ROOT / "scripts" / "check_wheel.py", uv)
+    elif arguments[:1] == ["test"]:
+        must(installed / "python", "-m", "pytest", *arguments[1:])
+    elif os.name == "nt":
+        sys.exit(subprocess.call([installed / "sayso", *arguments]))
+    else:
+        os.execv(installed / "sayso", ["sayso", *arguments])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

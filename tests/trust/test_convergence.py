@@ -1,0 +1,209 @@
+"""Derived state is a pure function of the set of diffs."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sayso.detect.detector import Check, Finding, Neighbour
+from sayso.detect.protocols import Stance
+from sayso.node import checking, replica
+from sayso.store import backlog, kinds
+from sayso.store.database import _Transaction
+from sayso.store.tables import Table
+from sayso.trust import derive, ledger, rules
+from sayso.trust.ledger import Cause
+from tests.support.world import World
+
+AUTHORS = ["ana@a", "ben@b", "cy@c", "dee@a", "owner@c"]
+POLICIES = [
+    ("trust.tie_limit", None),
+    ("trust.tie_limit", 1),
+    ("trust.influence_limit", None),
+    ("trust.influence_limit", 70),
+    ("trust.contradiction_penalty", 300),
+    ("trust.confirmation_reward", 300),
+    ("promotion.layer1_confirmers", 1),
+    ("contradiction.mode", "review"),
+    ("contradiction.mode", "auto"),
+    ("judges", ("ben@*",)),
+    ("trust.tie_limit", "nonsense"),
+]
+ACTS = ["cell"] * 3 + ["report"] * 5 + ["confirm"] * 4 + ["agree", "rule"] * 2
+ACTS += ["supersede", "retract", "forget", "promote", "link", "policy", "member"]
+
+
+@st.composite
+def histories(draw):
+    """Every kind of diff, at any time, by anyone, and about anything: other diffs and absent cells too."""
+    world = World()
+    rng = draw(st.randoms(use_true_random=True))
+    cells = [world.cell(author, at=rng.randrange(10, 100)) for author in AUTHORS[:3]]
+    rulings = []
+
+    def any_cell():
+        return rng.choice(cells) if rng.random() < 0.95 else rng.choice([bytes(32), rng.choice(world.diffs).header.id])
+
+    pairs = [(cells[0], cells[1])]
+    for act in draw(st.lists(st.sampled_from(ACTS), min_size=15, max_size=60)):
+        author, at = rng.choice(AUTHORS), rng.randrange(10, 100)
+        match act:
+            case "cell":
+                odd = rng.choice([{}, {}, {}, {"type": "decision"}, {"namespace": "other"}, {"expires_us": 50}])
+                cells.append(world.cell(author, at=at, **odd))
+            case "supersede":
+                cells.append(world.cell(author, at=at, supersedes=any_cell()))
+            case "report":
+                pairs.append((any_cell(), any_cell()))
+                world.report(*pairs[-1], by=rng.choice("abc"), at=at)
+            case "confirm":
+                world.sign(author, kinds.Confirmation(any_cell()), at=at)
+            case "agree":
+                world.agree(any_cell(), any_cell(), rng.choice([None, "test"]))
+            case "rule":
+                pair, verdict = (
+                    rng.choice(pairs),
+                    rng.choice(["conflict", "replaces", "dismiss", "reopen", "unheard-of"]),
+                )
+                judge, overrides = rng.choice([author, "owner@c"]), tuple(rng.sample(rulings, min(len(rulings), 1)))
+                rulings.append(world.rule(*pair, verdict, rng.choice([*pair, any_cell()]), judge, overrides, at))
+            case "retract" | "forget":
+                world.sign(author, kinds.Tombstone(any_cell(), act == "forget"), at=at)
+            case "promote":
+                world.sign(author, kinds.Promoted(any_cell(), rng.randint(1, 3), 7071), at=at)
+            case "link":
+                world.sign(author, kinds.Link(any_cell(), "needs", any_cell()), at=at)
+            case "policy":
+                world.policy(*rng.choice(POLICIES))
+            case "member":
+                world.member(rng.choice("abc"), rng.choice(["distrust", "trust"]), rng.choice([None, "ana", "sayso"]))
+    return world, rng
+
+
+def deliver_in_disorder(store, diffs, rng):
+    """Shuffled, repeated, in batches of any size, and with restarts."""
+    store.receive(store.world.admissions)
+    queue = diffs + rng.choices(diffs, k=len(diffs) // 2)
+    rng.shuffle(queue)
+    while queue:
+        size = rng.choice([1, 1, 1, 2, 5])
+        store.receive(queue[:size])
+        del queue[:size]
+        if rng.random() < 0.05:
+            store.restart()
+
+
+@given(histories())
+def test_any_order_gives_one_state_which_is_that_of_a_rebuild(history):
+    world, rng = history
+    tables = [table for table in derive._TABLES if table is not Table.STATE]
+    with world.store() as orderly, world.store() as disorderly:
+        orderly.catch_up()
+        deliver_in_disorder(disorderly, world.diffs, rng)
+        incremental = disorderly.rows(*tables, Table.HEADERS, Table.BODIES), disorderly.state_hash()
+        assert incremental == (orderly.rows(*tables, Table.HEADERS, Table.BODIES), orderly.state_hash())
+        disorderly.rebuild()
+        assert incremental == (disorderly.rows(*tables, Table.HEADERS, Table.BODIES), disorderly.state_hash())
+
+
+@given(histories())
+def test_no_history_takes_a_ledger_past_its_limits(history):
+    world, rng = history
+    with world.store() as store:
+        deliver_in_disorder(store, world.diffs, rng)
+        with store.database.read() as txn:
+            policy = rules.load(txn).policy
+            for account in ledger.accounts(txn):
+                score, ties, influence, paid = 500, 0, Counter(), Counter()
+                for _, entry in ledger.entries(txn, account.author):
+                    score += entry.change
+                    ties += entry.cause is Cause.CONTRADICTED and entry.change != 0
+                    influence[entry.by] += entry.change * (entry.cause is not Cause.RULED_WRONG)
+                    paid[entry.cell] -= min(0, entry.change)
+                    assert 0 <= score <= 1000
+                    assert policy.tie_limit is None or ties <= policy.tie_limit
+                    assert policy.influence_limit is None or abs(influence[entry.by]) <= policy.influence_limit
+                    assert paid[entry.cell] <= policy.contradiction_penalty
+                assert score == account.score
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abc"), st.integers(1, 1000), st.booleans()), min_size=1, max_size=8),
+    st.randoms(use_true_random=True),
+)
+def test_one_edge_and_one_penalty_however_a_pair_is_reported(reporters, rng):
+    world = World()
+    prior, new = world.cell("ana@a"), world.cell("ben@b")
+    reports = [
+        world.report(*((prior, new) if backwards else (new, prior)), by=node, at=at, confidence=at)
+        for node, at, backwards in reporters
+    ]
+    first = min(reports, key=lambda report: report.header.position).header
+    with world.store() as store:
+        deliver_in_disorder(store, world.diffs, rng)
+        (dispute,) = store.conflicts()
+        assert (dispute.new.id, dispute.prior.id) == (new.hex(), prior.hex())
+        assert (dispute.reported_by, dispute.confidence) == (first.node, first.payload.confidence / 1000)
+        assert (dispute.prior.contradictions, dispute.new.contradictions) == (1, 0)
+        assert store.scores() == {"ana@a": 0.45}
+        assert len(store.rows(Table.LEDGER)[Table.LEDGER]) == 1
+
+
+def test_the_hash_tells_apart_the_same_diffs_derived_differently(world, store, monkeypatch):
+    world.dispute("ana@a", "ben@b")
+    right = store.catch_up().state_hash()
+    monkeypatch.setattr("sayso.trust.disputes.who_pays", lambda txn, sides: None)
+    store.rebuild()
+    assert store.state_hash() != right
+
+
+def test_state_that_another_release_derived_is_rebuilt_on_opening(world, store):
+    world.dispute("ana@a", "ben@b")
+    right = store.catch_up().state_hash()
+    store.database.write(lambda txn: (txn.clear(Table.ACCOUNTS), txn.put(Table.META, b"derived", b"0")))
+    store.restart()
+    assert (store.scores(), store.state_hash()) == ({"ana@a": 0.45}, right)
+
+
+def test_the_four_effects_of_a_contradiction_are_all_or_nothing(world, store, monkeypatch):
+    """The transaction in which a node records its own finding is cut short at each of its writes in turn."""
+    prior, new = world.cell("ana@a"), world.cell("ben@b")
+    store.catch_up()
+    node = replica.Replica("c", world.signers["c"].key, world.admin.public, None, lambda: 500)
+    ticket = store.read(lambda reader: list(backlog.tickets(reader.txn, Table.UNEMBEDDED))[-1])
+    check = Check((Finding(Neighbour(prior, "", 0.9, True), Stance.CONTRADICTS, 0.9),), 1)
+    before, put, allowed = store.rows(*Table), _Transaction.put, 0
+
+    def put_until_interrupted(*arguments):
+        if next(puts, None) is None:
+            raise InterruptedError
+        put(*arguments)
+
+    monkeypatch.setattr(_Transaction, "put", put_until_interrupted)
+    while True:
+        puts = iter(range(allowed))
+        try:
+            store.database.write(lambda txn: checking.record(replica.Change(node, txn), ticket, check, "test"))
+            break
+        except InterruptedError:
+            assert store.rows(*Table) == before
+            allowed += 1
+
+    (dispute,) = store.conflicts()
+    assert allowed > 4
+    assert (dispute.new.id, dispute.prior.contradictions, dispute.reported_by) == (new.hex(), 1, "c")
+    assert store.scores() == {"ana@a": 0.45}
+
+
+@pytest.mark.parametrize("late", [0, 1, 2])
+def test_a_late_entry_takes_its_place_and_the_tail_is_folded_again(world, store, late):
+    disputes = [(world.cell("ana@a"), world.cell(author)) for author in ("ben@b", "cy@c", "dee@a")]
+    for prior, new in [*disputes[:late], *disputes[late + 1 :], disputes[late]]:
+        world.report(new, prior)
+    entries = store.catch_up().read(lambda reader: reader.ledger("ana")).entries
+    assert [(entry.by, entry.change, entry.limited_by) for entry in entries] == [
+        ("ben@b", -0.05, None),
+        ("cy@c", -0.05, None),
+        ("dee@a", 0, "tie_limit"),
+    ]
