@@ -47,6 +47,7 @@ class Step:
     # For metrics and logs.
     arrived: list[Arrival] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
+    over_rate: list[str] = field(default_factory=list)  # The signer of each diff that was left for sync to spread.
     received_diffs: int = 0
     sent_diffs: int = 0
     linked: list[str] = field(default_factory=list)

@@ -69,6 +69,7 @@ class Link:
     insisted: bool = False
     boot: int | None = None  # Known once the peer has said hello.
     neighbours: frozenset[bytes] = frozenset()
+    announced: int = 0  # Diffs that we await, of which this peer was the first to tell us.
 
     summary: Summary | None = None
     summary_at: float = 0.0

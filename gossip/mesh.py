@@ -1,7 +1,9 @@
 """A node's links: at most one to a peer, and at most `max_links` in all."""
 
+from collections import deque
 from collections.abc import Iterable
 from random import Random
+from statistics import median_low
 
 from sayso.gossip import wire
 from sayso.gossip.effects import Step
@@ -11,7 +13,8 @@ from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import Contact, Frame, Hello, Peers
 
 SHARED_CONTACTS = 16
-FULL, DUPLICATE, BARRED, VERSION = "no room", "already linked", "barred", "incompatible release"
+REMEMBERED_CONTACTS = 16
+FULL, DUPLICATE, BARRED, VERSION = "no room", "already linked", "removed or cut off", "incompatible release"
 
 
 class Mesh:
@@ -24,6 +27,8 @@ class Mesh:
         self.links: dict[int, Link] = {}  # Those that await the peer's hello too.
         self.peers: dict[bytes, Link] = {}
         self.changed = False
+        self.cloned: set[str] = set()  # Names under which two running nodes have been seen.
+        self._boots: dict[bytes, deque[int]] = {}
         for seed in seeds:
             self.membership.seed(seed)
 
@@ -43,6 +48,7 @@ class Mesh:
             self.close(step, link, VERSION, now)
             return
         addresses = tuple(address.replace("0.0.0.0:", f"{link.host}:") for address in hello.addresses)
+        self._note_boot(link, hello.boot)
         if rival := self.peers.get(link.key):
             # When two nodes dial each other at once, both keep the link that the lower key dialled.
             crossed = rival.boot == hello.boot and bool(rival.dialled) != bool(link.dialled)
@@ -104,6 +110,25 @@ class Mesh:
 
     def describe(self, others: int) -> Peers:
         return Peers(tuple(self.peers), self.membership.contacts(self.peers, others))
+
+    def _note_boot(self, link: Link, boot: int) -> None:
+        """A node that restarts never goes back to an earlier number. Two copies of one directory take turns."""
+        boots = self._boots.setdefault(link.key, deque(maxlen=4))
+        if boot not in boots:
+            self.cloned.discard(link.name)
+        elif boot != boots[-1]:
+            self.cloned.add(link.name)
+            boots.remove(boot)
+        if boot not in boots:
+            boots.append(boot)
+
+    def worth_remembering(self, before: Iterable[Contact]) -> tuple[Contact, ...]:
+        """The seeds for the next start: the peers linked now, and then those linked most lately."""
+        earlier = (contact for contact in before if contact.key not in self.peers)
+        return (*self.membership.contacts(self.peers, 0), *earlier)[:REMEMBERED_CONTACTS]
+
+    def round_trip_s(self) -> float:
+        return median_low([link.round_trip_s for link in self.peers.values()] or [0.0])
 
     def _say_hello(self, step: Step, link: Link) -> None:
         hello = Hello(1, wire.VERSION, self._boot, self._own.addresses, link.insisted)

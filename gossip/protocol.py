@@ -35,8 +35,9 @@ class Gossip:
         self._rng = rng
         self._puller = sync.Puller(held)
         self._missing = relay.Missing()
-        self._pulled_news = False
-        self._heartbeat_at = self._upkeep_at = self._routine_sync_at = 0.0
+        self._rates = relay.Rates(settings.relay_rate)
+        self._unrelayed = False  # We hold diffs that our peers will get only by sync.
+        self._heartbeat_at = self._upkeep_at = self._routine_sync_at = self._urged_at = 0.0
         self.wake_at = 0.0  # When to call `on_timer`. Any event may bring it forward.
 
     def on_connected(self, link: int, key: bytes, name: str, host: str, dialled: str | None, now: float) -> Step:
@@ -84,12 +85,15 @@ class Gossip:
         step, sender = Step(), batch.link
         for header in stored:
             self.held.add(header.position)
-            have_it = self._missing.on_arrived(header.position)
+            have_it = self._missing.discard(header.position)
             claimed = batch.energies.get(header.id)
             sent_with = None if claimed is None else min(claimed, self._initial_energy(header))
             step.arrived.append(Arrival(header, sender.name, sent_with))
-            if sent_with is None:
-                self._pulled_news = True
+            within_rate = self._rates.allows(header, now) if sent_with is not None else True
+            if not within_rate:
+                step.over_rate.append(header.node)
+            if sent_with is None or not within_rate:
+                self._unrelayed = True
                 continue
             left = energy.after_hop(sent_with)
             links = (link for link in self.mesh.peers.values() if link not in have_it)
@@ -224,9 +228,11 @@ class Gossip:
             self._keep_up(step, now)
         if question := self._puller.next_question(now):
             self.mesh.links[question[0]].our_question = question[1]
-        if self._pulled_news and not self._puller.busy:
-            self._pulled_news = False
-            self._urge(self.mesh.peers.values())  # What sync brings is not pushed on, so others may lack it too.
+        if self._unrelayed and not self._puller.busy and now >= self._urged_at + UPKEEP_S:
+            self._unrelayed, self._urged_at = False, now
+            self._urge(self.mesh.peers.values())
+        elif self._unrelayed and not self._puller.busy:
+            self._keep_up_soon(now)
         wake_at = min(self._heartbeat_at, self._upkeep_at, self._puller.patient_until or self._heartbeat_at)
         for link in self.mesh.peers.values():
             while (due := link.due_at()) is not None and due <= now:

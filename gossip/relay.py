@@ -9,7 +9,8 @@ from sayso.gossip import energy
 from sayso.gossip.link import Link
 from sayso.store.diff import AnyHeader
 
-MAX_MISSING = 16_384
+MAX_MISSING = 4096  # For each link, so that one peer's announcements cannot crowd out the others'.
+BURST_S = 10
 
 
 def choose(
@@ -39,9 +40,26 @@ def _rank(key: bytes, header: AnyHeader) -> int:
     return int.from_bytes(key) ^ int.from_bytes(header.id)
 
 
+class Rates:
+    """A token bucket for each signer and kind. Only verified diffs draw on one, so there are as many as members."""
+
+    def __init__(self, per_s: float) -> None:
+        self._interval_s = 1 / per_s
+        self._full_at: dict[tuple[bytes, int], float] = {}
+
+    def allows(self, header: AnyHeader, now: float) -> bool:
+        key = header.signer, header.kind if header.payload else 0
+        full_at = max(self._full_at.get(key, now), now) + self._interval_s
+        if full_at > now + BURST_S:
+            return False
+        self._full_at[key] = full_at
+        return True
+
+
 @dataclass(slots=True)
 class _Announced:
     energy: int
+    first: Link
     links: list[Link]
 
 
@@ -57,14 +75,18 @@ class Missing:
             announced.energy = max(announced.energy, left)
             if link not in announced.links:
                 announced.links.append(link)
-        elif len(self._due) < MAX_MISSING:
-            self._announced[position] = _Announced(left, [link])
+        elif link.announced < MAX_MISSING:
+            link.announced += 1
+            self._announced[position] = _Announced(left, link, [link])
             heapq.heappush(self._due, (now + min(link.round_trip_s / 2, 0.25), position))
 
-    def on_arrived(self, position: bytes) -> list[Link]:
+    def discard(self, position: bytes) -> list[Link]:
         """Returns the links that are known to have it."""
         announced = self._announced.pop(position, None)
-        return announced.links if announced else []
+        if announced is None:
+            return []
+        announced.first.announced -= 1
+        return announced.links
 
     def due_at(self) -> float | None:
         while self._due and self._due[0][1] not in self._announced:
@@ -76,7 +98,7 @@ class Missing:
             position = heapq.heappop(self._due)[1]
             announced = self._announced[position]
             if not announced.links:
-                del self._announced[position]  # Sync will bring it.
+                self.discard(position)  # Sync will bring it.
                 continue
             link = announced.links.pop(0)
             heapq.heappush(self._due, (now + 0.1 + min(3 * link.round_trip_s, 2.0), position))

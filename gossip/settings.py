@@ -20,6 +20,9 @@ class GossipSettings(Struct, frozen=True, forbid_unknown_fields=True):
     sync_interval_s: Seconds = 1.0
     # Pushes that may wait for one peer, at about 200 bytes each. Past it the weakest are left for sync to bring.
     max_queued: Annotated[int, Meta(ge=2, le=1_000_000)] = 16_384
+    # Diffs of one kind from one signer that are relayed each second, after a burst of ten seconds' worth. The rest
+    # travel by sync. Lower keeps a flood further out of others' way, and slows a large import in a large cluster.
+    relay_rate: Annotated[float, Meta(ge=1, le=1e9)] = 100.0
 
     def __post_init__(self) -> None:
         if self.link_timeout_s < 2 * self.heartbeat_s:

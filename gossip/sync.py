@@ -18,6 +18,7 @@ from sayso.store.diff import id_at
 SPLIT = 16
 ANSWER_BYTES = 256 * 1024
 PATIENCE_S = 3.0  # After this, other peers are asked. A late answer still counts.
+TURN_ANSWERS = 16
 MAX_OPEN_RANGES = 16_384
 MAX_BARREN_ANSWERS = 64  # A round that finds nothing in this many answers is given up, and starts again later.
 
@@ -48,6 +49,7 @@ class _Round:
     differing: deque[Range] = field(default_factory=deque)  # With the peer's fingerprints, earliest first.
     asked: bool = False
     barren: int = 0
+    answers: int = 0
 
 
 class Puller:
@@ -81,14 +83,15 @@ class Puller:
         return link in self._rounds and self._rounds[link].asked
 
     def on_answer(self, link: int, ranges: list[Range], *, fruitful: bool) -> None:
-        """Call once the answer's diffs are held. A peer keeps its turn for as long as it has something new."""
+        """Call once the answer's diffs are held. A peer that has something new keeps its turn for a while."""
         if not self.expects(link):
             return
         round_ = self._rounds[link]
         round_.asked, round_.barren = False, 0 if fruitful else round_.barren + 1
         round_.differing.extendleft(reversed(ranges))
         self.patient_until = 0.0
-        if not fruitful:
+        round_.answers += 1
+        if not fruitful or round_.answers % TURN_ANSWERS == 0:
             self._rounds[link] = self._rounds.pop(link)
         if round_.barren > MAX_BARREN_ANSWERS or len(round_.differing) > MAX_OPEN_RANGES:
             del self._rounds[link]

@@ -14,6 +14,7 @@ from sayso.store.kinds import Id, Key, Word
 VERSION = 1
 MAX_FRAME_BYTES = 2 * 2**20
 MAX_ITEMS = 4096
+MAX_PUSHED = 512  # A frame is one commit, and local writes wait behind it.
 MAX_ASKED_RANGES = 256
 MAX_LISTED_IDS = 32
 MAX_ADDRESSES = 8
@@ -81,7 +82,7 @@ class Frame(Struct, omit_defaults=True):
     ack: Count = 0  # The bytes of frames that the sender has dealt with on this link, in all.
     summary: Summary | None = None
     peers: Peers | None = None
-    push: Annotated[list[tuple[bytes, Count]], Meta(max_length=MAX_ITEMS)] = []
+    push: Annotated[list[tuple[bytes, Count]], Meta(max_length=MAX_PUSHED)] = []
     have: Notices = []
     want: Notices = []
     ask: Annotated[list[Range], Meta(max_length=MAX_ASKED_RANGES)] = []

@@ -36,6 +36,23 @@ def set_policy(change: Change, values: Mapping[str, policy.Shown]) -> None:
             change.sign_as_admin(kinds.Policy(key, value))
 
 
+def remove(change: Change, name: str, undo: bool) -> None:
+    for key in keys_of(change.txn, name):
+        if key == change.replica.signer.key.public:
+            raise Refused(f"{name} is this node, which holds the admin key and cannot remove itself", "own_node")
+        if (key in rules.removed(change.txn)) == undo:
+            change.sign_as_admin(kinds.Member(key, name, "restore" if undo else "remove"))
+
+
+def distrust(change: Change, who: str, undo: bool) -> None:
+    agent, at, name = who.rpartition("@")
+    if at:
+        limits.check_agent_name(agent)
+    for key in keys_of(change.txn, name):
+        if ((key, agent or None) in rules.load(change.txn).distrusted) == undo:
+            change.sign_as_admin(kinds.Member(key, name, "trust" if undo else "distrust", agent or None))
+
+
 def keys_of(txn: Txn, name: str) -> list[bytes]:
     keys = [key for key, member in intake.members(txn) if member == name]
     if not keys:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from random import Random
 
 import trio
 
@@ -19,11 +20,11 @@ from sayso.node import checking, models
 from sayso.node.committer import Committer
 from sayso.node.metrics import Metrics
 from sayso.node.models import Models
-from sayso.node.replica import Change
-from sayso.store import backlog, catalog, log, vectors
+from sayso.node.replica import Replica
+from sayso.store import backlog, log
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.database import Database
-from sayso.store.errors import SaysoError
+from sayso.store.errors import SaysoError, Unavailable
 from sayso.store.tables import Table, Txn
 from sayso.store.vectors import Vector, VectorIndex
 
@@ -45,7 +46,13 @@ class _Failure:
 
 class Checker:
     def __init__(
-        self, loaded: Models, database: Database, committer: Committer, metrics: Metrics, wall_us: Callable[[], int]
+        self,
+        loaded: Models,
+        replica: Replica,
+        database: Database,
+        committer: Committer,
+        metrics: Metrics,
+        round_trip_s: Callable[[], float],
     ) -> None:
         self.models = loaded
         self.index = VectorIndex()
@@ -53,7 +60,9 @@ class Checker:
         self._database = database
         self._committer = committer
         self._metrics = metrics
-        self._wall_us = wall_us
+        self._replica = replica
+        self._round_trip_s = round_trip_s
+        self._rng = Random()
         self._checking: set[Ticket] = set()
         self._failures: dict[Table, dict[Ticket, _Failure]] = {queue: {} for queue in backlog.QUEUES}
         self._threads = trio.CapacityLimiter(math.inf)  # The number of workers is the limit.
@@ -71,10 +80,10 @@ class Checker:
         return problems
 
     async def caught_up(self) -> None:
-        """Wait for the cells that are in the backlog now, and not for those that join later."""
+        """Wait for the work that is in the backlog now, and not for what joins later."""
         with self._database.read() as txn:
-            mark = backlog.mark(txn)
-        await self._committer.until(lambda txn: all(backlog.cleared(txn, queue, mark) for queue in self.queues))
+            horizon = backlog.horizon(txn)
+        await self._committer.until(lambda txn: backlog.cleared(txn, self.queues, horizon))
 
     async def checked(self, cell_id: bytes) -> None:
         if self.models.detector:
@@ -85,11 +94,11 @@ class Checker:
         if self.models.embedder is None:
             return None
         with self._database.read() as txn:
-            mark = backlog.mark(txn)
-            reembedding = not backlog.cleared(txn, Table.UNEMBEDDED, mark, (Priority.REEMBED,))
+            own = backlog.horizon(txn, [Priority.OWN])
+            reembedding = not backlog.cleared(txn, [Table.UNEMBEDDED], backlog.horizon(txn, [Priority.REEMBED]))
         if not (reembedding or self._failures[Table.UNEMBEDDED]):
             with trio.move_on_after(SEARCH_PATIENCE_S):
-                await self._committer.until(lambda txn: backlog.cleared(txn, Table.UNEMBEDDED, mark, (Priority.OWN,)))
+                await self._committer.until(lambda txn: backlog.cleared(txn, [Table.UNEMBEDDED], own))
         embed = partial(models.embed, self.models.embedder, [query], self.index.width)
         with trio.move_on_after(5 * SEARCH_PATIENCE_S):
             try:
@@ -106,7 +115,7 @@ class Checker:
                 nursery.start_soon(self._embed_for_ever, self.models.embedder)
             if self.models.detector:
                 for _ in range(concurrent_checks):
-                    nursery.start_soon(self._check_for_ever, self.models.detector)
+                    nursery.start_soon(self._check_for_ever, self.models.detector, nursery)
 
     async def _embed_for_ever(self, embedder: Embedder) -> None:
         while True:
@@ -117,41 +126,57 @@ class Checker:
 
     async def _embed(self, embedder: Embedder, tickets: list[Ticket]) -> bool:
         with self._database.read() as txn:
-            texts = {ticket: content.text for ticket in tickets if (content := log.content(txn, ticket.cell_id))}
+            texts = {ticket: content.text for ticket in tickets if (content := log.content(txn, ticket.subject))}
         try:
             if texts:
                 embed = partial(models.embed, embedder, list(texts.values()), self.index.width)
                 rows = await models.in_thread(embed, self._threads)
-                await self._committer.commit(partial(_save_vectors, dict(zip(texts, rows, strict=True))))
+                await self._committer.commit(partial(checking.save_vectors, rows=dict(zip(texts, rows, strict=True))))
         except Exception as error:
             if len(tickets) == 1:
                 self._failed(Table.UNEMBEDDED, tickets[0], error)
             return False
         return True
 
-    async def _check_for_ever(self, detector: Detector) -> None:
+    async def _check_for_ever(self, detector: Detector, nursery: trio.Nursery) -> None:
         while True:
             (ticket,) = await self._next(Table.UNCHECKED, 1)
             self._checking.add(ticket)
             try:
                 check = await self._check(detector, ticket)
-                await self._committer.commit(
-                    partial(checking.record, ticket=ticket, check=check, detector=detector.name)
-                )
             except Exception as error:
                 self._failed(Table.UNCHECKED, ticket, error)
-            self._checking.remove(ticket)
+                self._checking.remove(ticket)
+                continue
+            with self._database.read() as txn:
+                hold_s = checking.hold_s(txn, self._replica.signer.node, ticket, check, self._round_trip_s, self._rng)
+            if hold_s and len(self._checking) < checking.MAX_HELD:
+                nursery.start_soon(self._record, detector, ticket, check, hold_s)
+            else:
+                await self._record(detector, ticket, check, 0)
+
+    async def _record(self, detector: Detector, ticket: Ticket, check: Check | None, hold_s: float) -> None:
+        await trio.sleep(hold_s)
+        try:
+            await self._committer.commit(partial(checking.record, ticket=ticket, check=check, detector=detector.name))
+        except Unavailable as error:
+            self._failed(Table.UNCHECKED, ticket, error)
+            self._committer.wake()  # The workers may all be asleep, and know nothing of the retry.
+        self._checking.remove(ticket)
 
     async def _check(self, detector: Detector, ticket: Ticket) -> Check | None:
         def gather() -> checking.Case | None:
             with self._database.read() as txn:
-                return checking.gather(txn, self.index, ticket, detector.neighbours, self._wall_us())
+                return checking.gather(txn, self.index, ticket, detector.neighbours, self._replica.wall_us())
 
         started = time.perf_counter()
         case = await trio.to_thread.run_sync(gather, limiter=self._threads)
         if case is None:
             return None
-        check = await models.in_thread(partial(detector.check, case.text, case.neighbours), self._threads)
+        examine = partial(checking.examine, detector, case, may_dissent=self.models.may_dissent)
+        check = await models.in_thread(examine, self._threads)
+        if check is None or case.reported:
+            return check
         self._metrics.check_seconds.observe(time.perf_counter() - started)
         self._metrics.candidates.inc(check.considered)
         for finding in check.findings:
@@ -186,12 +211,3 @@ class Checker:
         count = failures[ticket].count + 1 if ticket in failures else 1
         failures[ticket] = _Failure(count, trio.current_time() + min(0.1 * 2 ** min(count, 10), MAX_RETRY_S), cause)
         self._metrics.model_failures.labels(_STAGES[queue]).inc()
-
-
-def _save_vectors(rows: dict[Ticket, Vector], change: Change) -> None:
-    txn = change.txn
-    for ticket, vector in rows.items():
-        if backlog.is_current(txn, ticket):
-            namespace = log.cell(txn, ticket.cell_id).payload.namespace
-            vectors.save(txn, ticket.cell_id, catalog.namespace_number(txn, namespace), vector)
-            backlog.embedded(txn, ticket)

@@ -1,19 +1,24 @@
 """The store's side of a check: which cells one is compared with, and the diffs that its findings become."""
 
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import islice
+from random import Random
 
-from sayso.detect.detector import Check, Neighbour
+from sayso.detect.detector import Check, Detector, Neighbour
 from sayso.detect.protocols import Stance
 from sayso.gossip import energy
+from sayso.node import opinions
 from sayso.node.replica import NODE_AGENT, Change
 from sayso.store import backlog, catalog, kinds, log, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.tables import Table, Txn
-from sayso.store.vectors import VectorIndex
-from sayso.trust import disputes, rules, rulings, standing
+from sayso.store.vectors import Vector, VectorIndex
+from sayso.trust import disputes, mentions, rules, rulings, standing
 from sayso.trust.mentions import Pair
 
+MAX_HELD = 256  # Findings that wait in case a peer reports them first. Past this they are recorded at once.
 MAX_SCANNED = 4096  # Withdrawn cells and repeats are passed over in the search for neighbours, up to this many.
 
 
@@ -21,11 +26,14 @@ MAX_SCANNED = 4096  # Withdrawn cells and repeats are passed over in the search 
 class Case:
     text: str
     neighbours: list[Neighbour]
+    reported: bool = False  # Another node says that the cell contradicts its one neighbour.
 
 
 def gather(txn: Txn, index: VectorIndex, ticket: Ticket, wanted: int, now_us: int) -> Case | None:
     """None if the cell needs no check. A cell meets only those embedded before it, so each pair is judged once."""
-    cell, content = log.cell(txn, ticket.cell_id), log.content(txn, ticket.cell_id)
+    if log.header(txn, ticket.subject, kinds.Cell) is None:
+        return _reported_pair(txn, ticket)
+    cell, content = log.cell(txn, ticket.subject), log.content(txn, ticket.subject)
     slot = vectors.slot_of(txn, cell.id)
     if content is None or slot is None or not standing.is_live(txn, cell, now_us):
         return None
@@ -47,19 +55,49 @@ def gather(txn: Txn, index: VectorIndex, ticket: Ticket, wanted: int, now_us: in
     return Case(content.text, neighbours)
 
 
+def examine(detector: Detector, case: Case, *, may_dissent: bool) -> Check | None:
+    """Runs the classifier. None where this node has no opinion to give on a reported pair."""
+    check = detector.check(case.text, case.neighbours)
+    if case.reported and not _contradicts(check):
+        return check if may_dissent and not check.unreadable and detector.can_read(case.neighbours[0].text) else None
+    return check
+
+
+def hold_s(
+    txn: Txn, node: str, ticket: Ticket, check: Check | None, round_trip_s: Callable[[], float], rng: Random
+) -> float:
+    """How long to sit on a finding, in case another node says it first.
+
+    Every node checks every cell, and one voice is enough. The writer's node speaks at once. The rest spread out over as
+    many slots as the cluster's size has bits, twice as many in each, so that a few speak whatever the size.
+    """
+    if check is None or ticket.priority is Priority.OWN:
+        return 0.0
+    dispute = disputes.load(txn, ticket.subject)
+    if not (opinions.would_count(txn, node, dispute, _contradicts(check)) if dispute else check.findings):
+        return 0.0
+    slot_s = min(max(0.1, 8 * round_trip_s()), 2.0)
+    return slot_s * math.log2(1 + rng.random() * txn.count(Table.ADMITTED))
+
+
 def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -> None:
-    """The findings and the cell's leaving the backlog are one transaction."""
+    """The findings and the ticket's leaving the backlog are one transaction."""
     txn = change.txn
     if not backlog.is_current(txn, ticket):
         return
-    backlog.leave(txn, ticket.cell_id)
+    backlog.leave(txn, ticket.subject)
     if check is None:
         return
+    if log.header(txn, ticket.subject, kinds.Cell) is None:
+        dispute = disputes.load(txn, ticket.subject)
+        if dispute and opinions.would_count(txn, change.replica.signer.node, dispute, _contradicts(check)):
+            change.sign(NODE_AGENT, kinds.Opinion(dispute.new, dispute.prior, _contradicts(check), detector))
+        return
     if check.unreadable:
-        txn.put(Table.UNREADABLE, ticket.cell_id)
+        txn.put(Table.UNREADABLE, ticket.subject)
     for finding in check.findings:
-        sides = rulings.sides(txn, rules.load(txn), Pair.of(ticket.cell_id, finding.neighbour.id))
-        if sides is None or not _is_new(txn, ticket.cell_id, finding.neighbour.id):
+        sides = rulings.sides(txn, rules.load(txn), Pair.of(ticket.subject, finding.neighbour.id))
+        if sides is None or not _is_new(txn, ticket.subject, finding.neighbour.id):
             continue
         prior, new = sides
         if finding.stance is Stance.CONTRADICTS:
@@ -77,6 +115,18 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
             change.sign(NODE_AGENT, kinds.Confirmation(prior.id, by=new.id, detector=detector))
 
 
+def save_vectors(change: Change, rows: Mapping[Ticket, Vector]) -> None:
+    txn = change.txn
+    for ticket, vector in rows.items():
+        if backlog.is_current(txn, ticket):
+            namespace = log.cell(txn, ticket.subject).payload.namespace
+            vectors.save(txn, ticket.subject, catalog.namespace_number(txn, namespace), vector)
+            backlog.embedded(txn, ticket)
+            for pair in list(mentions.pairs_of(txn, ticket.subject)):
+                if dispute := disputes.load(txn, pair.dispute_id):
+                    opinions.queue(txn, change.replica.signer.node, dispute)
+
+
 def start_over(txn: Txn, embedder: str) -> int:
     """Drop the vectors of another model, and queue their cells. Returns how many there were."""
     embedded = [cell_id for cell_id, _ in txn.scan(Table.SLOT_OF)]
@@ -85,6 +135,22 @@ def start_over(txn: Txn, embedder: str) -> int:
         priority = backlog.priority_of(txn, cell_id)
         backlog.join(txn, Table.UNEMBEDDED, cell_id, Priority.REEMBED if priority is None else Priority.AGAIN)
     return len(embedded)
+
+
+def _reported_pair(txn: Txn, ticket: Ticket) -> Case | None:
+    dispute = disputes.load(txn, ticket.subject)
+    if dispute is None:
+        return None
+    new, prior = log.content(txn, dispute.new), log.content(txn, dispute.prior)
+    new_slot, prior_slot = vectors.slot_of(txn, dispute.new), vectors.slot_of(txn, dispute.prior)
+    if new is None or prior is None or new_slot is None or prior_slot is None:
+        return None
+    similarity = float(vectors.load(txn, new_slot) @ vectors.load(txn, prior_slot))
+    return Case(new.text, [Neighbour(dispute.prior, prior.text, similarity, earlier=True)], reported=True)
+
+
+def _contradicts(check: Check) -> bool:
+    return any(finding.stance is Stance.CONTRADICTS for finding in check.findings)
 
 
 def _is_new(txn: Txn, one: bytes, other: bytes) -> bool:

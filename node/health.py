@@ -20,12 +20,16 @@ _COMPARE_AGAIN_S = 0.05
 def status(runtime: Runtime) -> views.Status:
     models, links = runtime.checker.models, runtime.gossip.mesh.peers
     with runtime.database.read() as txn:
-        removed = rules.removed(txn)
+        removed, names = rules.removed(txn), dict(intake.members(txn))
         keys: dict[str, list[bytes]] = {}
-        for key, name in {*intake.members(txn), *((link.key, link.name) for link in links.values())}:
+        for key, name in {*names.items(), *((link.key, link.name) for link in links.values())}:
             if key not in removed and key != runtime.identity.key.public:
                 keys.setdefault(name, []).append(key)
         warnings = [*runtime.notices, *runtime.checker.problems(txn), *filter(None, map(_skew, links.values()))]
+        warnings += [
+            f"two nodes are running with the key of {name}: stop one, and invite it under a name of its own"
+            for name in sorted(runtime.gossip.mesh.cloned)
+        ]
         if runtime.committer.problem:
             warnings.append(runtime.committer.problem)
         if runtime.identity.key.public in removed:
@@ -43,6 +47,14 @@ def status(runtime: Runtime) -> views.Status:
             embedder=models.embedder.name if models.embedder else None,
             detector=models.detector.name if models.detector else None,
             peers=[_peer(runtime, name, keys[name]) for name in sorted(keys)],
+            removed=sorted({names[key] for key in removed if key in names}),
+            distrusted=sorted(
+                {
+                    f"{agent}@{names[key]}" if agent else names[key]
+                    for key, agent in rules.load(txn).distrusted
+                    if key in names
+                }
+            ),
             warnings=warnings,
         )
 

@@ -22,6 +22,7 @@ class Metrics:
         self.diffs_sent = counter("diffs_sent", "Diffs sent to peers, by push or sync.")
         self.diffs_received = counter("diffs_received", "Diffs received from peers, including those then dropped.")
         self.diffs_dropped = counter("diffs_dropped", "Diffs not stored, and pushes left to sync.", "reason")
+        self.diffs_over_rate = counter("diffs_over_rate", "Diffs not relayed, as their signer sent too many.", "node")
         self.links_refused = counter("links_refused", "Incoming connections that failed the TLS handshake.")
         self.backlog = gauge("backlog", "Cells waiting to be embedded or checked.")
         self.peers = gauge("peers", "Peers linked to this node.")

@@ -10,6 +10,7 @@ import trio
 
 from sayso.detect import loading
 from sayso.detect.detector import Detector
+from sayso.detect.neutral import NeutralClassifier
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.node.settings import Settings
 from sayso.store.errors import Unavailable
@@ -24,6 +25,7 @@ STOP_GRACE_S = 2.0
 class Models:
     embedder: Embedder | None
     detector: Detector | None
+    may_dissent: bool = False
 
 
 def load(settings: Settings, embedder: Embedder | None, classifier: Classifier | None) -> Models:
@@ -35,7 +37,8 @@ def load(settings: Settings, embedder: Embedder | None, classifier: Classifier |
         return Models(embedder, None)
     classifier = classifier or loading.load_classifier(settings.contradiction)
     loading.self_test(classifier)
-    return Models(embedder, Detector(settings.contradiction, classifier, embedder))
+    may_dissent = settings.node.dissent and not isinstance(classifier, NeutralClassifier)
+    return Models(embedder, Detector(settings.contradiction, classifier, embedder), may_dissent)
 
 
 def embed(embedder: Embedder, texts: Sequence[str], width: int | None) -> Vector:

@@ -96,6 +96,8 @@ class Network:
         self._metrics.diffs_received.inc(step.received_diffs)
         for reason in step.dropped:
             self._metrics.diffs_dropped.labels(reason).inc()
+        for name in step.over_rate:
+            self._metrics.diffs_over_rate.labels(name).inc()
         for name, reason in step.unlinked:
             if reason != mesh.DUPLICATE:
                 logger.info("lost the link to %s: %r", name, reason)
@@ -166,15 +168,7 @@ class Network:
 
     async def _save(self, batch: Batch) -> list[AnyHeader]:
         try:
-            change = await self._committer.commit(partial(_receive, batch))
+            return await self._committer.commit(partial(Change.receive, diffs=batch.diffs))
         except Unavailable:
             self._metrics.diffs_dropped.labels("not_written").inc(len(batch.diffs))
             return []
-        for reason in change.dropped:
-            self._metrics.diffs_dropped.labels(reason).inc()
-        return change.received
-
-
-def _receive(batch: Batch, change: Change) -> Change:
-    change.receive(batch.diffs)
-    return change

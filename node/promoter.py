@@ -40,7 +40,7 @@ class Promoter:
                 return
         if ready := await trio.to_thread.run_sync(self._due):
             await self._checker.caught_up()  # A cell that is here, and not yet checked, may be about to dispute them.
-            await self._committer.commit(lambda change: _promote(change, ready))
+            await self._committer.commit(lambda change: promote_all(change, ready))
 
     def _due(self) -> list[bytes]:
         with self._database.read() as txn:
@@ -56,6 +56,6 @@ def due(txn: Txn, replica: Replica) -> list[bytes]:
     return [cell.id for cell in eligible if promotion.gate(txn, policy, cell, now_us) is None]
 
 
-def _promote(change: Change, cell_ids: list[bytes]) -> None:
+def promote_all(change: Change, cell_ids: list[bytes]) -> None:
     for cell_id in cell_ids:
         writing.promote(change, log.cell(change.txn, cell_id), NODE_AGENT)

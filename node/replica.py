@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
+from sayso.node import opinions
 from sayso.store import backlog, catalog, codec, intake, kinds, log, vectors
 from sayso.store.backlog import Priority
 from sayso.store.clock import Clock
@@ -30,6 +31,7 @@ class Replica:
         admin: SigningKey | None,
         wall_us: Callable[[], int],
         random_bytes: Callable[[int], bytes] = os.urandom,
+        verify: Callable[[Diff], None] = codec.verify,
     ) -> None:
         cluster = cluster_id(admin_public)
         self.signer = Signer(cluster, key, name)
@@ -37,13 +39,16 @@ class Replica:
         self.admin_public = admin_public
         self.wall_us = wall_us
         self.random_bytes = random_bytes
+        self.verify = verify
         self.clock = Clock()
 
-    def prepare(self, txn: Txn, admission: bytes) -> None:
+    def prepare(self, txn: Txn) -> None:
         """Make a store ready for use, whether it is new or an earlier release wrote it."""
         derive.bring_up_to_date(txn, self.admin_public)
         catalog.bring_up_to_date(txn)
-        Change(self, txn).receive([codec.parse(admission)])
+        self.resume(txn)
+
+    def resume(self, txn: Txn) -> None:
         self.clock.observe(time_at(first_key(txn, Table.ORDER, reverse=True) or b""), self.wall_us())
 
 
@@ -59,6 +64,11 @@ class Change:
         self.dropped: list[Drop] = []
         self.erased_slots: list[int] = []
 
+    @property
+    def may_bar_a_node(self) -> bool:
+        payloads = (header.payload for header in (*self.written, *self.received))
+        return any(isinstance(payload, kinds.Member) and payload.action != "admit" for payload in payloads)
+
     def sign(self, agent: str, payload: P, content: Content | None = None) -> Header[P]:
         body = codec.pack_body(content, self.replica.random_bytes(codec.SALT_BYTES)) if content else None
         return self._write(
@@ -72,16 +82,18 @@ class Change:
         time_us = max(self.replica.clock.tick(self.now_us), rules.earliest_time_to_change(self.txn, payload))
         return self._write(signer.sign(codec.ADMIN, time_us, payload), payload)
 
-    def receive(self, diffs: Sequence[Diff]) -> None:
-        taken = intake.take(self.txn, self.replica.admin_public, diffs)
+    def receive(self, diffs: Sequence[Diff]) -> list[AnyHeader]:
+        """Returns those that were stored."""
+        taken = intake.take(self.txn, self.replica.admin_public, diffs, self.replica.verify)
         self.dropped += taken.dropped
         for diff in taken.stored:
             self.received.append(diff.header)
             self.replica.clock.observe(diff.header.time_us, self.now_us)
         self._apply(taken, Priority.RECEIVED)
+        return [diff.header for diff in taken.stored]
 
     def _write(self, diff: Diff, payload: P) -> Header[P]:
-        taken = intake.take(self.txn, self.replica.admin_public, [diff], signed_here=True)
+        taken = intake.take(self.txn, self.replica.admin_public, [diff], verify=lambda signed_here: None)
         # A clock that was set back can repeat a time, and so a whole diff.
         assert taken.stored or taken.dropped == [Drop.DUPLICATE], (payload, taken.dropped)
         self.written += [stored.header for stored in taken.stored]
@@ -93,15 +105,17 @@ class Change:
             return
         txn = self.txn
         before = rules.load(txn)
-        derive.apply(txn, self.replica.admin_public, [diff.header for diff in taken.stored])
+        changed = derive.apply(txn, self.replica.admin_public, [diff.header for diff in taken.stored])
         for header, content in taken.erased:
             self._unindex(log.cell(txn, header.id), content)
         for diff in taken.stored:
             if diff.header.kind == kinds.Cell.kind and diff.body is not None:
                 cell, content = log.cell(txn, diff.header.id), codec.unpack_body(diff.body)
                 catalog.add(txn, cell, content)
-                backlog.join(txn, Table.UNEMBEDDED, cell.id, priority)
+                backlog.join(txn, Table.UNEMBEDDED, cell.id, priority, cell.signer)
                 self._confirm_twins(cell, content.text)
+        for dispute in changed:
+            opinions.queue(txn, self.replica.signer.node, dispute)
         if (after := rules.load(txn)).distrusted != before.distrusted:
             self._check_again(before, after)
 

@@ -31,6 +31,8 @@ ROUTES = {
     "arrivals": Route("GET", "/v1/arrivals"),
     "cut_off": Route("PUT", "/v1/cut-off", owner_only=True),
     "invite": Route("POST", "/v1/invitations", owner_only=True),
+    "remove": Route("POST", "/v1/remove", owner_only=True),
+    "distrust": Route("POST", "/v1/distrust", owner_only=True),
     "set_policy": Route("PATCH", "/v1/policy", owner_only=True),
     "create_token": Route("POST", "/v1/tokens", owner_only=True),
     "tokens": Route("GET", "/v1/tokens", owner_only=True),

@@ -27,17 +27,16 @@ from sayso.node.promoter import Promoter
 from sayso.node.reading import Reader
 from sayso.node.replica import Change, Replica
 from sayso.node.settings import Settings
-from sayso.store import intake, kinds, log, vectors
+from sayso.store import codec, intake, log, vectors
 from sayso.store.database import Database
 from sayso.store.errors import Unavailable
 from sayso.store.tables import Table, Txn
+from sayso.store.vectors import Vector
 from sayso.trust import rules
 
 T = TypeVar("T")
 
 logger = logging.getLogger("sayso")
-
-REMEMBERED_CONTACTS = 32
 
 
 def wall_clock_us() -> int:
@@ -67,12 +66,13 @@ class Runtime:
         self.metrics = Metrics()
         self.replica = Replica(identity.name, identity.key, identity.admin_public, identity.admin, self.wall_us)
         self.committer = Committer(database, self.replica, self._on_commit)
-        self.checker = Checker(models, database, self.committer, self.metrics, self.wall_us)
+        self.checker = Checker(models, self.replica, database, self.committer, self.metrics, self._round_trip_s)
+        self.index = self.checker.index
         self.promoter = Promoter(self.replica, database, self.committer, self.checker)
         database.write(self._prepare)
         with database.read() as txn:
             held = DiffSet(log.positions(txn))
-            self.checker.index.catch_up(txn)
+            self.index.catch_up(txn)
             self._contacts = msgspec.msgpack.decode(txn.get(Table.META, b"contacts") or b"\x90", type=Contacts)
             removed = rules.removed(txn)
         own = Contact(identity.key.public, self._addresses([addresses.ANYWHERE]))
@@ -89,7 +89,29 @@ class Runtime:
         nursery.start_soon(self._remember_contacts)
         self.running = True
 
+    def require_running(self) -> None:
+        if not self.running:
+            raise Unavailable("the node has stopped")
+
+    async def commit(self, work: Callable[[Change], T]) -> T:
+        return await self.committer.commit(work)
+
+    async def embed_query(self, query: str) -> Vector | None:
+        self.require_running()
+        return await self.checker.embed_query(query)
+
+    async def checked(self, cell_id: bytes, patience_s: float) -> None:
+        with trio.move_on_after(patience_s):
+            await self.checker.checked(cell_id)
+
+    async def caught_up(self, patience_s: float) -> bool:
+        with trio.move_on_after(patience_s) as waited:
+            await self.checker.caught_up()
+        return not waited.cancelled_caught
+
     async def view(self, look: Callable[[Reader], T]) -> T:
+        self.require_running()
+
         def in_snapshot() -> T:
             with self.database.read() as txn:
                 return look(self.reader(txn))
@@ -123,8 +145,12 @@ class Runtime:
         with self.database.read() as txn:
             return self.checker.backlog(txn)
 
+    def _round_trip_s(self) -> float:
+        return self.gossip.mesh.round_trip_s()
+
     def _prepare(self, txn: Txn) -> None:
-        self.replica.prepare(txn, self.identity.admission)
+        self.replica.prepare(txn)
+        Change(self.replica, txn).receive([codec.parse(self.identity.admission)])
         embedder = self.checker.models.embedder
         if embedder is None:
             return
@@ -140,15 +166,16 @@ class Runtime:
 
     def _on_commit(self, changes: list[Change]) -> None:
         with self.database.read() as txn:
-            self.checker.index.catch_up(txn)
+            self.index.catch_up(txn)
         for change in changes:
             for slot in change.erased_slots:
-                self.checker.index.erase(slot)
+                self.index.erase(slot)
         written = [header for change in changes for header in change.written]
         if written:
             self.network.carry_out(self.gossip.on_written(written, trio.current_time()))
-        stored = (header for change in changes for header in (*change.written, *change.received))
-        if any(isinstance(header.payload, kinds.Member) and header.payload.action != "admit" for header in stored):
+        for reason in (reason for change in changes for reason in change.dropped):
+            self.metrics.diffs_dropped.labels(reason).inc()
+        if any(change.may_bar_a_node for change in changes):
             self.apply_bars()
 
     async def _remember_contacts(self) -> None:
@@ -157,13 +184,10 @@ class Runtime:
         def save(change: Change) -> None:
             change.txn.put(Table.META, b"contacts", msgspec.msgpack.encode(contacts))
 
-        mesh = self.gossip.mesh
         while True:
             await self.network.new_link.wait()
             self.network.new_link = trio.Event()
-            linked = mesh.membership.contacts(mesh.peers, 0)
-            others = (contact for contact in self._contacts if contact.key not in mesh.peers)
-            contacts = (*linked, *others)[:REMEMBERED_CONTACTS]
+            contacts = self.gossip.mesh.worth_remembering(self._contacts)
             if set(contacts) != set(self._contacts):
                 with suppress(Unavailable):
                     await self.committer.commit(save)

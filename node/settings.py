@@ -25,6 +25,8 @@ class NodeSettings(Struct, frozen=True):
     listen: str = ""
     # What peers should dial, where that is not an address of this machine: a DNS name, or a forwarded port.
     advertise: str = ""
+    # Off, this node never votes against a peer's report. For a node whose classifier is weaker than its peers'.
+    dissent: bool = True
 
     def __post_init__(self) -> None:
         for address in filter(None, (self.listen, self.advertise)):

@@ -91,7 +91,7 @@ class Hit(Cell, frozen=True, kw_only=True):
 
 class Dispute(View, frozen=True, kw_only=True):
     id: str
-    stage: str  # suspect, open or closed; or as ruled: conflict, replaces or dismiss.
+    stage: str  # suspect, rejected, open or closed; or as ruled: conflict, replaces or dismiss.
     new: Cell
     prior: Cell
     confidence: float | None  # This and the next four are the earliest report's, if there is one.
@@ -116,7 +116,7 @@ class LedgerEntry(View, frozen=True, kw_only=True):
     by: str
     dispute: str | None
     change: float
-    limited_by: str | None  # once_per_cell, tie_limit, influence_limit or end_of_scale.
+    limited_by: str | None  # once_per_cell, tie_limit, influence_limit, unwitnessed or end_of_scale.
     score: float  # After this entry.
 
 
@@ -146,6 +146,8 @@ class Status(View, frozen=True, kw_only=True):
     embedder: str | None
     detector: str | None
     peers: list[Peer]
+    removed: list[str]
+    distrusted: list[str]  # Nodes, and single authors.
     warnings: list[str]
 
 

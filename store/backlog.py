@@ -1,16 +1,19 @@
-"""The durable queue of cells that wait for the models: first to be embedded, then to be checked.
+"""The durable queue of work for the models: cells to embed and then check, and reported pairs to judge again.
 
-A cell joins it in the transaction that stores the cell, and leaves it in the one that stores the findings. So a crash
-or a burst postpones a check, and never loses one.
+Work joins it in the transaction that causes it, and leaves in the one that stores the findings. So a crash or a burst
+postpones a check, and never loses one.
+
+Within a priority, each signer has a lane, and the lanes take turns. A member that floods delays only itself.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from sayso.store.tables import Table, Txn, add_number, get_number
+from sayso.store.tables import Table, Txn, first_key, get_number
 
 QUEUES = (Table.UNEMBEDDED, Table.UNCHECKED)
+HORIZON_ROUNDS = 64
 
 
 class Priority(IntEnum):
@@ -22,47 +25,52 @@ class Priority(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Ticket:
-    key: bytes  # Priority, then the order of joining.
-    cell_id: bytes
+    key: bytes
+    subject: bytes  # The id of a cell, or of a dispute.
 
     @property
     def priority(self) -> Priority:
         return Priority(self.key[0])
 
 
-def join(txn: Txn, queue: Table, cell_id: bytes, priority: Priority) -> None:
-    leave(txn, cell_id)
-    key = bytes([priority]) + add_number(txn, Table.META, b"tickets", 1).to_bytes(8)
-    txn.put(queue, key, cell_id)
-    txn.put(Table.PENDING, cell_id, key)
+def join(txn: Txn, queue: Table, subject: bytes, priority: Priority, lane: bytes = b"") -> None:
+    leave(txn, subject)
+    rank = bytes([priority])
+    latest, lane = get_number(txn, Table.LANES, rank), b"/" + lane
+    turn = max(_round_in_service(txn, rank) or latest, get_number(txn, Table.LANES, rank + lane)) + 1
+    txn.put(Table.LANES, rank + lane, turn.to_bytes(8))
+    txn.put(Table.LANES, rank, max(turn, latest).to_bytes(8))
+    key = rank + turn.to_bytes(8) + lane
+    txn.put(queue, key, subject)
+    txn.put(Table.PENDING, subject, key)
 
 
 def embedded(txn: Txn, ticket: Ticket) -> None:
     if ticket.priority is Priority.REEMBED:
-        leave(txn, ticket.cell_id)
+        leave(txn, ticket.subject)
     else:
         txn.delete(Table.UNEMBEDDED, ticket.key)
-        txn.put(Table.UNCHECKED, ticket.key, ticket.cell_id)
+        txn.put(Table.UNCHECKED, ticket.key, ticket.subject)
 
 
-def leave(txn: Txn, cell_id: bytes) -> None:
-    if key := txn.get(Table.PENDING, cell_id):
-        txn.delete(Table.PENDING, cell_id)
+def leave(txn: Txn, subject: bytes) -> None:
+    if key := txn.get(Table.PENDING, subject):
+        txn.delete(Table.PENDING, subject)
         for queue in QUEUES:
             txn.delete(queue, key)
 
 
 def tickets(txn: Txn, queue: Table) -> Iterator[Ticket]:
-    return (Ticket(key, cell_id) for key, cell_id in txn.scan(queue))
+    return (Ticket(key, subject) for key, subject in txn.scan(queue))
 
 
 def is_current(txn: Txn, ticket: Ticket) -> bool:
     """False once the cell was forgotten, or queued afresh, while a model worked on it."""
-    return txn.get(Table.PENDING, ticket.cell_id) == ticket.key
+    return txn.get(Table.PENDING, ticket.subject) == ticket.key
 
 
-def priority_of(txn: Txn, cell_id: bytes) -> Priority | None:
-    key = txn.get(Table.PENDING, cell_id)
+def priority_of(txn: Txn, subject: bytes) -> Priority | None:
+    key = txn.get(Table.PENDING, subject)
     return None if key is None else Priority(key[0])
 
 
@@ -70,11 +78,22 @@ def awaits_check(txn: Txn, cell_id: bytes) -> bool:
     return priority_of(txn, cell_id) not in (None, Priority.REEMBED)
 
 
-def mark(txn: Txn) -> int:
-    """Stands for everything that has joined so far."""
-    return get_number(txn, Table.META, b"tickets")
+def horizon(txn: Txn, priorities: Iterable[Priority] = Priority) -> list[bytes]:
+    """Stands for the work that is waiting now. Of what peers sent, it takes in only the front of each lane."""
+    marks = []
+    for priority in priorities:
+        rank = bytes([priority])
+        last = get_number(txn, Table.LANES, rank)
+        if priority is Priority.RECEIVED:
+            last = min(last, _round_in_service(txn, rank) + HORIZON_ROUNDS)
+        marks.append(rank + (last + 1).to_bytes(8))
+    return marks
 
 
-def cleared(txn: Txn, queue: Table, up_to_mark: int, priorities: tuple[Priority, ...] = tuple(Priority)) -> bool:
-    heads = (next(txn.scan(queue, bytes([priority])), None) for priority in priorities)
-    return all(head is None or int.from_bytes(head[0][1:]) > up_to_mark for head in heads)
+def cleared(txn: Txn, queues: Iterable[Table], up_to: list[bytes]) -> bool:
+    return all((first_key(txn, queue, mark[:1]) or mark) >= mark for queue in queues for mark in up_to)
+
+
+def _round_in_service(txn: Txn, rank: bytes) -> int:
+    heads = (first_key(txn, queue, rank) for queue in QUEUES)
+    return min((int.from_bytes(head[1:9]) for head in heads if head), default=0)

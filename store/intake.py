@@ -4,7 +4,7 @@ Whether a diff may be stored depends only on diffs that are held for ever (admis
 on trust. So a diff that one node accepts, every node accepts in the end.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from sayso.store import codec, keys, kinds, log
@@ -21,7 +21,7 @@ class Intake:
     erased: list[tuple[AnyHeader, Content]] = field(default_factory=list)  # Cells whose words the indexes must drop.
 
 
-def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], *, signed_here: bool = False) -> Intake:
+def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Diff], None]) -> Intake:
     intake = Intake()
     cluster = keys.cluster_id(admin_key)
     for diff in sorted(diffs, key=_needed_by_others_first):
@@ -35,8 +35,7 @@ def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], *, signed_here: bool
             forgotten = header.body_hash is not None and forget_of(txn, admin_key, header) is not None
             if diff.erased and not forgotten:
                 raise BadDiff(Drop.BODY_MISSING)
-            if not signed_here:
-                codec.verify(diff)
+            verify(diff)
         except BadDiff as bad:
             intake.dropped.append(bad.reason)
             continue

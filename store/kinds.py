@@ -106,7 +106,17 @@ class Policy(Payload, frozen=True):
     value: PolicyValue
 
 
+class Opinion(Payload, frozen=True):
+    """A second node's verdict on a pair that another reported."""
+
+    kind = 10
+    new: Id
+    prior: Id
+    contradicts: bool
+    detector: Word
+
+
 KINDS: dict[int, type[Payload]] = {
     payload.kind: payload
-    for payload in (Cell, Contradiction, Confirmation, Link, Ruling, Promoted, Tombstone, Member, Policy)
+    for payload in (Cell, Contradiction, Confirmation, Link, Ruling, Promoted, Tombstone, Member, Policy, Opinion)
 }

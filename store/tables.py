@@ -1,8 +1,11 @@
 """The tables of a data directory, and the transaction through which all code reaches them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from enum import StrEnum
-from typing import Protocol
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
 
 
 class Table(StrEnum):
@@ -41,9 +44,10 @@ class Table(StrEnum):
 
     # This node's own business (store/backlog.py, node/).
     META = "meta"  # name -> version, tag or counter
-    UNEMBEDDED = "unembedded"  # priority + ticket -> cell id
-    UNCHECKED = "unchecked"  # priority + ticket -> cell id
-    PENDING = "pending"  # cell id -> its key in one of the two queues
+    UNEMBEDDED = "unembedded"  # priority + round + lane -> cell id
+    UNCHECKED = "unchecked"  # priority + round + lane -> cell or dispute id
+    PENDING = "pending"  # cell or dispute id -> its key in one of the two queues
+    LANES = "lanes"  # priority + lane -> the last round given to it; priority alone -> the last given to any
     UNREADABLE = "unreadable"  # the id of a cell that the classifier cannot judge
     TOKENS = "tokens"  # digest of an agent's API token -> its grant
 
@@ -63,6 +67,13 @@ class Txn(Protocol):
     def count(self, table: Table) -> int: ...
 
     def clear(self, table: Table) -> None: ...
+
+
+class Store(Protocol):
+    def read(self) -> AbstractContextManager[Txn]: ...
+
+    def write(self, work: Callable[[Txn], T]) -> T:
+        """Commit all of `work` or none of it. Raises Unavailable if the disk refuses. `work` may run more than once."""
 
 
 def get_number(txn: Txn, table: Table, key: bytes) -> int:

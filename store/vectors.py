@@ -58,7 +58,7 @@ class _Block:
 class VectorIndex:
     """Exact cosine search. It grows by blocks, so one thread can extend it while others search."""
 
-    BLOCK_SLOTS = 4096
+    BLOCK_SLOTS = 2048
 
     def __init__(self) -> None:
         self._blocks: list[_Block] = []

@@ -24,29 +24,29 @@ from sayso.trust.standing import Status
 from sayso.trust.state import State
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
-_VERSION = b"1"
+_VERSION = b"2"
 _TABLES = (
     *(Table.STATE, Table.CONTROLS, Table.MENTIONS, Table.PAIRS, Table.VERDICTS, Table.STANDINGS, Table.ELIGIBLE),
     *(Table.DISPUTES, Table.UNSETTLED, Table.ACCOUNTS, Table.LEDGER, Table.TALLIES),
 )
 
 
-def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> None:
-    """Take account of diffs that this transaction has just stored, each for the first time."""
+def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Dispute]:
+    """Take account of diffs just stored, each for the first time. Returns the disputes that they changed."""
     in_force = rules.load(txn)
     if sum(rules.record(txn, header) for header in headers) and rules.refresh(txn) != in_force:
-        rebuild(txn, admin_key)
-    else:
-        _Pass(txn, admin_key, in_force).run(headers)
+        before = dict(txn.scan(Table.DISPUTES))
+        return [new for new in rebuild(txn, admin_key) if before.get(new.id) != txn.get(Table.DISPUTES, new.id)]
+    return _Pass(txn, admin_key, in_force).run(headers)
 
 
-def rebuild(txn: Txn, admin_key: bytes) -> None:
+def rebuild(txn: Txn, admin_key: bytes) -> list[Dispute]:
     for table in _TABLES:
         txn.clear(table)
     for header in log.headers(txn):
         rules.record(txn, header)
-    _Pass(txn, admin_key, rules.refresh(txn)).run(log.headers(txn))
     txn.put(Table.META, b"derived", _VERSION)
+    return _Pass(txn, admin_key, rules.refresh(txn)).run(log.headers(txn))
 
 
 def bring_up_to_date(txn: Txn, admin_key: bytes) -> None:
@@ -62,7 +62,7 @@ class _Pass:
         self._state = State(txn)
         self._ledgers = Ledgers(self._state, in_force.policy)
 
-    def run(self, headers: Iterable[AnyHeader]) -> None:
+    def run(self, headers: Iterable[AnyHeader]) -> list[Dispute]:
         pairs, cells, arrived = self._index(headers)
         pairs.update(self._pairs_of(arrived))
         for pair in pairs:
@@ -71,10 +71,10 @@ class _Pass:
         for cell_id in moved:
             cells |= standing.agreeing(self._txn, cell_id)
         moved |= {cell.id for cell in self._held(cells) if self._update_backing(cell)}
-        for pair in pairs | self._pairs_of(moved):
-            self._update_dispute(pair)
+        changed = [new for pair in sorted(pairs | self._pairs_of(moved)) if (new := self._update_dispute(pair))]
         self._ledgers.fold()
         self._state.finish()
+        return changed
 
     def _index(self, headers: Iterable[AnyHeader]) -> tuple[set[Pair], set[bytes], set[bytes]]:
         """The pairs and the cells to work out again, and the new cells that other diffs were waiting for."""
@@ -121,10 +121,10 @@ class _Pass:
         self._state.write(Table.ELIGIBLE, cell.signer + cell.id, eligible or None)
         return backers != old.backers
 
-    def _update_dispute(self, pair: Pair) -> None:
+    def _update_dispute(self, pair: Pair) -> Dispute | None:
         old, new = disputes.load(self._txn, pair.dispute_id), disputes.find(self._txn, self._rules, pair)
         if not self._state.write(Table.DISPUTES, pair.dispute_id, new):
-            return
+            return None
         self._state.write(Table.UNSETTLED, pair.dispute_id, (new and new.stage in disputes.UNSETTLED) or None)
         for dispute, sign in ((old, -1), (new, 1)):
             if dispute and dispute.edge:
@@ -136,13 +136,15 @@ class _Pass:
             self._ledgers.strike(*struck)
         if entered and struck != entered:
             self._ledgers.enter(*entered)
+        return new
 
     def _penalty(self, dispute: Dispute | None) -> tuple[str, bytes, Entry] | None:
         """It takes its place in the ledger from the later cell, which is the same whoever reported first."""
         if dispute is None or dispute.penalty is None:
             return None
         cell_id, cause = dispute.penalty
-        entry = Entry(cause, cell_id, log.cell(self._txn, dispute.other_than(cell_id)).author, dispute.id)
+        opponent = log.cell(self._txn, dispute.other_than(cell_id)).author
+        entry = Entry(cause, cell_id, opponent, dispute.id, dispute.unwitnessed)
         return log.cell(self._txn, cell_id).author, log.cell(self._txn, dispute.new).position, entry
 
     def _held(self, cell_ids: set[bytes]) -> list[Header[kinds.Cell]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -16,7 +17,8 @@ from sayso.trust.state import read
 
 
 class Stage(StrEnum):
-    SUSPECT = "suspect"  # A model's finding in review mode, which moves nothing.
+    SUSPECT = "suspect"  # A finding that moves nothing: in review mode, or where as many nodes doubt it as back it.
+    REJECTED = "rejected"  # More nodes doubt it than back it.
     OPEN = "open"
     CLOSED = "closed"  # One of the cells is no longer live.
     CONFLICT = "conflict"
@@ -35,6 +37,7 @@ class Dispute(Struct, frozen=True, array_like=True):
     report: bytes | None  # The earliest Contradiction diff that counts.
     ruling: bytes | None
     penalty: tuple[bytes, Cause] | None  # The cell whose author pays, and why.
+    unwitnessed: bool = False  # The penalty rests on the word of too few nodes, none of them the payer's.
 
     @property
     def id(self) -> bytes:
@@ -42,6 +45,17 @@ class Dispute(Struct, frozen=True, array_like=True):
 
     def other_than(self, cell_id: bytes) -> bytes:
         return self.prior if cell_id == self.new else self.new
+
+
+class Votes(NamedTuple):
+    """By node name, so that a node has one voice however many agents and keys it has."""
+
+    backing: set[str]
+    doubting: set[str]
+
+    @property
+    def lead(self) -> int:
+        return len(self.backing) - len(self.doubting)
 
 
 def load(txn: Txn, dispute_id: bytes) -> Dispute | None:
@@ -72,10 +86,27 @@ def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
         return Dispute(new, prior, stage, stage is Stage.CONFLICT, report, ruling.id, penalty)
     if report is None:
         return None
+    cast = votes(txn, rules, pair)
     closed = any(standing.load(txn, cell_id).withdrawn_at for cell_id in pair)
-    if rules.policy.mode == "review":
+    if cast.lead < 0:
+        return Dispute(new, prior, Stage.REJECTED, False, report, None, None)
+    if cast.lead == 0 or rules.policy.mode == "review":
         return Dispute(new, prior, Stage.CLOSED if closed else Stage.SUSPECT, False, report, None, None)
-    return Dispute(new, prior, Stage.CLOSED if closed else Stage.OPEN, True, report, None, who_pays(txn, sides))
+    penalty = who_pays(txn, sides)
+    witnessed = (
+        not penalty or len(cast.backing) >= rules.policy.witnesses or log.cell(txn, penalty[0]).node in cast.backing
+    )
+    return Dispute(new, prior, Stage.CLOSED if closed else Stage.OPEN, True, report, None, penalty, not witnessed)
+
+
+def votes(txn: Txn, rules: Rules, pair: Pair) -> Votes:
+    cast = Votes(
+        {report.node for report in mentions.of(txn, pair.dispute_id, kinds.Contradiction) if rules.counts(report)},
+        set(),
+    )
+    for opinion in filter(rules.counts, mentions.of(txn, pair.dispute_id, kinds.Opinion)):
+        (cast.backing if opinion.payload.contradicts else cast.doubting).add(opinion.node)
+    return cast
 
 
 def who_pays(txn: Txn, sides: Sides) -> tuple[bytes, Cause] | None:

@@ -32,6 +32,7 @@ class Limit(StrEnum):
     ONCE_PER_CELL = "once_per_cell"
     TIE_LIMIT = "tie_limit"
     INFLUENCE_LIMIT = "influence_limit"
+    UNWITNESSED = "unwitnessed"
     END_OF_SCALE = "end_of_scale"
 
 
@@ -40,6 +41,7 @@ class Entry(Struct, frozen=True, array_like=True):
     cell: bytes  # The author's own cell.
     by: str  # Who confirmed it, or wrote the other side.
     dispute: bytes | None = None
+    unwitnessed: bool = False
     change: int = 0
     limited_by: Limit | None = None
 
@@ -151,6 +153,8 @@ class _Fold:
             yield Limit.TIE_LIMIT, 0
         if entry.cause is not Cause.RULED_WRONG and policy.influence_limit is not None:
             yield Limit.INFLUENCE_LIMIT, policy.influence_limit - sign * self._tally(_digest(entry.by))
+        if entry.unwitnessed and policy.influence_limit is not None:
+            yield Limit.UNWITNESSED, max(0, self._score - policy.min_trust)
         yield Limit.END_OF_SCALE, MAX_SCORE - self._score if sign > 0 else self._score
 
     def _tally(self, key: bytes) -> int:

@@ -32,8 +32,8 @@ class Pair(NamedTuple):
 def subject(payload: kinds.Payload | None) -> Pair | list[bytes]:
     """The disputed pair, or the cells, that a diff speaks of."""
     match payload:
-        case kinds.Contradiction(new=new, prior=prior) | kinds.Ruling(new=new, prior=prior) if new != prior:
-            return Pair.of(new, prior)
+        case kinds.Contradiction() | kinds.Opinion() | kinds.Ruling() if payload.new != payload.prior:
+            return Pair.of(payload.new, payload.prior)
         case kinds.Confirmation(cell=one, by=bytes(other)) | kinds.Link(source=one, target=other):
             return [one, other]
         case kinds.Confirmation(cell=one) | kinds.Promoted(cell=one) | kinds.Tombstone(target=one):

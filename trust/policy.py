@@ -32,6 +32,7 @@ class Policy(Struct, frozen=True):
     min_trust: Thousandths = 400
     demotion_threshold: _Count = 2
     mode: Literal["auto", "review"] = "auto"
+    witnesses: _Count = 2
     judges: tuple[_Judge, ...] = ("owner@*",)
 
     def is_judge(self, agent: str, node: str) -> bool:
@@ -69,6 +70,7 @@ _FORMS = {
     "promotion.min_trust": _FRACTION,
     "promotion.demotion_threshold": _COUNT,
     "contradiction.mode": _Form("auto or review", str),
+    "contradiction.witnesses": _COUNT,
     "judges": _Form("authors separated by commas, such as owner@*,ana@laptop", _names),
 }
 KEYS = tuple(_FORMS)

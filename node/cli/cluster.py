@@ -44,6 +44,24 @@ def wait(node: Remote, timeout: float) -> None:
     show(node.call("wait", timeout=max(timeout, 0.25)), say)  # Even `--timeout 0` needs a round trip to each peer.
 
 
+@click.command()
+@click.argument("name", metavar="NODE")
+@click.option("--undo", is_flag=True, help="Let it connect again.")
+@talks_to_node
+def remove(node: Remote, name: str, undo: bool) -> None:
+    """Close a node's links, on every node. What it has signed still counts: see `distrust`."""
+    show(node.call("remove", name=name, undo=undo), render.status)
+
+
+@click.command()
+@click.argument("who", metavar="NODE|AGENT@NODE")
+@click.option("--undo", is_flag=True, help="Make it all count again.")
+@talks_to_node
+def distrust(node: Remote, who: str, undo: bool) -> None:
+    """Make nothing that a node, or one of its agents, has signed count, on every node."""
+    show(node.call("distrust", who=who, undo=undo), render.status)
+
+
 @click.command("cut-off")
 @click.argument("peers", metavar="[NODE]...", nargs=-1)
 @talks_to_node

@@ -30,7 +30,12 @@ _COMMANDS = {
     "trust": "judging:trust",
     "policy": "judging:policy",
     "token": "cluster:token",
+    "remove": "cluster:remove",
+    "distrust": "cluster:distrust",
     "cut-off": "cluster:cut_off",
+    "cluster": "playground:cluster",
+    "sim": "sim:sim",
+    "eval": "evaluate:evaluate",
 }
 
 

@@ -71,7 +71,7 @@ def each_or(nothing: str, one: Callable[[Json], None]) -> Callable[[list[Json]],
 def dispute(shown: Json) -> None:
     found = f"found by {shown['detector']} at confidence {shown['confidence']:.2f}" if shown["detector"] else None
     paying = f"{shown['paying']} pays" if shown["paying"] else "nobody pays"
-    stage = shown["stage"] if shown["stage"] in ("open", "suspect", "closed") else f"ruled {shown['stage']}"
+    stage = shown["stage"] if shown["stage"] in ("open", "suspect", "rejected", "closed") else f"ruled {shown['stage']}"
     echo(f"{bold('dispute ' + short(shown['id']))}  {dim(', '.join(filter(None, [stage, found, paying])))}")
     for label, side in (("earlier", shown["prior"]), ("later  ", shown["new"])):
         backing = f", {counted(len(side['backers']), 'backer')}" if side["backers"] else ""
@@ -128,6 +128,7 @@ def status(shown: Json) -> None:
     ]
     rows += [(f"peer {peer['name']}", _link(peer)) for peer in shown["peers"]]
     rows += [] if shown["peers"] else [("peers", "none yet: `sayso invite NAME` on the founding node adds one")]
+    rows += [(name, ", ".join(shown[name])) for name in ("removed", "distrusted") if shown[name]]
     print_table(("", ""), rows, indent="  ")
     for warning in shown["warnings"]:
         warn(warning)

@@ -81,7 +81,7 @@ async def test_a_batch_has_a_limit(node):
 async def test_writes_share_commits_and_one_that_fails_takes_no_other_with_it(node, monkeypatch):
     database, commits, refused = node._runtime.database, [], []
     write = database.write
-    monkeypatch.setattr(database, "write", lambda work: commits.append(write(work)))
+    monkeypatch.setattr(database, "write", lambda work: commits.append(write(work)) or commits[-1])
 
     async def add(number):
         try:

@@ -92,7 +92,8 @@ class Store:
 
     def _open(self):
         self.database = Database(self.path)
-        self.database.write(lambda txn: self.replica.prepare(txn, codec.encode(self.world.admissions[0])))
+        self.database.write(self.replica.prepare)
+        self.receive(self.world.admissions[:1])
 
     def restart(self):
         self.database.close()

@@ -1,0 +1,1 @@
+"""The simulator: the production gossip, store and trust code on a virtual clock, network and disk."""

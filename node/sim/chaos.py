@@ -1,0 +1,55 @@
+"""A mix of faults and bad members, drawn from the seed."""
+
+from random import Random
+from typing import get_args
+
+from msgspec import structs
+
+from sayso.node.sim.scenario import Fault, FaultKind, Member, MemberKind, Scenario
+
+YEAR_S = 31_557_600
+
+
+def draw(scenario: Scenario, seed: int) -> Scenario:
+    rng = Random(f"{seed} chaos")
+    span_s = scenario.workload.writes / scenario.workload.per_s
+    faults = [
+        _fault(kind, scenario.nodes, span_s, rng) for kind in rng.choices(get_args(FaultKind), k=rng.randint(4, 10))
+    ]
+    most_members = min(3, scenario.nodes // 4)
+    members = [
+        Member(
+            kind=kind,
+            count=2 if kind == "colluder" and scenario.nodes >= 8 else 1,
+            per_s=5 if kind == "flooder" else 0.5,
+        )
+        for kind in rng.sample(get_args(MemberKind), rng.randint(0, most_members))
+    ]
+    if members and rng.random() < 0.3:
+        sanction = rng.choice(["distrusted_at_s", "removed_at_s"])
+        members[0] = structs.replace(members[0], **{sanction: rng.uniform(0, span_s)})
+    links = structs.replace(
+        scenario.links, latency_s=rng.choice([0.001, 0.02, 0.1]), jitter_s=rng.choice([0, 0.01, 0.1])
+    )
+    return structs.replace(
+        scenario, links=links, faults=(*scenario.faults, *faults), members=(*scenario.members, *members)
+    )
+
+
+def _fault(kind: FaultKind, nodes: int, span_s: float, rng: Random) -> Fault:
+    most = 1 if kind == "clone" else max(1, min(nodes // 4, 2)) if kind == "restore" else max(1, nodes // 2)
+    amounts: dict[str, list[float]] = {
+        "skew": [-YEAR_S, -90, 30, 86_400, 70 * YEAR_S],
+        "loss": [0.05, 0.2],
+        "slow_reader": [0.2, 5],
+    }
+    for_s = rng.uniform(0.2, span_s * 0.7)
+    repeats = kind in ("partition", "one_way", "crash", "break_links") and rng.random() < 0.3
+    return Fault(
+        kind=kind,
+        count=rng.randint(1, most),
+        at_s=rng.uniform(0, span_s * 0.8),
+        for_s=for_s / 4 if repeats else for_s,
+        every_s=max(1.0, for_s / 3) if repeats else None,
+        amount=rng.choice(amounts[kind]) if kind in amounts else None,
+    )

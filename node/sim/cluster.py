@@ -1,0 +1,151 @@
+"""A simulated cluster: its machines, and whether they have come to agree."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from random import Random
+from typing import TypeVar, cast
+
+from sayso.detect import loading
+from sayso.detect.protocols import Classifier, Embedder
+from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
+from sayso.node import administration
+from sayso.node.groups import Job
+from sayso.node.replica import Change, Replica
+from sayso.node.sim.host import EPOCH_US, Host, Process, Surroundings
+from sayso.node.sim.loop import Loop
+from sayso.node.sim.scenario import Scenario
+from sayso.node.sim.scripted import Scripted, Shared
+from sayso.node.sim.watch import Watch
+from sayso.node.sim.wires import Wires
+from sayso.store import codec, kinds, limits
+from sayso.store.errors import Invalid, NotFound, Unavailable
+from sayso.store.keys import SigningKey
+from sayso.store.memory import MemoryStore
+from sayso.store.tables import Txn
+from sayso.trust.state import state_hash
+
+T = TypeVar("T")
+
+JOINS_PER_S = 200
+POLL_S = 0.1
+
+
+class Cluster:
+    def __init__(
+        self,
+        scenario: Scenario,
+        seed: int,
+        names: list[str],
+        embedder: Embedder | None = None,
+        classifier: Classifier | None = None,
+    ) -> None:
+        if not names or len(set(names)) < len(names):
+            raise Invalid("a simulation needs at least one node, and a different name for each")
+        self.seed = seed
+        self.loop = Loop()
+        self.watch = Watch(self.loop, scenario.gossip)
+        self.wires = Wires(self.loop, scenario.links, self.dice("wires"), self.watch.on_frame)
+        self.excused: set[bytes] = set()  # Diffs whose only copy a fault destroyed.
+        self.forged: set[bytes] = set()
+        admin = SigningKey(self.dice("admin").randbytes(32))
+        detector = _detector(scenario, seed, embedder, classifier)
+        verify = lru_cache(maxsize=65_536)(codec.verify)  # Every node would find the same.
+        self.world = Surroundings(
+            self.loop, self.wires, self.watch, scenario.gossip, scenario.machine, detector, admin.public, verify
+        )
+        keys = {name: SigningKey(self.dice(f"key {name}").randbytes(32)) for name in names}
+        genesis = _genesis(scenario, keys, admin)
+        self.hosts = [
+            Host(self.world, name, key, genesis.copy(), self.dice(f"host {name}")) for name, key in keys.items()
+        ]
+        self.founder = self.hosts[0]
+        self.founder.admin = admin
+        for number, host in enumerate(self.hosts):
+            host.seeds = (self.founder.contact,)
+            self.loop.after(number / JOINS_PER_S, host.start)
+
+    def dice(self, purpose: str) -> Random:
+        """A stream for each purpose, so that changing one setting leaves the rest of the run as alike as it can be."""
+        return Random(f"{self.seed} {purpose}")
+
+    def host(self, name: str) -> Host:
+        found = next((host for host in self.hosts if host.name == name), None)
+        if found is None:
+            raise NotFound(
+                f"the simulation has no node named {name!r}: they are {self.hosts[0].name} to {self.hosts[-1].name}"
+            )
+        return found
+
+    def running(self) -> list[Process]:
+        """Less those that have been removed, which are meant to fall behind."""
+        processes = [host.process for host in self.hosts if host.process]
+        removed = frozenset().union(*(process.gossip.mesh.membership.barred for process in processes))
+        return [process for process in processes if process.host.key.public not in removed]
+
+    def link_up(self) -> None:
+        """Run until every node has started, and a second has passed in which hardly a link changed."""
+        self.loop.run(len(self.hosts) / JOINS_PER_S + 8 * self.wires.links.latency_s)
+        for _ in range(60):
+            before = self.watch.links_made
+            self.loop.run(1 + 8 * self.wires.links.latency_s)
+            if self.watch.links_made - before <= len(self.hosts) // 50:
+                return
+
+    def commit(self, host: Host, work: Callable[[Change], T]) -> T:
+        """Run until the node has answered."""
+        process, done = host.process, cast("list[Job]", [])
+        if process:
+            process.commit(work, done.append)
+            self.loop.run(3600, until=lambda: done or not process.alive)
+        if not done:
+            raise Unavailable(f"the node {host.name} is down")
+        return cast("T", done[0].outcome())
+
+    def settle(self, within_s: float, tick: Callable[[], object] = lambda: None) -> bool:
+        """Run until the nodes hold the same diffs, and have nothing left to do."""
+        deadline_s = self.loop.now + within_s
+        while True:
+            processes = self.running()
+            if (
+                all(process.idle for process in processes)
+                and len({each.gossip.held.fingerprint() for each in processes}) <= 1
+            ):
+                return True
+            if self.loop.now >= deadline_s:
+                return False
+            self.loop.run(POLL_S)
+            tick()
+
+    def state_hashes(self) -> set[str]:
+        return {state_hash(process.host.store) for process in self.running()}
+
+
+def _genesis(scenario: Scenario, keys: dict[str, SigningKey], admin: SigningKey) -> MemoryStore:
+    """Every node starts with the admissions and the policy, so that a large run is not mostly spent on them."""
+    name, key = next(iter(keys.items()))
+    replica, store = Replica(name, key, admin.public, admin, lambda: EPOCH_US), MemoryStore()
+
+    def found(txn: Txn) -> None:
+        replica.prepare(txn)
+        change = Change(replica, txn)
+        for member, member_key in keys.items():
+            limits.check_node_name(member)
+            change.sign_as_admin(kinds.Member(member_key.public, member))
+        administration.set_policy(change, scenario.policy)
+
+    store.write(found)
+    return store
+
+
+def _detector(scenario: Scenario, seed: int, embedder: Embedder | None, classifier: Classifier | None) -> Shared | None:
+    detection, settings = scenario.detection, ContradictionSettings()
+    if detection.kind == "off":
+        return None
+    if detection.kind == "models":
+        return Shared(
+            settings,
+            classifier or loading.load_classifier(settings),
+            embedder or loading.load_embedder(EmbeddingSettings()),
+        )
+    scripted = Scripted(seed, detection.recall, detection.false_alarms)
+    return Shared(settings, classifier or scripted, embedder or scripted)

@@ -1,0 +1,66 @@
+"""What must hold at the end of every run. Watch checks the bounds on queues and links along the way."""
+
+from collections import Counter
+
+from sayso.node.sim.cluster import Cluster
+from sayso.store import log
+from sayso.store.memory import MemoryStore
+from sayso.store.tables import Table
+from sayso.trust import derive, ledger, rules, standing
+from sayso.trust.disputes import Dispute
+from sayso.trust.state import decode, state_hash
+
+
+def check(cluster: Cluster, *, settled: bool) -> tuple[bool, int]:
+    """Notes each violation with the Watch. Returns whether the nodes converged, and how many diffs are lost."""
+    watch, stores = cluster.watch, [process.host.store for process in cluster.running()]
+    states = cluster.state_hashes()
+    if not settled:
+        watch.violated("the nodes did not come to hold the same diffs, with empty backlogs, in time")
+    elif len(states) > 1:
+        watch.violated(f"the nodes hold the same diffs, and have {len(states)} different state hashes")
+    if lost := _lost(cluster, stores):
+        watch.violated(f"{lost} acknowledged diff(s) are lost")
+    for store in {state_hash(store): store for store in stores}.values():
+        if any(log.holds(store, diff_id) for diff_id in cluster.forged):
+            watch.violated("a forged diff was stored")
+        for violation in _in_derived_state(store, cluster.world.admin_public):
+            watch.violated(violation)
+    return settled and len(states) <= 1, lost
+
+
+def _lost(cluster: Cluster, stores: list[MemoryStore]) -> int:
+    """A diff that no running node holds is not lost while it lies on the disk of one that is down, or removed."""
+    others = [host.store for host in cluster.hosts if host.store not in stores]
+    lost = 0
+    for diff_id in cluster.watch.journeys.keys() - cluster.excused:
+        holders = sum(log.holds(store, diff_id) for store in stores)
+        lost += holders < len(stores) and (holders > 0 or not any(log.holds(store, diff_id) for store in others))
+    return lost
+
+
+def _in_derived_state(store: MemoryStore, admin_public: bytes) -> list[str]:
+    violations = []
+    edges = [
+        (dispute.new, dispute.prior) for _, row in store.scan(Table.DISPUTES) if (dispute := decode(row, Dispute)).edge
+    ]
+    if len({frozenset(edge) for edge in edges}) < len(edges):
+        violations.append("a pair of cells has more than one edge")
+    counted = {
+        cell_id: count
+        for cell_id, _ in store.scan(Table.STANDINGS)
+        if (count := standing.load(store, cell_id).contradictions)
+    }
+    if counted != Counter(prior for _, prior in edges):
+        violations.append("a cell's counter differs from the edges that point at it")
+    paid: Counter[bytes] = Counter()
+    for account in ledger.accounts(store):
+        for _, entry in ledger.entries(store, account.author):
+            paid[entry.cell] -= min(0, entry.change)
+    if max(paid.values(), default=0) > rules.load(store).policy.contradiction_penalty:
+        violations.append("a cell has paid more than one penalty")
+    rebuilt = store.copy()
+    rebuilt.write(lambda txn: derive.rebuild(txn, admin_public))
+    if state_hash(rebuilt) != state_hash(store):
+        violations.append("derived state differs from a rebuild")
+    return violations

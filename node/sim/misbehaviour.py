@@ -1,0 +1,65 @@
+"""Members whose software does not keep to the protocol. Each holds a true key, and is admitted like any other."""
+
+from dataclasses import replace
+from itertools import islice
+from random import Random
+
+from sayso.gossip.effects import Step
+from sayso.gossip.link import Link
+from sayso.gossip.protocol import Gossip
+from sayso.node.replica import NODE_AGENT, Change
+from sayso.node.sim.cluster import Cluster
+from sayso.node.sim.host import Host
+from sayso.store import catalog, codec, kinds, log
+from sayso.store.content import Content
+from sayso.store.keys import SigningKey
+
+MOST_STRENGTH = 20_000
+
+
+def relay_nothing(host: Host) -> None:
+    """It still announces others' diffs, and answers for them with nothing, which wastes its peers' time."""
+
+    def own_only(diff_id: bytes, encoded: list[bytes]) -> list[bytes]:
+        return encoded if codec.parse(encoded[-1]).header.signer == host.key.public else []
+
+    host.tamper = own_only
+
+
+class Inflating(Gossip):
+    def _push(self, step: Step, link: Link, position: bytes, left: int) -> None:
+        super()._push(step, link, position, 10**9)
+
+
+def forge(cluster: Cluster, host: Host) -> None:
+    """Ahead of each diff that it sends goes a forgery: an altered copy, or one in a name that is not its own."""
+    rng = cluster.dice(f"forger {host.name}")
+    stranger = SigningKey(rng.randbytes(32))
+
+    def with_a_forgery(diff_id: bytes, encoded: list[bytes]) -> list[bytes]:
+        true, victim = codec.parse(encoded[-1]), rng.choice([each for each in cluster.hosts if each.name != host.name])
+        body, cluster_id = codec.pack_body(Content("A forgery."), rng.randbytes(codec.SALT_BYTES)), true.header.cluster
+        if rng.random() < 0.5:
+            return [codec.encode(replace(true, body=body)), *encoded]
+        posing = SigningKey(host.key.seed)
+        posing.public = victim.key.public
+        signer = codec.Signer(cluster_id, rng.choice([posing, stranger, host.key]), victim.name)
+        forged = signer.sign("agent", host.wall_us(), kinds.Cell(), body)
+        cluster.forged.add(forged.header.id)
+        return [codec.encode(forged), *encoded]
+
+    host.tamper = with_a_forgery
+
+
+def report_falsely(change: Change, rng: Random) -> None:
+    """Two recent cells, whatever they say."""
+    recent = [log.cell(change.txn, cell_id) for cell_id in islice(catalog.newest_first(change.txn), 200)]
+    if len(recent) >= 2:
+        one, other = rng.sample(recent, 2)
+        change.sign(NODE_AGENT, kinds.Contradiction(one.id, other.id, 999, "scripted", MOST_STRENGTH, 900))
+
+
+def flood(change: Change, rng: Random, cells: int) -> None:
+    """With the most energy that a cell can have."""
+    for _ in range(cells):
+        change.sign("flood", kinds.Cell(type="decision", salience=1000), Content(f"Noise {rng.getrandbits(64):x}"))

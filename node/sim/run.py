@@ -1,0 +1,231 @@
+"""Playing a scenario: link up, write under the faults, heal, wait for agreement, and check."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from msgspec import structs
+
+from sayso.node import administration
+from sayso.node.replica import Change
+from sayso.node.sim import chaos, invariants, misbehaviour
+from sayso.node.sim.cluster import Cluster
+from sayso.node.sim.faults import Faults, Mend
+from sayso.node.sim.host import Host
+from sayso.node.sim.outcome import Author, Event, Outcome, Sample, spread_of
+from sayso.node.sim.scenario import Chosen, Fault, Member, Scenario
+from sayso.node.sim.watch import Journey
+from sayso.node.sim.workload import Agent, Writers
+from sayso.store.errors import Invalid
+from sayso.store.tables import Table
+from sayso.trust import ledger
+
+T = TypeVar("T")
+
+SAMPLES = 100  # While the writes go on.
+MOST_AUTHORS_PLOTTED = 40
+_LYING = ("liar", "colluder")
+
+
+def play(name: str, scenario: Scenario, seed: int, progress: Callable[[str, float], None] | None = None) -> Outcome:
+    return _Run(scenario, seed, progress or (lambda stage, done: None)).play(name)
+
+
+class _Run:
+    def __init__(self, scenario: Scenario, seed: int, progress: Callable[[str, float], None]) -> None:
+        self._scenario = scenario = chaos.draw(scenario, seed) if scenario.chaos else scenario
+        self._progress = progress
+        self._cluster = cluster = Cluster(scenario, seed, [f"n{number}" for number in range(scenario.nodes)])
+        self._loop = cluster.loop
+        self._rng = cluster.dice("choices")
+        self._faults = Faults(cluster)
+        self._writers = Writers(cluster, scenario.workload)
+        self._bad_nodes: set[str] = set()
+        self._unmended: dict[int, Mend] = {}
+        self._events: list[Event] = []
+        self._samples: list[Sample] = []
+        self._lowest: dict[str, float] = {}
+        self._start_s = self._end_s = 0.0
+        self._genesis = cluster.founder.store.count(Table.HEADERS)
+
+    def play(self, name: str) -> Outcome:
+        scenario, cluster, loop = self._scenario, self._cluster, self._loop
+        for fault in scenario.faults:
+            self._choose(
+                fault, cluster.hosts, _host_name
+            )  # So that a wrong name is an error before the run, not in it.
+        members = [(member, self._enlist(member)) for member in scenario.members]
+        self._progress("linking up", 0)
+        cluster.link_up()
+        self._start_s, watch = loop.now, cluster.watch
+        watch.frames = watch.frame_bytes = 0
+        writing_s = self._writers.schedule() + 1e-6
+        self._end_s = self._start_s + writing_s
+        for member, agents in members:
+            self._set_loose(member, agents)
+        for fault in scenario.faults:
+            loop.after(fault.at_s, self._begin, fault)
+        for step in range(SAMPLES):
+            self._progress("writing", step / SAMPLES)
+            self._sample()
+            loop.run(writing_s / SAMPLES)
+        frames = watch.frames
+        self._end_s = min(self._end_s, loop.now)
+        for event in list(self._unmended):
+            self._mend(event)
+        self._progress("settling", 1)
+        settled = cluster.settle(scenario.settle_s, self._sample_now_and_then)
+        self._sample()
+        converged, lost = invariants.check(cluster, settled=settled)
+        watch.note(" ".join(sorted(cluster.state_hashes())))
+        return self._outcome(name, converged, lost, frames)
+
+    def _choose(
+        self, chosen: Chosen, among: Sequence[T], name_of: Callable[[T], str], of: int | None = None
+    ) -> list[T]:
+        if unknown := [name for name in chosen.names if name not in map(name_of, among)]:
+            raise Invalid(f"the scenario names {unknown[0]!r}, and there is no such node, or it cannot play that part")
+        if chosen.names:
+            return [each for each in among if name_of(each) in chosen.names]
+        wanted = chosen.count or (1 if chosen.share is None else round(chosen.share * (of or len(among))))
+        return self._rng.sample(among, min(wanted, len(among)))
+
+    def _begin(self, fault: Fault) -> None:
+        if self._loop.now >= self._end_s:
+            return
+        hosts = self._choose(fault, self._cluster.hosts, _host_name)
+        mend = getattr(self._faults, fault.kind)(hosts, fault.amount)
+        event = self._tell(fault.kind, [] if fault.kind in ("loss", "latency") else hosts)
+        if fault.heals:
+            self._unmended[event] = mend
+            if fault.for_s is not None:
+                self._loop.after(fault.for_s, self._mend, event)
+        if fault.every_s:
+            self._loop.after(fault.every_s, self._begin, fault)
+
+    def _mend(self, event: int) -> None:
+        if mend := self._unmended.pop(event, None):
+            mend()
+            self._events[event] = structs.replace(self._events[event], until_s=self._elapsed_s())
+
+    def _tell(self, what: str, hosts: Sequence[Host]) -> int:
+        who = ", ".join(host.name for host in hosts) if len(hosts) <= 4 else f"{len(hosts)} nodes"
+        self._events.append(Event(self._elapsed_s(), None, what.replace("_", " ") + (f": {who}" if who else "")))
+        self._cluster.watch.note(self._events[-1].what)
+        return len(self._events) - 1
+
+    def _enlist(self, member: Member) -> list[Agent]:
+        """A liar is an agent on a sound node. The other kinds are nodes, and never the founder."""
+        cluster, agents = self._cluster, self._writers.agents
+        if member.kind in _LYING:
+            liars = self._choose(
+                member, [each for each in agents if each.role == "honest"], lambda each: each.node, len(agents)
+            )
+            for liar in liars:
+                liar.role = member.kind
+            return liars
+        sound = [host for host in cluster.hosts[1:] if host.name not in self._bad_nodes]
+        hosts = self._choose(member, sound, _host_name, len(cluster.hosts))
+        for host in hosts:
+            self._bad_nodes.add(host.name)
+            if member.kind == "silent_relay":
+                misbehaviour.relay_nothing(host)
+            elif member.kind == "inflater":
+                host.protocol = misbehaviour.Inflating
+            elif member.kind == "forger":
+                misbehaviour.forge(cluster, host)
+        for agent in agents:
+            agent.role = member.kind if agent.node in map(_host_name, hosts) else agent.role
+        return [Agent("", host.name, member.kind) for host in hosts]
+
+    def _set_loose(self, member: Member, agents: list[Agent]) -> None:
+        cluster = self._cluster
+        hosts = [cluster.host(agent.node) for agent in agents]
+        self._tell(member.kind, hosts)
+        for agent, host in zip(agents, hosts, strict=True):
+            rng = cluster.dice(f"{member.kind} {host.name}")
+            if member.kind == "false_reporter":
+                self._keep_signing(host, partial(misbehaviour.report_falsely, rng=rng), 1 / member.per_s)
+            elif member.kind == "flooder":
+                cells = max(1, round(member.per_s / 20))
+                self._keep_signing(host, partial(misbehaviour.flood, rng=rng, cells=cells), cells / member.per_s)
+            if member.distrusted_at_s is not None:
+                distrust = partial(administration.distrust, who=agent.author if agent.name else agent.node, undo=False)
+                self._loop.after(member.distrusted_at_s, self._sanction, "distrusted", host, distrust)
+            if member.removed_at_s is not None:
+                remove = partial(administration.remove, name=host.name, undo=False)
+                self._loop.after(member.removed_at_s, self._sanction, "removed", host, remove)
+
+    def _keep_signing(self, host: Host, work: Callable[[Change], None], every_s: float) -> None:
+        if self._loop.now < self._end_s:
+            if host.process:
+                host.process.commit(work)
+            self._loop.after(every_s, self._keep_signing, host, work, every_s)
+
+    def _sanction(self, what: str, host: Host, work: Callable[[Change], None]) -> None:
+        if founder := self._cluster.founder.process:
+            founder.commit(work, lambda job: job.error or self._tell(what, [host]))
+
+    def _elapsed_s(self) -> float:
+        return round(self._loop.now - self._start_s, 3)
+
+    def _sample_now_and_then(self) -> None:
+        if self._elapsed_s() - self._samples[-1].at_s >= self._elapsed_s() / SAMPLES:
+            self._sample()
+
+    def _sample(self) -> None:
+        watch, running = self._cluster.watch, self._cluster.running()
+        held = sum(len(process.gossip.held) - self._genesis for process in running)
+        coverage = min(1.0, held / (len(watch.journeys) * len(running))) if watch.journeys and running else 1.0
+        scores = {account.author: account.score / 1000 for account in ledger.accounts(self._witness().store)}
+        for author, score in scores.items():
+            self._lowest[author] = min(score, self._lowest.get(author, 0.5))
+        moved = sorted(scores, key=lambda author: -abs(scores[author] - 0.5))[:MOST_AUTHORS_PLOTTED]
+        trust = {author: scores[author] for author in sorted(moved) if scores[author] != 0.5}
+        self._samples.append(
+            Sample(self._elapsed_s(), round(coverage, 4), watch.frames, watch.frame_bytes // 1000, trust)
+        )
+
+    def _witness(self) -> Host:
+        """The node whose view of trust is reported."""
+        sound = (process.host for process in self._cluster.running() if process.host.name not in self._bad_nodes)
+        return next(sound, self._cluster.founder)
+
+    def _outcome(self, name: str, converged: bool, lost: int, frames: int) -> Outcome:
+        cluster, watch, store = self._cluster, self._cluster.watch, self._witness().store
+        by_kind: defaultdict[str, list[Journey]] = defaultdict(list)
+        for journey in watch.journeys.values():
+            if journey.header.node not in self._bad_nodes:
+                by_kind[type(journey.header.payload).__name__.lower()].append(journey)
+        return Outcome(
+            scenario=name,
+            nodes=self._scenario.nodes,
+            seed=cluster.seed,
+            converged=converged,
+            lost=lost,
+            trace_hash=watch.trace_hash(),
+            violations=list(watch.violations),
+            writes=self._writers.acknowledged,
+            diffs=len(watch.journeys),
+            disputes=store.count(Table.UNSETTLED),
+            writing_s=round(self._end_s - self._start_s, 3),
+            settled_in_s=round(self._loop.now - self._end_s, 3),
+            spread={kind: spread for kind in sorted(by_kind) if (spread := spread_of(by_kind[kind]))},
+            frames_per_write=round(frames / max(1, self._writers.acknowledged), 2),
+            extra_copies_per_delivery=round(watch.copies / watch.deliveries - 1, 3) if watch.deliveries else 0,
+            most_links=watch.most_links,
+            longest_queue=watch.longest_queue,
+            dropped={str(reason): count for reason, count in sorted(watch.dropped.items())},
+            authors=[
+                Author(agent.author, agent.role, ledger.score(store, agent.author) / 1000, self._lowest[agent.author])
+                for agent in self._writers.agents
+                if agent.author in self._lowest
+            ],
+            events=self._events,
+            samples=self._samples,
+        )
+
+
+def _host_name(host: Host) -> str:
+    return host.name

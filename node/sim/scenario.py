@@ -1,0 +1,150 @@
+"""What a simulation does, as a TOML file says it. docs/simulation.md describes each key."""
+
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from sayso.gossip.settings import GossipSettings
+from sayso.node.drafts import explain
+from sayso.node.views import CellType
+from sayso.store.errors import Invalid, NotFound
+from sayso.trust import policy
+
+MAX_NODES = 10_000
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Loss = Annotated[float, Meta(ge=0, le=0.9)]
+Seconds = Annotated[float, Meta(ge=0, le=86_400)]
+Positive = Annotated[int, Meta(ge=1, le=10_000_000)]
+Rate = Annotated[float, Meta(ge=0.001, le=1e6)]
+
+FaultKind = Literal[
+    "partition",
+    "one_way",
+    "break_links",
+    "latency",
+    "loss",
+    "crash",
+    "power_cut",
+    "restore",
+    "clone",
+    "skew",
+    "slow_reader",
+    "dial_out_only",
+    "full_disk",
+]
+MemberKind = Literal["liar", "colluder", "false_reporter", "silent_relay", "inflater", "flooder", "forger"]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Links(Section, frozen=True):
+    latency_s: Seconds = 0.02  # One way.
+    jitter_s: Seconds = 0.0  # Up to this much more.
+    loss: Loss = 0.0  # Of packets.
+    megabits: Rate = 100.0  # Each node's uplink, a second.
+
+
+class Machine(Section, frozen=True):
+    commit_s: Seconds = 0.002
+    per_diff_s: Seconds = 0.0002
+    check_s: Seconds = 0.02
+
+
+class Detection(Section, frozen=True):
+    kind: Literal["scripted", "models", "off"] = "scripted"
+    recall: Share = 1.0
+    false_alarms: Share = 0.0  # Of notes.
+
+
+class Workload(Section, frozen=True):
+    writes: Annotated[int, Meta(ge=0, le=10_000_000)] = 100
+    per_s: Rate = 10.0
+    agents: Positive | None = None  # One on each node.
+    subjects: Positive | None = None  # A new one for every note.
+    stated_once: Share = 0.0  # Of honest notes: those on a subject of their own.
+    type: CellType = "fact"
+
+
+class Chosen(Section, frozen=True):
+    """Which nodes or agents: by name, by number, or as a share. One, if none of these is given."""
+
+    names: tuple[str, ...] = ()
+    count: Positive | None = None
+    share: Share | None = None
+
+
+class Fault(Chosen, frozen=True, kw_only=True):
+    kind: FaultKind
+    at_s: Seconds = 0.0
+    for_s: Seconds | None = None  # Until the writes end.
+    every_s: Annotated[float, Meta(ge=0.01, le=86_400)] | None = None  # Again and again, on nodes chosen afresh.
+    amount: Annotated[float, Meta(ge=-1e9, le=1e10)] | None = None
+    heals: bool = True
+
+
+class Member(Chosen, frozen=True, kw_only=True):
+    kind: MemberKind
+    per_s: Rate = 5.0  # How often a false reporter or a flooder signs.
+    distrusted_at_s: Seconds | None = None
+    removed_at_s: Seconds | None = None
+
+
+class Scenario(Section, frozen=True):
+    about: str = ""
+    nodes: Annotated[int, Meta(ge=1, le=MAX_NODES)] = 20
+    chaos: bool = False  # Add faults and bad members, drawn from the seed.
+    settle_s: Seconds = 300.0  # How long the cluster may take to converge, once the writes end and the faults heal.
+    links: Links = Links()
+    machine: Machine = Machine()
+    detection: Detection = Detection()
+    workload: Workload = Workload()
+    gossip: GossipSettings = GossipSettings()
+    policy: dict[str, int | float | str | list[str]] = {}
+    faults: tuple[Fault, ...] = field(default=(), name="fault")
+    members: tuple[Member, ...] = field(default=(), name="member")
+
+
+def built_in() -> dict[str, str]:
+    """The text of each scenario that ships with sayso, by name."""
+    found = sorted(files("sayso.node.sim").joinpath("scenarios").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".toml"): file.read_text("utf-8") for file in found}
+
+
+def load(name: str, overrides: dict[str, Any]) -> Scenario:
+    """`overrides` has keys such as "nodes" and "links.loss"."""
+    try:
+        text = built_in().get(name) or Path(name).read_text("utf-8-sig")
+        document = tomllib.loads(text)
+    except FileNotFoundError:
+        raise NotFound(f"{name!r} is neither a file nor one of the scenarios {', '.join(built_in())}") from None
+    except (OSError, ValueError) as error:
+        raise Invalid(f"cannot read {name} as TOML in UTF-8: {error}") from None
+    try:
+        document["policy"] = _flat(document.get("policy", {}))
+        for key, value in overrides.items():
+            section, _, rest = ("policy", "", key) if key in policy.KEYS else key.partition(".")
+            if rest:
+                document.setdefault(section, {})[rest] = value
+            else:
+                document[key] = value
+        scenario = msgspec.convert(document, Scenario, strict=False)
+    except (msgspec.ValidationError, TypeError, AttributeError) as error:
+        raise Invalid(f"{name}: {explain(error)}") from None
+    for key, value in scenario.policy.items():
+        policy.parse(key, value)
+    return scenario
+
+
+def _flat(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads `trust.tie_limit = 3` as a table within a table."""
+    nested = {
+        f"{key}.{name}": each for key, value in table.items() if isinstance(value, dict) for name, each in value.items()
+    }
+    return {key: value for key, value in table.items() if not isinstance(value, dict)} | nested

@@ -1,0 +1,96 @@
+"""Models for a simulation: scripted ones that err at set rates, and a cache that lets all nodes share real ones."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
+from random import Random
+
+import numpy as np
+
+from sayso.detect.detector import Check, Detector, Neighbour
+from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
+from sayso.detect.settings import ContradictionSettings
+from sayso.node import models
+from sayso.store.vectors import Vector
+
+DENIAL = "It is not true that "
+_WIDTH = 64  # Each coordinate is ±1/8, so a vector has unit length and every product is exact on every machine.
+_CLAIM = re.compile(r"(?P<subject>.*?)(?:(?: is | are |: | = )(?P<value>.*?))?\.?(?: \([^()]*\))?\.?", re.DOTALL)
+
+
+def read(text: str) -> tuple[str, str, bool]:
+    """ "The port is 80 (from the logs)" has the subject "the port" and the value "80", and is not a denial."""
+    claim = _CLAIM.fullmatch(text.removeprefix(DENIAL).strip().lower())
+    assert claim is not None
+    value = claim["value"] or ""
+    return claim["subject"], value.removeprefix("not "), text.startswith(DENIAL) != value.startswith("not ")
+
+
+class Scripted:
+    """An embedder and a classifier. Its mistakes depend on the texts and the seed, so every node makes the same."""
+
+    name = "scripted"
+
+    def __init__(self, seed: int, recall: float, false_alarms: float) -> None:
+        self._seed = seed
+        self._recall = recall
+        self._false_alarms = false_alarms
+        self._vectors: dict[str, Vector] = {}
+        self._mistaken_for: dict[str, str] = {}
+
+    def embed(self, texts: Sequence[str]) -> Vector:
+        return np.stack([self._vectors[text] if text in self._vectors else self._place(text) for text in texts])
+
+    def classify(self, prior: str, new: str) -> Judgement:
+        (subject, value, denied), (new_subject, new_value, new_denied) = read(prior), read(new)
+        stance = Stance.NEUTRAL
+        if self._mistaken_for.get(new) == prior or self._mistaken_for.get(prior) == new:
+            stance = Stance.CONTRADICTS
+        elif subject == new_subject and self._dice(*sorted((prior, new))).random() < self._recall:
+            if value == new_value:
+                stance = Stance.ENTAILS if denied == new_denied else Stance.CONTRADICTS
+            elif not (denied or new_denied):
+                stance = Stance.CONTRADICTS
+        return Judgement(stance, 0.99)
+
+    def _place(self, text: str) -> Vector:
+        subject, dice = read(text)[0], self._dice(text)
+        signs = np.unpackbits(np.frombuffer(sha256(subject.encode()).digest()[: _WIDTH // 8], np.uint8))
+        vector: Vector = (signs.astype(np.float32) - 0.5) / 4
+        if self._vectors and dice.random() < self._false_alarms:
+            other = dice.choice(list(self._vectors))
+            if read(other)[0] != subject:
+                self._mistaken_for[text] = other
+                vector[np.flatnonzero(vector != self._vectors[other])[::2]] *= -1  # Halfway between the two subjects.
+        self._vectors[text] = vector
+        return vector
+
+    def _dice(self, *texts: str) -> Random:
+        return Random("\0".join((str(self._seed), *texts)))
+
+
+class Shared(Detector):
+    """The production detector, which embeds each text and judges each pair once for all the nodes."""
+
+    def __init__(self, settings: ContradictionSettings, classifier: Classifier, embedder: Embedder) -> None:
+        super().__init__(settings, classifier, embedder)
+        self._shared_embedder = embedder
+        self._embedded: dict[str, Vector] = {}
+        self._judged: dict[tuple[str, str], Check] = {}
+
+    def embed(self, text: str) -> Vector:
+        if text not in self._embedded:
+            self._embedded[text] = models.embed(self._shared_embedder, [text], None)[0]
+        return self._embedded[text]
+
+    def check(self, text: str, neighbours: Sequence[Neighbour]) -> Check:
+        if not self.can_read(text):
+            return super().check(text, ())
+        findings = []
+        for other in neighbours:
+            pair = (other.text, text) if other.earlier else (text, other.text)
+            if pair not in self._judged:
+                self._judged[pair] = super().check(text, [other])
+            findings += [replace(finding, neighbour=other) for finding in self._judged[pair].findings]
+        return Check(tuple(findings), len(neighbours))

@@ -1,0 +1,84 @@
+"""Sees all that happens in a simulation, and changes none of it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from hashlib import sha256
+
+from sayso.gossip.effects import Step
+from sayso.gossip.link import WINDOW_BYTES
+from sayso.gossip.protocol import Gossip
+from sayso.gossip.settings import GossipSettings
+from sayso.gossip.wire import MAX_FRAME_BYTES
+from sayso.node.replica import Change
+from sayso.node.sim.loop import Loop
+from sayso.node.sim.wires import End
+from sayso.store.diff import AnyHeader
+
+
+@dataclass
+class Journey:
+    """A diff whose write was acknowledged."""
+
+    header: AnyHeader
+    written_s: float
+    arrivals_s: dict[str, float] = field(default_factory=dict)  # By address, and the first time only.
+
+
+class Watch:
+    def __init__(self, loop: Loop, settings: GossipSettings) -> None:
+        self.journeys: dict[bytes, Journey] = {}
+        self.violations: dict[str, None] = {}  # An ordered set.
+        self.dropped: Counter[str] = Counter()
+        self.frames = self.frame_bytes = self.copies = self.deliveries = self.links_made = 0
+        self.most_links = self.longest_queue = 0
+        self._loop = loop
+        self._settings = settings
+        self._trace = sha256()
+
+    def violated(self, what: str) -> None:
+        if len(self.violations) < 20:
+            self.violations[what] = None
+
+    def trace_hash(self) -> str:
+        return self._trace.hexdigest()
+
+    def note(self, event: str) -> None:
+        self._trace.update(f"{self._loop.now!r} {event}\n".encode())
+
+    def on_frame(self, end: End, data: bytes) -> None:
+        self.frames += 1
+        self.frame_bytes += len(data)
+        self._trace.update(b"%d %d %b" % (self._loop.now * 1e9, end.link, data))
+        if len(data) > MAX_FRAME_BYTES:
+            self.violated(f"{end.far.owner.address} sent a frame over the size limit")
+
+    def on_commit(self, changes: list[Change]) -> None:
+        for change in changes:
+            self.dropped.update(change.dropped)
+            for header in change.written:
+                self.journeys[header.id] = Journey(header, self._loop.now)
+                self._trace.update(header.id)
+
+    def on_step(self, address: str, gossip: Gossip, step: Step) -> None:
+        self.copies += step.received_diffs
+        if step.dropped:
+            self.dropped.update(step.dropped)
+        if step.linked:
+            self.links_made += len(step.linked)
+            self.most_links = max(self.most_links, len(gossip.mesh.peers))
+            if self.most_links > self._settings.max_links:
+                self.violated(f"{address} has more than {self._settings.max_links} links")
+        for arrival in step.arrived:
+            self.deliveries += arrival.peer is not None
+            if arrival.peer is not None and (journey := self.journeys.get(arrival.header.id)):
+                journey.arrivals_s.setdefault(address, self._loop.now - journey.written_s)
+        if step.arrived:
+            self._check_bounds(address, gossip)
+
+    def _check_bounds(self, address: str, gossip: Gossip) -> None:
+        for link in gossip.mesh.peers.values():
+            self.longest_queue = max(self.longest_queue, len(link.pushes), len(link.haves))
+            if link.sent_bytes - link.acked_bytes > WINDOW_BYTES + MAX_FRAME_BYTES:
+                self.violated(f"{address} has sent far beyond its window")
+        if self.longest_queue > self._settings.max_queued:
+            self.violated(f"a queue is past its limit of {self._settings.max_queued}")
