@@ -125,6 +125,10 @@ class Membership:
     def problem(self, key: bytes) -> str | None:
         return self._known[key].problem if key in self._known else None
 
+    def problems(self) -> list[str]:
+        """Why the seeds, and the peers whose links broke, cannot be reached."""
+        return [problem for key in self._missed if key not in self.barred and (problem := self._known[key].problem)]
+
     def first_dials_pending(self) -> bool:
         return any(self._known[key].failures == 0 for key in self.dialling)
 

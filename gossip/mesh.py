@@ -47,7 +47,8 @@ class Mesh:
         if not hello.oldest_version <= wire.VERSION or hello.version < 1:
             self.close(step, link, VERSION, now)
             return
-        addresses = tuple(address.replace("0.0.0.0:", f"{link.host}:") for address in hello.addresses)
+        places = (address.rpartition(":") for address in hello.addresses)
+        addresses = tuple(f"{link.host if host == '0.0.0.0' else host}:{port}" for host, _, port in places)
         self._note_boot(link, hello.boot)
         if rival := self.peers.get(link.key):
             # When two nodes dial each other at once, both keep the link that the lower key dialled.

@@ -24,7 +24,7 @@ MAX_BARREN_ANSWERS = 64  # A round that finds nothing in this many answers is gi
 
 
 def answer(held: DiffSet, read: Callable[[bytes], list[bytes]], asked: list[Range]) -> Answer:
-    diffs: list[bytes] = []
+    diffs: dict[bytes, None] = {}  # Several may need the same one ahead of them.
     ranges: list[Range] = []
     size = 0
     for part in asked:
@@ -35,13 +35,13 @@ def answer(held: DiffSet, read: Callable[[bytes], list[bytes]], asked: list[Rang
         for position in held.between(part.low, part.high):
             if id_at(position) in part.ids:
                 continue
-            if size >= ANSWER_BYTES or len(diffs) >= MAX_ITEMS - 1:
+            if size >= ANSWER_BYTES or len(diffs) > MAX_ITEMS - 4:
                 ranges.append(Range(position, part.high, held.fingerprint(position, part.high)))
                 break
             encoded = read(id_at(position))
-            diffs += encoded
+            diffs |= dict.fromkeys(encoded)
             size += sum(map(len, encoded))
-    return Answer(diffs, ranges)
+    return Answer(list(diffs), ranges)
 
 
 @dataclass

@@ -6,6 +6,7 @@ A model that fails on a cell leaves it in the backlog, to be tried again later, 
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -42,6 +43,8 @@ class _Failure:
     count: int
     retry_at: float
     cause: str
+    successes: int  # Of the model, when it first failed on this cell.
+    alone: bool  # It has failed again since the model worked on another, so the fault is with the cell.
 
 
 class Checker:
@@ -65,6 +68,7 @@ class Checker:
         self._rng = Random()
         self._checking: set[Ticket] = set()
         self._failures: dict[Table, dict[Ticket, _Failure]] = {queue: {} for queue in backlog.QUEUES}
+        self._successes: Counter[Table] = Counter()
         self._threads = trio.CapacityLimiter(math.inf)  # The number of workers is the limit.
         self._query_threads = trio.CapacityLimiter(4)
 
@@ -80,10 +84,17 @@ class Checker:
         return problems
 
     async def caught_up(self) -> None:
-        """Wait for the work that is in the backlog now, and not for what joins later."""
+        """Wait for the work that is in the backlog now, but not for a cell that a working model always fails on."""
+
+        def done(txn: Txn) -> bool:
+            hopeless = {
+                ticket for queue in self.queues for ticket, failure in self._failures[queue].items() if failure.alone
+            }
+            return backlog.cleared(txn, self.queues, horizon, but_for=hopeless)
+
         with self._database.read() as txn:
             horizon = backlog.horizon(txn)
-        await self._committer.until(lambda txn: backlog.cleared(txn, self.queues, horizon))
+        await self._committer.until(done)
 
     async def checked(self, cell_id: bytes) -> None:
         if self.models.detector:
@@ -136,6 +147,7 @@ class Checker:
             if len(tickets) == 1:
                 self._failed(Table.UNEMBEDDED, tickets[0], error)
             return False
+        self._successes[Table.UNEMBEDDED] += 1
         return True
 
     async def _check_for_ever(self, detector: Detector, nursery: trio.Nursery) -> None:
@@ -161,7 +173,6 @@ class Checker:
             await self._committer.commit(partial(checking.record, ticket=ticket, check=check, detector=detector.name))
         except Unavailable as error:
             self._failed(Table.UNCHECKED, ticket, error)
-            self._committer.wake()  # The workers may all be asleep, and know nothing of the retry.
         self._checking.remove(ticket)
 
     async def _check(self, detector: Detector, ticket: Ticket) -> Check | None:
@@ -175,6 +186,7 @@ class Checker:
             return None
         examine = partial(checking.examine, detector, case, may_dissent=self.models.may_dissent)
         check = await models.in_thread(examine, self._threads)
+        self._successes[Table.UNCHECKED] += bool(check and check.considered)
         if check is None or case.reported:
             return check
         self._metrics.check_seconds.observe(time.perf_counter() - started)
@@ -208,6 +220,9 @@ class Checker:
             logger.warning(
                 "the %s failed (%s), and will retry: see `sayso status`", _STAGES[queue], type(error).__name__
             )
-        count = failures[ticket].count + 1 if ticket in failures else 1
-        failures[ticket] = _Failure(count, trio.current_time() + min(0.1 * 2 ** min(count, 10), MAX_RETRY_S), cause)
+        successes = self._successes[queue]
+        failure = failures.setdefault(ticket, _Failure(0, 0, cause, successes, alone=False))
+        failure.count, failure.cause, failure.alone = failure.count + 1, cause, successes > failure.successes
+        failure.retry_at = trio.current_time() + min(0.1 * 2 ** min(failure.count, 10), MAX_RETRY_S)
+        self._committer.wake()  # Those who wait on the backlog may all be asleep.
         self._metrics.model_failures.labels(_STAGES[queue]).inc()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,8 @@ FORMAT = 1
 
 class Directory:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.path = Path(path or os.environ.get("SAYSO_DIR") or _default()).expanduser().absolute()
+        # Path.expanduser raises on an unknown user, where this leaves the name as it is, as a shell does.
+        self.path = Path(os.path.expanduser(path or os.environ.get("SAYSO_DIR") or _default())).absolute()  # noqa: PTH111
         self.manifest = self.path / "node.json"
         self.node_key = self.path / "node.key"
         self.node_certificate = self.path / "node.crt"
@@ -49,15 +51,19 @@ class Directory:
                 self.api_address.unlink(missing_ok=True)
 
     def is_in_use(self) -> bool:
-        from filelock import FileLock, Timeout
+        """Asks with a shared lock, so that two clients never take each other for a node."""
+        if sys.platform == "win32":
+            return self.api_address.exists()
+        import fcntl
 
-        if not self._lock.exists():
-            return False
         try:
-            with FileLock(self._lock, mode=0o600).acquire(timeout=0):
-                return False
-        except Timeout:
+            with self._lock.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except BlockingIOError:
             return True
+        return False
 
     def last_ports(self) -> dict[str, int]:
         try:

@@ -41,4 +41,6 @@ def explain(error: Exception) -> str:
     """msgspec's "Expected `str`, got `int` - at `$.tags[0]`", with the field first."""
     cause, _, path = str(error).partition(" - at `$")
     cause = cause[:1].lower() + cause[1:300].replace("`", "")
+    if "RFC3339" in cause or "timezone" in cause:
+        cause = "give a time with its timezone, as in 2030-01-31T09:00:00Z"
     return f"{path.strip('.`')}: {cause}" if path else cause

@@ -30,6 +30,8 @@ def status(runtime: Runtime) -> views.Status:
             f"two nodes are running with the key of {name}: stop one, and invite it under a name of its own"
             for name in sorted(runtime.gossip.mesh.cloned)
         ]
+        if not links and (problems := runtime.gossip.mesh.membership.problems()):
+            warnings.append(f"this node cannot reach any peer, and keeps trying: {'; '.join(problems[:3])}")
         if runtime.committer.problem:
             warnings.append(runtime.committer.problem)
         if runtime.identity.key.public in removed:

@@ -105,7 +105,7 @@ class Memory:
 
         await self.get(cell_id)
         if not await self._backend.caught_up(CHECK_PATIENCE_S):
-            raise Refused("cells that could dispute this one are still unchecked: try again later", "unchecked")
+            raise Refused("cells that could dispute this one are still unchecked: see `sayso status`", "unchecked")
         return await self._change_cell(work)
 
     async def retract(self, cell_id: str, *, agent: str = OWNER, reason: str | None = None) -> views.Cell:

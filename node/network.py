@@ -124,6 +124,8 @@ class Network:
         try:
             connection = await transport.dial(contact, self._client)
         except LinkFailed as error:
+            if not self.gossip.mesh.peers and self.gossip.mesh.membership.problem(contact.key) is None:
+                logger.warning("cannot reach a peer, and will keep trying: %s", error)
             self.carry_out(self.gossip.on_dial_failed(contact.key, str(error), trio.current_time()))
         else:
             await self._serve(connection)

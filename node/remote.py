@@ -24,9 +24,11 @@ class Remote:
     def __init__(self, directory: Directory) -> None:
         self._address = _find(directory)
         try:
-            self._token = os.environ.get("SAYSO_TOKEN") or directory.token.read_text("ascii").strip()
+            self._token = os.environ.get("SAYSO_TOKEN", "").strip() or directory.token.read_text("ascii").strip()
         except (OSError, ValueError) as error:
             raise Unavailable(f"cannot read {directory.token} ({error}): set SAYSO_TOKEN") from None
+        if not (self._token.isascii() and self._token.isprintable()):
+            raise Invalid("the API token has characters that no token has: copy it again")
 
     def call(self, operation: str, **arguments: Any) -> Any:
         """An argument that is None is left to its default."""

@@ -20,6 +20,8 @@ from sayso.trust.rules import Rules
 P = TypeVar("P", bound=kinds.Payload)
 
 NODE_AGENT = "sayso"  # The agent name on diffs that a node signs unasked: reports and promotions.
+# A repeat confirms only the first few cells that it repeats, or the diffs would grow as the square of the authors.
+CONFIRMED_TWINS = 4
 
 
 class Replica:
@@ -113,7 +115,7 @@ class Change:
                 cell, content = log.cell(txn, diff.header.id), codec.unpack_body(diff.body)
                 catalog.add(txn, cell, content)
                 backlog.join(txn, Table.UNEMBEDDED, cell.id, priority, cell.signer)
-                self._confirm_twins(cell, content.text)
+                self._confirm_twins(cell, content)
         for dispute in changed:
             opinions.queue(txn, self.replica.signer.node, dispute)
         if (after := rules.load(txn)).distrusted != before.distrusted:
@@ -126,18 +128,20 @@ class Change:
             self.erased_slots.append(slot)
             vectors.remove(self.txn, cell.id)
 
-    def _confirm_twins(self, cell: Header[kinds.Cell], text: str) -> None:
-        """Two authors who write the same words confirm each other. The later cell's node says so, and no other."""
+    def _confirm_twins(self, cell: Header[kinds.Cell], content: Content) -> None:
+        """Two authors who write the same thing confirm each other. The later cell's node says so, and no other."""
         txn = self.txn
-        for twin_id in list(catalog.with_text(txn, cell.payload.namespace, text)):
-            earlier, later = sorted((cell, log.cell(txn, twin_id)), key=lambda header: header.position)
-            if (
-                earlier.author != later.author
-                and later.signer == self.replica.signer.key.public
-                and all(standing.is_live(txn, side, self.now_us) for side in (earlier, later))
-                and not standing.agree(txn, rules.load(txn), later.id, earlier.id)
+        twins = (
+            log.cell(txn, twin) for twin in catalog.twins(txn, cell.payload.namespace, content, besides=cell.author)
+        )
+        live = [twin for twin in twins if standing.is_live(txn, twin, self.now_us)]
+        earlier = [(twin, cell) for twin in live if twin.position < cell.position]
+        later = [(cell, twin) for twin in live if twin.position > cell.position]
+        for first, second in earlier[:CONFIRMED_TWINS] + (later if len(earlier) < CONFIRMED_TWINS else []):
+            if second.signer == self.replica.signer.key.public and not standing.agree(
+                txn, rules.load(txn), second.id, first.id
             ):
-                self.sign(later.agent, kinds.Confirmation(earlier.id, by=later.id))
+                self.sign(second.agent, kinds.Confirmation(first.id, by=second.id))
 
     def _check_again(self, before: Rules, after: Rules) -> None:
         """Queue the pairs whose reports have stopped counting, and the cells that count once more."""

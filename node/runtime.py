@@ -73,7 +73,9 @@ class Runtime:
         with database.read() as txn:
             held = DiffSet(log.positions(txn))
             self.index.catch_up(txn)
-            self._contacts = msgspec.msgpack.decode(txn.get(Table.META, b"contacts") or b"\x90", type=Contacts)
+            self._contacts: Contacts = ()
+            with suppress(ValueError):  # There are none at first, and the seeds will do without them.
+                self._contacts = msgspec.msgpack.decode(txn.get(Table.META, b"contacts") or b"", type=Contacts)
             removed = rules.removed(txn)
         own = Contact(identity.key.public, self._addresses([addresses.ANYWHERE]))
         self.gossip = Gossip(own, settings.gossip, held, self, (*self._contacts, *identity.seeds), Random())

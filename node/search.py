@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import islice, takewhile
+from itertools import takewhile
 
 from sayso.node import views
 from sayso.node.reading import Reader
@@ -68,11 +68,8 @@ class _Pool:
         txn = self._reader.txn
         content = log.content(txn, cell_id)
         assert content is not None
-        for twin_id in islice(catalog.with_text(txn, log.cell(txn, cell_id).payload.namespace, content.text), 64):
-            twin = log.content(txn, twin_id)
-            if twin and (twin.key, twin.value) == (content.key, content.value) and self._is_live(twin_id):
-                return twin_id
-        return cell_id
+        twins = catalog.twins(txn, log.cell(txn, cell_id).payload.namespace, content)
+        return next(filter(self._is_live, twins), cell_id)
 
     def _is_live(self, cell_id: bytes) -> bool:
         return standing.is_live(self._reader.txn, log.cell(self._reader.txn, cell_id), self._reader.now_us)

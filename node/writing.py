@@ -6,11 +6,12 @@ from sayso.gossip import energy
 from sayso.node import drafts, ids
 from sayso.node.replica import Change
 from sayso.node.views import Draft
-from sayso.store import catalog, kinds, limits, log
+from sayso.store import catalog, codec, kinds, limits, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
 from sayso.store.errors import Invalid, Refused
 from sayso.trust import mentions, promotion, rules, standing
+from sayso.trust.standing import Status
 
 
 def add(change: Change, draft: Draft) -> tuple[Header[kinds.Cell], bool, list[str]]:
@@ -64,21 +65,17 @@ def promote(change: Change, cell: Header[kinds.Cell], agent: str) -> promotion.S
 
 
 def _repeat_of(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell] | None:
-    """The author's live cell with these words, unless the draft sets something that it lacks, which would be lost."""
+    """The author's cell with these words and this expiry, unless the draft sets something that would then be lost."""
     txn = change.txn
-    asked = _set_fields(facts) | _set_fields(content)
+    asked = codec.fields_of(facts) | codec.fields_of(content)
     del asked["text"]
-    for cell_id in catalog.with_text(txn, facts.namespace, content.text):
-        cell = log.cell(txn, cell_id)
-        if (cell.agent, cell.node) == (agent, change.replica.signer.node) and standing.is_live(
-            txn, cell, change.now_us
+    for cell_id in catalog.said_by(txn, f"{agent}@{change.replica.signer.node}", facts.namespace, content.text):
+        cell, held = log.cell(txn, cell_id), log.content(txn, cell_id)
+        if (
+            held
+            and standing.load(txn, cell_id).status is Status.LIVE
+            and cell.payload.expires_us == facts.expires_us
+            and asked.items() <= (codec.fields_of(cell.payload) | codec.fields_of(held)).items()
         ):
-            held = _set_fields(cell.payload) | _set_fields(log.content(txn, cell_id))
-            if asked.items() <= held.items():
-                return cell
+            return cell
     return None
-
-
-def _set_fields(part: kinds.Cell | Content | None) -> dict[str, object]:
-    fields: dict[str, object] = msgspec.to_builtins(part)
-    return fields

@@ -6,7 +6,7 @@ postpones a check, and never loses one.
 Within a priority, each signer has a lane, and the lanes take turns. A member that floods delays only itself.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -90,8 +90,11 @@ def horizon(txn: Txn, priorities: Iterable[Priority] = Priority) -> list[bytes]:
     return marks
 
 
-def cleared(txn: Txn, queues: Iterable[Table], up_to: list[bytes]) -> bool:
-    return all((first_key(txn, queue, mark[:1]) or mark) >= mark for queue in queues for mark in up_to)
+def cleared(txn: Txn, queues: Iterable[Table], up_to: list[bytes], but_for: Container[Ticket] = ()) -> bool:
+    def first_waiting(queue: Table, rank: bytes) -> bytes | None:
+        return next((key for key, subject in txn.scan(queue, rank) if Ticket(key, subject) not in but_for), None)
+
+    return all((first_waiting(queue, mark[:1]) or mark) >= mark for queue in queues for mark in up_to)
 
 
 def _round_in_service(txn: Txn, rank: bytes) -> int:

@@ -3,19 +3,22 @@
 import unicodedata
 from collections.abc import Iterator
 from hashlib import sha256
+from itertools import islice
 
 from sayso.store import keywords, kinds, log, terms
 from sayso.store.content import Content
 from sayso.store.diff import Header, id_at
 from sayso.store.tables import Table, Txn, add_number
 
-_VERSION = f"1/{terms.VERSION}".encode()
+MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-repeated one does not slow writes.
+
+_VERSION = f"2/{terms.VERSION}".encode()
 
 
 def add(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
     namespace = cell.payload.namespace
     txn.put(Table.CELLS, cell.position)
-    txn.put(Table.TEXTS, _digest(namespace, content.text) + cell.position)
+    txn.put(Table.TEXTS, _digest(namespace, content.text) + cell.position, cell.author.encode())
     if txn.get(Table.NAMESPACES, namespace.encode()) is None:
         add_number(txn, Table.NAMESPACES, namespace.encode(), txn.count(Table.NAMESPACES) + 1)
     keywords.add(txn, cell.id, namespace_number(txn, namespace), content)
@@ -44,13 +47,25 @@ def newest_first(txn: Txn, before: bytes | None = None) -> Iterator[bytes]:
     return (id_at(position) for position, _ in txn.scan(Table.CELLS, start=before, reverse=True))
 
 
-def with_text(txn: Txn, namespace: str, text: str) -> Iterator[bytes]:
-    """The ids of the cells that say just this, earliest first."""
-    return (key[-32:] for key, _ in txn.scan(Table.TEXTS, _digest(namespace, text)))
+def twins(txn: Txn, namespace: str, content: Content, besides: str | None = None) -> Iterator[bytes]:
+    """The ids of cells with the same words, key and value, earliest first, and not by the author `besides`."""
+    rows = txn.scan(Table.TEXTS, _digest(namespace, content.text))
+    for cell_id in islice((key[-32:] for key, author in rows if author.decode() != besides), MAX_TWINS):
+        other = log.content(txn, cell_id)
+        if other and (other.key, other.value) == (content.key, content.value):
+            yield cell_id
+
+
+def said_by(txn: Txn, author: str, namespace: str, text: str) -> Iterator[bytes]:
+    """The ids of one author's cells with these words, latest first."""
+    rows, wanted = txn.scan(Table.TEXTS, _digest(namespace, text), reverse=True), author.encode()
+    return islice((key[-32:] for key, by in rows if by == wanted), MAX_TWINS)
 
 
 def normal_text(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    """Spacing counts only in a text of several lines, which may be code."""
+    lines = unicodedata.normalize("NFC", text).strip().splitlines()
+    return " ".join(lines[0].split()) if len(lines) == 1 else "\n".join(line.rstrip() for line in lines)
 
 
 def namespace_number(txn: Txn, namespace: str) -> int:

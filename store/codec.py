@@ -5,7 +5,7 @@ Every byte is covered: the signature covers the header, and the header holds the
 
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from hashlib import sha256
 from typing import Annotated, Any
 
@@ -55,7 +55,7 @@ class Signer:
     def sign(self, agent: str, time_us: int, payload: kinds.Payload, body: bytes | None = None) -> Diff:
         limits.check_agent_name(agent)
         _check_payload(payload, has_body=body is not None)
-        fields = msgspec.to_builtins(payload, builtin_types=(bytes,))
+        fields = fields_of(payload)
         body_hash = None if body is None else sha256(body).digest()
         raw = msgpack.packb(
             [VERSION, self.cluster, payload.kind, self.key.public, self.node, agent, time_us, fields, body_hash]
@@ -65,10 +65,15 @@ class Signer:
         return Diff(parse_header(raw), self.key.sign(raw), body)
 
 
+def fields_of(part: kinds.Payload | Content) -> dict[str, object]:
+    """Those that are not at their default."""
+    return {name: value for name, default in _defaults(type(part)) if (value := getattr(part, name)) != default}
+
+
 def pack_body(content: Content, salt: bytes) -> bytes:
     """The salt goes with the body, so that the hash left in a forgotten cell's header cannot confirm a guess."""
     content.check()
-    return salt + msgpack.packb(msgspec.to_builtins(content))
+    return salt + msgpack.packb(fields_of(content))
 
 
 def unpack_body(body: bytes) -> Content:
@@ -125,6 +130,11 @@ def parse_header(raw: bytes) -> AnyHeader:
     diff_id = sha256(raw).digest()
     position = position_of(time_us, diff_id)
     return Header(raw, diff_id, position, cluster, kind, signer, node, agent, time_us, payload, body_hash)
+
+
+@cache
+def _defaults(shape: type[msgspec.Struct]) -> list[tuple[str, object]]:
+    return [(field.name, field.default) for field in msgspec.structs.fields(shape)]
 
 
 def _unpack_strictly(raw: bytes) -> Any:

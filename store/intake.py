@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from sayso.store import codec, keys, kinds, log
 from sayso.store.codec import BadDiff, Drop
 from sayso.store.content import Content
-from sayso.store.diff import AnyHeader, Diff
+from sayso.store.diff import AnyHeader, Diff, id_at
 from sayso.store.tables import Table, Txn
 
 
@@ -44,7 +44,7 @@ def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Di
         intake.stored.append(kept)
         match header.payload:
             case kinds.Member(key=key, name=name, action="admit"):
-                txn.put(Table.ADMITTED, key + name.encode())
+                txn.put(Table.ADMITTED, key + name.encode(), header.position)
             case kinds.Tombstone(target=target, forget=True):
                 txn.put(Table.FORGETS, target + header.signer, header.id)
                 _erase(txn, admin_key, target, intake)
@@ -57,11 +57,18 @@ def forget_of(txn: Txn, admin_key: bytes, header: AnyHeader) -> bytes | None:
 
 
 def for_a_peer(txn: Txn, admin_key: bytes, diff_id: bytes) -> list[bytes]:
-    """A diff, encoded, after the tombstone without which a peer would refuse it."""
+    """A diff, encoded, after those without which a peer would refuse it.
+
+    They are its forget, and its signer's admission if a wrong clock has put that later, where sync would not reach it.
+    """
     diff = log.load(txn, diff_id)
     assert diff is not None
-    tombstone = forget_of(txn, admin_key, diff.header) if diff.erased else None
-    return [*(for_a_peer(txn, admin_key, tombstone) if tombstone else ()), codec.encode(diff)]
+    header = diff.header
+    admission = txn.get(Table.ADMITTED, header.signer + header.node.encode()) or b""
+    needed = [id_at(admission)] if admission > header.position else []
+    if diff.erased and (tombstone := forget_of(txn, admin_key, header)):
+        needed.append(tombstone)
+    return [*(data for each in needed for data in for_a_peer(txn, admin_key, each)), codec.encode(diff)]
 
 
 def members(txn: Txn) -> Iterator[tuple[bytes, str]]:

@@ -21,7 +21,7 @@ Strength = Annotated[int, Meta(ge=0, le=20_000)]
 PolicyValue = int | str | tuple[str, ...] | None
 
 
-class Payload(Struct, frozen=True, omit_defaults=True):
+class Payload(Struct, frozen=True):
     kind: ClassVar[int]
 
 

@@ -15,7 +15,7 @@ class Table(StrEnum):
     HEADERS = "headers"  # id -> signature + header
     BODIES = "bodies"  # id -> body
     ORDER = "order"  # position
-    ADMITTED = "admitted"  # node key + name
+    ADMITTED = "admitted"  # node key + name -> the position of its admission
     FORGETS = "forgets"  # target id + signer -> tombstone id
 
     # A pure function of the diffs (trust/).
@@ -35,7 +35,7 @@ class Table(StrEnum):
     # Local indexes of cells' bodies (store/catalog.py, store/keywords.py, store/vectors.py).
     CELLS = "cells"  # position
     NAMESPACES = "namespaces"  # namespace -> number
-    TEXTS = "texts"  # digest of namespace and text + position
+    TEXTS = "texts"  # digest of namespace and text + position -> author
     ROWS = "rows"  # row -> cell id
     ROW_OF = "row_of"  # cell id -> row
     POSTINGS = "postings"  # term digest + row -> namespace number, term count, cell length

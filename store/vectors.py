@@ -93,7 +93,7 @@ class VectorIndex:
         similarity = np.full(slots, -np.inf, np.float32)
         for start, block in zip(range(0, slots, self.BLOCK_SLOTS), self._blocks, strict=False):
             namespaces = block.namespaces[: slots - start]
-            wanted = namespaces != 0 if namespace_numbers is None else np.isin(namespaces, namespace_numbers)
+            wanted = namespaces != 0 if namespace_numbers is None else among(namespaces, namespace_numbers)
             if wanted.any():
                 products = block.vectors[: len(wanted)] @ query
                 similarity[start : start + len(wanted)][wanted] = products[wanted]
@@ -113,3 +113,8 @@ def _descending(values: Vector) -> Iterator[tuple[int, float]]:
             yield int(index), float(values[index])
         values[top] = -np.inf
         take *= 4
+
+
+def among(numbers: NDArray[np.uint32], wanted: Sequence[int]) -> NDArray[np.bool_]:
+    mask: NDArray[np.bool_] = numbers == wanted[0] if len(wanted) == 1 else np.isin(numbers, wanted)
+    return mask

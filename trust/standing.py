@@ -118,4 +118,7 @@ def _source_of(
     if report.by is None:
         return confirmation
     other = log.header(txn, report.by if report.cell == cell.id else report.cell, kinds.Cell)
-    return other if other and rules.counts(other) and other.payload.namespace == cell.payload.namespace else None
+    if other is None or not rules.counts(other) or other.payload.namespace != cell.payload.namespace:
+        return None
+    later = other if other.position > cell.position else cell
+    return other if report.detector is not None or confirmation.signer == later.signer else None

@@ -1,5 +1,6 @@
 """Commands about the running node and its peers."""
 
+import math
 import sys
 
 import click
@@ -38,9 +39,13 @@ def wait(node: Remote, timeout: float) -> None:
 
     def say(settled: render.Json) -> None:
         linked = sum(peer["connected"] for peer in settled["peers"])
-        peers = f", as on {linked} of {counted(len(settled['peers']), 'peer')}" if settled["peers"] else ""
-        click.echo(f"Nothing in the backlog; {counted(settled['diffs'], 'diff')}{peers}.")
+        peers = f"the same on {counted(linked, 'connected peer')}" if linked else "and no peer is connected"
+        click.echo(f"Nothing in the backlog; {counted(settled['diffs'], 'diff')}, {peers}.")
+        for warning in settled["warnings"]:
+            warn(warning)
 
+    if math.isnan(timeout):
+        raise click.BadParameter("give a number of seconds", param_hint="--timeout")
     show(node.call("wait", timeout=max(timeout, 0.25)), say)  # Even `--timeout 0` needs a round trip to each peer.
 
 

@@ -31,6 +31,8 @@ def _json_argument(context: click.Context, parameter: click.Parameter, text: str
         limits.to_json("it", value)
     except (ValueError, RecursionError) as error:
         raise click.BadParameter(f"not JSON: {error}") from None
+    except Invalid as error:
+        raise click.BadParameter(str(error)) from None
     return value
 
 
@@ -69,7 +71,7 @@ def import_(node: Remote, file: BinaryIO, **defaults: str | None) -> None:
     """Write the notes of a JSON Lines FILE, in order.
 
     Each line is an object with "text", and optionally "author" (an agent's name) and "namespace". Nothing is written
-    unless every line is good, and a second run adds no duplicates.
+    unless every line is good, and a note that its author already has live is not added again.
     """
     with notes_in(file, {name: value for name, value in defaults.items() if value is not None}) as notes:
         total, sent, created = sum(1 for _ in notes), 0, 0
@@ -150,7 +152,7 @@ def _batches(notes: Iterable[Draft]) -> Iterator[list[msgspec.Raw]]:
 
 
 def _read_standard_input() -> str:
-    data = sys.stdin.buffer.read(2 * limits.MAX_TEXT_BYTES)
+    data = sys.stdin.buffer.read(2 * limits.MAX_TEXT_BYTES) if sys.stdin else b""
     if len(data) == 2 * limits.MAX_TEXT_BYTES:
         raise TooLarge(f"the text is over the limit of {limits.MAX_TEXT_BYTES:,} bytes (16 KiB)")
     try:

@@ -127,7 +127,9 @@ def status(shown: Json) -> None:
         ("detector", shown["detector"] or "off"),
     ]
     rows += [(f"peer {peer['name']}", _link(peer)) for peer in shown["peers"]]
-    rows += [] if shown["peers"] else [("peers", "none yet: `sayso invite NAME` on the founding node adds one")]
+    rows += (
+        [] if shown["peers"] else [("peers", "none yet" + (": `sayso invite NAME` adds one" if shown["admin"] else ""))]
+    )
     rows += [(name, ", ".join(shown[name])) for name in ("removed", "distrusted") if shown[name]]
     print_table(("", ""), rows, indent="  ")
     for warning in shown["warnings"]:

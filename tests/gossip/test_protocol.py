@@ -165,3 +165,13 @@ def test_a_bad_frame_costs_only_its_link(noise):
     node.link(2, "b")
     step = node.gossip.on_frame(1, b"\x81\xa4push" + noise + b"\xc1", 0)
     assert (step.close, step.dropped, list(node.gossip.mesh.links)) == ([1], ["bad_frame"], [2])
+
+
+def test_an_advertised_address_is_passed_on_as_a_valid_one():
+    node = Subject()
+    advertised = ("0.0.0.0:7", "10.0.0.0:7", "a" * 246 + "0.0.0.0:7")
+    node.gossip.on_connected(1, key_named("a").public, "a", "[::1]", None, 0)
+    step = node.hear(1, hello=Hello(1, 1, 1, advertised, False))
+    assert [frame.peers.contacts[0].addresses for _, frame in frames(step) if frame.peers] == [
+        ("[::1]:7", *advertised[1:])
+    ]

@@ -165,3 +165,14 @@ async def test_a_node_that_cannot_detect_refuses_to_start_and_founds_nothing(tmp
         async with Node.open(tmp_path, settings=LOOPBACK | settings, embedder=WordEmbedder(), classifier=classifier):
             pass
     assert not (tmp_path / "node.json").exists()
+
+
+async def test_a_cell_that_a_model_always_fails_on_holds_up_no_promotion(cluster):
+    node = await cluster.start("a", classifier=Troubled("failing"))
+    await node.add_many(list(burst())[:2])
+    await until(lambda: in_trouble(node, Troubled("failing")))
+    claim = await node.add("Tabs are wide", agent="ana")
+    await node.add("Tabs are wide and blue", agent="ana")
+    for agent in ("ben", "cy"):
+        await node.confirm(claim.id, agent=agent)
+    assert (await node.promote(claim.id)).layer == 1

@@ -204,3 +204,29 @@ async def test_search_finds_a_cell_by_meaning(cluster):
     node = await cluster.start("a", {"contradiction.enabled": False}, embedder=None)
     await node.add_many([Draft(note) for note in [*NOTES, "Invoices are mailed to customers each month"]])
     assert (await node.search("billing schedule"))[0].text.startswith("Invoices")
+
+
+async def test_a_repeat_that_differs_in_substance_is_kept(node):
+    soon = datetime.now(UTC) + timedelta(hours=1)
+    drafts = [
+        Draft("Frozen", expires_at=soon),
+        Draft("Frozen"),
+        Draft("if x:\n  a()\n  b()"),
+        Draft("if x:\n  a()\nb()"),
+    ]
+    assert all(written.created for written in await node.add_many(drafts))
+    weighty = await node.add("Weighty", salience=0.9, namespace="".join("default"))
+    assert (await node.add("Weighty")).id == weighty.id
+
+
+async def test_the_same_words_with_another_value_confirm_nothing(node):
+    await node.add_many(
+        [Draft("Queue limit", agent, key="limit", value=value) for agent, value in [("ana", 5), ("ben", 9)]]
+    )
+    assert [hit.backers for hit in await node.search("limit")] == [[], []]
+
+
+async def test_many_authors_of_one_text_cost_a_few_diffs_each(node):
+    first, *_ = await node.add_many([Draft("All tests pass", f"run-{number}") for number in range(100)])
+    assert len((await node.get(first.id)).backers) == 99
+    assert (await node.status()).diffs < 700

@@ -3,11 +3,11 @@ import shutil
 import pytest
 import trio
 
-from sayso import Draft, Forbidden, TooLarge
+from sayso import Draft, Forbidden, Node, Refused, TooLarge
 from sayso.node import checking
 from sayso.node.runtime import wall_clock_us
-from sayso.store import kinds, limits
-from tests.support.cluster import NO_MODELS, linked, metric, until
+from sayso.store import limits
+from tests.support.cluster import LOOPBACK, NO_MODELS, linked, metric, until
 
 
 async def texts(node):
@@ -154,12 +154,17 @@ async def test_a_removed_node_loses_its_links_and_keeps_its_cells(cluster):
     a, b, c = await cluster.start_all("a", "b", "c", settings=NO_MODELS)
     await c.add("before removal")
     await cluster.settle()
-    removal = kinds.Member(c._runtime.identity.key.public, "c", "remove")
-    await a._runtime.committer.commit(lambda change: change.sign_as_admin(removal))
+    with pytest.raises(Refused, match="cannot remove itself"):
+        await a.remove("a")
+    assert (await a.remove("c")).removed == ["c"]
     await until(lambda: has_links(c, []))
     await c.add("after removal")
     await cluster.settle(a, b)
     assert await texts(b) == {"before removal"}
+    await a.remove("c", undo=True)
+    await until(lambda: has_links(c, "ab"))
+    await cluster.settle()
+    assert await texts(b) == {"before removal", "after removal"}
 
 
 async def test_pairs_that_only_a_distrusted_node_reported_are_checked_again(cluster, monkeypatch):
@@ -174,8 +179,7 @@ async def test_pairs_that_only_a_distrusted_node_reported_are_checked_again(clus
         await a.add_many([Draft("The queue is durable", "ana"), Draft("The queue is not durable", "dee")])
         await cluster.settle()
     assert [dispute.reported_by for dispute in await a.conflicts()] == ["b"]
-    distrust = kinds.Member(b._runtime.identity.key.public, "b", "distrust")
-    await a._runtime.committer.commit(lambda change: change.sign_as_admin(distrust))
+    assert (await a.distrust("b")).distrusted == ["b"]
     await cluster.settle()
     assert [dispute.reported_by for dispute in await b.conflicts()] == ["a"]
 
@@ -193,3 +197,37 @@ async def test_noise_and_idle_connections_on_the_peer_port_do_no_harm(cluster, m
         for stranger in strangers:
             await stranger.aclose()
     assert metric(a, "links_refused_total") >= 1
+
+
+async def test_a_new_node_catches_up_though_the_founder_s_clock_dated_an_admission_too_late(cluster, monkeypatch):
+    monkeypatch.setattr("sayso.gossip.sync.ANSWER_BYTES", 1)
+    a = await cluster.start("a", NO_MODELS)
+    token = await a.invite("c")
+    a._runtime.replica.wall_us = lambda: wall_clock_us() + 300 * 10**6
+    b = await cluster.start("b", NO_MODELS)
+    await b.add_many([Draft(f"note {number}") for number in range(100)])
+    await cluster.settle()
+    c = await cluster.start("c", NO_MODELS, join=token)
+    assert (await c.wait(timeout=20)).cells == 100
+
+
+async def test_a_node_that_reaches_nobody_says_why(cluster):
+    a = await cluster.start("a", NO_MODELS)
+    token, address = await a.invite("b"), (await a.status()).listen
+    await cluster.stop("a")
+    b = await cluster.start("b", NO_MODELS, join=token)
+    assert (await b.wait()).warnings == [
+        f"this node cannot reach any peer, and keeps trying: {address}: connection refused"
+    ]
+
+
+async def test_one_invitation_used_on_two_machines_is_reported(cluster, tmp_path):
+    a = await cluster.start("a", NO_MODELS)
+    token = await a.invite("b")
+    await cluster.start("b", NO_MODELS, join=token)
+
+    async def warned():
+        return (await a.status()).warnings
+
+    async with Node.open(tmp_path / "copy", join=token, settings=LOOPBACK | NO_MODELS):
+        assert "two nodes are running with the key of b" in (await until(warned))[0]

@@ -162,3 +162,9 @@ def test_distrust_makes_what_was_signed_stop_counting_and_is_reversible(world, s
     assert (store.catch_up().scores(), store.conflicts()) == ({}, [])
     world.member(node, "trust", agent)
     assert store.catch_up().scores() == {"ana@a": 0.45}
+
+
+def test_only_the_later_cell_s_node_can_say_that_it_repeats_another(world, store):
+    lie = world.cell("eve@c")
+    world.agree(lie, by=world.cell("ana@a"), detector=None)
+    assert (store.catch_up().cell(lie).backers, store.scores()) == ([], {})
