@@ -12,7 +12,7 @@ from sayso.detect import lexicon
 from sayso.detect.words import Kind, Word, split_words
 
 MAX_CHARACTERS = 1200  # About what the model reads of one sentence. Bounds the work on text with no full stops.
-_BREAKS = frozenset({":", "-", "--", "\u2013", "\u2014"})
+_BREAKS = frozenset({":", "=", "-", "--", "\u2013", "\u2014"})
 _ADVERBS = frozenset({"never", "always", "also", "only", "now", "still", "not", "just", "already", "no", "longer"})
 _KNOWN_VERBS = lexicon.COMMANDS | lexicon.NOUN_VERBS | lexicon.STATIVES | lexicon.MANY_VALUED
 
@@ -47,6 +47,13 @@ class Claim:
     @property
     def verb_group(self) -> Sequence[Word]:
         return _verb_group(self.predicate)
+
+    @property
+    def verb(self) -> str:
+        """The key of the word after the auxiliaries, or "" when the verb is a bare "is" or "has"."""
+        verbs = self.phrase("verb")
+        copula = any(word.text in lexicon.COPULAS for word in self.predicate[:3])
+        return verbs[0].key if verbs and (not copula or verbs[0].text.endswith(("ed", "en"))) else ""
 
     def mentions(self, word: Word) -> bool:
         if word.quantity is not None:

@@ -8,10 +8,6 @@ import msgspec
 
 from sayso.detect.evidence import model_objects
 
-# The questioning stops once the pair would score under this even if every answer to come were that of a typical
-# contradiction. Lower costs calls of the model, and finds next to nothing more.
-HOPELESS = 0.2
-# It also stops once the pair scores this with nothing more in its favour.
 SETTLED = 0.98
 
 
@@ -22,15 +18,19 @@ class Combiner(msgspec.Struct, frozen=True):
     weights: dict[str, float]
     typical: dict[str, float]  # The mean of each piece of evidence over true contradictions.
 
-    def confidence(self, stages: Iterable[Mapping[str, float]]) -> float:
+    def confidence(self, stages: Iterable[Mapping[str, float]], threshold: float) -> float:
+        """Stop early, to spare the model, once the pair is settled or has little hope of reaching the threshold.
+
+        Its hope is its score if every answer still to come were that of a typical contradiction.
+        """
         known: dict[str, float] = {}
         hope = 0.0
         for stage in stages:
             known |= stage
             hope = self.score(self.typical | known)
-            if hope < HOPELESS:
+            if hope < threshold:
                 return 0.0
-            if model_objects(known) and (so_far := self.score(dict.fromkeys(self.weights, 0.0) | known)) >= SETTLED:
+            if model_objects(known) and (so_far := self.score(dict.fromkeys(self.weights, 0.0) | known)) >= max(SETTLED, threshold):
                 return so_far
         return hope if model_objects(known) else 0.0
 

@@ -7,6 +7,7 @@ stay on disk.
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from sayso.store.errors import Unavailable
 
 WEIGHTS_FILE = "model.safetensors"
 _BLOCK = 128  # Weights that share one scale. Smaller is closer to fp32, and slower.
+_SPECIAL = re.compile(r"\[(CLS|SEP|PAD|UNK|MASK)\]")
 _ARCHITECTURE = {
     "model_type": "deberta-v2",
     "hidden_act": "gelu",
@@ -47,6 +49,12 @@ class Deberta(Transformer):
         self._heads: int = config["num_attention_heads"]
         self._buckets = _distance_buckets(max_tokens)
         super().__init__(folder, graph, max_tokens=max_tokens, threads=threads)
+
+    def encode(self, text: str | tuple[str, str]) -> Encoding:
+        # This vocabulary also holds the special tokens as ordinary pieces, so a user's "[SEP]" must be broken up.
+        if isinstance(text, str):
+            return super().encode(_SPECIAL.sub(r"[ \1 ]", text))
+        return super().encode((_SPECIAL.sub(r"[ \1 ]", text[0]), _SPECIAL.sub(r"[ \1 ]", text[1])))
 
     def _feed(self, encodings: Sequence[Encoding]) -> Mapping[str, NDArray[Any]]:
         (encoding,) = encodings

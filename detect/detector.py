@@ -17,7 +17,7 @@ from sayso.detect.nli import NliModel
 from sayso.detect.plugins import judge
 from sayso.detect.protocols import Classifier, Embedder, Stance
 from sayso.detect.settings import ContradictionSettings
-from sayso.detect.verdict import NO_VERDICT, Side, Verdict, negated_side
+from sayso.detect.verdict import Side, Verdict, negated_side
 
 MAX_NAME_BYTES = 64
 
@@ -60,7 +60,7 @@ class Detector:
         self.examiner: Examiner | None = None
         if isinstance(classifier, NliModel):
             meanings = Meanings(embedder) if thresholds_validated(embedder) else None
-            self.examiner = Examiner(classifier, meanings, combiner.fitted(with_meanings=meanings is not None))
+            self.examiner = Examiner(classifier, meanings, combiner.fitted(with_meanings=meanings is not None), settings.threshold)
 
     def check(self, text: str, neighbours: Sequence[Neighbour]) -> Check:
         """Judge `text` against its nearest cells. An exception from the classifier propagates."""
@@ -94,5 +94,5 @@ class Detector:
         if judgement.stance is not Stance.CONTRADICTS:
             return Verdict(judgement.stance, judgement.confidence, asked=True)
         if restated:
-            return Verdict(NO_VERDICT.stance, NO_VERDICT.confidence, asked=True)
+            return Verdict(Stance.NEUTRAL, 0.0, asked=True)
         return Verdict(judgement.stance, judgement.confidence, negated_side(read(prior), read(new)), asked=True)

@@ -41,7 +41,7 @@ class PlainRecipe:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of one write. Its findings are kept whatever their confidence, so any threshold can be applied."""
+    """What became of one write."""
 
     source: str
     role: str  # A pair's label, a note's role, or "lookalike".

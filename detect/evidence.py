@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
-from sayso.detect import counterclaims
+from sayso.detect import counterclaims, passages
 from sayso.detect.claim import Claim
 from sayso.detect.meanings import Meanings
 from sayso.detect.nli import Inference
@@ -12,32 +12,30 @@ Ask = Callable[[str, str], Inference]
 
 _UNRELATED_WORDS = 0.3  # The similarity of two words that have nothing to do with each other.
 _ORDINARY_EXCESS = 10  # Words by which one note may go beyond another at no cost.
-_SURE = 4.0  # Log odds of 98%.
+_SURE = 4.0  # Log odds of 98%. The model is often surer than that one way round by mistake, and seldom both ways.
 
 
 def gather(one: Claim, other: Claim, ask: Ask, meanings: Meanings | None) -> Iterator[dict[str, float]]:
     """Each stage after the first calls the model. A caller that has heard enough stops iterating."""
     longer, shorter = (one, other) if len(one.content) >= len(other.content) else (other, one)
+    clause = passages.closest_clause(longer, shorter)
     wording = {
         "overlap": _overlap(shorter, longer, meanings),
+        "clause_overlap": _overlap(clause, shorter, meanings),
         # The more a note says besides, the likelier it is that the model is reacting to something beside the point.
         "excess": math.log(max(1.0, len(shorter.lacks(longer.content)) / _ORDINARY_EXCESS)),
         "denial": _denial(one, other) or _denial(other, one),
     }
-    yield wording | ({"similarity": meanings.similarity(one.text, other.text)} if meanings else {})
+    yield wording | ({"similarity": meanings.similarity(shorter.text, clause.text)} if meanings else {})
 
     direct = ask(longer.text, shorter.text)
     forward = _log_odds(direct.contradicts)
-    yield {"forward": forward}
+    yield {"forward": min(forward, _SURE)}
 
     backward = _log_odds(ask(shorter.text, longer.text).contradicts)
     yield {"stronger": max(forward, backward), "mutual": max(0.0, min(forward, backward) - _SURE)}
 
-    opposed = ask(longer.text, counterclaims.opposite(shorter))
-    # A note that "contradicts" both a sentence and its opposite is merely about something else.
-    yield {"control": _log_odds(opposed.contradicts)}
-
-    implied = [opposed.entails]
+    implied = [ask(longer.text, counterclaims.opposite(shorter)).entails]
     if swapped := counterclaims.with_value_of(shorter, longer):
         implied.append(ask(longer.text, swapped).entails)
     if affirmed := counterclaims.affirmed_denial(longer, shorter):
@@ -66,7 +64,7 @@ def _overlap(claim: Claim, other: Claim, meanings: Meanings | None) -> float:
         marks = sum(max(0.0, (near - _UNRELATED_WORDS) / (1 - _UNRELATED_WORDS)) for near in nearest.tolist())
     else:
         marks = sum(len(word.parts & other.keys) / (len(word.parts) + 1) for word in missing)
-    return float(len(claim.content) - len(missing) + marks) / len(claim.content)
+    return float(len(claim.content) - len(missing) + marks) / (len(claim.content) + 1)  # One word proves little.
 
 
 def _denial(claim: Claim, other: Claim) -> float:

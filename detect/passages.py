@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 
 from sayso.detect import counterclaims
-from sayso.detect.claim import Claim, read
-from sayso.detect.words import sentences
+from sayso.detect.claim import MAX_CHARACTERS, Claim, read
+from sayso.detect.words import clauses, sentences
 
 MAX_SENTENCES = 400  # Of one cell, after those that both cells hold are set aside.
 MAX_PAIRS = 4  # Judged for one pair of cells. More finds a change among many rewordings, at more calls.
@@ -39,6 +39,12 @@ def align(prior: str, new: str) -> Passages:
         len(set(ours) - set(theirs)) - len({row for row, _ in best}),
         (read(ours[0]), read(theirs[0])) if min(len(ours), len(theirs)) > 1 else None,
     )
+
+
+def closest_clause(claim: Claim, other: Claim) -> Claim:
+    """The clause of `claim` that holds the most of the other's words."""
+    parts = [read(clause) for clause in clauses(claim.text[:MAX_CHARACTERS])]
+    return min(parts, key=lambda part: len(part.lacks(other.content)))
 
 
 def _claims(own: list[str], skipped: set[str]) -> list[Claim]:

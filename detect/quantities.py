@@ -17,7 +17,7 @@ _UNITS = _table(
     ("d day", "time", 86400),
     ("week", "time", 7 * 86400),
     ("month", "time", 30 * 86400),
-    ("year yr", "time", 365 * 86400),
+    ("yr year", "time", 365 * 86400),
     ("byte", "size", 1),
     ("kb kib kilobyte", "size", 2**10),
     ("mb mib megabyte", "size", 2**20),
@@ -78,6 +78,11 @@ class Quantity:
             return False
         slack = _SLACK.get(self.dimension, 1e-9) if self.unit != other.unit else 0
         return abs(self.value - other.value) <= slack * max(abs(self.value), abs(other.value))
+
+    def spelled_in(self, unit: float) -> str:
+        """Such as "90 minutes", given the size of a minute."""
+        name = [name for name, size in _UNITS.items() if size == (self.dimension, unit)][-1]
+        return f"{self.value / unit:.10g} {name}s"
 
 
 def find_quantities(text: str) -> Iterator[tuple[int, int, Quantity]]:

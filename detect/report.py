@@ -45,20 +45,25 @@ def measure(
     embedder: Embedder,
     *,
     baseline: bool,
+    sweep: bool,
 ) -> Report:
+    """With `sweep`, the detector runs again with a low threshold, at which it gives up on fewer pairs."""
     at = Thresholds(settings.threshold, settings.entailment_threshold)
 
-    def result(checker: Checker) -> Result:
+    def result(checker: Checker, lenient: Checker | None = None) -> Result:
         before = classifier.calls if isinstance(classifier, NliModel) else 0
         outcomes = list(run(checker))
-        if isinstance(classifier, NliModel):
-            return _result(outcomes, summary, at, classifier.calls - before)
-        return _result(outcomes, summary, at, sum(each.check.considered for each in outcomes))
+        asked = sum(each.check.considered for each in outcomes)
+        calls = classifier.calls - before if isinstance(classifier, NliModel) else asked
+        swept = list(run(lenient)) if lenient else outcomes
+        curve = {str(level): summary(swept, Thresholds(level, at.entailment)) for level in _SWEEP if sweep}
+        return _result(outcomes, summary, at, calls, curve)
 
-    # A verdict does not depend on the threshold, so one run without it serves for every threshold.
-    detector = Detector(msgspec.structs.replace(settings, threshold=0.0), classifier, embedder)
+    detector = Detector(settings, classifier, embedder)
+    lenient = Detector(msgspec.structs.replace(settings, threshold=_SWEEP[0]), classifier, embedder)
     plain = PlainRecipe(classifier, settings.neighbours, (settings.min_similarity, settings.max_similarity))
-    return Report(detector.name, embedder.name, at.contradiction, result(detector), result(plain) if baseline else None)
+    own = result(detector, lenient if sweep else None)
+    return Report(detector.name, embedder.name, at.contradiction, own, result(plain) if baseline else None)
 
 
 def draw(report: Report) -> str:
@@ -84,14 +89,14 @@ def draw(report: Report) -> str:
     return plot.trade_off(curves, x_title, "Contradictions caught, %")
 
 
-def _result(outcomes: Sequence[Outcome], summary: Summary, at: Thresholds, calls: int) -> Result:
+def _result(outcomes: Sequence[Outcome], summary: Summary, at: Thresholds, calls: int, curve: dict[str, Figures]) -> Result:
     sources = figures.grouped(outcomes, lambda each: each.source)
     kinds = figures.grouped(outcomes, lambda each: f"{each.role}: {each.kind}")
     return Result(
         overall=summary(outcomes, at),
         by_source={source: summary(group, at) for source, group in sources.items()},
         flagged_by_kind={kind: Rate.among(map(at.flags, group)) for kind, group in kinds.items()},
-        by_threshold={str(level): summary(outcomes, Thresholds(level, at.entailment)) for level in _SWEEP},
+        by_threshold=curve,
         calls_per_write=calls / len(outcomes),
         writes_per_cpu_s=len(outcomes) / max(1e-6, sum(each.cpu_s for each in outcomes)),
         unreadable=sum(each.check.unreadable for each in outcomes),

@@ -6,29 +6,39 @@ conflict only when they speak of the same thing, in the same place, at the same 
 
 from collections.abc import Sequence
 from enum import StrEnum
+from itertools import pairwise
 
 from sayso.detect import lexicon
 from sayso.detect.claim import Claim, Tense
+from sayso.detect.subjects import other_subject
 from sayso.detect.words import Kind, Word, stem
 
 _MANY_VALUED = frozenset(stem(word) for word in lexicon.MANY_VALUED)
 _REPEATABLE = frozenset(stem(word) for word in lexicon.REPEATABLE)
-_SINGLE_HOLDER = frozenset(stem(word) for word in lexicon.SINGLE_HOLDER)
 
 
 class Veto(StrEnum):
+    NO_CLAIM = "no claim"
     OTHER_SUBJECT = "other subject"
     OTHER_SCOPE = "other scope"
+    OTHER_ATTRIBUTE = "other attribute"
     OTHER_TIME = "other time"
     ANOTHER_VALUE = "another value"
+    MORE_PRECISE = "more precise"
 
 
 def veto(one: Claim, other: Claim) -> Veto | None:
     """The same in either order."""
-    if _other_subject(one, other):
+    if _no_claim(one, other):
+        return Veto.NO_CLAIM
+    if other_subject(one, other):
         return Veto.OTHER_SUBJECT
     if _other_scope(one, other):
         return Veto.OTHER_SCOPE
+    if _other_attribute(one, other):
+        return Veto.OTHER_ATTRIBUTE
+    if _more_precise(one, other) or _more_precise(other, one):
+        return Veto.MORE_PRECISE
     if _dated(one, other) or _dated(other, one):
         return Veto.OTHER_TIME
     if _another_value(one, other):
@@ -36,76 +46,14 @@ def veto(one: Claim, other: Claim) -> Veto | None:
     return None
 
 
-def _other_subject(one: Claim, other: Claim) -> bool:
-    if not (one.phrase("subject") and other.phrase("subject")):
-        return False
-    if _narrower(one, other) or _narrower(other, one):
+def _no_claim(one: Claim, other: Claim) -> bool:
+    """A question asserts nothing, and nor do two titles."""
+    if any(claim.text.rstrip(" -=~*_").endswith("?") for claim in (one, other)):
         return True
-    ours, theirs = other.lacks(one.subject), one.lacks(other.subject)
-    if [word.key for word in one.predicate] == [word.key for word in other.predicate] and _same_amount(one, other):
-        # Only the subjects differ. That is a conflict if there is room for one alone, or if it is their number.
-        return bool(ours or theirs) and not (_single_holder(one) or (_counts(one, ours) and _counts(other, theirs)))
-    if not (ours and theirs):
-        parallel = bool(one.predicate and other.predicate) and one.predicate[0].text == other.predicate[0].text
-        return parallel and _own_name(one, other) and _own_name(other, one)
-    siblings = one.phrase("subject")[-1].key == other.phrase("subject")[-1].key or (
-        len(ours) < len(one.phrase("subject")) and len(theirs) < len(other.phrase("subject")) and _shared_word(one, other)
-    )
-    named = _is_named(one, ours) and _is_named(other, theirs)
-    return named or (_same_amount(one, other) and (siblings or _verb(one) == _verb(other)))
-
-
-def _shared_word(one: Claim, other: Claim) -> bool:
-    return not {word.key for word in one.phrase("subject")}.isdisjoint(word.key for word in other.phrase("subject"))
-
-
-def _same_amount(one: Claim, other: Claim) -> bool:
-    """False for "all strings" beside "only long strings", where the narrower subject is the point at issue."""
-    limits = [claim.subject[0].text in ("only", "no", "nobody", "none", "neither") for claim in (one, other)]
-    return limits[0] == limits[1]
-
-
-def _own_name(one: Claim, other: Claim) -> bool:
-    keys = {word.key for word in other.subject}
-    return any(word.key not in keys and (word.is_specific or word.start == 0) for word in one.phrase("subject"))
-
-
-def _narrower(one: Claim, other: Claim) -> bool:
-    """Whether one speaks of "Falcon 9" or "Ana's sister", and the other of Falcon or Ana."""
-    texts = [word.text for word in one.subject]
-    shorter = [word.text for word in other.subject]
-    if len(shorter) < len(texts) and texts[: len(shorter)] == shorter and one.subject[len(shorter)].is_specific:
-        return not other.mentions(one.subject[len(shorter)]) and _verb(one) == _verb(other)
-    if "'s" not in texts or other.has(["'s", "of"]):
+    if any(claim.subject or claim.instruction or claim.denials or len(claim.words) > 8 for claim in (one, other)):
         return False
-    owner, owned = one.subject[: texts.index("'s")], one.subject[texts.index("'s") :]
-    return not other.lacks(owner) and bool(other.lacks(owned)) and _verb(one) == _verb(other) != ""
-
-
-def _is_named(claim: Claim, words: Sequence[Word]) -> bool:
-    # A singular that opens a sentence with no article is a name, though its capital proves nothing.
-    bare = len(claim.subject) == 1 and not claim.subject[0].text.endswith("s")
-    return bare or any(word.is_specific for word in words)
-
-
-def _counts(claim: Claim, words: Sequence[Word]) -> bool:
-    """Whether the words are the "three" of "three nurses", and not the "3" of "room 3" or of "3 Leonis"."""
-    subject = claim.phrase("subject")
-    return list(words) == subject[:1] and words[0].quantity is not None and subject[-1].kind is Kind.PLAIN
-
-
-def _single_holder(claim: Claim) -> bool:
-    texts = [word.text for word in claim.predicate]
-    if len(texts) > 2 and texts[0] in lexicon.COPULAS and (texts[1] in ("the", "our") or "'s" in texts[2:4]):
-        return True
-    return bool(texts) and claim.predicate[0].key in _SINGLE_HOLDER
-
-
-def _verb(claim: Claim) -> str:
-    """The key of the word after the auxiliaries, or "" when the verb is a bare "is" or "has"."""
-    verbs = claim.phrase("verb")
-    copula = any(word.text in lexicon.COPULAS for word in claim.predicate[:3])
-    return verbs[0].key if verbs and (not copula or verbs[0].text.endswith(("ed", "en"))) else ""
+    ours, theirs = other.lacks(one.content), one.lacks(other.content)
+    return any(word.kind is Kind.NAME for word in ours + theirs) and not any(map(_has_figure, (ours, theirs)))
 
 
 def _other_scope(one: Claim, other: Claim) -> bool:
@@ -147,6 +95,45 @@ def _scope(claim: Claim, other: Claim) -> dict[str, list[Word]]:
     return found
 
 
+def _other_attribute(one: Claim, other: Claim) -> bool:
+    """Both give a value, each for something else: a read timeout and a write timeout, reads from and writes to."""
+    ours, theirs = other.lacks(one.predicate), one.lacks(other.predicate)
+    if not (any(word.is_specific for word in ours) and any(word.is_specific for word in theirs)):
+        return False
+    if _has_figure(ours) and _has_figure(theirs) and _qualified(one, ours) & _qualified(other, theirs):
+        return True
+    verbs = all(claim.verb and claim.verb not in rival.keys for claim, rival in ((one, other), (other, one)))
+    return verbs and not one.instruction and not other.instruction and not _roles(one, ours) & _roles(other, theirs)
+
+
+def _qualified(claim: Claim, own: Sequence[Word]) -> set[str]:
+    """The nouns that one of these plain words stands before."""
+    return {
+        noun.key
+        for phrase in claim.phrases
+        for word, noun in pairwise(phrase.words)
+        if word in own and word.kind is noun.kind is Kind.PLAIN and noun.start == word.end + 1
+        if not noun.text.endswith(("ing", "ed")) and not word.text.endswith("s")
+    }
+
+
+def _roles(claim: Claim, own: Sequence[Word]) -> set[str]:
+    return {phrase.role for phrase in claim.phrases if any(word.is_specific and word in own for word in phrase.words)}
+
+
+def _more_precise(one: Claim, other: Claim) -> bool:
+    """Whether `one` has "Node 20.11" for the other's "Node 20", and they differ in nothing else."""
+    if len(one.words) != len(other.words):
+        return False
+    changed = [index for index, word in enumerate(one.words) if word.text != other.words[index].text]
+    if len(changed) != 1 or not changed[0]:
+        return False
+    before, longer, shorter = one.words[changed[0] - 1], one.words[changed[0]].text, other.words[changed[0]].text
+    return longer.startswith(f"{shorter}.") and _has_figure(one.words[changed[0] :][:1]) and (
+        before.is_specific or before.text in ("version", "release", "firmware") or not longer.replace(".", "", 1).isdigit()
+    )
+
+
 def _dated(one: Claim, other: Claim) -> bool:
     """Whether `one` is set in the past or the future, and `other` is not."""
     if _formerly(one):
@@ -155,7 +142,8 @@ def _dated(one: Claim, other: Claim) -> bool:
         return False
     if one.tense is Tense.FUTURE:
         return one.has(lexicon.LATER) or _names_a_year(one)
-    if one.tense is Tense.PAST:
+    perfect = [word.text for word in other.verb_group[:1]] in (["has"], ["have"]) and other.has(["been", "yet"])
+    if one.tense is Tense.PAST and not perfect:
         return one.has(lexicon.DATING) or (_names_a_year(one) and not _names_a_year(other))
     return False
 
@@ -183,13 +171,13 @@ def _another_value(one: Claim, other: Claim) -> bool:
     ours, theirs = other.lacks(one.predicate), one.lacks(other.predicate)
     if not (ours and theirs) or (_has_figure(ours) and _has_figure(theirs)):
         return False
-    if one.has(lexicon.ADDITIVES) != other.has(lexicon.ADDITIVES) and _verb(one) == _verb(other) != "":
+    if one.has(lexicon.ADDITIVES) != other.has(lexicon.ADDITIVES) and one.verb == other.verb != "":
         return True
     if one.negative:
         return True
     if one.instruction and other.instruction:
         further = other.lacks(one.phrase("object")) == ours and one.lacks(other.phrase("object")) == theirs
-        return further and _verb(one) == _verb(other) and _verb(one) in _REPEATABLE
+        return further and one.verb == other.verb and one.verb in _REPEATABLE
     return bool(_relations(one) & _relations(other)) and not other.lacks(one.subject) + one.lacks(other.subject)
 
 
@@ -203,8 +191,10 @@ def _relations(claim: Claim) -> set[str]:
     if claim.instruction or not texts or (texts[0] in lexicon.COPULAS and "by" in texts[:3]):
         return set()
     relations = {word.key for word in claim.phrase("verb")} & _MANY_VALUED
+    if texts[:2] in (["has", "a"], ["has", "an"]) and len(texts) == 3:
+        relations.add("has a")
     if texts[0] in ("can", "may"):
-        relations.add(f"can {_verb(claim)}")
+        relations.add(f"can {claim.verb}")
     if texts[1:2] in (["a"], ["an"]) and not {"in", "of", "on", "for"}.isdisjoint(texts[3:5]):
         # "has an office in Porto" and "is a member of the board" are each one of several.
         noun = claim.predicate[2]

@@ -44,11 +44,14 @@ _TOKEN = re.compile(
     r"""`[^`\n]{1,200}`
     | (?:ca(?=nnot\b)n | \w+?(?=n't\b) | n't\b | '(?:s|re|ll|ve|m)\b)
     | (?:(?<!\w)(?:--?|[./~$@\#]{1,3}))?\w+(?:(?:[-./@=]|::?|://|'(?!(?:s|re|ll|ve|m)\b))\w+)*(?:\+\+|\#|/|\(\))?
-    | [,;:()\u2013\u2014] | (?<=\ )--?(?=\ )""",
+    | [,;:()\u2013\u2014] | (?<=\ )(?:--?|=)(?=\ )""",
     re.VERBOSE | re.IGNORECASE,
 )
 _CONTRACTED = {"n't": "not", "ca": "can", "wo": "will", "'re": "are", "'ll": "will", "'ve": "have", "'m": "am"}
 _SENTENCE_END = re.compile(r"(?:(?<=[a-z]{2}[.!?])|(?<=[A-Z]{2}[.!?])|(?<=[\d`)\"%][.!?]))[ \t]+(?=[A-Z`])|\n")
+_CLAUSE_END = re.compile(
+    r";\s|\s[-\u2013\u2014]\s|,\s(?=(?:and|but|so|because|since|as|which)\s)|\s(?=(?:but|because)\s)"
+)
 _ABBREVIATION = re.compile(r"\b(?:Mrs?|Ms|Dr|St|Jr|Sr|Mt|No|Inc|Co|Corp|Ltd|Bros|Prof|Gen|Lt|vs|approx)\.$")
 _BULLET = re.compile(r"^(?:[-*+\u2022]|#{1,6}|\d{1,2}[.)])\s+")
 _local = threading.local()
@@ -71,6 +74,10 @@ def sentences(text: str) -> list[str]:
         elif any(character.isalnum() for character in piece):
             found.append(_BULLET.sub("", piece))
     return found
+
+
+def clauses(sentence: str) -> list[str]:
+    return [clause.strip() for clause in _CLAUSE_END.split(sentence) if clause.strip()] or [sentence]
 
 
 def split_words(sentence: str) -> list[Word]:
@@ -109,5 +116,9 @@ def _word(token: str, start: int, *, first: bool, compound: bool = False) -> Wor
         return Word(text, Kind.IDENTIFIER, start, end, stem(text))
     if len(token) > 2 and token[:-1].isupper() and token[-1] == "s":
         return Word(text, Kind.NAME, start, end, stem(text[:-1]))  # The stemmer leaves "PRs" as it is.
+    if token[0].isupper() and len(short := re.sub(r"(?:db|ql|js|lang)$", "", text)) >= 4:
+        text_key = stem(short)  # One product goes by Mongo and MongoDB, or Postgres and PostgreSQL.
+    else:
+        text_key = stem(text)
     named = not (token[1:] if first else token).islower() and token.lower() != token and len(token) > first
-    return Word(text, Kind.NAME if named else Kind.PLAIN, start, end, stem(text))
+    return Word(text, Kind.NAME if named else Kind.PLAIN, start, end, text_key)

@@ -26,8 +26,9 @@ from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 NOTES = Path(__file__).parent / "detector_notes"
 OUTPUT = Path(__file__).parent.parent / "detect" / "combiner.json"
 # How much one example counts. These set where the default threshold falls between false alarms and misses.
-WEIGHTS = {"real": 1.0, "trap": 0.5, "planted": 1.0, "pair": 0.25}
+WEIGHTS = {"real": 1.0, "trap": 0.75, "planted": 2.0, "pair": 0.25}
 RIDGE = 1.0
+THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 UNRELATED = 0.4  # Pairs less similar than this are many, easy, and teach the fit nothing.
 
 
@@ -107,7 +108,7 @@ def main() -> None:
 
     defaults = ContradictionSettings()
     embedder = loading.load_embedder(EmbeddingSettings())
-    detector = Detector(msgspec.structs.replace(defaults, threshold=0.0), loading.load_classifier(defaults), embedder)
+    detector = Detector(msgspec.structs.replace(defaults, threshold=THRESHOLDS[0]), loading.load_classifier(defaults), embedder)
     examiner = detector.examiner
     assert examiner is not None
     examiner.model.infer = functools.cache(examiner.model.infer)  # Each fold asks the same questions.
@@ -120,8 +121,9 @@ def main() -> None:
         fits[name] = fit(training)
         print(f"{name}: {len(training)} examples, {fits[name].weights}")
         for title, stores in (("own notes", own), ("given stores", given)):
-            outcomes = cross_validate(stores, training, detector, embedder)
-            for threshold in (0.5, 0.6, 0.7, 0.8, 0.9) if stores else ():
+            for threshold in THRESHOLDS if stores else ():
+                detector.examiner = dataclasses.replace(detector.examiner, threshold=threshold)
+                outcomes = cross_validate(stores, training, detector, embedder)
                 rates = figures.store_figures(outcomes, figures.Thresholds(threshold, defaults.entailment_threshold))
                 cells = (f"{figure} {rate.count}/{rate.of}" for figure, rate in rates.items() if rate.of)
                 print(f"  {title}, cross-validated, at {threshold}: {', '.join(cells)}")
