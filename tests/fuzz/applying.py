@@ -1,0 +1,125 @@
+"""Every node applies every diff, so no signed diff may crash one, or any read or write that comes after it."""
+
+import io
+import re
+from collections import Counter
+from contextlib import redirect_stdout, suppress
+
+import msgspec
+
+from sayso.gossip import energy
+from sayso.gossip.effects import Arrival
+from sayso.node import administration, health, promoter, search, settling, writing
+from sayso.node.cli import render, terminal
+from sayso.node.replica import Change, Replica
+from sayso.node.views import Draft
+from sayso.store import codec, intake, kinds, limits, log
+from sayso.store.errors import Forbidden, Invalid, Refused
+from sayso.store.tables import Table
+from sayso.store.vectors import VectorIndex
+from sayso.trust import disputes, policy, rulings
+from tests.fuzz.dice import Dice
+from tests.fuzz.signing import CLAIMS, Signatory
+from tests.support.world import NOW_US, World, key_named
+
+WORLD = World()
+MOST_DIFFS = 40
+
+_DRIVES_A_TERMINAL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e]")
+
+
+def well_formed(encoded):
+    for data in encoded:
+        with suppress(codec.BadDiff):
+            yield codec.parse(data)
+
+
+def apply(data):
+    dice, reached = Dice(data), Counter()
+    signatory = Signatory(WORLD, dice)
+    with WORLD.store() as store, WORLD.store() as peer:
+        store.replica = Replica("c", key_named("c"), WORLD.admin.public, WORLD.admin, lambda: NOW_US, bytes)
+        store.receive(WORLD.admissions)
+        while dice and len(signatory.ids) < MOST_DIFFS:
+            batch = [signatory.diff() for _ in range(1 + dice.below(12))]
+            for header in store.receive(list(well_formed(batch[:: dice.pick((1, -1))]))).received:
+                reached[type(header.payload).__name__] += 1
+                _as_json(health.arrival(Arrival(header, "a", energy.initial(header.payload, 1.5))))
+            now_us = dice.pick((NOW_US, NOW_US, 0, limits.MAX_TIME_US))
+            found = store.read(lambda reader: _read_everything(reader, dice, reached), now_us)
+            with suppress(Forbidden, Invalid, Refused):
+                store.database.write(lambda txn, found=found: _act(Change(store.replica, txn), dice, *found))
+        _check_convergence(store, peer)
+    return reached
+
+
+def _as_json(view, show=None):
+    """As the API sends it, and a command then reads and prints it."""
+    document = msgspec.json.decode(msgspec.json.encode(view))
+    with redirect_stdout(io.StringIO()) as printed:
+        if show:
+            terminal.print_json(document)
+            show(document)
+    assert not _DRIVES_A_TERMINAL.search(printed.getvalue())
+
+
+def _read_everything(reader, dice, reached):
+    """Returns the ids of the cells, and of the disputes."""
+    _as_json(reader.cells(None, None, True, None, 1000))
+    cells = [reader.get(header.id.hex()) for header in log.headers(reader.txn) if header.kind == kinds.Cell.kind]
+    for cell in cells:
+        _as_json(cell, render.cell_in_full)
+        reached[cell.status] += 1
+    for cell in cells and [dice.pick(cells)]:
+        _as_json(reader.cells(cell.namespace, cell.author, False, cell.id, 10))
+        for query, namespace in ((cell.text or "a", cell.namespace), (CLAIMS[0], None)):
+            hits = search.search(reader, VectorIndex(), query, None, namespace, 10)
+            _as_json(hits)
+            reached["hit"] += len(hits)
+    _as_json(reader.conflicts(None))
+    every_dispute = [reader.dispute(disputes.load(reader.txn, key)) for key, _ in reader.txn.scan(Table.DISPUTES)]
+    for dispute in every_dispute:
+        _as_json(dispute, render.dispute)
+        reached[f"{dispute.stage} dispute"] += 1
+    _as_json(reader.trust(), render.trust)
+    for account in reader.trust():
+        ledger = reader.ledger(account.author)
+        assert 0 <= ledger.score == account.score <= 1
+        _as_json(ledger, render.ledger)
+        reached["ledger entry"] += len(ledger.entries)
+    _as_json(policy.show(reader.policy), render.policy)
+    return [cell.id for cell in cells], [dispute.id for dispute in every_dispute]
+
+
+def _act(change, dice, cell_ids, dispute_ids):
+    """What the node's own users, and its promoter, may do next."""
+    for cell_id in promoter.due(change.txn, change.replica):
+        writing.promote(change, log.cell(change.txn, cell_id), "sayso")
+    cell = dice.pick(cell_ids) if cell_ids else None
+    match dice.below(7) if cell else 0:
+        case 0:
+            writing.add(change, Draft(dice.pick(CLAIMS), supersedes=cell))
+        case 1:
+            for agent in ("dee", "eve"):
+                writing.confirm(change, cell, agent)
+        case 2:
+            settling.retract(change, cell, "owner", None)
+        case 3:
+            settling.forget(change, cell, "owner")
+        case 4:
+            administration.set_policy(change, {key: 1 for key in policy.KEYS if key.startswith("promotion.")})
+        case _ if dispute_ids:
+            settling.resolve(change, dice.pick(dispute_ids), dice.pick(rulings.VERDICTS), None, "owner", None)
+
+
+def _check_convergence(store, peer):
+    def everything(reader):
+        ids = [header.id for header in log.headers(reader.txn)]
+        return [data for each in reversed(ids) for data in intake.for_a_peer(reader.txn, WORLD.admin.public, each)]
+
+    sent = [codec.parse(data) for data in store.read(everything)]
+    for batch in (sent[::2], sent[1::2], sent):
+        peer.receive(batch)
+    incremental = store.state_hash()
+    store.rebuild()
+    assert peer.state_hash() == store.state_hash() == incremental
