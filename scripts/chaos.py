@@ -219,7 +219,7 @@ class Cluster:
                 with self._copy_of(node) as database:
                     lost, behind = missing_from(database, fresh), bool(missing_from(database, node.owed))
             require(not lost, f"{node.name} was killed, and its disk lacks {describe(lost)}")
-            self.figures["kills"] += 1
+            self.figures.update({"kills": 1, "writes found on a killed disk": len(fresh)})
             phase = "starting" if not was_serving else "catching up" if behind else "serving"
             self.figures[f"kills while {phase}"] += 1
 
@@ -355,6 +355,13 @@ def write(cluster: Cluster, node: Node, rng: Random, text: str) -> None:
 # Kills
 
 
+def kill_on_its_way_up(cluster: Cluster, rng: Random, node: Node, sign: str, longest_s: float) -> None:
+    cluster.until(lambda: sign in node.said(), f"{node.name} to start")
+    time.sleep(rng.uniform(0, longest_s))
+    cluster.crash([node])
+    cluster.start(node)
+
+
 def kill_and_restart(cluster: Cluster, rng: Random, most: int) -> None:
     """Crash one node, two or all. Then, more often than not, crash one of them again on its way back."""
     size = min(rng.choices((1, 2, len(cluster.nodes)), (80, 15, 5))[0], len(cluster.nodes), most)
@@ -363,29 +370,26 @@ def kill_and_restart(cluster: Cluster, rng: Random, most: int) -> None:
     cluster.run_for(rng.uniform(0, 0.5))
     for node in victims:
         cluster.start(node)
-    node = victims[0]
     for _ in range(most - size):
         if (draw := rng.random()) < 0.4:
             break
         # Its first line comes just before it opens its directory, and catching up begins with its first link.
         sign, longest_s = ("starting in", 0.15) if draw < 0.7 else (" is ready", 0.05)
-        cluster.until(lambda sign=sign: sign in node.said(), f"{node.name} to start")  # type: ignore[misc]
-        time.sleep(rng.uniform(0, longest_s))
-        cluster.crash([node])
-        cluster.start(node)
+        kill_on_its_way_up(cluster, rng, victims[0], sign, longest_s)
     cluster.until(lambda: all(each.is_ready() for each in victims), "the killed nodes to start")
     cluster.run_for(rng.uniform(0, 1))
 
 
 def kills(cluster: Cluster, rng: Random, options: argparse.Namespace) -> None:
     for _ in range(options.nodes):
-        cluster.add_node()
+        newest = cluster.add_node()
+    if options.kills:
+        kill_on_its_way_up(cluster, rng, newest, "starting in", 0.15)
     with writing(cluster, rng, options.rate):
-        cluster.until(lambda: cluster.nodes[0].receipts, "a first write")
+        cluster.until(lambda: all(node.receipts for node in cluster.nodes), "every node to take a write")
         while (left := options.kills - cluster.figures["kills"]) > 0:
             kill_and_restart(cluster, rng, left)
             show_progress(cluster, options)
-        cluster.until(lambda: all(node.receipts for node in cluster.nodes), "every node to take a write")
     cluster.verify()
 
 

@@ -44,8 +44,6 @@ class _InOrder(click.Group):
 
 
 @click.group(cls=_InOrder)
-@options.dir_option
-@options.json_option
 def cluster() -> None:
     """Run a cluster on this machine, and kill, pause or partition its nodes."""
 

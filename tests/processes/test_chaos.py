@@ -20,6 +20,11 @@ async def call(node, operation, *arguments, **options):
     return {"id": "0" * 64} if operation == "add" else await add(node, operation, *arguments, **options)
 api.dispatch.call = call
 """
+LEAVES_ITS_WRITES_TO_ITS_PEERS = """
+import os
+from sayso.store.database import Database
+Database.__init__ = lambda database, path, start=Database.__init__: start(database, path.with_name(str(os.getpid())))
+"""
 DERIVES_A_STATE_OF_ITS_OWN = """
 from sayso.trust.state import State
 State.count_diff = lambda state, diff_id, count=State.count_diff: count(state, diff_id + name.encode())
@@ -45,16 +50,20 @@ def chaos(tmp_path, *arguments, planted=None):
 def test_a_few_kills_lose_nothing(tmp_path):
     report = chaos(tmp_path, "kills", "--nodes", 2, "--kills", 3, "--seed", 2)
     assert (report["violation"], report["kills"]) == (None, 3)
+    assert report["writes_found_on_a_killed_disk"] > 0
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
-    ("planted", "said"),
-    [(ACKNOWLEDGES_WITHOUT_STORING, "acknowledged write(s)"), (DERIVES_A_STATE_OF_ITS_OWN, "the state hashes differ")],
-    ids=["lost write", "diverging state"],
+    ("planted", "kills", "said"),
+    [
+        pytest.param(ACKNOWLEDGES_WITHOUT_STORING, 0, "n1 lacks", id="lost everywhere"),
+        pytest.param(LEAVES_ITS_WRITES_TO_ITS_PEERS, 2, "was killed, and its disk lacks", id="lost on one disk"),
+        pytest.param(DERIVES_A_STATE_OF_ITS_OWN, 0, "the state hashes differ", id="diverging state"),
+    ],
 )
-def test_a_planted_bug_is_caught(tmp_path, planted, said):
-    assert said in chaos(tmp_path, "kills", "--nodes", 2, "--kills", 0, planted=planted)["violation"]
+def test_a_planted_bug_is_caught(tmp_path, planted, kills, said):
+    assert said in chaos(tmp_path, "kills", "--nodes", 2, "--kills", kills, planted=planted)["violation"]
 
 
 def test_a_one_way_partition_with_a_node_that_only_dials_out_loses_nothing(tmp_path):
