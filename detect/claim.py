@@ -132,7 +132,8 @@ def _front(words: list[Word]) -> tuple[list[Word], list[Word]]:
         return words[:1], words[1 + (words[1].text == ",") :]
     if words[1].text == "," and (first.kind is Kind.FUNCTION or first.text.endswith("ly")):
         return [], words[2:]
-    if first.text in ("born", "like", "unlike") or (first.text.endswith("ed") and words[1].text in lexicon.PREPOSITIONS):
+    participle = first.text.endswith("ed") and words[1].text in lexicon.PREPOSITIONS
+    if participle or first.text in ("born", "like", "unlike"):
         # "Founded in 1890, the college" starts at the comma.
         return [], words[next((index + 1 for index, word in enumerate(words) if word.text == ","), 0) :]
     return [], words

@@ -8,7 +8,7 @@ import msgspec
 
 from sayso.detect.evidence import model_objects
 
-SETTLED = 0.98
+SETTLED = 0.98  # A pair that scores this, with nothing more in its favour, needs no more questions.
 
 
 class Combiner(msgspec.Struct, frozen=True):
@@ -30,7 +30,8 @@ class Combiner(msgspec.Struct, frozen=True):
             hope = self.score(self.typical | known)
             if hope < threshold:
                 return 0.0
-            if model_objects(known) and (so_far := self.score(dict.fromkeys(self.weights, 0.0) | known)) >= max(SETTLED, threshold):
+            so_far = self.score(dict.fromkeys(self.weights, 0.0) | known)
+            if model_objects(known) and so_far >= max(SETTLED, threshold):
                 return so_far
         return hope if model_objects(known) else 0.0
 

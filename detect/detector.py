@@ -60,7 +60,8 @@ class Detector:
         self.examiner: Examiner | None = None
         if isinstance(classifier, NliModel):
             meanings = Meanings(embedder) if thresholds_validated(embedder) else None
-            self.examiner = Examiner(classifier, meanings, combiner.fitted(with_meanings=meanings is not None), settings.threshold)
+            fitted = combiner.fitted(with_meanings=meanings is not None)
+            self.examiner = Examiner(classifier, meanings, fitted, settings.threshold)
 
     def check(self, text: str, neighbours: Sequence[Neighbour]) -> Check:
         """Judge `text` against its nearest cells. An exception from the classifier propagates."""

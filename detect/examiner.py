@@ -91,6 +91,8 @@ def _agreement(pairs: list[tuple[Claim, Claim]], ask: evidence.Ask) -> float:
             return 0.0
         if len(prior.text) + len(new.text) > _AGREEMENT_CHARACTERS:
             return 0.0
+        if new.has(["except", "unless"]) and not prior.has(["except", "unless"]):  # The model overlooks an exception.
+            return 0.0
         if any(word.kind in (Kind.IDENTIFIER, Kind.QUANTITY) for word in missing):
             return 0.0
     return min(ask(new.text, prior.text).entails for prior, new in pairs)

@@ -7,7 +7,6 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 Attribute = int | float | Sequence[int]

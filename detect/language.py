@@ -6,18 +6,6 @@ from collections.abc import Callable
 
 from sayso.detect import lexicon
 
-# Common words of other languages in Latin script, other than those that are also words of English or of computing.
-_FOREIGN = frozenset(
-    """
-    der die das den dem ist sind nicht und ein eine einen kein keine auf mit von wird werden nie muss darf im zu bei
-    jede jeder jeden auch oder nur wir
-    le la les des du une est sont pas ne et dans avec sur pour jamais doit au aux chaque
-    el los las una es son con para por del nunca debe cada que se y en de usa
-    il lo gli di della che ogni sono deve mai uma da das dos na em foi
-    het een niet van zijn wordt geen elke inte och att ikke og er av ett ei ovat
-    nie jest na je ve bir bu ile yang tidak dan adalah setiap este nu nem az
-    """.split()
-)
 # English function words that other languages have too.
 _SHARED = frozenset({"a", "an", "am", "as", "do", "i", "in", "is", "me", "no", "on", "per", "so", "to", "was", "we"})
 _CODE_OR_PARTICLE = re.compile(r"`[^`\n]{1,200}`|(?:\b(?:v[ao]n|de[lnr]?|d[aiu]) ){1,2}(?=[A-Z])")
@@ -37,7 +25,7 @@ def is_english(text: str, known: Callable[[str], bool]) -> bool:
     # An English sentence may quote a foreign name, but a few product names do not make a Chinese one English.
     if other_scripts > max(1, len(letters) * (0.4 if english else 0.1)):
         return False
-    foreign = sum(word in _FOREIGN for word in first + rest) + sum(not word.isascii() for word in rest)
+    foreign = sum(word in lexicon.FOREIGN for word in first + rest) + sum(not word.isascii() for word in rest)
     long = [word for word in rest if len(word) > 3]
     rare = sum(not known(word) for word in long)
     against = foreign + (rare / 2 if foreign or not english else 0)

@@ -1,4 +1,4 @@
-"""The English word lists behind the reading of a note. Nothing here names a subject matter."""
+"""The word lists behind the reading of a note. Nothing here names a subject matter."""
 
 
 def _words(text: str) -> frozenset[str]:
@@ -90,3 +90,14 @@ MANY_VALUED = _words(
 REPEATABLE = _words("add check consult include install read review run see test update verify")
 # One thing has one subject in these relations, so a second subject is a rival.
 SINGLE_HOLDER = _words("own lead head chair manage direct found invent win")
+
+# Common words of other languages in Latin script, other than those that are also words of English or of computing.
+FOREIGN = _words(
+    "der die das den dem ist sind nicht und ein eine einen kein keine auf mit von wird werden nie muss darf im zu bei "
+    "jede jeder jeden auch oder nur wir "
+    "le la les des du une est sont pas ne et dans avec sur pour jamais doit au aux chaque "
+    "el los las una es son con para por del nunca debe cada que se y en de usa "
+    "il lo gli di della che ogni sono deve mai uma da das dos na em foi "
+    "het een niet van zijn wordt geen elke inte och att ikke og er av ett ei ovat "
+    "nie jest na je ve bir bu ile yang tidak dan adalah setiap este nu nem az"
+)

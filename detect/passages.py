@@ -1,7 +1,6 @@
 """Choosing what to compare within two cells. The model judges one short sentence far better than a paragraph."""
 
 import heapq
-import os
 from dataclasses import dataclass
 
 from sayso.detect import counterclaims
@@ -69,9 +68,15 @@ def _trimmed(prior: str, new: str) -> tuple[Claim, Claim]:
     """Shorten two long sentences to their opening and the words around their difference."""
     ours, theirs = prior.split(), new.split()
     if min(len(ours), len(theirs)) > _LONG_WORDS:
-        head = len(os.path.commonprefix([ours, theirs]))
-        tail = len(os.path.commonprefix([ours[head:][::-1], theirs[head:][::-1]]))
+        head = _in_common(ours, theirs)
+        tail = _in_common(ours[head:][::-1], theirs[head:][::-1])
         for words in (ours, theirs):
             del words[len(words) - max(0, tail - _CONTEXT_WORDS) :]
             del words[_CONTEXT_WORDS : max(0, head - 2 * _CONTEXT_WORDS)]
     return read(" ".join(ours)), read(" ".join(theirs))
+
+
+def _in_common(ours: list[str], theirs: list[str]) -> int:
+    """How many words the two begin with alike."""
+    shortest = min(len(ours), len(theirs))
+    return next((index for index in range(shortest) if ours[index] != theirs[index]), shortest)

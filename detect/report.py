@@ -89,7 +89,9 @@ def draw(report: Report) -> str:
     return plot.trade_off(curves, x_title, "Contradictions caught, %")
 
 
-def _result(outcomes: Sequence[Outcome], summary: Summary, at: Thresholds, calls: int, curve: dict[str, Figures]) -> Result:
+def _result(
+    outcomes: Sequence[Outcome], summary: Summary, at: Thresholds, calls: int, curve: dict[str, Figures]
+) -> Result:
     sources = figures.grouped(outcomes, lambda each: each.source)
     kinds = figures.grouped(outcomes, lambda each: f"{each.role}: {each.kind}")
     return Result(

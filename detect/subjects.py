@@ -81,5 +81,3 @@ def _single_holder(claim: Claim) -> bool:
     if len(texts) > 2 and texts[0] in lexicon.COPULAS and (texts[1] in ("the", "our") or "'s" in texts[2:4]):
         return True
     return bool(texts) and claim.predicate[0].key in _SINGLE_HOLDER
-
-

@@ -34,8 +34,6 @@ class Transformer:
         options.add_session_config_entry("session.inter_op.allow_spinning", "0")
         # Without this, int8 exports overflow on a CPU that lacks VNNI, and answer neutral to everything.
         options.add_session_config_entry("session.x64quantprecision", "1")
-        # The arena would keep the memory of the largest batch for the life of the node.
-        options.enable_cpu_mem_arena = False
         try:
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
             tokenizer.truncation = Truncation(max_tokens)

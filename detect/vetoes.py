@@ -128,10 +128,10 @@ def _more_precise(one: Claim, other: Claim) -> bool:
     changed = [index for index, word in enumerate(one.words) if word.text != other.words[index].text]
     if len(changed) != 1 or not changed[0]:
         return False
-    before, longer, shorter = one.words[changed[0] - 1], one.words[changed[0]].text, other.words[changed[0]].text
-    return longer.startswith(f"{shorter}.") and _has_figure(one.words[changed[0] :][:1]) and (
-        before.is_specific or before.text in ("version", "release", "firmware") or not longer.replace(".", "", 1).isdigit()
-    )
+    before, longer, shorter = one.words[changed[0] - 1], one.words[changed[0]], other.words[changed[0]]
+    if not (longer.text.startswith(f"{shorter.text}.") and _has_figure([longer])):
+        return False
+    return longer.quantity is None or before.is_specific or before.text in ("version", "release")  # Not 2.5 for 2.
 
 
 def _dated(one: Claim, other: Claim) -> bool:

@@ -75,7 +75,7 @@ def fit(training: Sequence[Example]) -> Combiner:
     inputs = np.array([[*(example.evidence[name] for name in names), 1.0] for example in training])
     conflict = np.array([example.conflict for example in training])
     weight = np.array([example.weight for example in training])
-    penalty = np.diag(RIDGE * inputs.var(axis=0))
+    penalty = np.diag(RIDGE * inputs.var(axis=0) + 1e-6)  # Solvable even if a column is constant.
     solution = np.zeros(len(names) + 1)
     for _ in range(30):
         predicted = 1 / (1 + np.exp(-inputs @ solution))
@@ -108,7 +108,9 @@ def main() -> None:
 
     defaults = ContradictionSettings()
     embedder = loading.load_embedder(EmbeddingSettings())
-    detector = Detector(msgspec.structs.replace(defaults, threshold=THRESHOLDS[0]), loading.load_classifier(defaults), embedder)
+    detector = Detector(
+        msgspec.structs.replace(defaults, threshold=THRESHOLDS[0]), loading.load_classifier(defaults), embedder
+    )
     examiner = detector.examiner
     assert examiner is not None
     examiner.model.infer = functools.cache(examiner.model.infer)  # Each fold asks the same questions.

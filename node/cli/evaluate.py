@@ -34,7 +34,11 @@ def _measures(command: Callable[..., None]) -> Callable[..., None]:
         options.json_option,
         options.set_option,
         click.option("--baseline/--no-baseline", default=True, help="Run the plain recipe too."),
-        click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the trade-off as SVG, in a second run."),
+        click.option(
+            "--plot",
+            type=click.Path(dir_okay=False, path_type=Path),
+            help="Draw the trade-off as SVG, in a second run.",
+        ),
         click.option("--errors", is_flag=True, help="List the misses and false alarms."),
         click.argument("folder", type=click.Path(path_type=Path)),
     ):
@@ -92,7 +96,9 @@ def _evaluate(
             yield from bar
 
     try:
-        measured = report.measure(with_progress, summary, chosen.contradiction, classifier, embedder, baseline=baseline, sweep=bool(plot))
+        measured = report.measure(
+            with_progress, summary, chosen.contradiction, classifier, embedder, baseline=baseline, sweep=bool(plot)
+        )
     except SaysoError:
         raise
     except Exception as error:  # From a user's own classifier or embedder.

@@ -35,7 +35,9 @@ def test_a_vetoed_pair_costs_no_call_of_the_model():
     model = FixedNli(contradicts=1.0)
     assert at(0.9, model, "The auth service listens on 80", "The mail service listens on 90").considered == 0
     assert model.calls == 0
-    assert stances(at(0.9, model, "The auth service listens on 80", "The auth service listens on 90")) == ["contradicts"]
+    assert stances(at(0.9, model, "The auth service listens on 80", "The auth service listens on 90")) == [
+        "contradicts"
+    ]
 
 
 def test_a_users_classifier_is_not_overruled_by_the_vetoes_or_the_language_check():
@@ -110,12 +112,10 @@ def test_the_name_fits_a_diff():
     assert detector(classifier).name == "é" * 32
 
 
-_PIECES = [
-    *sorted(lexicon.FUNCTION_WORDS),
-    *"The It Use Do Only No run runs used tests Ana Ana's cache-01 `a/b` 3 3.10 2h 9am hourly May n't İ ß 数".split(),
-    *", ; : . ( ) - = ? ` \n".split(" "),
-]
-_texts = st.lists(st.sampled_from(_PIECES[-33:]) | st.sampled_from(_PIECES), max_size=12).map(" ".join) | st.text()
+_PIECES = "The It Use Do Only No run runs used tests Ana Ana's cache-01 `a/b` 3 3.10 2h 9am hourly May n't İ ß 数"
+_MARKS = ", ; : . ( ) - = ? ` \n"
+_words = st.sampled_from(f"{_PIECES} {_MARKS}".split(" ")) | st.sampled_from(sorted(lexicon.FUNCTION_WORDS))
+_texts = st.lists(_words, max_size=12).map(" ".join) | st.text()
 
 
 @settings(max_examples=400)
@@ -124,7 +124,9 @@ def test_any_two_texts_get_one_verdict_from_either_side(shared, one, other):
     eager = detector(FixedNli(0.2, 0.0, 0.8), threshold=0.0, min_similarity=-1.0, english_only=False)
     prior, new = f"{shared} {one}", f"{shared} {other}"
     from_new, from_prior = (check(eager, EMBEDDER, prior, new, from_prior=side).findings for side in (False, True))
-    assert [(each.stance, each.confidence) for each in from_new] == [(each.stance, each.confidence) for each in from_prior]
+    assert [(each.stance, each.confidence) for each in from_new] == [
+        (each.stance, each.confidence) for each in from_prior
+    ]
 
 
 @pytest.mark.parametrize("piece", ["a", "a ", "a-", "1,", "(", "`", "Go on. ", "x\n", "not ", "if a, ", "5 min "])

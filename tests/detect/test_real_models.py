@@ -67,6 +67,7 @@ def test_a_finding_names_the_side_that_negates(judge, prior, new, side):
         ("Redis is optional; Postgres is required.", "Postgres is required.", False),
         ("The worker runs Node 20.11.", "The worker runs Node 20.", False),
         ("The CLI supports zsh.", "The CLI supports fish.", False),
+        ("Squash commits.", "Squash commits, unless they are signed.", False),
     ],
 )
 def test_only_a_note_that_says_all_of_another_confirms_it(judge, prior, new, confirms):
@@ -106,7 +107,13 @@ def test_another_language_is_left_unchecked_from_both_sides(judge, text):
 
 @pytest.mark.parametrize(
     "text",
-    ["Use kubectl, kustomize, helmfile", "The team in 北京 owns search", "Ludwig van der Berg is on call", "12345", "🚀"],
+    [
+        "Use kubectl, kustomize, helmfile",
+        "The team in 北京 owns search",
+        "Ludwig van der Berg is on call",
+        "12345",
+        "🚀",
+    ],
 )
 def test_jargon_and_foreign_names_are_english(real_detector, text):
     assert not real_detector.check(text, []).unreadable

@@ -113,7 +113,9 @@ def test_sentences_end_at_stops_and_list_items_but_not_at_abbreviations():
 
 
 def test_long_cells_are_compared_where_they_differ_with_pronouns_resolved():
-    aligned = passages.align("The relay is new. It listens on port 25. Lunch is at noon.", "The relay listens on port 9.")
+    aligned = passages.align(
+        "The relay is new. It listens on port 25. Lunch is at noon.", "The relay listens on port 9."
+    )
     assert (aligned.pairs[0][0].text, aligned.pairs[0][1].text) == (
         "The relay listens on port 25.",
         "The relay listens on port 9.",
