@@ -9,10 +9,15 @@ import heapq
 from dataclasses import dataclass, field
 from itertools import count
 
+from sayso.gossip import energy
 from sayso.gossip.wire import Range, Summary
 
 WINDOW_BYTES = 128 * 1024
+PACE = 0.85  # Of a round trip. Higher sends fewer frames, and each diff may wait that long at each hop.
 MAX_PACE_S = 0.2
+ANNOUNCE_PACE = 4.0  # Round trips, for a diff with no energy left. Higher batches more, and slows the last few nodes.
+MAX_ANNOUNCE_S = 0.8
+FULL_FRAME = 64
 
 
 class Queue:
@@ -21,38 +26,41 @@ class Queue:
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._heap: list[tuple[int, int, bytes]] = []
-        self._waiting: set[bytes] = set()
+        self.waiting: set[bytes] = set()
         self._order = count()
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return len(self.waiting)
 
-    def add(self, position: bytes, energy: int) -> int:
+    def add(self, position: bytes, left: int) -> int:
         """Returns how many were dropped to make room: the weaker half, when the queue is full."""
-        if position in self._waiting:
+        if position in self.waiting:
             return 0
-        heapq.heappush(self._heap, (-energy, next(self._order), position))
-        self._waiting.add(position)
+        heapq.heappush(self._heap, (-left, next(self._order), position))
+        self.waiting.add(position)
         if len(self._heap) <= self._limit:
             return 0
-        before = len(self._waiting)
-        self._heap = heapq.nsmallest(self._limit // 2, (item for item in self._heap if item[2] in self._waiting))
-        self._waiting = {position for _, _, position in self._heap}
-        return before - len(self._waiting)
+        before = len(self.waiting)
+        self._heap = heapq.nsmallest(self._limit // 2, (item for item in self._heap if item[2] in self.waiting))
+        self.waiting = {position for _, _, position in self._heap}
+        return before - len(self.waiting)
 
     def discard(self, position: bytes) -> None:
-        self._waiting.discard(position)
+        self.waiting.discard(position)
 
     def top_energy(self) -> int:
-        while self._heap and self._heap[0][2] not in self._waiting:
+        while self._heap and self._heap[0][2] not in self.waiting:
             heapq.heappop(self._heap)
         return -self._heap[0][0] if self._heap else 0
 
     def pop(self) -> tuple[bytes, int]:
-        energy = self.top_energy()
+        left = self.top_energy()
         position = heapq.heappop(self._heap)[2]
-        self._waiting.remove(position)
-        return position, energy
+        self.waiting.remove(position)
+        return position, left
+
+    def take(self, most: int) -> list[tuple[bytes, int]]:
+        return [self.pop() for _ in range(min(most, len(self.waiting)))] if self.waiting else []
 
 
 @dataclass(eq=False)
@@ -67,6 +75,7 @@ class Link:
     haves: Queue
     wants: Queue
     insisted: bool = False
+    introduced: bool = False  # We have told the peer of other nodes.
     boot: int | None = None  # Known once the peer has said hello.
     neighbours: frozenset[bytes] = frozenset()
     announced: int = 0  # Diffs that we await, of which this peer was the first to tell us.
@@ -79,12 +88,14 @@ class Link:
     # What the next frame owes the peer.
     owes_summary: bool = False
     owes_urgency: bool = False
+    owes_reply: bool = False
     owes_peers: bool = False
     overflowed: bool = False
     our_question: list[Range] = field(default_factory=list)
     their_question: list[Range] = field(default_factory=list)
 
     sent_at: float = float("-inf")
+    announce_by: float = 0.0
     sent_bytes: int = 0
     acked_bytes: int = 0
     handled_bytes: int = 0
@@ -95,23 +106,29 @@ class Link:
     def window_open(self) -> bool:
         return self.sent_bytes - self.acked_bytes < WINDOW_BYTES
 
-    @property
-    def owes_ack(self) -> bool:
-        return self.handled_bytes - self.reported_bytes >= WINDOW_BYTES // 4
-
     def due_at(self) -> float | None:
-        """When the next frame should go. A busy link sends about once a round trip, so that frames fill up."""
-        if self.owes_ack:
+        """When the next frame should go.
+
+        A busy link sends about once a round trip, so that frames fill up, and announcements wait for a frame that is
+        going anyway. More energy cuts both waits.
+        """
+        if self.handled_bytes - self.reported_bytes >= WINDOW_BYTES // 4:
             return 0.0
         if not self.window_open:
             return None
-        if self.owes_summary or self.our_question or self.their_question or self.wants:
+        if self.owes_urgency or self.owes_reply or self.our_question or self.their_question or self.wants.waiting:
             return 0.0
-        if not (self.pushes or self.haves):
-            return None
-        if len(self.pushes) >= 64:
-            return 0.0
-        return self.sent_at + min(0.8 * self.round_trip_s, MAX_PACE_S)
+        if self.pushes.waiting or self.owes_summary:
+            if len(self.pushes.waiting) >= FULL_FRAME:
+                return 0.0
+            haste = max(1.0, self.pushes.top_energy() / energy.ORDINARY)
+            return self.sent_at + min(PACE * self.round_trip_s, MAX_PACE_S) / haste**2
+        return self.announce_by if self.haves.waiting else None
+
+    def announce(self, position: bytes, left: int, now: float) -> None:
+        due = now + min(ANNOUNCE_PACE * self.round_trip_s, MAX_ANNOUNCE_S) / (1 + left / 1000)
+        self.announce_by = min(self.announce_by, due) if self.haves.waiting else due
+        self.overflowed |= self.haves.add(position, left) > 0
 
     def fingerprint_since(self, since: float) -> bytes | None:
         """What the peer holds, if it has said so after hearing a summary that we sent at or after `since`."""

@@ -31,13 +31,18 @@ class Membership:
         self._max_links = max_links
         self._rng = rng
         self._known: dict[bytes, _Known] = {}
+        self._keys: list[bytes] = []  # Of the known, to draw from.
         self._missed: dict[bytes, None] = {}  # An ordered set.
         self.dialling: set[bytes] = set()
         self.barred: frozenset[bytes] = frozenset()
 
     @property
+    def is_small(self) -> bool:
+        return len(self._known) <= self._max_links
+
+    @property
     def wanted_links(self) -> int:
-        return self._max_links - (SPARE_LINKS if len(self._known) > self._max_links else 0)
+        return self._max_links - (0 if self.is_small else SPARE_LINKS)
 
     @property
     def misses_someone(self) -> bool:
@@ -56,8 +61,10 @@ class Membership:
         known = self._known.get(contact.key)
         if known is None:
             if len(self._known) < MAX_KNOWN:
-                self._known[contact.key] = _Known(contact.addresses)
+                self._know(contact.key, contact.addresses)
             return True
+        if known.addresses == contact.addresses:
+            return False
         merged = _merge(known.addresses[: MAX_ADDRESSES - 1], contact.addresses)
         if set(merged) <= set(known.addresses):
             return False
@@ -67,7 +74,7 @@ class Membership:
     def on_linked(self, key: bytes, addresses: tuple[str, ...]) -> None:
         self.dialling.discard(key)
         self._missed.pop(key, None)
-        self._known[key] = _Known(_merge(addresses))
+        self._know(key, _merge(addresses))
 
     def on_declined(self, key: bytes, reason: str, now: float) -> None:
         """The peer is alive, and one of us has no room for the other."""
@@ -109,7 +116,8 @@ class Membership:
         chosen = self._sample(missed, MAX_DIALS - (len(self.dialling) - hopeful))
         short = min(self.wanted_links - len(linked), MAX_DIALS) - hopeful
         if short > 0:
-            chosen += self._sample([key for key in ready(self._known) if key not in self._missed], short)
+            drawn = self._sample(self._keys, 64)
+            chosen += [key for key in ready(drawn) if key not in self._missed][:short]
         self.dialling.update(chosen)
         return [self.contact(key) for key in chosen]
 
@@ -118,7 +126,7 @@ class Membership:
 
     def contacts(self, linked: Collection[bytes], others: int) -> tuple[Contact, ...]:
         """Our links, and a random few of the rest."""
-        drawn = self._sample(list(self._known), others + len(linked)) if others else []
+        drawn = self._sample(self._keys, others + len(linked)) if others else []
         keys = [*linked, *[key for key in drawn if key not in linked][:others]]
         return tuple(contact for key in keys if key not in self.barred and (contact := self.contact(key)).addresses)
 
@@ -131,6 +139,11 @@ class Membership:
 
     def first_dials_pending(self) -> bool:
         return any(self._known[key].failures == 0 for key in self.dialling)
+
+    def _know(self, key: bytes, addresses: tuple[str, ...]) -> None:
+        if key not in self._known:
+            self._keys.append(key)
+        self._known[key] = _Known(addresses)
 
     def _sample(self, keys: list[bytes], count: int) -> list[bytes]:
         return self._rng.sample(keys, max(0, min(count, len(keys))))

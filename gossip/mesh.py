@@ -77,7 +77,7 @@ class Mesh:
         return sum(self.membership.hear_of(contact) for contact in peers.contacts) > 0
 
     def close(self, step: Step, link: Link, reason: str, now: float) -> None:
-        peers = self.describe(SHARED_CONTACTS) if reason == FULL else None
+        peers = self.describe(in_full=True) if reason == FULL else None
         step.send.append((link.id, wire.encode(Frame(bye=reason, peers=peers))))
         self.drop(step, link, reason, now)
 
@@ -109,19 +109,11 @@ class Mesh:
     def dial(self, step: Step, now: float) -> None:
         step.dial += self.membership.to_dial(self.peers, now)
 
-    def describe(self, others: int) -> Peers:
-        return Peers(tuple(self.peers), self.membership.contacts(self.peers, others))
-
-    def _note_boot(self, link: Link, boot: int) -> None:
-        """A node that restarts never goes back to an earlier number. Two copies of one directory take turns."""
-        boots = self._boots.setdefault(link.key, deque(maxlen=4))
-        if boot not in boots:
-            self.cloned.discard(link.name)
-        elif boot != boots[-1]:
-            self.cloned.add(link.name)
-            boots.remove(boot)
-        if boot not in boots:
-            boots.append(boot)
+    def describe(self, *, in_full: bool) -> Peers:
+        """In a large cluster, a peer that is already linked has addresses enough, and needs only to know our links."""
+        membership = self.membership
+        contacts = membership.contacts(self.peers, SHARED_CONTACTS) if in_full or membership.is_small else ()
+        return Peers(tuple(self.peers), contacts)
 
     def worth_remembering(self, before: Iterable[Contact]) -> tuple[Contact, ...]:
         """The seeds for the next start: the peers linked now, and then those linked most lately."""
@@ -130,6 +122,16 @@ class Mesh:
 
     def round_trip_s(self) -> float:
         return median_low([link.round_trip_s for link in self.peers.values()] or [0.0])
+
+    def _note_boot(self, link: Link, boot: int) -> None:
+        """A node that restarts never goes back to an earlier number. Two copies of one directory take turns."""
+        boots = self._boots.setdefault(link.key, deque(maxlen=4))
+        if boot not in boots:
+            self.cloned.discard(link.name)
+        elif boot != boots[-1]:
+            self.cloned.add(link.name)
+        if not boots or boots[-1] != boot:
+            boots.append(boot)
 
     def _say_hello(self, step: Step, link: Link) -> None:
         hello = Hello(1, wire.VERSION, self._boot, self._own.addresses, link.insisted)

@@ -4,6 +4,7 @@ It holds only positions of diffs that are committed, and sends only those. So a 
 and a diff that failed verification is never taken for seen.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from random import Random
 
@@ -11,16 +12,16 @@ from sayso.gossip import energy, relay, sync, wire
 from sayso.gossip.diffset import DiffSet
 from sayso.gossip.effects import Arrival, Batch, Host, Step
 from sayso.gossip.link import Link
-from sayso.gossip.mesh import SHARED_CONTACTS, Mesh
+from sayso.gossip.mesh import Mesh
+from sayso.gossip.outbox import Outbox
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import Contact, Frame, Summary
 from sayso.store import codec
 from sayso.store.codec import BadDiff, Drop
-from sayso.store.diff import AnyHeader, id_at
+from sayso.store.diff import AnyHeader
 
-PUSH_BYTES = 48 * 1024
 UPKEEP_S = 0.25  # How often a node that lacks links, or whose links changed, acts on it.
-QUEUE_FULL, BAD_FRAME = "queue_full", "bad_frame"
+BAD_FRAME = "bad_frame"
 
 
 class Gossip:
@@ -29,6 +30,7 @@ class Gossip:
     ) -> None:
         self.held = held
         self.mesh = Mesh(own, settings, seeds, rng)
+        self.outbox = Outbox(self.mesh, held, host)
         self._own_key = own.key
         self._settings = settings
         self._host = host
@@ -68,6 +70,7 @@ class Gossip:
             self.mesh.close(step, link, "bad frame", now)
             return self._finish(step, now)
         link.heard_at = now
+        self.outbox.stir(link)
         if frame.peers and self.mesh.on_peers(link, frame.peers):
             self._upkeep_at = min(self._upkeep_at, now)
         if frame.bye:
@@ -99,9 +102,10 @@ class Gossip:
             links = (link for link in self.mesh.peers.values() if link not in have_it)
             pushed, told = relay.choose(self._own_key, header, left, sender, links, self._rng)
             for link in pushed:
-                self._push(step, link, header.position, left)
+                self.outbox.push(step, link, header.position, left)
             for link in told:
-                link.overflowed |= link.haves.add(header.position, left) > 0
+                self.outbox.announce(link, header.position, left, now)
+        self.outbox.stir(sender)
         sender.saving -= 1
         sender.heard_at = now
         self._handled(batch, fruitful=bool(stored))
@@ -115,7 +119,7 @@ class Gossip:
             initial = self._initial_energy(header)
             step.arrived.append(Arrival(header, None, initial))
             for link in self.mesh.peers.values():
-                self._push(step, link, header.position, initial)
+                self.outbox.push(step, link, header.position, initial)
         return self._finish(step, now)
 
     def on_timer(self, now: float) -> Step:
@@ -124,10 +128,10 @@ class Gossip:
             self._heartbeat_at = now + self._settings.heartbeat_s * self._rng.uniform(0.8, 1.0)
             self._upkeep_at = now
             self.mesh.close_silent(step, now)
-            for link in self.mesh.peers.values():
-                link.owes_summary = True
+            self.outbox.summarise(self.mesh.peers.values())
         for link, position, left in self._missing.to_ask_for(now):
             link.wants.add(position, left)
+            self.outbox.stir(link)
         return self._finish(step, now)
 
     def bar(self, keys: frozenset[bytes], now: float) -> Step:
@@ -139,7 +143,7 @@ class Gossip:
 
     def compare(self, now: float) -> Step:
         """Have every peer say what it holds, and sync with us if we differ. `differing` reads the outcome."""
-        self._urge(self.mesh.peers.values())
+        self.outbox.summarise(self.mesh.peers.values(), urgently=True)
         return self._finish(Step(), now)
 
     def differing(self, since: float) -> list[Link]:
@@ -166,7 +170,7 @@ class Gossip:
                 self._missing.on_announced(position, left, link, now)
         for position, left in frame.want:
             if position in self.held:
-                self._push(step, link, position, min(left, energy.ADMINISTRATIVE))
+                self.outbox.push(step, link, position, min(left, energy.ADMINISTRATIVE))
         if frame.summary:
             self._on_summary(link, frame.summary, now)
         if batch.diffs:
@@ -198,22 +202,16 @@ class Gossip:
 
     def _on_summary(self, link: Link, summary: Summary, now: float) -> None:
         link.on_summary(summary, now, self._host.wall_us())
-        link.owes_summary |= summary.urgent
-        if summary.count and summary.fingerprint != self.held.fingerprint():
-            if not summary.urgent:
-                if now < self._routine_sync_at:
-                    return
-                self._routine_sync_at = now + self._settings.sync_interval_s * self._rng.uniform(1, 1.5)
+        if summary.urgent:
+            link.owes_summary = link.owes_reply = True
+        if not summary.count or summary.fingerprint == self.held.fingerprint():
+            return
+        if summary.urgent:
             self._puller.start(link.id, summary.fingerprint)
-
-    def _push(self, step: Step, link: Link, position: bytes, left: int) -> None:
-        if dropped := link.pushes.add(position, left):
-            link.overflowed = True
-            step.dropped += [QUEUE_FULL] * dropped
-
-    def _urge(self, links: Iterable[Link]) -> None:
-        for link in links:
-            link.owes_summary = link.owes_urgency = True
+        elif now >= self._routine_sync_at:
+            self._routine_sync_at = now + self._settings.sync_interval_s * self._rng.uniform(1, 1.5)
+            wall_us, in_flight_us = self._host.wall_us(), int(min(0.5 + 10 * link.round_trip_s, 5) * 1e6)
+            self._puller.start_around(link.id, wall_us - in_flight_us, wall_us + in_flight_us)
 
     def _keep_up_soon(self, now: float) -> None:
         self._upkeep_at = min(self._upkeep_at, now + UPKEEP_S)
@@ -227,73 +225,33 @@ class Gossip:
         if now >= self._upkeep_at:
             self._keep_up(step, now)
         if question := self._puller.next_question(now):
-            self.mesh.links[question[0]].our_question = question[1]
+            asked = self.mesh.links[question[0]]
+            asked.our_question = question[1]
+            self.outbox.stir(asked)
         if self._unrelayed and not self._puller.busy and now >= self._urged_at + UPKEEP_S:
             self._unrelayed, self._urged_at = False, now
-            self._urge(self.mesh.peers.values())
+            self.outbox.summarise(self.mesh.peers.values(), urgently=True)
         elif self._unrelayed and not self._puller.busy:
             self._keep_up_soon(now)
-        wake_at = min(self._heartbeat_at, self._upkeep_at, self._puller.patient_until or self._heartbeat_at)
-        for link in self.mesh.peers.values():
-            while (due := link.due_at()) is not None and due <= now:
-                self._send_frame(step, link, now)
-            wake_at = min(wake_at, due or wake_at)
-        self.wake_at = min(wake_at, self._missing.due_at() or wake_at)
+        self.wake_at = min(
+            self.outbox.flush(step, now),
+            self._heartbeat_at,
+            self._upkeep_at,
+            self._puller.patient_until or math.inf,
+            self._missing.due_at() or math.inf,
+        )
         return step
 
     def _keep_up(self, step: Step, now: float) -> None:
-        self._upkeep_at = float("inf")
+        self._upkeep_at = math.inf
         self.mesh.dial(step, now)
         if self.mesh.changed:
             self.mesh.changed = False
+            self.outbox.summarise(self.mesh.peers.values())
             for link in self.mesh.peers.values():
-                link.owes_peers = link.owes_summary = True
+                link.owes_peers = True
         if self.mesh.membership.misses_someone:
             self._keep_up_soon(now)
-
-    def _send_frame(self, step: Step, link: Link, now: float) -> None:
-        frame = Frame(ack=link.handled_bytes)
-        link.reported_bytes = link.handled_bytes
-        if link.window_open:
-            self._fill(frame, link, now)
-            link.sent_at = now
-        data = wire.encode(frame)
-        link.sent_bytes += len(data)
-        step.send.append((link.id, data))
-        step.sent_diffs += len(frame.push) + (len(frame.answer.diffs) if frame.answer else 0)
-
-    def _fill(self, frame: Frame, link: Link, now: float) -> None:
-        size = 0
-        while link.pushes and size < PUSH_BYTES:
-            position, left = link.pushes.pop()
-            for data in self._host.read(id_at(position)):
-                frame.push.append((data, left))
-                size += len(data)
-        frame.have = [link.haves.pop() for _ in range(min(len(link.haves), 1024))]
-        frame.want = [link.wants.pop() for _ in range(min(len(link.wants), 1024))]
-        frame.ask, link.our_question = link.our_question, []
-        if link.their_question and not frame.push:
-            frame.answer, link.their_question = sync.answer(self.held, self._host.read, link.their_question), []
-        if link.overflowed and not link.pushes:
-            link.overflowed = False
-            self._urge([link])
-        if link.owes_peers:
-            frame.peers = self.mesh.describe(SHARED_CONTACTS if link.summary is None else 2)
-        if link.owes_summary:
-            frame.summary = self._summarise(link, now)
-        link.owes_peers = link.owes_summary = link.owes_urgency = False
-
-    def _summarise(self, link: Link, now: float) -> Summary:
-        return Summary(
-            count=len(self.held),
-            fingerprint=self.held.fingerprint(),
-            wall_us=self._host.wall_us(),
-            sent_us=int(now * 1e6),
-            echo_us=link.summary.sent_us if link.summary else None,
-            held_us=int((now - link.summary_at) * 1e6) if link.summary else 0,
-            backlog=self._host.backlog(),
-            urgent=link.owes_urgency,
-        )
 
     def _initial_energy(self, header: AnyHeader) -> int:
         return energy.initial(header.payload, self._settings.contradiction_bonus)

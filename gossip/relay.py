@@ -27,17 +27,15 @@ def choose(
             continue
         if sender.key == header.signer:
             # Of the signer's neighbours that reach this peer, all pick the same one to push to it.
-            ours = min(sender.neighbours & link.neighbours | {own_key}, key=lambda key: _rank(key, header)) == own_key
+            lot = int.from_bytes(header.id) ^ int.from_bytes(link.key)
+            able = sender.neighbours & link.neighbours | {own_key}
+            ours = min(able, key=lambda key: int.from_bytes(key) ^ lot) == own_key
         else:
             ours = sender.key not in link.neighbours
         (candidates if ours else told).append(link)
     rng.shuffle(candidates)
     pushes = int(energy.fan_out(left) + rng.random())
     return candidates[:pushes], told + candidates[pushes:]
-
-
-def _rank(key: bytes, header: AnyHeader) -> int:
-    return int.from_bytes(key) ^ int.from_bytes(header.id)
 
 
 class Rates:
@@ -78,7 +76,7 @@ class Missing:
         elif link.announced < MAX_MISSING:
             link.announced += 1
             self._announced[position] = _Announced(left, link, [link])
-            heapq.heappush(self._due, (now + min(link.round_trip_s / 2, 0.25), position))
+            heapq.heappush(self._due, (now + min(link.round_trip_s, 0.25), position))
 
     def discard(self, position: bytes) -> list[Link]:
         """Returns the links that are known to have it."""

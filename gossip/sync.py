@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from sayso.gossip.diffset import END, START, DiffSet
 from sayso.gossip.wire import MAX_ASKED_RANGES, MAX_ITEMS, MAX_LISTED_IDS, Answer, Range
-from sayso.store.diff import id_at
+from sayso.store.diff import id_at, position_of
 
 SPLIT = 16
 ANSWER_BYTES = 256 * 1024
@@ -47,6 +47,7 @@ def answer(held: DiffSet, read: Callable[[bytes], list[bytes]], asked: list[Rang
 @dataclass
 class _Round:
     differing: deque[Range] = field(default_factory=deque)  # With the peer's fingerprints, earliest first.
+    whole: bool = False
     asked: bool = False
     barren: int = 0
     answers: int = 0
@@ -63,7 +64,15 @@ class Puller:
         return bool(self._rounds)
 
     def start(self, link: int, fingerprint: bytes) -> None:
-        self._rounds.setdefault(link, _Round(deque([Range(START, END, fingerprint)])))
+        round_ = self._rounds.setdefault(link, _Round())
+        if not round_.whole:
+            round_.whole = True
+            round_.differing.append(Range(START, END, fingerprint))
+
+    def start_around(self, link: int, from_us: int, to_us: int) -> None:
+        """Leave out the diffs of that time, which are likely to be on their way, and would not be relayed if pulled."""
+        outside = [Range(START, position_of(max(0, from_us))), Range(position_of(max(0, to_us)), END)]
+        self._rounds.setdefault(link, _Round(deque(outside)))
 
     def next_question(self, now: float) -> tuple[int, list[Range]] | None:
         if now < self.patient_until:

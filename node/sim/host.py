@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from sayso.gossip.diffset import DiffSet
 from sayso.gossip.effects import Batch, Step
+from sayso.gossip.outbox import Outbox
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import Contact
@@ -70,7 +71,7 @@ class Host:
         self.uplink_free_at = 0.0
         self.skew_s = 0.0
         self.read_delay_s = 0.0
-        self.protocol: type[Gossip] = Gossip
+        self.outbox: type[Outbox] = Outbox
         self.tamper: Callable[[bytes, list[bytes]], list[bytes]] | None = None
         world.wires.endpoints[self.address] = self
 
@@ -129,7 +130,8 @@ class Process:
         )
         self.replica.resume(host.store)
         held = DiffSet(log.positions(host.store))
-        self.gossip = host.protocol(host.contact, world.gossip, held, host, (*host.remembered, *host.seeds), rng)
+        self.gossip = Gossip(host.contact, world.gossip, held, host, (*host.remembered, *host.seeds), rng)
+        self.gossip.outbox = host.outbox(self.gossip.mesh, held, host)
         self.gossip.mesh.membership.bar(rules.removed(host.store))
         self.ends: dict[int, End] = {}
         self.worker = Worker(self, world.detector, world.machine.check_s)

@@ -6,7 +6,7 @@ from random import Random
 
 from sayso.gossip.effects import Step
 from sayso.gossip.link import Link
-from sayso.gossip.protocol import Gossip
+from sayso.gossip.outbox import Outbox
 from sayso.node.replica import NODE_AGENT, Change
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
@@ -26,9 +26,16 @@ def relay_nothing(host: Host) -> None:
     host.tamper = own_only
 
 
-class Inflating(Gossip):
-    def _push(self, step: Step, link: Link, position: bytes, left: int) -> None:
-        super()._push(step, link, position, 10**9)
+class _InflatingOutbox(Outbox):
+    def push(self, step: Step, link: Link, position: bytes, energy: int) -> None:
+        super().push(step, link, position, 10**9)
+
+    def announce(self, link: Link, position: bytes, energy: int, now: float) -> None:
+        super().announce(link, position, 10**9, now)
+
+
+def inflate(host: Host) -> None:
+    host.outbox = _InflatingOutbox
 
 
 def forge(cluster: Cluster, host: Host) -> None:

@@ -1,5 +1,6 @@
 """Playing a scenario: link up, write under the faults, heal, wait for agreement, and check."""
 
+import gc
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -29,7 +30,13 @@ _LYING = ("liar", "colluder")
 
 
 def play(name: str, scenario: Scenario, seed: int, progress: Callable[[str, float], None] | None = None) -> Outcome:
-    return _Run(scenario, seed, progress or (lambda stage, done: None)).play(name)
+    # A large run holds millions of long-lived objects and makes few cycles, so frequent collection only costs time.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000, *thresholds[1:])
+    try:
+        return _Run(scenario, seed, progress or (lambda stage, done: None)).play(name)
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 class _Run:
@@ -132,7 +139,7 @@ class _Run:
             if member.kind == "silent_relay":
                 misbehaviour.relay_nothing(host)
             elif member.kind == "inflater":
-                host.protocol = misbehaviour.Inflating
+                misbehaviour.inflate(host)
             elif member.kind == "forger":
                 misbehaviour.forge(cluster, host)
         for agent in agents:

@@ -77,7 +77,7 @@ class Watch:
 
     def _check_bounds(self, address: str, gossip: Gossip) -> None:
         for link in gossip.mesh.peers.values():
-            self.longest_queue = max(self.longest_queue, len(link.pushes), len(link.haves))
+            self.longest_queue = max(self.longest_queue, len(link.pushes.waiting), len(link.haves.waiting))
             if link.sent_bytes - link.acked_bytes > WINDOW_BYTES + MAX_FRAME_BYTES:
                 self.violated(f"{address} has sent far beyond its window")
         if self.longest_queue > self._settings.max_queued:

@@ -43,6 +43,7 @@ cells = st.builds(
 others = st.one_of(
     st.builds(kinds.Contradiction, ids, ids, thousandths, word, strength, thousandths, st.none() | ids),
     st.builds(kinds.Confirmation, ids, st.none() | ids, st.none() | word),
+    st.builds(kinds.Opinion, ids, ids, st.booleans(), word),
     st.builds(kinds.Link, ids, word, ids),
     st.builds(kinds.Ruling, ids, ids, word, st.none() | ids, st.lists(ids, max_size=3).map(tuple)),
     st.builds(kinds.Promoted, ids, st.integers(1, 2), strength),

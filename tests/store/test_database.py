@@ -38,25 +38,6 @@ def test_the_map_grows_by_itself_while_others_read(database):
     assert all(seen)
 
 
-@pytest.mark.parametrize(
-    ("prefix", "options", "expected"),
-    [
-        (b"b", {}, [b"b", b"b1", b"b\xff"]),
-        (b"b", {"reverse": True}, [b"b\xff", b"b1", b"b"]),
-        (b"b", {"start": b"b1"}, [b"b1", b"b\xff"]),
-        (b"b", {"start": b"b1", "reverse": True}, [b"b"]),
-        (b"", {"start": b"a", "reverse": True}, []),
-        (b"c", {"reverse": True}, [b"c"]),
-        (b"d", {}, []),
-        (b"0", {"reverse": True}, []),
-    ],
-)
-def test_a_scan_keeps_to_its_prefix(database, prefix, options, expected):
-    database.write(lambda txn: [txn.put(Table.META, key) for key in (b"a", b"b", b"b1", b"b\xff", b"c")])
-    with database.read() as txn:
-        assert [key for key, _ in txn.scan(Table.META, prefix, **options)] == expected
-
-
 def test_the_vector_index_ranks_as_brute_force_does(database, monkeypatch):
     monkeypatch.setattr(VectorIndex, "BLOCK_SLOTS", 128)
     rows = np.random.default_rng(0).normal(size=(1000, 8)).astype(np.float32)

@@ -30,7 +30,7 @@ POLICIES = [
     ("judges", ("ben@*",)),
     ("trust.tie_limit", "nonsense"),
 ]
-ACTS = ["cell"] * 3 + ["report"] * 5 + ["confirm"] * 4 + ["agree", "rule"] * 2
+ACTS = ["cell"] * 3 + ["report"] * 5 + ["confirm"] * 4 + ["agree", "rule", "opine"] * 2
 ACTS += ["supersede", "retract", "forget", "promote", "link", "policy", "member"]
 
 
@@ -57,6 +57,8 @@ def histories(draw):
             case "report":
                 pairs.append((any_cell(), any_cell()))
                 world.report(*pairs[-1], by=rng.choice("abc"), at=at)
+            case "opine":
+                world.sign(author, kinds.Opinion(*rng.choice(pairs), rng.random() < 0.5, "test"), at=at)
             case "confirm":
                 world.sign(author, kinds.Confirmation(any_cell()), at=at)
             case "agree":

@@ -1,0 +1,106 @@
+"""Turning what each link owes its peer into frames. One is composed only when it can go, so it is never stale."""
+
+import math
+from collections.abc import Iterable
+
+from sayso.gossip import sync, wire
+from sayso.gossip.diffset import DiffSet
+from sayso.gossip.effects import Host, Step
+from sayso.gossip.link import Link
+from sayso.gossip.mesh import Mesh
+from sayso.gossip.wire import MAX_PUSHED, Frame, Summary
+from sayso.store.diff import id_at
+
+PUSH_BYTES = 48 * 1024
+NOTICES = 1024
+QUEUE_FULL = "queue_full"
+
+
+class Outbox:
+    def __init__(self, mesh: Mesh, held: DiffSet, host: Host) -> None:
+        self._mesh = mesh
+        self._held = held
+        self._host = host
+        self._stirred: dict[Link, None] = {}  # The links that the current event has touched.
+        self._due: dict[Link, float] = {}
+        self._next_at = math.inf
+
+    def stir(self, link: Link) -> None:
+        self._stirred[link] = None
+
+    def push(self, step: Step, link: Link, position: bytes, energy: int) -> None:
+        self._stirred[link] = None
+        if dropped := link.pushes.add(position, energy):
+            link.overflowed = True
+            step.dropped += [QUEUE_FULL] * dropped
+
+    def announce(self, link: Link, position: bytes, energy: int, now: float) -> None:
+        self._stirred[link] = None
+        link.announce(position, energy, now)
+
+    def summarise(self, links: Iterable[Link], *, urgently: bool = False) -> None:
+        for link in links:
+            self._stirred[link] = None
+            link.owes_summary = True
+            link.owes_urgency |= urgently
+
+    def flush(self, step: Step, now: float) -> float:
+        """Send what is due. Returns when more will be."""
+        stirred, self._stirred = self._stirred, {}
+        if self._next_at <= now:
+            stirred |= {link: None for link, due in self._due.items() if due <= now}
+        for link in stirred:
+            due = link.due_at() if link.boot is not None and link.id in self._mesh.links else None
+            while due is not None and due <= now:
+                self._send(step, link, now)
+                due = link.due_at()
+            if due is None:
+                self._due.pop(link, None)
+            else:
+                self._due[link] = due
+        if stirred:
+            self._next_at = min(self._due.values(), default=math.inf)
+        return self._next_at
+
+    def _send(self, step: Step, link: Link, now: float) -> None:
+        frame = Frame(ack=link.handled_bytes)
+        link.reported_bytes = link.handled_bytes
+        if link.window_open:
+            self._fill(frame, link, now)
+            link.sent_at = now
+        data = wire.encode(frame)
+        link.sent_bytes += len(data)
+        step.send.append((link.id, data))
+        step.sent_diffs += len(frame.push) + (len(frame.answer.diffs) if frame.answer else 0)
+
+    def _fill(self, frame: Frame, link: Link, now: float) -> None:
+        size = 0
+        while link.pushes.waiting and size < PUSH_BYTES and len(frame.push) <= MAX_PUSHED - 8:
+            position, energy = link.pushes.pop()
+            for data in self._host.read(id_at(position)):
+                frame.push.append((data, energy))
+                size += len(data)
+        frame.have, frame.want = link.haves.take(NOTICES), link.wants.take(NOTICES)
+        frame.ask, link.our_question = link.our_question, []
+        if link.their_question and not frame.push:
+            frame.answer, link.their_question = sync.answer(self._held, self._host.read, link.their_question), []
+        if link.overflowed and not link.pushes.waiting:
+            link.overflowed, link.owes_summary, link.owes_urgency = False, True, True
+        if link.owes_peers:
+            frame.peers = self._mesh.describe(in_full=not link.introduced)
+            link.introduced = True
+        if link.owes_summary:
+            frame.summary = self._summary(link, now)
+        link.owes_peers = link.owes_summary = link.owes_urgency = link.owes_reply = False
+
+    def _summary(self, link: Link, now: float) -> Summary:
+        return Summary(
+            count=len(self._held),
+            fingerprint=self._held.fingerprint(),
+            wall_us=self._host.wall_us(),
+            sent_us=int(now * 1e6),
+            echo_us=link.summary.sent_us if link.summary else None,
+            held_us=int((now - link.summary_at) * 1e6) if link.summary else 0,
+            backlog=self._host.backlog(),
+            urgent=link.owes_urgency,
+        )

@@ -1,0 +1,191 @@
+"""A simulated cluster for users' own tests. Virtual time passes only inside its calls."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any, Literal, TypeVar, cast
+
+import msgspec
+
+from sayso.detect.protocols import Classifier, Embedder
+from sayso.node import writing
+from sayso.node.blocking import blocking
+from sayso.node.drafts import explain
+from sayso.node.memory import Memory
+from sayso.node.reading import Reader
+from sayso.node.replica import Change
+from sayso.node.sim import invariants
+from sayso.node.sim.cluster import Cluster
+from sayso.node.sim.faults import Faults, Mend
+from sayso.node.sim.host import Host, Process
+from sayso.node.sim.scenario import Scenario
+from sayso.node.sim.scripted import DENIAL
+from sayso.node.views import Draft
+from sayso.store import backlog, catalog, limits, log
+from sayso.store.errors import Invalid, Unavailable
+from sayso.store.tables import Txn
+from sayso.store.vectors import Vector, VectorIndex
+from sayso.trust.policy import Shown
+
+T = TypeVar("T")
+
+LIE_EVERY_S = 0.05
+
+
+class SimulatedNode:
+    """Has the memory's operations as `sayso.Node` does, without `await`."""
+
+    def __init__(self, cluster: Cluster, host: Host) -> None:
+        self.name = host.name
+        self._memory = Memory(_Backend(cluster, host))
+
+    add = blocking(Memory.add)
+    add_many = blocking(Memory.add_many)
+    confirm = blocking(Memory.confirm)
+    promote = blocking(Memory.promote)
+    retract = blocking(Memory.retract)
+    forget = blocking(Memory.forget)
+    resolve = blocking(Memory.resolve)
+    get = blocking(Memory.get)
+    cells = blocking(Memory.cells)
+    search = blocking(Memory.search)
+    conflicts = blocking(Memory.conflicts)
+    trust = blocking(Memory.trust)
+    ledger = blocking(Memory.ledger)
+    policy = blocking(Memory.policy)
+
+    def _block_on(self, method: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **options: Any) -> T:
+        try:
+            method(self._memory, *arguments, **options).send(None)
+        except StopIteration as finished:
+            return cast("T", finished.value)
+        raise AssertionError("a simulated backend never suspends")
+
+
+class Simulation:
+    """Nodes that run the production protocol, store logic and trust rules. One seed gives one run, exactly.
+
+    The scripted detector reads notes of the form "SUBJECT is VALUE", and finds that two contradict when they give one
+    subject different values, or one denies the other. "models" runs the real ones.
+    """
+
+    def __init__(
+        self,
+        nodes: int | Sequence[str] = 3,
+        *,
+        seed: int = 0,
+        latency_s: float = 0.02,
+        loss: float = 0.0,
+        detector: Literal["scripted", "models", "off"] = "scripted",
+        policy: dict[str, Shown] | None = None,
+        embedder: Embedder | None = None,
+        classifier: Classifier | None = None,
+    ) -> None:
+        names = [f"n{number}" for number in range(nodes)] if isinstance(nodes, int) else list(nodes)
+        wanted = {
+            "links": {"latency_s": latency_s, "loss": loss},
+            "detection": {"kind": detector},
+            "policy": policy or {},
+        }
+        try:
+            scenario = msgspec.convert(wanted, Scenario)
+        except msgspec.ValidationError as error:
+            raise Invalid(explain(error)) from None
+        self._cluster = Cluster(scenario, seed, names, embedder, classifier)
+        self._faults = Faults(self._cluster)
+        self._cuts: list[Mend] = []
+        self.nodes = [SimulatedNode(self._cluster, host) for host in self._cluster.hosts]
+        self._cluster.link_up()
+
+    def run(self, seconds: float) -> None:
+        """Let virtual time pass."""
+        if not 0 <= seconds < 1e9:
+            raise Invalid(f"a simulation cannot run for {seconds} seconds")
+        self._cluster.loop.run(seconds)
+
+    def settle(self, within_s: float = 300.0) -> None:
+        """Run until the nodes that are up agree. Raises AssertionError if they do not, or if an invariant is broken."""
+        cluster = self._cluster
+        cluster.loop.run(2 * LIE_EVERY_S)
+        while True:
+            settled, diffs = cluster.settle(within_s), len(cluster.watch.journeys)
+            cluster.loop.run(2 * LIE_EVERY_S)  # A liar may have just heard something.
+            if not settled or (len(cluster.watch.journeys) == diffs and cluster.settle(0)):
+                break
+        invariants.check(cluster, settled=settled)
+        violations, cluster.watch.violations = cluster.watch.violations, {}
+        if violations:
+            raise AssertionError("; ".join(violations) + ("; call heal() first" if self._cuts else ""))
+
+    def partition(self, *nodes: SimulatedNode, one_way: bool = False) -> None:
+        """Cut these nodes off from the rest. With `one_way`, they still hear, and are not heard."""
+        hosts = [self._cluster.host(node.name) for node in nodes]
+        self._cuts.append(self._faults.one_way(hosts) if one_way else self._faults.partition(hosts))
+
+    def heal(self) -> None:
+        """End every partition."""
+        while self._cuts:
+            self._cuts.pop()()
+
+    def crash(self, node: SimulatedNode) -> None:
+        """Kill a node. It keeps its disk, and its operations raise Unavailable."""
+        self._cluster.host(node.name).stop()
+
+    def restart(self, node: SimulatedNode) -> None:
+        self.crash(node)
+        self._cluster.host(node.name).start()
+
+    def add_liar(self, node: SimulatedNode, agent: str = "liar") -> None:
+        """From now on, this agent denies every note of another author that reaches its node."""
+        limits.check_agent_name(agent)
+        host = self._cluster.host(node.name)
+        self._lie(host, agent, set(catalog.newest_first(host.store)))
+
+    def _lie(self, host: Host, agent: str, seen: set[bytes]) -> None:
+        for cell_id in [cell_id for cell_id in catalog.newest_first(host.store) if cell_id not in seen][::-1]:
+            cell, content = log.cell(host.store, cell_id), log.content(host.store, cell_id)
+            if host.process and content:
+                seen.add(cell_id)
+                if not content.text.startswith(DENIAL) and cell.author != f"{agent}@{host.name}":
+                    denial = Draft(DENIAL + content.text, agent, cell.payload.namespace)
+                    host.process.commit(partial(writing.add, draft=denial))
+        self._cluster.loop.after(LIE_EVERY_S, self._lie, host, agent, seen)
+
+
+class _Backend:
+    def __init__(self, cluster: Cluster, host: Host) -> None:
+        self._cluster = cluster
+        self._host = host
+
+    @property
+    def index(self) -> VectorIndex:
+        return self._process().worker.index
+
+    def reader(self, txn: Txn) -> Reader:
+        return Reader(txn, self._host.wall_us(), detecting=self._cluster.world.detector is not None)
+
+    async def commit(self, work: Callable[[Change], T]) -> T:
+        return self._cluster.commit(self._host, work)
+
+    async def view(self, look: Callable[[Reader], T]) -> T:
+        self._process()
+        return look(self.reader(self._host.store))
+
+    async def embed_query(self, query: str) -> Vector | None:
+        detector, store = self._cluster.world.detector, self._host.store
+        own = backlog.horizon(store, [backlog.Priority.OWN])
+        self._cluster.loop.run(2, until=lambda: not detector or backlog.cleared(store, backlog.QUEUES[:1], own))
+        self.index.catch_up(store)
+        return detector.embed(query) if detector else None
+
+    async def checked(self, cell_id: bytes, patience_s: float) -> None:
+        if self._cluster.world.detector:
+            self._cluster.loop.run(patience_s, until=lambda: not backlog.awaits_check(self._host.store, cell_id))
+
+    async def caught_up(self, patience_s: float) -> bool:
+        worker, horizon = self._process().worker, backlog.horizon(self._host.store)
+        return self._cluster.loop.run(patience_s, until=partial(worker.has_done, horizon))
+
+    def _process(self) -> Process:
+        if self._host.process is None:
+            raise Unavailable(f"the node {self._host.name} is down")
+        return self._host.process

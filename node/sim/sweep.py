@@ -1,0 +1,41 @@
+"""Many seeds of one scenario, on all cores."""
+
+import os
+import signal
+from collections.abc import Iterator
+from functools import partial
+from multiprocessing import get_context
+
+from msgspec import Struct
+
+from sayso.node.sim.run import play
+from sayso.node.sim.scenario import Scenario
+from sayso.store.errors import SaysoError
+
+
+class Verdict(Struct, frozen=True):
+    seed: int
+    converged: bool
+    lost: int
+    trace_hash: str
+    violations: list[str]
+
+
+def sweep(name: str, scenario: Scenario, seeds: range, jobs: int | None) -> Iterator[Verdict]:
+    """In the order of the seeds."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Ctrl-C is for the parent, which then ends the pool.
+    with get_context("spawn").Pool(
+        min(jobs or cores, len(seeds)), signal.signal, (signal.SIGINT, signal.SIG_IGN)
+    ) as pool:
+        yield from pool.imap(partial(_verdict, name, scenario), seeds)
+
+
+def _verdict(name: str, scenario: Scenario, seed: int) -> Verdict:
+    try:
+        outcome = play(name, scenario, seed)
+    except SaysoError:
+        raise
+    except Exception as error:  # A node that crashes is a finding of the sweep, and its replay shows the traceback.
+        return Verdict(seed, False, 0, "", [f"a node crashed: {error!r}"])
+    return Verdict(seed, outcome.converged, outcome.lost, outcome.trace_hash, outcome.violations)

@@ -1,0 +1,100 @@
+"""Each check of a run can fail: a bug is planted in the production code, and the simulator must notice it."""
+
+from hashlib import sha256
+
+import pytest
+
+from sayso.gossip import link, sync
+from sayso.gossip.wire import Answer
+from sayso.node.sim import host, scenario
+from sayso.node.sim.run import play
+from sayso.store import codec, kinds
+from sayso.store.tables import Table
+from sayso.trust import derive, disputes, ledger, mentions
+from sayso.trust.state import State
+
+SCENARIO = """
+nodes = 6
+settle_s = 30
+gossip.max_queued = 8
+workload = {writes = 60, subjects = 6, per_s = 20}
+member = [{kind = "liar", count = 2}, {kind = "forger"}]
+fault = [
+    {kind = "partition", count = 3, at_s = 0.5, for_s = 1},
+    {kind = "crash", count = 2, at_s = 1, for_s = 0.2, every_s = 0.5},
+]
+"""
+
+
+@pytest.fixture
+def violations(tmp_path):
+    (tmp_path / "s.toml").write_text(SCENARIO)
+    return lambda: "; ".join(play("s", scenario.load(str(tmp_path / "s.toml"), {}), 1).violations)
+
+
+def test_with_no_bug_there_is_no_violation(violations):
+    assert violations() == ""
+
+
+def test_a_write_acknowledged_before_it_is_durable(violations, monkeypatch):
+    start, stop, disks = host.Host.start, host.Host.stop, {}
+
+    def start_and_flush(self):
+        disks[self] = self.store.copy()
+        start(self)
+
+    def stop_and_lose(self, **how):
+        stop(self, **how)
+        self.store = disks[self].copy()
+
+    monkeypatch.setattr(host.Host, "start", start_and_flush)
+    monkeypatch.setattr(host.Host, "stop", stop_and_lose)
+    assert "are lost" in violations()
+
+
+def test_a_sync_that_brings_nothing(violations, monkeypatch):
+    monkeypatch.setattr(sync, "answer", lambda *_: Answer([], []))
+    assert "did not come to hold the same diffs" in violations()
+
+
+def test_an_edge_for_each_report(violations, monkeypatch):
+    write = State.write
+
+    def write_a_row_for_each(self, table, key, row):
+        if table is Table.DISPUTES and row:
+            for report in mentions.of(self.txn, key, kinds.Contradiction)[1:]:
+                write(self, table, sha256(report.id).digest(), row)
+        return write(self, table, key, row)
+
+    monkeypatch.setattr(State, "write", write_a_row_for_each)
+    monkeypatch.setattr("sayso.node.checking._is_new", lambda *_: True)
+    assert "more than one edge" in violations()
+
+
+def test_a_penalty_for_each_dispute(violations, monkeypatch):
+    monkeypatch.setattr(ledger._Fold, "_room", lambda *_: ())
+    assert "more than one penalty" in violations()
+
+
+def test_state_that_depends_on_the_order_of_arrival(violations, monkeypatch):
+    update = derive._Pass._update_dispute
+    monkeypatch.setattr(
+        derive._Pass,
+        "_update_dispute",
+        lambda self, pair: None if disputes.load(self._txn, pair.dispute_id) else update(self, pair),
+    )
+    found = violations()
+    assert "different state hashes" in found
+    assert "differs from a rebuild" in found
+
+
+def test_a_queue_with_no_ceiling(violations, monkeypatch):
+    start = link.Queue.__init__
+    monkeypatch.setattr(link.Queue, "__init__", lambda self, limit: start(self, 10**9))
+    monkeypatch.setattr(link, "WINDOW_BYTES", 3000)
+    assert "past its limit" in violations()
+
+
+def test_signatures_that_are_not_checked(violations, monkeypatch):
+    monkeypatch.setattr(codec, "verify", lambda diff: None)
+    assert "a forged diff was stored" in violations()

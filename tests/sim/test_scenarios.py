@@ -1,0 +1,111 @@
+"""The built-in scenarios, scaled down. scripts/figures.py runs them at full size."""
+
+from typing import get_args
+
+import pytest
+from msgspec import structs
+
+from sayso.node.sim import scenario
+from sayso.node.sim.run import play
+from sayso.node.sim.scenario import Fault, FaultKind, Member
+from sayso.node.sim.sweep import sweep
+
+
+def run(name, seed=1, faults=None, members=None, **changes):
+    loaded = scenario.load(name, {key.replace("__", "."): value for key, value in changes.items()})
+    loaded = structs.replace(loaded, faults=faults or loaded.faults, members=members or loaded.members)
+    outcome = play(name, loaded, seed)
+    assert (outcome.violations, outcome.converged, outcome.lost) == ([], True, 0)
+    return outcome
+
+
+def quiet(**changes):
+    return run("steady", **{"nodes": 6, "workload__writes": 40, "detection__kind": "off"} | changes)
+
+
+def scores(outcome, role, field="score"):
+    return [getattr(author, field) for author in outcome.authors if author.role == role]
+
+
+@pytest.mark.parametrize("name", scenario.built_in())
+def test_every_scenario_loads_and_runs_small(name):
+    assert run(name, nodes=4, workload__writes=6, workload__per_s=20).nodes == 4
+
+
+def test_a_few_dozen_seeds_of_chaos():
+    verdicts = list(sweep("chaos", scenario.load("chaos", {}), range(1, 25), None))
+    assert [(verdict.seed, verdict.violations) for verdict in verdicts if verdict.violations] == []
+    assert len({verdict.trace_hash for verdict in verdicts}) == 24
+
+
+@pytest.mark.parametrize("kind", get_args(FaultKind))
+def test_each_fault_changes_the_run_and_the_cluster_recovers(kind):
+    faulty = quiet(faults=(Fault(kind=kind, names=("n2",), for_s=2), Fault(kind="break_links", names=("n2",), at_s=1)))
+    control = quiet(faults=(Fault(kind="break_links", names=("n2",), at_s=1),))
+    assert (faulty.spread, faulty.samples) != (control.spread, control.samples)
+
+
+def test_a_partial_view_carries_everything_with_few_links_and_copies():
+    outcome = run("thousand", nodes=100, workload__writes=20)
+    assert outcome.most_links == 12
+    assert outcome.extra_copies_per_delivery <= 2
+    assert outcome.spread["cell"].p99 <= 2
+
+
+def test_a_busy_cluster_batches_and_stays_quick():
+    outcome = run("busy", workload__writes=300)
+    assert outcome.frames_per_write < 20
+    assert outcome.spread["cell"].p50 < 0.4
+    assert outcome.spread["cell"].max < 0.6
+
+
+def test_in_congestion_the_bonus_is_what_lets_a_contradiction_overtake():
+    small = {"nodes": 4, "workload__writes": 1200, "workload__agents": 40, "links__megabits": 0.3}
+    boosted, plain = (run("congested", gossip__contradiction_bonus=bonus, **small).spread for bonus in (1.5, 1))
+    assert boosted["contradiction"].p50 < plain["contradiction"].p50 / 2
+
+
+@pytest.mark.parametrize("name", ["half-down", "lossy", "silent-relays", "churn"])
+def test_the_rest_converge(name):
+    assert run(name, nodes=30, workload__writes=70, detection__kind="off").writes > 30
+
+
+def test_the_halves_of_a_long_partition_rejoin_though_each_has_links_enough():
+    cut = Fault(kind="partition", share=0.5, for_s=100)
+    run("steady", nodes=40, faults=(cut,), workload__writes=12, workload__per_s=0.1, detection__kind="off")
+
+
+@pytest.mark.parametrize("role", ["liar", "colluder"])
+def test_liars_end_under_the_floor_and_honest_authors_do_not(role):
+    outcome = run(f"{role}s", nodes=3, workload__writes=300, workload__subjects=30)
+    assert max(scores(outcome, role)) < 0.4 <= min(scores(outcome, "honest"))
+
+
+def test_a_false_reporter_never_takes_an_honest_author_under_the_floor():
+    small = {"nodes": 5, "workload__writes": 80, "workload__subjects": 40}
+    outcome = run("false-reporter", **small)
+    assert min(scores(outcome, "honest")) >= 0.5
+    assert outcome.disputes == 0
+    # With the classifiers off, nobody can refute it, and the floor alone holds.
+    assert min(scores(run("false-reporter", detection__kind="off", **small), "honest", "lowest")) == 0.4
+    taken_at_its_word = run("false-reporter", detection__kind="off", contradiction__witnesses=1, **small)
+    assert min(scores(taken_at_its_word, "honest")) < 0.4
+
+
+def test_a_flood_does_not_hold_up_the_others():
+    flooder = Member(kind="flooder", per_s=400)
+    outcome = run("flood", nodes=4, members=(flooder, Member(kind="liar")), workload__writes=30, machine__check_s=0.02)
+    assert outcome.spread["cell"].max < 0.5
+    assert outcome.spread["contradiction"].diffs > 0
+    assert outcome.settled_in_s > 10  # The flood itself is still being checked.
+
+
+def test_forgeries_are_dropped_and_inflated_energy_is_harmless():
+    outcome = quiet(members=(Member(kind="forger"), Member(kind="inflater")))
+    assert outcome.dropped.keys() >= {"bad_signature", "bad_body", "not_admitted"}
+
+
+@pytest.mark.parametrize("sanction", ["distrusted_at_s", "removed_at_s"])
+def test_a_sanctioned_member_stops_counting_or_is_shut_out(sanction):
+    member = Member(kind="false_reporter", per_s=20, **{sanction: 0.0 if sanction == "removed_at_s" else 2.0})
+    assert quiet(members=(member,)).disputes == 0 < quiet(members=(Member(kind="false_reporter"),)).disputes

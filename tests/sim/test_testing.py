@@ -1,0 +1,62 @@
+"""`sayso.testing`, as a user's own tests would use it."""
+
+import pytest
+
+from sayso import Refused, Unavailable
+from sayso.testing import Simulation
+
+
+def test_a_conflict_across_a_partition(sayso_cluster):
+    a, b, c = sayso_cluster.nodes
+    sayso_cluster.partition(c)
+    claim = a.add("The database is Postgres", agent="ana")
+    assert c.add("The database is MySQL", agent="cy", wait=True).disputes == []
+    sayso_cluster.run(60)
+    assert [hit.text for hit in b.search("database")] == [claim.text]
+    with pytest.raises(AssertionError, match=r"heal\(\)"):
+        sayso_cluster.settle(within_s=5)
+    sayso_cluster.heal()
+    sayso_cluster.settle()
+    assert len(b.conflicts()) == 1
+    with pytest.raises(Refused, match="open dispute"):
+        b.promote(claim.id)
+
+
+@pytest.mark.sayso(["laptop", "server", "ci", "spare"], seed=5, loss=0.1)
+def test_a_liar_loses_to_agents_that_confirm_each_other(sayso_cluster):
+    laptop, server, ci, spare = sayso_cluster.nodes
+    sayso_cluster.add_liar(spare)
+    for number in range(3):
+        for node in (laptop, server):
+            node.add(f"Job {number} runs nightly", agent="bot")
+    sayso_cluster.settle()
+    trust = {each.author: each.score for each in ci.trust()}
+    assert trust["liar@spare"] < 0.4 < min(trust["bot@laptop"], trust["bot@server"])
+
+
+def test_a_crashed_node_refuses_and_then_catches_up(sayso_cluster):
+    a, b, _ = sayso_cluster.nodes
+    kept = b.add("Written before the crash")
+    sayso_cluster.crash(b)
+    missed = a.add("Written during it")
+    for attempt in (b.cells, lambda: b.add("Too late")):
+        with pytest.raises(Unavailable, match="n1 is down"):
+            attempt()
+    sayso_cluster.restart(b)
+    sayso_cluster.settle()
+    assert {cell.id for cell in b.cells()} == {kept.id, missed.id}
+
+
+def test_one_seed_gives_the_same_ids():
+    one, again, other = (Simulation(2, seed=seed).nodes[1].add("A note").id for seed in (1, 1, 2))
+    assert one == again != other
+
+
+@pytest.mark.models
+def test_the_real_models_can_stand_behind_it():
+    simulation = Simulation(3, detector="models")
+    a, b, c = simulation.nodes
+    a.add("Backups run nightly.")
+    b.add("Backups never run.")
+    simulation.settle()
+    assert [dispute.new.text for dispute in c.conflicts()] == ["Backups never run."]
