@@ -1,8 +1,6 @@
 """One connection to a peer: what waits to be sent on it, and how much may be.
 
-Queues hold positions, not diffs, so each has a fixed ceiling in bytes and a forgotten body is never sent from one. At
-most a window of bytes is unacknowledged. The backlog therefore waits here, where energy orders it, and not in the
-operating system's buffers, where nothing can overtake.
+Queues hold positions, not diffs, so each has a fixed ceiling in bytes and a forgotten body is never sent from one.
 """
 
 import heapq
@@ -10,9 +8,9 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from sayso.gossip import energy
+from sayso.gossip.window import ACK_BYTES, Window
 from sayso.gossip.wire import Range, Summary
 
-WINDOW_BYTES = 128 * 1024
 PACE = 0.85  # Of a round trip. Higher sends fewer frames, and each diff may wait that long at each hop.
 MAX_PACE_S = 0.2
 ANNOUNCE_PACE = 4.0  # Round trips, for a diff with no energy left. Higher batches more, and slows the last few nodes.
@@ -96,15 +94,10 @@ class Link:
 
     sent_at: float = float("-inf")
     announce_by: float = 0.0
-    sent_bytes: int = 0
-    acked_bytes: int = 0
+    window: Window = field(default_factory=Window)
     handled_bytes: int = 0
     reported_bytes: int = 0
     saving: int = 0  # Frames whose diffs are being committed. The peer is not silent while we are not reading.
-
-    @property
-    def window_open(self) -> bool:
-        return self.sent_bytes - self.acked_bytes < WINDOW_BYTES
 
     def due_at(self) -> float | None:
         """When the next frame should go.
@@ -112,9 +105,9 @@ class Link:
         A busy link sends about once a round trip, so that frames fill up, and announcements wait for a frame that is
         going anyway. More energy cuts both waits.
         """
-        if self.handled_bytes - self.reported_bytes >= WINDOW_BYTES // 4:
+        if self.handled_bytes - self.reported_bytes >= ACK_BYTES:
             return 0.0
-        if not self.window_open:
+        if self.window.room <= 0:
             return None
         if self.owes_urgency or self.owes_reply or self.our_question or self.their_question or self.wants.waiting:
             return 0.0
@@ -139,6 +132,6 @@ class Link:
         if summary.echo_us is not None:
             sample = max(0.0, now - (summary.echo_us + summary.held_us) / 1e6)
             # A sample can only be too long, by time spent in queues, so the estimate falls at once and rises slowly.
-            self.round_trip_s = min(sample, self.round_trip_s * 1.05 + 0.001) if self.round_trip_s else sample
+            self.round_trip_s = min(sample, self.round_trip_s * 1.02 + 0.0005) if self.round_trip_s else sample
             self.skew_s = (summary.wall_us - wall_us) / 1e6 + sample / 2
         self.summary, self.summary_at = summary, now

@@ -136,5 +136,5 @@ class Mesh:
     def _say_hello(self, step: Step, link: Link) -> None:
         hello = Hello(1, wire.VERSION, self._boot, self._own.addresses, link.insisted)
         data = wire.encode(Frame(hello=hello))
-        link.sent_bytes += len(data)
+        link.window.sent += len(data)
         step.send.append((link.id, data))

@@ -8,10 +8,10 @@ from sayso.gossip.diffset import DiffSet
 from sayso.gossip.effects import Host, Step
 from sayso.gossip.link import Link
 from sayso.gossip.mesh import Mesh
+from sayso.gossip.window import ACK_BYTES
 from sayso.gossip.wire import MAX_PUSHED, Frame, Summary
 from sayso.store.diff import id_at
 
-PUSH_BYTES = 48 * 1024
 NOTICES = 1024
 QUEUE_FULL = "queue_full"
 
@@ -65,25 +65,27 @@ class Outbox:
     def _send(self, step: Step, link: Link, now: float) -> None:
         frame = Frame(ack=link.handled_bytes)
         link.reported_bytes = link.handled_bytes
-        if link.window_open:
+        if link.window.room > 0:
             self._fill(frame, link, now)
             link.sent_at = now
         data = wire.encode(frame)
-        link.sent_bytes += len(data)
+        link.window.on_sent(len(data), now)
         step.send.append((link.id, data))
         step.sent_diffs += len(frame.push) + (len(frame.answer.diffs) if frame.answer else 0)
 
     def _fill(self, frame: Frame, link: Link, now: float) -> None:
-        size = 0
-        while link.pushes.waiting and size < PUSH_BYTES and len(frame.push) <= MAX_PUSHED - 8:
+        size, room = 0, max(ACK_BYTES, min(link.window.room, link.window.size // 2))
+        while link.pushes.waiting and size < room and len(frame.push) <= MAX_PUSHED - 8:
             position, energy = link.pushes.pop()
             for data in self._host.read(id_at(position)):
                 frame.push.append((data, energy))
                 size += len(data)
-        frame.have, frame.want = link.haves.take(NOTICES), link.wants.take(NOTICES)
+        notices = min(NOTICES, room // 64)
+        frame.have, frame.want = link.haves.take(notices), link.wants.take(notices)
         frame.ask, link.our_question = link.our_question, []
-        if link.their_question and not frame.push:
-            frame.answer, link.their_question = sync.answer(self._held, self._host.read, link.their_question), []
+        if link.their_question:
+            frame.answer = sync.answer(self._held, self._host.read, link.their_question, link.window.size)
+            link.their_question = []
         if link.overflowed and not link.pushes.waiting:
             link.overflowed, link.owes_summary, link.owes_urgency = False, True, True
         if link.owes_peers:

@@ -152,7 +152,7 @@ class Gossip:
         return [link for link in self.mesh.peers.values() if link.fingerprint_since(since) != fingerprint]
 
     def _receive(self, step: Step, link: Link, frame: Frame, size: int, now: float) -> None:
-        link.acked_bytes = min(max(link.acked_bytes, frame.ack), link.sent_bytes)
+        link.window.on_ack(frame.ack, link.round_trip_s, now)
         link.their_question = frame.ask or link.their_question
         batch = Batch(link, size)
         for data, claimed in frame.push:

@@ -16,14 +16,13 @@ from sayso.gossip.wire import MAX_ASKED_RANGES, MAX_ITEMS, MAX_LISTED_IDS, Answe
 from sayso.store.diff import id_at, position_of
 
 SPLIT = 16
-ANSWER_BYTES = 256 * 1024
 PATIENCE_S = 3.0  # After this, other peers are asked. A late answer still counts.
 TURN_ANSWERS = 16
 MAX_OPEN_RANGES = 16_384
 MAX_BARREN_ANSWERS = 64  # A round that finds nothing in this many answers is given up, and starts again later.
 
 
-def answer(held: DiffSet, read: Callable[[bytes], list[bytes]], asked: list[Range]) -> Answer:
+def answer(held: DiffSet, read: Callable[[bytes], list[bytes]], asked: list[Range], most_bytes: int) -> Answer:
     diffs: dict[bytes, None] = {}  # Several may need the same one ahead of them.
     ranges: list[Range] = []
     size = 0
@@ -35,7 +34,7 @@ def answer(held: DiffSet, read: Callable[[bytes], list[bytes]], asked: list[Rang
         for position in held.between(part.low, part.high):
             if id_at(position) in part.ids:
                 continue
-            if size >= ANSWER_BYTES or len(diffs) > MAX_ITEMS - 4:
+            if size >= most_bytes or len(diffs) > MAX_ITEMS - 4:
                 ranges.append(Range(position, part.high, held.fingerprint(position, part.high)))
                 break
             encoded = read(id_at(position))

@@ -184,7 +184,8 @@ class Checker:
         case = await trio.to_thread.run_sync(gather, limiter=self._threads)
         if case is None:
             return None
-        examine = partial(checking.examine, detector, case, may_dissent=self.models.may_dissent)
+        judge = self.models.reviewer if case.reported and self.models.reviewer else detector
+        examine = partial(checking.examine, judge, case, may_dissent=self.models.may_dissent)
         check = await models.in_thread(examine, self._threads)
         self._successes[Table.UNCHECKED] += bool(check and check.considered)
         if check is None or case.reported:

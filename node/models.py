@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 import trio
+from msgspec.structs import replace
 
 from sayso.detect import loading
 from sayso.detect.detector import Detector
@@ -19,12 +20,14 @@ from sayso.store.vectors import Vector
 T = TypeVar("T")
 
 STOP_GRACE_S = 2.0
+DOUBT_MARGIN = 0.2  # Scores differ a little between CPUs, and a borderline pair must not split the vote.
 
 
 @dataclass(frozen=True)
 class Models:
     embedder: Embedder | None
     detector: Detector | None
+    reviewer: Detector | None = None  # For the pairs that peers report.
     may_dissent: bool = False
 
 
@@ -38,7 +41,9 @@ def load(settings: Settings, embedder: Embedder | None, classifier: Classifier |
     classifier = classifier or loading.load_classifier(settings.contradiction)
     loading.self_test(classifier)
     may_dissent = settings.node.dissent and not isinstance(classifier, NeutralClassifier)
-    return Models(embedder, Detector(settings.contradiction, classifier, embedder), may_dissent)
+    lenient = replace(settings.contradiction, threshold=max(0.0, settings.contradiction.threshold - DOUBT_MARGIN))
+    detector, reviewer = (Detector(each, classifier, embedder) for each in (settings.contradiction, lenient))
+    return Models(embedder, detector, reviewer, may_dissent)
 
 
 def embed(embedder: Embedder, texts: Sequence[str], width: int | None) -> Vector:

@@ -70,6 +70,7 @@ def each_or(nothing: str, one: Callable[[Json], None]) -> Callable[[list[Json]],
 
 def dispute(shown: Json) -> None:
     found = f"found by {shown['detector']} at confidence {shown['confidence']:.2f}" if shown["detector"] else None
+    found = found and f"{found} and similarity {shown['similarity']:.2f}"
     paying = f"{shown['paying']} pays" if shown["paying"] else "nobody pays"
     stage = shown["stage"] if shown["stage"] in ("open", "suspect", "rejected", "closed") else f"ruled {shown['stage']}"
     echo(f"{bold('dispute ' + short(shown['id']))}  {dim(', '.join(filter(None, [stage, found, paying])))}")
@@ -81,7 +82,8 @@ def dispute(shown: Json) -> None:
         prior, new = (
             " ".join(words[:12]) + " …" * (len(words) > 12) for words in (shown["prior_words"], shown["new_words"])
         )
-        echo(f"  {dim('differs')}  {alarming(prior or '∅')} {dim('/')} {alarming(new or '∅')}")
+        denier = {"prior": "  (the earlier denies)", "new": "  (the later denies)"}.get(shown["negated"], "")
+        echo(f"  {dim('differs')}  {alarming(prior or '∅')} {dim('/')} {alarming(new or '∅')}{dim(denier)}")
 
 
 def trust(authors: list[Json]) -> None:

@@ -88,7 +88,7 @@ class Host:
         if self.process:
             process, self.process, self.powered = self.process, None, not power_cut
             for end in process.ends.values():
-                end.open = end.open and not power_cut
+                end.open, end.vanished = end.open and not power_cut, power_cut
                 self.world.wires.close(end)
 
     def answers_as(self, key: bytes) -> bool:

@@ -46,7 +46,8 @@ def figures(outcome: Outcome) -> list[tuple[str, str]]:
     rows += [
         (
             "traffic",
-            f"{outcome.frames_per_write:,g} frames a write, {outcome.extra_copies_per_delivery:g} extra copies a delivery",
+            f"{outcome.frames_per_write:,g} frames a write, "
+            f"{outcome.extra_copies_per_delivery:g} extra copies a delivery",
         ),
         ("peaks", f"{outcome.most_links} links on a node, {outcome.longest_queue:,} in a queue"),
     ]

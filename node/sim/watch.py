@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from hashlib import sha256
 
+from sayso.gossip import window
 from sayso.gossip.effects import Step
-from sayso.gossip.link import WINDOW_BYTES
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import MAX_FRAME_BYTES
@@ -78,7 +78,7 @@ class Watch:
     def _check_bounds(self, address: str, gossip: Gossip) -> None:
         for link in gossip.mesh.peers.values():
             self.longest_queue = max(self.longest_queue, len(link.pushes.waiting), len(link.haves.waiting))
-            if link.sent_bytes - link.acked_bytes > WINDOW_BYTES + MAX_FRAME_BYTES:
+            if link.window.sent - link.window.acked > window.MAX_BYTES + MAX_FRAME_BYTES:
                 self.violated(f"{address} has sent far beyond its window")
         if self.longest_queue > self._settings.max_queued:
             self.violated(f"a queue is past its limit of {self._settings.max_queued}")

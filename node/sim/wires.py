@@ -38,6 +38,7 @@ class End:
     owner: Endpoint
     far: "End" = field(init=False, repr=False)
     open: bool = True
+    vanished: bool = False  # With its machine's power, and so with all that it had yet to get through.
     inbox: deque[bytes | None] = field(default_factory=deque)  # None is the end of the stream.
     reading: bool = True
     last_arrival_s: float = 0.0
@@ -72,7 +73,7 @@ class Wires:
         stalled, self._stalled = self._stalled, []
         for end in stalled:
             waiting, end.stalled = end.stalled, []
-            for data in waiting:
+            for data in waiting if not end.far.vanished else ():
                 self._arrive(end, data)
 
     def dial(

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from sayso.gossip import energy, wire
 from sayso.gossip.diffset import DiffSet
-from sayso.gossip.link import WINDOW_BYTES
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
+from sayso.gossip.window import Window
 from sayso.gossip.wire import Contact, Frame, Hello, Peers
 from sayso.store import codec, kinds
 from tests.support.world import World, key_named
@@ -73,12 +73,12 @@ def test_a_contradiction_overtakes_a_backlog_of_cells_and_a_peer_that_stops_read
     node = Subject(max_queued=100)
     node.link(1, "a")
     steps = [node.write(kinds.Cell(), f"{number} " + "x" * 2000) for number in range(500)]
-    assert sum(len(data) for step in steps for _, data in step.send) < WINDOW_BYTES + 3000
+    assert sum(len(data) for step in steps for _, data in step.send) < Window().size + 3000
     assert len(node.gossip.mesh.links[1].pushes) <= 100
     assert "queue_full" in {reason for step in steps for reason in step.dropped}
 
     assert not node.write(kinds.Contradiction(bytes(32), bytes(32), 900, "test", energy.ORDINARY)).send
-    resumed = [node.hear(1, ack=10**9) for _ in range(3)]
+    resumed = [node.hear(1, ack=10**9) for _ in range(30)]
     assert pushes(resumed[0])[0][1].kind == kinds.Contradiction.kind
     assert any(frame.summary and frame.summary.urgent for step in resumed for _, frame in frames(step))
 

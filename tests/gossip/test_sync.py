@@ -21,7 +21,9 @@ def pull(ours, theirs):
     puller.start(1, theirs.fingerprint())
     while question := puller.next_question(0):
         asked = wire.encode(Frame(ask=question[1]))
-        answered = wire.encode(Frame(answer=sync.answer(theirs, lambda each: [by_id[each]], wire.decode(asked).ask)))
+        answered = wire.encode(
+            Frame(answer=sync.answer(theirs, lambda each: [by_id[each]], wire.decode(asked).ask, 2**18))
+        )
         answer = wire.decode(answered).answer
         for position in answer.diffs:
             ours.add(position)

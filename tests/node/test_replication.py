@@ -4,6 +4,7 @@ import pytest
 import trio
 
 from sayso import Draft, Forbidden, Node, Refused, TooLarge
+from sayso.gossip import sync
 from sayso.node import checking
 from sayso.node.runtime import wall_clock_us
 from sayso.store import limits
@@ -200,7 +201,8 @@ async def test_noise_and_idle_connections_on_the_peer_port_do_no_harm(cluster, m
 
 
 async def test_a_new_node_catches_up_though_the_founder_s_clock_dated_an_admission_too_late(cluster, monkeypatch):
-    monkeypatch.setattr("sayso.gossip.sync.ANSWER_BYTES", 1)
+    answer = sync.answer
+    monkeypatch.setattr(sync, "answer", lambda held, read, asked, most_bytes: answer(held, read, asked, 1))
     a = await cluster.start("a", NO_MODELS)
     token = await a.invite("c")
     a._runtime.replica.wall_us = lambda: wall_clock_us() + 300 * 10**6

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 import pytest
 
-from sayso.gossip import link, sync
+from sayso.gossip import link, sync, window
 from sayso.gossip.wire import Answer
 from sayso.node.sim import host, scenario
 from sayso.node.sim.run import play
@@ -21,7 +21,8 @@ workload = {writes = 60, subjects = 6, per_s = 20}
 member = [{kind = "liar", count = 2}, {kind = "forger"}]
 fault = [
     {kind = "partition", count = 3, at_s = 0.5, for_s = 1},
-    {kind = "crash", count = 2, at_s = 1, for_s = 0.2, every_s = 0.5},
+    {kind = "one_way", names = ["n3"], for_s = 2.5},
+    {kind = "power_cut", names = ["n3"], at_s = 2, for_s = 0.2},
 ]
 """
 
@@ -91,7 +92,7 @@ def test_state_that_depends_on_the_order_of_arrival(violations, monkeypatch):
 def test_a_queue_with_no_ceiling(violations, monkeypatch):
     start = link.Queue.__init__
     monkeypatch.setattr(link.Queue, "__init__", lambda self, limit: start(self, 10**9))
-    monkeypatch.setattr(link, "WINDOW_BYTES", 3000)
+    monkeypatch.setattr(window.Window, "room", property(lambda self: 3000 - self.sent + self.acked))
     assert "past its limit" in violations()
 
 

@@ -38,15 +38,25 @@ def test_a_few_dozen_seeds_of_chaos():
     assert len({verdict.trace_hash for verdict in verdicts}) == 24
 
 
-@pytest.mark.parametrize("kind", get_args(FaultKind))
+@pytest.mark.parametrize("kind", sorted(set(get_args(FaultKind)) - {"skew"}))
 def test_each_fault_changes_the_run_and_the_cluster_recovers(kind):
     faulty = quiet(faults=(Fault(kind=kind, names=("n2",), for_s=2), Fault(kind="break_links", names=("n2",), at_s=1)))
     control = quiet(faults=(Fault(kind="break_links", names=("n2",), at_s=1),))
     assert (faulty.spread, faulty.samples) != (control.spread, control.samples)
 
 
+def test_a_skewed_clock_makes_a_liar_s_cells_the_earlier_ones():
+    def liar_s_score(*faults):
+        liar = Member(kind="liar", names=("n1",))
+        return scores(
+            run("steady", nodes=3, members=(liar,), faults=faults, workload__writes=12, workload__subjects=999), "liar"
+        )
+
+    assert liar_s_score(Fault(kind="skew", names=("n1",), amount=-86_400)) < liar_s_score() == [0.5]
+
+
 def test_a_partial_view_carries_everything_with_few_links_and_copies():
-    outcome = run("thousand", nodes=100, workload__writes=20)
+    outcome = run("thousand", nodes=200, workload__writes=10)
     assert outcome.most_links == 12
     assert outcome.extra_copies_per_delivery <= 2
     assert outcome.spread["cell"].p99 <= 2
