@@ -77,7 +77,7 @@ class Membership:
         self._know(key, _merge(addresses))
 
     def on_declined(self, key: bytes, reason: str, now: float) -> None:
-        """The peer is alive, and one of us has no room for the other."""
+        """The peer is alive. One of us has no room for the other, or it has a link with our key already."""
         self.dialling.discard(key)
         self._missed.pop(key, None)
         if known := self._known.get(key):

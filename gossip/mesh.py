@@ -91,7 +91,7 @@ class Mesh:
             step.unlinked.append((link.name, reason))
         if link.key in self.peers or not (was_linked or link.dialled):
             self.membership.dialling -= {link.key} if link.dialled else set()
-        elif reason == FULL:
+        elif reason in (FULL, DUPLICATE):
             self.membership.on_declined(link.key, reason, now)
         else:
             self.membership.on_failed(link.key, reason, now, was_linked=was_linked)

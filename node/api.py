@@ -18,7 +18,6 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from sayso.node import addresses, dispatch, health, tokens
-from sayso.node.directory import write_privately
 from sayso.node.routes import MAX_REQUEST_BYTES, ROUTES
 from sayso.node.runtime import Runtime
 from sayso.store.errors import Forbidden, Invalid, NotFound, Refused, SaysoError, TooLarge, Unauthorized
@@ -48,9 +47,9 @@ async def serving(node: object, runtime: Runtime, listening: socket.socket) -> A
     async with trio.open_nursery() as nursery:
         await nursery.start(partial(hypercorn.trio.serve, app, config, shutdown_trigger=stop.wait))
         runtime.api = addresses.join({addresses.ANYWHERE: "127.0.0.1", "::": "::1"}.get(host, host), port)
-        write_privately(runtime.directory.api_address, runtime.api.encode() + b"\n")
+        runtime.directory.publish_api_address(runtime.api)
         yield
-        runtime.directory.api_address.unlink(missing_ok=True)
+        runtime.directory.withdraw_api_address()
         stop.set()
 
 

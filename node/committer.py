@@ -1,6 +1,7 @@
 """Commits under trio. Work that arrives during one shares the next, and nobody is answered before it is on disk."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 import trio
@@ -9,9 +10,12 @@ from sayso.node.groups import MAX_GROUP, GroupWriter, Job
 from sayso.node.replica import Change, Replica
 from sayso.store.database import Database
 from sayso.store.errors import Unavailable
-from sayso.store.tables import Txn
+from sayso.store.limits import MAX_BODY_BYTES
+from sayso.store.tables import Table, Txn
 
 T = TypeVar("T")
+
+PROBE_S = 1.0
 
 
 class Committer:
@@ -52,6 +56,16 @@ class Committer:
                 if holds(txn):
                     return
             await committed.wait()
+
+    async def watch_for_room(self) -> None:
+        """A node that is not ready is sent no writes, so it must find out by itself that the disk takes them again."""
+        while True:
+            await trio.sleep(PROBE_S)
+            if self.problem:
+                with suppress(Unavailable):
+                    await self.commit(lambda change: change.txn.put(Table.META, b"probe", bytes(MAX_BODY_BYTES)))
+                    await self.commit(lambda change: change.txn.delete(Table.META, b"probe"))
+                    self._writer.problem = None
 
     def close(self) -> None:
         """`run` finishes the work already submitted, and returns."""

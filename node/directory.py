@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ class Directory:
         self.settings = self.path / "sayso.toml"
         self.database = self.path / "data.mdb"
         self.api_address = self.path / "api.address"
+        self._old_api_address = self.path / ".api.address.old"
         self._ports = self.path / "ports.json"
         self._lock = self.path / "lock"
 
@@ -44,11 +45,11 @@ class Directory:
         except OSError as error:
             raise Unavailable(f"cannot use {self.path} as a data directory: {error.strerror}") from None
         with held:
-            self.api_address.unlink(missing_ok=True)
+            self.withdraw_api_address()
             try:
                 yield
             finally:
-                self.api_address.unlink(missing_ok=True)
+                self.withdraw_api_address()
 
     def is_in_use(self) -> bool:
         """Asks with a shared lock, so that two clients never take each other for a node."""
@@ -64,6 +65,20 @@ class Directory:
         except BlockingIOError:
             return True
         return False
+
+    def publish_api_address(self, address: str) -> None:
+        """The last start's file is written over in place, so that a node can start on a full disk."""
+        try:
+            with os.fdopen(os.open(self._old_api_address, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.write(address.encode() + b"\n")
+                file.truncate()
+            self._old_api_address.replace(self.api_address)
+        except OSError as error:
+            raise Unavailable(f"cannot write {self.api_address}: {error.strerror}") from None
+
+    def withdraw_api_address(self) -> None:
+        with suppress(FileNotFoundError):
+            self.api_address.replace(self._old_api_address)
 
     def last_ports(self) -> dict[str, int]:
         try:

@@ -61,6 +61,7 @@ def decode(token: str) -> Invitation:
         invitation = msgspec.msgpack.decode(data, type=Invitation)
         admission = codec.parse(invitation.admission)
         codec.verify(admission)
+        tls.check_chain(invitation.certificate, invitation.authority)
         key, name = tls.subject_of(invitation.certificate)
         admin_key, _ = tls.subject_of(invitation.authority)
     except (ValueError, IndexError, RecursionError, binascii.Error, codec.BadDiff):

@@ -13,6 +13,7 @@ from sayso.store.content import Content
 from sayso.store.diff import AnyHeader, Diff, Header, time_at
 from sayso.store.errors import Refused
 from sayso.store.keys import SigningKey, cluster_id
+from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import Table, Txn, first_key
 from sayso.trust import derive, rules, standing
 from sayso.trust.rules import Rules
@@ -82,6 +83,8 @@ class Change:
         if signer is None:
             raise Refused("that needs the admin key: run it on the node that founded the cluster", "no_admin_key")
         time_us = max(self.replica.clock.tick(self.now_us), rules.earliest_time_to_change(self.txn, payload))
+        if time_us > MAX_TIME_US:
+            raise Refused("that was last set with a time at the end of the year 9999, and nothing can come later")
         return self._write(signer.sign(codec.ADMIN, time_us, payload), payload)
 
     def receive(self, diffs: Sequence[Diff]) -> list[AnyHeader]:

@@ -89,6 +89,7 @@ class Runtime:
         nursery.start_soon(self.checker.run, self.settings.contradiction.max_concurrent_checks)
         nursery.start_soon(self.promoter.run)
         nursery.start_soon(self._remember_contacts)
+        nursery.start_soon(self.committer.watch_for_room)
         self.running = True
 
     def require_running(self) -> None:

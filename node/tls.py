@@ -4,6 +4,7 @@ import ssl
 from datetime import UTC, datetime
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import NameOID
@@ -31,6 +32,16 @@ def subject_of(certificate: bytes) -> tuple[bytes, str]:
     if not isinstance(key, Ed25519PublicKey):
         raise ValueError("the certificate's key is not Ed25519")
     return key.public_bytes_raw(), str(parsed.subject.get_attributes_for_oid(NameOID.COMMON_NAME)[0].value)
+
+
+def check_chain(certificate: bytes, authority: bytes) -> None:
+    """Raises ValueError unless the authority signed both its own certificate and the other."""
+    try:
+        issuer = x509.load_der_x509_certificate(authority)
+        issuer.verify_directly_issued_by(issuer)
+        x509.load_der_x509_certificate(certificate).verify_directly_issued_by(issuer)
+    except (x509.InvalidVersion, InvalidSignature, UnsupportedAlgorithm, TypeError, Warning) as error:
+        raise ValueError(str(error)) from None
 
 
 def context(directory: Directory, authority: bytes, *, server: bool) -> ssl.SSLContext:

@@ -33,9 +33,15 @@ class Content(Struct, frozen=True):
             raise Invalid("the metadata must be a JSON object")
 
 
+def _whole_number(digits: str) -> int:
+    if len(digits.removeprefix("-")) > limits.MAX_DIGITS:
+        raise TooLarge(f"a number in the value or metadata is over the limit of {limits.MAX_DIGITS} digits")
+    return int(digits)
+
+
 def _parse(what: str, text: str) -> object:
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_int=_whole_number)
         limits.to_json(what, value).encode()  # Python reads NaN and lone surrogates, which no client could be sent.
     except (ValueError, RecursionError) as error:
         raise Invalid(f"{what} is not JSON: {error}") from None

@@ -1,8 +1,11 @@
 """The tables in LMDB. A write that returns is on disk."""
 
+import errno
+import os
+import shutil
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -59,10 +62,17 @@ class Database:
                 except lmdb.MapFullError:
                     self._grow()
         except lmdb.Error as error:
-            raise Unavailable(f"cannot write to {self._path}, and nothing was stored: {error}") from error
+            raise Unavailable(f"cannot write to {self._path}, and nothing was stored: {self._cause(error)}") from error
 
     def close(self) -> None:
         self._env.close()
+
+    def _cause(self, error: lmdb.Error) -> str:
+        """LMDB calls a write that only half fits an input/output error."""
+        with suppress(OSError):
+            if shutil.disk_usage(self._path).free < 2**20:
+                return os.strerror(errno.ENOSPC)
+        return str(error)
 
     def _grow(self) -> None:
         with self._turn:

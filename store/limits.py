@@ -13,6 +13,7 @@ from sayso.store.errors import Invalid, TooLarge
 MAX_TEXT_BYTES = 16 * 1024
 MAX_JSON_BYTES = 256 * 1024
 MAX_DEPTH = 32
+MAX_DIGITS = 640  # Of a whole number in JSON: the most that Python reads however it is configured.
 MAX_TAGS = 64
 MAX_TAG_BYTES = 128
 MAX_KEY_BYTES = 1024

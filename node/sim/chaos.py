@@ -21,7 +21,7 @@ def draw(scenario: Scenario, seed: int) -> Scenario:
         Member(
             kind=kind,
             count=2 if kind == "colluder" and scenario.nodes >= 8 else 1,
-            per_s=5 if kind == "flooder" else 0.5,
+            per_s=2 if kind == "flooder" else 0.5,
         )
         for kind in rng.sample(get_args(MemberKind), rng.randint(0, most_members))
     ]

@@ -27,7 +27,6 @@ def test_an_address_that_only_ends_like_the_wildcard_is_passed_on_as_it_came(add
     assert wire.decode(step.send[-1][1]).peers.contacts[0].addresses == (address, "127.0.0.1:2")
 
 
-@pytest.mark.xfail(strict=True, reason="invitation.decode does not verify the certificates")
 @pytest.mark.parametrize("part", ["certificate", "authority"])
 @pytest.mark.parametrize(
     "change",
@@ -43,14 +42,12 @@ def test_an_invitation_with_a_changed_certificate_and_a_right_checksum_is_refuse
         invitation.decode(invitation.encode(msgspec.structs.replace(true, **{part: change(getattr(true, part))})))
 
 
-@pytest.mark.xfail(strict=True, reason="a stored value may hold a number that the commands cannot decode")
 def test_a_number_too_long_for_every_reader_is_refused():
     Content("text", value="9" * 640).check()
     with pytest.raises(Invalid, match="640 digits"):
         Content("text", value="-" + "9" * 4300).check()
 
 
-@pytest.mark.xfail(strict=True, reason="sign_as_admin steps past the last valid time, and BadDiff escapes")
 def test_a_policy_dated_at_the_end_of_time_gives_a_clear_refusal():
     world = World()
     last = world.sign("admin@admin", kinds.Policy("trust.tie_limit", 5), at=limits.MAX_TIME_US)

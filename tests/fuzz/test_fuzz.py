@@ -8,7 +8,6 @@ from collections import Counter
 from random import Random
 
 import msgspec
-import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -45,13 +44,11 @@ def test_the_diff_parser_refuses_cleanly_and_verifies_nothing_that_was_changed()
     assert fuzz(parsers.diffs, 1000, 50) >= {"verified", "malformed", "bad_signature", "bad_body"}
 
 
-@pytest.mark.xfail(strict=True, reason="invitation.decode does not verify the certificates")
 def test_an_invitation_is_refused_cleanly_or_makes_a_node_that_can_start():
     assert parsers.join_with(invitation.encode(parsers.true_invitation())) == "taken"
     assert "refused" in fuzz(parsers.invitations, 64, 300)
 
 
-@pytest.mark.xfail(strict=True, reason="a stored value may hold a number that the commands cannot decode")
 def test_no_signed_diff_breaks_applying_reading_or_convergence():
     every_kind = {payload.__name__ for payload in kinds.KINDS.values()}
     outcomes = {"open dispute", "conflict dispute", "retracted", "forgotten", "distrusted", "ledger entry", "hit"}

@@ -72,7 +72,6 @@ def test_a_one_way_partition_with_a_node_that_only_dials_out_loses_nothing(tmp_p
     assert (report["violation"], report["one_way_partitions"]) == (None, 1)
 
 
-@pytest.mark.xfail(strict=True, reason="a short write says EIO, /readyz stays 503 when idle, api.address needs room")
 def test_a_full_disk_is_a_clear_error_and_the_node_restarts_and_recovers(tmp_path):
     report = chaos(tmp_path, "full-disk", "--steps", "nearly", "idle", "restart")
     assert (report["violation"], report["writes_refused"]) == (None, 4)
