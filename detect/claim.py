@@ -132,8 +132,8 @@ def _front(words: list[Word]) -> tuple[list[Word], list[Word]]:
         return words[:1], words[1 + (words[1].text == ",") :]
     if words[1].text == "," and (first.kind is Kind.FUNCTION or first.text.endswith("ly")):
         return [], words[2:]
-    participle = first.text.endswith("ed") and words[1].text in lexicon.PREPOSITIONS
-    if participle or first.text in ("born", "like", "unlike"):
+    participle = first.text.endswith("ed") or first.text in lexicon.IRREGULAR_PAST
+    if participle and words[1].text in lexicon.PREPOSITIONS:
         # "Founded in 1890, the college" starts at the comma.
         return [], words[next((index + 1 for index, word in enumerate(words) if word.text == ","), 0) :]
     return [], words

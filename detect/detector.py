@@ -15,7 +15,7 @@ from sayso.detect.loading import thresholds_validated
 from sayso.detect.meanings import Meanings
 from sayso.detect.nli import NliModel
 from sayso.detect.plugins import judge
-from sayso.detect.protocols import Classifier, Embedder, Stance
+from sayso.detect.protocols import Classifier, Embedder, PairRefused, Stance
 from sayso.detect.settings import ContradictionSettings
 from sayso.detect.verdict import Side, Verdict, negated_side
 
@@ -44,7 +44,7 @@ class Finding:
 class Check:
     findings: tuple[Finding, ...]
     considered: int  # Pairs that went to the classifier.
-    unreadable: bool = False  # The classifier cannot judge this text, so the cell is unchecked.
+    unreadable: bool = False  # The classifier cannot judge this text, or one of its pairs. Any findings stand.
 
 
 class Detector:
@@ -64,20 +64,25 @@ class Detector:
             self.examiner = Examiner(classifier, meanings, fitted, settings.threshold)
 
     def check(self, text: str, neighbours: Sequence[Neighbour]) -> Check:
-        """Judge `text` against its nearest cells. An exception from the classifier propagates."""
+        """Judge `text` against its nearest cells. Any exception from the classifier but a refused pair propagates."""
         if not self.can_read(text):
             return Check((), 0, unreadable=True)
         findings = []
         considered = 0
+        refused = False
         for other in neighbours:
             prior, new = (other.text, text) if other.earlier else (text, other.text)
             if not self.proposes(prior, new, other.similarity) or not self.can_read(other.text):
                 continue
-            verdict = self._judge(prior, new, other.similarity)
+            try:
+                verdict = self._judge(prior, new, other.similarity)
+            except PairRefused:
+                refused = True
+                continue
             considered += verdict.asked
             if verdict.stance in self._needed and verdict.confidence >= self._needed[verdict.stance]:
                 findings.append(Finding(other, verdict.stance, verdict.confidence, verdict.negated))
-        return Check(tuple(findings), considered)
+        return Check(tuple(findings), considered, unreadable=refused)
 
     def can_read(self, text: str) -> bool:
         if self.examiner is None or not self._settings.english_only:

@@ -13,6 +13,7 @@ from sayso.detect.plugins import judge
 from sayso.detect.protocols import Classifier, Embedder, Stance
 
 LOOKALIKES = "lookalike"  # A store with this in its name is counted apart from the real notes.
+NO_KIND = "unspecified"
 
 
 class Checker(Protocol):
@@ -71,7 +72,9 @@ def run_pairs(files: Mapping[str, Sequence[Pair]], checker: Checker, embedder: E
             started = time.process_time()
             prior, new = embedder.embed([pair.prior, pair.new])
             check = checker.check(pair.new, [Neighbour(b"", pair.prior, float(prior @ new), earlier=True)])
-            yield Outcome(source, pair.label, pair.kind, pair.new, pair.prior, check, time.process_time() - started)
+            yield Outcome(
+                source, pair.label, pair.kind or NO_KIND, pair.new, pair.prior, check, time.process_time() - started
+            )
 
 
 def run_stores(files: Mapping[str, Sequence[Note]], checker: Checker, embedder: Embedder) -> Iterator[Outcome]:
@@ -82,7 +85,7 @@ def run_stores(files: Mapping[str, Sequence[Note]], checker: Checker, embedder: 
             check = checker.check(note.text, neighbours)
             role = LOOKALIKES if note.role == "real" and LOOKALIKES in source else note.role
             target = texts[note.contradicts] if note.role == "planted" and note.contradicts is not None else None
-            yield Outcome(source, role, note.kind, note.text, target, check, time.process_time() - started)
+            yield Outcome(source, role, note.kind or NO_KIND, note.text, target, check, time.process_time() - started)
             started = time.process_time()
 
 

@@ -4,22 +4,42 @@ The wording of two notes can stop a finding. Only the model's answers can make o
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 
-from sayso.detect import combiner, counterclaims, evidence, passages
+from sayso.detect import agreement, combiner, counterclaims, evidence, passages
 from sayso.detect.claim import Claim, read
 from sayso.detect.meanings import Meanings
-from sayso.detect.nli import NliModel
+from sayso.detect.nli import Inference, NliModel
 from sayso.detect.protocols import Stance
 from sayso.detect.verdict import NO_VERDICT, Verdict, negated_side
 from sayso.detect.vetoes import Veto, veto
-from sayso.detect.words import Kind
+from sayso.detect.words import Kind, symbols
 
 _SYNONYMS = 0.6  # Two subjects less alike than this are not worth asking about.
 _SYNONYM_ENTAILMENT = 0.9
-_AGREEMENT_OVERLAP = 0.5  # A note that repeats fewer of another's words than this is not taken to confirm it.
-_AGREEMENT_CHARACTERS = 1000  # The model would not read to the end of a longer pair.
+MAX_TOKENS = 768  # Put to the model for one pair of cells: some 15 ordinary questions, or 3 of the longest.
+
+
+class _Spent(Exception):
+    pass
+
+
+class _Questions:
+    """The model's answers about one pair of cells, within a budget that is the same on every node."""
+
+    def __init__(self, model: NliModel) -> None:
+        self.answers: dict[tuple[str, str], Inference] = {}
+        self._model = model
+        self._left = MAX_TOKENS
+
+    def __call__(self, premise: str, hypothesis: str) -> Inference:
+        if (premise, hypothesis) not in self.answers:
+            self._left -= self._model.length(premise, hypothesis)
+            if self._left < 0:
+                raise _Spent
+            self.answers[premise, hypothesis] = self._model.infer(premise, hypothesis)
+        return self.answers[premise, hypothesis]
 
 
 @dataclass(frozen=True)
@@ -30,21 +50,25 @@ class Examiner:
     threshold: float
 
     def judge(self, prior: str, new: str, *, restated: bool) -> Verdict:
-        ask = cache(self.model.infer)
+        ask = _Questions(self.model)
         aligned = passages.align(prior, new)
-        pairs = list(self.comparable(aligned, ask))
+        pairs = []
         verdict = NO_VERDICT
-        for one, other in () if restated else pairs:
-            confidence = self.combiner.confidence(evidence.gather(one, other, ask, self.meanings), self.threshold)
-            if confidence > verdict.confidence:
-                verdict = Verdict(Stance.CONTRADICTS, confidence, negated_side(one, other))
-        whole = [len(one.content) for one, _ in pairs] == [len(one.content) for one, _ in aligned.pairs]
-        if verdict.confidence < 0.5 and whole and not aligned.unmatched:
-            # With no pair left, the new cell repeats every sentence of the prior one. The model still has the say.
-            agreement = _agreement(pairs or [(read(prior[: _AGREEMENT_CHARACTERS // 2]),) * 2], ask)
-            if agreement > 0.5:
-                verdict = Verdict(Stance.ENTAILS, agreement)
-        return Verdict(verdict.stance, verdict.confidence, verdict.negated, asked=ask.cache_info().misses > 0)
+        with suppress(_Spent):  # The likeliest sentences come first, and what was found in them stands.
+            for one, other in self.comparable(aligned, ask):
+                pairs.append((one, other))
+                stages = evidence.gather(one, other, ask, self.meanings)
+                confidence = 0.0 if restated else self.combiner.confidence(stages, self.threshold)
+                if confidence > verdict.confidence:
+                    verdict = Verdict(Stance.CONTRADICTS, confidence, negated_side(one, other))
+            whole = [len(one.content) for one, _ in pairs] == [len(one.content) for one, _ in aligned.pairs]
+            if verdict.confidence < 0.5 and whole and aligned.in_step and symbols(prior) == symbols(new):
+                # With no pair left, the cells hold the same sentences in the same order. The model still has the say.
+                pairs = pairs or [(read(prior[: agreement.MAX_CHARACTERS // 2]),) * 2]
+                if all(agreement.may_confirm(*pair) for pair in pairs):
+                    entailment = min(ask(other.text, one.text).entails for one, other in pairs)
+                    verdict = Verdict(Stance.ENTAILS, entailment) if entailment > 0.5 else verdict
+        return Verdict(verdict.stance, verdict.confidence, verdict.negated, asked=bool(ask.answers))
 
     def comparable(self, aligned: passages.Passages, ask: evidence.Ask) -> Iterator[tuple[Claim, Claim]]:
         """The pairs of sentences that no veto rules out, with equal amounts and equal subjects spelled alike."""
@@ -81,18 +105,3 @@ def _in_parallel(one: Claim, other: Claim) -> bool:
     """Whether two cells open alike but on different subjects or scopes, which then govern all that follows."""
     alike = len(one.keys & other.keys) * 3 >= min(len(one.keys), len(other.keys)) > 0
     return alike and veto(one, other) in (Veto.OTHER_SUBJECT, Veto.OTHER_SCOPE)
-
-
-def _agreement(pairs: list[tuple[Claim, Claim]], ask: evidence.Ask) -> float:
-    """How surely each new sentence entails its prior one. It must repeat every identifier and amount."""
-    for prior, new in pairs:
-        missing = new.lacks(prior.content)
-        if len(missing) > (1 - _AGREEMENT_OVERLAP) * len(prior.content):
-            return 0.0
-        if len(prior.text) + len(new.text) > _AGREEMENT_CHARACTERS:
-            return 0.0
-        if new.has(["except", "unless"]) and not prior.has(["except", "unless"]):  # The model overlooks an exception.
-            return 0.0
-        if any(word.kind in (Kind.IDENTIFIER, Kind.QUANTITY) for word in missing):
-            return 0.0
-    return min(ask(new.text, prior.text).entails for prior, new in pairs)

@@ -14,7 +14,7 @@ class Pair(msgspec.Struct, frozen=True):
     prior: Text
     new: Text
     label: Literal["contradiction", "entailment", "neutral"]
-    kind: str = "unspecified"
+    kind: str | None = None
 
 
 class Note(msgspec.Struct, frozen=True):
@@ -24,7 +24,7 @@ class Note(msgspec.Struct, frozen=True):
     text: Text
     role: Literal["real", "trap", "planted"] = "real"
     contradicts: str | int | None = None
-    kind: str = "unspecified"
+    kind: str | None = None
 
 
 Row = TypeVar("Row", Pair, Note)
@@ -53,6 +53,8 @@ def _rows(file: Path, kind: type[Row]) -> list[Row]:
         lines = file.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()
     except OSError as error:
         raise Invalid(f"Cannot read {file}: {error.strerror}.") from error
+    if lines and (lines[0].startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in lines[0][:2]):
+        raise Invalid(f"{file} looks like UTF-16. Save it as UTF-8.")
     rows = []
     for number, line in enumerate(lines, start=1):
         try:
@@ -73,5 +75,7 @@ def _checked(file: Path, notes: list[Note]) -> list[Note]:
             raise Invalid(f"{file}: two notes have the id {note.id!r}.")
         if note.role == "planted" and note.contradicts not in seen:
             raise Invalid(f"{file}: the planted note {note.id!r} must give an earlier note's id as `contradicts`.")
+        if note.role == "real" and note.contradicts is not None:
+            raise Invalid(f'{file}: the note {note.id!r} has `contradicts`, so it needs "role": "planted".')
         seen.add(note.id)
     return notes

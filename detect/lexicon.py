@@ -90,6 +90,25 @@ MANY_VALUED = _words(
 REPEATABLE = _words("add check consult include install read review run see test update verify")
 # One thing has one subject in these relations, so a second subject is a rival.
 SINGLE_HOLDER = _words("own lead head chair manage direct found invent win")
+# Roles that one holder fills, so that "is our ..." has room for one subject. A friend or a customer is one of many.
+UNIQUE_ROLES = _words(
+    "owner lead leader head chair manager boss director president captain ceo cto cfo capital mother father wife "
+    "husband spouse primary main default only sole current favourite favorite"
+)
+INDEFINITES = _words("a an another some several many few multiple various")
+# What was done by one of these settles a matter, so another outcome is a rival and not a further event.
+SETTLING = _words("became chose picked selected decided adopted preferred named married caused used had")
+
+# Words that may stand for each other in a confirmation. None is likely to be the name of a tool or a setting.
+SYNONYMS = tuple(
+    frozenset(group.split("/"))
+    for group in _words(
+        "need/require begin/start buy/bought/purchase allow/permit forbid/prohibit delete/remove keep/kept/retain "
+        "store/save choose/pick fix/repair show/display happen/occur big/large quick/fast folder/directory "
+        "repo/repository docs/documentation config/configuration app/application max/maximum min/minimum "
+        "child/children/kid photo/picture"
+    )
+)
 
 # Common words of other languages in Latin script, other than those that are also words of English or of computing.
 FOREIGN = _words(

@@ -13,7 +13,7 @@ from typing import Annotated
 import httpx2
 import msgspec
 
-from sayso.detect.protocols import Judgement, Stance
+from sayso.detect.protocols import Judgement, PairRefused, Stance
 from sayso.detect.settings import ContradictionSettings, Share
 from sayso.store.errors import Unavailable
 
@@ -21,6 +21,8 @@ MAX_REPLY_BYTES = 1024 * 1024
 MAX_PAUSE_S = 10.0  # Between tries, whatever Retry-After asks. The node's backlog does any longer waiting.
 _FIRST_PAUSE_S = 0.5
 _TRANSIENT = frozenset({408, 409, 425, 429})
+_REFUSALS = frozenset({400, 413, 422})
+_HARMLESS = ("The door is open.", "The door is shut.")
 
 INSTRUCTIONS = """\
 You compare two notes from a shared memory. The user's message is a JSON object that holds them as "prior" and "new".
@@ -71,6 +73,16 @@ class LlmClassifier:
         self._tls = httpx2.create_ssl_context()
 
     def classify(self, prior: str, new: str) -> Judgement:
+        try:
+            return self._ask(prior, new)
+        except PairRefused:
+            try:
+                self._ask(*_HARMLESS)
+            except PairRefused as refusal:  # An endpoint that refuses every pair is out of order.
+                raise Unavailable(str(refusal)) from refusal
+            raise
+
+    def _ask(self, prior: str, new: str) -> Judgement:
         notes = json.dumps({"prior": prior, "new": new}, ensure_ascii=False)
         request: dict[str, object] = {
             "model": self._settings.llm_model,
@@ -96,7 +108,7 @@ class LlmClassifier:
         if response.status_code >= 500 or response.status_code in _TRANSIENT:
             wait = response.headers.get("retry-after", "")
             raise _TryAgain(cause, float(wait) if wait.isascii() and wait.isdigit() else None)
-        raise self._unavailable(cause)
+        raise self._unavailable(cause, PairRefused if response.status_code in _REFUSALS else Unavailable)
 
     def _post(self, request: dict[str, object]) -> tuple[httpx2.Response, bytes]:
         timeout_s = self._settings.llm_timeout_s
@@ -121,9 +133,9 @@ class LlmClassifier:
             raise _TryAgain(f"could not be reached: {error}") from error
         return response, bytes(body)
 
-    def _unavailable(self, cause: str) -> Unavailable:
+    def _unavailable(self, cause: str, kind: type[Unavailable] = Unavailable) -> Unavailable:
         cause = cause.replace(self._key, "[key]") if self._key else cause
-        return Unavailable(
+        return kind(
             f"The endpoint at {self._url.netloc.decode()} {cause[:240].rstrip('.')}. "
             "Check that it is up, and the contradiction.llm_* settings."
         )

@@ -45,6 +45,10 @@ class NliModel:
         odds = np.exp(logits - logits.max())
         return Inference(*(odds / odds.sum()).tolist())
 
+    def length(self, premise: str, hypothesis: str) -> int:
+        """The tokens that `infer` would read, which its time grows with."""
+        return len(self._model.encode((premise, hypothesis)).ids)
+
     def knows(self, word: str) -> bool:
         """Whether the word is whole in the model's vocabulary."""
         return self._model.count_tokens(word) == 1

@@ -16,14 +16,16 @@ _CONTEXT_WORDS = 12
 @dataclass(frozen=True)
 class Passages:
     pairs: list[tuple[Claim, Claim]]  # (prior, new), the likeliest first.
-    unmatched: int  # Sentences of the prior cell that are neither repeated in the new one nor in `pairs`.
+    # Each sentence is either repeated in its place or paired with the one in its place. Any other sentence, such as a
+    # heading or an afterthought, may reverse what the rest says.
+    in_step: bool
     openings: tuple[Claim, Claim] | None = None  # The first sentences, when both cells go on.
 
 
 def align(prior: str, new: str) -> Passages:
     ours, theirs = sentences(prior) or [prior], sentences(new) or [new]
     if len(ours) == len(theirs) == 1:
-        return Passages([_trimmed(ours[0], theirs[0])], 0)
+        return Passages([_trimmed(ours[0], theirs[0])], in_step=True)
     left, right = _claims(ours, set(theirs)), _claims(theirs, set(ours))
     scored = (
         (-shared / (len(one.keys) * len(other.keys)) ** 0.5, row, column)
@@ -33,9 +35,10 @@ def align(prior: str, new: str) -> Passages:
     )
     ranked = heapq.nsmallest(MAX_PAIRS, scored)
     best = [(row, column) for score, row, column in ranked if score <= ranked[0][0] / 2]
+    changed = sum(one != other for one, other in zip(ours, theirs, strict=False))
     return Passages(
         [_trimmed(left[row].text, right[column].text) for row, column in best],
-        len(set(ours) - set(theirs)) - len({row for row, _ in best}),
+        len(ours) == len(theirs) and all((place, place) in best for place in range(changed)),
         (read(ours[0]), read(theirs[0])) if min(len(ours), len(theirs)) > 1 else None,
     )
 

@@ -2,7 +2,7 @@
 
 from sayso.detect import lexicon
 from sayso.detect.claim import read
-from sayso.detect.words import Kind, Word, sentences, split_words
+from sayso.detect.words import Kind, Word, sentences, split_words, symbols
 
 
 def share_a_subject(one: str, other: str) -> bool:
@@ -20,7 +20,7 @@ def share_a_subject(one: str, other: str) -> bool:
 def restates(one: str, other: str) -> bool:
     """Whether the texts differ in nothing but case, punctuation, articles and the spelling of amounts."""
     ours, theirs = _substance(one), _substance(other)
-    return len(ours) == len(theirs) > 0 and all(map(_same, ours, theirs))
+    return len(ours) == len(theirs) > 0 and all(map(_same, ours, theirs)) and symbols(one) == symbols(other)
 
 
 def _content(text: str) -> dict[str, Word]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from sayso.store.errors import Unavailable
+
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
@@ -26,6 +28,10 @@ class Judgement:
 
     stance: Stance
     confidence: float
+
+
+class PairRefused(Unavailable):
+    """The classifier works, but will never judge this pair, so postponing the check would not help."""
 
 
 @runtime_checkable

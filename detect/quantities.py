@@ -1,5 +1,6 @@
 """Numbers, amounts, dates and times of day, each reduced to one spelling: "an hour" and "60 minutes" are equal."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,6 +24,10 @@ _UNITS = _table(
     ("mb mib megabyte", "size", 2**20),
     ("gb gib gigabyte", "size", 2**30),
     ("tb tib terabyte", "size", 2**40),
+    ("kbit kilobit", "bits", 2**10),
+    ("mbit megabit", "bits", 2**20),
+    ("gbit gigabit", "bits", 2**30),
+    ("tbit terabit", "bits", 2**40),
     ("mm millimetre millimeter", "length", 0.001),
     ("cm centimetre centimeter", "length", 0.01),
     ("metre meter", "length", 1),
@@ -32,8 +37,8 @@ _UNITS = _table(
     ("kg kilogram", "mass", 1000),
     ("% percent", "share", 1),
 )
-# Across units, a year is 12 months or 365 days, and a gigabyte is 1000 or 1024 megabytes.
-_SLACK = {"time": 0.02, "size": 0.075}
+_CALENDAR = (_UNITS["month"], _UNITS["year"])
+_CALENDAR_SLACK = 0.02  # A year is 12 months, 52 weeks or 365 days.
 _RATES = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "yearly": "year", "annually": "year"}
 
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
@@ -76,8 +81,16 @@ class Quantity:
             return False
         if self.dimension == "count" and self.decimals.strip("0") and self.decimals != other.decimals:
             return False
-        slack = _SLACK.get(self.dimension, 1e-9) if self.unit != other.unit else 0
-        return abs(self.value - other.value) <= slack * max(abs(self.value), abs(other.value))
+        if self.unit == other.unit:
+            return self.value == other.value
+        if self.dimension in ("size", "bits") and math.isclose(self._in_thousands(), other._in_thousands()):
+            return True
+        calendar = any((each.dimension, each.unit) in _CALENDAR for each in (self, other))
+        return math.isclose(self.value, other.value, rel_tol=_CALENDAR_SLACK if calendar else 1e-9)
+
+    def _in_thousands(self) -> float:
+        """The size if a kilobyte is 1000 bytes, and not 1024."""
+        return self.value / self.unit * math.pow(1000, math.log2(self.unit) / 10)
 
     def spelled_in(self, unit: float) -> str:
         """Such as "90 minutes", given the size of a minute."""
@@ -88,7 +101,10 @@ class Quantity:
 def find_quantities(text: str) -> Iterator[tuple[int, int, Quantity]]:
     """Yield the start, the end and the value of each quantity. Digits inside an identifier are not one."""
     for match in _PATTERN.finditer(text):
-        yield match.start(), match.end(), _read({key: part.lower() for key, part in match.groupdict("").items()})
+        parts = {key: part.lower() for key, part in match.groupdict("").items()}
+        if match["unit"] in ("Kb", "Mb", "Gb", "Tb"):
+            parts["unit"] += "it"
+        yield match.start(), match.end(), _read(parts)
 
 
 def _read(parts: dict[str, str]) -> Quantity:

@@ -1,7 +1,7 @@
 """Whether two sentences speak of different things. Most false alarms of a bare NLI model are of this kind."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from sayso.detect import lexicon
 from sayso.detect.claim import Claim
@@ -70,14 +70,18 @@ def _is_named(claim: Claim, words: Sequence[Word]) -> bool:
 
 
 def _counts(claim: Claim, words: Sequence[Word]) -> bool:
-    """Whether the words are the "three" of "three nurses", and not the "3" of "room 3" or of "3 Leonis"."""
+    """Whether the words are the "three" of "three nurses", and not a number within a name, as in "room 3"."""
     subject = claim.phrase("subject")
     return list(words) == subject[:1] and words[0].quantity is not None and subject[-1].kind is Kind.PLAIN
 
 
 def _single_holder(claim: Claim) -> bool:
-    """Whether the predicate fits one subject at a time: "is the owner", "leads the team"."""
+    """Whether the predicate is a definite, unique role: "is the owner" or "leads the team", but not "leads a team"."""
     texts = [word.text for word in claim.predicate]
-    if len(texts) > 2 and texts[0] in lexicon.COPULAS and (texts[1] in ("the", "our") or "'s" in texts[2:4]):
-        return True
-    return bool(texts) and claim.predicate[0].key in _SINGLE_HOLDER
+    role = takewhile(lambda text: text == "of" or text not in lexicon.PREPOSITIONS | lexicon.CONNECTIVES, texts)
+    if not texts or not lexicon.INDEFINITES.isdisjoint(role):
+        return False
+    if len(texts) > 2 and texts[0] in lexicon.COPULAS:
+        possessed = texts[1] in ("my", "our", "their") or "'s" in texts[2:5]
+        return not lexicon.UNIQUE_ROLES.isdisjoint(texts[2:]) if possessed else texts[1] == "the"
+    return claim.predicate[0].key in _SINGLE_HOLDER

@@ -6,7 +6,7 @@ conflict only when they speak of the same thing, in the same place, at the same 
 
 from collections.abc import Sequence
 from enum import StrEnum
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from sayso.detect import lexicon
 from sayso.detect.claim import Claim, Tense
@@ -178,7 +178,34 @@ def _another_value(one: Claim, other: Claim) -> bool:
     if one.instruction and other.instruction:
         further = other.lacks(one.phrase("object")) == ours and one.lacks(other.phrase("object")) == theirs
         return further and one.verb == other.verb and one.verb in _REPEATABLE
-    return bool(_relations(one) & _relations(other)) and not other.lacks(one.subject) + one.lacks(other.subject)
+    if other.lacks(one.subject) + one.lacks(other.subject):
+        return False
+    if _relations(one) & _relations(other):
+        return True
+    if not (one.subject and other.subject) or one.predicate[0].text != other.predicate[0].text:
+        return False
+    things = _one_of_many(one), _one_of_many(other)
+    return (all(things) and things[0] != things[1]) or (_episode(one, ours) and _episode(other, theirs))
+
+
+def _one_of_many(claim: Claim) -> str:
+    """The noun of an indefinite object: the "boat" of "has a red boat called Tern"."""
+    if len(claim.predicate) < 3 or claim.predicate[1].text not in ("a", "an"):
+        return ""
+    verb = claim.predicate[0].text
+    if verb in lexicon.COPULAS | (lexicon.SETTLING - {"had"}) or verb.removesuffix("s") in lexicon.STATIVES:
+        return ""
+    rest = takewhile(lambda word: word.is_content and not word.text.endswith("ed"), claim.predicate[3:])
+    return [claim.predicate[2], *rest][-1].key
+
+
+def _episode(claim: Claim, own: Sequence[Word]) -> bool:
+    """Whether it tells of something done, at no set time, and these words say what it was done to."""
+    if claim.tense is not Tense.PAST or claim.predicate[0].text in lexicon.AUXILIARIES | lexicon.SETTLING:
+        return False
+    if _names_a_year(claim) or claim.has(lexicon.DATING):
+        return False
+    return all(word in claim.phrase("object", "about") for word in own)
 
 
 def _has_figure(words: Sequence[Word]) -> bool:

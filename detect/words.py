@@ -2,6 +2,7 @@
 
 import re
 import threading
+import unicodedata
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -54,6 +55,7 @@ _CLAUSE_END = re.compile(
 )
 _ABBREVIATION = re.compile(r"\b(?:Mrs?|Ms|Dr|St|Jr|Sr|Mt|No|Inc|Co|Corp|Ltd|Bros|Prof|Gen|Lt|vs|approx)\.$")
 _BULLET = re.compile(r"^(?:[-*+\u2022]|#{1,6}|\d{1,2}[.)])\s+")
+_OPERATORS = str.maketrans({"\u2265": ">=", "\u2264": "<=", "\u2260": "!=", "`": ""})
 _local = threading.local()
 
 
@@ -78,6 +80,12 @@ def sentences(text: str) -> list[str]:
 
 def clauses(sentence: str) -> list[str]:
     return [clause.strip() for clause in _CLAUSE_END.split(sentence) if clause.strip()] or [sentence]
+
+
+def symbols(text: str) -> list[str]:
+    """The operators, currency signs and pictographs, in order. `split_words` passes over most of them."""
+    found = re.findall(r"!(?=[=\w])|[^\w\s!]", text.translate(_OPERATORS))
+    return [each for each in found if each == "!" or unicodedata.category(each).startswith("S")]
 
 
 def split_words(sentence: str) -> list[Word]:

@@ -83,6 +83,8 @@ def _evaluate(
     from sayso.detect import loading, report
     from sayso.node import settings
 
+    if plot and plot.suffix.lower() != ".svg":
+        raise Invalid(f"cannot write {plot}: the plot is SVG, so its name must end in .svg")
     if plot and not plot.parent.is_dir():
         raise Invalid(f"cannot write {plot}: its folder does not exist")
     chosen = settings.load(Path(os.devnull), given)  # No node's file, so that the figures are the same anywhere.

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from sayso.detect.detector import Neighbour
-from sayso.detect.nli import Inference, NliModel
+from sayso.detect.nli import MAX_TOKENS, Inference, NliModel
 from sayso.detect.protocols import Judgement, Stance
 
 # Model-written and model-labelled. The combiner is not fitted to these.
@@ -41,6 +41,9 @@ class FixedNli(NliModel):
     def infer(self, premise, hypothesis):
         self.calls += 1
         return self._answer
+
+    def length(self, premise, hypothesis):
+        return min(MAX_TOKENS, len(premise + hypothesis) // 4 + 3)
 
     def knows(self, word):
         return True

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.detect import lexicon
+from sayso.detect import examiner, lexicon
 from sayso.detect.detector import Detector, Neighbour
 from sayso.detect.explain import differing_words
 from sayso.detect.neutral import NeutralClassifier
@@ -87,6 +87,59 @@ def test_below_the_band_a_pair_goes_on_only_if_it_names_one_subject(new, propose
 def test_above_the_band_only_a_restatement_is_let_off(new, contradicts):
     prior = "The queue drains into the archive after 2 minutes"
     assert stances(at(0.99, Always(), prior, new)) == [Stance.CONTRADICTS] * contradicts
+
+
+SYMBOLS = [
+    ("Page when the load is > 8", "Page when the load is < 8"),
+    ("Skip a row if its state == done", "Skip a row if its state != done"),
+    ("A seat costs £20", "A seat costs ¥20"),
+    ("Smoke tests: 🟢", "Smoke tests: 🔴"),
+]
+
+
+@pytest.mark.parametrize(("prior", "new"), SYMBOLS)
+def test_another_symbol_is_no_restatement(prior, new):
+    assert stances(at(0.99, Always(), prior, new)) == [Stance.CONTRADICTS]
+
+
+@pytest.mark.parametrize(
+    ("prior", "new"),
+    [
+        *SYMBOLS,
+        ("Restart the broker at noon.", "Bad habits:\n- Restart the broker at noon."),
+        ("The broker has 3 nodes.", "The broker has 3 nodes. Scratch that."),
+        ("The broker has 3 nodes.", "The broker has 3 nodes. Update: 5."),
+        ("The broker has 3 nodes.", "This is a myth.\nThe broker has 3 nodes."),
+        ("The broker has 3 nodes.", "The broker has 3 nodes (outdated)."),
+        ("The broker has 3 nodes.", "The broker has 3 nodes, which is wrong."),
+        ("The broker has 3 nodes.", "~~The broker has 3 nodes.~~"),
+        ("Do:\n- Pin versions\nAvoid:\n- Vendor code", "Do:\n- Vendor code\nAvoid:\n- Pin versions"),
+        ("Build the images with docker.", "Build the images with dockerx."),
+        ("Build the images with docker.", "Always build the base images with podman."),
+        ("Releases are cut from trunk.", "Releases are cut from mainline."),
+        ("Releases are cut from stable.", "Releases are cut from stable/v2."),
+        ("The uplink carries 40 GB a day.", "The uplink carries 40 Gb a day."),
+    ],
+)
+def test_a_retraction_or_a_changed_value_earns_nothing_even_from_a_credulous_model(prior, new):
+    credulous = FixedNli(entails=1.0)
+    assert stances(at(0.99, credulous, prior, prior)) == [Stance.ENTAILS]
+    assert stances(at(0.99, credulous, prior, new)) == []
+
+
+def test_one_pair_of_cells_has_a_budget_of_tokens():
+    class Metered(FixedNli):
+        tokens = 0
+
+        def infer(self, premise, hypothesis):
+            self.tokens += self.length(premise, hypothesis)
+            return super().infer(premise, hypothesis)
+
+    model = Metered(0.2, 0.0, 0.8)
+    rest = "for every request that reaches the gateway from a partner network " * 3
+    prior, new = ("\n".join(f"Keep {count + line} copies {rest}." for line in range(4)) for count in (10, 20))
+    assert stances(at(0.9, model, prior, new)) == [Stance.CONTRADICTS]
+    assert examiner.MAX_TOKENS / 2 < model.tokens <= examiner.MAX_TOKENS
 
 
 def test_a_classifiers_failure_reaches_the_caller():

@@ -85,6 +85,8 @@ def test_errors_are_listed_safely_and_the_trade_off_is_drawn(tmp_path):
         (b"\n", "is empty"),
         (b'{"id": 1, "text": "a"}\n{"id": 2', "line 2"),
         (b'{"prior": "a", "new": "b"}', "line 1: .*missing required field"),
+        ('{"id": 1, "text": "a"}'.encode("utf-16"), "Save it as UTF-8"),
+        (b'{"id": 1, "text": "a"}\n{"id": 2, "text": "b", "contradicts": 1}', 'needs "role": "planted"'),
         (b'{"id": 1, "text": "\xff"}', "line 1"),
         (b'{"id": 1, "text": "a"}\n{"id": 1, "text": "b"}', "two notes have the id 1"),
         (b'{"id": 1, "text": "a", "role": "planted", "contradicts": 7}', "an earlier note's id"),
@@ -95,6 +97,18 @@ def test_a_bad_file_is_refused_before_any_model_is_loaded(tmp_path, content, mes
         (tmp_path / "team.jsonl").write_bytes(content)
     with pytest.raises(Invalid, match=message):
         run("stores", tmp_path, "--set", "embedding.model=absent")
+
+
+def test_a_plot_is_not_written_under_another_formats_name(tmp_path):
+    write(tmp_path / "team.jsonl", STORE)
+    with pytest.raises(Invalid, match=r"must end in \.svg"):
+        run("stores", tmp_path, "--plot", tmp_path / "curve.png", *STAND_INS)
+
+
+def test_a_null_kind_is_no_kind(tmp_path):
+    write(tmp_path / "team.jsonl", [{"id": 1, "text": "the cache is warm", "kind": None}])
+    report = json.loads(run("stores", tmp_path, "--json", *STAND_INS))
+    assert list(report["sayso"]["flagged_by_kind"]) == ["real: unspecified"]
 
 
 def test_a_classifier_that_breaks_midway_is_named(tmp_path):

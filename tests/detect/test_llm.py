@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from sayso.detect import llm, loading
-from sayso.detect.detector import Detector
+from sayso.detect.detector import Detector, Neighbour
 from sayso.detect.protocols import Judgement, Stance
 from sayso.detect.settings import ContradictionSettings
 from sayso.store.errors import Unavailable
@@ -110,6 +110,28 @@ def test_a_refusal_or_a_redirect_is_final_and_the_key_is_not_shown(server, monke
     with pytest.raises(Unavailable, match=rf"answered {status}: bad key \[key\]"):
         connect(server, reply, llm_api_key_env="TEST_LLM_KEY").classify("a", "b")
     assert len(server.requests) == 1
+
+
+def check_beside_a_long_note(server):
+    detector = Detector(settings(server.url), llm.LlmClassifier(settings(server.url, llm_retries=0)), WordEmbedder())
+    neighbours = [Neighbour(b"long", "Backups " * 99, 0.8, True), Neighbour(b"short", "Backups run", 0.8, True)]
+    return detector.check("Backups never run", neighbours)
+
+
+@pytest.mark.parametrize("status", [400, 413, 422])
+def test_a_pair_that_is_refused_for_good_does_not_hold_up_the_others(server, status):
+    server.reply = lambda request: (
+        (status, {}, b"too long") if len(request[3]["messages"][-1]["content"]) > 500 else saying(VERDICT)
+    )
+    result = check_beside_a_long_note(server)
+    assert (result.unreadable, [finding.neighbour.id for finding in result.findings]) == (True, [b"short"])
+
+
+@pytest.mark.parametrize("status", [400, 401, 503])
+def test_an_endpoint_that_refuses_every_pair_postpones_the_check(server, status):
+    server.reply = lambda request: (status, {}, b"no")
+    with pytest.raises(Unavailable, match=f"answered {status}"):
+        check_beside_a_long_note(server)
 
 
 def test_options_that_a_model_refuses_are_left_out(server):

@@ -61,8 +61,10 @@ def test_a_finding_names_the_side_that_negates(judge, prior, new, side):
     [
         ("Hana owns the fraud dashboard.", "The fraud dashboard is owned by Hana.", True),
         ("The idle timeout is 2 minutes.", "The idle timeout is 120 seconds.", True),
+        ("The importer needs a token.", "The importer requires a token.", True),
+        ("The relay is new. Its timeout is 2 minutes.", "The relay is new. Its timeout is 120 seconds.", True),
         ("Billing uses Postgres", "billing uses postgres.", True),
-        ("The relay is written in Rust.", "The relay is written in Rust. It listens on port 2525.", True),
+        ("The relay is written in Rust.", "The relay is written in Rust. It listens on port 2525.", False),
         ("The relay is written in Rust. It listens on port 2525.", "The relay is written in Rust.", False),
         ("Redis is optional; Postgres is required.", "Postgres is required.", False),
         ("The worker runs Node 20.11.", "The worker runs Node 20.", False),

@@ -20,6 +20,14 @@ from tests.detect.helpers import REGRESSION
         ("a year", "12 months", True),
         ("12 am", "0:00", True),
         ("3rd of May 2027", "2027-05-03", True),
+        ("1 GB", "1024 MB", True),
+        ("1.5 TB", "1,500,000 MB", True),
+        ("a year", "52 weeks", True),
+        ("10 Mb", "10 megabits", True),
+        ("2 GB", "1900 MB", False),
+        ("1 GB", "1010 MB", False),
+        ("a day", "1430 minutes", False),
+        ("10 GB", "10 Gb", False),
         ("30 s", "30 min", False),
         ("100 ms", "101 ms", False),
         ("3.1", "3.10", False),
@@ -120,4 +128,4 @@ def test_long_cells_are_compared_where_they_differ_with_pronouns_resolved():
         "The relay listens on port 25.",
         "The relay listens on port 9.",
     )
-    assert aligned.unmatched >= 1
+    assert not aligned.in_step
