@@ -60,7 +60,7 @@ def chart(
     legend = "".join(f'<li class="c{colour % 6}">{escape(name)}</li>' for name, colour in named.items())
     return (
         f"<figure><figcaption>{escape(title)}</figcaption>"
-        f'<svg viewBox="0 0 560 262" role="img" aria-label="{escape(title)}">{"".join(shapes)}</svg>'
+        f'<svg viewBox="0 0 572 262" role="img" aria-label="{escape(title)}">{"".join(shapes)}</svg>'
         f"<ul class=legend>{legend}</ul></figure>"
     )
 

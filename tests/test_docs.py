@@ -1,0 +1,28 @@
+"""The manual names everything that the product offers."""
+
+import re
+from pathlib import Path
+
+from sayso.node import settings
+from sayso.node.metrics import Metrics
+from sayso.node.routes import ROUTES
+from sayso.trust import policy
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
+
+
+def test_every_setting_route_and_metric_is_documented():
+    names = [key.rpartition(".")[2] + "`" for key in (*settings.KEYS, *policy.KEYS)]
+    names += [f"`{route.method} {route.path}`" for route in ROUTES.values()]
+    names += [f"`{family.name}" for family in Metrics().registry.collect()]
+    assert [name for name in names if name not in MANUAL] == []
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for page in PAGES:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (page, anchor)
