@@ -29,8 +29,7 @@ class Promoter:
             committed, started = self._committer.next_commit(), trio.current_time()
             with suppress(Unavailable):
                 await self.promote_what_is_due()
-            # Cells that the gate keeps refusing are looked at after every commit, so hold that to a tenth of the time.
-            await trio.sleep(min(max(0.05, 10 * (trio.current_time() - started)), 5.0))
+            await trio.sleep(pause_s(trio.current_time() - started))
             with trio.move_on_after(RECHECK_S):
                 await committed.wait()
 
@@ -45,6 +44,11 @@ class Promoter:
     def _due(self) -> list[bytes]:
         with self._database.read() as txn:
             return due(txn, self._replica)
+
+
+def pause_s(spent_s: float) -> float:
+    """Cells that the gate keeps refusing are looked at after every commit, so hold that to a tenth of the time."""
+    return min(max(0.05, 10 * spent_s), 5.0)
 
 
 def due(txn: Txn, replica: Replica) -> list[bytes]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 EMBED_BATCH = 16
 RETRY_S = 1.0
+GATE_S = 0.002  # To ask the gate about one much-disputed cell.
 
 
 class Worker:
@@ -30,7 +31,6 @@ class Worker:
         self._check_s = check_s
         self._embedding = self._checking = self._promoting = False
         self._unrecorded: set[Ticket] = set()
-        self._promote_after: list[bytes] | None = None
 
     @staticmethod
     def backlog(txn: Txn) -> int:
@@ -38,7 +38,7 @@ class Worker:
 
     @property
     def idle(self) -> bool:
-        return not (self._promoting or self._promote_after or self._process.host.backlog())
+        return not (self._promoting or self._process.host.backlog())
 
     def has_done(self, horizon: list[bytes]) -> bool:
         return self._detector is None or backlog.cleared(self._store, backlog.QUEUES, horizon)
@@ -52,8 +52,9 @@ class Worker:
             self.index.catch_up(self._store)
             self._embed(self._detector)
             self._check(self._detector)
-        if not self._promoting and (self._promote_after or self._store.count(Table.ELIGIBLE)):
-            self._promote()
+        if not self._promoting and (eligible := self._store.count(Table.ELIGIBLE)):
+            self._promoting = True
+            self._process.after(promoter.pause_s(eligible * GATE_S), self._find_what_is_due)
 
     def _embed(self, detector: Shared) -> None:
         if self._embedding or not self._store.count(Table.UNEMBEDDED):
@@ -97,22 +98,21 @@ class Worker:
         if not self._store.full:
             self.look()
 
-    def _promote(self) -> None:
+    def _find_what_is_due(self) -> None:
+        if due := promoter.due(self._store, self._process.replica):
+            self._promote(due, backlog.horizon(self._store))
+        else:
+            self._promoting = False
+
+    def _promote(self, due: list[bytes], horizon: list[bytes]) -> None:
         def promoted(job: Job) -> None:
             self._promoting = False
             self._retry_if_failed(job)
 
-        if self._promote_after and not self.has_done(self._promote_after):
-            return
-        due = promoter.due(self._store, self._process.replica)
-        if due and self._promote_after is None:
-            self._promote_after = backlog.horizon(self._store)
-            self._promote()
-            return
-        self._promote_after = None
-        if due:
-            self._promoting = True
+        if self.has_done(horizon):
             self._process.commit(partial(promoter.promote_all, cell_ids=due), promoted)
+        else:
+            self._process.after(promoter.pause_s(0), partial(self._promote, due, horizon))
 
     def _retry_if_failed(self, job: Job) -> None:
         if job.error:
