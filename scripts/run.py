@@ -50,7 +50,7 @@ def main(arguments: list[str]) -> None:
         must(installed / "lint-imports")
         must(installed / "python", ROOT / "scripts" / "check_wheel.py", uv)
     elif arguments[:1] == ["test"]:
-        must(installed / "python", "-m", "pytest", *arguments[1:])
+        must(installed / "python", "-m", "pytest", "-n", "auto", "--maxprocesses=4", "--dist=loadfile", *arguments[1:])
     elif os.name == "nt":
         sys.exit(subprocess.call([installed / "sayso", *arguments]))
     else:
