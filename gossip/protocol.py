@@ -92,13 +92,16 @@ class Gossip:
             claimed = batch.energies.get(header.id)
             sent_with = None if claimed is None else min(claimed, self._initial_energy(header))
             step.arrived.append(Arrival(header, sender.name, sent_with))
-            within_rate = self._rates.allows(header, now) if sent_with is not None else True
-            if not within_rate:
-                step.over_rate.append(header.node)
-            if sent_with is None or not within_rate:
+            # Sync may run ahead of a push. Such a diff is relayed like any other, since having every peer sync for it
+            # would pull more that are on their way, and so on for as long as anyone writes.
+            if sent_with is None and abs(self._host.wall_us() - header.time_us) > _in_flight_us(sender):
                 self._unrelayed = True
                 continue
-            left = energy.after_hop(sent_with)
+            if not self._rates.allows(header, now):
+                step.over_rate.append(header.node)
+                self._unrelayed = True
+                continue
+            left = energy.after_hop(sent_with or 0)
             links = (link for link in self.mesh.peers.values() if link not in have_it)
             pushed, told = relay.choose(self._own_key, header, left, sender, links, self._rng)
             for link in pushed:
@@ -210,7 +213,7 @@ class Gossip:
             self._puller.start(link.id, summary.fingerprint)
         elif now >= self._routine_sync_at:
             self._routine_sync_at = now + self._settings.sync_interval_s * self._rng.uniform(1, 1.5)
-            wall_us, in_flight_us = self._host.wall_us(), int(min(0.5 + 10 * link.round_trip_s, 5) * 1e6)
+            wall_us, in_flight_us = self._host.wall_us(), _in_flight_us(link)
             self._puller.start_around(link.id, wall_us - in_flight_us, wall_us + in_flight_us)
 
     def _keep_up_soon(self, now: float) -> None:
@@ -255,3 +258,8 @@ class Gossip:
 
     def _initial_energy(self, header: AnyHeader) -> int:
         return energy.initial(header.payload, self._settings.contradiction_bonus)
+
+
+def _in_flight_us(link: Link) -> int:
+    """How long a pushed diff may well take to arrive."""
+    return int(min(0.5 + 10 * link.round_trip_s, 5) * 1e6)

@@ -20,22 +20,24 @@ def choose(
 
     A signer pushes to all its links, so its neighbours need nothing from us, and a full mesh relays nothing at all.
     """
+    entrusted: list[Link] = []
     candidates: list[Link] = []
     told: list[Link] = []
     for link in links:
         if link is sender or link.key == header.signer or header.signer in link.neighbours:
             continue
-        if sender.key == header.signer:
-            # Of the signer's neighbours that reach this peer, all pick the same one to push to it.
+        if sender.key != header.signer:
+            (told if sender.key in link.neighbours else candidates).append(link)
+        elif others := sender.neighbours & link.neighbours - {own_key}:
+            # The signer's neighbours that reach this peer all pick the same one of them, which must then push.
             lot = int.from_bytes(header.id) ^ int.from_bytes(link.key)
-            able = sender.neighbours & link.neighbours | {own_key}
-            ours = min(able, key=lambda key: int.from_bytes(key) ^ lot) == own_key
+            picked = min((own_key, *others), key=lambda key: int.from_bytes(key) ^ lot)
+            (entrusted if picked == own_key else told).append(link)
         else:
-            ours = sender.key not in link.neighbours
-        (candidates if ours else told).append(link)
+            candidates.append(link)
     rng.shuffle(candidates)
     pushes = int(energy.fan_out(left) + rng.random())
-    return candidates[:pushes], told + candidates[pushes:]
+    return entrusted + candidates[:pushes], told + candidates[pushes:]
 
 
 class Rates:

@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> None:
         sys.exit(f"sayso needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
     uv, installed = set_up(), VENV / SCRIPTS
     if arguments[:1] == ["check"]:
-        must(uv, "lock", "--check", "--offline", "--quiet")
+        must(uv, "lock", "--check", "--quiet")
         must(installed / "ruff", "check")
         must(installed / "ruff", "format", "--check")
         must(installed / "mypy")
