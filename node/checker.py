@@ -31,7 +31,6 @@ from sayso.store.vectors import Vector, VectorIndex
 
 logger = logging.getLogger("sayso")
 
-EMBED_BATCH = 16  # Higher embeds an import a little faster, and makes a new write wait longer for its turn.
 MAX_RETRY_S = 30.0
 MAX_RESTING = 256  # With this many cells failing, the model is down, and no more are tried until these come round.
 SEARCH_PATIENCE_S = 2.0
@@ -130,7 +129,7 @@ class Checker:
 
     async def _embed_for_ever(self, embedder: Embedder) -> None:
         while True:
-            tickets = await self._next(Table.UNEMBEDDED, EMBED_BATCH)
+            tickets = await self._next(Table.UNEMBEDDED, checking.EMBED_BATCH)
             if len(tickets) == 1 or not await self._embed(embedder, tickets):
                 for ticket in tickets:  # One at a time, to find which of them the embedder fails on.
                     await self._embed(embedder, [ticket])

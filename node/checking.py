@@ -18,6 +18,7 @@ from sayso.store.vectors import Vector, VectorIndex
 from sayso.trust import disputes, mentions, rules, rulings, standing
 from sayso.trust.mentions import Pair
 
+EMBED_BATCH = 16  # Higher embeds an import a little faster, and makes a new write wait longer for its turn.
 MAX_HELD = 256  # Findings that wait in case a peer reports them first. Past this they are recorded at once.
 MAX_SCANNED = 4096  # Withdrawn cells and repeats are passed over in the search for neighbours, up to this many.
 

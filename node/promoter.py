@@ -52,12 +52,12 @@ def pause_s(spent_s: float) -> float:
 
 
 def due(txn: Txn, replica: Replica) -> list[bytes]:
-    policy, now_us = rules.load(txn).policy, replica.wall_us()
+    in_force, now_us = rules.load(txn), replica.wall_us()
     eligible = (log.cell(txn, key[32:]) for key, _ in txn.scan(Table.ELIGIBLE, replica.signer.key.public))
     # A distrusted node's Promoted diffs do not count, so signing one would leave the cell due for ever.
-    if (replica.signer.key.public, NODE_AGENT) in rules.load(txn).distrusted:
+    if (replica.signer.key.public, NODE_AGENT) in in_force.distrusted:
         return []
-    return [cell.id for cell in eligible if promotion.gate(txn, policy, cell, now_us) is None]
+    return [cell.id for cell in eligible if promotion.gate(txn, in_force.policy, cell, now_us) is None]
 
 
 def promote_all(change: Change, cell_ids: list[bytes]) -> None:

@@ -17,7 +17,6 @@ from sayso.store.vectors import VectorIndex
 if TYPE_CHECKING:
     from sayso.node.sim.host import Process
 
-EMBED_BATCH = 16
 RETRY_S = 1.0
 GATE_S = 0.002  # To ask the gate about one much-disputed cell.
 
@@ -60,7 +59,7 @@ class Worker:
         if self._embedding or not self._store.count(Table.UNEMBEDDED):
             return
         self._embedding = True
-        tickets = islice(backlog.tickets(self._store, Table.UNEMBEDDED), EMBED_BATCH)
+        tickets = islice(backlog.tickets(self._store, Table.UNEMBEDDED), checking.EMBED_BATCH)
         rows = {
             ticket: detector.embed(words.text)
             for ticket in tickets
