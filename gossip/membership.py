@@ -5,7 +5,7 @@ dial it. A seed, or a peer whose link broke, is redialled for ever even when the
 joins the two halves of a partition again after each has filled its links from its own side.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Set
 from dataclasses import dataclass
 from random import Random
 
@@ -33,6 +33,7 @@ class Membership:
         self._known: dict[bytes, _Known] = {}
         self._keys: list[bytes] = []  # Of the known, to draw from.
         self._missed: dict[bytes, None] = {}  # An ordered set.
+        self._distant: bytes | None = None  # The peer last dialled to shorten a path.
         self.dialling: set[bytes] = set()
         self.barred: frozenset[bytes] = frozenset()
 
@@ -103,7 +104,7 @@ class Membership:
         self.barred = keys
 
     def should_insist(self, key: bytes, links: int) -> bool:
-        return key in self._missed or links < self.wanted_links - SPARE_LINKS
+        return key in self._missed or key == self._distant or links < self.wanted_links - SPARE_LINKS
 
     def to_dial(self, linked: Collection[bytes], now: float) -> list[Contact]:
         def ready(keys: Iterable[bytes]) -> list[bytes]:
@@ -118,6 +119,17 @@ class Membership:
         if short > 0:
             drawn = self._sample(self._keys, 64)
             chosen += [key for key in ready(drawn) if key not in self._missed][:short]
+        self.dialling.update(chosen)
+        return [self.contact(key) for key in chosen]
+
+    def to_bring_closer(self, links: int, within_two_hops: Callable[[], Set[bytes]], now: float) -> list[Contact]:
+        """Up to twice `max_links` peers can all be within two hops, since two full nodes must then share a link."""
+        if self.is_small or len(self._known) > 2 * self._max_links or not self.wanted_links <= links < self._max_links:
+            return []
+        passed_over = within_two_hops() | self.dialling | self.barred
+        distant = [key for key in self._keys if key not in passed_over and self._known[key].due <= now]
+        chosen = self._sample([key for key in distant if self._known[key].addresses], 1)
+        self._distant = next(iter(chosen), None)
         self.dialling.update(chosen)
         return [self.contact(key) for key in chosen]
 

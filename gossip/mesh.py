@@ -48,7 +48,7 @@ class Mesh:
             self.close(step, link, VERSION, now)
             return
         places = (address.rpartition(":") for address in hello.addresses)
-        addresses = tuple(f"{link.host if host == '0.0.0.0' else host}:{port}" for host, _, port in places)
+        addresses = tuple(f"{link.host if host == wire.ANYWHERE else host}:{port}" for host, _, port in places)
         self._note_boot(link, hello.boot)
         if rival := self.peers.get(link.key):
             # When two nodes dial each other at once, both keep the link that the lower key dialled.
@@ -108,6 +108,13 @@ class Mesh:
 
     def dial(self, step: Step, now: float) -> None:
         step.dial += self.membership.to_dial(self.peers, now)
+
+    def shorten_paths(self, step: Step, now: float) -> None:
+        def within_two_hops() -> set[bytes]:
+            return set(self.peers).union(*(link.neighbours for link in self.peers.values()))
+
+        if not self.changed:
+            step.dial += self.membership.to_bring_closer(len(self.peers), within_two_hops, now)
 
     def describe(self, *, in_full: bool) -> Peers:
         """In a large cluster, a peer that is already linked has addresses enough, and needs only to know our links."""

@@ -131,6 +131,7 @@ class Gossip:
             self._heartbeat_at = now + self._settings.heartbeat_s * self._rng.uniform(0.8, 1.0)
             self._upkeep_at = now
             self.mesh.close_silent(step, now)
+            self.mesh.shorten_paths(step, now)
             self.outbox.summarise(self.mesh.peers.values())
         for link, position, left in self._missing.to_ask_for(now):
             link.wants.add(position, left)

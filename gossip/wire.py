@@ -19,6 +19,7 @@ MAX_ASKED_RANGES = 256
 MAX_LISTED_IDS = 32
 MAX_ADDRESSES = 8
 MAX_CONTACTS = 128
+ANYWHERE = "0.0.0.0"  # As the host in a hello, it means "wherever you see me from".
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Position = Annotated[bytes, Meta(min_length=POSITION_BYTES, max_length=POSITION_BYTES)]
@@ -41,7 +42,7 @@ class Hello(Struct, frozen=True):
     oldest_version: int  # The oldest protocol that the sender still speaks.
     version: int
     boot: Count  # New at each start, so that a restarted peer's new link replaces its dead one.
-    addresses: Addresses  # A host of 0.0.0.0 means "wherever you see me from".
+    addresses: Addresses
     insist: bool  # The sender needs this link enough that a full node should drop another for it.
 
 

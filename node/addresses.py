@@ -6,9 +6,9 @@ import os
 import re
 import socket
 
+from sayso.gossip.wire import ANYWHERE
 from sayso.store.errors import Invalid, Unavailable
 
-ANYWHERE = "0.0.0.0"
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]{2,45})\]|([A-Za-z0-9._-]{1,253})):([0-9]{1,5})")
 
 

@@ -17,6 +17,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from sayso.gossip.wire import ANYWHERE
 from sayso.node import addresses, dispatch, health, tokens
 from sayso.node.routes import MAX_REQUEST_BYTES, ROUTES
 from sayso.node.runtime import Runtime
@@ -46,7 +47,7 @@ async def serving(node: object, runtime: Runtime, listening: socket.socket) -> A
     stop = trio.Event()
     async with trio.open_nursery() as nursery:
         await nursery.start(partial(hypercorn.trio.serve, app, config, shutdown_trigger=stop.wait))
-        runtime.api = addresses.join({addresses.ANYWHERE: "127.0.0.1", "::": "::1"}.get(host, host), port)
+        runtime.api = addresses.join({ANYWHERE: "127.0.0.1", "::": "::1"}.get(host, host), port)
         runtime.directory.publish_api_address(runtime.api)
         yield
         runtime.directory.withdraw_api_address()

@@ -13,6 +13,7 @@ from sayso.detect import loading
 from sayso.detect.detector import Detector
 from sayso.detect.neutral import NeutralClassifier
 from sayso.detect.protocols import Classifier, Embedder
+from sayso.detect.settings import ContradictionSettings
 from sayso.node.settings import Settings
 from sayso.store.errors import Unavailable
 from sayso.store.vectors import Vector
@@ -41,9 +42,12 @@ def load(settings: Settings, embedder: Embedder | None, classifier: Classifier |
     classifier = classifier or loading.load_classifier(settings.contradiction)
     loading.self_test(classifier)
     may_dissent = settings.node.dissent and not isinstance(classifier, NeutralClassifier)
-    lenient = replace(settings.contradiction, threshold=max(0.0, settings.contradiction.threshold - DOUBT_MARGIN))
-    detector, reviewer = (Detector(each, classifier, embedder) for each in (settings.contradiction, lenient))
-    return Models(embedder, detector, reviewer, may_dissent)
+    detector = Detector(settings.contradiction, classifier, embedder)
+    return Models(embedder, detector, Detector(lenient(settings.contradiction), classifier, embedder), may_dissent)
+
+
+def lenient(settings: ContradictionSettings) -> ContradictionSettings:
+    return replace(settings, threshold=max(0.0, settings.threshold - DOUBT_MARGIN))
 
 
 def embed(embedder: Embedder, texts: Sequence[str], width: int | None) -> Vector:

@@ -14,7 +14,7 @@ import trio
 from sayso.detect import loading
 from sayso.gossip.diffset import DiffSet
 from sayso.gossip.protocol import Gossip
-from sayso.gossip.wire import MAX_ADDRESSES, Contact, Contacts
+from sayso.gossip.wire import ANYWHERE, MAX_ADDRESSES, Contact, Contacts
 from sayso.node import addresses, checking, tls
 from sayso.node.checker import Checker
 from sayso.node.committer import Committer
@@ -77,7 +77,7 @@ class Runtime:
             with suppress(ValueError):  # There are none at first, and the seeds will do without them.
                 self._contacts = msgspec.msgpack.decode(txn.get(Table.META, b"contacts") or b"", type=Contacts)
             removed = rules.removed(txn)
-        own = Contact(identity.key.public, self._addresses([addresses.ANYWHERE]))
+        own = Contact(identity.key.public, self._addresses([ANYWHERE]))
         self.gossip = Gossip(own, settings.gossip, held, self, (*self._contacts, *identity.seeds), Random())
         self.gossip.mesh.membership.bar(removed)
         client, server = (tls.context(directory, identity.authority, server=side) for side in (False, True))

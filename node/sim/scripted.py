@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from hashlib import sha256
 from random import Random
 
@@ -78,6 +79,11 @@ class Shared(Detector):
         self._shared_embedder = embedder
         self._embedded: dict[str, Vector] = {}
         self._judged: dict[tuple[str, str], Check] = {}
+
+    @cached_property
+    def reviewer(self) -> "Shared":
+        """For the pairs that peers report."""
+        return Shared(models.lenient(self._settings), self._classifier, self._shared_embedder)
 
     def embed(self, text: str) -> Vector:
         if text not in self._embedded:

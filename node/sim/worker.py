@@ -79,7 +79,8 @@ class Worker:
             self._checking = True
             self._unrecorded.add(ticket)
             case = checking.gather(self._store, self.index, ticket, detector.neighbours, self._process.host.wall_us())
-            check = checking.examine(detector, case, may_dissent=True) if case else None
+            judge = detector.reviewer if case and case.reported else detector
+            check = checking.examine(judge, case, may_dissent=True) if case else None
             self._process.after(self._check_s, partial(self._checked, detector, ticket, check))
 
     def _checked(self, detector: Shared, ticket: Ticket, check: Check | None) -> None:

@@ -6,6 +6,7 @@ import pytest
 from msgspec import structs
 
 from sayso.node.sim import scenario
+from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.run import play
 from sayso.node.sim.scenario import Fault, FaultKind, Member
 from sayso.node.sim.sweep import sweep
@@ -53,6 +54,15 @@ def test_a_skewed_clock_makes_a_liar_s_cells_the_earlier_ones():
         )
 
     assert liar_s_score(Fault(kind="skew", names=("n1",), amount=-86_400)) < liar_s_score() == [0.5]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_up_to_twice_the_links_every_node_comes_within_two_hops(seed):
+    cluster = Cluster(scenario.load("busy", {"gossip.max_links": 6}), seed, [f"n{number}" for number in range(13)])
+    cluster.link_up()
+    cluster.loop.run(60)
+    links = {host.key.public: set(host.process.gossip.mesh.peers) for host in cluster.hosts}
+    assert all(near.union(*(links[peer] for peer in near)) == links.keys() for near in links.values())
 
 
 def test_a_partial_view_carries_everything_with_few_links_and_copies():
