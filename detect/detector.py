@@ -84,6 +84,11 @@ class Detector:
                 findings.append(Finding(other, verdict.stance, verdict.confidence, verdict.negated))
         return Check(tuple(findings), considered, unreadable=refused)
 
+    def supports(self, note: str, claim: str, similarity: float) -> float:
+        """The confidence that `note` says all that `claim` does, or 0 if it does not."""
+        findings = self.check(note, [Neighbour(b"", claim, similarity, earlier=True)]).findings
+        return next((finding.confidence for finding in findings if finding.stance is Stance.ENTAILS), 0.0)
+
     def can_read(self, text: str) -> bool:
         if self.examiner is None or not self._settings.english_only:
             return True
