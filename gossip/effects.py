@@ -16,6 +16,8 @@ class Host(Protocol):
 
     def backlog(self) -> int: ...
 
+    def has_admitted(self, key: bytes) -> bool: ...
+
 
 @dataclass
 class Batch:

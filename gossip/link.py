@@ -73,6 +73,7 @@ class Link:
     haves: Queue
     wants: Queue
     insisted: bool = False
+    guest: bool = False  # It is beyond our limit, and is never dropped to make room.
     introduced: bool = False  # We have told the peer of other nodes.
     boot: int | None = None  # Known once the peer has said hello.
     neighbours: frozenset[bytes] = frozenset()

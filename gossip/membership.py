@@ -3,6 +3,9 @@
 A small cluster is a full mesh. In a larger one a node keeps a few links to random peers, and leaves room for others to
 dial it. A seed, or a peer whose link broke, is redialled for ever even when the node has links enough: that is what
 joins the two halves of a partition again after each has filled its links from its own side.
+
+Where few nodes can be dialled, the rest would push each other off those for ever. A node that finds itself in that
+position says that it is stranded, and is given a link beyond the limit.
 """
 
 from collections.abc import Callable, Collection, Iterable, Set
@@ -23,6 +26,7 @@ class _Known:
     failures: int = 0
     due: float = 0.0
     problem: str | None = None
+    unreachable: bool = False
 
 
 class Membership:
@@ -34,6 +38,7 @@ class Membership:
         self._keys: list[bytes] = []  # Of the known, to draw from.
         self._missed: dict[bytes, None] = {}  # An ordered set.
         self._distant: bytes | None = None  # The peer last dialled to shorten a path.
+        self.was_evicted = False
         self.dialling: set[bytes] = set()
         self.barred: frozenset[bytes] = frozenset()
 
@@ -84,7 +89,7 @@ class Membership:
         if known := self._known.get(key):
             known.failures += 1
             known.due = now + DECLINED_WAIT_S * min(known.failures, 12) * self._rng.uniform(1, 2)
-            known.problem = reason
+            known.problem, known.unreachable = reason, False
 
     def on_failed(self, key: bytes, problem: str, now: float, *, was_linked: bool) -> None:
         self.dialling.discard(key)
@@ -94,7 +99,7 @@ class Membership:
             known.failures += 1
             ceiling_s = 2.0 if known.failures < 60 else 30.0
             known.due = now + min(0.1 * 2 ** min(known.failures, 10), ceiling_s) * self._rng.uniform(0.75, 1.25)
-            known.problem = problem
+            known.problem, known.unreachable = problem, not was_linked
 
     def bar(self, keys: frozenset[bytes]) -> None:
         for key in sorted(self.barred - keys):
@@ -106,7 +111,15 @@ class Membership:
     def should_insist(self, key: bytes, links: int) -> bool:
         return key in self._missed or key == self._distant or links < self.wanted_links - SPARE_LINKS
 
-    def to_dial(self, linked: Collection[bytes], now: float) -> list[Contact]:
+    def is_stranded(self, links: int) -> bool:
+        if not self.was_evicted or links >= self.wanted_links - SPARE_LINKS:
+            return False
+        return sum(known.unreachable for known in self._known.values()) >= min(MAX_DIALS, len(self._known) / 2)
+
+    def knows(self, key: bytes) -> bool:
+        return key in self._known
+
+    def to_dial(self, linked: Collection[bytes], guests: int, now: float) -> list[Contact]:
         def ready(keys: Iterable[bytes]) -> list[bytes]:
             idle = (key for key in keys if key not in linked and key not in self.dialling and key not in self.barred)
             return [key for key in idle if self._known[key].due <= now and self._known[key].addresses]
@@ -115,7 +128,7 @@ class Membership:
         hopeful = len(self.dialling - self._missed.keys())
         missed = ready(self._missed)
         chosen = self._sample(missed, MAX_DIALS - (len(self.dialling) - hopeful))
-        short = min(self.wanted_links - len(linked), MAX_DIALS) - hopeful
+        short = min(self.wanted_links - len(linked) + guests, MAX_DIALS) - hopeful
         if short > 0:
             drawn = self._sample(self._keys, 64)
             chosen += [key for key in ready(drawn) if key not in self._missed][:short]
@@ -145,9 +158,9 @@ class Membership:
     def problem(self, key: bytes) -> str | None:
         return self._known[key].problem if key in self._known else None
 
-    def problems(self) -> list[str]:
+    def problems(self) -> dict[bytes, str]:
         """Why the seeds, and the peers whose links broke, cannot be reached."""
-        return [problem for key in self._missed if key not in self.barred and (problem := self._known[key].problem)]
+        return {key: why for key in self._missed if key not in self.barred and (why := self._known[key].problem)}
 
     def first_dials_pending(self) -> bool:
         return any(self._known[key].failures == 0 for key in self.dialling)

@@ -1,7 +1,7 @@
-"""A node's links: at most one to a peer, and at most `max_links` in all."""
+"""A node's links: at most one to a peer, and at most `max_links` in all, guests aside."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from random import Random
 from statistics import median_low
 
@@ -10,10 +10,11 @@ from sayso.gossip.effects import Step
 from sayso.gossip.link import Link, Queue
 from sayso.gossip.membership import Membership
 from sayso.gossip.settings import GossipSettings
-from sayso.gossip.wire import Contact, Frame, Hello, Peers
+from sayso.gossip.wire import MAX_CONTACTS, MAX_GUESTS, Contact, Frame, Hello, Peers
 
 SHARED_CONTACTS = 16
 REMEMBERED_CONTACTS = 16
+MAX_STRANGERS = 256
 FULL, DUPLICATE, BARRED, VERSION = "no room", "already linked", "removed or cut off", "incompatible release"
 
 
@@ -29,8 +30,13 @@ class Mesh:
         self.changed = False
         self.cloned: set[str] = set()  # Names under which two running nodes have been seen.
         self._boots: dict[bytes, deque[int]] = {}
+        self._strangers: dict[bytes, Contact] = {}  # Hearsay of keys whose admission we do not hold, or not yet.
         for seed in seeds:
             self.membership.seed(seed)
+
+    @property
+    def guests(self) -> int:
+        return sum(link.guest for link in self.peers.values())
 
     def open(self, step: Step, link_id: int, key: bytes, name: str, host: str, dialled: str | None, now: float) -> None:
         limit = self._settings.max_queued
@@ -56,13 +62,16 @@ class Mesh:
             if crossed and bool(rival.dialled) == (self._own.key < link.key):
                 self.close(step, link, DUPLICATE, now)
                 return
+            link.guest = rival.guest
             self.close(step, rival, DUPLICATE, now)
-        elif len(self.peers) >= self._settings.max_links:
-            if not (hello.insist or link.insisted):
+        elif len(self.peers) - self.guests >= self._settings.max_links:
+            link.guest = hello.stranded and self.guests < MAX_GUESTS
+            if not (link.guest or hello.insist or link.insisted):
                 self.membership.hear_of(Contact(link.key, addresses))
                 self.close(step, link, FULL, now)
                 return
-            self.close(step, self._rng.choice(list(self.peers.values())), FULL, now)
+            if not link.guest:
+                self.close(step, self._rng.choice([each for each in self.peers.values() if not each.guest]), FULL, now)
         link.boot = hello.boot
         link.owes_summary = link.owes_urgency = link.owes_peers = self.changed = True
         self.peers[link.key] = link
@@ -71,10 +80,21 @@ class Mesh:
         if not link.dialled:
             self._say_hello(step, link)
 
-    def on_peers(self, link: Link, peers: Peers) -> bool:
-        """Returns whether we learned of anyone to dial."""
+    def on_peers(self, link: Link, peers: Peers, has_admitted: Callable[[bytes], bool]) -> bool:
+        """Returns whether we learned of anyone to dial. Only members are, so that a peer cannot invent any."""
         link.neighbours = frozenset(peers.linked)
-        return sum(self.membership.hear_of(contact) for contact in peers.contacts) > 0
+        learned = False
+        for contact in peers.contacts:
+            if self.membership.knows(contact.key) or has_admitted(contact.key):
+                learned |= self.membership.hear_of(contact)
+            else:
+                self._strangers[contact.key] = contact
+                if len(self._strangers) > MAX_STRANGERS:
+                    del self._strangers[next(iter(self._strangers))]
+        return learned
+
+    def on_admitted(self, key: bytes) -> bool:
+        return key in self._strangers and self.membership.hear_of(self._strangers.pop(key))
 
     def close(self, step: Step, link: Link, reason: str, now: float) -> None:
         peers = self.describe(in_full=True) if reason == FULL else None
@@ -92,6 +112,7 @@ class Mesh:
         if link.key in self.peers or not (was_linked or link.dialled):
             self.membership.dialling -= {link.key} if link.dialled else set()
         elif reason in (FULL, DUPLICATE):
+            self.membership.was_evicted |= was_linked and reason == FULL
             self.membership.on_declined(link.key, reason, now)
         else:
             self.membership.on_failed(link.key, reason, now, was_linked=was_linked)
@@ -107,7 +128,7 @@ class Mesh:
                 self.drop(step, link, "timed out", now)
 
     def dial(self, step: Step, now: float) -> None:
-        step.dial += self.membership.to_dial(self.peers, now)
+        step.dial += self.membership.to_dial(self.peers, self.guests, now)
 
     def shorten_paths(self, step: Step, now: float) -> None:
         def within_two_hops() -> set[bytes]:
@@ -120,7 +141,7 @@ class Mesh:
         """In a large cluster, a peer that is already linked has addresses enough, and needs only to know our links."""
         membership = self.membership
         contacts = membership.contacts(self.peers, SHARED_CONTACTS) if in_full or membership.is_small else ()
-        return Peers(tuple(self.peers), contacts)
+        return Peers(tuple(self.peers), contacts[:MAX_CONTACTS])
 
     def worth_remembering(self, before: Iterable[Contact]) -> tuple[Contact, ...]:
         """The seeds for the next start: the peers linked now, and then those linked most lately."""
@@ -141,7 +162,8 @@ class Mesh:
             boots.append(boot)
 
     def _say_hello(self, step: Step, link: Link) -> None:
-        hello = Hello(1, wire.VERSION, self._boot, self._own.addresses, link.insisted)
+        stranded = link.insisted and self.membership.is_stranded(len(self.peers))
+        hello = Hello(1, wire.VERSION, self._boot, self._own.addresses, link.insisted, stranded)
         data = wire.encode(Frame(hello=hello))
         link.window.sent += len(data)
         step.send.append((link.id, data))

@@ -16,7 +16,7 @@ from sayso.gossip.mesh import Mesh
 from sayso.gossip.outbox import Outbox
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import Contact, Frame, Summary
-from sayso.store import codec
+from sayso.store import codec, kinds
 from sayso.store.codec import BadDiff, Drop
 from sayso.store.diff import AnyHeader
 
@@ -71,7 +71,7 @@ class Gossip:
             return self._finish(step, now)
         link.heard_at = now
         self.outbox.stir(link)
-        if frame.peers and self.mesh.on_peers(link, frame.peers):
+        if frame.peers and self.mesh.on_peers(link, frame.peers, self._host.has_admitted):
             self._upkeep_at = min(self._upkeep_at, now)
         if frame.bye:
             self.mesh.drop(step, link, frame.bye, now)
@@ -88,6 +88,8 @@ class Gossip:
         step, sender = Step(), batch.link
         for header in stored:
             self.held.add(header.position)
+            if isinstance(member := header.payload, kinds.Member) and self.mesh.on_admitted(member.key):
+                self._upkeep_at = now
             have_it = self._missing.discard(header.position)
             claimed = batch.energies.get(header.id)
             sent_with = None if claimed is None else min(claimed, self._initial_energy(header))

@@ -60,7 +60,8 @@ class Puller:
 
     @property
     def busy(self) -> bool:
-        return bool(self._rounds)
+        """A question that is overdue does not count, since its answer may never come."""
+        return bool(self.patient_until) or any(not round_.asked for round_ in self._rounds.values())
 
     def start(self, link: int, fingerprint: bytes) -> None:
         round_ = self._rounds.setdefault(link, _Round())

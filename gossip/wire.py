@@ -19,6 +19,7 @@ MAX_ASKED_RANGES = 256
 MAX_LISTED_IDS = 32
 MAX_ADDRESSES = 8
 MAX_CONTACTS = 128
+MAX_GUESTS = 192  # Links beyond `max_links`, with peers that can reach no node with room.
 ANYWHERE = "0.0.0.0"  # As the host in a hello, it means "wherever you see me from".
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
@@ -44,6 +45,7 @@ class Hello(Struct, frozen=True):
     boot: Count  # New at each start, so that a restarted peer's new link replaces its dead one.
     addresses: Addresses
     insist: bool  # The sender needs this link enough that a full node should drop another for it.
+    stranded: bool = False  # It can dial hardly anyone else, so a full node should take it as a guest.
 
 
 class Summary(Struct, frozen=True, omit_defaults=True):
@@ -60,7 +62,7 @@ class Summary(Struct, frozen=True, omit_defaults=True):
 
 
 class Peers(Struct, frozen=True):
-    linked: Annotated[tuple[Key, ...], Meta(max_length=MAX_CONTACTS)]
+    linked: Annotated[tuple[Key, ...], Meta(max_length=MAX_CONTACTS + MAX_GUESTS)]
     contacts: Contacts
 
 

@@ -31,7 +31,8 @@ def status(runtime: Runtime) -> views.Status:
             for name in sorted(runtime.gossip.mesh.cloned)
         ]
         if not links and (problems := runtime.gossip.mesh.membership.problems()):
-            warnings.append(f"this node cannot reach any peer, and keeps trying: {'; '.join(problems[:3])}")
+            causes = [f"{names[key]}: {why}" if key in names else why for key, why in problems.items()]
+            warnings.append(f"this node cannot reach any peer, and keeps trying: {'; '.join(causes[:3])}")
         if runtime.committer.problem:
             warnings.append(runtime.committer.problem)
         if runtime.identity.key.public in removed:

@@ -25,6 +25,7 @@ from sayso.store.errors import Invalid, NotFound, Refused, Unavailable
 
 MAX_NODES = 32
 GB_WITH_DETECTION, GB_WITH_EMBEDDER, GB_WITHOUT_MODELS = 1.0, 0.3, 0.1
+HEALING_S = 5.0  # How long `heal` waits to show the nodes agreeing. Writes that go on may keep them apart.
 PATIENCE_S = 60.0
 GRACE_S = 5.0  # How long a node has to stop cleanly before it is killed.
 
@@ -133,6 +134,8 @@ class Playground:
             self._save(record)
             for name in record.nodes:
                 self._tell_its_cut(record, name)
+        if not sides:
+            _within(HEALING_S, lambda: len({node.state_hash for node in self.overview().nodes} - {None}) <= 1)
 
     def overview(self) -> Overview:
         record = self._load()

@@ -148,6 +148,10 @@ class Runtime:
         with self.database.read() as txn:
             return self.checker.backlog(txn)
 
+    def has_admitted(self, key: bytes) -> bool:
+        with self.database.read() as txn:
+            return intake.has_admitted(txn, key)
+
     def _round_trip_s(self) -> float:
         return self.gossip.mesh.round_trip_s()
 

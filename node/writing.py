@@ -36,6 +36,8 @@ def add(change: Change, draft: Draft) -> tuple[Header[kinds.Cell], bool, list[st
         warnings.append("the cell has already expired")
     if not rules.load(txn).counts(cell):
         warnings.append(f"{cell.author} is distrusted, so the cell does not count")
+    if rules.removed(txn, cell.signer):
+        warnings.append("this node has been removed from the cluster, so its peers will not take the cell from it")
     return cell, True, warnings
 
 

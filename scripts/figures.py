@@ -69,7 +69,7 @@ def _with_and_without_the_bonus(name: str, seeds: range) -> None:
 
 
 def bonus() -> None:
-    _with_and_without_the_bonus("bonus", range(1, 2))
+    _with_and_without_the_bonus("bonus", range(1, 3))
 
 
 def congested() -> None:

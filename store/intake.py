@@ -11,7 +11,7 @@ from sayso.store import codec, keys, kinds, log
 from sayso.store.codec import BadDiff, Drop
 from sayso.store.content import Content
 from sayso.store.diff import AnyHeader, Diff, id_at
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Table, Txn, first_key
 
 
 @dataclass
@@ -69,6 +69,10 @@ def for_a_peer(txn: Txn, admin_key: bytes, diff_id: bytes) -> list[bytes]:
     if diff.erased and (tombstone := forget_of(txn, admin_key, header)):
         needed.append(tombstone)
     return [*(data for each in needed for data in for_a_peer(txn, admin_key, each)), codec.encode(diff)]
+
+
+def has_admitted(txn: Txn, key: bytes) -> bool:
+    return first_key(txn, Table.ADMITTED, key) is not None
 
 
 def members(txn: Txn) -> Iterator[tuple[bytes, str]]:

@@ -32,11 +32,11 @@ def load(txn: Txn) -> Rules:
     return _decode(txn.get(Table.STATE, _RULES))
 
 
-def removed(txn: Txn) -> frozenset[bytes]:
-    """The keys of the nodes that may not connect."""
+def removed(txn: Txn, key: bytes = b"") -> frozenset[bytes]:
+    """The keys of the nodes that may not connect; or just `key`, if it is one."""
     return frozenset(
         payload.key
-        for payload in _in_force(txn, b"r")
+        for payload in _in_force(txn, b"r" + key)
         if isinstance(payload, kinds.Member) and payload.action == "remove"
     )
 

@@ -56,6 +56,8 @@ def wait(node: Remote, timeout: float) -> None:
 def remove(node: Remote, name: str, undo: bool) -> None:
     """Close a node's links, on every node. What it has signed still counts: see `distrust`."""
     show(node.call("remove", name=name, undo=undo), render.status)
+    if not undo:
+        warn(f"what {name} signs still counts if it reaches any node: `sayso distrust {name}` stops that")
 
 
 @click.command()
@@ -65,6 +67,8 @@ def remove(node: Remote, name: str, undo: bool) -> None:
 def distrust(node: Remote, who: str, undo: bool) -> None:
     """Make nothing that a node, or one of its agents, has signed count, on every node."""
     show(node.call("distrust", who=who, undo=undo), render.status)
+    if "@" in who and not undo and all(each["author"] != who for each in node.call("trust")):
+        warn(f"{who} has written nothing so far: check the name against `sayso trust`")
 
 
 @click.command("cut-off")

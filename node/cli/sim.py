@@ -11,7 +11,7 @@ import msgspec
 from click import echo
 
 from sayso.node.cli import options
-from sayso.node.cli.terminal import alarming, bold, counted, print_table
+from sayso.node.cli.terminal import alarming, bold, counted, print_table, warn
 from sayso.node.sim import report, scenario
 from sayso.node.sim.run import play
 from sayso.node.sim.scenario import Scenario
@@ -62,6 +62,8 @@ def sim(
         return
     if seeds and (seed is not None or page):
         raise click.UsageError("--seed and --report are for one run, and do not go with --seeds")
+    if print_it and (given or nodes):
+        raise click.UsageError("--print shows the scenario as it is saved, and does not go with --set or --nodes")
     if page and not page.absolute().parent.is_dir():
         raise Invalid(f"cannot write {page}: there is no folder {page.parent}")
     chosen = scenario.load(name, given | ({"nodes": nodes} if nodes else {}))
@@ -95,6 +97,8 @@ def _once(name: str, chosen: Scenario, seed: int, page: Path | None, replay: str
             echo(alarming(f"violation: {violation}"))
 
     options.show(msgspec.to_builtins(outcome), say)
+    for warning in outcome.warnings:
+        warn(warning)
     return not outcome.violations
 
 

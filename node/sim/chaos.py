@@ -5,7 +5,7 @@ from typing import get_args
 
 from msgspec import structs
 
-from sayso.node.sim.scenario import Fault, FaultKind, Member, MemberKind, Scenario
+from sayso.node.sim.scenario import ON_EVERY_LINK, Fault, FaultKind, Member, MemberKind, Scenario
 
 YEAR_S = 31_557_600
 
@@ -31,8 +31,20 @@ def draw(scenario: Scenario, seed: int) -> Scenario:
     links = structs.replace(
         scenario.links, latency_s=rng.choice([0.001, 0.02, 0.1]), jitter_s=rng.choice([0, 0.01, 0.1])
     )
+    # Tight limits, and a burst to fill them, so that overflow and the repair after it are part of the mix.
+    gossip = structs.replace(
+        scenario.gossip,
+        max_links=rng.choice([4, 6, scenario.gossip.max_links]),
+        max_queued=rng.choice([2, 8, scenario.gossip.max_queued]),
+        relay_rate=rng.choice([1.0, scenario.gossip.relay_rate]),
+    )
+    faults += [Fault(kind="burst", at_s=rng.uniform(0, span_s * 0.8), amount=12) for _ in range(rng.randint(0, 1))]
     return structs.replace(
-        scenario, links=links, faults=(*scenario.faults, *faults), members=(*scenario.members, *members)
+        scenario,
+        links=links,
+        gossip=gossip,
+        faults=(*scenario.faults, *faults),
+        members=(*scenario.members, *members),
     )
 
 
@@ -42,12 +54,13 @@ def _fault(kind: FaultKind, nodes: int, span_s: float, rng: Random) -> Fault:
         "skew": [-YEAR_S, -90, 30, 86_400, 70 * YEAR_S],
         "loss": [0.05, 0.2],
         "slow_reader": [0.2, 5],
+        "burst": [3],
     }
     for_s = rng.uniform(0.2, span_s * 0.7)
     repeats = kind in ("partition", "one_way", "crash", "break_links") and rng.random() < 0.3
     return Fault(
         kind=kind,
-        count=rng.randint(1, most),
+        count=None if kind in ON_EVERY_LINK else rng.randint(1, most),
         at_s=rng.uniform(0, span_s * 0.8),
         for_s=for_s / 4 if repeats else for_s,
         every_s=max(1.0, for_s / 3) if repeats else None,

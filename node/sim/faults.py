@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import structs
 
+from sayso.node.sim import misbehaviour
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
-from sayso.node.sim.wires import Cut
+from sayso.node.sim.wires import Cut, End
 from sayso.store import log
 
 Mend = Callable[[], object]
@@ -37,8 +39,7 @@ class Faults:
     def break_links(self, hosts: list[Host], amount: float | None = None) -> Mend:
         for host in hosts:
             for end in list(host.process.ends.values()) if host.process else ():
-                self._cluster.wires.send(end, None)
-                self._cluster.wires.send(end.far, None)
+                self._reset(end)
         return lambda: None
 
     def latency(self, hosts: list[Host], amount: float | None = None) -> Mend:
@@ -87,7 +88,12 @@ class Faults:
         return self._set("read_delay_s", hosts, max(0.0, 2.0 if amount is None else amount))
 
     def dial_out_only(self, hosts: list[Host], amount: float | None = None) -> Mend:
+        """Connections that others have made to them are reset, since those could not have been made."""
         closed = self._cluster.wires.undiallable
+        for process in filter(None, (host.process for host in hosts)):
+            for link in process.gossip.mesh.links.values():
+                if not link.dialled:
+                    self._reset(process.ends[link.id])
         return self._while(
             "closed", hosts, lambda host: closed.add(host.address), lambda host: closed.remove(host.address)
         )
@@ -99,6 +105,16 @@ class Faults:
             lambda host: setattr(host.store, "full", True),
             lambda host: setattr(host.store, "full", False),
         )
+
+    def burst(self, hosts: list[Host], amount: float | None = None) -> Mend:
+        cells, rng = round(100 if amount is None else amount), self._cluster.dice(f"burst {self._cluster.loop.now}")
+        for process in filter(None, (host.process for host in hosts)):
+            process.commit(partial(misbehaviour.flood, rng=rng, cells=cells))
+        return lambda: None
+
+    def _reset(self, end: End) -> None:
+        self._cluster.wires.send(end, None)
+        self._cluster.wires.send(end.far, None)
 
     def _others(self, hosts: list[Host]) -> list[Host]:
         chosen = set(hosts)

@@ -117,6 +117,9 @@ class Host:
     def backlog(self) -> int:
         return Worker.backlog(self.store) if self.world.detector else 0
 
+    def has_admitted(self, key: bytes) -> bool:
+        return intake.has_admitted(self.store, key)
+
 
 class Process:
     """What a crash loses."""

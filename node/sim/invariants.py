@@ -15,28 +15,26 @@ def check(cluster: Cluster, *, settled: bool) -> tuple[bool, int]:
     """Notes each violation with the Watch. Returns whether the nodes converged, and how many diffs are lost."""
     watch, stores = cluster.watch, [process.host.store for process in cluster.running()]
     states = cluster.state_hashes()
-    if not settled:
+    if not stores:
+        watch.violated("no node is left running")
+    elif not settled:
         watch.violated("the nodes did not come to hold the same diffs, with empty backlogs, in time")
     elif len(states) > 1:
         watch.violated(f"the nodes hold the same diffs, and have {len(states)} different state hashes")
-    if lost := _lost(cluster, stores):
+    if lost := _lost(cluster):
         watch.violated(f"{lost} acknowledged diff(s) are lost")
     for store in {state_hash(store): store for store in stores}.values():
         if any(log.holds(store, diff_id) for diff_id in cluster.forged):
             watch.violated("a forged diff was stored")
         for violation in _in_derived_state(store, cluster.world.admin_public):
             watch.violated(violation)
-    return settled and len(states) <= 1, lost
+    return settled and len(states) == 1, lost
 
 
-def _lost(cluster: Cluster, stores: list[MemoryStore]) -> int:
-    """A diff that no running node holds is not lost while it lies on the disk of one that is down, or removed."""
-    others = [host.store for host in cluster.hosts if host.store not in stores]
-    lost = 0
-    for diff_id in cluster.watch.journeys.keys() - cluster.excused:
-        holders = sum(log.holds(store, diff_id) for store in stores)
-        lost += holders < len(stores) and (holders > 0 or not any(log.holds(store, diff_id) for store in others))
-    return lost
+def _lost(cluster: Cluster) -> int:
+    """Those on no disk at all. One that has only not spread is a failure to converge."""
+    acknowledged = cluster.watch.journeys.keys() - cluster.excused
+    return sum(not any(log.holds(host.store, diff_id) for host in cluster.hosts) for diff_id in acknowledged)
 
 
 def _in_derived_state(store: MemoryStore, admin_public: bytes) -> list[str]:

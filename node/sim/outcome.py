@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from sayso.node.sim.watch import Journey
 
+MOST_AUTHORS = 40  # Whose trust is sampled and plotted.
+
 
 class Spread(Struct, frozen=True):
     """How long diffs of one kind took to reach other nodes, in seconds."""
@@ -48,6 +50,7 @@ class Outcome(Struct, frozen=True):
     lost: int
     trace_hash: str
     violations: list[str]
+    warnings: list[str]  # What the scenario asked for that did not happen.
     writes: int  # Acknowledged.
     diffs: int
     disputes: int

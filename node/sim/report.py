@@ -1,10 +1,11 @@
 """A run as words, and as one self-contained page."""
 
+from collections import Counter
 from html import escape
 from itertools import pairwise
 
 from sayso.node.sim.charts import Line, chart
-from sayso.node.sim.outcome import Outcome
+from sayso.node.sim.outcome import MOST_AUTHORS, Outcome
 
 MOST_EVENTS = 60
 
@@ -54,12 +55,21 @@ def figures(outcome: Outcome) -> list[tuple[str, str]]:
     for role in dict.fromkeys(author.role for author in outcome.authors):
         scores = [author.score for author in outcome.authors if author.role == role]
         rows.append((f"trust: {role.replace('_', ' ')}", f"{min(scores):.2f} to {max(scores):.2f}, of {len(scores)}"))
+    if struck := Counter(event.what.partition(":")[0] for event in outcome.events):
+        rows.append(("struck", ", ".join(what + f" x{times}" * (times > 1) for what, times in struck.items())))
     return [*rows, ("trace", outcome.trace_hash)]
 
 
 def page(outcome: Outcome, about: str, replay: str) -> str:
     title = escape(f"{outcome.scenario}: {outcome.nodes:,} nodes, seed {outcome.seed}")
     violations = "".join(f"<p class=bad>Violation: {escape(violation)}</p>" for violation in outcome.violations)
+    violations += "".join(f"<p class=about>Warning: {escape(warning)}</p>" for warning in outcome.warnings)
+    ranked = sorted(outcome.authors, key=lambda author: (author.score, author.author))
+    authors = [
+        (each.author, f"{each.score:.2f} at the end, {each.lowest:.2f} at the lowest; {each.role.replace('_', ' ')}")
+        for each in ranked[:MOST_AUTHORS]
+    ]
+    shown = f"the {MOST_AUTHORS} lowest of {len(ranked):,}" if len(ranked) > MOST_AUTHORS else "lowest first"
     events = [
         (f"{event.at_s:.1f} s" + ("" if event.until_s is None else f" to {event.until_s:.1f} s"), event.what)
         for event in outcome.events[:MOST_EVENTS]
@@ -71,6 +81,7 @@ def page(outcome: Outcome, about: str, replay: str) -> str:
         "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">"
         f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1><p class=about>{escape(about)}</p>{violations}"
         f"{_table(figures(outcome))}<div class=plots>{''.join(_charts(outcome))}</div>"
+        + (f"<h2>Trust, {shown}</h2>{_table(authors)}" if authors else "")
         + (f"<h2>Faults and bad members</h2>{_table(events)}" if events else "")
         + f"<h2>Replay</h2><p><code>{escape(replay)}</code></p><p class=about>All times are virtual.</p></html>\n"
     )
@@ -104,13 +115,14 @@ def _charts(outcome: Outcome) -> list[str]:
             author.role.replace("_", " "),
         )
         for author in outcome.authors
-        if author.author in plotted or len(outcome.authors) <= 40
+        if author.author in plotted or len(outcome.authors) <= MOST_AUTHORS
     ]
+    most = ", for those that moved most" if len(trust) < len(outcome.authors) else ""
     return [
         chart("Coverage, in per cent", time, [coverage], 100, faults),
         chart("Latency: per cent of deliveries made", "milliseconds since the write", latency, 100),
         chart("Traffic, a node a second", time, traffic, shaded=faults),
-        chart("Each author's trust", time, trust, 1, faults, rule=0.4),
+        chart("Each author's trust" + most, time, trust, 1, faults, rule=0.4),
     ]
 
 

@@ -9,13 +9,14 @@ from typing import TypeVar
 from msgspec import structs
 
 from sayso.node import administration
+from sayso.node.groups import Job
 from sayso.node.replica import Change
 from sayso.node.sim import chaos, invariants, misbehaviour
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend
 from sayso.node.sim.host import Host
-from sayso.node.sim.outcome import Author, Event, Outcome, Sample, spread_of
-from sayso.node.sim.scenario import Chosen, Fault, Member, Scenario
+from sayso.node.sim.outcome import MOST_AUTHORS, Author, Event, Outcome, Sample, spread_of
+from sayso.node.sim.scenario import ON_EVERY_LINK, Chosen, Fault, Member, Scenario
 from sayso.node.sim.watch import Journey
 from sayso.node.sim.workload import Agent, Writers
 from sayso.store.errors import Invalid
@@ -25,7 +26,6 @@ from sayso.trust import ledger
 T = TypeVar("T")
 
 SAMPLES = 100  # While the writes go on.
-MOST_AUTHORS_PLOTTED = 40
 _LYING = ("liar", "colluder")
 
 
@@ -51,6 +51,7 @@ class _Run:
         self._bad_nodes: set[str] = set()
         self._unmended: dict[int, Mend] = {}
         self._events: list[Event] = []
+        self._warnings: list[str] = []
         self._samples: list[Sample] = []
         self._lowest: dict[str, float] = {}
         self._start_s = self._end_s = 0.0
@@ -59,9 +60,7 @@ class _Run:
     def play(self, name: str) -> Outcome:
         scenario, cluster, loop = self._scenario, self._cluster, self._loop
         for fault in scenario.faults:
-            self._choose(
-                fault, cluster.hosts, _host_name
-            )  # So that a wrong name is an error before the run, not in it.
+            self._choose(fault, cluster.hosts, _host_name)  # A wrong name is an error before the run, not in it.
         members = [(member, self._enlist(member)) for member in scenario.members]
         self._progress("linking up", 0)
         cluster.link_up()
@@ -72,6 +71,8 @@ class _Run:
         for member, agents in members:
             self._set_loose(member, agents)
         for fault in scenario.faults:
+            if fault.at_s >= writing_s:
+                self._warnings.append(f"{fault.kind} never struck: the writes ended after {writing_s:.1f} s")
             loop.after(fault.at_s, self._begin, fault)
         for step in range(SAMPLES):
             self._progress("writing", step / SAMPLES)
@@ -96,6 +97,7 @@ class _Run:
         if chosen.names:
             return [each for each in among if name_of(each) in chosen.names]
         wanted = chosen.count or (1 if chosen.share is None else round(chosen.share * (of or len(among))))
+        wanted = max(wanted, 1) if chosen.share else wanted
         return self._rng.sample(among, min(wanted, len(among)))
 
     def _begin(self, fault: Fault) -> None:
@@ -103,7 +105,7 @@ class _Run:
             return
         hosts = self._choose(fault, self._cluster.hosts, _host_name)
         mend = getattr(self._faults, fault.kind)(hosts, fault.amount)
-        event = self._tell(fault.kind, [] if fault.kind in ("loss", "latency") else hosts)
+        event = self._tell(fault.kind, [] if fault.kind in ON_EVERY_LINK else [host.name for host in hosts])
         if fault.heals:
             self._unmended[event] = mend
             if fault.for_s is not None:
@@ -116,8 +118,8 @@ class _Run:
             mend()
             self._events[event] = structs.replace(self._events[event], until_s=self._elapsed_s())
 
-    def _tell(self, what: str, hosts: Sequence[Host]) -> int:
-        who = ", ".join(host.name for host in hosts) if len(hosts) <= 4 else f"{len(hosts)} nodes"
+    def _tell(self, what: str, names: Sequence[str]) -> int:
+        who = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
         self._events.append(Event(self._elapsed_s(), None, what.replace("_", " ") + (f": {who}" if who else "")))
         self._cluster.watch.note(self._events[-1].what)
         return len(self._events) - 1
@@ -149,7 +151,7 @@ class _Run:
     def _set_loose(self, member: Member, agents: list[Agent]) -> None:
         cluster = self._cluster
         hosts = [cluster.host(agent.node) for agent in agents]
-        self._tell(member.kind, hosts)
+        self._tell(member.kind, [agent.author if agent.name else agent.node for agent in agents])
         for agent, host in zip(agents, hosts, strict=True):
             rng = cluster.dice(f"{member.kind} {host.name}")
             if member.kind == "false_reporter":
@@ -171,8 +173,16 @@ class _Run:
             self._loop.after(every_s, self._keep_signing, host, work, every_s)
 
     def _sanction(self, what: str, host: Host, work: Callable[[Change], None]) -> None:
+        def done(job: Job) -> None:
+            if job.error:
+                self._warnings.append(f"{host.name} was not {what}: {job.error}")
+            else:
+                self._tell(what, [host.name])
+
         if founder := self._cluster.founder.process:
-            founder.commit(work, lambda job: job.error or self._tell(what, [host]))
+            founder.commit(work, done)
+        else:
+            self._warnings.append(f"{host.name} was not {what}: the founder was down")
 
     def _elapsed_s(self) -> float:
         return round(self._loop.now - self._start_s, 3)
@@ -188,7 +198,7 @@ class _Run:
         scores = {account.author: account.score / 1000 for account in ledger.accounts(self._witness().store)}
         for author, score in scores.items():
             self._lowest[author] = min(score, self._lowest.get(author, 0.5))
-        moved = sorted(scores, key=lambda author: -abs(scores[author] - 0.5))[:MOST_AUTHORS_PLOTTED]
+        moved = sorted(scores, key=lambda author: -abs(scores[author] - 0.5))[:MOST_AUTHORS]
         trust = {author: scores[author] for author in sorted(moved) if scores[author] != 0.5}
         self._samples.append(
             Sample(self._elapsed_s(), round(coverage, 4), watch.frames, watch.frame_bytes // 1000, trust)
@@ -213,6 +223,7 @@ class _Run:
             lost=lost,
             trace_hash=watch.trace_hash(),
             violations=list(watch.violations),
+            warnings=self._warnings,
             writes=self._writers.acknowledged,
             diffs=len(watch.journeys),
             disputes=store.count(Table.UNSETTLED),

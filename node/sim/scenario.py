@@ -3,7 +3,7 @@
 import tomllib
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -36,7 +36,9 @@ FaultKind = Literal[
     "slow_reader",
     "dial_out_only",
     "full_disk",
+    "burst",
 ]
+ON_EVERY_LINK = ("latency", "loss")
 MemberKind = Literal["liar", "colluder", "false_reporter", "silent_relay", "inflater", "flooder", "forger"]
 
 
@@ -88,6 +90,16 @@ class Fault(Chosen, frozen=True, kw_only=True):
     amount: Annotated[float, Meta(ge=-1e9, le=1e10)] | None = None
     heals: bool = True
 
+    def __post_init__(self) -> None:
+        if self.kind in ON_EVERY_LINK and (self.names or self.count or self.share is not None):
+            raise ValueError(f"{self.kind} strikes every link, so it takes no names, count or share")
+        if self.kind == "loss" and not 0 <= (self.amount or 0) <= 0.9:
+            raise ValueError("the amount of loss is a share of the packets, from 0 to 0.9")
+        if self.kind == "burst" and not 0 <= (self.amount or 0) <= 100_000:
+            raise ValueError("a burst is of at most 100,000 cells")
+        if self.kind == "restore" and not self.heals:
+            raise ValueError("restore puts the backup back when it ends, so it must heal")
+
 
 class Member(Chosen, frozen=True, kw_only=True):
     kind: MemberKind
@@ -130,13 +142,17 @@ def load(name: str, overrides: dict[str, Any]) -> Scenario:
         document["policy"] = _flat(document.get("policy", {}))
         for key, value in overrides.items():
             section, _, rest = ("policy", "", key) if key in policy.KEYS else key.partition(".")
+            if section in ("fault", "member"):
+                raise Invalid(f"{key} cannot be set: save the scenario with --print, and edit its [[{section}]]")
             if rest:
                 document.setdefault(section, {})[rest] = value
             else:
                 document[key] = value
         scenario = msgspec.convert(document, Scenario, strict=False)
     except (msgspec.ValidationError, TypeError, AttributeError) as error:
-        raise Invalid(f"{name}: {explain(error)}") from None
+        lists = {"$.fault[": FaultKind, "$.member[": MemberKind} if str(error).endswith(".kind`") else {}
+        known = "".join(f"; the kinds are {', '.join(get_args(lists[at]))}" for at in lists if at in str(error))
+        raise Invalid(f"{name}: {explain(error)}{known}") from None
     for key, value in scenario.policy.items():
         policy.parse(key, value)
     return scenario

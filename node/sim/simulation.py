@@ -1,13 +1,13 @@
 """A simulated cluster for users' own tests. Virtual time passes only inside its calls."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
 import msgspec
 
 from sayso.detect.protocols import Classifier, Embedder
-from sayso.node import writing
+from sayso.node import administration, writing
 from sayso.node.blocking import blocking
 from sayso.node.drafts import explain
 from sayso.node.memory import Memory
@@ -32,11 +32,14 @@ LIE_EVERY_S = 0.05
 
 
 class SimulatedNode:
-    """Has the memory's operations as `sayso.Node` does, without `await`."""
+    """Has the memory's operations as `sayso.Node` does, without `await`.
+
+    `awaitable` has them with it, under any event loop, for an agent that was written against `Node`.
+    """
 
     def __init__(self, cluster: Cluster, host: Host) -> None:
         self.name = host.name
-        self._memory = Memory(_Backend(cluster, host))
+        self.awaitable = Memory(_Backend(cluster, host))
 
     add = blocking(Memory.add)
     add_many = blocking(Memory.add_many)
@@ -55,7 +58,7 @@ class SimulatedNode:
 
     def _block_on(self, method: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **options: Any) -> T:
         try:
-            method(self._memory, *arguments, **options).send(None)
+            method(self.awaitable, *arguments, **options).send(None)
         except StopIteration as finished:
             return cast("T", finished.value)
         raise AssertionError("a simulated backend never suspends")
@@ -80,6 +83,8 @@ class Simulation:
         embedder: Embedder | None = None,
         classifier: Classifier | None = None,
     ) -> None:
+        if isinstance(nodes, str | float):
+            raise Invalid(f"nodes must be a whole number, or a list of names, and not {nodes!r}")
         names = [f"n{number}" for number in range(nodes)] if isinstance(nodes, int) else list(nodes)
         wanted = {
             "links": {"latency_s": latency_s, "loss": loss},
@@ -116,9 +121,9 @@ class Simulation:
         if violations:
             raise AssertionError("; ".join(violations) + ("; call heal() first" if self._cuts else ""))
 
-    def partition(self, *nodes: SimulatedNode, one_way: bool = False) -> None:
-        """Cut these nodes off from the rest. With `one_way`, they still hear, and are not heard."""
-        hosts = [self._cluster.host(node.name) for node in nodes]
+    def partition(self, *nodes: SimulatedNode | str, one_way: bool = False) -> None:
+        """Cut these nodes off from the rest. With `one_way`, they are not heard, and hear until links time out."""
+        hosts = [self._host(node) for node in nodes]
         self._cuts.append(self._faults.one_way(hosts) if one_way else self._faults.partition(hosts))
 
     def heal(self) -> None:
@@ -126,19 +131,36 @@ class Simulation:
         while self._cuts:
             self._cuts.pop()()
 
-    def crash(self, node: SimulatedNode) -> None:
+    def crash(self, node: SimulatedNode | str) -> None:
         """Kill a node. It keeps its disk, and its operations raise Unavailable."""
-        self._cluster.host(node.name).stop()
+        self._host(node).stop()
 
-    def restart(self, node: SimulatedNode) -> None:
+    def restart(self, node: SimulatedNode | str) -> None:
         self.crash(node)
-        self._cluster.host(node.name).start()
+        self._host(node).start()
 
-    def add_liar(self, node: SimulatedNode, agent: str = "liar") -> None:
+    def add_liar(self, node: SimulatedNode | str, agent: str = "liar") -> None:
         """From now on, this agent denies every note of another author that reaches its node."""
         limits.check_agent_name(agent)
-        host = self._cluster.host(node.name)
+        host = self._host(node)
         self._lie(host, agent, set(catalog.newest_first(host.store)))
+
+    def distrust(self, who: str, *, undo: bool = False) -> None:
+        """As the founder, make nothing count that a node, or one `agent@node`, has signed."""
+        self._as_founder(partial(administration.distrust, who=who, undo=undo))
+
+    def remove(self, node: SimulatedNode | str, *, undo: bool = False) -> None:
+        """As the founder, close a node's links everywhere."""
+        self._as_founder(partial(administration.remove, name=self._host(node).name, undo=undo))
+
+    def set_policy(self, values: Mapping[str, Shown]) -> None:
+        self._as_founder(partial(administration.set_policy, values=values))
+
+    def _as_founder(self, work: Callable[[Change], None]) -> None:
+        self._cluster.commit(self._cluster.founder, work)
+
+    def _host(self, node: SimulatedNode | str) -> Host:
+        return self._cluster.host(node if isinstance(node, str) else node.name)
 
     def _lie(self, host: Host, agent: str, seen: set[bytes]) -> None:
         for cell_id in [cell_id for cell_id in catalog.newest_first(host.store) if cell_id not in seen][::-1]:

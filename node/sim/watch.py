@@ -4,15 +4,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 from hashlib import sha256
 
-from sayso.gossip import window
+from sayso.gossip import relay, window
 from sayso.gossip.effects import Step
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
-from sayso.gossip.wire import MAX_FRAME_BYTES
+from sayso.gossip.wire import MAX_FRAME_BYTES, MAX_GUESTS
 from sayso.node.replica import Change
 from sayso.node.sim.loop import Loop
 from sayso.node.sim.wires import End
 from sayso.store.diff import AnyHeader
+from sayso.store.limits import MAX_BODY_BYTES
 
 
 @dataclass
@@ -66,7 +67,7 @@ class Watch:
         if step.linked:
             self.links_made += len(step.linked)
             self.most_links = max(self.most_links, len(gossip.mesh.peers))
-            if self.most_links > self._settings.max_links:
+            if len(gossip.mesh.peers) - min(gossip.mesh.guests, MAX_GUESTS) > self._settings.max_links:
                 self.violated(f"{address} has more than {self._settings.max_links} links")
         for arrival in step.arrived:
             self.deliveries += arrival.peer is not None
@@ -77,8 +78,11 @@ class Watch:
 
     def _check_bounds(self, address: str, gossip: Gossip) -> None:
         for link in gossip.mesh.peers.values():
-            self.longest_queue = max(self.longest_queue, len(link.pushes.waiting), len(link.haves.waiting))
-            if link.window.sent - link.window.acked > window.MAX_BYTES + MAX_FRAME_BYTES:
+            self.longest_queue = max(self.longest_queue, len(link.pushes), len(link.haves), len(link.wants))
+            if link.announced > relay.MAX_MISSING:
+                self.violated(f"{address} awaits more announced diffs than its limit")
+            # A frame may begin while there is any room, and can hold a window's worth of sync and a largest cell.
+            if link.window.sent - link.window.acked > 3 * window.MAX_BYTES + 2 * MAX_BODY_BYTES:
                 self.violated(f"{address} has sent far beyond its window")
         if self.longest_queue > self._settings.max_queued:
             self.violated(f"a queue is past its limit of {self._settings.max_queued}")

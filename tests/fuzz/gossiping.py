@@ -59,6 +59,9 @@ class Party:
     def backlog(self):
         return 0
 
+    def has_admitted(self, key):
+        return key[0] < 128
+
     def save(self, batch, now):
         true = {
             diff.header.id: diff.header for diff in batch.diffs if ENCODED.get(diff.header.id) == codec.encode(diff)
@@ -129,7 +132,7 @@ class Siege:
             assert len(data) <= wire.MAX_FRAME_BYTES
             frame = wire.decode(data)
             self.reached.update(part for part in frame.__struct_fields__ if getattr(frame, part))
-        assert len(mesh.peers) <= SETTINGS.max_links
+        assert len(mesh.peers) - mesh.guests <= SETTINGS.max_links
         assert all(mesh.links[link.id] is link and link.key != KEYS[0] for link in mesh.peers.values())
         for link in mesh.links.values():
             assert max(map(len, (link.pushes, link.haves, link.wants))) <= SETTINGS.max_queued

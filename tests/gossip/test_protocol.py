@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.gossip import energy, wire
+from sayso.gossip import energy, sync, wire
 from sayso.gossip.diffset import DiffSet
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
@@ -19,6 +19,7 @@ from tests.support.world import World, key_named
 class Subject:
     def __init__(self, seeds=(), **settings):
         self.world = World()
+        self.admitted = set()
         self.own = Contact(key_named("c").public, ("127.0.0.1:1",))
         self.gossip = Gossip(self.own, GossipSettings(**settings), DiffSet(), self, seeds, Random(0))
 
@@ -30,6 +31,9 @@ class Subject:
 
     def backlog(self):
         return 0
+
+    def has_admitted(self, key):
+        return key in self.admitted
 
     def link(self, number, name, insist=False, dialled=None, boot=1):
         self.gossip.on_connected(number, key_named(name).public, name, "127.0.0.1", dialled, 0)
@@ -175,3 +179,34 @@ def test_an_advertised_address_is_passed_on_as_a_valid_one():
     assert [frame.peers.contacts[0].addresses for _, frame in frames(step) if frame.peers] == [
         ("[::1]:7", *advertised[1:])
     ]
+
+
+def test_a_contact_is_dialled_only_once_its_admission_is_held():
+    node = Subject()
+    node.link(1, "a")
+    member, ghost = Contact(key_named("b").public, ("127.0.0.1:2",)), Contact(bytes(32), ("127.0.0.1:3",))
+    assert node.hear(1, peers=Peers((), (member, ghost))).dial == []
+    assert node.be_pushed(1, node.world.admissions[1], 1).dial == [member]
+
+
+def test_past_its_rate_a_signer_is_not_relayed_and_others_still_are():
+    node = Subject(relay_rate=1)
+    for number, name in enumerate("xy"):
+        node.link(number, name)
+
+    def is_relayed(author):
+        step = node.be_pushed(0, node.world.sign(author, kinds.Cell(), "note"), 7_071)
+        assert bool(pushes(step)) != bool(step.over_rate)
+        return not step.over_rate
+
+    assert [is_relayed("ana@a") for _ in range(12)] == [True] * 10 + [False] * 2
+    assert is_relayed("ben@b")
+
+
+def test_a_question_that_is_never_answered_does_not_keep_a_node_busy():
+    puller = sync.Puller(DiffSet())
+    puller.start(1, bytes(16))
+    assert puller.next_question(0)
+    assert puller.busy
+    assert puller.next_question(sync.PATIENCE_S) is None
+    assert (puller.busy, puller.expects(1)) == (False, True)

@@ -4,7 +4,8 @@ from hashlib import sha256
 
 import pytest
 
-from sayso.gossip import link, sync, window
+from sayso.gossip import link, mesh, outbox, sync, window
+from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import Answer
 from sayso.node.sim import host, scenario
 from sayso.node.sim.run import play
@@ -99,3 +100,23 @@ def test_a_queue_with_no_ceiling(violations, monkeypatch):
 def test_signatures_that_are_not_checked(violations, monkeypatch):
     monkeypatch.setattr(codec, "verify", lambda diff: None)
     assert "a forged diff was stored" in violations()
+
+
+def test_links_with_no_ceiling(monkeypatch):
+    start = mesh.Mesh.__init__
+    monkeypatch.setattr(mesh.Mesh, "__init__", lambda self, own, _, *rest: start(self, own, GossipSettings(), *rest))
+    few = scenario.load("steady", {"nodes": 8, "gossip.max_links": 4, "workload.writes": 1})
+    assert "more than 4 links" in "; ".join(play("s", few, 1).violations)
+
+
+def test_frames_and_windows_with_no_ceiling(monkeypatch, tmp_path):
+    (tmp_path / "s.toml").write_text(
+        'nodes = 2\nsettle_s = 3\ndetection.kind = "off"\nworkload.writes = 10\n'
+        'fault = [{kind = "burst", amount = 10000}]'
+    )
+    monkeypatch.setattr(window.Window, "room", property(lambda self: 10**9))
+    monkeypatch.setattr(window.Window, "on_ack", lambda self, *_: setattr(self, "size", 10**9))
+    monkeypatch.setattr(outbox, "MAX_PUSHED", 10**9)
+    found = "; ".join(play("s", scenario.load(str(tmp_path / "s.toml"), {}), 1).violations)
+    assert "beyond its window" in found
+    assert "over the size limit" in found

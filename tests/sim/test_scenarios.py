@@ -41,9 +41,38 @@ def test_a_few_dozen_seeds_of_chaos():
 
 @pytest.mark.parametrize("kind", sorted(set(get_args(FaultKind)) - {"skew"}))
 def test_each_fault_changes_the_run_and_the_cluster_recovers(kind):
-    faulty = quiet(faults=(Fault(kind=kind, names=("n2",), for_s=2), Fault(kind="break_links", names=("n2",), at_s=1)))
-    control = quiet(faults=(Fault(kind="break_links", names=("n2",), at_s=1),))
+    faulty = quiet(faults=(Fault(kind=kind, names=() if kind in scenario.ON_EVERY_LINK else ("n2",), for_s=2),))
+    control = quiet()
     assert (faulty.spread, faulty.samples) != (control.spread, control.samples)
+
+
+@pytest.mark.parametrize(("nodes", "hubs"), [(20, 1), (30, 2)])
+def test_more_nodes_behind_nat_than_a_hub_has_links_stop_flapping(nodes, hubs):
+    cluster = Cluster(scenario.load("steady", {}), 1, [f"n{number}" for number in range(nodes)])
+    cluster.wires.undiallable |= {host.address for host in cluster.hosts[hubs:]}
+    cluster.loop.run(120)
+    made = cluster.watch.links_made
+    cluster.loop.run(120)
+    assert cluster.watch.links_made == made
+    assert all(len(host.process.gossip.mesh.peers) == hubs for host in cluster.hosts[hubs:])
+    assert not cluster.watch.violations
+
+
+def test_chaos_overflows_queues():
+    assert any(run("chaos", seed, nodes=6).dropped.get("queue_full") for seed in range(1, 9))
+
+
+def test_a_scenario_says_what_it_could_not_do():
+    late, own = Fault(kind="crash", at_s=500), Member(kind="liar", names=("n0",), removed_at_s=1)
+    first, second = quiet(faults=(late,), members=(own,)).warnings
+    assert ("crash never struck" in first, "n0 was not removed" in second) == (True, True)
+    loaded = scenario.load("steady", {"nodes": 3, "workload.writes": 10, "settle_s": 5})
+    dead, cut = (
+        play("s", structs.replace(loaded, faults=(fault,)), 1)
+        for fault in (Fault(kind="crash", share=1, heals=False), Fault(kind="partition", share=0.01, heals=False))
+    )
+    assert (dead.converged, dead.violations) == (False, ["no node is left running"])
+    assert (cut.converged, cut.lost) == (False, 0)
 
 
 def test_a_skewed_clock_makes_a_liar_s_cells_the_earlier_ones():

@@ -60,3 +60,18 @@ def test_the_real_models_can_stand_behind_it():
     b.add("Backups never run.")
     simulation.settle()
     assert [dispute.new.text for dispute in c.conflicts()] == ["Backups never run."]
+
+
+async def test_an_async_agent_and_the_founder_s_sanctions(sayso_cluster):
+    a, b, _ = sayso_cluster.nodes
+    sayso_cluster.add_liar("n2")
+    await b.awaitable.add("The port is 80", agent="ben")
+    sayso_cluster.settle()
+    assert len(a.conflicts()) == 1
+    sayso_cluster.distrust("liar@n2")
+    sayso_cluster.run(0.5)
+    sayso_cluster.remove("n2")
+    sayso_cluster.set_policy({"contradiction.mode": "review"})
+    sayso_cluster.settle()
+    assert (b.conflicts(), b.policy()["contradiction.mode"]) == ([], "review")
+    assert "removed from the cluster" in sayso_cluster.nodes[2].add("Late").warnings[0]
