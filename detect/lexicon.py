@@ -120,3 +120,60 @@ FOREIGN = _words(
     "het een niet van zijn wordt geen elke inte och att ikke og er av ett ei ovat "
     "nie jest na je ve bir bu ile yang tidak dan adalah setiap este nu nem az"
 )
+
+# Words that a question needs for its grammar or its manners, and that its answer need not repeat.
+FRAMING = _words(
+    "use uses used using get gets got go goes going take takes put find found see know tell show remind need needs "
+    "needed ok okay fine allowed permitted possible supposed right correct proper best way kind type sort exactly "
+    "actually usually normally typically current latest happen happens happened located called named set made make "
+    "be done thing things info information details whats new"
+)
+# Words that tell how often, and words that tell when, beside amounts and dates.
+FREQUENCIES = _words(
+    "every each per once twice times never always often rarely hourly daily nightly weekly fortnightly monthly "
+    "quarterly yearly annually continuously demand whenever when after before mondays tuesdays wednesdays thursdays "
+    "fridays saturdays sundays weekdays weekends"
+)
+TIMES = FREQUENCIES | _words(
+    "monday tuesday wednesday thursday friday saturday sunday january february march april may june july august "
+    "september october november december spring summer autumn winter morning afternoon evening night noon midnight "
+    "overnight weekend weekday today tomorrow yesterday tonight hour day week month quarter year fortnight sprint "
+    "until while during if immediately automatically forever indefinitely startup soon ago since"
+)
+# Attributes whose value has a number in it.
+MEASURES = _words(
+    "port version size length width height weight age number count budget cost price fee salary timeout limit quota "
+    "capacity duration temperature percentage threshold"
+)
+# Verbs that open a note on the user with its subject left out: "Prefers tea".
+HABITS = _words("is has was prefers likes loves enjoys hates dislikes wants lives works uses owns speaks eats drinks")
+# Words that tell how much without a number.
+EXTENTS = _words("unlimited free single forever indefinitely until once twice short brief long small large few half")
+# Words by which a question and its answer often name one relation. Far looser than SYNONYMS, opposites included.
+RELATED = tuple(
+    frozenset(group.split("/"))
+    for group in _words(
+        "own/owner/responsible/charge/maintain/maintainer/belong lead/leader/head/charge/manage/chair "
+        "manager/boss/report/supervisor due/deadline maximum/max/limit/cap/exceed minimum/min/least/later "
+        "live/based/moved/reside/home/address store/keep/kept/live/save/retain/retention/held/hold "
+        "work/job/employer/employ/occupation/profession "
+        "like/prefer/preference/favourite/favorite/love/enjoy/hate/dislike cost/price/fee/pay/paid/charge/expensive "
+        "require/need/optional/mandatory/necessary start/begin/began/open/launch "
+        "end/finish/close/expire/expiry/last/timeout choose/chose/chosen/pick/select/decide "
+        "create/generate/build/built/make/made write/wrote/written/author send/sent/ship/deliver/forward "
+        "buy/bought/purchase/order delete/remove/drop/purge/clear fix/repair/resolve/solve cause/reason/because "
+        "run/ran/host/deploy/execute born/birthday/birth allergy/allergic customer/client contact/reach "
+        "married/wife/husband/spouse/partner child/children/kid/son/daughter vacation/holiday/leave/away "
+        "enable/disable/turn/activate revert/undo/rollback/roll update/upgrade/bump speak/spoke/language "
+        "teach/taught/teacher db/database repo/repository docs/documentation config/configuration/setting "
+        "app/application folder/directory prod/production env/environment auth/authentication ram/memory color/colour "
+        "old/age url/link/http/https"
+    )
+)
+# Words that make a sentence something less than an assertion.
+HEDGES = _words(
+    "might maybe perhaps possibly probably allegedly supposedly reportedly rumour rumor if unless except whether "
+    "formerly previously originally"
+)
+# Words by which a note takes back what it has just said or is about to quote.
+RETRACTIONS = _words("wrong false incorrect untrue outdated obsolete myth mistake mistaken disregard scratch")
