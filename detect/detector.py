@@ -17,6 +17,7 @@ from sayso.detect.nli import NliModel
 from sayso.detect.plugins import judge
 from sayso.detect.protocols import Classifier, Embedder, PairRefused, Stance
 from sayso.detect.settings import ContradictionSettings
+from sayso.detect.support import Support
 from sayso.detect.verdict import Side, Verdict, negated_side
 
 MAX_NAME_BYTES = 64
@@ -86,8 +87,19 @@ class Detector:
 
     def supports(self, note: str, claim: str, similarity: float) -> float:
         """The confidence that `note` says all that `claim` does, or 0 if it does not."""
-        findings = self.check(note, [Neighbour(b"", claim, similarity, earlier=True)]).findings
-        return next((finding.confidence for finding in findings if finding.stance is Stance.ENTAILS), 0.0)
+        needed = self._settings.entailment_threshold
+        if self.examiner is not None:
+            if note.split() == claim.split() != []:  # True in any language, and at any length.
+                return 1.0
+            support = Support(self.examiner.model, self.examiner.meanings, needed)
+            return support.confidence(note, claim, similarity) if self.can_read(note) and self.can_read(claim) else 0.0
+        if not self.proposes(claim, note, similarity):
+            return 0.0
+        try:
+            judgement = judge(self._classifier, claim, note)
+        except PairRefused:
+            return 0.0
+        return judgement.confidence if judgement.stance is Stance.ENTAILS and judgement.confidence >= needed else 0.0
 
     def can_read(self, text: str) -> bool:
         if self.examiner is None or not self._settings.english_only:
