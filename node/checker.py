@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from random import Random
+from typing import TypeVar
 
 import trio
 
@@ -28,6 +29,8 @@ from sayso.store.database import Database
 from sayso.store.errors import SaysoError, Unavailable
 from sayso.store.tables import Table, Txn
 from sayso.store.vectors import Vector, VectorIndex
+
+T = TypeVar("T")
 
 logger = logging.getLogger("sayso")
 
@@ -70,6 +73,7 @@ class Checker:
         self._successes: Counter[Table] = Counter()
         self._threads = trio.CapacityLimiter(math.inf)  # The number of workers is the limit.
         self._query_threads = trio.CapacityLimiter(4)
+        self._thinking_threads = trio.CapacityLimiter(4)
 
     def backlog(self, txn: Txn) -> int:
         """A queue whose model is switched off keeps its cells for the day it is switched on, and is not counted."""
@@ -118,6 +122,10 @@ class Checker:
             else:
                 return vector
         return None
+
+    async def think(self, call: Callable[[], T]) -> T:
+        """For a caller who waits, so it does not queue behind the backlog."""
+        return await models.in_thread(call, self._thinking_threads)
 
     async def run(self, concurrent_checks: int) -> None:
         async with trio.open_nursery() as nursery:

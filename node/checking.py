@@ -15,7 +15,7 @@ from sayso.store import backlog, catalog, kinds, log, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.tables import Table, Txn
 from sayso.store.vectors import Vector, VectorIndex
-from sayso.trust import disputes, mentions, rules, rulings, standing
+from sayso.trust import disputes, mentions, nominations, rules, rulings, standing
 from sayso.trust.mentions import Pair
 
 EMBED_BATCH = 16  # Higher embeds an import a little faster, and makes a new write wait longer for its turn.
@@ -36,7 +36,7 @@ def gather(txn: Txn, index: VectorIndex, ticket: Ticket, wanted: int, now_us: in
         return _reported_pair(txn, ticket)
     cell, content = log.cell(txn, ticket.subject), log.content(txn, ticket.subject)
     slot = vectors.slot_of(txn, cell.id)
-    if content is None or slot is None or not standing.is_live(txn, cell, now_us):
+    if content is None or slot is None or not (cell.payload.consent and standing.is_live(txn, cell, now_us)):
         return None
     namespace = catalog.namespace_number(txn, cell.payload.namespace)
     below = None if ticket.priority is Priority.AGAIN else slot
@@ -46,6 +46,8 @@ def gather(txn: Txn, index: VectorIndex, ticket: Ticket, wanted: int, now_us: in
     for other_id, similarity in islice(index.nearest(txn, vectors.load(txn, slot), [namespace], below), MAX_SCANNED):
         other, words = log.cell(txn, other_id), log.content(txn, other_id)
         if words is None or catalog.normal_text(words.text) == own_words or not standing.is_live(txn, other, now_us):
+            continue
+        if not other.payload.consent or nominations.may_solve(cell.payload, other.payload):
             continue
         # Repeats of one text take one place among the nearest, and each of them can still be disputed.
         texts.add(words.text)
@@ -105,10 +107,10 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
             report = kinds.Contradiction(
                 new=new.id,
                 prior=prior.id,
-                confidence=_thousandths(finding.confidence),
+                confidence=thousandths(finding.confidence),
                 detector=detector,
                 strength=max(energy.of_cell(side.payload) for side in sides),
-                similarity=_thousandths(finding.neighbour.similarity),
+                similarity=thousandths(finding.neighbour.similarity),
                 negated={"new": new.id, "prior": prior.id, None: None}[finding.negated],
             )
             change.sign(NODE_AGENT, report)
@@ -155,9 +157,9 @@ def _contradicts(check: Check) -> bool:
 
 
 def _is_new(txn: Txn, one: bytes, other: bytes) -> bool:
-    known = disputes.load(txn, Pair.of(one, other).dispute_id) or standing.agree(txn, rules.load(txn), one, other)
-    return not known
+    dispute = disputes.load(txn, Pair.of(one, other).dispute_id)
+    return not ((dispute and (dispute.report or dispute.ruling)) or standing.agree(txn, rules.load(txn), one, other))
 
 
-def _thousandths(share: float) -> int:
+def thousandths(share: float) -> int:
     return min(1000, max(0, round(share * 1000)))

@@ -3,13 +3,13 @@
 import json
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from sayso.store.errors import Unavailable
+from sayso.store.files import write_privately
 
 FORMAT = 1
 
@@ -106,26 +106,6 @@ class Directory:
                 f"{self.path} has format {version}, and this release reads up to format {FORMAT}: upgrade sayso"
             )
         return manifest
-
-
-def write_privately(path: Path, data: bytes) -> None:
-    """Replace a file whole and durably, readable by its owner alone."""
-    try:
-        descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(descriptor)
-            Path(temporary).replace(path)
-        finally:
-            Path(temporary).unlink(missing_ok=True)
-        if os.name == "posix":
-            folder = os.open(path.parent, os.O_RDONLY)
-            os.fsync(folder)
-            os.close(folder)
-    except OSError as error:
-        raise Unavailable(f"cannot write {path}: {error.strerror}") from None
 
 
 def _default() -> Path:

@@ -12,9 +12,9 @@ from sayso.node.views import OWNER
 from sayso.store.errors import Forbidden, Invalid
 
 
-async def call(node: object, operation: str, arguments: dict[str, Any], agent: str | None, *, from_text: bool) -> Any:
+async def call(node: Any, operation: str, arguments: dict[str, Any], agent: str | None, *, from_text: bool) -> Any:
     """`agent` is the one name that the caller may write as, or None for the owner."""
-    method = getattr(node, operation)
+    method = getattr(node if agent is None else node._as_read_by(agent), operation)
     shape = arguments_of(method.__func__)
     if agent is not None:
         if ROUTES[operation].owner_only:

@@ -18,7 +18,7 @@ _COMPARE_AGAIN_S = 0.05
 
 
 def status(runtime: Runtime) -> views.Status:
-    models, links = runtime.checker.models, runtime.gossip.mesh.peers
+    models, links = runtime.models, runtime.gossip.mesh.peers
     with runtime.database.read() as txn:
         removed, names = rules.removed(txn), dict(intake.members(txn))
         keys: dict[str, list[bytes]] = {}
@@ -88,12 +88,12 @@ async def settle(runtime: Runtime, timeout_s: float) -> None:
 
 def arrival(arrived: Arrival) -> views.Arrival:
     header = arrived.header
-    named = [header.id] if header.kind == kinds.Cell.kind else mentions.subject(header.payload)
+    named = mentions.cells_named(header.payload) or mentions.pair_named(header) or ()
     return views.Arrival(
         id=header.id.hex(),
         kind=type(header.payload).__name__.lower() if header.payload else "unknown",
         author=header.author,
-        cells=[cell_id.hex() for cell_id in named],
+        cells=[cell_id.hex() for cell_id in ([header.id] if header.kind == kinds.Cell.kind else named)],
         peer=arrived.peer,
         energy=None if arrived.energy is None else arrived.energy / 1000,
     )

@@ -13,10 +13,11 @@ from msgspec import Struct
 
 from sayso.gossip.wire import Contacts
 from sayso.node import invitation, tls
-from sayso.node.directory import FORMAT, Directory, write_privately
+from sayso.node.directory import FORMAT, Directory
 from sayso.node.invitation import Invitation
 from sayso.store import limits
 from sayso.store.errors import Invalid, Unavailable
+from sayso.store.files import write_privately
 from sayso.store.keys import SigningKey
 
 

@@ -1,30 +1,51 @@
 """Ids as people give them: hexadecimal, and often only the first few digits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import islice
+from typing import TypeVar
 
 from sayso.store import kinds, limits, log
 from sayso.store.diff import Header
 from sayso.store.errors import Invalid, NotFound
 from sayso.store.tables import Table, Txn
-from sayso.trust import disputes
+from sayso.trust import disputes, inheritance, rules
 from sayso.trust.disputes import Dispute
 
-
-def cell(txn: Txn, prefix: str) -> Header[kinds.Cell]:
-    return log.cell(txn, expand(txn, Table.HEADERS, "cell", prefix, lambda key: bool(log.header(txn, key, kinds.Cell))))
+P = TypeVar("P", bound=kinds.Payload)
 
 
-def dispute(txn: Txn, prefix: str) -> Dispute:
-    found = disputes.load(txn, expand(txn, Table.DISPUTES, "dispute", prefix))
+def cell(txn: Txn, prefix: str, visible: Callable[[Header[kinds.Cell]], bool] = bool) -> Header[kinds.Cell]:
+    return diff(txn, prefix, kinds.Cell, visible)
+
+
+def diff(txn: Txn, prefix: str, kind: type[P], visible: Callable[[Header[P]], bool] = bool) -> Header[P]:
+    def fits(key: bytes) -> bool:
+        return (found := log.header(txn, key, kind)) is not None and visible(found)
+
+    found = log.header(txn, expand(txn, Table.HEADERS, kind.__name__.lower(), prefix, fits), kind)
     assert found is not None
     return found
+
+
+def dispute(txn: Txn, prefix: str, now_us: int) -> Dispute:
+    """Any pair that has been raised, also one that only inherits a contradiction."""
+    with suppress(NotFound):
+        if found := disputes.load(txn, expand(txn, Table.DISPUTES, "dispute", prefix)):
+            return found
+    inherited = {each.id: each for each in inheritance.every(txn, rules.load(txn), now_us)}
+    return inherited[one_of(inherited, "dispute", prefix)]
 
 
 def expand(txn: Txn, table: Table, what: str, prefix: str, fits: Callable[[bytes], bool] = bool) -> bytes:
     prefix = limits.check_id(what, prefix)
     keys = (key for key, _ in txn.scan(table, bytes.fromhex(prefix[: len(prefix) // 2 * 2])))
-    matches = list(islice((key for key in keys if key.hex().startswith(prefix) and fits(key)), 3))
+    return one_of(filter(fits, (key for key in keys if key.hex().startswith(prefix))), what, prefix)
+
+
+def one_of(known: Iterable[bytes], what: str, prefix: str) -> bytes:
+    prefix = limits.check_id(what, prefix)
+    matches = list(islice((key for key in known if key.hex().startswith(prefix)), 3))
     if not matches:
         raise NotFound(f"this node has no {what} with the id {prefix}")
     if len(matches) > 1:

@@ -13,6 +13,7 @@ from sayso.detect import loading
 from sayso.detect.detector import Detector
 from sayso.detect.neutral import NeutralClassifier
 from sayso.detect.protocols import Classifier, Embedder
+from sayso.detect.relevance import Relevance
 from sayso.detect.settings import ContradictionSettings
 from sayso.node.settings import Settings
 from sayso.store.errors import Unavailable
@@ -26,24 +27,29 @@ DOUBT_MARGIN = 0.2  # Scores differ a little between CPUs, and a borderline pair
 
 @dataclass(frozen=True)
 class Models:
-    embedder: Embedder | None
-    detector: Detector | None
+    relevance: Relevance
+    embedder: Embedder | None = None
+    detector: Detector | None = None
     reviewer: Detector | None = None  # For the pairs that peers report.
     may_dissent: bool = False
+    tag: str = ""  # Changes with anything that could change a verdict.
 
 
 def load(settings: Settings, embedder: Embedder | None, classifier: Classifier | None) -> Models:
     """A node that is asked to detect, and cannot, does not start."""
     if not settings.embedding.enabled:
-        return Models(None, None)
+        return Models(Relevance(None))
     embedder = embedder or loading.load_embedder(settings.embedding)
     if not settings.contradiction.enabled:
-        return Models(embedder, None)
+        return Models(Relevance(embedder), embedder)
     classifier = classifier or loading.load_classifier(settings.contradiction)
     loading.self_test(classifier)
     may_dissent = settings.node.dissent and not isinstance(classifier, NeutralClassifier)
-    detector = Detector(settings.contradiction, classifier, embedder)
-    return Models(embedder, detector, Detector(lenient(settings.contradiction), classifier, embedder), may_dissent)
+    chosen = settings.contradiction
+    detector, reviewer = (Detector(each, classifier, embedder) for each in (chosen, lenient(chosen)))
+    thresholds = (chosen.threshold, chosen.entailment_threshold, chosen.min_similarity, chosen.max_similarity)
+    tag = f"{embedder.name} {classifier.name} {thresholds}"
+    return Models(Relevance(embedder), embedder, detector, reviewer, may_dissent, tag)
 
 
 def lenient(settings: ContradictionSettings) -> ContradictionSettings:

@@ -3,13 +3,16 @@
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from copy import copy
 from typing import Self
 
 import trio
 
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.node import administration, health, startup, tokens, views
+from sayso.node.backend import Session
 from sayso.node.memory import Memory
+from sayso.node.reading import Access
 from sayso.node.runtime import Runtime
 from sayso.store.errors import Invalid
 from sayso.trust.policy import Shown
@@ -65,6 +68,12 @@ class Node(Memory):
         await health.settle(self._runtime, timeout)
         return self._status()
 
+    async def compact(self) -> views.Compaction:
+        """Rewrite the database, so that nothing of a forgotten cell is left in its file. Writes wait meanwhile."""
+        self._runtime.require_running()
+        before, after = await self._runtime.committer.compact()
+        return views.Compaction(bytes_before=before, bytes_after=after)
+
     async def arrivals(self) -> list[views.Arrival]:
         """The last thousand diffs to reach this node since it started, with the energy that each came with."""
         await trio.lowlevel.checkpoint()
@@ -108,6 +117,11 @@ class Node(Memory):
 
     async def revoke_token(self, token_id: str) -> views.Token:
         return await self._runtime.commit(lambda change: tokens.revoke(change, token_id))
+
+    def _as_read_by(self, agent: str) -> Self:
+        confined = copy(self)
+        confined._session = Session(self._runtime, Access(f"{agent}@{self.name}"))
+        return confined
 
     def _status(self) -> views.Status:
         self._runtime.require_running()

@@ -19,9 +19,10 @@ from msgspec import Struct
 
 from sayso.node import detached
 from sayso.node.detached import Detached
-from sayso.node.directory import Directory, write_privately
+from sayso.node.directory import Directory
 from sayso.node.remote import Remote
 from sayso.store.errors import Invalid, NotFound, Refused, Unavailable
+from sayso.store.files import write_privately
 
 MAX_NODES = 32
 GB_WITH_DETECTION, GB_WITH_EMBEDDER, GB_WITHOUT_MODELS = 1.0, 0.3, 0.1

@@ -1,6 +1,7 @@
 """Builds views from one snapshot of the store. Expiry is applied here, at the moment of reading."""
 
 import json
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from sayso.store.content import Content
 from sayso.store.diff import Header, time_at
 from sayso.store.errors import NotFound
 from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, ledger, promotion, rules, standing
+from sayso.trust import disputes, freshness, ledger, promotion, rules, standing
 from sayso.trust.disputes import Dispute
 from sayso.trust.standing import Status
 
@@ -24,16 +25,39 @@ def moment(time_us: int) -> datetime:
     return views.EPOCH + timedelta(microseconds=time_us)
 
 
+@dataclass(frozen=True)
+class Access:
+    """Who is reading."""
+
+    agent: str | None = None  # An author, such as ana@laptop. None is the node's owner.
+
+    def may_find(self, cell: Header[kinds.Cell]) -> bool:
+        return cell.payload.consent or self.agent is None
+
+    def may_read(self, cell: Header[kinds.Cell]) -> bool:
+        """The answer to a write may still show an agent its own words."""
+        return self.may_find(cell) or cell.author == self.agent
+
+
 class Reader:
     def __init__(self, txn: Txn, now_us: int, *, detecting: bool) -> None:
         self.txn = txn
         self.now_us = now_us
-        self.policy = rules.load(txn).policy
+        self.rules = rules.load(txn)
+        self.policy = self.rules.policy
+        self.access = Access()
         self._detecting = detecting
         self._sides: dict[bytes, views.Cell] = {}
 
     def get(self, cell_id: str) -> views.Cell:
-        return self.cell(ids.cell(self.txn, cell_id))
+        return self.cell(self.find(cell_id))
+
+    def find(self, cell_id: str) -> Header[kinds.Cell]:
+        return ids.cell(self.txn, cell_id, self.access.may_find)
+
+    def is_offered(self, cell: Header[kinds.Cell]) -> bool:
+        """Whether a search may return it."""
+        return cell.payload.consent and standing.is_live(self.txn, cell, self.now_us)
 
     def cell(self, cell: Header[kinds.Cell]) -> views.Cell:
         return views.Cell(**self.fields(cell))
@@ -41,8 +65,9 @@ class Reader:
     def fields(self, cell: Header[kinds.Cell], most_disputes: int | None = None) -> dict[str, Any]:
         """Those of a Cell, for the views that extend it."""
         txn, facts = self.txn, cell.payload
-        content, now = self._content(cell.id), standing.load(txn, cell.id)
+        content, now = self.content(cell), standing.load(txn, cell.id)
         expired = now.status is Status.LIVE and standing.is_expired(cell, self.now_us)
+        age_days = freshness.age_days(cell, now, self.now_us)
         unsettled = islice(disputes.unsettled_over(txn, cell.id, self.now_us), most_disputes)
         return {
             "id": cell.id.hex(),
@@ -54,8 +79,11 @@ class Reader:
             "salience": facts.salience / 1000,
             "layer": promotion.layer(txn, self.policy, cell, self.now_us),
             "status": "expired" if expired else now.status.value,
-            "check": self._check(cell.id),
+            "check": self.check_of(cell.id),
             "written_at": moment(cell.time_us),
+            "confirmed_at": moment(now.confirmed_us) if now.confirmed_us else None,
+            "stale": now.status is Status.LIVE and not expired and age_days > freshness.fresh_days(cell),
+            "consent": facts.consent,
             "expires_at": None if facts.expires_us is None else moment(facts.expires_us),
             "key": content.key,
             "value": json.loads(content.value or "null"),
@@ -78,7 +106,7 @@ class Reader:
             for cell in headers
             if (namespace is None or catalog.within(cell.payload.namespace, namespace))
             and author in (None, cell.author, cell.agent)
-            and (withdrawn or standing.is_live(self.txn, cell, self.now_us))
+            and (self.access.may_find(cell) if withdrawn else self.is_offered(cell))
         )
         return [self.cell(cell) for cell in islice(wanted, limit)]
 
@@ -94,7 +122,8 @@ class Reader:
         return sorted(wanted, key=lambda dispute: (dispute.new.written_at, dispute.prior.written_at, dispute.id))
 
     def dispute(self, dispute: Dispute) -> views.Dispute:
-        new, prior, report = self._side(dispute.new), self._side(dispute.prior), self._report(dispute)
+        new, prior, report = self.side(dispute.new), self.side(dispute.prior), self.finding(dispute)
+        told = report.payload if report and isinstance(report.payload, kinds.Contradiction) else None
         prior_words, new_words = differing_words(prior.text, new.text)
         sides: dict[bytes | None, Literal["new", "prior"]] = {dispute.new: "new", dispute.prior: "prior"}
         return views.Dispute(
@@ -102,11 +131,12 @@ class Reader:
             stage=dispute.stage.value,
             new=new,
             prior=prior,
+            hint=dispute.hint.value if dispute.hint else None,
             confidence=report.payload.confidence / 1000 if report else None,
             detector=report.payload.detector if report else None,
             reported_by=report.node if report else None,
-            similarity=report.payload.similarity / 1000 if report else None,
-            negated=sides.get(report.payload.negated) if report else None,
+            similarity=told.similarity / 1000 if told else None,
+            negated=sides.get(told.negated) if told else None,
             new_words=new_words,
             prior_words=prior_words,
             paying=log.cell(self.txn, dispute.penalty[0]).author if dispute.penalty else None,
@@ -144,31 +174,41 @@ class Reader:
             raise NotFound(f"there is no author named {name!r}{hint}")
         return matches[0]
 
-    def _side(self, cell_id: bytes) -> views.Cell:
+    def side(self, cell_id: bytes) -> views.Cell:
         if cell_id not in self._sides:
             self._sides[cell_id] = views.Cell(**self.fields(log.cell(self.txn, cell_id), DISPUTES_WITHIN_A_DISPUTE))
         return self._sides[cell_id]
 
+    def in_brief(self, cell_id: bytes) -> views.Opponent:
+        cell = log.cell(self.txn, cell_id)
+        trust = ledger.score(self.txn, cell.author) / 1000
+        return views.Opponent(id=cell_id.hex(), text=self.content(cell).text, author=cell.author, trust=trust)
+
+    def finding(self, dispute: Dispute) -> Header[kinds.Contradiction] | Header[kinds.Nomination] | None:
+        """What a model made of the pair."""
+        if dispute.report:
+            return log.header(self.txn, dispute.report, kinds.Contradiction)
+        return log.header(self.txn, dispute.raised_by, kinds.Nomination) if dispute.raised_by else None
+
+    def content(self, cell: Header[kinds.Cell]) -> Content:
+        return (self.access.may_read(cell) and log.content(self.txn, cell.id)) or Content("")
+
+    def reason(self, diff_id: bytes) -> str | None:
+        """For a ruling or a tombstone."""
+        content = log.content(self.txn, diff_id)
+        return content.text if content else None
+
     def _opposition(self, dispute: Dispute, own_id: bytes) -> views.Opposition:
-        other, report = log.cell(self.txn, dispute.other_than(own_id)), self._report(dispute)
-        trust = ledger.score(self.txn, other.author) / 1000
+        report = self.finding(dispute)
         return views.Opposition(
             id=dispute.id.hex(),
             stage=dispute.stage.value,
-            other=views.Opponent(
-                id=other.id.hex(), text=self._content(other.id).text, author=other.author, trust=trust
-            ),
+            other=self.in_brief(dispute.other_than(own_id)),
             confidence=report.payload.confidence / 1000 if report else None,
             detector=report.payload.detector if report else None,
         )
 
-    def _report(self, dispute: Dispute) -> Header[kinds.Contradiction] | None:
-        return log.header(self.txn, dispute.report, kinds.Contradiction) if dispute.report else None
-
-    def _content(self, cell_id: bytes) -> Content:
-        return log.content(self.txn, cell_id) or Content("")
-
-    def _check(self, cell_id: bytes) -> str:
+    def check_of(self, cell_id: bytes) -> str:
         if backlog.awaits_check(self.txn, cell_id):
             return "pending" if self._detecting else "off"
         return "done" if self.txn.get(Table.UNREADABLE, cell_id) is None else "unreadable"

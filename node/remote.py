@@ -17,6 +17,7 @@ from sayso.store.errors import Invalid, SaysoError, Unavailable
 STARTING_PATIENCE_S = 60.0
 ANSWER_PATIENCE_S = 300.0
 
+_UNHURRIED = ("scan", "compact")
 _ERRORS = {kind.code: kind for kind in vars(errors).values() if isinstance(kind, type) and issubclass(kind, SaysoError)}
 
 
@@ -46,7 +47,7 @@ class Remote:
                 body = msgspec.json.encode(given)
         except UnicodeEncodeError:
             raise Invalid("an argument is not valid UTF-8") from None
-        patience_s = min(ANSWER_PATIENCE_S + given.get("timeout", 0), 1e6)
+        patience_s = min((1e6 if operation in _UNHURRIED else ANSWER_PATIENCE_S) + given.get("timeout", 0), 1e6)
         connection = http.client.HTTPConnection(*addresses.split(self._address), timeout=patience_s)
         try:
             connection.request(route.method, path, body, {"Authorization": f"Bearer {self._token}"})

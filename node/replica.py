@@ -72,6 +72,9 @@ class Change:
         payloads = (header.payload for header in (*self.written, *self.received))
         return any(isinstance(payload, kinds.Member) and payload.action != "admit" for payload in payloads)
 
+    def author(self, agent: str) -> str:
+        return f"{agent}@{self.replica.signer.node}"
+
     def sign(self, agent: str, payload: P, content: Content | None = None) -> Header[P]:
         body = codec.pack_body(content, self.replica.random_bytes(codec.SALT_BYTES)) if content else None
         return self._write(
@@ -118,7 +121,8 @@ class Change:
                 cell, content = log.cell(txn, diff.header.id), codec.unpack_body(diff.body)
                 catalog.add(txn, cell, content)
                 backlog.join(txn, Table.UNEMBEDDED, cell.id, priority, cell.signer)
-                self._confirm_twins(cell, content)
+                if cell.payload.consent:
+                    self._confirm_twins(cell, content)
         for dispute in changed:
             opinions.queue(txn, self.replica.signer.node, dispute)
         if (after := rules.load(txn)).distrusted != before.distrusted:
@@ -137,7 +141,7 @@ class Change:
         twins = (
             log.cell(txn, twin) for twin in catalog.twins(txn, cell.payload.namespace, content, besides=cell.author)
         )
-        live = [twin for twin in twins if standing.is_live(txn, twin, self.now_us)]
+        live = [twin for twin in twins if twin.payload.consent and standing.is_live(txn, twin, self.now_us)]
         earlier = [(twin, cell) for twin in live if twin.position < cell.position]
         later = [(cell, twin) for twin in live if twin.position > cell.position]
         for first, second in earlier[:CONFIRMED_TWINS] + (later if len(earlier) < CONFIRMED_TWINS else []):

@@ -3,8 +3,8 @@
 import logging
 import socket
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from random import Random
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ from sayso.detect import loading
 from sayso.gossip.diffset import DiffSet
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.wire import ANYWHERE, MAX_ADDRESSES, Contact, Contacts
-from sayso.node import addresses, checking, tls
+from sayso.node import addresses, checking, sweeper, tls
 from sayso.node.checker import Checker
 from sayso.node.committer import Committer
 from sayso.node.directory import Directory
@@ -67,7 +67,8 @@ class Runtime:
         self.replica = Replica(identity.name, identity.key, identity.admin_public, identity.admin, self.wall_us)
         self.committer = Committer(database, self.replica, self._on_commit)
         self.checker = Checker(models, self.replica, database, self.committer, self.metrics, self._round_trip_s)
-        self.index = self.checker.index
+        self.index, self.models = self.checker.index, models
+        self._sweeping = trio.Lock()
         self.promoter = Promoter(self.replica, database, self.committer, self.checker)
         database.write(self._prepare)
         with database.read() as txn:
@@ -88,6 +89,7 @@ class Runtime:
         await nursery.start(self.network.run, listener)
         nursery.start_soon(self.checker.run, self.settings.contradiction.max_concurrent_checks)
         nursery.start_soon(self.promoter.run)
+        nursery.start_soon(sweeper.run, self, self.settings.scan.every_hours)
         nursery.start_soon(self._remember_contacts)
         nursery.start_soon(self.committer.watch_for_room)
         self.running = True
@@ -98,6 +100,15 @@ class Runtime:
 
     async def commit(self, work: Callable[[Change], T]) -> T:
         return await self.committer.commit(work)
+
+    async def think(self, call: Callable[[], T]) -> T:
+        self.require_running()
+        return await self.checker.think(call)
+
+    @asynccontextmanager
+    async def turn_to_sweep(self) -> AsyncIterator[int]:
+        async with self._sweeping:
+            yield self.settings.scan.max_pairs
 
     async def embed_query(self, query: str) -> Vector | None:
         self.require_running()
@@ -122,7 +133,7 @@ class Runtime:
         return await trio.to_thread.run_sync(in_snapshot)
 
     def reader(self, txn: Txn) -> Reader:
-        return Reader(txn, self.wall_us(), detecting=self.checker.models.detector is not None)
+        return Reader(txn, self.wall_us(), detecting=self.models.detector is not None)
 
     def seeds(self) -> Contacts:
         """For an invitation: this node, and a few peers in case it is down when the token is used."""
@@ -158,12 +169,12 @@ class Runtime:
     def _prepare(self, txn: Txn) -> None:
         self.replica.prepare(txn)
         Change(self.replica, txn).receive([codec.parse(self.identity.admission)])
-        embedder = self.checker.models.embedder
+        embedder = self.models.embedder
         if embedder is None:
             return
         if vectors.model(txn) != embedder.name and (cells := checking.start_over(txn, embedder.name)):
             logger.warning("the embedder has changed, so %d cells are being embedded again", cells)
-        if self.checker.models.detector and not loading.thresholds_validated(embedder):
+        if self.models.detector and not loading.thresholds_validated(embedder):
             self.notices = [f"the similarity thresholds are unvalidated for the embedder {embedder.name}"]
 
     def _addresses(self, in_place_of_a_wildcard: list[str]) -> tuple[str, ...]:

@@ -8,7 +8,6 @@ from sayso.node import views
 from sayso.node.reading import Reader
 from sayso.store import catalog, keywords, log, terms
 from sayso.store.vectors import Vector, VectorIndex
-from sayso.trust import standing
 
 RANK_DAMPING = 60
 MIN_DEPTH = 50  # How far down each ranking is read. Deeper helps a cell that both rank moderately, and costs time.
@@ -72,4 +71,4 @@ class _Pool:
         return next(filter(self._is_live, twins), cell_id)
 
     def _is_live(self, cell_id: bytes) -> bool:
-        return standing.is_live(self._reader.txn, log.cell(self._reader.txn, cell_id), self._reader.now_us)
+        return self._reader.is_offered(log.cell(self._reader.txn, cell_id))

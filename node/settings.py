@@ -6,17 +6,17 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import tomlkit
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 from sayso.gossip.settings import GossipSettings
 from sayso.node import addresses
-from sayso.node.directory import write_privately
 from sayso.store.errors import Invalid
+from sayso.store.files import write_privately
 from sayso.trust import policy
 
 
@@ -45,12 +45,20 @@ class ApiSettings(Struct, frozen=True):
             addresses.split(self.listen)
 
 
+class ScanSettings(Struct, frozen=True):
+    # 0 leaves sweeps to `sayso scan`.
+    every_hours: Annotated[float, Meta(ge=0, le=10_000)] = 6.0
+    # Pairs that one sweep judges. More covers a large store sooner, at up to a tenth of a CPU-second each.
+    max_pairs: Annotated[int, Meta(ge=1, le=1_000_000)] = 300
+
+
 class Settings(Struct, frozen=True):
     node: NodeSettings = NodeSettings()
     api: ApiSettings = ApiSettings()
     gossip: GossipSettings = GossipSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()
     contradiction: ContradictionSettings = ContradictionSettings()
+    scan: ScanSettings = ScanSettings()
 
 
 _SECTIONS: dict[str, Any] = {field.name: field.type for field in msgspec.structs.fields(Settings)}

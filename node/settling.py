@@ -1,28 +1,42 @@
-"""Ending a cell's life or a dispute: retractions, forgets and rulings. Each function is part of one transaction."""
+"""Ending a cell's life, a dispute or a finding. Each function is part of one transaction."""
 
-from sayso.node import ids
+from msgspec.structs import replace
+
+from sayso.node import ids, writing
 from sayso.node.replica import Change
 from sayso.store import kinds, limits, log
 from sayso.store.content import Content
-from sayso.store.diff import Header
-from sayso.store.errors import Forbidden, Invalid
-from sayso.trust import disputes, rules, rulings, standing
-from sayso.trust.disputes import Dispute
+from sayso.store.diff import AnyHeader, Header
+from sayso.store.errors import Forbidden, Invalid, NotFound, Refused
+from sayso.store.tables import Table, Txn
+from sayso.trust import disputes, inheritance, keeping, rules, rulings, standing
+from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.mentions import Pair
+from sayso.trust.nominations import Hint
 from sayso.trust.standing import Status
 
+PROPOSALS_A_DIFF = 100  # Their ids must fit in one header.
 
-def retract(change: Change, cell_id: str, agent: str, reason: str | None) -> Header[kinds.Cell]:
-    cell = ids.cell(change.txn, cell_id)
-    _require_author_or_judge(change, cell, agent, "retract")
-    if standing.load(change.txn, cell.id).status not in (Status.RETRACTED, Status.FORGOTTEN):
-        change.sign(agent, kinds.Tombstone(cell.id), Content(reason) if reason else None)
-    return cell
+
+def retract(change: Change, cell_id: str, agent: str, reason: str | None) -> tuple[Header[kinds.Cell], list[str]]:
+    """The cell, and a warning if its retraction could only be proposed."""
+    txn, cell = change.txn, ids.cell(change.txn, cell_id)
+    status, content = standing.load(txn, cell.id).status, Content(reason) if reason else None
+    if is_author_or_judge(change, cell, agent):
+        if status not in (Status.RETRACTED, Status.FORGOTTEN):
+            change.sign(agent, kinds.Tombstone(cell.id), content)
+        return cell, []
+    if not standing.is_live(txn, cell, change.now_us):
+        return cell, []
+    waiting = keeping.proposed_retractions(txn, rules.load(txn), cell)
+    if all(proposal.author != change.author(agent) for proposal in waiting):
+        change.sign(agent, kinds.Tombstone(cell.id), content)
+    return cell, [writing.only_proposed(cell, "retract")]
 
 
 def forget(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
     cell, replica = ids.cell(change.txn, cell_id), change.replica
-    _require_author_or_judge(change, cell, agent, "forget")
+    require_author_or_judge(change, cell, agent, "forget")
     if log.content(change.txn, cell.id) is None:
         return cell
     tombstone = kinds.Tombstone(cell.id, forget=True)
@@ -39,17 +53,66 @@ def resolve(
     change: Change, dispute_id: str, verdict: str, wrong: str | None, agent: str, reason: str | None
 ) -> Dispute:
     txn, in_force = change.txn, rules.load(change.txn)
-    limits.check_agent_name(agent)
     if verdict not in rulings.VERDICTS:
         raise Invalid(f"{verdict!r} is not a verdict: give {', '.join(rulings.VERDICTS)}")
-    dispute = ids.dispute(txn, dispute_id)
-    if not in_force.policy.is_judge(agent, change.replica.signer.node):
-        raise Forbidden(f"only a judge can rule on a dispute, and the judges are {', '.join(in_force.policy.judges)}")
+    dispute = _to_rule_on(change, dispute_id)
+    require_judge(change, agent, "rule on a dispute")
     pair = Pair.of(dispute.new, dispute.prior)
     overrides = tuple(ruling.id for ruling in rulings.not_overridden(txn, in_force, pair))
-    ruling = kinds.Ruling(dispute.new, dispute.prior, verdict, _against(change, dispute, verdict, wrong), overrides)
+    against = _against(change, dispute, verdict, wrong)
+    hint = Hint.INHERITED.value if dispute.hint is Hint.INHERITED else None
+    ruling = kinds.Ruling(dispute.new, dispute.prior, verdict, against, overrides, hint)
     change.sign(agent, ruling, Content(reason) if reason else None)
-    return disputes.load(txn, dispute.id) or dispute
+    return disputes.load(txn, dispute.id) or replace(dispute, stage=Stage.NOMINATED, edge=False, penalty=None)
+
+
+def keep(change: Change, finding: str, about: bytes, agent: str, undo: bool) -> None:
+    txn, in_force = change.txn, rules.load(change.txn)
+    if cell := log.header(txn, about, kinds.Cell):
+        require_author_or_judge(change, cell, agent, "keep")
+    else:
+        require_judge(change, agent, "keep a crowded subject")
+    marks = keeping.marks(txn, in_force, about, finding)
+    if undo:
+        for mark in marks:
+            require_author_or_judge(change, mark, agent, "undo")
+            change.sign(agent, kinds.Tombstone(mark.id))
+    elif cell and finding == keeping.RETRACTION:
+        waiting = [proposal.id for proposal in keeping.proposed_retractions(txn, in_force, cell)]
+        if not (waiting or marks):
+            raise Refused(f"nobody has proposed to retract {about.hex()[:8]}", "not_proposed")
+        for start in range(0, len(waiting), PROPOSALS_A_DIFF):
+            change.sign(agent, kinds.Kept(about, finding, tuple(waiting[start : start + PROPOSALS_A_DIFF])))
+    elif not marks or (finding == keeping.STALE and marks[-1].time_us <= change.now_us - writing.RECONFIRM_US):
+        change.sign(agent, kinds.Kept(about, finding))
+
+
+def doubted(txn: Txn, dispute: Dispute, verdict: str) -> bytes:
+    """The cell that a verdict goes against, unless the judge names one."""
+    if dispute.doubted and not (verdict == "conflict" and dispute.report):
+        return dispute.doubted
+    sides = rulings.Sides(log.cell(txn, dispute.prior), log.cell(txn, dispute.new))
+    paying = dispute.penalty or disputes.who_pays(txn, sides)
+    return paying[0] if paying and verdict == "conflict" else dispute.prior
+
+
+def _to_rule_on(change: Change, dispute_id: str) -> Dispute:
+    txn = change.txn
+    try:
+        dispute = ids.dispute(txn, dispute_id, change.now_us)
+    except NotFound:
+        if not any(cell_id.hex().startswith(dispute_id.lower()) for cell_id, _ in txn.scan(Table.PROPOSED)):
+            raise
+        raise Invalid(
+            f"{dispute_id} is a cell that someone proposes to retract: agree with `sayso retract {dispute_id}`, "
+            f"or decline with `sayso keep retraction {dispute_id}`"
+        ) from None
+    if dispute.hint is Hint.INHERITED and dispute.doubted is None:
+        # Once it is ruled on, only the links tell which of the two is the dependent cell.
+        in_force, pair = rules.load(txn), (dispute.new, dispute.prior)
+        dependent = (each for each in pair if inheritance.depends_on(txn, in_force, each, dispute.other_than(each)))
+        return replace(dispute, doubted=next(dependent, None))
+    return dispute
 
 
 def _against(change: Change, dispute: Dispute, verdict: str, wrong: str | None) -> bytes | None:
@@ -63,13 +126,22 @@ def _against(change: Change, dispute: Dispute, verdict: str, wrong: str | None) 
         if named not in (dispute.new, dispute.prior):
             raise Invalid(f"{wrong} is not in this dispute: give {dispute.prior.hex()[:8]} or {dispute.new.hex()[:8]}")
         return named
-    sides = rulings.Sides(log.cell(change.txn, dispute.prior), log.cell(change.txn, dispute.new))
-    paying = dispute.penalty or disputes.who_pays(change.txn, sides)
-    return paying[0] if paying and verdict == "conflict" else dispute.prior
+    return doubted(change.txn, dispute, verdict)
 
 
-def _require_author_or_judge(change: Change, cell: Header[kinds.Cell], agent: str, act: str) -> None:
+def is_author_or_judge(change: Change, diff: AnyHeader, agent: str) -> bool:
     limits.check_agent_name(agent)
     node = change.replica.signer.node
-    if cell.author != f"{agent}@{node}" and not rules.load(change.txn).policy.is_judge(agent, node):
-        raise Forbidden(f"only {cell.author}, who wrote this cell, or a judge can {act} it")
+    return diff.author == change.author(agent) or rules.load(change.txn).policy.is_judge(agent, node)
+
+
+def require_author_or_judge(change: Change, diff: AnyHeader, agent: str, act: str) -> None:
+    if not is_author_or_judge(change, diff, agent):
+        raise Forbidden(f"only {diff.author}, who wrote it, or a judge can {act} it")
+
+
+def require_judge(change: Change, agent: str, act: str) -> None:
+    limits.check_agent_name(agent)
+    policy = rules.load(change.txn).policy
+    if not policy.is_judge(agent, change.replica.signer.node):
+        raise Forbidden(f"only a judge can {act}, and the judges are {', '.join(policy.judges)}")

@@ -6,11 +6,12 @@ from hashlib import sha256
 import msgspec
 
 from sayso.node import ids, views
-from sayso.node.directory import Directory, write_privately
+from sayso.node.directory import Directory
 from sayso.node.reading import moment
 from sayso.node.replica import Change
 from sayso.store import limits
 from sayso.store.errors import Invalid, Unauthorized
+from sayso.store.files import write_privately
 from sayso.store.tables import Table, Txn
 
 

@@ -13,8 +13,22 @@ OWNER = "owner"
 MAX_BATCH = 10_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-CellType = Literal["decision", "constraint", "risk", "pattern", "lesson", "fact", "preference", "context", "task"]
+CellType = Literal[
+    "decision",
+    "constraint",
+    "risk",
+    "pattern",
+    "lesson",
+    "fact",
+    "preference",
+    "context",
+    "task",
+    "problem",
+    "resolution",
+]
 Verdict = Literal["conflict", "replaces", "dismiss", "reopen"]
+AnswerPolicy = Literal["refuse-on-conflict", "provenance", "strict", "cross-checked"]
+Keepable = Literal["stale", "unreasoned", "island", "crowded", "retraction"]
 
 
 class View(Struct, frozen=True, kw_only=True):
@@ -36,6 +50,7 @@ class Draft(Struct, frozen=True, forbid_unknown_fields=True):
     source: str | None = None
     expires_at: Annotated[datetime, Meta(tz=True)] | None = None
     supersedes: str | None = None
+    consent: bool = True
 
 
 class Opponent(View, frozen=True, kw_only=True):
@@ -67,7 +82,10 @@ class Cell(View, frozen=True, kw_only=True):
     status: str  # live, expired, superseded, retracted, archived, wrong, distrusted or forgotten.
     check: str  # On this node: done, pending, unreadable, or off.
     written_at: datetime
+    confirmed_at: datetime | None  # When a backer last confirmed it, or it was last kept as still true.
+    stale: bool  # It is live, and neither of those times is recent enough for its type.
     expires_at: datetime | None
+    consent: bool
     key: str | None
     value: Any
     tags: list[str]
@@ -81,7 +99,12 @@ class Cell(View, frozen=True, kw_only=True):
 
 class Written(Cell, frozen=True, kw_only=True):
     created: bool  # False if the author already had this cell.
+    retracted: list[str]  # The ids of cells that said the same, and were retracted or ruled wrong.
     warnings: list[str]
+
+
+class Retracted(Cell, frozen=True, kw_only=True):
+    warnings: list[str]  # It says so if the retraction is only a proposal.
 
 
 class Hit(Cell, frozen=True, kw_only=True):
@@ -91,10 +114,11 @@ class Hit(Cell, frozen=True, kw_only=True):
 
 class Dispute(View, frozen=True, kw_only=True):
     id: str
-    stage: str  # suspect, rejected, open or closed; or as ruled: conflict, replaces or dismiss.
+    stage: str  # nominated, suspect, rejected, open or closed; or as ruled: conflict, replaces or dismiss.
     new: Cell
     prior: Cell
-    confidence: float | None  # This and the next four are the earliest report's, if there is one.
+    hint: str | None  # Why the pair was raised.
+    confidence: float | None  # This and the next four are the earliest report's, or the nomination's.
     detector: str | None
     reported_by: str | None
     similarity: float | None
@@ -102,6 +126,139 @@ class Dispute(View, frozen=True, kw_only=True):
     new_words: list[str]  # What the later cell says and the earlier does not,
     prior_words: list[str]  # and the reverse.
     paying: str | None  # The author against whom the penalty is entered.
+
+
+class Link(View, frozen=True, kw_only=True):
+    id: str
+    source: Opponent
+    verb: str
+    target: Opponent
+    author: str
+    written_at: datetime
+    warnings: list[str] = []
+
+
+class Event(View, frozen=True, kw_only=True):
+    id: str  # Of the diff.
+    at: datetime
+    what: str
+    cell: str
+    other: str | None  # The second cell, where there is one.
+    by: str
+    detail: str | None  # A verb, a verdict, a layer, a hint or a detector.
+    reason: str | None
+
+
+class History(View, frozen=True, kw_only=True):
+    versions: list[Cell]  # The cell, those that it replaced, and those that replaced it, earliest first.
+    events: list[Event]
+
+
+class Item(View, frozen=True, kw_only=True):
+    """Something in the review queue."""
+
+    id: str  # The dispute's; or the cell's, for a proposal to retract it.
+    hint: str
+    raised_by: str
+    reason: str | None
+    cell: Cell  # The one in question: the earlier, unless the hint says otherwise.
+    against: dict[str, str]  # For `conflict` and `replaces`, the id of the cell that each goes against by default.
+    dispute: Dispute | None  # None for a proposal to retract.
+    through: Opponent | None  # For an inherited one: the cell that `cell` depends on.
+    links: list[str]  # The verbs that already link the two.
+    dependents: list[Opponent]  # The live cells that depend on either.
+
+
+class HintRecord(View, frozen=True, kw_only=True):
+    hint: str
+    ruled: int
+    matched: int  # Those that a judge did not dismiss.
+
+
+class Review(View, frozen=True, kw_only=True):
+    total: int
+    items: list[Item]
+    hints: list[HintRecord]
+
+
+class Disagreement(View, frozen=True, kw_only=True):
+    one: str
+    other: str
+    dispute: str | None  # None if it was noticed just now.
+    confidence: float | None
+
+
+class Dropped(View, frozen=True, kw_only=True):
+    id: str
+    reason: str
+    text: str | None  # This and the author are None for a cell without consent.
+    author: str | None
+
+
+class Answer(View, frozen=True, kw_only=True):
+    outcome: Literal["answer", "conflict", "unknown"]
+    cells: list[Cell]
+    disagreements: list[Disagreement]
+    dropped: list[Dropped]
+    warnings: list[str]
+
+
+class Receipt(Cell, frozen=True, kw_only=True):
+    stance: Literal["supports", "contradicts", "retracted"]
+    confidence: float | None  # None where no model was needed.
+
+
+class ClaimCheck(View, frozen=True, kw_only=True):
+    verdict: Literal["supports", "contradicts", "retracted", "silent"]
+    cells: list[Receipt]
+    warnings: list[str]
+
+
+class Finding(View, frozen=True, kw_only=True):
+    kind: str
+    id: str  # The first cell's, or a crowded subject's.
+    why: str
+    cells: list[Cell]  # The cell in question and then the evidence; or the newest few of a crowd.
+    triage: Literal["reconfirm", "contradicted", "isolated"] | None = None  # For a stale cell.
+    terms: list[str] = []  # For a crowded subject.
+
+
+class Findings(View, frozen=True, kw_only=True):
+    totals: dict[str, int]  # For each kind, beyond the limit too.
+    findings: list[Finding]
+
+
+class Sweep(View, frozen=True, kw_only=True):
+    at: datetime
+    cells: int
+    complete: bool  # Whether every cell has now been swept with the present models.
+    nominated: int
+    judged: int  # This and the next four count pairs.
+    already_linked: int
+    already_raised: int
+    archived: int
+    judged_before: int
+
+
+class Checkup(Findings, frozen=True, kw_only=True):
+    kept: int  # Findings left out, because they are marked as kept.
+    sweep: Sweep | None  # The last on this node, or the one under way.
+
+
+class Scan(Checkup, frozen=True, kw_only=True):
+    nominations: list[Dispute]
+    warnings: list[str]
+
+
+class Kept(View, frozen=True, kw_only=True):
+    finding: str
+    id: str
+    kept: bool
+
+
+class Compaction(View, frozen=True, kw_only=True):
+    bytes_before: int
+    bytes_after: int
 
 
 class Trust(View, frozen=True, kw_only=True):

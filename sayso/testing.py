@@ -3,6 +3,7 @@
 With sayso installed, pytest has the fixture `sayso_cluster`: a Simulation of three nodes.
 """
 
-from sayso.node.sim.simulation import SimulatedNode, Simulation
+from sayso.node.sim.member import SimulatedNode
+from sayso.node.sim.simulation import Simulation
 
 __all__ = ["SimulatedNode", "Simulation"]

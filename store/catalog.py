@@ -56,6 +56,11 @@ def twins(txn: Txn, namespace: str, content: Content, besides: str | None = None
             yield cell_id
 
 
+def with_words(txn: Txn, namespace: str, text: str) -> Iterator[bytes]:
+    """The ids of the cells with these words, whatever their key and value, latest first."""
+    return islice((key[-32:] for key, _ in txn.scan(Table.TEXTS, _digest(namespace, text), reverse=True)), MAX_TWINS)
+
+
 def said_by(txn: Txn, author: str, namespace: str, text: str) -> Iterator[bytes]:
     """The ids of one author's cells with these words, latest first."""
     rows, wanted = txn.scan(Table.TEXTS, _digest(namespace, text), reverse=True), author.encode()

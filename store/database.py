@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import lmdb
 
 from sayso.store.errors import Unavailable
+from sayso.store.files import sync_folder
 from sayso.store.tables import Table, Txn
 
 T = TypeVar("T")
@@ -25,24 +26,20 @@ class Database:
 
     def __init__(self, path: Path, map_bytes: int = INITIAL_MAP_BYTES) -> None:
         self._path = path
+        self._spare = path.with_name(f"{path.name}.compacting")
         try:
-            self._env = lmdb.open(
-                str(path), map_size=map_bytes, subdir=False, mode=0o600, max_dbs=128, max_readers=512, lib_version=0
-            )
-            self._env.reader_check()  # A killed process leaves reader slots that would pin old pages.
-            with self._env.begin(write=True) as txn:
-                self._tables = {table: self._env.open_db(table.encode(), txn) for table in Table}
-        except lmdb.Error as error:
+            self._spare.unlink(missing_ok=True)  # A crash may have left it, with words that are yet to be forgotten.
+            self._env, self._tables = _open(path, map_bytes)
+        except (lmdb.Error, OSError) as error:
             raise Unavailable(f"cannot open {path}: {error}") from error
-        # Growing the map invalidates every open transaction, so it waits for readers to leave, and holds new ones back.
         self._turn = threading.Condition()
         self._readers = 0
-        self._growing = False
+        self._remapping = False
 
     @contextmanager
     def read(self) -> Iterator[Txn]:
         with self._turn:
-            self._turn.wait_for(lambda: not self._growing)
+            self._turn.wait_for(lambda: not self._remapping)
             self._readers += 1
         try:
             with self._env.begin() as txn:
@@ -60,29 +57,67 @@ class Database:
                     with self._env.begin(write=True) as txn:
                         return work(_Transaction(txn, self._tables))
                 except lmdb.MapFullError:
-                    self._grow()
+                    with self._alone():
+                        self._env.set_mapsize(2 * self._env.info()["map_size"])
         except lmdb.Error as error:
             raise Unavailable(f"cannot write to {self._path}, and nothing was stored: {self._cause(error)}") from error
+
+    def compact(self) -> tuple[int, int]:
+        """Replace the file with one that holds only its rows. Returns the sizes. No write may run meanwhile."""
+        before, map_bytes = self._path.stat().st_size, self._env.info()["map_size"]
+        try:
+            self._copy_rows(map_bytes)
+            with self._alone():
+                self._env.close()
+                try:
+                    self._spare.replace(self._path)
+                    sync_folder(self._path.parent)
+                finally:
+                    self._env, self._tables = _open(self._path, map_bytes)
+        except (lmdb.Error, OSError) as error:
+            raise Unavailable(f"cannot compact {self._path}, and nothing is lost: {self._cause(error)}") from error
+        finally:
+            self._spare.unlink(missing_ok=True)
+        return before, self._path.stat().st_size
 
     def close(self) -> None:
         self._env.close()
 
-    def _cause(self, error: lmdb.Error) -> str:
+    def _cause(self, error: Exception) -> str:
         """LMDB calls a write that only half fits an input/output error."""
         with suppress(OSError):
             if shutil.disk_usage(self._path).free < 2**20:
                 return os.strerror(errno.ENOSPC)
         return str(error)
 
-    def _grow(self) -> None:
+    def _copy_rows(self, map_bytes: int) -> None:
+        """Row by row, since LMDB's own copy keeps deleted keys in the pages that steer a search."""
+        copy, tables = _open(self._spare, 2 * map_bytes, lock=False)
+        with copy, self.read() as source:
+            for table in Table:
+                with copy.begin(write=True) as txn:
+                    txn.cursor(tables[table]).putmulti(source.scan(table), append=True)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """A new map invalidates every open transaction, so wait for readers to leave, and hold new ones back."""
         with self._turn:
-            self._growing = True
+            self._remapping = True
             try:
                 self._turn.wait_for(lambda: self._readers == 0)
-                self._env.set_mapsize(2 * self._env.info()["map_size"])
+                yield
             finally:
-                self._growing = False
+                self._remapping = False
                 self._turn.notify_all()
+
+
+def _open(path: Path, map_bytes: int, *, lock: bool = True) -> tuple[lmdb.Environment, dict[Table, Any]]:
+    env = lmdb.open(
+        str(path), map_size=map_bytes, subdir=False, mode=0o600, max_dbs=128, max_readers=512, lock=lock, lib_version=0
+    )
+    env.reader_check()  # A killed process leaves reader slots that would pin old pages.
+    with env.begin(write=True) as txn:
+        return env, {table: env.open_db(table.encode(), txn) for table in Table}
 
 
 class _Transaction:

@@ -5,7 +5,7 @@ whole thousandths, so that every machine derives the same state. Words such as `
 sets: a release stores a value that it does not know, and gives it no effect.
 """
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
@@ -18,6 +18,7 @@ Thousandths = Annotated[int, Meta(ge=0, le=1000)]
 TimeUs = Annotated[int, Meta(ge=0, le=MAX_TIME_US)]
 # A cell's initial energy in thousandths, copied into diffs about it, so that a relay need not hold the cell.
 Strength = Annotated[int, Meta(ge=0, le=20_000)]
+Verb = Literal["builds-on", "needs", "because", "answers", "about", "replaces", "conflicts-with"]
 PolicyValue = int | str | tuple[str, ...] | None
 
 
@@ -73,6 +74,7 @@ class Ruling(Payload, frozen=True):
     verdict: Word
     against: Id | None = None
     overrides: tuple[Id, ...] = ()
+    hint: Word | None = None  # Why the pair was queued, where no diff says so.
 
 
 class Promoted(Payload, frozen=True):
@@ -116,7 +118,24 @@ class Opinion(Payload, frozen=True):
     detector: Word
 
 
-KINDS: dict[int, type[Payload]] = {
-    payload.kind: payload
-    for payload in (Cell, Contradiction, Confirmation, Link, Ruling, Promoted, Tombstone, Member, Policy, Opinion)
-}
+class Nomination(Payload, frozen=True):
+    """A sweep's finding on a pair, for a judge to look at. It moves no edge and no score."""
+
+    kind = 11
+    new: Id
+    prior: Id
+    hint: Word
+    confidence: Thousandths
+    detector: Word
+
+
+class Kept(Payload, frozen=True):
+    """A cell, or a crowded subject, stays as it is in spite of a finding, or of the named proposals to retract it."""
+
+    kind = 12
+    about: Id
+    finding: Word
+    proposals: tuple[Id, ...] = ()
+
+
+KINDS: dict[int, type[Payload]] = {payload.kind: payload for payload in Payload.__subclasses__()}

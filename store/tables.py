@@ -21,12 +21,15 @@ class Table(StrEnum):
     # A pure function of the diffs (trust/).
     STATE = "state"  # name -> the running state hash, and the rules in force
     MENTIONS = "mentions"  # cell or dispute id + kind + diff id
-    PAIRS = "pairs"  # cell id + the id of a cell reported or ruled against it
+    PAIRS = "pairs"  # cell id + the id of a cell reported, nominated or ruled against it
     VERDICTS = "verdicts"  # cell id + dispute id -> the ruling that went against the cell
     STANDINGS = "standings"  # cell id -> Standing, where it is not the default
     ELIGIBLE = "eligible"  # node key + the id of a cell with the confirmers for a higher layer
     DISPUTES = "disputes"  # dispute id -> Dispute
     UNSETTLED = "unsettled"  # the id of an open or suspect dispute
+    NOMINATED = "nominated"  # the id of a pair that awaits review, and is not in dispute
+    PROPOSED = "proposed"  # cell id -> the tombstones of those who may not retract it, and await a judge
+    LINKS = "links"  # target id + link id
     ACCOUNTS = "accounts"  # author digest -> Account
     LEDGER = "ledger"  # author digest + position + cell or dispute id -> Entry
     TALLIES = "tallies"  # author digest + another's digest, or a cell id -> net effect so far
@@ -49,6 +52,7 @@ class Table(StrEnum):
     PENDING = "pending"  # cell or dispute id -> its key in one of the two queues
     LANES = "lanes"  # priority + lane -> the last round given to it; priority alone -> the last given to any
     UNREADABLE = "unreadable"  # the id of a cell that the classifier cannot judge
+    JUDGED = "judged"  # the id of a pair that a sweep has put to the present models
     TOKENS = "tokens"  # digest of an agent's API token -> its grant
 
 

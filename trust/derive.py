@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, mentions, promotion, rules, rulings, standing
-from sayso.trust.disputes import Dispute
+from sayso.trust import disputes, keeping, mentions, promotion, rules, rulings, standing
+from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.ledger import Cause, Entry, Ledgers
 from sayso.trust.mentions import Pair
 from sayso.trust.rules import Rules
@@ -24,10 +24,11 @@ from sayso.trust.standing import Status
 from sayso.trust.state import State
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
-_VERSION = b"3"
+_VERSION = b"4"
 _TABLES = (
     *(Table.STATE, Table.CONTROLS, Table.MENTIONS, Table.PAIRS, Table.VERDICTS, Table.STANDINGS, Table.ELIGIBLE),
-    *(Table.DISPUTES, Table.UNSETTLED, Table.ACCOUNTS, Table.LEDGER, Table.TALLIES),
+    *(Table.DISPUTES, Table.UNSETTLED, Table.NOMINATED, Table.PROPOSED, Table.LINKS),
+    *(Table.ACCOUNTS, Table.LEDGER, Table.TALLIES),
 )
 
 
@@ -81,13 +82,14 @@ class _Pass:
         pairs: set[Pair] = set()
         cells: set[bytes] = set()
         arrived: set[bytes] = set()
+        undone: list[bytes] = []
         for header in headers:
             self._state.count_diff(header.id)
-            subject = mentions.record(self._txn, header)
-            if isinstance(subject, Pair):
-                pairs.add(subject)
-            else:
-                cells.update(subject)
+            named, pair = mentions.record(self._txn, header)
+            cells.update(named)
+            pairs.update([pair] if pair else [])
+            if isinstance(header.payload, kinds.Tombstone):
+                undone.append(header.payload.target)
             if (
                 isinstance(header.payload, kinds.Cell | kinds.Confirmation)
                 and getattr(header.payload, "by", None) is None
@@ -97,35 +99,43 @@ class _Pass:
                 not self._rules.counts(header) or mentions.exist(self._txn, header.id)
             ):
                 arrived.add(header.id)
+        # What a link or a mark says starts to hold when its cells are here, and ends with a tombstone.
+        waiting = [link.id for cell_id in arrived for link in mentions.of(self._txn, cell_id, kinds.Link)]
+        for diff in filter(None, (log.any_header(self._txn, diff_id) for diff_id in (*undone, *waiting))):
+            if isinstance(diff.payload, kinds.Link | kinds.Kept):
+                cells.update(mentions.cells_named(diff.payload))
+                pairs.update(filter(None, [mentions.pair_named(diff)]))
         return pairs, cells | arrived, arrived
 
     def _update_status(self, cell: Header[kinds.Cell]) -> bool:
         status, withdrawn_at = standing.find_status(self._txn, self._rules, self._admin_key, cell)
         new = replace(standing.load(self._txn, cell.id), status=status, withdrawn_at=withdrawn_at)
+        proposals = keeping.proposed_retractions(self._txn, self._rules, cell) if status is Status.LIVE else []
+        self._state.write(Table.PROPOSED, cell.id, [proposal.id for proposal in proposals] or None)
         return standing.save(self._state, cell.id, new)
 
     def _update_backing(self, cell: Header[kinds.Cell]) -> bool:
         old = standing.load(self._txn, cell.id)
-        backers, rewards = standing.find_backing(self._txn, self._rules, cell)
         layers = (
             diff.payload.layer for diff in mentions.of(self._txn, cell.id, kinds.Promoted) if self._rules.counts(diff)
         )
         promoted = max((layer for layer in layers if layer <= promotion.TOP_LAYER), default=0)
-        new = replace(old, backers=backers, rewards=rewards, promoted=promoted)
+        new = replace(standing.with_backing(self._txn, self._rules, cell, old), promoted=promoted)
         standing.save(self._state, cell.id, new)
-        for position, by in set(old.rewards) - set(rewards):
+        for position, by in set(old.rewards) - set(new.rewards):
             self._ledgers.strike(cell.author, position, Entry(Cause.CONFIRMED, cell.id, by))
-        for position, by in set(rewards) - set(old.rewards):
+        for position, by in set(new.rewards) - set(old.rewards):
             self._ledgers.enter(cell.author, position, Entry(Cause.CONFIRMED, cell.id, by))
         eligible = new.status is Status.LIVE and promotion.earned_layer(self._rules.policy, cell, new) > promoted
         self._state.write(Table.ELIGIBLE, cell.signer + cell.id, eligible or None)
-        return backers != old.backers
+        return new.backers != old.backers
 
     def _update_dispute(self, pair: Pair) -> Dispute | None:
         old, new = disputes.load(self._txn, pair.dispute_id), disputes.find(self._txn, self._rules, pair)
         if not self._state.write(Table.DISPUTES, pair.dispute_id, new):
             return None
         self._state.write(Table.UNSETTLED, pair.dispute_id, (new and new.stage in disputes.UNSETTLED) or None)
+        self._state.write(Table.NOMINATED, pair.dispute_id, (new and new.stage is Stage.NOMINATED) or None)
         for dispute, sign in ((old, -1), (new, 1)):
             if dispute and dispute.edge:
                 contradicted = standing.load(self._txn, dispute.prior)

@@ -5,19 +5,23 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sayso.store import kinds, log
+from sayso.store.diff import Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import mentions, rulings, standing
+from sayso.trust import mentions, nominations, rulings, standing
 from sayso.trust.ledger import Cause
 from sayso.trust.mentions import Pair
+from sayso.trust.nominations import Hint
 from sayso.trust.rules import Rules
 from sayso.trust.rulings import Sides
 from sayso.trust.state import read
 
 
 class Stage(StrEnum):
-    SUSPECT = "suspect"  # A finding that moves nothing: in review mode, or where as many nodes doubt it as back it.
+    NOMINATED = "nominated"  # Queued for a judge, though nobody holds that the two contradict.
+    SUSPECT = "suspect"  # A finding that moves nothing: in review mode, from a sweep or a link, or on a tied vote.
     REJECTED = "rejected"  # More nodes doubt it than back it.
     OPEN = "open"
     CLOSED = "closed"  # One of the cells is no longer live.
@@ -38,6 +42,9 @@ class Dispute(Struct, frozen=True, array_like=True):
     ruling: bytes | None
     penalty: tuple[bytes, Cause] | None  # The cell whose author pays, and why.
     unwitnessed: bool = False  # The penalty rests on the word of too few nodes, none of them the payer's.
+    hint: Hint | None = None
+    raised_by: bytes | None = None  # The diff that gave the hint.
+    doubted: bytes | None = None  # The cell that would give way, where the hint says which.
 
     @property
     def id(self) -> bytes:
@@ -63,40 +70,64 @@ def load(txn: Txn, dispute_id: bytes) -> Dispute | None:
 
 
 def is_unsettled(txn: Txn, dispute: Dispute, now_us: int) -> bool:
-    return dispute.stage in UNSETTLED and not any(
-        standing.is_expired(log.cell(txn, cell_id), now_us) for cell_id in (dispute.new, dispute.prior)
-    )
+    return dispute.stage in UNSETTLED and not has_lapsed(txn, dispute, now_us)
+
+
+def has_lapsed(txn: Txn, dispute: Dispute, now_us: int) -> bool:
+    return any(standing.is_expired(log.cell(txn, cell_id), now_us) for cell_id in (dispute.new, dispute.prior))
+
+
+def over(txn: Txn, cell_id: bytes) -> Iterator[Dispute]:
+    return filter(None, (load(txn, pair.dispute_id) for pair in mentions.pairs_of(txn, cell_id)))
 
 
 def unsettled_over(txn: Txn, cell_id: bytes, now_us: int) -> Iterator[Dispute]:
-    found = (load(txn, pair.dispute_id) for pair in mentions.pairs_of(txn, cell_id))
-    return (dispute for dispute in found if dispute and is_unsettled(txn, dispute, now_us))
+    return (dispute for dispute in over(txn, cell_id) if is_unsettled(txn, dispute, now_us))
 
 
 def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
     sides = rulings.sides(txn, rules, pair)
     if sides is None:
         return None
-    reports = mentions.of(txn, pair.dispute_id, kinds.Contradiction)
+    # Only a judge speaks of cells in two namespaces, as when one inherits a contradiction along a link.
+    comparable = sides.prior.payload.namespace == sides.new.payload.namespace
+    reports = mentions.of(txn, pair.dispute_id, kinds.Contradiction) if comparable else []
     report = next((report.id for report in reports if rules.counts(report)), None)
-    new, prior = sides.new.id, sides.prior.id
-    if ruling := rulings.in_force(txn, rules, pair):
-        stage, wrong = Stage(ruling.payload.verdict), ruling.payload.against
-        penalty = (wrong, Cause.RULED_WRONG) if stage is Stage.CONFLICT and wrong else None
-        return Dispute(new, prior, stage, stage is Stage.CONFLICT, report, ruling.id, penalty)
-    if report is None:
-        return None
-    cast = votes(txn, rules, pair)
-    closed = any(standing.load(txn, cell_id).withdrawn_at for cell_id in pair)
-    if cast.lead < 0:
-        return Dispute(new, prior, Stage.REJECTED, False, report, None, None)
-    if cast.lead == 0 or rules.policy.mode == "review":
-        return Dispute(new, prior, Stage.CLOSED if closed else Stage.SUSPECT, False, report, None, None)
-    penalty = who_pays(txn, sides)
-    witnessed = (
-        not penalty or len(cast.backing) >= rules.policy.witnesses or log.cell(txn, penalty[0]).node in cast.backing
+    raised = nominations.find(txn, rules, sides) if comparable else []
+    if report:  # The nodes vote on a report, and what a sweep made of the pair adds nothing.
+        raised = [each for each in raised if each.hint not in nominations.OF_A_SWEEP]
+    hint, raised_by, doubted = raised[0] if raised else (Hint.CONTRADICTS if report else None, report, None)
+    found = Dispute(
+        sides.new.id, sides.prior.id, Stage.NOMINATED, False, report, None, None, False, hint, raised_by, doubted
     )
-    return Dispute(new, prior, Stage.CLOSED if closed else Stage.OPEN, True, report, None, penalty, not witnessed)
+    if ruling := rulings.in_force(txn, rules, pair):
+        return _as_ruled(found, ruling)
+    if hint is None:
+        return None
+    closed = any(standing.load(txn, cell_id).withdrawn_at for cell_id in pair)
+    cast = votes(txn, rules, pair) if report else None
+    if cast and cast.lead > 0 and rules.policy.mode == "auto":
+        penalty = who_pays(txn, sides)
+        witnessed = (
+            not penalty or len(cast.backing) >= rules.policy.witnesses or log.cell(txn, penalty[0]).node in cast.backing
+        )
+        stage = Stage.CLOSED if closed else Stage.OPEN
+        return replace(found, stage=stage, edge=True, penalty=penalty, unwitnessed=not witnessed)
+    if cast and cast.lead < 0 and not raised:
+        return replace(found, stage=Stage.REJECTED)
+    if closed or (hint is Hint.ANSWERS and nominations.is_answered(txn, rules, pair)):
+        return replace(found, stage=Stage.CLOSED)
+    suspected = (cast and cast.lead >= 0) or any(
+        each.hint in (Hint.CONTRADICTS, Hint.CONFLICTS_WITH) for each in raised
+    )
+    return replace(found, stage=Stage.SUSPECT) if suspected else found
+
+
+def _as_ruled(dispute: Dispute, ruling: Header[kinds.Ruling]) -> Dispute:
+    stage, wrong = Stage(ruling.payload.verdict), ruling.payload.against
+    penalty = (wrong, Cause.RULED_WRONG) if stage is Stage.CONFLICT and wrong else None
+    hint = dispute.hint or (Hint.INHERITED if ruling.payload.hint == Hint.INHERITED else None)
+    return replace(dispute, stage=stage, edge=stage is Stage.CONFLICT, ruling=ruling.id, penalty=penalty, hint=hint)
 
 
 def votes(txn: Txn, rules: Rules, pair: Pair) -> Votes:

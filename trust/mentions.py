@@ -13,6 +13,8 @@ from sayso.store.tables import Table, Txn, first_key
 
 P = TypeVar("P", bound=kinds.Payload)
 
+OPPOSING_VERBS = ("replaces", "conflicts-with")
+
 
 class Pair(NamedTuple):
     """Two cell ids in byte order, so that a pair is one thing whichever way round it is named."""
@@ -29,35 +31,54 @@ class Pair(NamedTuple):
         return sha256(b"dispute" + self.low + self.high).digest()
 
 
-def subject(payload: kinds.Payload | None) -> Pair | list[bytes]:
-    """The disputed pair, or the cells, that a diff speaks of."""
+def cells_named(payload: kinds.Payload | None) -> list[bytes]:
+    """What a diff speaks of one by one: mostly cells, though a tombstone may name any diff."""
     match payload:
-        case kinds.Contradiction() | kinds.Opinion() | kinds.Ruling() if payload.new != payload.prior:
-            return Pair.of(payload.new, payload.prior)
         case kinds.Confirmation(cell=one, by=bytes(other)) | kinds.Link(source=one, target=other):
             return [one, other]
         case kinds.Confirmation(cell=one) | kinds.Promoted(cell=one) | kinds.Tombstone(target=one):
             return [one]
-        case kinds.Cell(supersedes=bytes(one)):
+        case kinds.Cell(supersedes=bytes(one)) | kinds.Kept(about=one):
             return [one]
     return []
 
 
-def record(txn: Txn, header: AnyHeader) -> Pair | list[bytes]:
-    """Index a diff, and return its subject."""
-    named = subject(header.payload)
-    if isinstance(named, Pair):
-        txn.put(Table.PAIRS, named.low + named.high)
-        txn.put(Table.PAIRS, named.high + named.low)
-    for subject_id in [named.dispute_id] if isinstance(named, Pair) else named:
+def pair_named(header: AnyHeader) -> Pair | None:
+    match payload := header.payload:
+        case kinds.Contradiction() | kinds.Opinion() | kinds.Ruling() | kinds.Nomination():
+            pair = Pair.of(payload.new, payload.prior)
+        case kinds.Link(source=one, target=other):
+            pair = Pair.of(one, other)
+        case kinds.Cell(supersedes=bytes(other)):
+            pair = Pair.of(header.id, other)
+        case _:
+            return None
+    return pair if pair.low != pair.high else None
+
+
+def record(txn: Txn, header: AnyHeader) -> tuple[list[bytes], Pair | None]:
+    """Index a diff, and return what it names."""
+    payload, cells, pair = header.payload, cells_named(header.payload), pair_named(header)
+    for subject_id in [*cells, pair.dispute_id] if pair else cells:
         txn.put(Table.MENTIONS, subject_id + bytes([header.kind]) + header.id)
-    return named
+    if isinstance(payload, kinds.Link):
+        txn.put(Table.LINKS, payload.target + header.id)
+        if payload.verb not in OPPOSING_VERBS:
+            return cells, pair
+    if pair:
+        txn.put(Table.PAIRS, pair.low + pair.high)
+        txn.put(Table.PAIRS, pair.high + pair.low)
+    return cells, pair
 
 
 def of(txn: Txn, subject_id: bytes, kind: type[P]) -> list[Header[P]]:
     """The diffs of one kind that speak of a cell or a dispute, earliest first."""
     found = (log.header(txn, key[33:], kind) for key, _ in txn.scan(Table.MENTIONS, subject_id + bytes([kind.kind])))
     return sorted((header for header in found if header), key=lambda header: header.position)
+
+
+def every(txn: Txn, subject_id: bytes) -> Iterator[AnyHeader]:
+    return filter(None, (log.any_header(txn, key[33:]) for key, _ in txn.scan(Table.MENTIONS, subject_id)))
 
 
 def exist(txn: Txn, cell_id: bytes) -> bool:

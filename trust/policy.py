@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
 from sayso.store.errors import Invalid
-from sayso.store.kinds import PolicyValue, Thousandths
+from sayso.store.kinds import PolicyValue, Thousandths, Verb
 
 _Count = Annotated[int, Meta(ge=1, le=1_000_000)]
 _Judge = Annotated[str, Meta(pattern=r"\A(\*|[^@*]+)@(\*|[^@*]+)\Z")]
@@ -33,6 +33,7 @@ class Policy(Struct, frozen=True):
     demotion_threshold: _Count = 2
     mode: Literal["auto", "review"] = "auto"
     witnesses: _Count = 2
+    carried_by: tuple[Verb, ...] | None = ("builds-on", "needs", "because")
     judges: tuple[_Judge, ...] = ("owner@*",)
 
     def is_judge(self, agent: str, node: str) -> bool:
@@ -71,6 +72,7 @@ _FORMS = {
     "promotion.demotion_threshold": _COUNT,
     "contradiction.mode": _Form("auto or review", str),
     "contradiction.witnesses": _COUNT,
+    "contradiction.carried_by": _Form(f"some of {', '.join(get_args(Verb))}, separated by commas; or off", _names),
     "judges": _Form("authors separated by commas, such as owner@*,ana@laptop", _names),
 }
 KEYS = tuple(_FORMS)

@@ -27,6 +27,9 @@ class Rules(Struct, frozen=True):
     def is_by_judge(self, header: AnyHeader) -> bool:
         return self.policy.is_judge(header.agent, header.node)
 
+    def may_withdraw(self, diff: AnyHeader, by: AnyHeader) -> bool:
+        return self.counts(by) and (by.author == diff.author or self.is_by_judge(by))
+
 
 def load(txn: Txn) -> Rules:
     return _decode(txn.get(Table.STATE, _RULES))

@@ -20,15 +20,13 @@ class Sides(NamedTuple):
 
 
 def sides(txn: Txn, rules: Rules, pair: Pair) -> Sides | None:
-    """The two cells, earlier first, if both are here and what one says can bear on the other."""
+    """The two cells, earlier first, if both are here with consent, and were current at one time."""
     one, other = (log.header(txn, cell_id, kinds.Cell) for cell_id in pair)
-    if one is None or other is None or not (rules.counts(one) and rules.counts(other)):
+    if one is None or other is None or not all(rules.counts(cell) and cell.payload.consent for cell in (one, other)):
         return None
     prior, new = (one, other) if one.position < other.position else (other, one)
     expires_us = prior.payload.expires_us
-    if prior.payload.namespace != new.payload.namespace or (expires_us is not None and expires_us <= new.time_us):
-        return None
-    return Sides(prior, new)
+    return None if expires_us is not None and expires_us <= new.time_us else Sides(prior, new)
 
 
 def not_overridden(txn: Txn, rules: Rules, pair: Pair) -> list[Header[kinds.Ruling]]:

@@ -2,12 +2,12 @@
 
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import mentions, rulings
+from sayso.trust import keeping, links, mentions, rulings
 from sayso.trust.rules import Rules
 from sayso.trust.state import State, read
 
@@ -31,6 +31,7 @@ class Standing(Struct, frozen=True, array_like=True):
     rewards: tuple[tuple[bytes, str], ...] = ()  # For each author who earned the cell one: its position, and who.
     promoted: int = 0  # The highest layer that a Promoted diff names.
     contradictions: int = 0  # Edges that point at this cell.
+    confirmed_us: int = 0  # When a backer last confirmed it, or it was last kept as still true.
 
 
 _UNTOUCHED = Standing()
@@ -52,8 +53,11 @@ def is_live(txn: Txn, cell: Header[kinds.Cell], now_us: int) -> bool:
     return load(txn, cell.id).status is Status.LIVE and not is_expired(cell, now_us)
 
 
-def may_withdraw(rules: Rules, cell: Header[kinds.Cell], by: AnyHeader) -> bool:
-    return rules.counts(by) and (by.author == cell.author or rules.is_by_judge(by))
+def replacements(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[tuple[bytes, AnyHeader]]:
+    """The id of each cell that supersedes this one, with the diff that says so."""
+    said: list[tuple[bytes, AnyHeader]] = [(later.id, later) for later in mentions.of(txn, cell.id, kinds.Cell)]
+    said += [(link.payload.source, link) for link in links.to(txn, rules, cell.id, "replaces")]
+    return [(cell_id, diff) for cell_id, diff in said if rules.may_withdraw(cell, diff)]
 
 
 def find_status(txn: Txn, rules: Rules, admin_key: bytes, cell: Header[kinds.Cell]) -> tuple[Status, bytes | None]:
@@ -64,11 +68,9 @@ def find_status(txn: Txn, rules: Rules, admin_key: bytes, cell: Header[kinds.Cel
     for tombstone in mentions.of(txn, cell.id, kinds.Tombstone):
         if tombstone.payload.forget and tombstone.signer in (cell.signer, admin_key):
             ends.append((Status.FORGOTTEN, tombstone.position))
-        elif may_withdraw(rules, cell, tombstone):
+        elif rules.may_withdraw(cell, tombstone):
             ends.append((Status.RETRACTED, tombstone.position))
-    for successor in mentions.of(txn, cell.id, kinds.Cell):
-        if may_withdraw(rules, cell, successor):
-            ends.append((Status.SUPERSEDED, successor.position))
+    ends += [(Status.SUPERSEDED, diff.position) for _, diff in replacements(txn, rules, cell)]
     for ruling in rulings.against(txn, cell.id):
         ends.append((Status.WRONG if ruling.payload.verdict == "conflict" else Status.ARCHIVED, ruling.position))
     if not ends:
@@ -76,28 +78,35 @@ def find_status(txn: Txn, rules: Rules, admin_key: bytes, cell: Header[kinds.Cel
     return min((status for status, _ in ends), key=list(Status).index), min(position for _, position in ends)
 
 
-def find_backing(
-    txn: Txn, rules: Rules, cell: Header[kinds.Cell]
-) -> tuple[tuple[str, ...], tuple[tuple[bytes, str], ...]]:
-    """The cell's backers and rewards. An agreeing cell backs it only while live; a reward, once earned, stays."""
+def with_backing(txn: Txn, rules: Rules, cell: Header[kinds.Cell], old: Standing) -> Standing:
+    """An agreeing cell backs this one only while it is live; a reward, once earned, stays."""
     backers: set[str] = set()
     earned: list[tuple[bytes, str]] = []
+    times = [mark.time_us for mark in keeping.marks(txn, rules, cell.id, keeping.STALE)]
     for confirmation in mentions.of(txn, cell.id, kinds.Confirmation) if rules.counts(cell) else ():
         source = _source_of(txn, rules, cell, confirmation)
         if source is None or source.author == cell.author:
             continue
         if source is confirmation or load(txn, source.id).status is Status.LIVE:
             backers.add(source.author)
+            times.append(source.time_us)
         if source is confirmation or source.position > cell.position:
             earned.append((source.position, source.author))
     first_by_author = {author: position for position, author in sorted(earned, reverse=True)}
-    return tuple(sorted(backers)), tuple(sorted((position, author) for author, position in first_by_author.items()))
+    rewards = tuple(sorted((position, author) for author, position in first_by_author.items()))
+    return structs.replace(old, backers=tuple(sorted(backers)), rewards=rewards, confirmed_us=max(times, default=0))
 
 
 def agreeing(txn: Txn, cell_id: bytes) -> set[bytes]:
     """The cells that any report, counted or not, says agree with this one."""
     reports = (confirmation.payload for confirmation in mentions.of(txn, cell_id, kinds.Confirmation))
     return {other for report in reports if report.by for other in (report.cell, report.by)} - {cell_id}
+
+
+def backing_cells(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> set[bytes]:
+    """The cells whose agreement with this one counts, or would if they were live."""
+    sources = (_source_of(txn, rules, cell, each) for each in mentions.of(txn, cell.id, kinds.Confirmation))
+    return {source.id for source in sources if source and source.kind == kinds.Cell.kind}
 
 
 def agree(txn: Txn, rules: Rules, one: bytes, other: bytes) -> bool:
@@ -119,6 +128,8 @@ def _source_of(
         return confirmation
     other = log.header(txn, report.by if report.cell == cell.id else report.cell, kinds.Cell)
     if other is None or not rules.counts(other) or other.payload.namespace != cell.payload.namespace:
+        return None
+    if not (other.payload.consent and cell.payload.consent):
         return None
     later = other if other.position > cell.position else cell
     return other if report.detector is not None or confirmation.signer == later.signer else None

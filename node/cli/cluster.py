@@ -2,14 +2,16 @@
 
 import math
 import sys
+from contextlib import closing
 
 import click
 
 from sayso.node import addresses
-from sayso.node.cli import render
+from sayso.node.cli import options, render
 from sayso.node.cli.options import show, talks_to_node
 from sayso.node.cli.terminal import counted, plain, print_table, warn
 from sayso.node.remote import Remote
+from sayso.store.errors import NotFound
 
 
 @click.command()
@@ -69,6 +71,25 @@ def distrust(node: Remote, who: str, undo: bool) -> None:
     show(node.call("distrust", who=who, undo=undo), render.status)
     if "@" in who and not undo and all(each["author"] != who for each in node.call("trust")):
         warn(f"{who} has written nothing so far: check the name against `sayso trust`")
+
+
+@click.command()
+@options.dir_option
+@options.json_option
+def compact() -> None:
+    """Rewrite this node's database, so that nothing of a forgotten cell is left in it. The node may be stopped."""
+    directory = options.directory()
+    if directory.is_in_use():
+        sizes = Remote(directory).call("compact")
+    elif directory.read_manifest() is None:
+        raise NotFound(f"{directory.path} is not a node's data directory")
+    else:
+        from sayso.store.database import Database
+
+        with directory.locked(), closing(Database(directory.database)) as database:
+            sizes = dict(zip(("bytes_before", "bytes_after"), database.compact(), strict=True))
+    before, after = sizes["bytes_before"] / 1e6, sizes["bytes_after"] / 1e6
+    show(sizes, lambda _: click.echo(f"Compacted the database from {before:,.1f} MB to {after:,.1f} MB."))
 
 
 @click.command("cut-off")

@@ -6,6 +6,7 @@ import click
 
 from sayso.node.cli import render
 from sayso.node.cli.options import agent_option, scope_option, show, talks_to_node
+from sayso.node.cli.terminal import warn
 from sayso.node.remote import Remote
 from sayso.node.views import Verdict
 
@@ -47,7 +48,7 @@ def promote(node: Remote, **arguments: Any) -> None:
 @agent_option
 @talks_to_node
 def resolve(node: Remote, **arguments: Any) -> None:
-    """Rule on a dispute.
+    """Rule on a dispute, or on any other pair in `sayso review`.
 
     \b
     conflict  one cell is wrong, and its author pays; by default, whoever was paying
@@ -64,8 +65,11 @@ def resolve(node: Remote, **arguments: Any) -> None:
 @agent_option
 @talks_to_node
 def retract(node: Remote, **arguments: Any) -> None:
-    """Take a cell back. It stays readable by its id."""
-    show(node.call("retract", **arguments), render.cell)
+    """Take a cell back. It stays readable by its id. From anyone but its author or a judge, this is a proposal."""
+    retracted = node.call("retract", **arguments)
+    show(retracted, render.cell)
+    for warning in retracted["warnings"]:
+        warn(warning)
 
 
 @click.command()
@@ -73,7 +77,7 @@ def retract(node: Remote, **arguments: Any) -> None:
 @agent_option
 @talks_to_node
 def forget(node: Remote, **arguments: Any) -> None:
-    """Erase a cell's words on every node, for good."""
+    """Erase a cell's words on every node, for good. `sayso compact` then clears a node's file of them."""
     show(node.call("forget", **arguments), render.cell)
 
 

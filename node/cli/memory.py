@@ -19,6 +19,7 @@ from sayso.node.remote import Remote
 from sayso.node.views import MAX_BATCH, CellType, Draft
 from sayso.store import limits
 from sayso.store.errors import Invalid, TooLarge, Unavailable
+from sayso.store.kinds import Verb
 
 BATCH_CELLS = 500  # Higher imports a little faster, and holds other writers up for longer.
 BATCH_BYTES = 4 * 2**20
@@ -49,6 +50,7 @@ def _json_argument(context: click.Context, parameter: click.Parameter, text: str
 @click.option("--source", help="Where the claim comes from.")
 @click.option("--expires", "expires_at", metavar="TIME", help="With a zone, as in 2030-01-31T09:00:00Z.")
 @click.option("--supersedes", metavar="ID", help="The cell that this one replaces.")
+@click.option("--no-consent", "consent", flag_value=False, default=True, help="Keep it from every agent.")
 @click.option("--wait", is_flag=True, help="Answer once the cell has been checked for contradictions.")
 @talks_to_node
 def add(node: Remote, text: str, **fields: Any) -> None:
@@ -102,7 +104,9 @@ def get(node: Remote, cell_id: str) -> None:
 @click.command("list")
 @scope_option
 @click.option("--author", help="An author such as ana@laptop, or an agent's name on any node.")
-@click.option("--all", "withdrawn", is_flag=True, help="Also those that are superseded, retracted or expired.")
+@click.option(
+    "--all", "withdrawn", is_flag=True, help="Also those that are superseded, retracted, expired or without consent."
+)
 @click.option("--limit", type=click.IntRange(1), help="Only the newest so many.")
 @talks_to_node
 def list_(node: Remote, limit: int | None, **filters: Any) -> None:
@@ -124,6 +128,45 @@ def list_(node: Remote, limit: int | None, **filters: Any) -> None:
 def search(node: Remote, **arguments: Any) -> None:
     """Find cells by meaning and by keyword."""
     show(node.call("search", **arguments), render.each_or("Nothing found.", render.cell))
+
+
+@click.command()
+@click.argument("source", metavar="ID")
+@click.argument("verb", type=click.Choice(get_args(Verb)))
+@click.argument("target", metavar="ID")
+@agent_option
+@talks_to_node
+def link(node: Remote, **arguments: Any) -> None:
+    """Link the first cell to the second. When the second gives way, what depends on it is queued for review."""
+    made = node.call("link", **arguments)
+    show(made, render.link)
+    for warning in made["warnings"]:
+        warn(warning)
+
+
+@click.command()
+@click.argument("link_id", metavar="LINK")
+@agent_option
+@talks_to_node
+def unlink(node: Remote, **arguments: Any) -> None:
+    """Take a link back. `sayso links ID` shows the ids of a cell's links."""
+    show(node.call("unlink", **arguments), lambda gone: click.echo(f"Removed the link {render.short(gone['id'])}."))
+
+
+@click.command()
+@click.argument("cell_id", metavar="ID")
+@talks_to_node
+def links(node: Remote, cell_id: str) -> None:
+    """List the links from a cell, and to it."""
+    show(node.call("links", cell_id=cell_id), render.each_or("No links. `sayso link` makes one.", render.link))
+
+
+@click.command()
+@click.argument("cell_id", metavar="ID")
+@talks_to_node
+def history(node: Remote, cell_id: str) -> None:
+    """Show a cell's earlier and later versions, and all that has happened to them."""
+    show(node.call("history", cell_id=cell_id), render.history)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What the commands share: `--dir` and `--json`, which may stand before or after the command's name."""
 
+import sys
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -43,6 +44,11 @@ def directory() -> Directory:
 
 def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("sayso.json"))
+
+
+def limit_or_all(limit: int | None) -> int | None:
+    """A JSON document is complete, unless the caller has set a limit."""
+    return sys.maxsize if limit is None and wants_json() else limit
 
 
 def show(document: Any, for_people: Callable[[Any], object]) -> None:

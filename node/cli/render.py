@@ -17,6 +17,21 @@ _CAUSES = {
     "outbacked": "lost on backing to {}",
     "ruled_wrong": "ruled wrong against {}",
 }
+_EVENTS = {
+    "supersede_proposed": "written, as a proposal to supersede {other}",
+    "retract_proposed": "proposed to be retracted",
+    "agreed": "found to agree with {other}",
+    "contradicted": "reported as contradicted by {other}",
+    "report_backed": "the report against {other} backed",
+    "report_doubted": "the report against {other} doubted",
+    "nominated": "nominated with {other} ({detail})",
+    "ruled": "ruled {detail}, with {other}",
+    "linked": "linked: {detail} {other}",
+    "unlinked": "unlinked: {detail} {other}",
+    "promoted": "promoted to layer {detail}",
+    "kept": "kept ({detail})",
+    "no_longer_kept": "no longer kept ({detail})",
+}
 
 
 def short(an_id: str) -> str:
@@ -33,6 +48,7 @@ def cell(shown: Json) -> None:
     facts += [f"layer {shown['layer']}"] if shown["layer"] else []
     facts += [f"backed by {', '.join(shown['backers'])}"] if shown["backers"] else []
     facts += [shown["status"]] if shown["status"] != "live" else []
+    facts += ["stale"] * shown["stale"] + ["without consent"] * (not shown["consent"])
     facts += [_CHECKS[shown["check"]]] if shown["check"] in _CHECKS else []
     echo(f"{bold(short(shown['id']))}  {plain(shown['text']) or dim('(forgotten)')}")
     echo(f"          {dim(', '.join(facts))}")
@@ -44,7 +60,10 @@ def cell(shown: Json) -> None:
 
 def cell_in_full(shown: Json) -> None:
     cell(shown)
-    rows = [(name.replace("_", " "), shown[name]) for name in ("id", "written_at", "expires_at", "salience", "key")]
+    rows = [
+        (name.replace("_", " "), shown[name])
+        for name in ("id", "written_at", "confirmed_at", "expires_at", "salience", "key")
+    ]
     rows += [
         ("tags", ", ".join(shown["tags"]) or None),
         ("source", shown["source"]),
@@ -70,12 +89,15 @@ def each_or(nothing: str, one: Callable[[Json], None]) -> Callable[[list[Json]],
 
 def dispute(shown: Json) -> None:
     found = f"found by {shown['detector']} at confidence {shown['confidence']:.2f}" if shown["detector"] else None
-    found = found and f"{found} and similarity {shown['similarity']:.2f}"
+    found = found and found + (f" and similarity {shown['similarity']:.2f}" if shown["similarity"] is not None else "")
     paying = f"{shown['paying']} pays" if shown["paying"] else "nobody pays"
-    stage = shown["stage"] if shown["stage"] in ("open", "suspect", "rejected", "closed") else f"ruled {shown['stage']}"
+    ruled = shown["stage"] in ("conflict", "replaces", "dismiss")
+    stage = f"ruled {shown['stage']}" if ruled else shown["stage"]
+    stage += f" ({shown['hint']})" if shown["hint"] not in (None, "contradicts") else ""
     echo(f"{bold('dispute ' + short(shown['id']))}  {dim(', '.join(filter(None, [stage, found, paying])))}")
     for label, side in (("earlier", shown["prior"]), ("later  ", shown["new"])):
         backing = f", {counted(len(side['backers']), 'backer')}" if side["backers"] else ""
+        backing += f", {side['status']}" if side["status"] != "live" else ""
         echo(f"  {dim(label)}  {plain(side['text']) or dim('(forgotten)')}")
         echo("           " + dim(f"{short(side['id'])} by {side['author']} ({score(side['trust'])}){backing}"))
     if shown["prior_words"] or shown["new_words"]:
@@ -84,6 +106,34 @@ def dispute(shown: Json) -> None:
         )
         denier = {"prior": "  (the earlier denies)", "new": "  (the later denies)"}.get(shown["negated"], "")
         echo(f"  {dim('differs')}  {alarming(prior or '∅')} {dim('/')} {alarming(new or '∅')}{dim(denier)}")
+
+
+def link(shown: Json) -> None:
+    source, target = shown["source"], shown["target"]
+    echo(f"{bold('link ' + short(shown['id']))}  {dim('by ' + shown['author'])}")
+    echo(f"  {dim(short(source['id']))}  {plain(source['text']) or dim('(forgotten)')}")
+    echo(f"            {bold(shown['verb'])}")
+    echo(f"  {dim(short(target['id']))}  {plain(target['text']) or dim('(forgotten)')}")
+
+
+def history(shown: Json) -> None:
+    for version in shown["versions"]:
+        cell(version)
+    echo()
+    rows = [
+        (
+            _time(event["at"]),
+            short(event["cell"]),
+            event["by"],
+            _EVENTS.get(event["what"], event["what"].replace("_", " ")).format(
+                other=short(event["other"] or ""), detail=event["detail"]
+            )
+            + (f", in place of {short(event['other'])}" if event["what"] == "written" and event["other"] else "")
+            + (f": {event['reason']}" if event["reason"] else ""),
+        )
+        for event in shown["events"]
+    ]
+    print_table(("time (UTC)", "cell", "by", "what"), rows)
 
 
 def trust(authors: list[Json]) -> None:
@@ -97,7 +147,7 @@ def ledger(shown: Json) -> None:
     echo(f"{bold(shown['author'])} has a trust of {score(shown['score'])}, from a start of 0.50.")
     rows = [
         (
-            entry["at"][:19].replace("T", " "),
+            _time(entry["at"]),
             ("-" if entry["change"] < 0 else "+") + score(abs(entry["change"])),
             score(entry["score"]),
             short(entry["cell"]),
@@ -136,6 +186,10 @@ def status(shown: Json) -> None:
     print_table(("", ""), rows, indent="  ")
     for warning in shown["warnings"]:
         warn(warning)
+
+
+def _time(moment: str) -> str:
+    return moment[:19].replace("T", " ")
 
 
 def _link(peer: Json) -> str:

@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
@@ -12,10 +13,11 @@ from click import echo
 
 from sayso.node.cli import options
 from sayso.node.cli.terminal import alarming, bold, counted, print_table, warn
-from sayso.node.sim import report, scenario
+from sayso.node.drafts import explain
+from sayso.node.sim import noisy_labels, report, scenario
 from sayso.node.sim.run import play
 from sayso.node.sim.scenario import Scenario
-from sayso.node.sim.sweep import sweep
+from sayso.node.sim.sweep import on_all_cores, sweep
 from sayso.store.errors import Invalid
 
 
@@ -35,7 +37,11 @@ def _seed_range(context: click.Context, parameter: click.Parameter, text: str | 
 @click.option(
     "--seeds", metavar="A..B", callback=_seed_range, help="Run all these, and say how to replay each failure."
 )
-@click.option("--jobs", type=click.IntRange(1), help="Processes for --seeds. The default is one for each core.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    help="Processes for --seeds, or for noisy-labels. The default is one for each core.",
+)
 @click.option(
     "--report", "page", metavar="FILE.html", type=click.Path(dir_okay=False, path_type=Path), help="Plot the run."
 )
@@ -58,6 +64,7 @@ def sim(
     """
     if name is None:
         listed = [{"name": each, "about": scenario.load(each, {}).about} for each in scenario.built_in()]
+        listed.append({"name": noisy_labels.NAME, "about": noisy_labels.ABOUT})
         options.show(listed, lambda _: print_table(("", ""), [tuple(each.values()) for each in listed]))
         return
     if seeds and (seed is not None or page):
@@ -66,11 +73,17 @@ def sim(
         raise click.UsageError("--print shows the scenario as it is saved, and does not go with --set or --nodes")
     if page and not page.absolute().parent.is_dir():
         raise Invalid(f"cannot write {page}: there is no folder {page.parent}")
-    chosen = scenario.load(name, given | ({"nodes": nodes} if nodes else {}))
+    changes = [word for key, value in given.items() for word in ("--set", f"{key}={value}")]
+    overrides = given | ({"nodes": nodes} if nodes else {})
+    if name == noisy_labels.NAME:
+        if seeds or print_it:
+            raise click.UsageError(f"{name} has no scenario file, and runs one seed at a time")
+        _noisy_labels(overrides, 1 if seed is None else seed, jobs, page, changes)
+        return
+    chosen = scenario.load(name, overrides)
     if print_it:
         echo(scenario.built_in().get(name) or Path(name).read_text("utf-8-sig"), nl=False)
         return
-    changes = (word for key, value in given.items() for word in ("--set", f"{key}={value}"))
     replay = shlex.join(["sayso", "sim", name, "--nodes", str(chosen.nodes), *changes]) + " --seed "
     passed = (
         _sweep(name, chosen, seeds, jobs, replay)
@@ -100,6 +113,25 @@ def _once(name: str, chosen: Scenario, seed: int, page: Path | None, replay: str
     for warning in outcome.warnings:
         warn(warning)
     return not outcome.violations
+
+
+def _noisy_labels(
+    given: Mapping[str, object], seed: int, jobs: int | None, page: Path | None, changes: list[str]
+) -> None:
+    try:
+        experiment = msgspec.convert(given, noisy_labels.Experiment, strict=False)
+    except msgspec.ValidationError as error:
+        raise Invalid(f"{explain(error)}; {noisy_labels.NAME} takes questions and detector") from None
+    stores = noisy_labels.stores(experiment, seed)
+    played = on_all_cores(noisy_labels.play, stores, jobs)
+    with click.progressbar(played, len(stores), file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+        result = noisy_labels.total(experiment, seed, bar)
+    if page:
+        replay = ["sayso", "sim", result.scenario, "--nodes", str(result.nodes), *changes, "--seed", str(seed)]
+        page.write_text(noisy_labels.page(result, shlex.join(replay)), "utf-8")
+    shares = ("answered", "wrong", "unsafe", "conflict")
+    rows = [(s.gate, f"{s.flipped:.0%}", *(f"{getattr(s, share):.1%}" for share in shares)) for s in result.scores]
+    options.show(msgspec.to_builtins(result), lambda _: print_table(("gate", "flipped", *shares), rows))
 
 
 def _sweep(name: str, chosen: Scenario, seeds: range, jobs: int | None, replay: str) -> bool:

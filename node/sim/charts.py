@@ -54,10 +54,10 @@ def chart(
     for line in lines:
         path = " ".join(f"{across(x)},{down(y)}" for x, y in line.points)
         shapes.append(
-            f'<polyline class="c{line.colour % 6}" points="{path}"><title>{escape(line.name)}</title></polyline>'
+            f'<polyline class="c{line.colour % 7}" points="{path}"><title>{escape(line.name)}</title></polyline>'
         )
     named = {line.group or line.name: line.colour for line in lines}
-    legend = "".join(f'<li class="c{colour % 6}">{escape(name)}</li>' for name, colour in named.items())
+    legend = "".join(f'<li class="c{colour % 7}">{escape(name)}</li>' for name, colour in named.items())
     return (
         f"<figure><figcaption>{escape(title)}</figcaption>"
         f'<svg viewBox="0 0 572 262" role="img" aria-label="{escape(title)}">{"".join(shapes)}</svg>'

@@ -27,7 +27,7 @@ polyline { fill: none; stroke: var(--c); stroke-width: 1.6; } polyline:hover { s
 .legend li::before { content: ""; display: inline-block; width: 1em; height: 3px; margin: 0 .4em .25em 0;
   background: var(--c); }
 .c0 { --c: #2f7ed8; } .c1 { --c: #d9534f; } .c2 { --c: #2e9e6b; } .c3 { --c: #9467bd; } .c4 { --c: #d98a1f; }
-.c5 { --c: #7f8a99; } .bad { color: #d9534f; font-weight: 600; }
+.c5 { --c: #7f8a99; } .c6 { --c: #17a2b8; } .bad { color: #d9534f; font-weight: 600; }
 """
 
 
@@ -61,7 +61,6 @@ def figures(outcome: Outcome) -> list[tuple[str, str]]:
 
 
 def page(outcome: Outcome, about: str, replay: str) -> str:
-    title = escape(f"{outcome.scenario}: {outcome.nodes:,} nodes, seed {outcome.seed}")
     violations = "".join(f"<p class=bad>Violation: {escape(violation)}</p>" for violation in outcome.violations)
     violations += "".join(f"<p class=about>Warning: {escape(warning)}</p>" for warning in outcome.warnings)
     ranked = sorted(outcome.authors, key=lambda author: (author.score, author.author))
@@ -76,14 +75,23 @@ def page(outcome: Outcome, about: str, replay: str) -> str:
     ]
     if len(outcome.events) > MOST_EVENTS:
         events.append(("", f"and {len(outcome.events) - MOST_EVENTS} more"))
+    return document(
+        f"{outcome.scenario}: {outcome.nodes:,} nodes, seed {outcome.seed}",
+        about,
+        f"{violations}{_table(figures(outcome))}<div class=plots>{''.join(_charts(outcome))}</div>"
+        + (f"<h2>Trust, {shown}</h2>{_table(authors)}" if authors else "")
+        + (f"<h2>Faults and bad members</h2>{_table(events)}" if events else "")
+        + "<p class=about>All times are virtual.</p>",
+        replay,
+    )
+
+
+def document(title: str, about: str, html: str, replay: str) -> str:
     return (
         "<!doctype html><html lang=en><meta charset=utf-8><meta name=viewport content='width=device-width'>"
         "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">"
-        f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1><p class=about>{escape(about)}</p>{violations}"
-        f"{_table(figures(outcome))}<div class=plots>{''.join(_charts(outcome))}</div>"
-        + (f"<h2>Trust, {shown}</h2>{_table(authors)}" if authors else "")
-        + (f"<h2>Faults and bad members</h2>{_table(events)}" if events else "")
-        + f"<h2>Replay</h2><p><code>{escape(replay)}</code></p><p class=about>All times are virtual.</p></html>\n"
+        f"<title>{escape(title)}</title><style>{_STYLE}</style><h1>{escape(title)}</h1>"
+        f"<p class=about>{escape(about)}</p>{html}<h2>Replay</h2><p><code>{escape(replay)}</code></p></html>\n"
     )
 
 

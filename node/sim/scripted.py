@@ -11,17 +11,22 @@ import numpy as np
 
 from sayso.detect.detector import Check, Detector, Neighbour
 from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
+from sayso.detect.relevance import Relevance
 from sayso.detect.settings import ContradictionSettings
 from sayso.node import models
+from sayso.node.models import Models
 from sayso.store.vectors import Vector
 
 DENIAL = "It is not true that "
 _WIDTH = 64  # Each coordinate is ±1/8, so a vector has unit length and every product is exact on every machine.
+_QUESTION = re.compile(r"(?:what|who|where|when|which) (?:is|are) (.*)\?", re.DOTALL)
 _CLAIM = re.compile(r"(?P<subject>.*?)(?:(?: is | are |: | = )(?P<value>.*?))?\.?(?: \([^()]*\))?\.?", re.DOTALL)
 
 
 def read(text: str) -> tuple[str, str, bool]:
     """ "The port is 80 (from the logs)" has the subject "the port" and the value "80", and is not a denial."""
+    if asked := _QUESTION.fullmatch(text.strip().lower()):
+        return asked[1], "", False
     claim = _CLAIM.fullmatch(text.removeprefix(DENIAL).strip().lower())
     assert claim is not None
     value = claim["value"] or ""
@@ -59,7 +64,7 @@ class Scripted:
         subject, dice = read(text)[0], self._dice(text)
         signs = np.unpackbits(np.frombuffer(sha256(subject.encode()).digest()[: _WIDTH // 8], np.uint8))
         vector: Vector = (signs.astype(np.float32) - 0.5) / 4
-        if self._vectors and dice.random() < self._false_alarms:
+        if self._vectors and not text.endswith("?") and dice.random() < self._false_alarms:
             other = dice.choice(list(self._vectors))
             if read(other)[0] != subject:
                 self._mistaken_for[text] = other
@@ -84,6 +89,10 @@ class Shared(Detector):
     def reviewer(self) -> "Shared":
         """For the pairs that peers report."""
         return Shared(models.lenient(self._settings), self._classifier, self._shared_embedder)
+
+    @cached_property
+    def models(self) -> Models:
+        return Models(Relevance(self._shared_embedder), self._shared_embedder, self, self.reviewer, True, self.name)
 
     def embed(self, text: str) -> Vector:
         if text not in self._embedded:

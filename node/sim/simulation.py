@@ -1,67 +1,28 @@
 """A simulated cluster for users' own tests. Virtual time passes only inside its calls."""
 
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal, TypeVar, cast
+from typing import Literal
 
 import msgspec
 
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.node import administration, writing
-from sayso.node.blocking import blocking
 from sayso.node.drafts import explain
-from sayso.node.memory import Memory
-from sayso.node.reading import Reader
 from sayso.node.replica import Change
 from sayso.node.sim import invariants
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend
-from sayso.node.sim.host import Host, Process
+from sayso.node.sim.host import Host
+from sayso.node.sim.member import SimulatedNode
 from sayso.node.sim.scenario import Scenario
 from sayso.node.sim.scripted import DENIAL
 from sayso.node.views import Draft
-from sayso.store import backlog, catalog, limits, log
-from sayso.store.errors import Invalid, Unavailable
-from sayso.store.tables import Txn
-from sayso.store.vectors import Vector, VectorIndex
+from sayso.store import catalog, limits, log
+from sayso.store.errors import Invalid
 from sayso.trust.policy import Shown
 
-T = TypeVar("T")
-
 LIE_EVERY_S = 0.05
-
-
-class SimulatedNode:
-    """Has the memory's operations as `sayso.Node` does, without `await`.
-
-    `awaitable` has them with it, under any event loop, for an agent that was written against `Node`.
-    """
-
-    def __init__(self, cluster: Cluster, host: Host) -> None:
-        self.name = host.name
-        self.awaitable = Memory(_Backend(cluster, host))
-
-    add = blocking(Memory.add)
-    add_many = blocking(Memory.add_many)
-    confirm = blocking(Memory.confirm)
-    promote = blocking(Memory.promote)
-    retract = blocking(Memory.retract)
-    forget = blocking(Memory.forget)
-    resolve = blocking(Memory.resolve)
-    get = blocking(Memory.get)
-    cells = blocking(Memory.cells)
-    search = blocking(Memory.search)
-    conflicts = blocking(Memory.conflicts)
-    trust = blocking(Memory.trust)
-    ledger = blocking(Memory.ledger)
-    policy = blocking(Memory.policy)
-
-    def _block_on(self, method: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **options: Any) -> T:
-        try:
-            method(self.awaitable, *arguments, **options).send(None)
-        except StopIteration as finished:
-            return cast("T", finished.value)
-        raise AssertionError("a simulated backend never suspends")
 
 
 class Simulation:
@@ -106,6 +67,13 @@ class Simulation:
         if not 0 <= seconds < 1e9:
             raise Invalid(f"a simulation cannot run for {seconds} seconds")
         self._cluster.loop.run(seconds)
+
+    def skip(self, days: float) -> None:
+        """Put every node's clock forward at once, so that cells age and expire."""
+        if not 0 <= days <= 100_000:
+            raise Invalid(f"a simulation cannot skip {days} days")
+        for host in self._cluster.hosts:
+            host.skew_s += days * 86_400
 
     def settle(self, within_s: float = 300.0) -> None:
         """Run until the nodes that are up agree. Raises AssertionError if they do not, or if an invariant is broken."""
@@ -171,43 +139,3 @@ class Simulation:
                     denial = Draft(DENIAL + content.text, agent, cell.payload.namespace)
                     host.process.commit(partial(writing.add, draft=denial))
         self._cluster.loop.after(LIE_EVERY_S, self._lie, host, agent, seen)
-
-
-class _Backend:
-    def __init__(self, cluster: Cluster, host: Host) -> None:
-        self._cluster = cluster
-        self._host = host
-
-    @property
-    def index(self) -> VectorIndex:
-        return self._process().worker.index
-
-    def reader(self, txn: Txn) -> Reader:
-        return Reader(txn, self._host.wall_us(), detecting=self._cluster.world.detector is not None)
-
-    async def commit(self, work: Callable[[Change], T]) -> T:
-        return self._cluster.commit(self._host, work)
-
-    async def view(self, look: Callable[[Reader], T]) -> T:
-        self._process()
-        return look(self.reader(self._host.store))
-
-    async def embed_query(self, query: str) -> Vector | None:
-        detector, store = self._cluster.world.detector, self._host.store
-        own = backlog.horizon(store, [backlog.Priority.OWN])
-        self._cluster.loop.run(2, until=lambda: not detector or backlog.cleared(store, backlog.QUEUES[:1], own))
-        self.index.catch_up(store)
-        return detector.embed(query) if detector else None
-
-    async def checked(self, cell_id: bytes, patience_s: float) -> None:
-        if self._cluster.world.detector:
-            self._cluster.loop.run(patience_s, until=lambda: not backlog.awaits_check(self._host.store, cell_id))
-
-    async def caught_up(self, patience_s: float) -> bool:
-        worker, horizon = self._process().worker, backlog.horizon(self._host.store)
-        return self._cluster.loop.run(patience_s, until=partial(worker.has_done, horizon))
-
-    def _process(self) -> Process:
-        if self._host.process is None:
-            raise Unavailable(f"the node {self._host.name} is down")
-        return self._host.process

@@ -2,15 +2,19 @@
 
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from multiprocessing import get_context
+from typing import TypeVar
 
 from msgspec import Struct
 
 from sayso.node.sim.run import play
 from sayso.node.sim.scenario import Scenario
 from sayso.store.errors import SaysoError
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class Verdict(Struct, frozen=True):
@@ -23,12 +27,15 @@ class Verdict(Struct, frozen=True):
 
 def sweep(name: str, scenario: Scenario, seeds: range, jobs: int | None) -> Iterator[Verdict]:
     """In the order of the seeds."""
+    return on_all_cores(partial(_verdict, name, scenario), seeds, jobs)
+
+
+def on_all_cores(work: Callable[[T], R], items: Sequence[T], jobs: int | None) -> Iterator[R]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    processes = min(jobs or cores, len(items))
     # Ctrl-C is for the parent, which then ends the pool.
-    with get_context("spawn").Pool(
-        min(jobs or cores, len(seeds)), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    ) as pool:
-        yield from pool.imap(partial(_verdict, name, scenario), seeds)
+    with get_context("spawn").Pool(processes, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        yield from pool.imap(work, items)
 
 
 def _verdict(name: str, scenario: Scenario, seed: int) -> Verdict:

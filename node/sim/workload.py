@@ -65,7 +65,7 @@ class Writers:
             self.acknowledged += job.error is None
             for ally in self.agents if agent.role == "colluder" and not job.error else ():
                 if ally.role == "colluder" and ally is not agent:
-                    self._cluster.loop.after(CONFIRM_AFTER_S, self._confirm, ally, job.result[0].id)
+                    self._cluster.loop.after(CONFIRM_AFTER_S, self._confirm, ally, job.result.cell.id)
 
         if process := self._home(agent).process:
             process.commit(partial(writing.add, draft=Draft(text, agent.name, type=self._workload.type)), written)

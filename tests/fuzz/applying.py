@@ -3,27 +3,33 @@
 import io
 import re
 from collections import Counter
-from contextlib import redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
+from typing import get_args
 
 import msgspec
 
 from sayso.gossip import energy
 from sayso.gossip.effects import Arrival
-from sayso.node import administration, health, promoter, search, settling, writing
-from sayso.node.cli import render, terminal
+from sayso.node import administration, checking, health, models, promoter, search, settling, writing
+from sayso.node.cli import questions, render, review, terminal
+from sayso.node.memory import Memory
+from sayso.node.reading import Reader
 from sayso.node.replica import Change, Replica
-from sayso.node.views import Draft
-from sayso.store import codec, intake, kinds, limits, log
+from sayso.node.settings import Settings
+from sayso.node.views import AnswerPolicy, Draft
+from sayso.store import backlog, codec, intake, kinds, limits, log
 from sayso.store.errors import Forbidden, Invalid, Refused
 from sayso.store.tables import Table
 from sayso.store.vectors import VectorIndex
 from sayso.trust import disputes, policy, rulings
 from tests.fuzz.dice import Dice
 from tests.fuzz.signing import CLAIMS, Signatory
+from tests.support.standins import NegationClassifier, WordEmbedder
 from tests.support.world import NOW_US, World, key_named
 
 WORLD = World()
 MOST_DIFFS = 40
+MODELS = models.load(Settings(), WordEmbedder(), NegationClassifier())
 
 _DRIVES_A_TERMINAL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e]")
 
@@ -47,6 +53,8 @@ def apply(data):
                 _as_json(health.arrival(Arrival(header, "a", energy.initial(header.payload, 1.5))))
             now_us = dice.pick((NOW_US, NOW_US, 0, limits.MAX_TIME_US))
             found = store.read(lambda reader: _read_everything(reader, dice, reached), now_us)
+            _work_through_the_backlog(store, reached)
+            _inquire(store, dice, now_us, found[0], reached)
             with suppress(Forbidden, Invalid, Refused):
                 store.database.write(lambda txn, found=found: _act(Change(store.replica, txn), dice, *found))
         _check_convergence(store, peer)
@@ -89,6 +97,73 @@ def _read_everything(reader, dice, reached):
         reached["ledger entry"] += len(ledger.entries)
     _as_json(policy.show(reader.policy), render.policy)
     return [cell.id for cell in cells], [dispute.id for dispute in every_dispute]
+
+
+class _Backend:
+    """Enough of a node for its operations to run on this store, with small models."""
+
+    def __init__(self, store, now_us):
+        self.store, self.now_us, self.models, self.index = store, now_us, MODELS, VectorIndex()
+        store.read(lambda reader: self.index.catch_up(reader.txn))
+
+    def reader(self, txn):
+        return Reader(txn, self.now_us, detecting=True)
+
+    async def commit(self, work):
+        return self.store.database.write(lambda txn: work(Change(self.store.replica, txn)))
+
+    async def view(self, look):
+        return self.store.read(look, self.now_us)
+
+    async def think(self, call):
+        return call()
+
+    async def embed_query(self, query):
+        return MODELS.embedder.embed([query])[0]
+
+    async def caught_up(self, patience_s):
+        return True
+
+    def turn_to_sweep(self):
+        return nullcontext(20)
+
+
+def _work_through_the_backlog(store, reached):
+    def work(txn):
+        change, index = Change(store.replica, txn), VectorIndex()
+        for ticket in list(backlog.tickets(txn, Table.UNEMBEDDED)):
+            checking.save_vectors(change, {ticket: MODELS.embedder.embed([log.content(txn, ticket.subject).text])[0]})
+        index.catch_up(txn)
+        for ticket in list(backlog.tickets(txn, Table.UNCHECKED)):
+            case = checking.gather(txn, index, ticket, 8, NOW_US)
+            check = case and checking.examine(MODELS.detector, case, may_dissent=True)
+            checking.record(change, ticket, check, "test")
+            reached["second opinion" if case and case.reported else "check"] += 1
+
+    store.database.write(work)
+
+
+def _inquire(store, dice, now_us, cell_ids, reached):
+    memory = Memory(_Backend(store, now_us))
+
+    def result(operation):
+        try:
+            operation.send(None)
+        except StopIteration as finished:
+            return finished.value
+
+    answer = result(memory.ask(dice.pick(CLAIMS), policy=dice.pick(get_args(AnswerPolicy))))
+    reached[f"{answer.outcome} to a question"] += 1
+    _as_json(answer, questions._answer)
+    _as_json(result(memory.check(dice.pick(CLAIMS))), questions._receipts)
+    _as_json(result(memory.scan(stale_days=0)), questions._checkup)
+    _as_json(result(memory.audit()), lambda found: questions._findings(found, ""))
+    queue = result(memory.review())
+    reached.update(f"{item.hint} in the queue" for item in queue.items)
+    _as_json(queue, review._print_all)
+    for cell_id in cell_ids and [dice.pick(cell_ids)]:
+        _as_json(result(memory.history(cell_id)), render.history)
+        _as_json(result(memory.links(cell_id)), render.each_or("", render.link))
 
 
 def _act(change, dice, cell_ids, dispute_ids):

@@ -6,7 +6,7 @@ import msgpack
 from msgspec import inspect
 
 from sayso.store import codec, kinds, limits
-from sayso.trust import policy, rulings
+from sayso.trust import links, nominations, policy, rulings
 from tests.fuzz.dice import Values
 from tests.support.world import NOW_US
 
@@ -19,7 +19,10 @@ JSON = (
 )
 _WORDS = {
     "namespace": ("default",) * 6 + ("default/a", "n" * 255, "😀" * 63),
-    "type": ("fact", "decision"),
+    "type": ("fact", "fact", "decision", "problem"),
+    "verb": (*links.VERBS, "needs"),
+    "hint": tuple(hint.value for hint in nominations.Hint),
+    "finding": ("stale", "island", "retraction"),
     "verdict": rulings.VERDICTS,
     "action": ("admit", "remove", "restore", "distrust", "distrust", "trust"),
     "name": ("a", "b", "c", "admin", "n" * 63),
@@ -84,7 +87,7 @@ class Signatory:
                 return _WORDS.get(field)
             case inspect.BytesType(min_length=32) if field == "key":
                 return self._keys
-            case inspect.BytesType(min_length=32) if field == "overrides" or self.dice.one_in(8):
+            case inspect.BytesType(min_length=32) if field in ("overrides", "proposals") or self.dice.one_in(8):
                 return self.ids
             case inspect.BytesType(min_length=32):
                 return {"new": self._pair[:1], "prior": self._pair[1:]}.get(field, self._pair)

@@ -52,6 +52,7 @@ def test_an_invitation_is_refused_cleanly_or_makes_a_node_that_can_start():
 def test_no_signed_diff_breaks_applying_reading_or_convergence():
     every_kind = {payload.__name__ for payload in kinds.KINDS.values()}
     outcomes = {"open dispute", "conflict dispute", "retracted", "forgotten", "distrusted", "ledger entry", "hit"}
+    outcomes |= {"check", "second opinion", "conflict to a question", "retract in the queue"}
     assert fuzz(applying.apply, 2000, 50) >= every_kind | outcomes
 
 

@@ -1,4 +1,5 @@
 import inspect
+import re
 
 import httpx2
 import pytest
@@ -19,7 +20,7 @@ async def http(cluster):
 
 
 def paths(routes):
-    return [(route.method, route.path.format(cell_id="abcd", dispute_id="abcd", token_id="abcd")) for route in routes]
+    return [(route.method, re.sub(r"{\w+}", "abcd", route.path)) for route in routes]
 
 
 def test_every_operation_has_a_route():
@@ -64,7 +65,7 @@ async def test_an_agent_s_token_writes_under_one_name_until_it_is_revoked(http):
         ("/v1/cells", {"text": "x", "agent": "ally"}),
         ("/v1/batches", {"drafts": [{"text": "x"}, {"text": "y", "agent": "owner"}]}),
         (f"/v1/cells/{own['id']}/confirm", {"agent": "ally"}),
-        (f"/v1/cells/{theirs['id']}/retract", {}),
+        (f"/v1/cells/{theirs['id']}/forget", {}),
         (f"/v1/cells/{theirs['id']}/forget", {}),
         (f"/v1/disputes/{own['disputes'][0]['id']}/resolve", {"verdict": "dismiss"}),
     ]:

@@ -6,12 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.processes import LOOPBACK, NO_MODELS, Processes, sayso
-
-STANDINS = [
-    *("--set", "embedding.model=tests.support.standins:WordEmbedder"),
-    *("--set", "contradiction.classifier=tests.support.standins:NegationClassifier"),
-]
+from tests.support.processes import LOOPBACK, NO_MODELS, STANDINS, Processes, sayso
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,10 @@ from sayso.node.remote import Remote
 SAYSO = [sys.executable, "-m", "sayso"]
 LOOPBACK = ["--listen", "127.0.0.1:0", "--api", "127.0.0.1:0"]
 NO_MODELS = ["--set", "contradiction.enabled=false", "--set", "embedding.enabled=false"]
+STANDINS = [
+    *("--set", "embedding.model=tests.support.standins:WordEmbedder"),
+    *("--set", "contradiction.classifier=tests.support.standins:NegationClassifier"),
+]
 
 
 def sayso(*arguments, **options):

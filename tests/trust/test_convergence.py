@@ -9,11 +9,15 @@ from hypothesis import strategies as st
 from sayso.detect.detector import Check, Finding, Neighbour
 from sayso.detect.protocols import Stance
 from sayso.node import checking, replica
+from sayso.node.reviewing import review
 from sayso.store import backlog, kinds
 from sayso.store.database import _Transaction
 from sayso.store.tables import Table
-from sayso.trust import derive, ledger, rules
+from sayso.trust import derive, ledger, links, rules
+from sayso.trust.disputes import Dispute
 from sayso.trust.ledger import Cause
+from sayso.trust.nominations import Hint
+from sayso.trust.state import decode
 from tests.support.world import World
 
 AUTHORS = ["ana@a", "ben@b", "cy@c", "dee@a", "owner@c"]
@@ -28,10 +32,12 @@ POLICIES = [
     ("contradiction.mode", "review"),
     ("contradiction.mode", "auto"),
     ("judges", ("ben@*",)),
+    ("contradiction.carried_by", ("about",)),
     ("trust.tie_limit", "nonsense"),
 ]
 ACTS = ["cell"] * 3 + ["report"] * 5 + ["confirm"] * 4 + ["agree", "rule", "opine"] * 2
-ACTS += ["supersede", "retract", "forget", "promote", "link", "policy", "member"]
+ACTS += ["supersede", "retract", "forget", "promote", "policy", "member", "keep", "undo"]
+ACTS += ["link"] * 3 + ["nominate"] * 2
 
 
 @st.composite
@@ -40,7 +46,7 @@ def histories(draw):
     world = World()
     rng = draw(st.randoms(use_true_random=True))
     cells = [world.cell(author, at=rng.randrange(10, 100)) for author in AUTHORS[:3]]
-    rulings = []
+    rulings, undoable = [], [bytes(32)]
 
     def any_cell():
         return rng.choice(cells) if rng.random() < 0.95 else rng.choice([bytes(32), rng.choice(world.diffs).header.id])
@@ -51,9 +57,11 @@ def histories(draw):
         match act:
             case "cell":
                 odd = rng.choice([{}, {}, {}, {"type": "decision"}, {"namespace": "other"}, {"expires_us": 50}])
+                odd = rng.choice([odd] * 6 + [{"consent": False}, {"type": "problem"}])
                 cells.append(world.cell(author, at=at, **odd))
             case "supersede":
-                cells.append(world.cell(author, at=at, supersedes=any_cell()))
+                cells.append(world.cell(author, at=at, supersedes=(replaced := any_cell())))
+                pairs.append((cells[-1], replaced))
             case "report":
                 pairs.append((any_cell(), any_cell()))
                 world.report(*pairs[-1], by=rng.choice("abc"), at=at)
@@ -75,7 +83,21 @@ def histories(draw):
             case "promote":
                 world.sign(author, kinds.Promoted(any_cell(), rng.randint(1, 3), 7071), at=at)
             case "link":
-                world.sign(author, kinds.Link(any_cell(), "needs", any_cell()), at=at)
+                pairs.append(rng.choice([rng.choice(pairs), (any_cell(), any_cell())]))
+                link = kinds.Link(pairs[-1][0], rng.choice([*links.VERBS, "unheard-of"]), pairs[-1][1])
+                undoable.append(world.sign(author, link, at=at).header.id)
+            case "nominate":
+                pairs.append((any_cell(), any_cell()))
+                world.sign("sayso@b", kinds.Nomination(*pairs[-1], rng.choice(list(Hint)).value, 800, "test"), at=at)
+            case "keep":
+                tombstones = [diff.header for diff in world.diffs if diff.header.kind == kinds.Tombstone.kind]
+                mark = kinds.Kept(any_cell(), rng.choice(["stale", "island"]))
+                if tombstones and rng.random() < 0.6:
+                    declined = rng.choice(tombstones)
+                    mark = kinds.Kept(declined.payload.target, "retraction", (declined.id,))
+                undoable.append(world.sign(author, mark, at=at).header.id)
+            case "undo":
+                world.sign(author, kinds.Tombstone(rng.choice(undoable[-3:])), at=at)
             case "policy":
                 world.policy(*rng.choice(POLICIES))
             case "member":
@@ -105,8 +127,45 @@ def test_any_order_gives_one_state_which_is_that_of_a_rebuild(history):
         deliver_in_disorder(disorderly, world.diffs, rng)
         incremental = disorderly.rows(*tables, Table.HEADERS, Table.BODIES), disorderly.state_hash()
         assert incremental == (orderly.rows(*tables, Table.HEADERS, Table.BODIES), orderly.state_hash())
+        assert orderly.read(lambda reader: review(reader, None, 999)) == disorderly.read(
+            lambda reader: review(reader, None, 999)
+        )
         disorderly.rebuild()
         assert incremental == (disorderly.rows(*tables, Table.HEADERS, Table.BODIES), disorderly.state_hash())
+
+
+def is_by_a_model(diff):
+    payload = diff.header.payload
+    return isinstance(payload, kinds.Contradiction | kinds.Opinion | kinds.Nomination) or (
+        isinstance(payload, kinds.Confirmation) and payload.detector is not None
+    )
+
+
+def edges_counters_layers_and_scores(store):
+    def look(reader):
+        every = (decode(row, Dispute) for _, row in reader.txn.scan(Table.DISPUTES))
+        cells = reader.cells(None, None, True, None, 1000)
+        marks = {cell.id: (cell.contradictions, cell.layer, cell.status, cell.backers) for cell in cells}
+        return {dispute.id for dispute in every if dispute.edge}, marks
+
+    return store.read(look), store.scores()
+
+
+@given(histories())
+def test_in_review_mode_no_model_moves_an_edge_a_counter_a_layer_or_a_score(history):
+    world, rng = history
+    world.sign("admin@admin", kinds.Policy("contradiction.mode", "review"), at=1000)
+    with world.store() as with_models, world.store() as without:
+        deliver_in_disorder(with_models, world.diffs, rng)
+        without.receive([diff for diff in world.diffs if not is_by_a_model(diff)])
+        assert edges_counters_layers_and_scores(with_models) == edges_counters_layers_and_scores(without)
+
+
+def test_in_auto_mode_a_model_does_move_them(world, store):
+    world.dispute("ana@a", "ben@b")
+    with world.store() as without:
+        without.receive([diff for diff in world.diffs if not is_by_a_model(diff)])
+        assert edges_counters_layers_and_scores(store.catch_up()) != edges_counters_layers_and_scores(without)
 
 
 @given(histories())

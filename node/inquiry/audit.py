@@ -1,0 +1,65 @@
+"""The audit: live cells whose labels disagree with the evidence. A gate is only as good as its labels."""
+
+from collections.abc import Iterator
+
+from sayso.node.inquiry import checkup
+from sayso.node.inquiry.checkup import Found
+from sayso.node.reading import Reader
+from sayso.store import kinds, log
+from sayso.store.diff import Header
+from sayso.trust import disputes, freshness, gate, inheritance, ledger, mentions, standing
+from sayso.trust.standing import Status
+
+KINDS = ("weakly_verified", "outbacked", "withdrawn_elsewhere", "unfounded", "consent_differs", "from_the_future")
+MOST_EVIDENCE = 3
+_REPLACED = (Status.SUPERSEDED, Status.ARCHIVED)
+
+
+def findings(reader: Reader, namespace: str | None) -> dict[str, list[Found]]:
+    found: dict[str, list[Found]] = {kind: [] for kind in KINDS}
+    for cell, _ in checkup.live_cells(reader, namespace):
+        for kind, why, evidence in _doubts(reader, cell):
+            found[kind].append(Found(kind, cell.id, why, [cell.id, *evidence[:MOST_EVIDENCE]]))
+    return found
+
+
+def _doubts(reader: Reader, cell: Header[kinds.Cell]) -> Iterator[tuple[str, str, list[bytes]]]:
+    txn, rules, now_us = reader.txn, reader.rules, reader.now_us
+    now = standing.load(txn, cell.id)
+
+    def gone(other: Header[kinds.Cell]) -> bool:
+        return reader.access.may_find(other) and not standing.is_live(txn, other, now_us)
+
+    if now.backers and all(ledger.score(txn, backer) < rules.policy.min_trust for backer in now.backers):
+        yield "weakly_verified", f"verified, but only by authors of low trust: {', '.join(now.backers[:5])}", []
+    elif not now.backers and (struck := _distrusted_confirmers(reader, cell)):
+        yield "weakly_verified", f"confirmed only by distrusted authors: {', '.join(struck[:5])}", []
+
+    later = (each.new for each in disputes.unsettled_over(txn, cell.id, now_us) if each.prior == cell.id)
+    if stronger := [each for each in later if len(standing.load(txn, each).backers) > len(now.backers)]:
+        yield "outbacked", "current, but contradicted by a later cell with more backers", stronger
+
+    copies = [copy for copy in gate.copies(txn, rules, cell) if copy.author != cell.author]
+    if withdrawn := [copy.id for copy in copies if gone(copy)]:
+        yield "withdrawn_elsewhere", "current, but another author's cell that said the same no longer is", withdrawn
+    if withheld := [copy.id for copy in copies if not copy.payload.consent and reader.access.may_find(copy)]:
+        yield "consent_differs", "consented, but another author wrote the same without consent", withheld
+
+    bases = (log.cell(txn, each) for each in inheritance.foundations(txn, rules, cell.id))
+    # One that was replaced is in the review queue already, against its replacement.
+    fallen = [each.id for each in bases if gone(each) and standing.load(txn, each.id).status not in _REPLACED]
+    if fallen:
+        yield "unfounded", "current, but it depends on a cell that no longer is", fallen
+
+    if freshness.vouched_us(cell, now) > now_us + freshness.DAY_US:
+        yield "from_the_future", "written or confirmed at a time that is still to come, so it does not age", []
+
+
+def _distrusted_confirmers(reader: Reader, cell: Header[kinds.Cell]) -> list[str]:
+    found = set()
+    for given in mentions.of(reader.txn, cell.id, kinds.Confirmation) if reader.rules.distrusted else ():
+        by = given.payload.by
+        source = log.any_header(reader.txn, by if by != cell.id else given.payload.cell) if by else given
+        if source and not reader.rules.counts(source):
+            found.add(source.author)
+    return sorted(found)

@@ -1,0 +1,131 @@
+"""`check`: what the memory says to a claim. It stores nothing.
+
+Cells are sorted by role before the model runs. A live one may support the claim or contradict it. One that was taken
+back is asked only whether the claim repeats it, so its words are never evidence for or against.
+"""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from sayso.detect.detector import Detector, Neighbour
+from sayso.detect.protocols import Stance
+from sayso.node import views
+from sayso.node.backend import Session
+from sayso.node.inquiry import candidates
+from sayso.node.inquiry.candidates import Candidate, Pool
+from sayso.node.reading import Reader
+from sayso.store import catalog, kinds
+from sayso.store.diff import Header
+from sayso.trust import gate, standing
+from sayso.trust.standing import Status
+
+MAX_LIVE = 10  # Each may cost a few classifier calls.
+MAX_WITHDRAWN = 4
+TAKEN_BACK = (Status.RETRACTED, Status.WRONG, Status.SUPERSEDED, Status.ARCHIVED)
+
+_Stance = Literal["contradicts", "supports", "retracted"]
+_PRECEDENCE: tuple[_Stance, ...] = ("contradicts", "supports", "retracted")
+
+
+@dataclass
+class _Witness:
+    candidate: Candidate
+    cell: Header[kinds.Cell]
+    live: bool
+    stance: _Stance | None = None
+    confidence: float | None = None
+
+
+async def check(session: Session, claim: str, namespace: str | None) -> views.ClaimCheck:
+    detector, warnings = session.backend.models.detector, []
+    witnesses = await _hear(session, claim, namespace, TAKEN_BACK, MAX_LIVE)
+    if detector is None:
+        warnings.append("detection is off on this node, so only cells with the very same words were looked for")
+    elif not detector.can_read(claim):
+        warnings.append("the classifier cannot read the claim, so only cells with the very same words were looked for")
+    heard = [(each, stance) for stance in _PRECEDENCE for each in witnesses if each.stance == stance]
+
+    def conclude(reader: Reader) -> views.ClaimCheck:
+        receipts = [
+            views.Receipt(**reader.fields(each.cell), stance=stance, confidence=each.confidence)
+            for each, stance in heard
+        ]
+        disputed = [f"{each.id[:8]} is in dispute" for each in receipts if each.disputes]
+        return views.ClaimCheck(
+            verdict=heard[0][1] if heard else "silent", cells=receipts, warnings=warnings + disputed
+        )
+
+    return await session.view(conclude)
+
+
+async def repeated(
+    session: Session, text: str, namespace: str, statuses: Container[Status]
+) -> list[Header[kinds.Cell]]:
+    """The withdrawn cells of one namespace that say what `text` does, in any words."""
+    witnesses = await _hear(session, text, namespace, statuses, 0)
+    return [each.cell for each in witnesses if each.stance and each.cell.payload.namespace == namespace]
+
+
+async def _hear(
+    session: Session, claim: str, namespace: str | None, statuses: Container[Status], most_live: int
+) -> list[_Witness]:
+    pool = await candidates.gather(session, claim, namespace)
+    witnesses = await session.view(lambda reader: _call(reader, pool, claim, statuses, most_live))
+    unheard = [each for each in witnesses if each.stance is None]
+    if unheard and (detector := session.backend.models.detector) and detector.can_read(claim):
+        await candidates.embed_the_rest(session, pool)
+        for witness in unheard:
+            await session.think(partial(_examine, detector, pool, claim, witness))
+    return witnesses
+
+
+def _call(reader: Reader, pool: Pool, claim: str, statuses: Container[Status], most_live: int) -> list[_Witness]:
+    txn, words = reader.txn, catalog.normal_text(claim).casefold()
+
+    def live_in(candidate: Candidate) -> list[_Witness]:
+        current = (cell for cell in candidate.cells if reader.is_offered(cell))
+        current = (cell for cell in current if not gate.is_answered(txn, reader.rules, cell, reader.now_us))
+        return [_Witness(candidate, cell, live=True) for cell in current][:1]
+
+    def taken_back_in(candidate: Candidate) -> list[_Witness]:
+        gone = (
+            cell for cell in candidate.cells if cell.payload.consent and standing.load(txn, cell.id).status in statuses
+        )
+        return [_Witness(candidate, cell, live=False) for cell in gone][-1:]
+
+    same = [each for each in pool.ranked if catalog.normal_text(each.text).casefold() == words]
+    ranked = list(dict.fromkeys([*same, *pool.ranked]))
+    live = {each.candidate: each for each in [each for one in ranked for each in live_in(one)][:most_live]}
+    withdrawn = [each for one in ranked for each in taken_back_in(one)][:MAX_WITHDRAWN]
+    for witness in (*live.values(), *withdrawn):
+        if witness.candidate in same:
+            witness.stance = "supports" if witness.live else "retracted"
+    # Whatever is on record against the claim's own words contradicts it, with no need to ask again.
+    for one in [each for each in same if each in live]:
+        for other, dispute in pool.opponents(reader, one.cells):
+            for witness in live_in(other) if other not in same else ():
+                found = reader.finding(dispute)
+                witness.stance, witness.confidence = "contradicts", found.payload.confidence / 1000 if found else None
+                live[other] = witness
+    return [*live.values(), *withdrawn]
+
+
+def _examine(detector: Detector, pool: Pool, claim: str, witness: _Witness) -> None:
+    text, similarity = witness.candidate.text, witness.candidate.similarity(pool.query)
+    similarity = 0.9 if similarity is None else similarity
+    if not detector.can_read(text):
+        return
+    for finding in (
+        detector.check(claim, [Neighbour(b"", text, similarity, earlier=True)]).findings if witness.live else ()
+    ):
+        if finding.stance is Stance.CONTRADICTS:
+            witness.stance, witness.confidence = "contradicts", round(finding.confidence, 3)
+            return
+    # A claim that holds all of a retracted note repeats it too.
+    confidence = detector.supports(text, claim, similarity) or (
+        not witness.live and detector.supports(claim, text, similarity)
+    )
+    if confidence:
+        witness.stance, witness.confidence = "supports" if witness.live else "retracted", round(confidence, 3)

@@ -1,0 +1,199 @@
+"""The sweep: a slow second look at pairs of cells, for hidden conflicts, duplicates and problems that are answered.
+
+Each cell meets those embedded before it, so a pair comes up once. A run takes the cells that no run has reached, and
+with what is left of its budget goes round the others again, since links and rulings change which pairs are open.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+
+import msgspec
+from msgspec import Struct, structs
+
+from sayso.detect.detector import Detector, Neighbour
+from sayso.detect.protocols import Stance
+from sayso.node import checking, views
+from sayso.node.backend import Session
+from sayso.node.models import Models
+from sayso.node.reading import Reader, moment
+from sayso.node.replica import NODE_AGENT, Change
+from sayso.store import catalog, keywords, kinds, log, vectors
+from sayso.store.diff import Header
+from sayso.store.tables import Table, Txn, get_number
+from sayso.store.vectors import VectorIndex
+from sayso.trust import disputes, gate, links, nominations, standing
+from sayso.trust.mentions import Pair
+from sayso.trust.nominations import Hint
+
+MAX_CELLS = 1000  # In one run. Each costs two searches, even when it has no pair to judge.
+NEAREST = 16  # Twice what a first check looks at.
+SAME_WORDS = 8  # Further cells by keyword, which is how a pair with one subject and unlike vectors is found.
+PROBLEM_SIMILARITY = 0.2
+DUPLICATE_SIMILARITY = 0.7
+
+_PROGRESS = b"sweep"
+
+
+class Progress(Struct, frozen=True):
+    models: str = ""  # A pair is remembered until this changes.
+    reached: int = 0  # The first slot that no run has swept.
+    again: int = 0  # The next slot to go over once more.
+    last: views.Sweep | None = None
+
+
+@dataclass(frozen=True)
+class _Pair:
+    prior: Header[kinds.Cell]
+    new: Header[kinds.Cell]
+    prior_text: str
+    new_text: str
+    similarity: float
+
+    @property
+    def id(self) -> bytes:
+        return Pair.of(self.prior.id, self.new.id).dispute_id
+
+
+def progress(txn: Txn) -> Progress:
+    row = txn.get(Table.META, _PROGRESS)
+    try:
+        return msgspec.msgpack.decode(row, type=Progress) if row else Progress()
+    except msgspec.ValidationError:  # Another release wrote it. Starting over loses nothing.
+        return Progress()
+
+
+async def sweep(session: Session, detector: Detector) -> list[bytes]:
+    """Returns the ids of the pairs that it nominated. Each cell's findings are committed before the next is read."""
+    backend, loaded = session.backend, session.backend.models
+    async with backend.turn_to_sweep() as most_pairs:
+        run = await backend.commit(lambda change: _Run(change, loaded, detector, most_pairs))
+        while pairs := await session.view(lambda reader: run.next_pairs(reader, backend.index)):
+            verdicts = await session.think(lambda: [(pair, _judge(loaded, detector, pair)) for pair in pairs])
+            run.nominated += await backend.commit(partial(run.record, verdicts=verdicts))
+        await backend.commit(partial(run.record, verdicts=[]))
+    return run.nominated
+
+
+class _Run:
+    def __init__(self, change: Change, loaded: Models, detector: Detector, most_pairs: int) -> None:
+        txn = change.txn
+        self.nominated: list[bytes] = []
+        self._detector = detector
+        self._left = most_pairs
+        self._counts: Counter[str] = Counter()
+        self._at = progress(txn)
+        if self._at.models != loaded.tag:
+            txn.clear(Table.JUDGED)
+            self._at = Progress(loaded.tag)
+        reached, again = self._at.reached, self._at.again
+        self._slots: Iterator[int] = chain(range(reached, _slots(txn)), range(again, reached), range(again))
+
+    def next_pairs(self, reader: Reader, index: VectorIndex) -> list[_Pair]:
+        while self._left and self._counts["cells"] < MAX_CELLS and (slot := next(self._slots, None)) is not None:
+            row = reader.txn.get(Table.VECTORS, slot.to_bytes(4))
+            self._counts["cells"] += row is not None
+            pairs = (
+                [pair for pair in _pairs(reader, index, row[:32], slot) if self._is_due(reader, pair)] if row else []
+            )
+            if len(pairs) <= self._left:  # Else the next run starts with the rest of this cell's.
+                first_time = slot >= self._at.reached
+                self._at = structs.replace(self._at, **{"reached" if first_time else "again": slot + 1})
+            if pairs := pairs[: self._left]:
+                self._left -= len(pairs)
+                self._counts["judged"] += len(pairs)
+                return pairs
+        return []
+
+    def record(self, change: Change, verdicts: list[tuple[_Pair, tuple[Hint, float] | None]]) -> list[bytes]:
+        txn, nominated = change.txn, []
+        for pair, verdict in verdicts:
+            txn.put(Table.JUDGED, pair.id)
+            if verdict and disputes.load(txn, pair.id) is None:
+                hint, confidence = verdict[0].value, checking.thousandths(verdict[1])
+                change.sign(
+                    NODE_AGENT, kinds.Nomination(pair.new.id, pair.prior.id, hint, confidence, self._detector.name)
+                )
+                nominated.append(pair.id)
+        counted = ("cells", "judged", "already_linked", "already_raised", "archived", "judged_before")
+        last = views.Sweep(
+            at=moment(change.now_us),
+            complete=self._at.reached >= _slots(txn) and not txn.count(Table.UNEMBEDDED),
+            nominated=len(self.nominated) + len(nominated),
+            **{name: self._counts[name] for name in counted},
+        )
+        txn.put(Table.META, _PROGRESS, msgspec.msgpack.encode(structs.replace(self._at, last=last)))
+        return nominated
+
+    def _is_due(self, reader: Reader, pair: _Pair) -> bool:
+        judged = reader.txn.get(Table.JUDGED, pair.id) is not None
+        if nominations.may_solve(pair.prior.payload, pair.new.payload):
+            worth_it = pair.similarity >= PROBLEM_SIMILARITY
+        else:
+            worth_it = judged or self._detector.proposes(pair.prior_text, pair.new_text, pair.similarity)
+        if not worth_it:
+            return False
+        if excuse := _excuse(reader, pair) or (judged and "judged_before"):
+            self._counts[excuse] += 1
+        return not excuse
+
+
+def _slots(txn: Txn) -> int:
+    return get_number(txn, Table.META, b"slots")
+
+
+def _pairs(reader: Reader, index: VectorIndex, cell_id: bytes, slot: int) -> Iterator[_Pair]:
+    txn, cell = reader.txn, log.cell(reader.txn, cell_id)
+    content, vector = log.content(txn, cell_id), vectors.load(txn, slot)
+    if content is None or not cell.payload.consent:
+        return
+    namespace = [catalog.namespace_number(txn, cell.payload.namespace)]
+    partners = dict(islice(index.nearest(txn, vector, namespace, slot), NEAREST))
+    alike = ((each, vectors.slot_of(txn, each)) for each in islice(keywords.ranked(txn, content.text, namespace), 256))
+    earlier = ((each, its) for each, its in alike if its is not None and its < slot and each not in partners)
+    partners |= {each: float(vectors.load(txn, its) @ vector) for each, its in list(islice(earlier, SAME_WORDS))}
+    for other_id, similarity in partners.items():
+        other, words = log.cell(txn, other_id), log.content(txn, other_id)
+        if words and other.payload.consent:
+            in_order = sorted([(other, words.text), (cell, content.text)], key=lambda side: side[0].position)
+            (prior, prior_text), (new, new_text) = in_order
+            yield _Pair(prior, new, prior_text, new_text, similarity)
+
+
+def _excuse(reader: Reader, pair: _Pair) -> str | None:
+    txn, rules, cells = reader.txn, reader.rules, (pair.prior, pair.new)
+    if not all(standing.is_live(txn, cell, reader.now_us) for cell in cells):
+        return "archived"
+    if disputes.load(txn, pair.id):
+        return "already_raised"
+    if nominations.may_solve(pair.prior.payload, pair.new.payload):
+        linked = any(gate.is_answered(txn, rules, cell, reader.now_us) for cell in cells)
+    else:
+        # Two authors who say one thing back each other, which is no duplicate to be tidied away.
+        twins = pair.prior.author != pair.new.author and catalog.normal_text(pair.prior_text) == catalog.normal_text(
+            pair.new_text
+        )
+        linked = twins or bool(links.of(txn, rules, pair.id)) or standing.agree(txn, rules, pair.new.id, pair.prior.id)
+    return "already_linked" if linked else None
+
+
+def _judge(loaded: Models, detector: Detector, pair: _Pair) -> tuple[Hint, float] | None:
+    prior, new, similarity = pair.prior_text, pair.new_text, pair.similarity
+    if nominations.may_solve(pair.prior.payload, pair.new.payload):
+        problem, answer = (prior, new) if pair.prior.payload.type == "problem" else (new, prior)
+        confidence = loaded.relevance.to_problem(problem, answer, similarity)
+        return (Hint.ANSWERS, confidence) if confidence else None
+
+    def contradiction(judge: Detector) -> float:
+        findings = judge.check(new, [Neighbour(pair.prior.id, prior, similarity, earlier=True)]).findings
+        return next((finding.confidence for finding in findings if finding.stance is Stance.CONTRADICTS), 0.0)
+
+    if doubt := contradiction(loaded.reviewer or detector):
+        firm = contradiction(detector)
+        return (Hint.CONTRADICTS, firm) if firm else (Hint.DOUBTFUL, doubt)
+    if similarity >= DUPLICATE_SIMILARITY and (one_way := detector.supports(new, prior, similarity)):
+        other_way = detector.supports(prior, new, similarity)
+        return (Hint.DUPLICATE, min(one_way, other_way)) if other_way else None
+    return None

@@ -1,0 +1,28 @@
+"""What the groups of operations share."""
+
+from sayso.node.backend import Backend, Session
+from sayso.store import limits
+from sayso.store.errors import Invalid
+
+
+class Operations:
+    def __init__(self, backend: Backend) -> None:
+        self._session = Session(backend)
+
+
+def check_scope(namespace: str | None, limit: int = 1, most: int | None = None) -> None:
+    if namespace is not None:
+        limits.check_namespace(namespace)
+    if limit < 1 or (most is not None and limit > most):
+        raise Invalid(f"the limit must be {'1 or more' if most is None else f'from 1 to {most:,}'}, not {limit}")
+
+
+def check_query(what: str, text: str) -> None:
+    limits.check_size(what, text, limits.MAX_TEXT_BYTES)
+    if not text.strip():
+        raise Invalid(f"{what} is empty")
+
+
+def check_amount(what: str, value: float | None, most: float) -> None:
+    if value is not None and not 0 <= value <= most:
+        raise Invalid(f"{what} must be from 0 to {most:,g}, not {value}")

@@ -1,0 +1,101 @@
+"""The answer gate: which cells may answer a question, and when those that may are in conflict.
+
+Every label is derived from signed diffs. The gate never breaks a tie.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sayso.store import catalog, kinds, log
+from sayso.store.diff import Header
+from sayso.store.tables import Txn
+from sayso.trust import freshness, ledger, links, standing
+from sayso.trust.rules import Rules
+from sayso.trust.standing import Status
+
+Cells = Sequence[Header[kinds.Cell]]
+
+
+class Reason(StrEnum):
+    """Beside these, a withdrawn cell is dropped under its status."""
+
+    NO_CONSENT = "no_consent"
+    EXPIRED = "expired"
+    ANSWERED = "answered"  # A problem that a live cell answers.
+    UNVERIFIED = "unverified"
+    TOO_OLD = "too_old"
+    LOW_TRUST = "low_trust"
+    LABELS_DIFFER = "labels_differ"
+    ONE_SOURCE = "one_source"
+    SET_ASIDE = "set_aside"
+    IRRELEVANT = "irrelevant"
+
+
+# A cell dropped for one of these cannot answer, and can still disagree. Else a stricter gate would break ties.
+MAY_STILL_OPPOSE = (Reason.TOO_OLD, Reason.LOW_TRUST)
+
+
+@dataclass(frozen=True)
+class Demands:
+    """Consent, and being current, are always demanded."""
+
+    verified: bool = False
+    max_age_days: float | None = None
+    min_trust: int = 0
+    cross_checked: bool = False
+
+
+def objection(txn: Txn, rules: Rules, demands: Demands, cell: Header[kinds.Cell], now_us: int) -> str | None:
+    now = standing.load(txn, cell.id)
+    if not cell.payload.consent:
+        return Reason.NO_CONSENT
+    if now.status is not Status.LIVE:
+        return now.status
+    if standing.is_expired(cell, now_us):
+        return Reason.EXPIRED
+    if is_answered(txn, rules, cell, now_us):
+        return Reason.ANSWERED
+    if demands.verified and not now.backers:
+        return Reason.UNVERIFIED
+    if demands.cross_checked and (reason := _cross_check(txn, rules, cell, now_us)):
+        return reason
+    if demands.max_age_days is not None and freshness.age_days(cell, now, now_us) > demands.max_age_days:
+        return Reason.TOO_OLD
+    return Reason.LOW_TRUST if ledger.score(txn, cell.author) < demands.min_trust else None
+
+
+def is_answered(txn: Txn, rules: Rules, cell: Header[kinds.Cell], now_us: int) -> bool:
+    return cell.payload.type == "problem" and any(
+        standing.is_live(txn, log.cell(txn, link.payload.source), now_us)
+        for link in links.to(txn, rules, cell.id, "answers")
+    )
+
+
+def gives_way(txn: Txn, rules: Rules, side: Cells, other: Cells) -> bool:
+    """Whether one side of a disagreement is set aside. A side is the cells, by any authors, with one text."""
+    trusted = any(ledger.score(txn, cell.author) >= rules.policy.min_trust for cell in side)
+    return not trusted and len(_behind(txn, side)) < len(_behind(txn, other))
+
+
+def copies(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[Header[kinds.Cell]]:
+    """Each trusted author's latest cell that says what this one does, whatever has become of it."""
+    content = log.content(txn, cell.id)
+    same: set[bytes] = {cell.id, *(catalog.with_words(txn, cell.payload.namespace, content.text) if content else ())}
+    same.update(standing.backing_cells(txn, rules, cell))
+    in_order = sorted((log.cell(txn, cell_id) for cell_id in same), key=lambda copy: copy.position)
+    latest = {copy.author: copy for copy in in_order if rules.counts(copy)}
+    return [copy for author, copy in latest.items() if ledger.score(txn, author) >= rules.policy.min_trust]
+
+
+def _cross_check(txn: Txn, rules: Rules, cell: Header[kinds.Cell], now_us: int) -> Reason | None:
+    """One refusal of consent is enough, since using a note that nobody may is worse than not answering."""
+    said = copies(txn, rules, cell)
+    current = sum(standing.is_live(txn, copy, now_us) for copy in said)
+    if len(said) < 2:
+        return Reason.ONE_SOURCE
+    return None if 2 * current > len(said) and all(copy.payload.consent for copy in said) else Reason.LABELS_DIFFER
+
+
+def _behind(txn: Txn, side: Iterable[Header[kinds.Cell]]) -> Collection[str]:
+    return {author for cell in side for author in (cell.author, *standing.load(txn, cell.id).backers)}

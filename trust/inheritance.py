@@ -1,0 +1,86 @@
+"""A contradiction travels along links: a cell that depends on one that gave way is queued against what replaced it.
+
+It goes one link at a time, and on from there only when a judge rules against the dependent cell. It moves nothing, so
+it is worked out when the queue is read.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby, product
+
+from msgspec.structs import replace
+
+from sayso.store import kinds, log
+from sayso.store.diff import Header
+from sayso.store.tables import Table, Txn
+from sayso.trust import disputes, links, rulings, standing
+from sayso.trust.disputes import Dispute, Stage
+from sayso.trust.mentions import Pair
+from sayso.trust.nominations import Hint
+from sayso.trust.rules import Rules
+from sayso.trust.standing import Status
+
+
+def every(txn: Txn, rules: Rules, now_us: int) -> Iterator[Dispute]:
+    """Also those that have been ruled on. A pair comes once for each link that leads to it."""
+    for target, _ in groupby(key[:32] for key, _ in txn.scan(Table.LINKS)):
+        now = standing.load(txn, target)
+        if now.contradictions or now.status is not Status.LIVE:
+            to_it = [link for link in _carrying(txn, rules, target) if link.payload.target == target]
+            yield from _along(txn, rules, target, to_it, now_us)
+
+
+def queued_over(txn: Txn, rules: Rules, cell_id: bytes, now_us: int) -> Iterator[Dispute]:
+    for link in _carrying(txn, rules, cell_id):
+        if link.payload.source == cell_id:
+            found = _along(txn, rules, link.payload.target, [link], now_us)
+            yield from (each for each in found if disputes.load(txn, each.id) is None)
+
+
+def depends_on(txn: Txn, rules: Rules, cell_id: bytes, new: bytes) -> bool:
+    """Whether a cell depends on one that `new` contradicts or stands in place of."""
+    return any(new in _against(txn, rules, target) for target in foundations(txn, rules, cell_id))
+
+
+def foundations(txn: Txn, rules: Rules, cell_id: bytes) -> list[bytes]:
+    return [link.payload.target for link in _carrying(txn, rules, cell_id) if link.payload.source == cell_id]
+
+
+def dependents(txn: Txn, rules: Rules, cell_id: bytes) -> list[bytes]:
+    return [link.payload.source for link in _carrying(txn, rules, cell_id) if link.payload.target == cell_id]
+
+
+def successors(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[bytes]:
+    """The cells that took this one's place, by superseding it or by a ruling."""
+    winners = [Pair.of(ruling.payload.new, ruling.payload.prior) for ruling in rulings.against(txn, cell.id)]
+    replacing = [cell_id for cell_id, _ in standing.replacements(txn, rules, cell)]
+    return replacing + [other for pair in winners for other in pair if other != cell.id]
+
+
+def line_after(txn: Txn, rules: Rules, cell_id: bytes) -> list[bytes]:
+    """A cell's successors, and theirs."""
+    line, seen = [cell_id], {cell_id}
+    for each in line:
+        for later in successors(txn, rules, log.cell(txn, each)):
+            if later not in seen:
+                seen.add(later)
+                line.append(later)
+    return line[1:]
+
+
+def _carrying(txn: Txn, rules: Rules, cell_id: bytes) -> list[Header[kinds.Link]]:
+    return [link for link in links.of(txn, rules, cell_id) if link.payload.verb in (rules.policy.carried_by or ())]
+
+
+def _along(txn: Txn, rules: Rules, target: bytes, to_it: list[Header[kinds.Link]], now_us: int) -> Iterator[Dispute]:
+    for new, link in product(_against(txn, rules, target) if to_it else (), to_it):
+        dependent = link.payload.source
+        sides = rulings.sides(txn, rules, Pair.of(dependent, new))
+        if sides and dependent != new and all(standing.is_live(txn, cell, now_us) for cell in sides):
+            queued = Dispute(sides.new.id, sides.prior.id, Stage.NOMINATED, False, None, None, None)
+            yield replace(queued, hint=Hint.INHERITED, raised_by=link.id, doubted=dependent)
+
+
+def _against(txn: Txn, rules: Rules, target: bytes) -> list[bytes]:
+    """The cells that contradict the target, and all that have since stood in its place."""
+    found = [each.new for each in disputes.over(txn, target) if each.edge and not each.ruling and each.prior == target]
+    return list(dict.fromkeys(found + line_after(txn, rules, target)))

@@ -1,0 +1,74 @@
+"""Why a pair awaits a judge, other than for a classifier's report: a sweep found it, or an agent raised it."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from sayso.store import kinds
+from sayso.store.tables import Txn
+from sayso.trust import links, mentions, standing
+from sayso.trust.mentions import Pair
+from sayso.trust.rules import Rules
+from sayso.trust.rulings import Sides
+
+
+class Hint(StrEnum):
+    """In the order of the review queue."""
+
+    CONTRADICTS = "contradicts"
+    CONFLICTS_WITH = "conflicts-with"  # An agent linked them so.
+    DOUBTFUL = "doubtful"  # A contradiction a little under the threshold.
+    SUPERSEDE = "supersede"  # Proposed by an agent that may not do it.
+    RETRACT = "retract"  # The same. It is about one cell, and so is never the hint of a pair.
+    INHERITED = "inherited"
+    ANSWERS = "answers"
+    DUPLICATE = "duplicate"
+
+
+OF_A_SWEEP = (Hint.CONTRADICTS, Hint.DOUBTFUL, Hint.ANSWERS, Hint.DUPLICATE)
+SOLVING_TYPES = ("decision", "resolution")
+
+
+class Raised(NamedTuple):
+    hint: Hint
+    by: bytes  # The diff that raised it.
+    doubted: bytes | None = None  # The cell that would give way, where the hint says which.
+
+
+def find(txn: Txn, rules: Rules, sides: Sides) -> list[Raised]:
+    """A proposal first, since it says what to do; then in the order of the hints."""
+    pair_id = Pair.of(sides.prior.id, sides.new.id).dispute_id
+    cells = {cell.id: cell for cell in sides}
+    raised = [
+        Raised(Hint.SUPERSEDE, cell.id, other.id)
+        for cell, other in (sides, sides[::-1])
+        if cell.payload.supersedes == other.id and not rules.may_withdraw(other, cell)
+    ]
+    for link in links.of(txn, rules, pair_id):
+        if link.payload.verb == "replaces" and not rules.may_withdraw(cells[link.payload.target], link):
+            raised.append(Raised(Hint.SUPERSEDE, link.id, link.payload.target))
+        elif link.payload.verb == "conflicts-with":
+            raised.append(Raised(Hint.CONFLICTS_WITH, link.id))
+    for nomination in mentions.of(txn, pair_id, kinds.Nomination):
+        if rules.counts(nomination) and nomination.payload.hint in OF_A_SWEEP:
+            hint = Hint(nomination.payload.hint)
+            raised.append(Raised(hint, nomination.id, _doubted(txn, hint, sides)))
+    return sorted(raised, key=lambda each: (each.hint is not Hint.SUPERSEDE, list(Hint).index(each.hint)))
+
+
+def is_answered(txn: Txn, rules: Rules, pair: Pair) -> bool:
+    return any(link.payload.verb == "answers" for link in links.of(txn, rules, pair.dispute_id))
+
+
+def may_solve(one: kinds.Cell, other: kinds.Cell) -> bool:
+    """A problem, and what was done about it. That the two disagree is the point, and no contradiction."""
+    return any(
+        first.type == "problem" and second.type in SOLVING_TYPES for first, second in ((one, other), (other, one))
+    )
+
+
+def _doubted(txn: Txn, hint: Hint, sides: Sides) -> bytes | None:
+    if hint is Hint.ANSWERS:
+        return next((cell.id for cell in sides if cell.payload.type == "problem"), None)
+    if hint is Hint.DUPLICATE:
+        return min(sides, key=lambda cell: len(standing.load(txn, cell.id).backers)).id
+    return None
