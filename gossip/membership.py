@@ -37,7 +37,7 @@ class Membership:
         self._known: dict[bytes, _Known] = {}
         self._keys: list[bytes] = []  # Of the known, to draw from.
         self._missed: dict[bytes, None] = {}  # An ordered set.
-        self._distant: bytes | None = None  # The peer last dialled to shorten a path.
+        self._extra: bytes | None = None
         self.was_evicted = False
         self.dialling: set[bytes] = set()
         self.barred: frozenset[bytes] = frozenset()
@@ -109,7 +109,7 @@ class Membership:
         self.barred = keys
 
     def should_insist(self, key: bytes, links: int) -> bool:
-        return key in self._missed or key == self._distant or links < self.wanted_links - SPARE_LINKS
+        return key in self._missed or key == self._extra or links < self.wanted_links - SPARE_LINKS
 
     def is_stranded(self, links: int) -> bool:
         if not self.was_evicted or links >= self.wanted_links - SPARE_LINKS:
@@ -139,10 +139,14 @@ class Membership:
         """Up to twice `max_links` peers can all be within two hops, since two full nodes must then share a link."""
         if self.is_small or len(self._known) > 2 * self._max_links or not self.wanted_links <= links < self._max_links:
             return []
-        passed_over = within_two_hops() | self.dialling | self.barred
-        distant = [key for key in self._keys if key not in passed_over and self._known[key].due <= now]
-        chosen = self._sample([key for key in distant if self._known[key].addresses], 1)
-        self._distant = next(iter(chosen), None)
+        return self.one_more(within_two_hops(), now)
+
+    def one_more(self, besides: Set[bytes], now: float) -> list[Contact]:
+        """A peer to dial though we have links enough, and to insist on."""
+        passed_over = besides | self.dialling | self.barred
+        others = [key for key in self._keys if key not in passed_over and self._known[key].due <= now]
+        chosen = self._sample([key for key in others if self._known[key].addresses], 1)
+        self._extra = next(iter(chosen), None)
         self.dialling.update(chosen)
         return [self.contact(key) for key in chosen]
 

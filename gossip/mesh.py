@@ -30,6 +30,7 @@ class Mesh:
         self.changed = False
         self.cloned: set[str] = set()  # Names under which two running nodes have been seen.
         self._boots: dict[bytes, deque[int]] = {}
+        self._fed = 0, 0.0  # How many diffs we held when we last gained one or lacked none, and when that was.
         self._strangers: dict[bytes, Contact] = {}  # Hearsay of keys whose admission we do not hold, or not yet.
         for seed in seeds:
             self.membership.seed(seed)
@@ -136,6 +137,15 @@ class Mesh:
 
         if not self.changed:
             step.dial += self.membership.to_bring_closer(len(self.peers), within_two_hops, now)
+
+    def escape_if_starved(self, step: Step, held: int, now: float) -> None:
+        """A peer says that it holds more, and for a long time nothing has come. Our links may all be bad ones."""
+        behind = any(link.summary and link.summary.count > held for link in self.peers.values())
+        if not behind or held != self._fed[0]:
+            self._fed = held, now
+        elif now - self._fed[1] > self._settings.link_timeout_s:
+            self._fed = held, now
+            step.dial += self.membership.one_more(self.peers.keys(), now)
 
     def describe(self, *, in_full: bool) -> Peers:
         """In a large cluster, a peer that is already linked has addresses enough, and needs only to know our links."""

@@ -189,6 +189,21 @@ def test_a_contact_is_dialled_only_once_its_admission_is_held():
     assert node.be_pushed(1, node.world.admissions[1], 1).dial == [member]
 
 
+@pytest.mark.parametrize("claimed", [0, 5])
+def test_a_node_whose_peers_claim_more_and_send_nothing_dials_another(claimed):
+    node = Subject(max_links=4)
+    others = tuple(Contact(key_named(f"other{number}").public, ("127.0.0.1:2",)) for number in range(20))
+    node.admitted = {contact.key for contact in others}
+    for number, name in enumerate("xyz"):
+        node.link(number, name)
+    dials = node.hear(0, peers=Peers((), others)).dial
+    for now in range(1, 21):
+        for number in range(3):
+            node.hear(number, now, summary=wire.Summary(claimed, bytes(16), 0, 0))
+        dials += node.gossip.on_timer(now).dial
+    assert len(dials) == (claimed > 0)
+
+
 def test_past_its_rate_a_signer_is_not_relayed_and_others_still_are():
     node = Subject(relay_rate=1)
     for number, name in enumerate("xy"):
