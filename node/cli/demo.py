@@ -11,8 +11,8 @@ from click import echo
 from sayso.node import demo as story
 from sayso.node import views
 from sayso.node.cli import options, render
-from sayso.node.cli.memory import notes_in
 from sayso.node.cli.terminal import alarming, bold, counted, print_json, print_table
+from sayso.node.cli.transfer import notes_in
 from sayso.store.errors import SaysoError, TooLarge
 
 SHOWN_DISPUTES = 10

@@ -17,7 +17,7 @@ _COMMANDS = {
     "status": "cluster:status",
     "wait": "cluster:wait",
     "add": "memory:add",
-    "import": "memory:import_",
+    "import": "transfer:import_",
     "get": "memory:get",
     "list": "memory:list_",
     "search": "memory:search",
