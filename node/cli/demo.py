@@ -1,7 +1,6 @@
 """`sayso demo`: tells the story of node/demo.py from what the nodes report."""
 
 from itertools import islice
-from typing import BinaryIO
 
 import click
 import msgspec
@@ -12,7 +11,9 @@ from sayso.node import demo as story
 from sayso.node import views
 from sayso.node.cli import options, render
 from sayso.node.cli.terminal import alarming, bold, counted, print_json, print_table
-from sayso.node.cli.transfer import notes_in
+from sayso.node.cli.transfer import opened
+from sayso.node.importing.drafting import Choices
+from sayso.node.importing.notes import NoteFile
 from sayso.store.errors import SaysoError, TooLarge
 
 SHOWN_DISPUTES = 10
@@ -27,19 +28,19 @@ _HEADINGS = {
 
 
 @click.command()
-@click.argument("file", type=click.File("rb"), required=False)
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True), required=False)
 @options.set_option
 @options.json_option
-def demo(file: BinaryIO | None, given: dict[str, str]) -> None:
+def demo(file: str | None, given: dict[str, str]) -> None:
     """Watch three real nodes find a contradiction that was written across a partition.
 
-    With FILE, JSON Lines as for `sayso import`, they do it to your own notes. Nothing is left behind but the models,
-    which the first run downloads.
+    With FILE, in any format that `sayso import` reads, they do it to your own notes. Nothing is left behind but the
+    models, which the first run downloads.
     """
     notes = list(story.NOTES)
     if file:
-        with notes_in(file, {}) as read:
-            notes = list(islice(read, views.MAX_BATCH + 1))
+        with opened(file) as source:
+            notes = [note.draft for note in islice(NoteFile(source, Choices()), views.MAX_BATCH + 1)]
         if len(notes) > views.MAX_BATCH:
             raise TooLarge(f"the demo takes up to {views.MAX_BATCH:,} notes: for more, use `sayso import`")
     as_json = options.wants_json()

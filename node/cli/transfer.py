@@ -1,75 +1,251 @@
 """Commands that bring notes in from files, and write them out."""
 
-import shutil
+import io
+import json
+import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, BinaryIO
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO, cast
 
 import click
 import msgspec
 
-from sayso.node.cli.options import show, talks_to_node
-from sayso.node.cli.terminal import counted, plain
-from sayso.node.importing import JsonLines
+from sayso.node import exporting
+from sayso.node.cli import options
+from sayso.node.cli.terminal import counted, dim, plain, warn
+from sayso.node.importing import source
+from sayso.node.importing.drafting import Choices
+from sayso.node.importing.formats import FORMATS
+from sayso.node.importing.notes import NoteFile
+from sayso.node.importing.spool import BATCH_CELLS, Spool
 from sayso.node.remote import Remote
 from sayso.node.views import Draft
-from sayso.store.errors import Unavailable
+from sayso.store import limits
+from sayso.store.errors import SaysoError
 
-BATCH_CELLS = 500  # Higher imports a little faster, and holds other writers up for longer.
-BATCH_BYTES = 4 * 2**20
+SHOWN_NOTES = 1000  # In a dry run. With --json it shows all.
+
+Json = dict[str, Any]
+
+_SUFFIXES = {".csv": "csv", ".json": "json", ".bundle": "bundle", ".sayso": "bundle"}
+
+
+def _an_encoding(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name or "utf-8").close()
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not an encoding, such as cp1251 or shift-jis") from None
+    return name
 
 
 @click.command("import")
-@click.argument("file", type=click.File("rb"))
-@click.option("--as", "agent", metavar="AGENT", help="The author of lines that name none. The default is owner.")
-@click.option("--ns", "namespace", metavar="NS", help="The namespace of lines that name none.")
-@talks_to_node
-def import_(node: Remote, file: BinaryIO, **defaults: str | None) -> None:
-    """Write the notes of a JSON Lines FILE, in order.
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@click.option("--format", type=click.Choice(FORMATS, case_sensitive=False), help="The default is to detect it.")
+@click.option("--dry-run", is_flag=True, help="Show what would be written. Needs no running node.")
+@click.option("--as", "agent", metavar="AGENT", help="The author of notes that name none. The default is owner.")
+@click.option("--ns", "namespace", metavar="NS", help="The namespace of notes that name none.")
+@click.option("--dates", type=click.Choice(("dmy", "mdy"), case_sensitive=False), help="How to read 03/04/2026.")
+@click.option("--encoding", metavar="NAME", callback=_an_encoding, help="For a file that is not Unicode or Western.")
+@options.dir_option
+@options.json_option
+def import_(files: Sequence[str], dry_run: bool, encoding: str | None, **chosen: Any) -> None:
+    """Write the notes of each FILE, in order. A FILE of - is standard input.
 
-    Each line is an object with "text", and optionally "author" (an agent's name) and "namespace". Nothing is written
-    unless every line is good, and a note that its author already has live is not added again.
+    It reads JSON Lines of {"text", "author", "namespace"}, a JSON array, CSV, TSV, plain text, Markdown, mem0 dumps,
+    the MCP reference server's memory.jsonl, and signed bundles. Nothing is written unless every note is good, and a
+    second run adds nothing.
     """
-    with notes_in(file, {name: value for name, value in defaults.items() if value is not None}) as notes:
-        total, sent, created = sum(1 for _ in notes), 0, 0
-        with click.progressbar(
-            length=total, file=sys.stderr, hidden=total <= BATCH_CELLS or not sys.stderr.isatty()
-        ) as bar:
-            for batch in _batches(notes):
-                try:
-                    created += sum(written["created"] for written in node.call("add_many", drafts=batch))
-                except Unavailable as error:
-                    raise Unavailable(f"{error}. {sent} of {total} notes are in: import again to finish") from None
-                sent += len(batch)
-                bar.update(len(batch))
-    result = {"imported": created, "already_held": total - created, "ignored_fields": sorted(notes.ignored_fields)}
-    held = f"; {total - created:,} already held" if total > created else ""
-    ignored = f" Fields ignored: {plain(', '.join(sorted(notes.ignored_fields)))}." if notes.ignored_fields else ""
-    show(result, lambda _: click.echo(f"Imported {counted(created, 'cell')}{held}.{ignored}"))
+    choices = Choices(**chosen)
+    if choices.agent is not None:
+        limits.check_agent_name(choices.agent)
+    if choices.namespace is not None:
+        limits.check_namespace(choices.namespace)
+    for name in files:
+        if name != "-" and (Path(name).is_dir() or not Path(name).exists()):
+            cause = "Is a directory" if Path(name).is_dir() else "No such file"
+            raise click.BadParameter(f"{name!r}: {cause}", param_hint="FILE")
+    node = None if dry_run else Remote(options.directory())
+    with tempfile.TemporaryFile() as waiting:
+        spool, read = Spool(waiting), list[Json]()
+        for name in files:
+            with opened(name, encoding) as each:
+                if each.is_bundle():
+                    if len(files) > 1 or choices != Choices():
+                        raise click.UsageError(
+                            "a bundle is signed: import it alone, and without options that change it"
+                        )
+                    _show_summary(_bundles().import_bundle(node, each.rewound(), dry_run))
+                    return
+                read.append(_check(NoteFile(each, choices), spool))
+        if node:
+            _report(_write(node, spool), spool.count, read)
+        else:
+            _preview(spool, read)
 
 
 @contextmanager
-def notes_in(file: BinaryIO, defaults: dict[str, Any]) -> Iterator[JsonLines]:
-    """A pipe can be read only once, so it is copied first."""
-    name = str(getattr(file, "name", "<stdin>"))
-    if file.seekable():
-        yield JsonLines(file, name, defaults)
-    else:
-        with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(file, copy)
-            yield JsonLines(copy, name, defaults)
+def opened(name: str, encoding: str | None = None) -> Iterator[source.Source]:
+    shown = "<stdin>" if name == "-" else os.fsencode(name).decode(errors="replace")
+    with click.open_file(name, "rb") as file, source.opened(cast(BinaryIO, file), shown, encoding) as each:
+        yield each
 
 
-def _batches(notes: Iterable[Draft]) -> Iterator[list[msgspec.Raw]]:
-    batch: list[msgspec.Raw] = []
-    size = 0
-    for note in notes:
-        batch.append(msgspec.Raw(msgspec.json.encode(note)))
-        size += len(batch[-1])
-        if len(batch) == BATCH_CELLS or size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def _check(file: NoteFile, spool: Spool) -> Json:
+    before = spool.count
+    with click.progressbar(
+        file,
+        label=f"Checking {plain(file.source.name)}",
+        bar_template="%(label)s  %(info)s",
+        show_pos=True,
+        update_min_steps=BATCH_CELLS,
+        file=sys.stderr,
+        hidden=not sys.stderr.isatty(),
+    ) as notes:
+        for note in notes:
+            spool.add(note.draft)
+    if spool.count == before and not file.withdrawn:
+        file.source.warn("it holds no notes")
+    for warning in file.source.warnings:
+        warn(warning)
+    return {
+        "name": file.source.name,
+        "format": file.format,
+        "notes": spool.count - before,
+        "withdrawn": file.withdrawn,
+        "ignored_fields": sorted(file.ignored_fields),
+        "warnings": file.source.warnings,
+    }
+
+
+def _write(node: Remote, spool: Spool) -> int:
+    sent = created = 0
+    hidden = spool.count <= BATCH_CELLS or not sys.stderr.isatty()
+    with click.progressbar(length=spool.count, label="Writing", show_pos=True, file=sys.stderr, hidden=hidden) as bar:
+        for batch in spool.batches():
+            try:
+                created += sum(written["created"] for written in node.call("add_many", drafts=batch, revive=False))
+            except SaysoError as error:
+                raise type(error)(
+                    f"{error}. {sent:,} of {spool.count:,} notes are in: import again to finish"
+                ) from None
+            sent += len(batch)
+            bar.update(len(batch))
+    return created
+
+
+def _report(created: int, total: int, read: list[Json]) -> None:
+    result = {"imported": created, "already_held": total - created, **_totals(read)}
+    held = f"; {total - created:,} already held" if total > created else ""
+    options.show(result, lambda _: click.echo(f"Imported {counted(created, 'cell')}{held}.{_left_out(result)}"))
+
+
+def _preview(spool: Spool, read: list[Json]) -> None:
+    result = {"dry_run": True, "imported": 0, "would_import": spool.count, **_totals(read)}
+    notes = (_as_note(json.loads(line)) for line in spool)
+    if options.wants_json():
+        click.echo(json.dumps(result, indent=2).removesuffix("\n}") + ',\n  "notes": [', nl=False)
+        for number, note in enumerate(notes):
+            click.echo(f"{',' * bool(number)}\n    {json.dumps(note)}", nl=False)
+        click.echo("\n  ]\n}")
+        return
+    usual = _as_note(json.loads(msgspec.json.encode(Draft(""))))
+    for note in islice(notes, SHOWN_NOTES):
+        click.echo(plain(note.pop("text")))
+        facts = (
+            f"{name} {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"[:200]
+            for name, value in note.items()
+            if value != usual[name] or name == "author"
+        )
+        click.echo(f"    {dim(', '.join(facts))}")
+    if spool.count > SHOWN_NOTES:
+        click.echo(f"These are the first {SHOWN_NOTES:,}. With --json a dry run prints them all.")
+    formats = ", ".join(dict.fromkeys(each["format"] for each in read))
+    click.echo(f"Would import {counted(spool.count, 'note')} ({formats}), less any already held.{_left_out(result)}")
+
+
+def _as_note(draft: Json) -> Json:
+    fields = ((name, value) for name, value in draft.items() if name not in ("request_id", "supersedes"))
+    return {"author" if name == "agent" else name: value for name, value in fields}
+
+
+def _totals(read: list[Json]) -> Json:
+    ignored = sorted({name for each in read for name in each["ignored_fields"]})
+    return {"ignored_fields": ignored, "withdrawn": sum(each["withdrawn"] for each in read), "files": read}
+
+
+def _left_out(result: Json) -> str:
+    withdrawn = f" Left out {counted(result['withdrawn'], 'withdrawn cell')}." if result["withdrawn"] else ""
+    ignored = f" Fields ignored: {plain(', '.join(result['ignored_fields']))}." if result["ignored_fields"] else ""
+    return withdrawn + ignored
+
+
+@click.command()
+@click.argument("file", default="-", type=click.Path(dir_okay=False, readable=False, allow_dash=True))
+@click.option(
+    "--format",
+    "chosen",
+    type=click.Choice((*exporting.WRITERS, "bundle"), case_sensitive=False),
+    help="The default follows FILE's name, and is otherwise jsonl.",
+)
+@options.scope_option
+@click.option("--all", "withdrawn", is_flag=True, help="Expired, superseded and retracted cells too.")
+@options.dir_option
+@options.json_option
+def export(file: str, chosen: str | None, namespace: str | None, withdrawn: bool) -> None:
+    """Write the live cells to FILE or to standard output, oldest first.
+
+    JSON Lines and CSV are for reading, and import again as the same notes. A bundle keeps every signed diff, for
+    another node of the cluster.
+    """
+    piped = file == "-"
+    if piped and options.wants_json():
+        if chosen not in (None, "json"):
+            raise click.UsageError(f"--json and --format {chosen} both want standard output: name a FILE")
+        chosen = "json"
+    chosen = chosen or _SUFFIXES.get(Path(file).suffix.lower(), "jsonl")
+    if chosen == "bundle" and namespace is not None:
+        raise click.UsageError("a bundle holds the whole memory, so it takes no --ns")
+    if chosen == "bundle" and piped and sys.stdout.isatty():
+        raise click.UsageError("a bundle is not text: name a FILE")
+    node = Remote(options.directory())
+    with nullcontext(sys.stdout.buffer) if piped else exporting.replacing(Path(file)) as out:
+        if chosen == "bundle":
+            result = _bundles().export_bundle(node, out)
+        else:
+            count = _write_cells(node, out, chosen, namespace, withdrawn)
+            result = {"exported": count, "file": file, "summary": f"Exported {counted(count, 'cell')} to {file}."}
+        out.flush()
+    if not piped:
+        _show_summary(result | {"format": chosen})
+
+
+def _write_cells(node: Remote, out: BinaryIO, chosen: str, namespace: str | None, withdrawn: bool) -> int:
+    count = 0
+
+    def page_before(before: str | None) -> Any:
+        # Only the listing with withdrawn cells has the live ones that lack consent.
+        return node.call("cells", namespace=namespace, withdrawn=True, before=before, limit=exporting.PAGE_CELLS)
+
+    def rows() -> Iterator[Json]:
+        nonlocal count
+        for row in exporting.oldest_first(page_before, withdrawn=withdrawn):
+            count += 1
+            yield row
+
+    on_screen = out.isatty() and chosen == "csv"
+    for piece in exporting.WRITERS[chosen](rows()):
+        out.write((plain(piece.removesuffix("\r\n")) + "\n" if on_screen else piece).encode())
+    return count
+
+
+def _bundles() -> Any:
+    return import_module("sayso.node.cli.bundles")
+
+
+def _show_summary(result: Json) -> None:
+    options.show(result, lambda _: click.echo(plain(result["summary"])))

@@ -1,0 +1,103 @@
+"""Cells as files that people and spreadsheets read, and that import reads back as the same notes."""
+
+import csv
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+
+from sayso.node.importing import spreadsheet
+from sayso.store.errors import Unavailable
+from sayso.store.files import sync_folder
+
+PAGE_CELLS = 200  # A cell may be a third of a megabyte, and a page is held whole at both ends.
+
+# Import knows an export by `status` together with `written_at`.
+COLUMNS = (
+    *("text", "author", "namespace", "type", "salience", "key", "value", "tags", "metadata", "source"),
+    *("expires_at", "consent", "status", "written_at", "id"),
+)
+
+Row = dict[str, Any]
+
+_RAW_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # They break lines, or drive a terminal.
+
+
+def oldest_first(page_before: Callable[[str | None], list[Row]], *, withdrawn: bool) -> Iterator[Row]:
+    """Pages come newest first, so they wait on disk until the last has come."""
+    with tempfile.TemporaryFile() as waiting:
+        sizes, before = [], None
+        while page := page_before(before):
+            before = page[-1]["id"]
+            rows = [{name: cell[name] for name in COLUMNS} for cell in page if withdrawn or cell["status"] == "live"]
+            sizes.append(waiting.write(msgspec.json.encode(rows[::-1])))
+        start = waiting.tell()
+        for size in reversed(sizes):
+            start = waiting.seek(start - size)
+            yield from json.loads(waiting.read(size))
+
+
+def as_json_lines(rows: Iterable[Row]) -> Iterator[str]:
+    return (f"{_json(row)}\n" for row in rows)
+
+
+def as_json(rows: Iterable[Row]) -> Iterator[str]:
+    yield "["
+    yield from (f"{',' * bool(number)}\n{_json(row)}" for number, row in enumerate(rows))
+    yield "\n]\n"
+
+
+def as_csv(rows: Iterable[Row]) -> Iterator[str]:
+    yield "\ufeff" + _csv_line(COLUMNS)  # Without the mark, Excel takes UTF-8 for the local code page.
+    yield from (_csv_line([_cell(name, row[name]) for name in COLUMNS]) for row in rows)
+
+
+WRITERS = {"jsonl": as_json_lines, "json": as_json, "csv": as_csv}
+
+
+def _json(value: object) -> str:
+    return _RAW_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
+
+
+def _cell(name: str, value: Any) -> str:
+    if value is None or (name in ("tags", "metadata") and not value):
+        return ""
+    if name in ("salience", "consent"):
+        return _json(value)
+    return spreadsheet.escape(_json(value) if name in ("value", "tags", "metadata") else value)
+
+
+def _csv_line(cells: Iterable[str]) -> str:
+    line = io.StringIO()
+    csv.writer(line).writerow(cells)
+    return line.getvalue()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that only its owner can read, and that takes the place of `path` once it is whole."""
+    try:
+        if path.exists() and not path.is_file():  # A pipe or a device is written to, and must not be replaced.
+            with path.open("wb") as stream:
+                yield stream
+            return
+        target = path.resolve()
+        descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=".sayso-export-")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+            Path(temporary).replace(target)
+        finally:
+            Path(temporary).unlink(missing_ok=True)
+        sync_folder(target.parent)
+    except OSError as error:
+        raise Unavailable(f"cannot write {path}: {error.strerror}") from None

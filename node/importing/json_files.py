@@ -1,0 +1,74 @@
+"""The records of JSON Lines and of JSON documents."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sayso.node.importing import json_values
+from sayso.node.importing.records import Record, bare, field_of
+from sayso.node.importing.source import Source
+from sayso.store.errors import Invalid, TooLarge
+
+LISTS = ("results", "memories", "records", "notes", "cells", "items", "data", "entities", "relations")
+MOST_FIELDS = 1000
+
+_EXAMPLE = '{"text": "…"}'
+
+
+def read_lines(source: Source) -> Iterator[Record]:
+    for number, line in enumerate(source.lines(), 1):
+        if line := line.removeprefix("\ufeff").rstrip():
+            try:
+                fields = json_values.parse(line)
+            except Invalid as error:
+                raise source.fault(number, error) from None
+            if not isinstance(fields, dict):
+                raise source.fault(number, f"not an object: each line must be one such as {_EXAMPLE}")
+            yield Record(number, fields)
+
+
+def read_document(source: Source) -> Iterator[Record]:
+    """An array, an object that holds one, or one record; or several of these in a row, as `jq` prints them."""
+    with source.text() as text:
+        scanner = json_values.Scanner(text)
+        try:
+            while start := scanner.peek():
+                yield from _array(scanner) if start == "[" else _object(scanner, source)
+        except Invalid as error:
+            raise source.fault(scanner.line, error) from None
+
+
+def _array(scanner: json_values.Scanner) -> Iterator[Record]:
+    for line in scanner.members("[", "]"):
+        item = scanner.value()
+        if not isinstance(item, dict | str):
+            raise Invalid(f"not an object: each item must be a string, or an object such as {_EXAMPLE}")
+        yield Record(line, item if isinstance(item, dict) else {"text": item})
+
+
+def _object(scanner: json_values.Scanner, source: Source) -> Iterator[Record]:
+    line, held_a_list = scanner.line, False
+    fields: dict[str, Any] = {}
+    for _ in scanner.members("{", "}"):
+        name = scanner.value()
+        if not isinstance(name, str):
+            raise Invalid("not JSON (a field's name must be in double quotes)")
+        if name in fields:
+            raise Invalid(f"the field {name[:40]!r} is given twice")
+        if len(fields) == MOST_FIELDS:
+            raise TooLarge(f"an object has over {MOST_FIELDS:,} fields: put the notes in an array")
+        scanner.expect(":")
+        if bare(name) in LISTS and scanner.peek() == "[" and not _has_text(fields):
+            held_a_list = True
+            yield from _array(scanner)
+        else:
+            fields[name] = scanner.value()
+    if not held_a_list:
+        yield Record(line, fields)
+    elif _has_text(fields):
+        raise Invalid("an object has both a text and a list of notes: put its text first, or leave one out")
+    elif unread := [name[:40] for name, value in fields.items() if value]:
+        source.warn(f"ignored beside the list of notes: {', '.join(unread[:10])}")
+
+
+def _has_text(fields: dict[str, Any]) -> bool:
+    return any(field_of(name) == "text" for name in fields)

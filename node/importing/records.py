@@ -1,0 +1,65 @@
+"""What every format is read into, and the names that people give to its fields."""
+
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sayso.store.errors import Invalid
+
+
+class Record(NamedTuple):
+    line: int
+    fields: dict[str, Any]  # Under the file's own names.
+
+
+# The first spelling present wins, and the others are then reported as ignored.
+_SPELLINGS = {
+    "text": "text memory content note notes fact statement body",
+    "author": "author agent",
+    "namespace": "namespace ns",
+    "type": "type",
+    "salience": "salience",
+    "key": "key",
+    "value": "value",
+    "tags": "tags tag",
+    "metadata": "metadata",
+    "source": "source",
+    "expires_at": "expiresat expires expiry expirydate expireson expiration expirationdate",
+    "consent": "consent",
+    "created_at": "createdat created createdon writtenat timestamp date",
+}
+_FIELDS = {word: (field, rank) for field, words in _SPELLINGS.items() for rank, word in enumerate(words.split())}
+
+
+def bare(name: str) -> str:
+    """ "Created At", "created_at" and "createdAt" are one name."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def field_of(name: str) -> str | None:
+    return _FIELDS.get(bare(name), (None, 0))[0]
+
+
+class Layout(NamedTuple):
+    names: dict[str, str]  # For each field, the file's name for it.
+    ignored: tuple[str, ...]
+    status: str | None  # The name of the status column, if `sayso export` or `sayso list` wrote the record.
+
+
+@lru_cache(maxsize=64)
+def layout(names: tuple[str, ...]) -> Layout:
+    spelled: dict[str, str] = {}
+    for name in names:
+        if bare(name) in _FIELDS and bare(name) in spelled:
+            raise Invalid(f"the field {name!r} is given twice")
+        spelled[bare(name)] = name
+    found: dict[str, str] = {}
+    for word, (field, _) in _FIELDS.items():
+        if word in spelled:
+            found.setdefault(field, spelled[word])
+    used = set(found.values())
+    status = spelled.get("status") if "writtenat" in spelled else None
+    if status:
+        found.pop("created_at")  # An export comes back with the metadata that it had.
+        used |= {status, spelled.get("id", status)}
+    return Layout(found, tuple(name for name in names if name not in used), status)
