@@ -49,7 +49,9 @@ def _an_encoding(context: click.Context, parameter: click.Parameter, name: str |
 @click.option("--dry-run", is_flag=True, help="Show what would be written. Needs no running node.")
 @click.option("--as", "agent", metavar="AGENT", help="The author of notes that name none. The default is owner.")
 @click.option("--ns", "namespace", metavar="NS", help="The namespace of notes that name none.")
-@click.option("--dates", type=click.Choice(("dmy", "mdy"), case_sensitive=False), help="How to read 03/04/2026.")
+@click.option(
+    "--dates", "date_order", type=click.Choice(("dmy", "mdy"), case_sensitive=False), help="How to read 03/04/2026."
+)
 @click.option("--encoding", metavar="NAME", callback=_an_encoding, help="For a file that is not Unicode or Western.")
 @options.dir_option
 @options.json_option

@@ -30,14 +30,14 @@ class Choices:
     agent: str | None = None
     namespace: str | None = None
     format: str | None = None
-    dates: dates.Order | None = None
+    date_order: dates.Order | None = None
 
 
 class Drafter:
     def __init__(self, source: Source, choices: Choices) -> None:
         self.ignored_fields: set[str] = set()
         self._source = source
-        self._order = choices.dates
+        self._order = choices.date_order
         given = {"agent": choices.agent, "namespace": choices.namespace}
         self._defaults = {name: value for name, value in given.items() if value is not None}
 

@@ -65,7 +65,7 @@ class NoteFile:
         It covers how the file is read too: a second try with another --format numbers other notes.
         """
         choices = self._choices
-        reading = (choices.agent, choices.namespace, choices.dates, _READERS[self._layout].__module__)
+        reading = (choices.agent, choices.namespace, choices.date_order, _READERS[self._layout].__module__)
         return hashlib.sha256(self.source.digest() + ascii((*reading, self.source.encoding)).encode()).hexdigest()[:40]
 
     def _translated(self, record: Record) -> Iterable[dict[str, Any]]:
