@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import hypercorn.trio
 import msgspec
@@ -18,65 +19,98 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from sayso.gossip.wire import ANYWHERE
-from sayso.node import addresses, dispatch, health, tokens
-from sayso.node.routes import MAX_REQUEST_BYTES, ROUTES
+from sayso.node import addresses, api_tls, dispatch, health, openapi, tokens, views
+from sayso.node.access import Access
+from sayso.node.event_stream import EventStream
+from sayso.node.operations import Everything
+from sayso.node.routes import AGENT_HEADER, MAX_REQUEST_BYTES, ROUTES
 from sayso.node.runtime import Runtime
-from sayso.store.errors import Forbidden, Invalid, NotFound, Refused, SaysoError, TooLarge, Unauthorized
+from sayso.store.errors import Forbidden, Invalid, NotFound, SaysoError, TooLarge, Unauthorized
 
 logger = logging.getLogger("sayso")
 
-_STATUS = {TooLarge: 413, Invalid: 400, Unauthorized: 401, Forbidden: 403, NotFound: 404, Refused: 409}
+HEARTBEAT_S = 15.0  # On a quiet stream, so that a proxy does not close it.
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 
 
 @asynccontextmanager
-async def serving(node: object, runtime: Runtime, listening: socket.socket) -> AsyncIterator[None]:
+async def serving(node: Everything, runtime: Runtime, listening: socket.socket) -> AsyncIterator[None]:
     host, port = listening.getsockname()[:2]
-    if not addresses.is_loopback(host):
-        logger.warning(
-            "the API listens beyond loopback without TLS, so tokens and cells cross the network in the clear"
-        )
-    config = hypercorn.Config()
+    config, tls = hypercorn.Config(), api_tls.files(runtime.directory, runtime.settings.api, host)
+    if tls:
+        config.certfile, config.keyfile = map(str, tls)
+    elif not addresses.is_loopback(host):
+        logger.warning("api.tls is off beyond loopback, so tokens and cells cross the network in the clear")
     config.bind = [f"fd://{listening.detach()}"]
     config.errorlog = logging.getLogger("sayso.http")
     config.errorlog.setLevel(logging.WARNING)
     config.include_server_header = False
     config.graceful_timeout = 1.0
     config.backlog = 1024
-    app: Any = _Api(node, runtime).application()
     stop = trio.Event()
     async with trio.open_nursery() as nursery:
+        app: Any = _Api(node, runtime, stop).application()
         await nursery.start(partial(hypercorn.trio.serve, app, config, shutdown_trigger=stop.wait))
         runtime.api = addresses.join({ANYWHERE: "127.0.0.1", "::": "::1"}.get(host, host), port)
-        runtime.directory.publish_api_address(runtime.api)
+        runtime.directory.publish_api_address(f"{runtime.api}\n{tls[0]}" if tls else runtime.api)
         yield
         runtime.directory.withdraw_api_address()
         stop.set()
 
 
 class _Api:
-    def __init__(self, node: object, runtime: Runtime) -> None:
+    def __init__(self, node: Everything, runtime: Runtime, stopping: trio.Event) -> None:
         self._node = node
+        self._stopping = stopping
         self._runtime = runtime
         self._owner_token = tokens.owners(runtime.directory)
-        self._hosts = {"localhost", *(name.strip().lower() for name in runtime.settings.api.hosts.split(","))} - {""}
+        self._hosts = {"localhost", socket.gethostname().lower(), *runtime.settings.api.names}
 
     def application(self) -> Starlette:
-        routes = [Route(route.path, self._operation(name), methods=[route.method]) for name, route in ROUTES.items()]
+        by_path: dict[str, dict[str, str]] = {}
+        for name, route in ROUTES.items():
+            by_path.setdefault(route.path, {})[route.method] = name
+        routes = [Route(path, self._operation(names), methods=list(names)) for path, names in by_path.items()]
+        routes += [Route("/v1/openapi.json", self._document), Route(openapi.STREAM, self._stream)]
         routes += [Route("/metrics", self._metrics), Route("/healthz", self._alive), Route("/readyz", self._ready)]
         handlers = dict.fromkeys((SaysoError, HTTPException, ClientDisconnect, Exception), _error)
         return Starlette(routes=routes, exception_handlers=handlers)
 
-    def _operation(self, name: str) -> Callable[[Request], Awaitable[Response]]:
+    def _operation(self, names: dict[str, str]) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
-            agent = self._authenticate(request)
-            from_text = ROUTES[name].method in ("GET", "DELETE")
+            access, name = self._authenticate(request), names.get(request.method) or names["GET"]
+            from_text = not ROUTES[name].has_a_body
             if not from_text and request.query_params:
                 raise Invalid("this route takes its arguments in a JSON body, not in the URL")
-            arguments = (dict(request.query_params) if from_text else await _read_json(request)) | request.path_params
-            return _json(await dispatch.call(self._node, name, arguments, agent, from_text=from_text))
+            arguments = (_read_query(request, name) if from_text else await _read_json(request)) | request.path_params
+            return _json(await dispatch.call(self._node, name, arguments, access, from_text=from_text))
 
         return endpoint
+
+    async def _document(self, request: Request) -> Response:
+        self._authenticate(request)
+        return _json(openapi.document())
+
+    async def _stream(self, request: Request) -> Response:
+        asked = _read_query(request, "inbox")
+        asked["after"] = request.headers.get("last-event-id") or asked.get("after", 0)
+
+        async def page(timeout: float) -> views.Inbox:
+            """The token is checked each time, so that revoking it ends the stream."""
+            found: views.Inbox = await dispatch.call(
+                self._node, "inbox", asked | {"timeout": timeout}, self._authenticate(request), from_text=True
+            )
+            asked["after"] = found.cursor
+            return found
+
+        def as_events(found: views.Inbox) -> bytes:
+            events = (b"id: %d\ndata: %b\n\n" % (each.cursor, msgspec.json.encode(each)) for each in found.notices)
+            return b"".join(events) or b":\n\n"
+
+        async def more() -> bytes:
+            return as_events(await page(HEARTBEAT_S))
+
+        return EventStream(as_events(await page(0)), more, self._stopping)
 
     async def _metrics(self, request: Request) -> Response:
         self._authenticate(request)
@@ -98,13 +132,15 @@ class _Api:
         ready = self._runtime.running and self._runtime.committer.problem is None
         return PlainTextResponse("ready\n") if ready else PlainTextResponse("not ready\n", 503)
 
-    def _authenticate(self, request: Request) -> str | None:
+    def _authenticate(self, request: Request) -> Access:
         self._check_origin(request)
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not secret.strip():
             raise Unauthorized("send a token in the header `Authorization: Bearer TOKEN`")
         with self._runtime.database.read() as txn:
-            return tokens.agent_of(txn, self._owner_token, secret.strip())
+            acting_as = request.headers.get(AGENT_HEADER)
+            node = self._runtime.identity.name
+            return tokens.access_of(txn, node, self._owner_token, secret.strip(), acting_as and unquote(acting_as))
 
     def _check_origin(self, request: Request) -> None:
         """A web page can point a name of its own at this address, but cannot hide the name or its origin."""
@@ -115,6 +151,19 @@ class _Api:
         origin = request.headers.get("origin")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             raise Forbidden("a page from another origin may not call this node")
+
+
+def _read_query(request: Request, operation: str) -> dict[str, Any]:
+    arguments: dict[str, Any] = {}
+    for name in request.query_params:
+        values, shape = request.query_params.getlist(name), openapi.query_shapes(operation).get(name)
+        if shape != "array" and len(values) > 1:
+            raise Invalid(f"{name[:80]} is given more than once")
+        try:
+            arguments[name] = values if shape == "array" else msgspec.json.decode(values[0]) if shape else values[0]
+        except (ValueError, RecursionError):
+            raise Invalid(f"{name} must be a JSON object") from None
+    return arguments
 
 
 async def _read_json(request: Request) -> dict[str, Any]:
@@ -142,7 +191,7 @@ def _json(value: object, status: int = 200, headers: dict[str, str] | None = Non
 async def _error(request: Request, error: Exception) -> Response:
     headers = {}
     if isinstance(error, SaysoError):
-        status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 503)
+        status = next((status for kind, status in openapi.STATUS.items() if isinstance(error, kind)), 503)
         code, message = error.code, str(error)
         headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
     elif isinstance(error, HTTPException):

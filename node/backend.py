@@ -1,16 +1,21 @@
 """What the memory's operations need of a node, running or simulated."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from sayso.node.models import Models
-from sayso.node.reading import Access, Reader
-from sayso.node.replica import Change
+from sayso.node.access import Access
 from sayso.store.errors import SaysoError, Unavailable
-from sayso.store.tables import Txn
-from sayso.store.vectors import Vector, VectorIndex
+
+if TYPE_CHECKING:
+    from sayso.node.models import Models
+    from sayso.node.reading import Reader
+    from sayso.node.replica import Change
+    from sayso.store.tables import Txn
+    from sayso.store.vectors import Vector, VectorIndex
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -55,6 +60,13 @@ class Session:
     async def view(self, look: Callable[[Reader], T]) -> T:
         return await self.backend.view(lambda reader: look(self._confined(reader)))
 
+    async def commit(self, work: Callable[[Change], T]) -> T:
+        def confined(change: Change) -> T:
+            change.access = self.access
+            return work(change)
+
+        return await self.backend.commit(confined)
+
     async def write(self, work: Callable[[Change], T], then: Callable[[Reader, T], R]) -> R:
         """Commit, and read the result in the same transaction."""
 
@@ -62,7 +74,7 @@ class Session:
             done = work(change)
             return then(self._confined(self.backend.reader(change.txn)), done)
 
-        return await self.backend.commit(both)
+        return await self.commit(both)
 
     async def think(self, call: Callable[[], T]) -> T:
         """A caller who asked for a judgement gets none, rather than one that no model stands behind."""

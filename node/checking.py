@@ -9,7 +9,7 @@ from random import Random
 from sayso.detect.detector import Check, Detector, Neighbour
 from sayso.detect.protocols import Stance
 from sayso.gossip import energy
-from sayso.node import opinions
+from sayso.node import notices, opinions
 from sayso.node.replica import NODE_AGENT, Change
 from sayso.store import backlog, catalog, kinds, log, vectors
 from sayso.store.backlog import Priority, Ticket
@@ -125,6 +125,8 @@ def save_vectors(change: Change, rows: Mapping[Ticket, Vector]) -> None:
             namespace = log.cell(txn, ticket.subject).payload.namespace
             vectors.save(txn, ticket.subject, catalog.namespace_number(txn, namespace), vector)
             backlog.embedded(txn, ticket)
+            if ticket.priority in (Priority.OWN, Priority.RECEIVED):
+                notices.on_cell(txn, ticket.subject)
             for pair in list(mentions.pairs_of(txn, ticket.subject)):
                 if dispute := disputes.load(txn, pair.dispute_id):
                     opinions.queue(txn, change.replica.signer.node, dispute)

@@ -42,6 +42,10 @@ class Detached(Struct, frozen=True):
                 os.kill(self.pid, number)
 
 
+def this_process() -> Detached:
+    return Detached(os.getpid(), _look(os.getpid())[0])
+
+
 def start(
     command: Sequence[str],
     environment: Mapping[str, str],

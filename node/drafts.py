@@ -9,6 +9,8 @@ from sayso.store import kinds, limits
 from sayso.store.content import Content
 from sayso.store.errors import Invalid
 
+MAX_REQUEST_ID_BYTES = 128
+
 
 def prepare(draft: Draft) -> tuple[kinds.Cell, Content]:
     """Everything about a draft that can be checked without the store."""
@@ -20,6 +22,7 @@ def prepare(draft: Draft) -> tuple[kinds.Cell, Content]:
         raise Invalid(explain(error)) from None
     if not draft.text.strip():
         raise Invalid("the text is empty")
+    limits.check_size("the request id", draft.request_id or "", MAX_REQUEST_ID_BYTES)
     limits.check_agent_name(draft.agent)
     limits.check_namespace(draft.namespace)
     content = Content(

@@ -69,6 +69,7 @@ async def settle(runtime: Runtime, timeout_s: float) -> None:
         while True:
             await runtime.checker.caught_up()
             await runtime.promoter.promote_what_is_due()
+            await runtime.committer.until(lambda txn: not txn.count(Table.UNMATCHED))
             since = trio.current_time()
             runtime.network.carry_out(gossip.compare(since))
             while gossip.mesh.membership.first_dials_pending() or any(  # noqa: ASYNC110

@@ -65,7 +65,7 @@ def check_request(
     if existing and invited and invited.seed != existing.key.seed:
         raise Invalid(
             f"{directory.path} already belongs to the node {existing.name!r}: "
-            "start it without the invitation, or join from an empty directory"
+            "start it without the invitation; or, to leave its cluster and take its cells along, add --bring-cells"
         )
     actual = existing or invited
     if actual and name is not None and name != actual.name:

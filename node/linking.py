@@ -16,7 +16,7 @@ def link(change: Change, source_id: str, verb: str, target_id: str, agent: str) 
     limits.check_agent_name(agent)
     if verb not in links.VERBS:
         raise Invalid(f"{verb!r} is not a verb: give {', '.join(links.VERBS)}")
-    source, target = ids.cell(txn, source_id), ids.cell(txn, target_id)
+    source, target = change.cell(source_id), change.cell(target_id)
     if source.id == target.id:
         raise Invalid("a cell cannot be linked to itself")
     wanted = kinds.Link(source.id, verb, target.id)
@@ -36,7 +36,8 @@ def unlink(change: Change, link_id: str, agent: str) -> Header[kinds.Link]:
     txn = change.txn
 
     def is_whole(found: Header[kinds.Link]) -> bool:
-        return all(log.header(txn, end, kinds.Cell) for end in (found.payload.source, found.payload.target))
+        ends = (log.header(txn, end, kinds.Cell) for end in (found.payload.source, found.payload.target))
+        return all(end and change.access.may_touch(end) for end in ends)
 
     made = ids.diff(txn, link_id, kinds.Link, is_whole)
     settling.require_author_or_judge(change, made, agent, "remove")

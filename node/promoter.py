@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import trio
 
-from sayso.node import writing
+from sayso.node import backing
 from sayso.node.checker import Checker
 from sayso.node.committer import Committer
 from sayso.node.replica import NODE_AGENT, Change, Replica
@@ -62,4 +62,4 @@ def due(txn: Txn, replica: Replica) -> list[bytes]:
 
 def promote_all(change: Change, cell_ids: list[bytes]) -> None:
     for cell_id in cell_ids:
-        writing.promote(change, log.cell(change.txn, cell_id), NODE_AGENT)
+        backing.promote(change, log.cell(change.txn, cell_id), NODE_AGENT)

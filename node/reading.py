@@ -1,13 +1,14 @@
 """Builds views from one snapshot of the store. Expiry is applied here, at the moment of reading."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, Literal
 
 from sayso.detect.explain import differing_words
 from sayso.node import ids, views
+from sayso.node.access import Access
 from sayso.store import backlog, catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header, time_at
@@ -23,20 +24,6 @@ DISPUTES_WITHIN_A_DISPUTE = 20
 
 def moment(time_us: int) -> datetime:
     return views.EPOCH + timedelta(microseconds=time_us)
-
-
-@dataclass(frozen=True)
-class Access:
-    """Who is reading."""
-
-    agent: str | None = None  # An author, such as ana@laptop. None is the node's owner.
-
-    def may_find(self, cell: Header[kinds.Cell]) -> bool:
-        return cell.payload.consent or self.agent is None
-
-    def may_read(self, cell: Header[kinds.Cell]) -> bool:
-        """The answer to a write may still show an agent its own words."""
-        return self.may_find(cell) or cell.author == self.agent
 
 
 class Reader:
@@ -57,7 +44,15 @@ class Reader:
 
     def is_offered(self, cell: Header[kinds.Cell]) -> bool:
         """Whether a search may return it."""
-        return cell.payload.consent and standing.is_live(self.txn, cell, self.now_us)
+        return cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
+
+    def may_name(self, cell_id: str) -> bool:
+        cell = self.access.author and log.header(self.txn, bytes.fromhex(cell_id), kinds.Cell)
+        return not cell or self.access.may_find(cell)
+
+    def may_find(self, dispute: Dispute) -> bool:
+        cells = (log.cell(self.txn, cell_id) for cell_id in (dispute.new, dispute.prior))
+        return not self.access.namespaces or all(map(self.access.may_find, cells))
 
     def cell(self, cell: Header[kinds.Cell]) -> views.Cell:
         return views.Cell(**self.fields(cell))
@@ -96,26 +91,13 @@ class Reader:
             "disputes": [self._opposition(dispute, cell.id) for dispute in unsettled],
         }
 
-    def cells(
-        self, namespace: str | None, author: str | None, withdrawn: bool, before: str | None, limit: int
-    ) -> list[views.Cell]:
-        start = ids.cell(self.txn, before).position if before else None
-        headers = (log.cell(self.txn, cell_id) for cell_id in catalog.newest_first(self.txn, start))
-        wanted = (
-            cell
-            for cell in headers
-            if (namespace is None or catalog.within(cell.payload.namespace, namespace))
-            and author in (None, cell.author, cell.agent)
-            and (self.access.may_find(cell) if withdrawn else self.is_offered(cell))
-        )
-        return [self.cell(cell) for cell in islice(wanted, limit)]
-
     def conflicts(self, namespace: str | None) -> list[views.Dispute]:
         found = (disputes.load(self.txn, dispute_id) for dispute_id, _ in self.txn.scan(Table.UNSETTLED))
         wanted = [
             self.dispute(dispute)
             for dispute in found
             if dispute
+            and self.may_find(dispute)
             and disputes.is_unsettled(self.txn, dispute, self.now_us)
             and (namespace is None or catalog.within(log.cell(self.txn, dispute.new).payload.namespace, namespace))
         ]
@@ -142,6 +124,10 @@ class Reader:
             paying=log.cell(self.txn, dispute.penalty[0]).author if dispute.penalty else None,
         )
 
+    def these_disputes(self, dispute_ids: Iterable[bytes]) -> list[views.Dispute]:
+        found = filter(None, (disputes.load(self.txn, each) for each in dispute_ids))
+        return [self.dispute(each) for each in found if self.may_find(each)]
+
     def trust(self) -> list[views.Trust]:
         accounts = sorted(ledger.accounts(self.txn), key=lambda account: account.author)
         return [views.Trust(author=account.author, score=account.score / 1000) for account in accounts]
@@ -155,7 +141,7 @@ class Reader:
                 views.LedgerEntry(
                     at=moment(time_at(position)),
                     cause=entry.cause.value,
-                    cell=entry.cell.hex(),
+                    cell=entry.cell.hex() if self.may_name(entry.cell.hex()) else None,
                     by=entry.by,
                     dispute=entry.dispute.hex() if entry.dispute else None,
                     change=entry.change / 1000,
@@ -191,7 +177,7 @@ class Reader:
         return log.header(self.txn, dispute.raised_by, kinds.Nomination) if dispute.raised_by else None
 
     def content(self, cell: Header[kinds.Cell]) -> Content:
-        return (self.access.may_read(cell) and log.content(self.txn, cell.id)) or Content("")
+        return (self.access.may_touch(cell) and log.content(self.txn, cell.id)) or Content("")
 
     def reason(self, diff_id: bytes) -> str | None:
         """For a ruling or a tombstone."""

@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
-from sayso.node import opinions
+from sayso.node import ids, notices, opinions
+from sayso.node.access import Access
 from sayso.store import backlog, catalog, codec, intake, kinds, log, vectors
 from sayso.store.backlog import Priority
 from sayso.store.clock import Clock
@@ -44,6 +45,7 @@ class Replica:
         self.random_bytes = random_bytes
         self.verify = verify
         self.clock = Clock()
+        self.embeds = True  # If so, a cell meets the beacons once it has a vector, and not when it arrives.
 
     def prepare(self, txn: Txn) -> None:
         """Make a store ready for use, whether it is new or an earlier release wrote it."""
@@ -62,6 +64,7 @@ class Change:
         self.replica = replica
         self.txn = txn
         self.now_us = replica.wall_us()
+        self.access = Access()
         self.written: list[AnyHeader] = []
         self.received: list[AnyHeader] = []
         self.dropped: list[Drop] = []
@@ -71,6 +74,10 @@ class Change:
     def may_bar_a_node(self) -> bool:
         payloads = (header.payload for header in (*self.written, *self.received))
         return any(isinstance(payload, kinds.Member) and payload.action != "admit" for payload in payloads)
+
+    def cell(self, prefix: str) -> Header[kinds.Cell]:
+        """One that the caller names, and may act on."""
+        return ids.cell(self.txn, prefix, self.access.may_touch)
 
     def author(self, agent: str) -> str:
         return f"{agent}@{self.replica.signer.node}"
@@ -121,10 +128,15 @@ class Change:
                 cell, content = log.cell(txn, diff.header.id), codec.unpack_body(diff.body)
                 catalog.add(txn, cell, content)
                 backlog.join(txn, Table.UNEMBEDDED, cell.id, priority, cell.signer)
+                if not self.replica.embeds:
+                    notices.on_cell(txn, cell.id)
                 if cell.payload.consent:
                     self._confirm_twins(cell, content)
+            elif diff.header.kind == kinds.Tombstone.kind:
+                notices.on_tombstone(txn, self.replica.signer.node, diff.header, self.now_us)
         for dispute in changed:
             opinions.queue(txn, self.replica.signer.node, dispute)
+            notices.on_dispute(txn, self.replica.signer.node, dispute, self.now_us)
         if (after := rules.load(txn)).distrusted != before.distrusted:
             self._check_again(before, after)
 

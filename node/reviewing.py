@@ -41,6 +41,8 @@ def _queue(reader: Reader) -> Iterator[_Waiting]:
 
 
 def _is_within(reader: Reader, waiting: _Waiting, namespace: str | None) -> bool:
+    if isinstance(waiting, Dispute) and not reader.may_find(waiting):
+        return False
     if namespace is None:
         return True
     cell = log.cell(reader.txn, waiting.doubted or waiting.new) if isinstance(waiting, Dispute) else waiting

@@ -23,6 +23,7 @@ from sayso.node.identity import Identity
 from sayso.node.metrics import Metrics
 from sayso.node.models import Models
 from sayso.node.network import Network
+from sayso.node.postman import Postman
 from sayso.node.promoter import Promoter
 from sayso.node.reading import Reader
 from sayso.node.replica import Change, Replica
@@ -65,6 +66,7 @@ class Runtime:
         self.running = False
         self.metrics = Metrics()
         self.replica = Replica(identity.name, identity.key, identity.admin_public, identity.admin, self.wall_us)
+        self.replica.embeds = models.embedder is not None
         self.committer = Committer(database, self.replica, self._on_commit)
         self.checker = Checker(models, self.replica, database, self.committer, self.metrics, self._round_trip_s)
         self.index, self.models = self.checker.index, models
@@ -89,6 +91,7 @@ class Runtime:
         await nursery.start(self.network.run, listener)
         nursery.start_soon(self.checker.run, self.settings.contradiction.max_concurrent_checks)
         nursery.start_soon(self.promoter.run)
+        nursery.start_soon(Postman(self, self.committer, self.identity.name).run)
         nursery.start_soon(sweeper.run, self, self.settings.scan.every_hours)
         nursery.start_soon(self._remember_contacts)
         nursery.start_soon(self.committer.watch_for_room)
@@ -97,6 +100,15 @@ class Runtime:
     def require_running(self) -> None:
         if not self.running:
             raise Unavailable("the node has stopped")
+
+    async def checkpoint(self) -> None:
+        await trio.lowlevel.checkpoint()
+        self.require_running()
+
+    async def until(self, holds: Callable[[Txn], bool], patience_s: float) -> None:
+        self.require_running()
+        with trio.move_on_after(patience_s):
+            await self.committer.until(holds)
 
     async def commit(self, work: Callable[[Change], T]) -> T:
         return await self.committer.commit(work)

@@ -2,53 +2,67 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from sayso.node import views
+from sayso.node.listing import Filter
 from sayso.node.reading import Reader
 from sayso.store import catalog, keywords, log, terms
 from sayso.store.vectors import Vector, VectorIndex
 
 RANK_DAMPING = 60
-MIN_DEPTH = 50  # How far down each ranking is read. Deeper helps a cell that both rank moderately, and costs time.
+DEPTH = 50  # The rankings are fused this many places at a time, so that a later page never reorders an earlier one.
 MIN_SIMILARITY = 0.2  # Some cell is always nearest. Below this it has nothing to do with the query.
 
 
 def search(
-    reader: Reader, index: VectorIndex, query: str, vector: Vector | None, namespace: str | None, limit: int
+    reader: Reader, index: VectorIndex, query: str, vector: Vector | None, wanted: Filter, limit: int, offset: int = 0
 ) -> list[views.Hit]:
     txn = reader.txn
-    namespaces = None if namespace is None else catalog.namespace_numbers(txn, namespace)
-    depth = max(MIN_DEPTH, 2 * limit)
-    pool = _Pool(reader)
+    namespaces = None if wanted.namespace is None else catalog.namespace_numbers(txn, wanted.namespace)
+    pool, depth = _Pool(reader, wanted), -(-(offset + limit) // DEPTH) * DEPTH
     by_keyword = pool.distinct(((cell_id, 0.0) for cell_id in keywords.ranked(txn, query, namespaces)), depth)
     nearest = () if vector is None else index.nearest(txn, vector, namespaces)
     by_vector = pool.distinct(takewhile(lambda near: near[1] >= MIN_SIMILARITY, nearest), depth)
 
-    scores: defaultdict[bytes, float] = defaultdict(float)
-    for ranking in (by_keyword, by_vector):
-        for rank, cell_id in enumerate(ranking):
-            scores[cell_id] += RANK_DAMPING / (RANK_DAMPING + rank) / 2
-    # An embedder can hardly tell `cache-01` from `cache-02`, so a cell with the query's very identifiers goes first.
-    if identifiers := terms.identifiers(query):
-        for cell_id in by_keyword:
-            content = log.content(txn, cell_id)
-            if content and identifiers <= set(terms.of_cell(keywords.searchable(content))):
-                scores[cell_id] += 1
+    scores: dict[bytes, float] = {}
+    for reach in range(DEPTH, depth + 1, DEPTH):
+        tops = [
+            [each for each in enumerate(islice(ranking, reach)) if each[1] not in scores]
+            for ranking in (by_keyword, by_vector)
+        ]
+        fused = _fuse(reader, query, *tops)
+        scores |= {cell_id: fused[cell_id] for cell_id in sorted(fused, key=lambda cell_id: -fused[cell_id])}
     return [
         views.Hit(
             **reader.fields(log.cell(txn, cell_id)),
             score=round(scores[cell_id], 4),
             similarity=round(by_vector[cell_id], 3) if cell_id in by_vector else None,
         )
-        for cell_id in sorted(scores, key=lambda cell_id: -scores[cell_id])[:limit]
+        for cell_id in islice(scores, offset, offset + limit)
     ]
+
+
+def _fuse(
+    reader: Reader, query: str, by_keyword: list[tuple[int, bytes]], by_vector: list[tuple[int, bytes]]
+) -> dict[bytes, float]:
+    scores: defaultdict[bytes, float] = defaultdict(float)
+    for rank, cell_id in (*by_keyword, *by_vector):
+        scores[cell_id] += RANK_DAMPING / (RANK_DAMPING + rank) / 2
+    # An embedder can hardly tell `cache-01` from `cache-02`, so a cell with the query's very identifiers goes first.
+    if identifiers := terms.identifiers(query):
+        for _, cell_id in by_keyword:
+            content = log.content(reader.txn, cell_id)
+            if content and identifiers <= set(terms.of_cell(keywords.searchable(content))):
+                scores[cell_id] += 1
+    return scores
 
 
 class _Pool:
     """Live cells only, and one hit for words that several authors wrote: the earliest, which the others back."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: Reader, wanted: Filter) -> None:
+        self._wanted = wanted
         self._reader = reader
         self._stands_for: dict[bytes, bytes | None] = {}
 
@@ -56,7 +70,7 @@ class _Pool:
         kept: dict[bytes, float] = {}
         for cell_id, value in ranking:
             if cell_id not in self._stands_for:
-                self._stands_for[cell_id] = self._earliest_twin(cell_id) if self._is_live(cell_id) else None
+                self._stands_for[cell_id] = self._earliest_twin(cell_id) if self._is_wanted(cell_id) else None
             if shown := self._stands_for[cell_id]:
                 kept.setdefault(shown, value)
             if len(kept) == depth:
@@ -68,7 +82,8 @@ class _Pool:
         content = log.content(txn, cell_id)
         assert content is not None
         twins = catalog.twins(txn, log.cell(txn, cell_id).payload.namespace, content)
-        return next(filter(self._is_live, twins), cell_id)
+        return next(filter(self._is_wanted, twins), cell_id)
 
-    def _is_live(self, cell_id: bytes) -> bool:
-        return self._reader.is_offered(log.cell(self._reader.txn, cell_id))
+    def _is_wanted(self, cell_id: bytes) -> bool:
+        cell = log.cell(self._reader.txn, cell_id)
+        return self._wanted.passes(self._reader, cell) and self._reader.is_offered(cell)

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import tomlkit
@@ -35,14 +35,25 @@ class NodeSettings(Struct, frozen=True):
 
 class ApiSettings(Struct, frozen=True):
     enabled: bool = True
-    # Empty is 127.0.0.1:7471, or a free port if that is taken. Beyond loopback, tokens cross the network in the clear.
+    # Empty is 127.0.0.1:7471, or a free port if that is taken.
     listen: str = ""
     # Names, separated by commas, by which clients may reach the API, beside localhost and IP addresses.
     hosts: str = ""
+    # auto is TLS wherever the API listens beyond loopback. Off there suits only a proxy in front that has it.
+    tls: Literal["auto", "on", "off"] = "auto"
+    # PEM files. Without them the node makes a certificate of its own, api.crt, which clients must be given.
+    certificate: str = ""
+    key: str = ""
+
+    @property
+    def names(self) -> set[str]:
+        return {name.strip().lower() for name in self.hosts.split(",")} - {""}
 
     def __post_init__(self) -> None:
         if self.listen:
             addresses.split(self.listen)
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("api.certificate and api.key go together")
 
 
 class ScanSettings(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from sayso.node import ids, writing
+from sayso.node import backing, ids, writing
 from sayso.node.replica import Change
 from sayso.store import kinds, limits, log
 from sayso.store.content import Content
@@ -20,7 +20,7 @@ PROPOSALS_A_DIFF = 100  # Their ids must fit in one header.
 
 def retract(change: Change, cell_id: str, agent: str, reason: str | None) -> tuple[Header[kinds.Cell], list[str]]:
     """The cell, and a warning if its retraction could only be proposed."""
-    txn, cell = change.txn, ids.cell(change.txn, cell_id)
+    txn, cell = change.txn, change.cell(cell_id)
     status, content = standing.load(txn, cell.id).status, Content(reason) if reason else None
     if is_author_or_judge(change, cell, agent):
         if status not in (Status.RETRACTED, Status.FORGOTTEN):
@@ -35,7 +35,7 @@ def retract(change: Change, cell_id: str, agent: str, reason: str | None) -> tup
 
 
 def forget(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
-    cell, replica = ids.cell(change.txn, cell_id), change.replica
+    cell, replica = change.cell(cell_id), change.replica
     require_author_or_judge(change, cell, agent, "forget")
     if log.content(change.txn, cell.id) is None:
         return cell
@@ -83,7 +83,7 @@ def keep(change: Change, finding: str, about: bytes, agent: str, undo: bool) -> 
             raise Refused(f"nobody has proposed to retract {about.hex()[:8]}", "not_proposed")
         for start in range(0, len(waiting), PROPOSALS_A_DIFF):
             change.sign(agent, kinds.Kept(about, finding, tuple(waiting[start : start + PROPOSALS_A_DIFF])))
-    elif not marks or (finding == keeping.STALE and marks[-1].time_us <= change.now_us - writing.RECONFIRM_US):
+    elif not marks or (finding == keeping.STALE and marks[-1].time_us <= change.now_us - backing.RECONFIRM_US):
         change.sign(agent, kinds.Kept(about, finding))
 
 
@@ -107,6 +107,8 @@ def _to_rule_on(change: Change, dispute_id: str) -> Dispute:
             f"{dispute_id} is a cell that someone proposes to retract: agree with `sayso retract {dispute_id}`, "
             f"or decline with `sayso keep retraction {dispute_id}`"
         ) from None
+    for cell_id in (dispute.new, dispute.prior):
+        change.access.require(log.cell(txn, cell_id).payload.namespace)
     if dispute.hint is Hint.INHERITED and dispute.doubted is None:
         # Once it is ruled on, only the links tell which of the two is the dependent cell.
         in_force, pair = rules.load(txn), (dispute.new, dispute.prior)
@@ -122,7 +124,7 @@ def _against(change: Change, dispute: Dispute, verdict: str, wrong: str | None) 
             raise Invalid(f"a ruling of {verdict} goes against neither cell, so it names none as wrong")
         return None
     if wrong is not None:
-        named = ids.cell(change.txn, wrong).id
+        named = change.cell(wrong).id
         if named not in (dispute.new, dispute.prior):
             raise Invalid(f"{wrong} is not in this dispute: give {dispute.prior.hex()[:8]} or {dispute.new.hex()[:8]}")
         return named

@@ -5,12 +5,13 @@ import os
 import socket
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass
 from functools import partial
 
 import trio
 
 from sayso.detect.protocols import Classifier, Embedder
-from sayso.node import addresses, identity, invitation, models, settings
+from sayso.node import addresses, identity, invitation, models, moving, settings, stopping
 from sayso.node.directory import Directory
 from sayso.node.runtime import Runtime, wall_clock_us
 from sayso.store.database import Database
@@ -21,24 +22,34 @@ DEFAULT_LISTEN = "0.0.0.0:7470"
 DEFAULT_API = "127.0.0.1:7471"
 
 
+@dataclass(frozen=True)
+class Plan:
+    path: str | os.PathLike[str] | None
+    name: str | None
+    join: str | None
+    given: Mapping[str, object]
+    embedder: Embedder | None = None
+    classifier: Classifier | None = None
+    bring_cells: bool = False
+    stoppable: bool = False  # The process is only a node, so `sayso stop` may end it.
+
+
 @asynccontextmanager
-async def running(
-    path: str | os.PathLike[str] | None,
-    name: str | None,
-    join: str | None,
-    given: Mapping[str, object],
-    embedder: Embedder | None,
-    classifier: Classifier | None,
-) -> AsyncIterator[tuple[Runtime, socket.socket | None]]:
+async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | None]]:
     """Yields the runtime, and the socket for its API."""
-    directory = Directory(path)
-    invited = None if join is None else invitation.decode(join)
+    directory, name = Directory(plan.path), plan.name
+    invited = None if plan.join is None else invitation.decode(plan.join)
     with ExitStack() as stack, _without_groups():
         stack.enter_context(directory.locked())
-        chosen = settings.load(directory.settings, given)
+        if plan.stoppable:
+            stack.enter_context(stopping.recorded(directory))
+        chosen = settings.load(directory.settings, plan.given)
+        moving.finish_moving_aside(directory)
         existing = identity.load(directory)
+        leaving = bool(plan.bring_cells and existing and invited and invited.authority != existing.authority)
+        existing = None if leaving else existing
         identity.check_request(directory, existing, name, invited)
-        load = partial(models.load, chosen, embedder, classifier)
+        load = partial(models.load, chosen, plan.embedder, plan.classifier)
         loaded = await models.in_thread(load, trio.CapacityLimiter(1), grace_s=0.1)
 
         last = directory.last_ports()
@@ -49,6 +60,9 @@ async def running(
             ports["api"] = for_api.getsockname()[1]
         directory.remember_ports(last | ports)
 
+        if leaving:
+            moving.move_aside(directory)
+        moving.require_an_invitation(directory, existing or invited)
         own = existing or identity.create(directory, name, invited, wall_clock_us())
         database = stack.enter_context(closing(Database(directory.database)))
         listen = addresses.join(*for_peers.getsockname()[:2])
@@ -62,6 +76,7 @@ async def running(
             try:
                 async with trio.open_nursery() as nursery:
                     await runtime.start(nursery, for_peers)
+                    await moving.bring_cells(runtime)
                     yield runtime, for_api
                     nursery.cancel_scope.cancel()
             finally:

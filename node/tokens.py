@@ -1,16 +1,18 @@
 """API tokens. The owner's lies in the data directory. An agent's is bound to one name, and only its hash is kept."""
 
 import secrets
+from collections.abc import Sequence
 from hashlib import sha256
 
 import msgspec
 
 from sayso.node import ids, views
+from sayso.node.access import Access
 from sayso.node.directory import Directory
 from sayso.node.reading import moment
 from sayso.node.replica import Change
 from sayso.store import limits
-from sayso.store.errors import Invalid, Unauthorized
+from sayso.store.errors import Forbidden, Invalid, Unauthorized
 from sayso.store.files import write_privately
 from sayso.store.tables import Table, Txn
 
@@ -22,22 +24,37 @@ def owners(directory: Directory) -> str:
     return directory.token.read_text("ascii", "replace").strip()
 
 
-def agent_of(txn: Txn, owner_token: str, secret: str) -> str | None:
-    """The agent that a token is bound to, or None for the owner's."""
+def access_of(txn: Txn, node: str, owner_token: str, secret: str, acting_as: str | None) -> Access:
+    """The owner's token may be narrowed to one agent for a request."""
+    if acting_as is not None:
+        limits.check_agent_name(acting_as)
     if secrets.compare_digest(_digest(secret), _digest(owner_token)):
-        return None
+        return Access(acting_as and f"{acting_as}@{node}")
     row = txn.get(Table.TOKENS, _digest(secret))
     if row is None:
         raise Unauthorized("this node does not know that token")
-    return _decode(row).agent
+    token = _decode(row)
+    if acting_as not in (None, token.agent):
+        raise Forbidden(f"this token acts only as {token.agent}")
+    return Access(f"{token.agent}@{node}", token.read_only, tuple(token.namespaces))
 
 
-def create(change: Change, agent: str) -> views.Token:
+def create(change: Change, agent: str, read_only: bool, namespaces: Sequence[str]) -> views.Token:
     limits.check_agent_name(agent)
     if agent == views.OWNER:
         raise Invalid("the owner's token is the file named token in the data directory: name an agent")
+    if isinstance(namespaces, str):
+        raise Invalid("namespaces must be a list")
+    for namespace in namespaces:
+        limits.check_namespace(namespace)
     secret = _new_secret()
-    token = views.Token(id=_digest(secret).hex(), agent=agent, created_at=moment(change.now_us))
+    token = views.Token(
+        id=_digest(secret).hex(),
+        agent=agent,
+        created_at=moment(change.now_us),
+        read_only=read_only,
+        namespaces=list(namespaces),
+    )
     change.txn.put(Table.TOKENS, _digest(secret), msgspec.json.encode(token))
     return msgspec.structs.replace(token, secret=secret)
 

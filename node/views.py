@@ -26,6 +26,7 @@ CellType = Literal[
     "problem",
     "resolution",
 ]
+Shown = int | float | str | list[str]  # A value of policy, as people read and write it.
 Verdict = Literal["conflict", "replaces", "dismiss", "reopen"]
 AnswerPolicy = Literal["refuse-on-conflict", "provenance", "strict", "cross-checked"]
 Keepable = Literal["stale", "unreasoned", "island", "crowded", "retraction"]
@@ -35,7 +36,7 @@ class View(Struct, frozen=True, kw_only=True):
     pass
 
 
-class Draft(Struct, frozen=True, forbid_unknown_fields=True):
+class Draft(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A cell to be written."""
 
     text: str
@@ -51,6 +52,7 @@ class Draft(Struct, frozen=True, forbid_unknown_fields=True):
     expires_at: Annotated[datetime, Meta(tz=True)] | None = None
     supersedes: str | None = None
     consent: bool = True
+    request_id: str | None = None  # The same agent's second write with this id returns the first one's cell.
 
 
 class Opponent(View, frozen=True, kw_only=True):
@@ -101,6 +103,26 @@ class Written(Cell, frozen=True, kw_only=True):
     created: bool  # False if the author already had this cell.
     retracted: list[str]  # The ids of cells that said the same, and were retracted or ruled wrong.
     warnings: list[str]
+
+
+class Problem(View, frozen=True, kw_only=True):
+    """An error, as data."""
+
+    code: str
+    message: str
+    reason: str | None = None
+
+
+class Outcome(View, frozen=True, kw_only=True):
+    """Of one item in a batch: its cell, or why it has none."""
+
+    cell: Written | None
+    error: Problem | None
+
+
+class Namespace(View, frozen=True, kw_only=True):
+    name: str
+    cells: int  # Live ones, and not those beneath it.
 
 
 class Retracted(Cell, frozen=True, kw_only=True):
@@ -269,7 +291,7 @@ class Trust(View, frozen=True, kw_only=True):
 class LedgerEntry(View, frozen=True, kw_only=True):
     at: datetime
     cause: str  # confirmed, contradicted, outbacked or ruled_wrong.
-    cell: str
+    cell: str | None  # None if the caller may not see it.
     by: str
     dispute: str | None
     change: float
@@ -323,4 +345,50 @@ class Token(View, frozen=True, kw_only=True):
     id: str
     agent: str
     created_at: datetime
+    read_only: bool = False
+    namespaces: list[str] = []  # Empty is all.
     secret: str | None = None  # Shown once, when it is made.
+
+
+class Beacon(View, frozen=True, kw_only=True):
+    id: str
+    agent: str
+    interest: str
+    namespace: str | None
+    min_similarity: float
+    created_at: datetime
+
+
+class Notice(View, frozen=True, kw_only=True):
+    cursor: int
+    at: datetime
+    kind: str  # match, dispute, ruling, proposal or retracted.
+    cell: Cell  # The one that matched, or the agent's own; as it is now.
+    dispute: Dispute | None
+    beacon: Beacon | None
+
+
+class Inbox(View, frozen=True, kw_only=True):
+    notices: list[Notice]
+    cursor: int  # Give it as `after` for the next page, and acknowledge it once these are dealt with.
+    more: bool
+
+
+class Acknowledged(View, frozen=True, kw_only=True):
+    removed: int
+
+
+class Brief(View, frozen=True, kw_only=True):
+    text: str
+    omitted: int  # Entries that did not fit.
+
+
+class Diffs(View, frozen=True, kw_only=True):
+    cluster: str
+    diffs: list[bytes]
+    after: str | None  # For the next page. None on the last.
+
+
+class Taken(View, frozen=True, kw_only=True):
+    stored: int
+    dropped: dict[str, int]  # By reason. `duplicate` is one that the node already held.

@@ -1,23 +1,24 @@
-"""What agents write: cells, confirmations and promotions. Each function is part of one transaction."""
+"""Writing cells. Each function is part of one transaction."""
 
+from collections.abc import Sequence
+from hashlib import sha256
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
-from sayso.gossip import energy
-from sayso.node import drafts, ids
+from sayso.node import drafts, keyed, views
+from sayso.node.reading import Reader
 from sayso.node.replica import Change
 from sayso.node.views import Draft
-from sayso.store import catalog, codec, kinds, limits, log
+from sayso.store import catalog, codec, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
-from sayso.store.errors import Invalid, Refused
-from sayso.store.tables import Txn
-from sayso.trust import mentions, promotion, rules, standing
+from sayso.store.errors import Forbidden, Invalid, NotFound, SaysoError
+from sayso.store.tables import Table
+from sayso.trust import rules, standing
 from sayso.trust.standing import Status
 
 DISOWNED = (Status.RETRACTED, Status.WRONG)
-RECONFIRM_US = 86_400 * 10**6  # Confirming again earns nothing. After this long it at least renews the cell's age.
 
 
 class Added(NamedTuple):
@@ -26,22 +27,80 @@ class Added(NamedTuple):
     warnings: list[str]
 
 
-def add(change: Change, draft: Draft) -> Added:
+def add(change: Change, draft: Draft, *, revive: bool = True) -> Added:
+    """Raises only before it has written anything, so a batch can go on past a bad item."""
     txn = change.txn
     facts, content = drafts.prepare(draft)
-    replaced = ids.cell(txn, draft.supersedes) if draft.supersedes is not None else None
-    if replaced:
-        if replaced.payload.namespace != facts.namespace:
-            raise Invalid(
-                f"the cell to supersede is in the namespace {replaced.payload.namespace!r}, "
-                f"and the new one would be in {facts.namespace!r}: give the same namespace"
-            )
-        facts = msgspec.structs.replace(facts, supersedes=replaced.id)
-    if repeated := _repeat_of(change, draft.agent, facts, content):
+    change.access.require(facts.namespace)
+    request = draft.request_id and sha256(f"{draft.agent}\0{draft.request_id}".encode()).digest()
+    if request and (earlier := txn.get(Table.REQUESTS, request)):
+        return Added(log.cell(txn, earlier), False, [])
+    added = None if revive else _said_before(change, draft.agent, facts, content)
+    added = added or _add(change, draft, facts, content)
+    if request:
+        txn.put(Table.REQUESTS, request, added.cell.id)
+    return added
+
+
+def add_all(change: Change, batch: Sequence[Draft], revive: bool) -> list[Added]:
+    added = []
+    for number, draft in enumerate(batch, 1):
+        try:
+            added.append(add(change, draft, revive=revive))
+        except SaysoError as error:
+            raise error.__class__(f"item {number}: {error}") if len(batch) > 1 else error from None
+    return added
+
+
+def add_each(change: Change, batch: Sequence[Draft]) -> list[Added | SaysoError]:
+    def attempt(draft: Draft) -> Added | SaysoError:
+        try:
+            return add(change, draft)
+        except (Invalid, NotFound, Forbidden) as error:
+            return error
+
+    return [attempt(draft) for draft in batch]
+
+
+def show(reader: Reader, added: Added, reworded: Sequence[Header[kinds.Cell]] = ()) -> views.Written:
+    txn, cell = reader.txn, added.cell
+    same = (log.cell(txn, each) for each in catalog.with_words(txn, cell.payload.namespace, reader.content(cell).text))
+    disowned = [each for each in same if each.payload.consent and standing.load(txn, each.id).status in DISOWNED]
+    retracted = {each.id: each for each in (*disowned, *reworded) if each.id != cell.id}
+    warnings = [
+        f"this repeats {each.id.hex()[:8]} by {each.author}, which was "
+        + ("ruled wrong" if standing.load(txn, each.id).status is Status.WRONG else "retracted")
+        for each in list(retracted.values())[:3]
+    ]
+    return views.Written(
+        **reader.fields(cell),
+        created=added.created,
+        retracted=[cell_id.hex() for cell_id in retracted],
+        warnings=added.warnings + warnings,
+    )
+
+
+def _add(change: Change, draft: Draft, facts: kinds.Cell, content: Content) -> Added:
+    txn, author = change.txn, change.author(draft.agent)
+    replaced = change.cell(draft.supersedes) if draft.supersedes is not None else None
+    if replaced and replaced.payload.namespace != facts.namespace:
+        raise Invalid(
+            f"the cell to supersede is in the namespace {replaced.payload.namespace!r}, "
+            f"and the new one would be in {facts.namespace!r}: give the same namespace"
+        )
+    holder = None if content.key is None else keyed.holder(txn, facts.namespace, content.key)
+    repeated = _repeat_of(change, draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
+    if repeated and (holder is None or (holder.id == repeated.id and _is_exactly(change, holder, facts, content))):
         return Added(repeated, False, [])
-    cell = change.sign(draft.agent, facts, content)
+    if holder and not replaced and _takes_over(change, holder, author, facts, content):
+        replaced = holder
+    own = [] if content.key is None else keyed.live_by(txn, author, facts.namespace, content.key)
+    cell = change.sign(draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
+    for earlier in own:
+        if replaced is None or earlier.id != replaced.id:
+            change.sign(draft.agent, kinds.Link(cell.id, "replaces", earlier.id))
     warnings = []
-    if replaced and not rules.load(txn).may_withdraw(replaced, cell):
+    if replaced and standing.is_live(txn, replaced, change.now_us):
         warnings.append(only_proposed(replaced, "supersede"))
     if standing.is_expired(cell, change.now_us):
         warnings.append("the cell has already expired")
@@ -59,33 +118,28 @@ def only_proposed(cell: Header[kinds.Cell], act: str) -> str:
     )
 
 
-def retracted_before(txn: Txn, cell: Header[kinds.Cell], text: str) -> list[Header[kinds.Cell]]:
-    """The cells with the same words that were taken back, or ruled wrong."""
-    same = (log.cell(txn, cell_id) for cell_id in catalog.with_words(txn, cell.payload.namespace, text))
-    return [each for each in same if each.payload.consent and standing.load(txn, each.id).status in DISOWNED]
+def _is_exactly(change: Change, cell: Header[kinds.Cell], facts: kinds.Cell, content: Content) -> bool:
+    """An upsert replaces the whole cell, so a field that it leaves out makes it no repeat."""
+    return replace(cell.payload, supersedes=None) == facts and log.content(change.txn, cell.id) == content
 
 
-def confirm(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
-    txn = change.txn
-    limits.check_agent_name(agent)
-    cell, author = ids.cell(txn, cell_id), change.author(agent)
-    if cell.author == author:
-        raise Refused(f"{author} wrote this cell, and only another author can confirm it", "own_cell")
-    if not standing.is_live(txn, cell, change.now_us):
-        raise Refused("the cell is no longer live, so it cannot be confirmed", "not_live")
-    given = (each for each in mentions.of(txn, cell.id, kinds.Confirmation) if not each.payload.by)
-    if not any(each.author == author and each.time_us > change.now_us - RECONFIRM_US for each in given):
-        change.sign(agent, kinds.Confirmation(cell.id))
-    return cell
+def _takes_over(change: Change, holder: Header[kinds.Cell], author: str, facts: kinds.Cell, content: Content) -> bool:
+    """Another author who writes just what a key holds confirms it, and does not ask to replace it."""
+    held = log.content(change.txn, holder.id)
+    same = held is not None and (held.text, held.value) == (content.text, content.value)
+    return (
+        holder.author == author
+        or not same
+        or facts.expires_us != holder.payload.expires_us
+        or holder.time_us > change.now_us
+    )
 
 
-def promote(change: Change, cell: Header[kinds.Cell], agent: str) -> promotion.Shut | None:
-    """Raise the cell to the layer that it has earned, unless the gate is shut."""
-    policy, now = rules.load(change.txn).policy, standing.load(change.txn, cell.id)
-    if shut := promotion.gate(change.txn, policy, cell, change.now_us):
-        return shut
-    if (earned := promotion.earned_layer(policy, cell, now)) > now.promoted:
-        change.sign(agent, kinds.Promoted(cell.id, earned, energy.of_cell(cell.payload)))
+def _said_before(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Added | None:
+    for cell_id in catalog.said_by(change.txn, change.author(agent), facts.namespace, content.text):
+        held = log.content(change.txn, cell_id)
+        if held and (held.key, held.value) == (content.key, content.value):
+            return Added(log.cell(change.txn, cell_id), False, [])
     return None
 
 

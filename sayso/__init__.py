@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 from sayso.store.errors import Forbidden, Invalid, NotFound, Refused, SaysoError, TooLarge, Unauthorized, Unavailable
 
 if TYPE_CHECKING:
+    from sayso._client import AsyncClient, Client
     from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
     from sayso.node.node import Node
     from sayso.node.views import (
         Answer,
+        Beacon,
+        Brief,
         Cell,
         Checkup,
         ClaimCheck,
@@ -21,8 +24,11 @@ if TYPE_CHECKING:
         Findings,
         History,
         Hit,
+        Inbox,
         Ledger,
         Link,
+        Notice,
+        Outcome,
         Review,
         Scan,
         Status,
@@ -32,10 +38,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Answer",
+    "AsyncClient",
+    "Beacon",
+    "Brief",
     "Cell",
     "Checkup",
     "ClaimCheck",
     "Classifier",
+    "Client",
     "Dispute",
     "Draft",
     "Embedder",
@@ -43,12 +53,15 @@ __all__ = [
     "Forbidden",
     "History",
     "Hit",
+    "Inbox",
     "Invalid",
     "Judgement",
     "Ledger",
     "Link",
     "Node",
     "NotFound",
+    "Notice",
+    "Outcome",
     "Refused",
     "Review",
     "SaysoError",
@@ -67,7 +80,7 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         """Imports on first use, lightest module first, so that `import sayso` loads no trio, numpy or onnxruntime."""
         if name in __all__:
-            for module in ("sayso.detect.protocols", "sayso.node.views", "sayso.node.node"):
+            for module in ("sayso.detect.protocols", "sayso.node.views", "sayso._client", "sayso.node.node"):
                 if found := getattr(import_module(module), name, None):
                     return found
         raise AttributeError(f"module 'sayso' has no attribute {name!r}")

@@ -12,21 +12,25 @@ from sayso.store.tables import Table, Txn, add_number
 
 MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-repeated one does not slow writes.
 
-_VERSION = f"2/{terms.VERSION}".encode()
+_VERSION = f"3/{terms.VERSION}".encode()
 
 
 def add(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
     namespace = cell.payload.namespace
-    txn.put(Table.CELLS, cell.position)
     txn.put(Table.TEXTS, _digest(namespace, content.text) + cell.position, cell.author.encode())
     if txn.get(Table.NAMESPACES, namespace.encode()) is None:
         add_number(txn, Table.NAMESPACES, namespace.encode(), txn.count(Table.NAMESPACES) + 1)
+    txn.put(Table.CELLS, cell.position, txn.get(Table.NAMESPACES, namespace.encode()) or b"")
+    if content.key is not None:
+        txn.put(Table.KEYS, _key_digest(namespace, content.key) + cell.position)
     keywords.add(txn, cell.id, namespace_number(txn, namespace), content)
 
 
 def remove(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
     txn.delete(Table.CELLS, cell.position)
     txn.delete(Table.TEXTS, _digest(cell.payload.namespace, content.text) + cell.position)
+    if content.key is not None:
+        txn.delete(Table.KEYS, _key_digest(cell.payload.namespace, content.key) + cell.position)
     keywords.remove(txn, cell.id, content)
 
 
@@ -34,8 +38,8 @@ def bring_up_to_date(txn: Txn) -> None:
     """Index every cell again if another release wrote the indexes. Namespaces keep their numbers: vectors use them."""
     if txn.get(Table.META, b"catalog") == _VERSION:
         return
-    txn.clear(Table.CELLS)
-    txn.clear(Table.TEXTS)
+    for table in (Table.CELLS, Table.TEXTS, Table.KEYS):
+        txn.clear(table)
     keywords.clear(txn)
     for header in log.headers(txn):
         if header.kind == kinds.Cell.kind and (content := log.content(txn, header.id)):
@@ -43,8 +47,15 @@ def bring_up_to_date(txn: Txn) -> None:
     txn.put(Table.META, b"catalog", _VERSION)
 
 
-def newest_first(txn: Txn, before: bytes | None = None) -> Iterator[bytes]:
-    return (id_at(position) for position, _ in txn.scan(Table.CELLS, start=before, reverse=True))
+def newest_first(txn: Txn, before: bytes | None = None, namespace: str | None = None) -> Iterator[bytes]:
+    wanted = None if namespace is None else set(namespace_numbers(txn, namespace))
+    rows = txn.scan(Table.CELLS, start=before, reverse=True) if wanted != set() else ()
+    return (id_at(position) for position, number in rows if wanted is None or int.from_bytes(number) in wanted)
+
+
+def with_key(txn: Txn, namespace: str, key: str) -> Iterator[bytes]:
+    """Latest first."""
+    return (row[-32:] for row, _ in txn.scan(Table.KEYS, _key_digest(namespace, key), reverse=True))
 
 
 def twins(txn: Txn, namespace: str, content: Content, besides: str | None = None) -> Iterator[bytes]:
@@ -92,3 +103,7 @@ def within(namespace: str, root: str) -> bool:
 
 def _digest(namespace: str, text: str) -> bytes:
     return sha256(f"{namespace}\0{normal_text(text)}".encode()).digest()
+
+
+def _key_digest(namespace: str, key: str) -> bytes:
+    return sha256(f"{namespace}\0{key}".encode()).digest()

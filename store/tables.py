@@ -36,9 +36,10 @@ class Table(StrEnum):
     CONTROLS = "controls"  # what a Policy or Member diff sets -> the position of the latest to set it
 
     # Local indexes of cells' bodies (store/catalog.py, store/keywords.py, store/vectors.py).
-    CELLS = "cells"  # position
+    CELLS = "cells"  # position -> namespace number
     NAMESPACES = "namespaces"  # namespace -> number
     TEXTS = "texts"  # digest of namespace and text + position -> author
+    KEYS = "keys"  # digest of namespace and key + position
     ROWS = "rows"  # row -> cell id
     ROW_OF = "row_of"  # cell id -> row
     POSTINGS = "postings"  # term digest + row -> namespace number, term count, cell length
@@ -53,6 +54,11 @@ class Table(StrEnum):
     LANES = "lanes"  # priority + lane -> the last round given to it; priority alone -> the last given to any
     UNREADABLE = "unreadable"  # the id of a cell that the classifier cannot judge
     JUDGED = "judged"  # the id of a pair that a sweep has put to the present models
+    REQUESTS = "requests"  # digest of an agent and its request id -> the id of the cell that it wrote
+    BEACONS = "beacons"  # agent digest + beacon id -> Beacon
+    UNMATCHED = "unmatched"  # number -> the id of a cell that has yet to meet the beacons
+    INBOX = "inbox"  # agent digest + cursor -> Notice
+    NOTIFIED = "notified"  # dispute id -> the stage of which its authors were last told
     TOKENS = "tokens"  # digest of an agent's API token -> its grant
 
 

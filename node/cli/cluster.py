@@ -3,6 +3,7 @@
 import math
 import sys
 from contextlib import closing
+from typing import Any
 
 import click
 
@@ -92,6 +93,17 @@ def compact() -> None:
     show(sizes, lambda _: click.echo(f"Compacted the database from {before:,.1f} MB to {after:,.1f} MB."))
 
 
+@click.command()
+@options.dir_option
+@options.json_option
+def stop() -> None:
+    """End the node that runs in the data directory, and wait until it has."""
+    from sayso.node import stopping
+
+    stopped = stopping.stop(options.directory())
+    show({"stopped": stopped}, lambda _: click.echo("Stopped the node." if stopped else "No node was running."))
+
+
 @click.command("cut-off")
 @click.argument("peers", metavar="[NODE]...", nargs=-1)
 @talks_to_node
@@ -102,15 +114,19 @@ def cut_off(node: Remote, peers: tuple[str, ...]) -> None:
 
 @click.group()
 def token() -> None:
-    """Manage API tokens that write as one agent only."""
+    """Manage API tokens that act as one agent only."""
 
 
 @token.command()
 @click.argument("agent")
+@click.option("--read-only", is_flag=True, help="It can write nothing to the shared memory.")
+@click.option(
+    "--ns", "namespaces", metavar="NS", multiple=True, help="Only this namespace and those beneath. Repeat for more."
+)
 @talks_to_node
-def create(node: Remote, agent: str) -> None:
+def create(node: Remote, **arguments: Any) -> None:
     """Print a new token for AGENT. It is shown only this once."""
-    show(node.call("create_token", agent=agent), lambda made: click.echo(made["secret"]))
+    show(node.call("create_token", **arguments), lambda made: click.echo(made["secret"]))
 
 
 @token.command("list")
@@ -119,8 +135,17 @@ def list_(node: Remote) -> None:
     """List agents' tokens."""
 
     def say(tokens: list[render.Json]) -> None:
-        rows = [(render.short(each["id"]), each["agent"], each["created_at"][:10]) for each in tokens]
-        print_table(("id", "agent", "created"), rows)
+        rows = [
+            (
+                render.short(each["id"]),
+                each["agent"],
+                "reads" if each["read_only"] else "reads, writes",
+                ", ".join(each["namespaces"]) or "all",
+                each["created_at"][:10],
+            )
+            for each in tokens
+        ]
+        print_table(("id", "agent", "access", "namespaces", "created"), rows)
 
     show(node.call("tokens"), say)
 

@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any, get_args
 
 import click
@@ -29,6 +31,31 @@ def _json_argument(context: click.Context, parameter: click.Parameter, text: str
     return value
 
 
+def _time(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
+    """With no zone, it is this machine's."""
+    try:
+        return None if text is None else datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise click.BadParameter("give a date such as 2030-01-31, or a time such as 2030-01-31T09:00Z") from None
+
+
+def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option("--author", help="An author such as ana@laptop, or an agent's name on any node."),
+        click.option("--type", type=click.Choice(get_args(CellType))),
+        click.option("--tag", "tags", metavar="TAG", multiple=True, help="Repeat to demand more."),
+        click.option("--since", metavar="TIME", callback=_time, help="A date, or a time such as 2030-01-31T09:00Z."),
+        click.option("--until", metavar="TIME", callback=_time, help="Written before this."),
+        click.option("--min-layer", type=click.IntRange(0, 2)),
+        click.option("--min-trust", metavar="SCORE", type=click.FloatRange(0, 1)),
+        click.option("--metadata", metavar="JSON", callback=_json_argument, help="Fields that its metadata must have."),
+        click.option("--latest", is_flag=True, help="Of cells with one key, only the one that holds it."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 @click.command()
 @click.argument("text")
 @agent_option
@@ -36,7 +63,7 @@ def _json_argument(context: click.Context, parameter: click.Parameter, text: str
 @click.option("--type", type=click.Choice(get_args(CellType)), help="The default is fact.")
 @click.option("--salience", type=click.FloatRange(0, 1), help="How much it matters. The default is 0.5.")
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="Repeat for more.")
-@click.option("--key", help="A name for the cell.")
+@click.option("--key", help="A name for the cell. It replaces the cell that had this key.")
 @click.option("--value", metavar="JSON", callback=_json_argument, help="Data to keep with the text.")
 @click.option("--metadata", metavar="JSON", callback=_json_argument, help="An object.")
 @click.option("--source", help="Where the claim comes from.")
@@ -64,9 +91,18 @@ def get(node: Remote, cell_id: str) -> None:
     show(node.call("get", cell_id=cell_id), render.cell_in_full)
 
 
+@click.command()
+@click.argument("key")
+@click.option("--ns", "namespace", metavar="NS", help="The default is default.")
+@talks_to_node
+def lookup(node: Remote, **arguments: Any) -> None:
+    """Show the cell that holds a key."""
+    show(node.call("lookup", **arguments), render.cell_in_full)
+
+
 @click.command("list")
 @scope_option
-@click.option("--author", help="An author such as ana@laptop, or an agent's name on any node.")
+@_filter_options
 @click.option(
     "--all", "withdrawn", is_flag=True, help="Also those that are superseded, retracted, expired or without consent."
 )
@@ -86,6 +122,8 @@ def list_(node: Remote, limit: int | None, **filters: Any) -> None:
 @click.command()
 @click.argument("query")
 @scope_option
+@_filter_options
+@click.option("--offset", type=click.IntRange(0, MAX_BATCH), help="Pass over so many hits.")
 @click.option("--limit", type=click.IntRange(1, MAX_BATCH), help="The default is 10.")
 @talks_to_node
 def search(node: Remote, **arguments: Any) -> None:

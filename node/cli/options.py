@@ -1,5 +1,6 @@
 """What the commands share: `--dir` and `--json`, which may stand before or after the command's name."""
 
+import os
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -7,6 +8,7 @@ from typing import Any
 
 import click
 
+from sayso.node import endpoint
 from sayso.node.cli import terminal
 from sayso.node.directory import Directory
 from sayso.node.remote import Remote
@@ -42,6 +44,12 @@ def directory() -> Directory:
     return Directory(click.get_current_context().meta.get("sayso.dir"))
 
 
+def node(agent: str | None = None) -> Remote:
+    """SAYSO_URL names a node elsewhere, and --dir overrides it."""
+    url = None if "sayso.dir" in click.get_current_context().meta else os.environ.get("SAYSO_URL")
+    return Remote(endpoint.at(url, None, None) if url else directory(), agent=agent)
+
+
 def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("sayso.json"))
 
@@ -65,6 +73,6 @@ def talks_to_node(command: Callable[..., None]) -> Callable[..., None]:
     @json_option
     @wraps(command)
     def connected(**arguments: Any) -> None:
-        command(Remote(directory()), **arguments)
+        command(node(), **arguments)
 
     return connected

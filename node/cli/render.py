@@ -150,7 +150,7 @@ def ledger(shown: Json) -> None:
             _time(entry["at"]),
             ("-" if entry["change"] < 0 else "+") + score(abs(entry["change"])),
             score(entry["score"]),
-            short(entry["cell"]),
+            short(entry["cell"] or ""),
             _CAUSES[entry["cause"]].format(entry["by"])
             + (f" (held back: {entry['limited_by'].replace('_', ' ')})" if entry["limited_by"] else ""),
         )

@@ -104,7 +104,10 @@ def _best(reader: Reader, pool: Pool, ranking: Iterable[bytes]) -> Iterable[Cand
     live: dict[Candidate, None] = {}
     taken: dict[Candidate, None] = {}
     for cell_id in islice(ranking, MAX_SCANNED):
-        offered = reader.is_offered(log.cell(reader.txn, cell_id))
+        cell = log.cell(reader.txn, cell_id)
+        if not reader.access.may_find(cell):
+            continue
+        offered = reader.is_offered(cell)
         if (offered or len(taken) - len(live) < WITHDRAWN_DEPTH) and (candidate := pool.of(reader, cell_id)):
             taken[candidate] = None
             live |= {candidate: None} if offered else {}

@@ -73,8 +73,8 @@ def show(reader: Reader, found: dict[str, list[Found]], limit: int) -> views.Fin
 
 def live_cells(reader: Reader, namespace: str | None) -> Iterator[tuple[Header[kinds.Cell], Content]]:
     """Newest first."""
-    for cell in (log.cell(reader.txn, cell_id) for cell_id in catalog.newest_first(reader.txn)):
-        if (namespace is None or catalog.within(cell.payload.namespace, namespace)) and reader.is_offered(cell):
+    for cell in (log.cell(reader.txn, cell_id) for cell_id in catalog.newest_first(reader.txn, None, namespace)):
+        if reader.is_offered(cell):
             yield cell, reader.content(cell)
 
 

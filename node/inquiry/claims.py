@@ -91,7 +91,9 @@ def _call(reader: Reader, pool: Pool, claim: str, statuses: Container[Status], m
 
     def taken_back_in(candidate: Candidate) -> list[_Witness]:
         gone = (
-            cell for cell in candidate.cells if cell.payload.consent and standing.load(txn, cell.id).status in statuses
+            cell
+            for cell in candidate.cells
+            if cell.payload.consent and reader.access.may_find(cell) and standing.load(txn, cell.id).status in statuses
         )
         return [_Witness(candidate, cell, live=False) for cell in gone][-1:]
 

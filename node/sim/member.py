@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 
 from sayso.detect.relevance import Relevance
 from sayso.node.blocking import blocking
-from sayso.node.memory import Memory
 from sayso.node.models import Models
+from sayso.node.operations import Memory
 from sayso.node.reading import Reader
 from sayso.node.replica import Change
 from sayso.node.settings import ScanSettings
@@ -42,6 +42,9 @@ class SimulatedNode:
     link = blocking(Memory.link)
     unlink = blocking(Memory.unlink)
     keep = blocking(Memory.keep)
+    add_each = blocking(Memory.add_each)
+    lookup = blocking(Memory.lookup)
+    namespaces = blocking(Memory.namespaces)
     get = blocking(Memory.get)
     cells = blocking(Memory.cells)
     search = blocking(Memory.search)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
-from sayso.node import writing
+from sayso.node import backing, writing
 from sayso.node.groups import Job
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
@@ -73,7 +73,7 @@ class Writers:
     def _confirm(self, agent: Agent, cell_id: bytes) -> None:
         host = self._home(agent)
         if host.process and log.holds(host.store, cell_id):
-            host.process.commit(partial(writing.confirm, cell_id=cell_id.hex(), agent=agent.name))
+            host.process.commit(partial(backing.confirm, cell_id=cell_id.hex(), agent=agent.name))
 
     def _home(self, agent: Agent) -> Host:
         """Once its node has been cloned, an agent writes to either copy."""

@@ -10,9 +10,23 @@ import msgspec
 
 from sayso.gossip import energy
 from sayso.gossip.effects import Arrival
-from sayso.node import administration, checking, health, models, promoter, search, settling, writing
+from sayso.node import (
+    administration,
+    backing,
+    briefing,
+    checking,
+    health,
+    inboxes,
+    listing,
+    models,
+    promoter,
+    search,
+    settling,
+    writing,
+)
 from sayso.node.cli import questions, render, review, terminal
-from sayso.node.memory import Memory
+from sayso.node.listing import Filter
+from sayso.node.operations import Memory
 from sayso.node.reading import Reader
 from sayso.node.replica import Change, Replica
 from sayso.node.settings import Settings
@@ -73,18 +87,24 @@ def _as_json(view, show=None):
 
 def _read_everything(reader, dice, reached):
     """Returns the ids of the cells, and of the disputes."""
-    _as_json(reader.cells(None, None, True, None, 1000))
+    _as_json(listing.cells(reader, Filter(), True, None, 1000))
     cells = [reader.get(header.id.hex()) for header in log.headers(reader.txn) if header.kind == kinds.Cell.kind]
     for cell in cells:
         _as_json(cell, render.cell_in_full)
         reached[cell.status] += 1
     for cell in cells and [dice.pick(cells)]:
-        _as_json(reader.cells(cell.namespace, cell.author, False, cell.id, 10))
+        _as_json(
+            listing.cells(
+                reader, Filter(cell.namespace, cell.author, metadata={"k": 1}, latest=True), False, cell.id, 10
+            )
+        )
         for query, namespace in ((cell.text or "a", cell.namespace), (CLAIMS[0], None)):
-            hits = search.search(reader, VectorIndex(), query, None, namespace, 10)
+            hits = search.search(reader, VectorIndex(), query, None, Filter(namespace), 10)
             _as_json(hits)
             reached["hit"] += len(hits)
     _as_json(reader.conflicts(None))
+    _as_json(inboxes.read(reader, "ana", 0, 50))
+    assert len(briefing.brief(reader, "ana@c", None, 900).text) <= 900
     every_dispute = [reader.dispute(disputes.load(reader.txn, key)) for key, _ in reader.txn.scan(Table.DISPUTES)]
     for dispute in every_dispute:
         _as_json(dispute, render.dispute)
@@ -169,14 +189,14 @@ def _inquire(store, dice, now_us, cell_ids, reached):
 def _act(change, dice, cell_ids, dispute_ids):
     """What the node's own users, and its promoter, may do next."""
     for cell_id in promoter.due(change.txn, change.replica):
-        writing.promote(change, log.cell(change.txn, cell_id), "sayso")
+        backing.promote(change, log.cell(change.txn, cell_id), "sayso")
     cell = dice.pick(cell_ids) if cell_ids else None
     match dice.below(7) if cell else 0:
         case 0:
             writing.add(change, Draft(dice.pick(CLAIMS), supersedes=cell))
         case 1:
             for agent in ("dee", "eve"):
-                writing.confirm(change, cell, agent)
+                backing.confirm(change, cell, agent)
         case 2:
             settling.retract(change, cell, "owner", None)
         case 3:

@@ -7,6 +7,7 @@ import trio
 
 from sayso import Draft, Judgement, NotFound, Stance, Unavailable
 from sayso.node import dispatch
+from sayso.node.access import Access
 from sayso.node.routes import ROUTES
 from tests.support.cluster import until
 from tests.support.standins import NegationClassifier, WordEmbedder
@@ -109,15 +110,21 @@ async def test_no_read_shows_an_agent_a_cell_without_consent(cluster):
     node = await cluster.start("a")
     public = await node.add("Mira is on leave", agent="ben", type="decision")
     old = await node.add("Mira is not on leave hunter2", agent="ana", consent=False)
-    secret = await node.add("Mira is not on leave", agent="ana", consent=False, supersedes=old.id, wait=True)
+    secret = await node.add("Mira is not on leave", agent="ana", consent=False, supersedes=old.id, key="k", wait=True)
     successor = await node.add("Mira is back", agent="ana", supersedes=old.id)
     await node.link(public.id, "needs", secret.id)
     await node.link(secret.id, "conflicts-with", public.id)
     await node.retract(secret.id, agent="ben", reason="private")
-    values = {"query": "Mira leave", "question": "Is Mira on leave?", "claim": "Mira is on leave", "author": "ana"}
+    values = {
+        "query": "Mira leave",
+        "question": "Is Mira on leave?",
+        "claim": "Mira is on leave",
+        "author": "ana",
+        "key": "k",
+    }
     reads = [name for name, route in ROUTES.items() if route.method == "GET" and not route.owner_only]
     for operation in [*reads, "search", "ask", "check", "scan"]:
-        wanted = dispatch.arguments_of(getattr(node, operation).__func__).__struct_fields__
+        wanted = dispatch.arguments_of(operation).__struct_fields__
         for cell in (public, successor, secret):
             given = {
                 name: value
@@ -125,12 +132,13 @@ async def test_no_read_shows_an_agent_a_cell_without_consent(cluster):
                 if name in wanted
             }
             try:
-                shown = repr(await dispatch.call(node, operation, given, "cy", from_text=False))
+                shown = repr(await dispatch.call(node, operation, given, Access("cy@a")))
             except NotFound:
-                assert cell is secret
+                assert cell is secret or operation == "lookup"
             else:
                 assert "not on leave" not in shown, operation
-    assert (await dispatch.call(node, "confirm", {"cell_id": secret.id}, "cy", from_text=False)).text == ""
+    with pytest.raises(NotFound):
+        await dispatch.call(node, "confirm", {"cell_id": secret.id}, Access("cy@a"))
     assert (await node.get(secret.id)).text == secret.text
     assert secret.id not in [each.id for each in (*await node.search("not on leave"), *await node.cells())]
     assert ((await node.ask("Is Mira on leave?")).outcome, await node.conflicts()) == ("answer", [])

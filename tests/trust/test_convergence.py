@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sayso.detect.detector import Check, Finding, Neighbour
 from sayso.detect.protocols import Stance
-from sayso.node import checking, replica
+from sayso.node import checking, listing, replica
 from sayso.node.reviewing import review
 from sayso.store import backlog, kinds
 from sayso.store.database import _Transaction
@@ -144,7 +144,7 @@ def is_by_a_model(diff):
 def edges_counters_layers_and_scores(store):
     def look(reader):
         every = (decode(row, Dispute) for _, row in reader.txn.scan(Table.DISPUTES))
-        cells = reader.cells(None, None, True, None, 1000)
+        cells = listing.cells(reader, listing.Filter(), True, None, 1000)
         marks = {cell.id: (cell.contradictions, cell.layer, cell.status, cell.backers) for cell in cells}
         return {dispute.id for dispute in every if dispute.edge}, marks
 

@@ -1,17 +1,20 @@
 """The answer gate, the claim check and the checkup."""
 
-from typing import get_args
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, get_args
 
 from msgspec.structs import asdict
 
 from sayso.node import views
 from sayso.node.backend import CHECK_PATIENCE_S
-from sayso.node.inquiry import asking, audit, checkup, claims, sweeping
-from sayso.node.memory.base import Operations, check_amount, check_query, check_scope
-from sayso.node.reading import Reader
+from sayso.node.operations import engine
+from sayso.node.operations.base import Operations, check_amount, check_query, check_scope
 from sayso.node.views import AnswerPolicy
 from sayso.store.errors import Invalid
-from sayso.trust import disputes
+
+if TYPE_CHECKING:
+    from sayso.node.reading import Reader
 
 MAX_DAYS = 100_000
 
@@ -29,20 +32,20 @@ class Questions(Operations):
         limit: int = 5,
     ) -> views.Answer:
         """The cells that answer a question; or both sides, if they disagree; or that nothing is known."""
-        check_scope(namespace, limit, asking.MAX_COMPARED)
+        check_scope(namespace, limit, engine.asking.MAX_COMPARED)
         check_query("the question", question)
         check_amount("the maximum age", max_age_days, MAX_DAYS)
         check_amount("the minimum trust", min_trust, 1)
         if policy not in get_args(AnswerPolicy):
             raise Invalid(f"{policy!r} is not a policy of the gate: give {', '.join(get_args(AnswerPolicy))}")
-        asked = asking.Question(question, namespace, policy, verified, max_age_days, min_trust, limit)
-        return await asking.ask(self._session, asked)
+        asked = engine.asking.Question(question, namespace, policy, verified, max_age_days, min_trust, limit)
+        return await engine.asking.ask(self._session, asked)
 
     async def check(self, claim: str, *, namespace: str | None = None) -> views.ClaimCheck:
         """Whether the memory supports a claim, contradicts it, has retracted it or is silent. It stores nothing."""
         check_scope(namespace)
         check_query("the claim", claim)
-        return await claims.check(self._session, claim, namespace)
+        return await engine.claims.check(self._session, claim, namespace)
 
     async def checkup(
         self, *, namespace: str | None = None, stale_days: float | None = None, limit: int = 20
@@ -52,9 +55,9 @@ class Questions(Operations):
         check_amount("the number of days", stale_days, MAX_DAYS)
 
         def look(reader: Reader) -> views.Checkup:
-            found, kept = checkup.findings(reader, namespace, stale_days)
-            last = sweeping.progress(reader.txn).last
-            return views.Checkup(**asdict(checkup.show(reader, found, limit)), kept=kept, sweep=last)
+            found, kept = engine.checkup.findings(reader, namespace, stale_days)
+            last = engine.sweeping.progress(reader.txn).last
+            return views.Checkup(**asdict(engine.checkup.show(reader, found, limit)), kept=kept, sweep=last)
 
         return await self._session.view(look)
 
@@ -68,16 +71,16 @@ class Questions(Operations):
         if detector := session.backend.models.detector:
             if not await session.backend.caught_up(CHECK_PATIENCE_S):
                 warnings.append("the backlog is still being worked through, and its cells are left for a later sweep")
-            nominated = await sweeping.sweep(session, detector)
+            nominated = await engine.sweeping.sweep(session, detector)
         else:
             warnings.append("detection is off on this node, so no pairs were swept")
-        nominations = await session.view(
-            lambda reader: [reader.dispute(found) for each in nominated if (found := disputes.load(reader.txn, each))]
-        )
+        nominations = await session.view(lambda reader: reader.these_disputes(nominated))
         found = await self.checkup(namespace=namespace, stale_days=stale_days, limit=limit)
         return views.Scan(**asdict(found), nominations=nominations, warnings=warnings)
 
     async def audit(self, *, namespace: str | None = None, limit: int = 20) -> views.Findings:
         """Live cells whose labels disagree with the evidence, up to `limit` of each kind."""
         check_scope(namespace, limit)
-        return await self._session.view(lambda reader: checkup.show(reader, audit.findings(reader, namespace), limit))
+        return await self._session.view(
+            lambda reader: engine.checkup.show(reader, engine.audit.findings(reader, namespace), limit)
+        )

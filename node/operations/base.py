@@ -1,13 +1,33 @@
 """What the groups of operations share."""
 
+from __future__ import annotations
+
+from copy import copy
+from typing import TYPE_CHECKING, Self, cast
+
+from sayso.node.access import Access
 from sayso.node.backend import Backend, Session
 from sayso.store import limits
 from sayso.store.errors import Invalid
+
+if TYPE_CHECKING:
+    from sayso.node.runtime import Runtime
 
 
 class Operations:
     def __init__(self, backend: Backend) -> None:
         self._session = Session(backend)
+
+    def _confined(self, access: Access) -> Self:
+        confined = copy(self)
+        confined._session = Session(self._session.backend, access)
+        return confined
+
+
+class OfARunningNode(Operations):
+    @property
+    def _runtime(self) -> Runtime:
+        return cast("Runtime", self._session.backend)
 
 
 def check_scope(namespace: str | None, limit: int = 1, most: int | None = None) -> None:

@@ -1,26 +1,32 @@
 """Disputes, rulings, withdrawals and trust."""
 
-from sayso.node import ids, reviewing, settling, views
-from sayso.node.inquiry import checkup
-from sayso.node.memory.base import Operations, check_scope
-from sayso.node.reading import Reader
-from sayso.node.views import OWNER, Keepable, Verdict
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, get_args
+
+from sayso.node import views
+from sayso.node.operations import engine
+from sayso.node.operations.base import Operations, check_scope
+from sayso.node.views import OWNER, Keepable, Shown, Verdict
 from sayso.store.errors import Invalid
-from sayso.trust import keeping, policy
-from sayso.trust.policy import Shown
+
+if TYPE_CHECKING:
+    from sayso.node.reading import Reader
 
 
 class Judging(Operations):
     async def retract(self, cell_id: str, *, agent: str = OWNER, reason: str | None = None) -> views.Retracted:
         """Take a cell back. It stays readable by its id. From anyone but its author or a judge, this is a proposal."""
         return await self._session.write(
-            lambda change: settling.retract(change, cell_id, agent, reason),
+            lambda change: engine.settling.retract(change, cell_id, agent, reason),
             lambda reader, done: views.Retracted(**reader.fields(done[0]), warnings=done[1]),
         )
 
     async def forget(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:
         """Erase a cell's words on every node, for good."""
-        return await self._session.write(lambda change: settling.forget(change, cell_id, agent), Reader.cell)
+        return await self._session.write(
+            lambda change: engine.settling.forget(change, cell_id, agent), lambda reader, cell: reader.cell(cell)
+        )
 
     async def resolve(
         self,
@@ -33,22 +39,23 @@ class Judging(Operations):
     ) -> views.Dispute:
         """Rule on a pair, as a judge. `wrong` names the cell that the ruling goes against."""
         return await self._session.write(
-            lambda change: settling.resolve(change, dispute_id, verdict, wrong, agent, reason), Reader.dispute
+            lambda change: engine.settling.resolve(change, dispute_id, verdict, wrong, agent, reason),
+            lambda reader, ruled: reader.dispute(ruled),
         )
 
     async def keep(self, finding: Keepable, finding_id: str, *, agent: str = OWNER, undo: bool = False) -> views.Kept:
         """Leave something as it is, in spite of a finding of the checkup or a proposal to retract it."""
-        if finding not in (known := (*checkup.KINDS, keeping.RETRACTION)):
+        if finding not in (known := get_args(Keepable)):
             raise Invalid(f"{finding!r} is nothing that can be kept: give {', '.join(known)}")
 
         def subject(reader: Reader) -> bytes:
             if finding != "crowded":
                 return reader.find(finding_id).id
-            crowds = checkup.crowded(list(checkup.live_cells(reader, None)))
-            return ids.one_of((crowd.id for crowd in crowds), "crowded subject", finding_id)
+            crowds = engine.checkup.crowded(list(engine.checkup.live_cells(reader, None)))
+            return engine.ids.one_of((crowd.id for crowd in crowds), "crowded subject", finding_id)
 
         about = await self._session.view(subject)
-        await self._session.backend.commit(lambda change: settling.keep(change, finding, about, agent, undo))
+        await self._session.commit(lambda change: engine.settling.keep(change, finding, about, agent, undo))
         return views.Kept(finding=finding, id=about.hex(), kept=not undo)
 
     async def conflicts(self, *, namespace: str | None = None) -> list[views.Dispute]:
@@ -59,14 +66,14 @@ class Judging(Operations):
     async def review(self, *, namespace: str | None = None, limit: int = 100) -> views.Review:
         """All that awaits a judge, the likeliest contradictions first, and how often each hint has proved right."""
         check_scope(namespace, limit)
-        return await self._session.view(lambda reader: reviewing.review(reader, namespace, limit))
+        return await self._session.view(lambda reader: engine.reviewing.review(reader, namespace, limit))
 
     async def trust(self) -> list[views.Trust]:
-        return await self._session.view(Reader.trust)
+        return await self._session.view(lambda reader: reader.trust())
 
     async def ledger(self, author: str) -> views.Ledger:
         """An author's score, and every entry behind it."""
         return await self._session.view(lambda reader: reader.ledger(author))
 
     async def policy(self) -> dict[str, Shown]:
-        return await self._session.view(lambda reader: policy.show(reader.policy))
+        return await self._session.view(lambda reader: engine.policy.show(reader.policy))

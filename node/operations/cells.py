@@ -1,0 +1,201 @@
+"""Writing cells and links, and reading them back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from sayso.node import views
+from sayso.node.backend import CHECK_PATIENCE_S
+from sayso.node.operations import engine
+from sayso.node.operations.base import Operations, check_query, check_scope
+from sayso.node.views import MAX_BATCH, OWNER, CellType, Draft
+from sayso.store import limits
+from sayso.store.errors import Invalid, Refused, SaysoError, TooLarge, Unavailable
+from sayso.store.kinds import Verb
+
+if TYPE_CHECKING:
+    from sayso.node.reading import Reader
+    from sayso.node.replica import Change
+    from sayso.node.writing import Added
+    from sayso.store import kinds
+    from sayso.store.diff import Header
+
+
+class Cells(Operations):
+    async def add(
+        self,
+        text: str,
+        *,
+        agent: str = OWNER,
+        namespace: str = "default",
+        type: CellType = "fact",  # noqa: A002
+        salience: float = 0.5,
+        key: str | None = None,
+        value: Any = None,
+        tags: Sequence[str] = (),
+        metadata: dict[str, Any] | None = None,
+        source: str | None = None,
+        expires_at: datetime | None = None,
+        supersedes: str | None = None,
+        consent: bool = True,
+        request_id: str | None = None,
+        wait: bool = False,
+    ) -> views.Written:
+        """Store a cell. With `wait`, answer once it is checked, or after 30 s with `check` still "pending".
+
+        A `key` replaces the cell that had it. A second write with one `request_id` returns the first one's cell.
+        """
+        session, writing = self._session, engine.writing
+        details = key, value, tags, metadata, source, expires_at, supersedes, consent, request_id
+        draft = Draft(text, agent, namespace, type, salience, *details)
+        if not wait:
+            return await session.write(lambda change: writing.add(change, draft), writing.show)
+        added = await session.commit(lambda change: writing.add(change, draft))
+        await session.backend.checked(added.cell.id, CHECK_PATIENCE_S)
+        reworded: list[Header[kinds.Cell]] = []
+        if consent and await session.view(lambda reader: reader.check_of(added.cell.id)) == "done":
+            with suppress(Unavailable):  # The cell is stored, whatever a model does.
+                reworded = await engine.claims.repeated(session, text, namespace, writing.DISOWNED)
+        return await session.view(lambda reader: writing.show(reader, added, reworded))
+
+    async def add_many(self, drafts: Sequence[Draft], *, revive: bool = True) -> list[views.Written]:
+        """Store cells in order: all of them, or none. Without `revive`, not those that their author has withdrawn."""
+        _check_batch(drafts)
+        return await self._session.write(
+            lambda change: engine.writing.add_all(change, drafts, revive),
+            lambda reader, added: [engine.writing.show(reader, each) for each in added],
+        )
+
+    async def add_each(self, drafts: Sequence[Draft]) -> list[views.Outcome]:
+        """Store those cells that are good, in order, and say of each item what came of it."""
+        _check_batch(drafts)
+        return await self._session.write(
+            lambda change: engine.writing.add_each(change, drafts),
+            lambda reader, results: [_outcome(reader, each) for each in results],
+        )
+
+    async def confirm(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:
+        """Back another author's cell."""
+        return await self._session.write(lambda change: engine.backing.confirm(change, cell_id, agent), _show)
+
+    async def promote(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:
+        """Raise a cell to the highest layer that it has the confirmers for. Raises Refused if the gate is shut."""
+
+        def work(change: Change) -> Header[kinds.Cell]:
+            cell = change.cell(cell_id)
+            if shut := engine.backing.promote(change, cell, agent):
+                raise Refused(f"{cell.id.hex()[:8]} cannot be promoted: {shut.reason}", shut.refusal.value)
+            return cell
+
+        await self.get(cell_id)
+        if not await self._session.backend.caught_up(CHECK_PATIENCE_S):
+            raise Refused("cells that could dispute this one are still unchecked: see `sayso status`", "unchecked")
+        return await self._session.write(work, _show)
+
+    async def link(self, source: str, verb: Verb, target: str, *, agent: str = OWNER) -> views.Link:
+        """Say that one cell builds on, needs, answers or otherwise relates to another."""
+        return await self._session.write(
+            lambda change: engine.linking.link(change, source, verb, target, agent),
+            lambda reader, made: engine.linking.show(reader, *made),
+        )
+
+    async def unlink(self, link_id: str, *, agent: str = OWNER) -> views.Link:
+        """Take a link back, as its author or a judge."""
+        return await self._session.write(
+            lambda change: engine.linking.unlink(change, link_id, agent), engine.linking.show
+        )
+
+    async def get(self, cell_id: str) -> views.Cell:
+        return await self._session.view(lambda reader: reader.get(cell_id))
+
+    async def lookup(self, key: str, *, namespace: str = "default") -> views.Cell:
+        """The live cell that holds a key. Raises NotFound if there is none."""
+        check_scope(namespace)
+        limits.check_size("the key", key, limits.MAX_KEY_BYTES)
+        return await self._session.view(lambda reader: engine.listing.lookup(reader, namespace, key))
+
+    async def cells(
+        self,
+        *,
+        namespace: str | None = None,
+        author: str | None = None,
+        type: CellType | None = None,  # noqa: A002
+        tags: Sequence[str] = (),
+        since: datetime | None = None,
+        until: datetime | None = None,
+        min_layer: int = 0,
+        min_trust: float = 0.0,
+        metadata: dict[str, Any] | None = None,
+        latest: bool = False,
+        withdrawn: bool = False,
+        before: str | None = None,
+        limit: int = 100,
+    ) -> list[views.Cell]:
+        """Live cells, newest first. For the next page, give the last one's id as `before`."""
+        check_scope(namespace, limit, MAX_BATCH)
+        wanted = engine.listing.Filter(
+            namespace, author, type, tags, since, until, min_layer, min_trust, metadata, latest
+        )
+        return await self._session.view(lambda reader: engine.listing.cells(reader, wanted, withdrawn, before, limit))
+
+    async def search(
+        self,
+        query: str,
+        *,
+        namespace: str | None = None,
+        author: str | None = None,
+        type: CellType | None = None,  # noqa: A002
+        tags: Sequence[str] = (),
+        since: datetime | None = None,
+        until: datetime | None = None,
+        min_layer: int = 0,
+        min_trust: float = 0.0,
+        metadata: dict[str, Any] | None = None,
+        latest: bool = False,
+        offset: int = 0,
+        limit: int = 10,
+    ) -> list[views.Hit]:
+        """Live cells by meaning and by keyword, in one namespace and those beneath it, or in all."""
+        check_scope(namespace, limit, MAX_BATCH)
+        check_query("the query", query)
+        if not 0 <= offset <= MAX_BATCH:
+            raise Invalid(f"the offset must be from 0 to {MAX_BATCH:,}, not {offset}")
+        wanted = engine.listing.Filter(
+            namespace, author, type, tags, since, until, min_layer, min_trust, metadata, latest
+        )
+        backend = self._session.backend
+        index, vector = backend.index, await backend.embed_query(query)
+        return await self._session.view(
+            lambda reader: engine.search.search(reader, index, query, vector, wanted, limit, offset)
+        )
+
+    async def namespaces(self, *, namespace: str | None = None) -> list[views.Namespace]:
+        """Those that hold a live cell, with how many."""
+        check_scope(namespace)
+        return await self._session.view(lambda reader: engine.listing.namespaces(reader, namespace))
+
+    async def links(self, cell_id: str) -> list[views.Link]:
+        """The links from a cell and to it, oldest first."""
+        return await self._session.view(lambda reader: engine.linking.every(reader, cell_id))
+
+    async def history(self, cell_id: str) -> views.History:
+        """A cell's earlier and later versions, and all that has happened to them."""
+        return await self._session.view(lambda reader: engine.history.of(reader, cell_id))
+
+
+def _check_batch(drafts: Sequence[Draft]) -> None:
+    if len(drafts) > MAX_BATCH:
+        raise TooLarge(f"the batch has {len(drafts):,} items, over the limit of {MAX_BATCH:,}")
+
+
+def _outcome(reader: Reader, result: Added | SaysoError) -> views.Outcome:
+    if isinstance(result, SaysoError):
+        return views.Outcome(cell=None, error=views.Problem(code=result.code, message=str(result)))
+    return views.Outcome(cell=engine.writing.show(reader, result), error=None)
+
+
+def _show(reader: Reader, cell: Header[kinds.Cell]) -> views.Cell:
+    return reader.cell(cell)

@@ -1,0 +1,59 @@
+"""The modules that do the operations' work, each imported when it is first named."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sayso.node import (
+        administration,
+        backing,
+        briefing,
+        bundling,
+        health,
+        history,
+        ids,
+        inboxes,
+        linking,
+        listing,
+        reviewing,
+        search,
+        settling,
+        tokens,
+        writing,
+    )
+    from sayso.node.inquiry import asking, audit, checkup, claims, sweeping
+    from sayso.trust import policy
+
+__all__ = [
+    "administration",
+    "asking",
+    "audit",
+    "backing",
+    "briefing",
+    "bundling",
+    "checkup",
+    "claims",
+    "health",
+    "history",
+    "ids",
+    "inboxes",
+    "linking",
+    "listing",
+    "policy",
+    "reviewing",
+    "search",
+    "settling",
+    "sweeping",
+    "tokens",
+    "writing",
+]
+
+_ELSEWHERE = dict.fromkeys(("asking", "audit", "checkup", "claims", "sweeping"), "node.inquiry") | {"policy": "trust"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(name)
+        globals()[name] = import_module(f"sayso.{_ELSEWHERE.get(name, 'node')}.{name}")
+        return globals()[name]

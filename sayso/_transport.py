@@ -1,0 +1,75 @@
+"""How a client's call reaches a node: over HTTP with retries, or into a node in this process."""
+
+import os
+import time
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from sayso.node import dispatch
+from sayso.node.endpoint import Unreachable
+from sayso.node.remote import Remote
+from sayso.node.views import Draft
+from sayso.store import limits
+from sayso.store.errors import Invalid, Unavailable
+
+_MAKE_A_SECRET = ("invite", "create_token")  # A second try would make a second one.
+
+
+class Transport(Protocol):
+    def send(self, operation: str, arguments: dict[str, Any]) -> Any: ...
+
+    def close(self) -> None: ...
+
+
+class OverHttp:
+    def __init__(self, remote: Remote, retry_s: float) -> None:
+        self._remote = remote
+        self._retry_s = retry_s
+
+    def send(self, operation: str, arguments: dict[str, Any]) -> Any:
+        arguments, deadline, pause_s = _with_request_ids(operation, arguments), None, 0.02
+        while True:
+            try:
+                return self._remote.send(operation, arguments, dispatch.result_of(operation))
+            except Unreachable as error:
+                deadline = deadline or time.monotonic() + self._retry_s
+                if operation in _MAKE_A_SECRET or time.monotonic() >= deadline:
+                    raise Unavailable(str(error)) from None
+            time.sleep(pause_s)
+            pause_s = min(2 * pause_s, 0.5)
+
+    def close(self) -> None:
+        self._remote.close()
+
+
+def bind(operation: str, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Only what the caller gave, so that the node's own defaults apply. JSON would turn a NaN into null unseen."""
+    given = dict(dispatch.signature_of(operation).bind(None, *arguments, **options).arguments)
+    del given["self"]
+    for name in given.keys() & {"value", "metadata"}:
+        limits.to_json(f"the {name}", given[name])
+    for name in given.keys() & {"tags", "namespaces", "peers"}:
+        if isinstance(given[name], str):
+            raise Invalid(f"{name} must be a list of strings")
+    if "drafts" in given:
+        given["drafts"] = list(given["drafts"])
+        for number, draft in enumerate(given["drafts"], 1):
+            if not isinstance(draft, Draft):
+                raise Invalid(f"item {number} is not a sayso.Draft")
+            limits.to_json(f"the value of item {number}", draft.value)
+            limits.to_json(f"the metadata of item {number}", draft.metadata)
+    return given
+
+
+def _with_request_ids(operation: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """So that a write whose answer was lost is not made twice. The other operations change nothing a second time."""
+    if operation == "add":
+        return arguments | {"request_id": arguments.get("request_id") or os.urandom(16).hex()}
+    if "drafts" in arguments:
+        drafts = arguments["drafts"]
+        return arguments | {
+            "drafts": [replace(each, request_id=each.request_id or os.urandom(16).hex()) for each in drafts]
+        }
+    return arguments

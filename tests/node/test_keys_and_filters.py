@@ -1,0 +1,103 @@
+"""Keyed upserts, request ids, batches with a result for each item, filters and paging."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from sayso import Draft, Invalid, NotFound
+from sayso.testing import Simulation
+
+
+@pytest.fixture
+def world():
+    return Simulation(["a", "b"], seed=1)
+
+
+def test_a_key_holds_the_latest_write_from_any_node(world):
+    a, b = world.nodes
+    first = a.add("The port is 80", key="port", value=80, agent="ana")
+    second = a.add("The port is 81", key="port", value=81, agent="ana")
+    assert (a.get(first.id).status, a.add(second.text, key="port", value=81, agent="ana").created) == (
+        "superseded",
+        False,
+    )
+    world.settle()
+    assert "proposal" in b.add("The port is 82", key="port", value=82, agent="ben").warnings[0]
+    world.settle()
+    assert (a.lookup("port").value, [cell.value for cell in a.cells(latest=True)], len(a.cells())) == (82, [82], 2)
+    back = a.add(second.text, key="port", value=81, agent="ana")
+    world.settle()
+    assert (b.lookup("port").id, b.get(second.id).status) == (back.id, "superseded")
+    a.retract(back.id, agent="ana")
+    for key, namespace in (("port", "default"), ("port", "other"), ("nothing", "default")):
+        with pytest.raises(NotFound):
+            a.lookup(key, namespace=namespace)
+
+
+def test_an_upsert_can_drop_a_field(world):
+    a, _ = world.nodes
+    a.add("A note", key="k", value=1, tags=["x"], type="risk")
+    a.add("A note", key="k")
+    assert (a.lookup("k").value, a.lookup("k").tags, len(a.cells())) == (None, [], 1)
+    a.add("A note", key="k", type="risk")
+    a.add("A note", key="k")
+    assert a.lookup("k").type == "fact"
+
+
+def test_a_key_written_by_a_clock_that_is_ahead_can_be_overwritten(world):
+    a, b = world.nodes
+    world._cluster.host("b").skew_s = 86_400
+    b.add("From tomorrow", key="k", agent="ben")
+    world.settle()
+    for text in ("Today", "Later today"):
+        a.add(text, key="k", agent="ana")
+        assert a.lookup("k").text == text
+
+
+def test_a_request_id_returns_the_first_cell_whatever_became_of_it(world):
+    a, _ = world.nodes
+    first = a.add("Once", agent="ana", request_id="r1")
+    a.forget(first.id)
+    again = a.add("Once", agent="ana", request_id="r1")
+    assert (again.id, again.created, again.status) == (first.id, False, "forgotten")
+    assert a.add("Once", agent="ben", request_id="r1").created
+    a.retract(a.add("Twice").id)
+    assert [a.add_many([Draft("Twice")], revive=revive)[0].created for revive in (False, True)] == [False, True]
+
+
+def test_each_item_of_a_batch_has_its_own_result(world):
+    a, _ = world.nodes
+    drafts = [Draft("Good"), Draft(" "), Draft("x" * 20_000), Draft("Lost", supersedes="abcd"), Draft("Also good")]
+    results = a.add_each(drafts)
+    assert [each.error and each.error.code for each in results] == [None, "invalid", "too_large", "not_found", None]
+    assert [cell.id for cell in a.cells()] == [results[4].cell.id, results[0].cell.id]
+
+
+def test_each_filter_narrows_a_list_and_a_search(world):
+    a, _ = world.nodes
+    old = a.add("note old", agent="ben", metadata={"n": True})
+    world.skip(days=2)
+    wanted = a.add("note new", agent="ana", namespace="t/u", type="risk", tags=["x", "y"], metadata={"n": 1, "m": 2})
+    for agent in ("cy", "dee"):
+        a.confirm(wanted.id, agent=agent)
+    world.settle()
+    between = old.written_at + timedelta(days=1)
+    filters = [{"namespace": "t"}, {"author": "ana"}, {"author": "ana@a"}, {"type": "risk"}, {"tags": ["y", "x"]}]
+    filters += [{"since": between}, {"min_layer": 1}, {"min_trust": 0.54}, {"metadata": {"n": 1}}]
+    for each in filters:
+        assert [cell.id for cell in a.cells(**each)] == [hit.id for hit in a.search("note", **each)] == [wanted.id], (
+            each
+        )
+    assert [cell.id for cell in a.cells(until=between)] == [old.id]
+    assert a.cells(tags=["x", "z"]) == a.cells(since=datetime(9000, 1, 1, tzinfo=UTC)) == []
+    assert [(each.name, each.cells) for each in a.namespaces()] == [("default", 1), ("t/u", 1)]
+    with pytest.raises(Invalid, match="timezone"):
+        a.cells(since=datetime.fromisoformat("2030-01-01"))
+
+
+def test_pages_of_a_search_hold_every_hit_once(world):
+    a, _ = world.nodes
+    a.add_many([Draft(f"Widget is {'very ' * (number % 7)}good {number}") for number in range(130)])
+    pages = [hit.id for offset in range(0, 140, 20) for hit in a.search("widget", offset=offset, limit=20)]
+    assert pages == [hit.id for hit in a.search("widget", limit=200)]
+    assert len(set(pages)) == 130

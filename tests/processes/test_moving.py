@@ -1,0 +1,95 @@
+"""Bundles, joining a cluster late, and stopping a node."""
+
+import io
+import json
+import subprocess
+
+import pytest
+
+from sayso import Client, Invalid, Refused
+from sayso.node.cli import bundles
+from sayso.node.directory import Directory
+from sayso.node.remote import Remote
+from tests.support.processes import LOOPBACK, NO_MODELS, SAYSO, STANDINS, settle
+
+
+def test_a_bundle_carries_everything_with_no_network(processes, tmp_path):
+    a = processes.found("a", *STANDINS)
+    token = a.run("invite", "b").stdout.strip()
+    a.call("add_many", drafts=[{"text": f"Note{number}"} for number in range(600)])
+    a.call("add", text="Builds are green", agent="ana")
+    a.call(
+        "resolve",
+        dispute_id=a.call("add", text="Builds are not green", wait=True)["disputes"][0]["id"],
+        verdict="conflict",
+    )
+    a.call("forget", cell_id=a.call("add", text="zq7-xylophone")["id"])
+    state = a.call("wait")["state_hash"]
+    assert a.run("export", tmp_path / "all.bundle", "--format", "bundle").returncode == 0
+    a.kill()
+    whole = (tmp_path / "all.bundle").read_bytes()
+    assert b"xylophone" not in whole
+
+    b = processes._start("b", "--join", token, *NO_MODELS)
+    for damaged in (whole[:-20], whole[:20], whole.replace(b"Note599", b"Note59x"), whole + b"x"):
+        with pytest.raises(Invalid, match="bundle"):
+            bundles.import_bundle(Remote(Directory(b.path)), io.BytesIO(damaged), dry_run=False)
+    assert b.call("status")["cells"] == 0
+    assert b.json("import", tmp_path / "all.bundle")["imported"] > 600
+    assert (b.call("status")["state_hash"], b.json("import", tmp_path / "all.bundle")["imported"]) == (state, 0)
+    c = processes.found("c", *NO_MODELS)
+    assert "another cluster" in c.run("import", tmp_path / "all.bundle").stderr
+
+
+def test_someone_who_started_alone_joins_and_brings_their_cells(processes):
+    team, alone = processes.found("team", *NO_MODELS), processes.found("alone", *NO_MODELS)
+    with Client(alone.path) as client:
+        kept = client.add(
+            "Mine", agent="ana", namespace="n", key="k", value=[1], tags=["t"], type="risk", consent=False
+        )
+        client.link(client.add("Built on it").id, "builds-on", kept.id)
+        client.retract(client.add("A mistake").id)
+        secret = client.create_token("ana").secret
+    invitation = team.run("invite", "laptop").stdout.strip()
+    assert alone.json("stop") == {"stopped": True}
+    assert (alone.popen.wait(60), alone.json("stop")) == (0, {"stopped": False})
+    assert "--bring-cells" in alone.run("serve", "--join", invitation).stderr
+    for _ in range(2):
+        alone.kill()
+        alone.start("--join", invitation, "--bring-cells")
+    settle(team, alone)
+    with Client(team.path) as client, Client(alone.path, token=secret) as ana:
+        built, moved = client.cells(withdrawn=True)
+        same = ("text", "namespace", "key", "value", "tags", "type", "consent")
+        assert [getattr(moved, name) for name in same] == [getattr(kept, name) for name in same]
+        assert (moved.author, [link.target.id for link in client.links(built.id)]) == ("ana@laptop", [moved.id])
+        assert ana.status().admin is False
+    assert (alone.path / "before-joining" / "data.mdb").exists()
+
+
+def test_stop_leaves_a_node_that_is_part_of_another_program(tmp_path):
+    from sayso.node import stopping
+    from tests.support import cluster
+
+    with (
+        Client.embed(tmp_path, settings=cluster.LOOPBACK | cluster.NO_MODELS),
+        pytest.raises(Refused, match="end the program"),
+    ):
+        stopping.stop(Directory(tmp_path))
+
+
+def test_watch_prints_each_notice_and_outlives_a_restart(processes):
+    node = processes.found("a", *NO_MODELS)
+    node.json("beacon", "add", "deploys", "--as", "ana")
+    node.call("add", text="Deploys are paused")
+    command = [*SAYSO, "watch", "--as", "ana", "--json", "--dir", node.path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as watching:
+        try:
+            assert json.loads(watching.stdout.readline())["cell"]["text"] == "Deploys are paused"
+            node.kill()
+            node.start(*LOOPBACK).call("add", text="Deploys resumed")
+            assert "Deploys resumed" in next(line for line in watching.stdout if b"paused" not in line).decode()
+        finally:
+            watching.kill()
+    assert '"Deploys resumed"' in node.run("brief", "--as", "ana").stdout
+    assert node.json("inbox", "--as", "ana", "--ack", "999")["notices"] == []
