@@ -1,0 +1,1 @@
+"""The Model Context Protocol: one set of tools, served on stdio by a proxy and over HTTP by the node."""
