@@ -7,7 +7,6 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -81,7 +80,9 @@ def import_(files: Sequence[str], dry_run: bool, encoding: str | None, **chosen:
                         raise click.UsageError(
                             "a bundle is signed: import it alone, and without options that change it"
                         )
-                    _show_summary(_bundles().import_bundle(node, each.rewound(), dry_run))
+                    from sayso.node.cli import bundles
+
+                    _show_summary(bundles.import_bundle(node, each.rewound(), dry_run))
                     return
                 read.append(_check(NoteFile(each, choices), spool))
         if node:
@@ -148,14 +149,14 @@ def _report(created: int, total: int, read: list[Json]) -> None:
 
 def _preview(spool: Spool, read: list[Json]) -> None:
     result = {"dry_run": True, "imported": 0, "would_import": spool.count, **_totals(read)}
-    notes = (_as_note(json.loads(line)) for line in spool)
+    notes = (_as_note(msgspec.convert(json.loads(line), Draft)) for line in spool)
     if options.wants_json():
         click.echo(json.dumps(result, indent=2).removesuffix("\n}") + ',\n  "notes": [', nl=False)
         for number, note in enumerate(notes):
             click.echo(f"{',' * bool(number)}\n    {json.dumps(note)}", nl=False)
         click.echo("\n  ]\n}")
         return
-    usual = _as_note(json.loads(msgspec.json.encode(Draft(""))))
+    usual = _as_note(Draft(""))
     for note in islice(notes, SHOWN_NOTES):
         click.echo(plain(note.pop("text")))
         facts = (
@@ -170,9 +171,10 @@ def _preview(spool: Spool, read: list[Json]) -> None:
     click.echo(f"Would import {counted(spool.count, 'note')} ({formats}), less any already held.{_left_out(result)}")
 
 
-def _as_note(draft: Json) -> Json:
-    fields = ((name, value) for name, value in draft.items() if name not in ("request_id", "supersedes"))
-    return {"author" if name == "agent" else name: value for name, value in fields}
+def _as_note(draft: Draft) -> Json:
+    fields = msgspec.to_builtins(msgspec.structs.asdict(draft) | {"tags": list(draft.tags)})
+    del fields["request_id"], fields["supersedes"]
+    return {"author" if name == "agent" else name: value for name, value in fields.items()}
 
 
 def _totals(read: list[Json]) -> Json:
@@ -217,7 +219,9 @@ def export(file: str, chosen: str | None, namespace: str | None, withdrawn: bool
     node = Remote(options.directory())
     with nullcontext(sys.stdout.buffer) if piped else exporting.replacing(Path(file)) as out:
         if chosen == "bundle":
-            result = _bundles().export_bundle(node, out)
+            from sayso.node.cli import bundles
+
+            result = bundles.export_bundle(node, out)
         else:
             count = _write_cells(node, out, chosen, namespace, withdrawn)
             result = {"exported": count, "file": file, "summary": f"Exported {counted(count, 'cell')} to {file}."}
@@ -243,10 +247,6 @@ def _write_cells(node: Remote, out: BinaryIO, chosen: str, namespace: str | None
     for piece in exporting.WRITERS[chosen](rows()):
         out.write((plain(piece.removesuffix("\r\n")) + "\n" if on_screen else piece).encode())
     return count
-
-
-def _bundles() -> Any:
-    return import_module("sayso.node.cli.bundles")
 
 
 def _show_summary(result: Json) -> None:

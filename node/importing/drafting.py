@@ -79,7 +79,7 @@ class Drafter:
             case "created_at", _:
                 return self._moment(value).isoformat().replace("+00:00", "Z")
             case "author", str():
-                return re.sub(r"@[\w.-]+$", "", value)
+                return re.sub(r"@[\w.-]+$", "", value.strip(" "))
             case "type", str():
                 return value.strip().lower()
             case "salience", str():

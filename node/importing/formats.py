@@ -40,7 +40,7 @@ def detect(source: Source) -> str:
 
 
 def json_layout(source: Source) -> str:
-    """ "jsonl" if the first line is a whole record, whatever the name: the MCP server calls its lines memory.json."""
+    """Lines, if the first is a whole record. The name is no guide: the MCP server calls its lines memory.json."""
     head = source.head().lstrip()
     if not head.startswith(("{", "[")):
         return "jsonl"

@@ -29,12 +29,15 @@ _AVOID = _pattern(
 _NEGATIVE = _pattern(rf"\b(?:{_NOT}|not to|avoid|forbidden|prohibited|banned|not allowed|no circumstances)\b")
 _OPEN_ENDED = _pattern(
     rf"(?!why\b)(?:.*\b(?:{_NOT}|not to)(?: be)?(?: \w+)?(?: (?:these|the following)(?: \w+)?)?"
-    r"|.*\bto avoid|avoid (?:\w+ing|(?:\w+ )?(?:these|the following)(?: \w+)?))"
+    r"|.*\bto avoid|avoid (?:\w+ing|(?:\w+ )?(?:these|the following)(?: \w+)?)"
+    rf"|.*\b(?:what not to|{_NOT} do|to avoid|don'ts|anti-?patterns)\b.*|(?:common |frequent )?mistakes"
+    rf"|.*\b(?:{_NOT}|avoid)\b.*\b(?:these|the following)\b.*)"
 )
 _BOTH = _pattern(r"\b(?:do'?s?|always|prefer|good)\s*(?:and|&|/|vs\.?|or)\s*(?:do ?n|never|avoid|bad)")
 _ALLOWS = _pattern(
-    r"(?:always )?do(?:'?s| this| these)?|always|must|good(?: \w+)?|correct|right|better|allowed|prefer(?:red)?"
-    r"|exceptions?|alternatives?|why|reasons?|rationale|fix|solution|best practices|.*\binstead\b.*"
+    r"(?:always |what to )?do(?:'?s| this| these)?|always|must|good(?: \w+)?|correct|right|better|allowed|prefer(?:red)?"
+    r"|exceptions?|alternatives?|why|reasons?|rationale|fix|solution|best practices"
+    r"|(?:do this |do |use )?instead(?:,? (?:do|use))?"
 )
 _EMPTY = _pattern(
     r"(?:(?:key|general|other|some|core) )?(?:rules?|notes?|guidelines?|important|tips?|steps|conventions|principles)"
@@ -44,6 +47,7 @@ _CONDITION = _pattern(r"(?:only )?(?:when|whenever|if|unless|for|in|on|before|af
 _SPEAKS_FOR_ITSELF = _pattern(
     rf"(?:[^:.`]{{1,30}}: )?(?:{_NOT}|no|not|avoid|always|instead|prefer)\b(?!-)"
     r"|(?:[\w`./*-]+ ){1,4}(?:must|should|shall|is|are|may|can)(?: not|n't|not| never)\b"
+    r"|(?:do|do this|do (?:this )?instead|good|better|correct|right|fix|solution|why[^:]{0,20}):"
     r"|(?:use|do) [^.,;:(\u2014-]*\binstead\W*$"
 )
 _CROSS = "\u274c\u274e\u2717\u2718\U0001f6ab\u26d4"
@@ -74,17 +78,21 @@ class Lead:
         words = _words(heading)
         if (settled := self._settled_by(heading)) is not None:
             return settled
+        if (remark := re.search(r"\(([^()]+)\)\W*$", heading)) and is_label(remark[1]):  # "Git (never do these)"
+            return self.under_heading(remark[1])
         if _OPEN_ENDED.fullmatch(words) or (_NEGATIVE.search(words) and heading.endswith(":")):
             return Lead(stem=words)
-        return Lead() if is_rule(heading) else self
+        return Lead() if is_rule(heading) or heading.startswith(tuple(_TICK)) else self
 
     def under_line(self, line: str) -> "tuple[Lead, bool]":
         """For the items that a line introduces, and whether they now carry all that the line says."""
         if (settled := self._settled_by(line)) is not None:
             return settled, len(line.split()) < 7
+        if re.search(r"\binstead\W*$|^instead\b(?! of)", line, re.IGNORECASE):
+            return Lead(context=self.context), False
         words = _MARK.sub("", line).rstrip(": ")
         if _NEGATIVE.search(_straight(words)):
-            return Lead(stem=words, context=self.context), True
+            return Lead(stem=words, context=self.context), bool(_OPEN_ENDED.fullmatch(_words(line)))
         if (self.ban or self.stem) and self.apply_to_prose(words) != words:
             return Lead(stem=replace(self, context="").apply(words), context=self.context), True
         if _EMPTY.fullmatch(_words(line)):
@@ -140,7 +148,9 @@ def _completed(stem: str, item: str) -> str:
 
 
 def _first_word(item: str) -> str:
-    return item.partition(" ")[0].rstrip(",.").lower()
+    """Nothing for "Use of globals", which begins with no verb."""
+    first, _, rest = item.partition(" ")
+    return "" if rest.startswith("of ") else first.rstrip(",.").lower()
 
 
 def _lowered(item: str) -> str:

@@ -2,7 +2,8 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Block
@@ -51,7 +52,7 @@ class _Document:
 
     def parse(self, text: str, *, html: bool = True) -> Found:
         parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
-        text = re.sub(r"(?m)^( *)[\u2022\u25e6\u25aa\u2013][ \t]", r"\1- ", textwrap.dedent(text))
+        text = re.sub(r"(?m)^( *)[\u2022\u25e6\u25aa\u2013][ \t]", r"\1- ", textwrap.dedent(text.replace("\xa0", " ")))
         return self._blocks(Block((parser if html else parser.disable("html_block")).parse(text)).children, None)
 
     def _line(self, block: Block) -> int:
@@ -59,22 +60,28 @@ class _Document:
 
     def _blocks(self, blocks: Sequence[Block], outer: Lead | None) -> Found:
         introduced: Lead | None = None
+        marker = ""  # Of the list that took `introduced`, which a comment or a code block may interrupt.
+        listed = _has_list(blocks)
         for place, block in enumerate(blocks):
+            if block.type in (*_LISTS, "table"):
+                introduced = introduced if marker in ("", block.markup) else None
+                marker = block.markup or "|"
             lead = outer or (self._headings[-1][2] if self._headings else Lead())
             if block.type == "paragraph":
                 following = blocks[place + 1] if place + 1 < len(blocks) else None
-                found, introduced = self._paragraph(block, following, lead)
+                found, introduced = self._paragraph(block, following, lead, aside=listed)
+                marker = ""
                 yield from found
             elif block.type in _LISTS:
                 for item in block.children:
                     yield from self._item(item, introduced or lead)
             elif block.type == "heading":
-                introduced = None
+                introduced, listed = None, _has_list(blocks[after] for after in range(place + 1, len(blocks)))
                 yield from self._heading(block)
             elif block.type == "table":
                 yield from self._table(block, introduced or lead)
             elif block.type == "blockquote":
-                yield from self._blocks(block.children, outer)
+                yield from self._blocks(block.children, Lead() if listed and not introduced else introduced or outer)
             elif block.type == "html_block":
                 # Instructions are often wrapped in tags such as <rules>, which makes them one block of HTML.
                 before, self._first_line = self._first_line, self._line(block)
@@ -94,9 +101,9 @@ class _Document:
             yield self._line(block), words
 
     def _paragraph(
-        self, block: Block, following: Block | None, lead: Lead
+        self, block: Block, following: Block | None, lead: Lead, *, aside: bool
     ) -> tuple[list[tuple[int, str]], Lead | None]:
-        """Its notes, and the lead that it gives to a list after it."""
+        """Its notes, and the lead that it gives to a list after it. Prose beside a list of bans is not one of them."""
         said = [(self._line(block) + breaks, text) for breaks, text in sentences.split(_words(block)) if text]
         found: list[tuple[int, str]] = []
         introduced: Lead | None = None
@@ -113,7 +120,9 @@ class _Document:
                 found.append((line, introduced.apply(text)))
                 continue
             if not text.endswith(":") or len(text.split()) > 3:
-                found.append((line, (lead if place == 1 else Lead()).apply_to_prose(text.removesuffix(":"))))
+                found.append(
+                    (line, (lead if place == 1 and not aside else Lead()).apply_to_prose(text.removesuffix(":")))
+                )
         return found, introduced
 
     def _item(self, item: Block, lead: Lead) -> Found:
@@ -148,6 +157,11 @@ class _Document:
 def _words(block: Block) -> str:
     token = block.children[0].token if block.children else None
     return inline.words(token) if token else ""
+
+
+def _has_list(blocks: Iterable[Block]) -> bool:
+    """Before the next heading."""
+    return any(block.type in _LISTS for block in takewhile(lambda block: block.type != "heading", blocks))
 
 
 def _command(block: Block | None) -> str | None:

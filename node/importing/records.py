@@ -14,7 +14,7 @@ class Record(NamedTuple):
 
 # The first spelling present wins, and the others are then reported as ignored.
 _SPELLINGS = {
-    "text": "text memory content note notes fact statement body",
+    "text": "text memory content note notes statement body",
     "author": "author agent",
     "namespace": "namespace ns",
     "type": "type",
@@ -32,7 +32,7 @@ _FIELDS = {word: (field, rank) for field, words in _SPELLINGS.items() for rank, 
 
 
 def bare(name: str) -> str:
-    """ "Created At", "created_at" and "createdAt" are one name."""
+    """Makes one name of "Created At", "created_at" and "createdAt"."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 

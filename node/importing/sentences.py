@@ -34,7 +34,7 @@ def split(paragraph: str) -> Iterator[tuple[int, str]]:
             ends = not _ABBREVIATION.search(before) and not (
                 after.islower() and before.rstrip().endswith(("etc.", ")", '"'))
             )
-            ends = ends and masked.count("(", start, gap.end()) <= masked.count(")", start, gap.end())
+            ends = ends and before.count("(") <= before.count(")")
         if ends:
             yield breaks, unwrapped(paragraph[start : gap.end()])
             breaks += paragraph.count("\n", start, gap.end())

@@ -95,7 +95,7 @@ class Source:
                 raise Invalid(f"{self.name} is {what}")
         declared = _marked(start) or self._stated or _wide(start)
         if not declared and b"\0" in start:
-            raise Invalid(f"{self.name} is not a text file")
+            raise Invalid(f"{self.name} is not a text file: it holds a zero byte")
         bad_line, some_unicode = self._survey(declared or "utf-8")
         if bad_line is None:
             return declared or "utf-8"

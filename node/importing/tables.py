@@ -38,7 +38,15 @@ def find_header(head: str) -> Header | None:
             found.append(max(fitting, key=lambda each: (each.known, len(each.names))))
     # A title such as "Notes" could be the header of one column, so a surer line further down is preferred.
     sure = (each for each in found if sum(map(bool, each.names)) > 1 or "text" in map(bare, each.names))
-    return next(sure, found[0] if found else None)
+    header = next(sure, found[0] if found else None)
+    if header and any(_is_row(line, header) for line in lines[: header.line - 1]):
+        return None  # The real header lacks the column, and a row happens to hold a word such as "note".
+    return header
+
+
+def _is_row(line: str, header: Header) -> bool:
+    above = _split(0, line, header.separator)
+    return above.known > header.known or (header.known == 1 and sum(map(bool, above.names)) >= len(header.names) > 1)
 
 
 def _split(number: int, line: str, separator: str) -> Header:

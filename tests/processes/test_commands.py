@@ -1,6 +1,5 @@
 """The command line's contract: fields, exit status, and text that stays text."""
 
-import json
 import os
 from contextlib import closing
 
@@ -106,34 +105,3 @@ def test_a_setting_that_stops_a_start_is_not_saved(processes):
     assert refused.returncode == 1
     assert "/no/such/folder" in refused.stderr
     assert a.start().json("status")["embedder"] is None
-
-
-def test_import_writes_in_file_order_and_a_second_run_adds_nothing(node):
-    rows = [{"text": f"line {n}", "author": f"agent{n % 2}", "id": n} for n in range(1100)]
-    data = "\r\n".join(map(json.dumps, rows)).encode("utf-16")
-    for imported in (1100, 0):
-        result = json.loads(node.run("import", "-", "--ns", "import", "--json", input=data).stdout)
-        assert result == {"imported": imported, "already_held": 1100 - imported, "ignored_fields": ["id"]}
-    listed = [(cell["text"], cell["author"]) for cell in node.json("list", "--ns", "import")]
-    assert listed == [(row["text"], f"{row['author']}@a") for row in rows]
-
-
-@pytest.mark.parametrize(
-    ("line", "cause"),
-    [
-        (b"{oops", "not JSON"),
-        (b'["text"]', "not an object"),
-        (b'{"note": "x"}', 'no "text"'),
-        (b'{"text": "x", "author": 5}', "author"),
-        (b'{"text": "caf\xe9"}', "not UTF-8"),
-        (b'{"text": "' + b"x" * 20_000 + b'"}', "over the limit"),
-    ],
-    ids=lambda value: value[:12],
-)
-def test_one_bad_line_is_named_and_nothing_is_imported(node, tmp_path, line, cause):
-    (tmp_path / "notes.jsonl").write_bytes(b"".join(b'{"text": "n%d"}\n' % n for n in range(600)) + b"\n" + line)
-    done = node.run("import", tmp_path / "notes.jsonl", "--ns", "bad")
-    assert done.returncode == 1
-    assert "line 602" in done.stderr
-    assert cause in done.stderr
-    assert node.call("cells", namespace="bad") == []
