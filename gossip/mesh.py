@@ -15,6 +15,7 @@ from sayso.gossip.wire import MAX_CONTACTS, MAX_GUESTS, Contact, Frame, Hello, P
 SHARED_CONTACTS = 16
 REMEMBERED_CONTACTS = 16
 MAX_STRANGERS = 256
+SHUFFLE_HEARTBEATS = 30  # To twice as many, between new links. Lower mends a split sooner, and costs handshakes.
 FULL, DUPLICATE, BARRED, VERSION = "no room", "already linked", "removed or cut off", "incompatible release"
 
 
@@ -30,7 +31,7 @@ class Mesh:
         self.changed = False
         self.cloned: set[str] = set()  # Names under which two running nodes have been seen.
         self._boots: dict[bytes, deque[int]] = {}
-        self._fed = 0, 0.0  # How many diffs we held when we last gained one or lacked none, and when that was.
+        self._shuffle_at = 0.0
         self._strangers: dict[bytes, Contact] = {}  # Hearsay of keys whose admission we do not hold, or not yet.
         for seed in seeds:
             self.membership.seed(seed)
@@ -138,13 +139,12 @@ class Mesh:
         if not self.changed:
             step.dial += self.membership.to_bring_closer(len(self.peers), within_two_hops, now)
 
-    def escape_if_starved(self, step: Step, held: int, now: float) -> None:
-        """A peer says that it holds more, and for a long time nothing has come. Our links may all be bad ones."""
-        behind = any(link.summary and link.summary.count > held for link in self.peers.values())
-        if not behind or held != self._fed[0]:
-            self._fed = held, now
-        elif now - self._fed[1] > self._settings.link_timeout_s:
-            self._fed = held, now
+    def shuffle(self, step: Step, now: float) -> None:
+        """Evictions can leave an island, or a node with only bad peers, and neither can tell. Chance joins them up."""
+        period_s = self._settings.heartbeat_s * (SHUFFLE_HEARTBEATS + self._boot % SHUFFLE_HEARTBEATS)
+        self._shuffle_at = self._shuffle_at or now + period_s
+        if now >= self._shuffle_at and not self.membership.is_small:
+            self._shuffle_at = now + period_s
             step.dial += self.membership.one_more(self.peers.keys(), now)
 
     def describe(self, *, in_full: bool) -> Peers:

@@ -134,7 +134,7 @@ class Gossip:
             self._upkeep_at = now
             self.mesh.close_silent(step, now)
             self.mesh.shorten_paths(step, now)
-            self.mesh.escape_if_starved(step, len(self.held), now)
+            self.mesh.shuffle(step, now)
             self.outbox.summarise(self.mesh.peers.values())
         for link, position, left in self._missing.to_ask_for(now):
             link.wants.add(position, left)

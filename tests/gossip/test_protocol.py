@@ -189,19 +189,20 @@ def test_a_contact_is_dialled_only_once_its_admission_is_held():
     assert node.be_pushed(1, node.world.admissions[1], 1).dial == [member]
 
 
-@pytest.mark.parametrize("claimed", [0, 5])
-def test_a_node_whose_peers_claim_more_and_send_nothing_dials_another(claimed):
+def test_a_node_with_links_enough_still_dials_another_now_and_then():
     node = Subject(max_links=4)
     others = tuple(Contact(key_named(f"other{number}").public, ("127.0.0.1:2",)) for number in range(20))
     node.admitted = {contact.key for contact in others}
     for number, name in enumerate("xyz"):
         node.link(number, name)
-    dials = node.hear(0, peers=Peers((), others)).dial
-    for now in range(1, 21):
+    node.hear(0, peers=Peers((), others))
+    dialled_at = []
+    for now in range(1, 125):
         for number in range(3):
-            node.hear(number, now, summary=wire.Summary(claimed, bytes(16), 0, 0))
-        dials += node.gossip.on_timer(now).dial
-    assert len(dials) == (claimed > 0)
+            node.hear(number, now)
+        dialled_at += [now] * len(node.gossip.on_timer(now).dial)
+    assert 60 <= dialled_at[0] <= 124
+    assert len(dialled_at) <= 2
 
 
 def test_past_its_rate_a_signer_is_not_relayed_and_others_still_are():

@@ -89,7 +89,7 @@ def test_a_skewed_clock_makes_a_liar_s_cells_the_earlier_ones():
 def test_up_to_twice_the_links_every_node_comes_within_two_hops(seed):
     cluster = Cluster(scenario.load("busy", {"gossip.max_links": 6}), seed, [f"n{number}" for number in range(13)])
     cluster.link_up()
-    cluster.loop.run(60)
+    cluster.loop.run(50)
     links = {host.key.public: set(host.process.gossip.mesh.peers) for host in cluster.hosts}
     assert all(near.union(*(links[peer] for peer in near)) == links.keys() for near in links.values())
 
