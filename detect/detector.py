@@ -85,6 +85,11 @@ class Detector:
                 findings.append(Finding(other, verdict.stance, verdict.confidence, verdict.negated))
         return Check(tuple(findings), considered, unreadable=refused)
 
+    def contradicts(self, prior: str, new: str, similarity: float) -> float:
+        """The confidence that `new` contradicts `prior`, or 0 if it is under the threshold."""
+        findings = self.check(new, [Neighbour(b"", prior, similarity, earlier=True)]).findings
+        return next((finding.confidence for finding in findings if finding.stance is Stance.CONTRADICTS), 0.0)
+
     def supports(self, note: str, claim: str, similarity: float) -> float:
         """The confidence that `note` says all that `claim` does, or 0 if it does not."""
         needed = self._settings.entailment_threshold

@@ -23,13 +23,20 @@ def link(change: Change, source_id: str, verb: str, target_id: str, agent: str) 
     between = links.of(txn, in_force, Pair.of(source.id, target.id).dispute_id)
     made = next((each for each in between if (each.payload, each.author) == (wanted, change.author(agent))), None)
     if made is None:
-        if verb in mentions.OPPOSING_VERBS and source.payload.namespace != target.payload.namespace:
+        within_one = verb in mentions.OPPOSING_VERBS or (verb == "answers" and target.payload.type == "problem")
+        if within_one and source.payload.namespace != target.payload.namespace:
             raise Invalid(f"{verb} links cells of one namespace, and these two are in different ones")
         if verb == "replaces" and not standing.is_live(txn, source, change.now_us):
             raise Refused(f"{source.id.hex()[:8]} is no longer live, so it cannot replace another cell", "not_live")
         made = change.sign(agent, wanted)
-    proposed = verb == "replaces" and not in_force.may_withdraw(target, made)
-    return made, [writing.only_proposed(target, "supersede")] if proposed else []
+    act = (
+        "supersede"
+        if verb == "replaces"
+        else "close"
+        if (verb, target.payload.type) == ("answers", "problem")
+        else None
+    )
+    return made, [writing.only_proposed(target, act)] if act and not in_force.may_withdraw(target, made) else []
 
 
 def unlink(change: Change, link_id: str, agent: str) -> Header[kinds.Link]:

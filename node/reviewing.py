@@ -18,12 +18,17 @@ from sayso.trust.state import decode
 MOST_DEPENDENTS = 10
 _RANKS = {hint: rank for rank, hint in enumerate(Hint)}
 
+_HARMLESS = (Hint.ANSWERS, Hint.DUPLICATE)  # A ruling of conflict proves these wrong too.
 _Waiting = Dispute | Header[kinds.Cell]
 
 
 def review(reader: Reader, namespace: str | None, limit: int) -> views.Review:
     waiting = [each for each in _queue(reader) if _is_within(reader, each, namespace)]
     waiting.sort(key=lambda each: _place(reader, each))
+    distinct: dict[object, _Waiting] = {}
+    for each in waiting:
+        distinct.setdefault(_words(reader, each), each)
+    waiting = list(distinct.values())
     items = [_pair(reader, each) if isinstance(each, Dispute) else _proposal(reader, each) for each in waiting[:limit]]
     return views.Review(total=len(waiting), items=items, hints=_record(reader))
 
@@ -49,11 +54,21 @@ def _is_within(reader: Reader, waiting: _Waiting, namespace: str | None) -> bool
     return catalog.within(cell.payload.namespace, namespace)
 
 
+def _words(reader: Reader, waiting: _Waiting) -> object:
+    """Equal for the disputes between copies of two texts, which one ruling settles."""
+    if not (isinstance(waiting, Dispute) and waiting.stage in disputes.UNSETTLED):
+        return waiting.id
+    cells = [log.cell(reader.txn, cell_id) for cell_id in (waiting.new, waiting.prior)]
+    said = ((cell.payload.namespace, reader.content(cell)) for cell in cells)
+    words = frozenset((namespace, catalog.normal_text(each.text), each.key, each.value) for namespace, each in said)
+    return words if len(words) == 2 else waiting.id
+
+
 def _place(reader: Reader, waiting: _Waiting) -> tuple[int, int, bytes, bytes]:
     if not isinstance(waiting, Dispute):
         return _RANKS[Hint.RETRACT], 0, waiting.position, b""
     found = reader.finding(waiting)
-    hint = Hint.CONTRADICTS if waiting.report and waiting.stage in disputes.UNSETTLED else waiting.hint
+    hint = waiting.hint
     assert hint is not None
     return (
         _RANKS[hint],
@@ -116,5 +131,5 @@ def _record(reader: Reader) -> list[views.HintRecord]:
             dispute.ruling or (hint is Hint.ANSWERS and nominations.is_answered(reader.txn, reader.rules, pair))
         ):
             ruled[hint] += 1
-            matched[hint] += dispute.stage is not Stage.DISMISS
+            matched[hint] += dispute.stage not in (Stage.DISMISS, *([Stage.CONFLICT] if hint in _HARMLESS else []))
     return [views.HintRecord(hint=hint.value, ruled=ruled[hint], matched=matched[hint]) for hint in Hint if ruled[hint]]

@@ -1,10 +1,12 @@
 """Ending a cell's life, a dispute or a finding. Each function is part of one transaction."""
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
 from sayso.node import backing, ids, writing
 from sayso.node.replica import Change
-from sayso.store import kinds, limits, log
+from sayso.store import catalog, kinds, limits, log
 from sayso.store.content import Content
 from sayso.store.diff import AnyHeader, Header
 from sayso.store.errors import Forbidden, Invalid, NotFound, Refused
@@ -52,17 +54,19 @@ def forget(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
 def resolve(
     change: Change, dispute_id: str, verdict: str, wrong: str | None, agent: str, reason: str | None
 ) -> Dispute:
-    txn, in_force = change.txn, rules.load(change.txn)
+    """A ruling is on words, so it also settles the same dispute between other authors' copies of them."""
+    txn = change.txn
     if verdict not in rulings.VERDICTS:
         raise Invalid(f"{verdict!r} is not a verdict: give {', '.join(rulings.VERDICTS)}")
     dispute = _to_rule_on(change, dispute_id)
     require_judge(change, agent, "rule on a dispute")
-    pair = Pair.of(dispute.new, dispute.prior)
-    overrides = tuple(ruling.id for ruling in rulings.not_overridden(txn, in_force, pair))
     against = _against(change, dispute, verdict, wrong)
     hint = Hint.INHERITED.value if dispute.hint is Hint.INHERITED else None
-    ruling = kinds.Ruling(dispute.new, dispute.prior, verdict, against, overrides, hint)
-    change.sign(agent, ruling, Content(reason) if reason else None)
+    for each, copy_of in [(dispute, {}), *_between_copies(txn, dispute)]:
+        overrides = rulings.not_overridden(txn, rules.load(txn), Pair.of(each.new, each.prior))
+        loser = against and copy_of.get(against, against)
+        ruling = kinds.Ruling(each.new, each.prior, verdict, loser, tuple(earlier.id for earlier in overrides), hint)
+        change.sign(agent, ruling, Content(reason) if reason else None)
     return disputes.load(txn, dispute.id) or replace(dispute, stage=Stage.NOMINATED, edge=False, penalty=None)
 
 
@@ -73,6 +77,10 @@ def keep(change: Change, finding: str, about: bytes, agent: str, undo: bool) -> 
     else:
         require_judge(change, agent, "keep a crowded subject")
     marks = keeping.marks(txn, in_force, about, finding)
+    if cell and finding == "unreasoned" and cell.payload.type != "decision":
+        raise Refused(f"{about.hex()[:8]} is no decision, so it is never listed as unreasoned", "not_listed")
+    if undo and not marks:
+        raise Refused(f"{about.hex()[:8]} is not marked as kept for {finding}", "not_kept")
     if undo:
         for mark in marks:
             require_author_or_judge(change, mark, agent, "undo")
@@ -89,11 +97,27 @@ def keep(change: Change, finding: str, about: bytes, agent: str, undo: bool) -> 
 
 def doubted(txn: Txn, dispute: Dispute, verdict: str) -> bytes:
     """The cell that a verdict goes against, unless the judge names one."""
-    if dispute.doubted and not (verdict == "conflict" and dispute.report):
+    if dispute.doubted and not (verdict == "conflict" and dispute.hint is Hint.CONTRADICTS):
         return dispute.doubted
     sides = rulings.Sides(log.cell(txn, dispute.prior), log.cell(txn, dispute.new))
     paying = dispute.penalty or disputes.who_pays(txn, sides)
     return paying[0] if paying and verdict == "conflict" else dispute.prior
+
+
+def _between_copies(txn: Txn, dispute: Dispute) -> list[tuple[Dispute, dict[bytes, bytes]]]:
+    """Those that stand as this one does, each with its cell for either of ours."""
+
+    def copies(cell_id: bytes) -> set[bytes]:
+        content = log.content(txn, cell_id)
+        return {cell_id, *(catalog.twins(txn, log.cell(txn, cell_id).payload.namespace, content) if content else ())}
+
+    news, priors, found = copies(dispute.new), copies(dispute.prior), []
+    for new in sorted(news) if news.isdisjoint(priors) else ():
+        for each in disputes.over(txn, new):
+            alike = each.stage is dispute.stage or {each.stage, dispute.stage} == set(disputes.UNSETTLED)
+            if alike and each.id != dispute.id and each.other_than(new) in priors:
+                found.append((each, {dispute.new: new, dispute.prior: each.other_than(new)}))
+    return found
 
 
 def _to_rule_on(change: Change, dispute_id: str) -> Dispute:
@@ -101,12 +125,9 @@ def _to_rule_on(change: Change, dispute_id: str) -> Dispute:
     try:
         dispute = ids.dispute(txn, dispute_id, change.now_us)
     except NotFound:
-        if not any(cell_id.hex().startswith(dispute_id.lower()) for cell_id, _ in txn.scan(Table.PROPOSED)):
-            raise
-        raise Invalid(
-            f"{dispute_id} is a cell that someone proposes to retract: agree with `sayso retract {dispute_id}`, "
-            f"or decline with `sayso keep retraction {dispute_id}`"
-        ) from None
+        with suppress(NotFound):
+            raise Invalid(_it_is_a_cell(change, change.cell(dispute_id))) from None
+        raise
     for cell_id in (dispute.new, dispute.prior):
         change.access.require(log.cell(txn, cell_id).payload.namespace)
     if dispute.hint is Hint.INHERITED and dispute.doubted is None:
@@ -115,6 +136,17 @@ def _to_rule_on(change: Change, dispute_id: str) -> Dispute:
         dependent = (each for each in pair if inheritance.depends_on(txn, in_force, each, dispute.other_than(each)))
         return replace(dispute, doubted=next(dependent, None))
     return dispute
+
+
+def _it_is_a_cell(change: Change, cell: Header[kinds.Cell]) -> str:
+    name = cell.id.hex()[:8]
+    if change.txn.get(Table.PROPOSED, cell.id):
+        return (
+            f"{name} is a cell that someone proposes to retract: agree with `sayso retract {name}`, "
+            f"or decline with `sayso keep retraction {name}`"
+        )
+    its = [each.id.hex()[:8] for each in disputes.unsettled_over(change.txn, cell.id, change.now_us)]
+    return f"{name} is a cell, and not a dispute; " + (f"it is in {', '.join(its[:5])}" if its else "it is in none")
 
 
 def _against(change: Change, dispute: Dispute, verdict: str, wrong: str | None) -> bytes | None:

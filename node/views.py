@@ -84,8 +84,8 @@ class Cell(View, frozen=True, kw_only=True):
     status: str  # live, expired, superseded, retracted, archived, wrong, distrusted or forgotten.
     check: str  # On this node: done, pending, unreadable, or off.
     written_at: datetime
-    confirmed_at: datetime | None  # When a backer last confirmed it, or it was last kept as still true.
-    stale: bool  # It is live, and neither of those times is recent enough for its type.
+    confirmed_at: datetime | None  # When a backer last confirmed it.
+    stale: bool  # It is live, and was not written, confirmed or kept lately enough for its type.
     expires_at: datetime | None
     consent: bool
     key: str | None
@@ -194,7 +194,7 @@ class Item(View, frozen=True, kw_only=True):
 class HintRecord(View, frozen=True, kw_only=True):
     hint: str
     ruled: int
-    matched: int  # Those that a judge did not dismiss.
+    matched: int  # Those that bore the hint out.
 
 
 class Review(View, frozen=True, kw_only=True):

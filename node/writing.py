@@ -106,6 +106,8 @@ def _add(change: Change, draft: Draft, facts: kinds.Cell, content: Content) -> A
         warnings.append("the cell has already expired")
     if not rules.load(txn).counts(cell):
         warnings.append(f"{cell.author} is distrusted, so the cell does not count")
+    if not facts.consent and (shared := _repeat_of(change, draft.agent, replace(facts, consent=True), content)):
+        warnings.append(f"{shared.id.hex()[:8]} has these words with consent, and is still offered: `forget` it")
     if rules.removed(txn, cell.signer):
         warnings.append("this node has been removed from the cluster, so its peers will not take the cell from it")
     return Added(cell, True, warnings)

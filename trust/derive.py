@@ -24,7 +24,7 @@ from sayso.trust.standing import Status
 from sayso.trust.state import State
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
-_VERSION = b"4"
+_VERSION = b"5"
 _TABLES = (
     *(Table.STATE, Table.CONTROLS, Table.MENTIONS, Table.PAIRS, Table.VERDICTS, Table.STANDINGS, Table.ELIGIBLE),
     *(Table.DISPUTES, Table.UNSETTLED, Table.NOMINATED, Table.PROPOSED, Table.LINKS),

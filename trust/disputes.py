@@ -96,7 +96,12 @@ def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
     raised = nominations.find(txn, rules, sides) if comparable else []
     if report:  # The nodes vote on a report, and what a sweep made of the pair adds nothing.
         raised = [each for each in raised if each.hint not in nominations.OF_A_SWEEP]
-    hint, raised_by, doubted = raised[0] if raised else (Hint.CONTRADICTS if report else None, report, None)
+    # A contradiction goes first, so that declining a proposal on the same pair does not dismiss it unseen.
+    cast = votes(txn, rules, pair) if report else None
+    if cast and report and (cast.lead >= 0 or not raised):
+        raised.insert(0, nominations.Raised(Hint.CONTRADICTS, report))
+    hint, raised_by = (raised[0].hint, raised[0].by) if raised else (None, None)
+    doubted = next((each.doubted for each in raised if each.doubted), None)
     found = Dispute(
         sides.new.id, sides.prior.id, Stage.NOMINATED, False, report, None, None, False, hint, raised_by, doubted
     )
@@ -105,7 +110,6 @@ def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
     if hint is None:
         return None
     closed = any(standing.load(txn, cell_id).withdrawn_at for cell_id in pair)
-    cast = votes(txn, rules, pair) if report else None
     if cast and cast.lead > 0 and rules.policy.mode == "auto":
         penalty = who_pays(txn, sides)
         witnessed = (
@@ -113,14 +117,11 @@ def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
         )
         stage = Stage.CLOSED if closed else Stage.OPEN
         return replace(found, stage=stage, edge=True, penalty=penalty, unwitnessed=not witnessed)
-    if cast and cast.lead < 0 and not raised:
+    if cast and cast.lead < 0 and raised_by == report:
         return replace(found, stage=Stage.REJECTED)
     if closed or (hint is Hint.ANSWERS and nominations.is_answered(txn, rules, pair)):
         return replace(found, stage=Stage.CLOSED)
-    suspected = (cast and cast.lead >= 0) or any(
-        each.hint in (Hint.CONTRADICTS, Hint.CONFLICTS_WITH) for each in raised
-    )
-    return replace(found, stage=Stage.SUSPECT) if suspected else found
+    return replace(found, stage=Stage.SUSPECT) if hint in (Hint.CONTRADICTS, Hint.CONFLICTS_WITH) else found
 
 
 def _as_ruled(dispute: Dispute, ruling: Header[kinds.Ruling]) -> Dispute:

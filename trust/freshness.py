@@ -20,12 +20,9 @@ FRESH_DAYS = {
 }
 
 
-def vouched_us(cell: Header[kinds.Cell], now: Standing) -> int:
-    return max(cell.time_us, now.confirmed_us)
-
-
-def age_days(cell: Header[kinds.Cell], now: Standing, now_us: int) -> float:
-    return max(0, now_us - vouched_us(cell, now)) / DAY_US
+def age_days(cell: Header[kinds.Cell], now: Standing, now_us: int, *, or_kept: bool = True) -> float:
+    """An author can keep its own cell, so the answer gate does not count that."""
+    return max(0, now_us - max(cell.time_us, now.confirmed_us, now.kept_us * or_kept)) / DAY_US
 
 
 def fresh_days(cell: Header[kinds.Cell]) -> int:

@@ -33,7 +33,7 @@ class Reason(StrEnum):
 
 
 # A cell dropped for one of these cannot answer, and can still disagree. Else a stricter gate would break ties.
-MAY_STILL_OPPOSE = (Reason.TOO_OLD, Reason.LOW_TRUST)
+MAY_STILL_OPPOSE = (Reason.TOO_OLD, Reason.LOW_TRUST, Reason.ONE_SOURCE)
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,15 @@ def objection(txn: Txn, rules: Rules, demands: Demands, cell: Header[kinds.Cell]
         return Reason.UNVERIFIED
     if demands.cross_checked and (reason := _cross_check(txn, rules, cell, now_us)):
         return reason
-    if demands.max_age_days is not None and freshness.age_days(cell, now, now_us) > demands.max_age_days:
+    if demands.max_age_days is not None and freshness.age_days(cell, now, now_us, or_kept=False) > demands.max_age_days:
         return Reason.TOO_OLD
     return Reason.LOW_TRUST if ledger.score(txn, cell.author) < demands.min_trust else None
 
 
 def is_answered(txn: Txn, rules: Rules, cell: Header[kinds.Cell], now_us: int) -> bool:
+    """It takes the word of the problem's author or a judge, as any other withdrawal does."""
     return cell.payload.type == "problem" and any(
-        standing.is_live(txn, log.cell(txn, link.payload.source), now_us)
+        rules.may_withdraw(cell, link) and standing.is_live(txn, log.cell(txn, link.payload.source), now_us)
         for link in links.to(txn, rules, cell.id, "answers")
     )
 

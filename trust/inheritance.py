@@ -29,11 +29,9 @@ def every(txn: Txn, rules: Rules, now_us: int) -> Iterator[Dispute]:
             yield from _along(txn, rules, target, to_it, now_us)
 
 
-def queued_over(txn: Txn, rules: Rules, cell_id: bytes, now_us: int) -> Iterator[Dispute]:
-    for link in _carrying(txn, rules, cell_id):
-        if link.payload.source == cell_id:
-            found = _along(txn, rules, link.payload.target, [link], now_us)
-            yield from (each for each in found if disputes.load(txn, each.id) is None)
+def is_under_review(txn: Txn, rules: Rules, target: bytes, now_us: int) -> bool:
+    """Whether there is a live cell against which those that depend on this one are queued."""
+    return any(standing.is_live(txn, log.cell(txn, each), now_us) for each in _against(txn, rules, target))
 
 
 def depends_on(txn: Txn, rules: Rules, cell_id: bytes, new: bytes) -> bool:
@@ -49,18 +47,18 @@ def dependents(txn: Txn, rules: Rules, cell_id: bytes) -> list[bytes]:
     return [link.payload.source for link in _carrying(txn, rules, cell_id) if link.payload.target == cell_id]
 
 
-def successors(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[bytes]:
-    """The cells that took this one's place, by superseding it or by a ruling."""
-    winners = [Pair.of(ruling.payload.new, ruling.payload.prior) for ruling in rulings.against(txn, cell.id)]
+def successors(txn: Txn, rules: Rules, cell: Header[kinds.Cell], *, inherited: bool = False) -> list[bytes]:
+    """The cells that took this one's place. One against which it fell by inheritance is on another subject."""
+    ruled = (each.payload for each in rulings.against(txn, cell.id) if inherited or each.payload.hint != Hint.INHERITED)
     replacing = [cell_id for cell_id, _ in standing.replacements(txn, rules, cell)]
-    return replacing + [other for pair in winners for other in pair if other != cell.id]
+    return replacing + [other for each in ruled for other in (each.new, each.prior) if other != cell.id]
 
 
-def line_after(txn: Txn, rules: Rules, cell_id: bytes) -> list[bytes]:
+def line_after(txn: Txn, rules: Rules, cell_id: bytes, *, inherited: bool = False) -> list[bytes]:
     """A cell's successors, and theirs."""
     line, seen = [cell_id], {cell_id}
     for each in line:
-        for later in successors(txn, rules, log.cell(txn, each)):
+        for later in successors(txn, rules, log.cell(txn, each), inherited=inherited):
             if later not in seen:
                 seen.add(later)
                 line.append(later)
@@ -83,4 +81,4 @@ def _along(txn: Txn, rules: Rules, target: bytes, to_it: list[Header[kinds.Link]
 def _against(txn: Txn, rules: Rules, target: bytes) -> list[bytes]:
     """The cells that contradict the target, and all that have since stood in its place."""
     found = [each.new for each in disputes.over(txn, target) if each.edge and not each.ruling and each.prior == target]
-    return list(dict.fromkeys(found + line_after(txn, rules, target)))
+    return list(dict.fromkeys(found + line_after(txn, rules, target, inherited=True)))

@@ -63,7 +63,7 @@ def record(txn: Txn, header: AnyHeader) -> tuple[list[bytes], Pair | None]:
         txn.put(Table.MENTIONS, subject_id + bytes([header.kind]) + header.id)
     if isinstance(payload, kinds.Link):
         txn.put(Table.LINKS, payload.target + header.id)
-        if payload.verb not in OPPOSING_VERBS:
+        if payload.verb not in (*OPPOSING_VERBS, "answers"):
             return cells, pair
     if pair:
         txn.put(Table.PAIRS, pair.low + pair.high)

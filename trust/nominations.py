@@ -3,7 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from sayso.store import kinds
+from sayso.store import kinds, log
+from sayso.store.diff import Header
 from sayso.store.tables import Txn
 from sayso.trust import links, mentions, standing
 from sayso.trust.mentions import Pair
@@ -35,7 +36,7 @@ class Raised(NamedTuple):
 
 
 def find(txn: Txn, rules: Rules, sides: Sides) -> list[Raised]:
-    """A proposal first, since it says what to do; then in the order of the hints."""
+    """In the order of the hints."""
     pair_id = Pair.of(sides.prior.id, sides.new.id).dispute_id
     cells = {cell.id: cell for cell in sides}
     raised = [
@@ -46,17 +47,22 @@ def find(txn: Txn, rules: Rules, sides: Sides) -> list[Raised]:
     for link in links.of(txn, rules, pair_id):
         if link.payload.verb == "replaces" and not rules.may_withdraw(cells[link.payload.target], link):
             raised.append(Raised(Hint.SUPERSEDE, link.id, link.payload.target))
+        elif link.payload.verb == "answers" and _is_a_problem_of_another(rules, cells[link.payload.target], link):
+            raised.append(Raised(Hint.ANSWERS, link.id, link.payload.target))
         elif link.payload.verb == "conflicts-with":
             raised.append(Raised(Hint.CONFLICTS_WITH, link.id))
     for nomination in mentions.of(txn, pair_id, kinds.Nomination):
         if rules.counts(nomination) and nomination.payload.hint in OF_A_SWEEP:
             hint = Hint(nomination.payload.hint)
             raised.append(Raised(hint, nomination.id, _doubted(txn, hint, sides)))
-    return sorted(raised, key=lambda each: (each.hint is not Hint.SUPERSEDE, list(Hint).index(each.hint)))
+    return sorted(raised, key=lambda each: list(Hint).index(each.hint))
 
 
 def is_answered(txn: Txn, rules: Rules, pair: Pair) -> bool:
-    return any(link.payload.verb == "answers" for link in links.of(txn, rules, pair.dispute_id))
+    return any(
+        link.payload.verb == "answers" and rules.may_withdraw(log.cell(txn, link.payload.target), link)
+        for link in links.of(txn, rules, pair.dispute_id)
+    )
 
 
 def may_solve(one: kinds.Cell, other: kinds.Cell) -> bool:
@@ -64,6 +70,10 @@ def may_solve(one: kinds.Cell, other: kinds.Cell) -> bool:
     return any(
         first.type == "problem" and second.type in SOLVING_TYPES for first, second in ((one, other), (other, one))
     )
+
+
+def _is_a_problem_of_another(rules: Rules, cell: Header[kinds.Cell], link: Header[kinds.Link]) -> bool:
+    return cell.payload.type == "problem" and not rules.may_withdraw(cell, link)
 
 
 def _doubted(txn: Txn, hint: Hint, sides: Sides) -> bytes | None:

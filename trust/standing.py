@@ -31,7 +31,8 @@ class Standing(Struct, frozen=True, array_like=True):
     rewards: tuple[tuple[bytes, str], ...] = ()  # For each author who earned the cell one: its position, and who.
     promoted: int = 0  # The highest layer that a Promoted diff names.
     contradictions: int = 0  # Edges that point at this cell.
-    confirmed_us: int = 0  # When a backer last confirmed it, or it was last kept as still true.
+    confirmed_us: int = 0  # When a backer last confirmed it.
+    kept_us: int = 0  # When it was last kept as still true.
 
 
 _UNTOUCHED = Standing()
@@ -82,7 +83,7 @@ def with_backing(txn: Txn, rules: Rules, cell: Header[kinds.Cell], old: Standing
     """An agreeing cell backs this one only while it is live; a reward, once earned, stays."""
     backers: set[str] = set()
     earned: list[tuple[bytes, str]] = []
-    times = [mark.time_us for mark in keeping.marks(txn, rules, cell.id, keeping.STALE)]
+    times = [0]
     for confirmation in mentions.of(txn, cell.id, kinds.Confirmation) if rules.counts(cell) else ():
         source = _source_of(txn, rules, cell, confirmation)
         if source is None or source.author == cell.author:
@@ -93,8 +94,11 @@ def with_backing(txn: Txn, rules: Rules, cell: Header[kinds.Cell], old: Standing
         if source is confirmation or source.position > cell.position:
             earned.append((source.position, source.author))
     first_by_author = {author: position for position, author in sorted(earned, reverse=True)}
+    kept_us = max((mark.time_us for mark in keeping.marks(txn, rules, cell.id, keeping.STALE)), default=0)
     rewards = tuple(sorted((position, author) for author, position in first_by_author.items()))
-    return structs.replace(old, backers=tuple(sorted(backers)), rewards=rewards, confirmed_us=max(times, default=0))
+    return structs.replace(
+        old, backers=tuple(sorted(backers)), rewards=rewards, confirmed_us=max(times), kept_us=kept_us
+    )
 
 
 def agreeing(txn: Txn, cell_id: bytes) -> set[bytes]:

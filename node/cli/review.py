@@ -22,7 +22,7 @@ _HINTS = {
     "supersede": "{by} proposes that {cell} be superseded.",
     "retract": "{by} proposes that {cell} be retracted.",
     "inherited": "{cell} depends on a cell that the other contradicts or replaces.",
-    "answers": "The problem {cell} may already be answered by the other.",
+    "answers": "The problem {cell} may already be answered by the other, says {by}.",
     "duplicate": "The model reads these as duplicates.",
 }
 _EMPTY = "Nothing awaits review. `sayso scan` looks for more."

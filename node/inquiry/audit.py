@@ -8,11 +8,9 @@ from sayso.node.reading import Reader
 from sayso.store import kinds, log
 from sayso.store.diff import Header
 from sayso.trust import disputes, freshness, gate, inheritance, ledger, mentions, standing
-from sayso.trust.standing import Status
 
 KINDS = ("weakly_verified", "outbacked", "withdrawn_elsewhere", "unfounded", "consent_differs", "from_the_future")
 MOST_EVIDENCE = 3
-_REPLACED = (Status.SUPERSEDED, Status.ARCHIVED)
 
 
 def findings(reader: Reader, namespace: str | None) -> dict[str, list[Found]]:
@@ -46,12 +44,12 @@ def _doubts(reader: Reader, cell: Header[kinds.Cell]) -> Iterator[tuple[str, str
         yield "consent_differs", "consented, but another author wrote the same without consent", withheld
 
     bases = (log.cell(txn, each) for each in inheritance.foundations(txn, rules, cell.id))
-    # One that was replaced is in the review queue already, against its replacement.
-    fallen = [each.id for each in bases if gone(each) and standing.load(txn, each.id).status not in _REPLACED]
-    if fallen:
+    if fallen := [
+        each.id for each in bases if gone(each) and not inheritance.is_under_review(txn, rules, each.id, now_us)
+    ]:
         yield "unfounded", "current, but it depends on a cell that no longer is", fallen
 
-    if freshness.vouched_us(cell, now) > now_us + freshness.DAY_US:
+    if max(cell.time_us, now.confirmed_us, now.kept_us) > now_us + freshness.DAY_US:
         yield "from_the_future", "written or confirmed at a time that is still to come, so it does not age", []
 
 

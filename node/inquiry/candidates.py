@@ -18,7 +18,7 @@ from sayso.trust import disputes
 LIVE_DEPTH = 16
 WITHDRAWN_DEPTH = 6
 MAX_SCANNED = 2048
-MAX_OPPONENTS = 16
+IN_THE_BAND = 0.9
 
 
 @dataclass(eq=False)
@@ -35,6 +35,10 @@ class Candidate:
 
     def similarity(self, other: Vector | None) -> float | None:
         return None if self.vector is None or other is None else float(self.vector @ other)
+
+    def nearness(self, other: Vector | None) -> float:
+        """For the detector. With no vectors to go by, a pair is put to it as if it were close."""
+        return IN_THE_BAND if (similarity := self.similarity(other)) is None else similarity
 
 
 class Pool:
@@ -63,7 +67,7 @@ class Pool:
         self, reader: Reader, cells: Iterable[Header[kinds.Cell]]
     ) -> Iterator[tuple[Candidate, disputes.Dispute]]:
         for cell in cells:
-            for dispute in islice(disputes.unsettled_over(reader.txn, cell.id, reader.now_us), MAX_OPPONENTS):
+            for dispute in disputes.unsettled_over(reader.txn, cell.id, reader.now_us):
                 if other := self.of(reader, dispute.other_than(cell.id)):
                     yield other, dispute
 

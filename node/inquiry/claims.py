@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from sayso.detect.detector import Detector, Neighbour
-from sayso.detect.protocols import Stance
+from sayso.detect.detector import Detector
 from sayso.node import views
 from sayso.node.backend import Session
 from sayso.node.inquiry import candidates
@@ -115,16 +114,12 @@ def _call(reader: Reader, pool: Pool, claim: str, statuses: Container[Status], m
 
 
 def _examine(detector: Detector, pool: Pool, claim: str, witness: _Witness) -> None:
-    text, similarity = witness.candidate.text, witness.candidate.similarity(pool.query)
-    similarity = 0.9 if similarity is None else similarity
+    text, similarity = witness.candidate.text, witness.candidate.nearness(pool.query)
     if not detector.can_read(text):
         return
-    for finding in (
-        detector.check(claim, [Neighbour(b"", text, similarity, earlier=True)]).findings if witness.live else ()
-    ):
-        if finding.stance is Stance.CONTRADICTS:
-            witness.stance, witness.confidence = "contradicts", round(finding.confidence, 3)
-            return
+    if witness.live and (against := detector.contradicts(text, claim, similarity)):
+        witness.stance, witness.confidence = "contradicts", round(against, 3)
+        return
     # A claim that holds all of a retracted note repeats it too.
     confidence = detector.supports(text, claim, similarity) or (
         not witness.live and detector.supports(claim, text, similarity)

@@ -13,8 +13,7 @@ from itertools import chain, islice
 import msgspec
 from msgspec import Struct, structs
 
-from sayso.detect.detector import Detector, Neighbour
-from sayso.detect.protocols import Stance
+from sayso.detect.detector import Detector
 from sayso.node import checking, views
 from sayso.node.backend import Session
 from sayso.node.models import Models
@@ -186,12 +185,8 @@ def _judge(loaded: Models, detector: Detector, pair: _Pair) -> tuple[Hint, float
         confidence = loaded.relevance.to_problem(problem, answer, similarity)
         return (Hint.ANSWERS, confidence) if confidence else None
 
-    def contradiction(judge: Detector) -> float:
-        findings = judge.check(new, [Neighbour(pair.prior.id, prior, similarity, earlier=True)]).findings
-        return next((finding.confidence for finding in findings if finding.stance is Stance.CONTRADICTS), 0.0)
-
-    if doubt := contradiction(loaded.reviewer or detector):
-        firm = contradiction(detector)
+    if doubt := (loaded.reviewer or detector).contradicts(prior, new, similarity):
+        firm = detector.contradicts(prior, new, similarity)
         return (Hint.CONTRADICTS, firm) if firm else (Hint.DOUBTFUL, doubt)
     if similarity >= DUPLICATE_SIMILARITY and (one_way := detector.supports(new, prior, similarity)):
         other_way = detector.supports(prior, new, similarity)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sayso.node.reading import Reader
 
 MAX_DAYS = 100_000
+MAX_ANSWER_CELLS = 12  # Each is compared with the others.
 
 
 class Questions(Operations):
@@ -32,7 +33,7 @@ class Questions(Operations):
         limit: int = 5,
     ) -> views.Answer:
         """The cells that answer a question; or both sides, if they disagree; or that nothing is known."""
-        check_scope(namespace, limit, engine.asking.MAX_COMPARED)
+        check_scope(namespace, limit, MAX_ANSWER_CELLS)
         check_query("the question", question)
         check_amount("the maximum age", max_age_days, MAX_DAYS)
         check_amount("the minimum trust", min_trust, 1)

@@ -6,6 +6,7 @@ import pytest
 
 from sayso import Invalid
 from sayso.node.sim import noisy_labels
+from sayso.store import kinds
 from sayso.testing import Simulation
 
 QUESTION = "What is the port?"
@@ -64,6 +65,50 @@ def test_more_backers_alone_do_not_break_a_dispute_and_nor_does_low_trust_alone(
     assert outcome(a) == ("conflict", ["The port is 70", "The port is 80"])
 
 
+def test_the_side_that_wins_is_heard_against_its_own_opponents(world, a):
+    lose_trust(world, "liar")
+    lie = a.add("The port is 80", agent="liar")
+    winner, rival = a.add("The listener is 90", agent="ana"), a.add("The listener is 70", agent="ben", wait=True)
+    a.confirm(winner.id, agent="cy")
+    a.link(lie.id, "conflicts-with", winner.id)
+    assert outcome(a, limit=1) == ("conflict", [rival.text, winner.text])
+
+
+def test_many_worthless_disputes_do_not_hide_a_real_one(world, a):
+    lose_trust(world, "liar")
+    cell, real = a.add("The port is 80", agent="ana"), a.add("Nothing listens", agent="ben")
+    a.confirm(cell.id, agent="cy")
+    for number in range(60):
+        a.link(a.add(f"Junk{number}", agent="liar").id, "conflicts-with", cell.id)
+    assert outcome(a) == ("answer", [cell.text])
+    a.link(real.id, "conflicts-with", cell.id)
+    assert outcome(a) == ("conflict", [real.text, cell.text])
+
+
+def test_a_report_that_the_nodes_rejected_is_no_conflict(world, a, b):
+    prior, new = a.add("The port is 80", agent="ana"), a.add("The port is 90", agent="ben", wait=True)
+    doubt = kinds.Opinion(bytes.fromhex(new.id), bytes.fromhex(prior.id), False, "test")
+    for host in world._cluster.hosts:
+        world._cluster.commit(host, lambda change: change.sign("sayso", doubt))
+    world.settle()
+    assert outcome(b)[0] == "answer"
+
+
+def test_a_cell_that_falls_by_inheritance_is_not_answered_by_the_other_subject(a):
+    base, port = a.add("The db is pg"), a.add("The port is 5432")
+    a.link(port.id, "needs", base.id)
+    a.add("The db is mysql", supersedes=base.id)
+    a.resolve(a.review().items[0].id, "replaces")
+    assert (outcome(a), len(a.history(port.id).versions)) == (("unknown", []), 1)
+
+
+def test_cells_of_two_namespaces_say_why_they_conflict(a):
+    a.add("The port is 80", namespace="shop/web")
+    a.add("The port is 5432", namespace="shop/db")
+    assert "different namespaces" in a.ask(QUESTION, namespace="shop").warnings[0]
+    assert outcome(a, namespace="shop/db") == ("answer", ["The port is 5432"])
+
+
 def test_each_dropped_cell_has_its_reason(world, a):
     a.add("The port is 1", expires_at=datetime(2000, 1, 1, tzinfo=UTC))
     a.retract(a.add("The port is 2").id)
@@ -101,6 +146,8 @@ def test_the_stricter_policies(world, a, b):
     assert reasons(a, min_trust=0.6) == {cell.text: "low_trust"}
     world.skip(days=91)
     assert (outcome(a, policy="provenance")[0], reasons(a, policy="strict")) == ("answer", {cell.text: "too_old"})
+    a.keep("stale", cell.id, agent="ana")
+    assert outcome(a, policy="strict")[0] == "unknown"
     a.confirm(cell.id, agent="ben")
     assert outcome(a, policy="strict")[0] == "answer"
     assert a.ledger("ana").score == 0.52
@@ -133,15 +180,21 @@ def test_cross_checking_needs_two_authors_who_agree_on_the_labels(a):
     assert verdict() == "labels_differ"
     a.add("The port is 80", agent="dee")
     assert verdict() == "passes"
+    lone = a.confirm(a.add("The port is 90", agent="fay").id, agent="cy")
+    assert outcome(a, policy="cross-checked")[0] == "conflict"
+    a.retract(lone.id)
     a.add("The port is 80", agent="eve", consent=False)
     assert outcome(a, policy="cross-checked") == ("unknown", [])
 
 
-def test_an_answered_problem_is_no_longer_current_and_is_no_dispute(a):
+def test_a_problem_is_answered_on_the_word_of_its_author_or_a_judge(a):
     problem = a.add("The port is blocked", type="problem", agent="ana")
     fix = a.add("The port is open", type="resolution", agent="ben", wait=True)
-    assert fix.disputes == []
-    a.link(fix.id, "answers", problem.id)
+    assert (fix.disputes, outcome(a)[0]) == ([], "conflict")
+    assert "proposal" in a.link(fix.id, "answers", problem.id, agent="ben").warnings[0]
+    assert (outcome(a)[0], [item.hint for item in a.review().items]) == ("conflict", ["answers"])
+    a.link(fix.id, "answers", problem.id, agent="ana")
+    assert a.review().total == 0
     assert (outcome(a), reasons(a)) == (("answer", [fix.text]), {problem.text: "answered"})
 
 

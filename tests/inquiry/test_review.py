@@ -1,8 +1,13 @@
 """Proposals, links, inherited contradictions, history and the queue, each across two nodes."""
 
+from contextlib import nullcontext
+from datetime import timedelta
+
 import pytest
 
-from sayso import Forbidden, Invalid, Refused
+from sayso import Forbidden, Invalid, Judgement, Refused
+from sayso.node.sim.scripted import Scripted
+from sayso.testing import Simulation
 
 
 def queue(node):
@@ -52,7 +57,8 @@ def test_another_agent_s_retraction_is_a_proposal(world, a, b, accepted):
     a.retract(cell.id) if accepted else a.keep("retraction", cell.id, agent="ana")
     world.settle()
     assert (queue(b), b.get(cell.id).status) == ([], "retracted" if accepted else "live")
-    a.keep("retraction", cell.id, undo=True)
+    with pytest.raises(Refused, match="not marked") if accepted else nullcontext():
+        a.keep("retraction", cell.id, undo=True)
     assert len(queue(a)) == (not accepted)
 
 
@@ -74,6 +80,52 @@ def test_a_proposal_does_not_keep_the_detector_from_the_pair(a):
     assert [each.stage for each in a.add("The port is 90", agent="ben", supersedes=old.id, wait=True).disputes] == [
         "open"
     ]
+
+
+def test_a_contradiction_is_not_queued_as_a_mere_proposal(a):
+    old = a.add("The port is 80", agent="ana")
+    a.add("The port is 90", agent="ben", supersedes=old.id, wait=True)
+    assert queue(a) == [("contradicts", old.text)]
+    with pytest.raises(Invalid, match=a.conflicts()[0].id[:8]):
+        a.resolve(old.id, "replaces")
+
+
+def test_the_likeliest_come_first_and_an_expired_dispute_leaves():
+    class Graded(Scripted):
+        def classify(self, prior, new):
+            """The later note gives the confidence."""
+            return Judgement(super().classify(prior, new).stance, int(new[-2:]) / 100)
+
+    world = Simulation(1, classifier=Graded(0, 1, 0))
+    (node,) = world.nodes
+    for subject, confidence in (("Port", 75), ("Size", 60), ("Age", 95), ("Rate", 85)):
+        first = node.add(f"{subject} is 10", agent="ana")
+        node.add(
+            f"{subject} is {confidence}",
+            agent="ben",
+            wait=True,
+            expires_at=first.written_at + timedelta(days=confidence),
+        )
+    assert [(each.hint, each.stage) for each in node.scan().nominations] == [("doubtful", "nominated")]
+    assert [item.dispute.confidence for item in node.review().items] == [0.95, 0.85, 0.75, 0.6]
+    world.skip(days=80)
+    assert [item.dispute.confidence for item in node.review().items] == [0.95, 0.85]
+
+
+@pytest.mark.parametrize("verdict", ["dismiss", "conflict"])
+def test_one_ruling_settles_every_copy_of_the_two_texts(world, a, b, verdict):
+    for number in range(3):
+        wrong = a.add("The port is 80", agent=f"ana{number}")
+        b.add("The port is 90", agent=f"ben{number}")
+    world.settle()
+    (item,) = a.review().items
+    (side,) = (each.id for each in (item.dispute.new, item.dispute.prior) if each.text == wrong.text)
+    assert len(a.conflicts()) == 9
+    a.resolve(item.id, verdict, wrong=side if verdict == "conflict" else None)
+    world.settle()
+    assert (b.conflicts(), len(b.cells())) == ([], 6 if verdict == "dismiss" else 3)
+    b.resolve(item.id, "reopen")
+    assert len(b.conflicts()) == 9
 
 
 def test_an_author_s_replaces_link_supersedes_until_it_is_removed(world, a, b):

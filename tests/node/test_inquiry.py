@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from sayso import Draft, Judgement, NotFound, Stance, Unavailable
+from sayso.detect.relevance import Relevance
 from sayso.node import dispatch
 from sayso.node.access import Access
 from sayso.node.routes import ROUTES
@@ -24,7 +25,7 @@ class Neutral:
         return Judgement(Stance.NEUTRAL, 0.9)
 
 
-async def test_ask_notices_a_disagreement_that_the_backlog_has_not_reached(cluster):
+async def test_ask_notices_a_disagreement_that_the_backlog_has_not_reached(cluster, monkeypatch):
     gate = threading.Event()
 
     class Stuck(WordEmbedder):
@@ -39,6 +40,11 @@ async def test_ask_notices_a_disagreement_that_the_backlog_has_not_reached(clust
             [Draft("First in line"), Draft("Canary deploys are on"), Draft("Canary deploys are not on")]
         )
         answer = await node.ask(QUESTION)
+        # The other side does not match this question, and is heard because nothing has checked it.
+        monkeypatch.setattr(
+            Relevance, "to_question", lambda self, question, texts, _: ["not" in each for each in texts]
+        )
+        assert (await node.ask(QUESTION)).outcome == "conflict"
         assert (await node.conflicts(), (await node.status()).backlog) == ([], 3)
     finally:
         gate.set()
@@ -136,7 +142,8 @@ async def test_no_read_shows_an_agent_a_cell_without_consent(cluster):
             except NotFound:
                 assert cell is secret or operation == "lookup"
             else:
-                assert "not on leave" not in shown, operation
+                hidden = ("not on leave", secret.id[:8], "hunter2", f"id='{old.id}")
+                assert not any(each in shown for each in hidden), operation
     with pytest.raises(NotFound):
         await dispatch.call(node, "confirm", {"cell_id": secret.id}, Access("cy@a"))
     assert (await node.get(secret.id)).text == secret.text

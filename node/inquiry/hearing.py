@@ -1,0 +1,127 @@
+"""One look at a question's cells, in one snapshot: which pass the gate, and which of those disagree."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+
+from sayso.node.inquiry.candidates import Candidate, Pool
+from sayso.node.reading import Reader
+from sayso.store import backlog, kinds, log
+from sayso.store.diff import Header
+from sayso.trust import disputes, gate, inheritance
+from sayso.trust.disputes import Stage
+from sayso.trust.gate import Demands, Reason
+from sayso.trust.mentions import Pair
+
+MAX_COMPARED = 12  # Relevant texts that those in the answer are compared with. Each pair may cost a classifier call.
+
+Sides = frozenset[Candidate]
+
+
+@dataclass(frozen=True)
+class Clash:
+    one: Candidate
+    other: Candidate
+    dispute: bytes | None
+    confidence: float | None
+
+
+class Hearing:
+    """`noticed` has the classifier's verdicts so far: a confidence, or None for a pair that does not contradict."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        pool: Pool,
+        relevant: list[Candidate],
+        demands: Demands,
+        limit: int,
+        noticed: Mapping[Sides, float | None],
+    ) -> None:
+        self._reader = reader
+        self._pool = pool
+        self._demands = demands
+        self._noticed = noticed
+        self.passed: dict[Candidate, list[Header[kinds.Cell]]] = {}  # The cells that may take a side.
+        self._may_answer: set[Candidate] = set()
+        self.objections: dict[Candidate, tuple[Header[kinds.Cell], str]] = {}
+        self.contested: dict[Candidate, Candidate] = {}  # By a text that the gate dropped.
+        self.unjudged: dict[Sides, tuple[Candidate, Candidate]] = {}
+        self.clashes: dict[Sides, Clash] = {}
+        self.relevant = list(dict.fromkeys([*relevant, *self._successors(relevant)]))
+        survivors = [each for each in self.relevant if self._passes(each)]
+        unchecked = [each for each in pool.ranked if self._is_unchecked(each) and self._passes(each)]
+        rivals = dict.fromkeys([*survivors[:MAX_COMPARED], *unchecked[:MAX_COMPARED]])
+
+        # Every cell that could end up in the answer is heard against all its opponents, the winners of a clash too.
+        heard = [each for each in survivors if each in self._may_answer][:limit]
+        aside: set[Candidate] = set()
+        for one in heard:
+            for clash in self._clashes_of(one, [*rivals, *heard]):
+                self.clashes.setdefault(frozenset((one, clash.other)), clash)
+                if self._gives_way(clash.other, one):
+                    aside.add(clash.other)
+                elif self._gives_way(one, clash.other):
+                    aside.add(one)
+                    heard += [clash.other] if clash.other in self._may_answer and clash.other not in heard else []
+        self.objections |= {side: (self.passed[side][0], Reason.SET_ASIDE) for side in aside}
+        self.standing = [clash for sides, clash in self.clashes.items() if aside.isdisjoint(sides)]
+        opposed = (side for clash in self.standing for side in (clash.one, clash.other))
+        self.shown = [each for each in dict.fromkeys([*opposed, *heard]) if each not in aside]
+
+    def _successors(self, relevant: list[Candidate]) -> Iterator[Candidate]:
+        """What took the place of a relevant cell is relevant too, however it is worded."""
+        reader = self._reader
+        for cell in (cell for each in relevant if not self._passes(each) for cell in each.cells):
+            for later in (
+                log.cell(reader.txn, each) for each in inheritance.line_after(reader.txn, reader.rules, cell.id)
+            ):
+                at_home = later.payload.namespace == cell.payload.namespace
+                if at_home and reader.is_offered(later) and (candidate := self._pool.of(reader, later.id)):
+                    yield candidate
+
+    def _clashes_of(self, one: Candidate, rivals: list[Candidate]) -> Iterator[Clash]:
+        on_record = set()
+        # Another author's copy of the words may be the one in dispute, though the gate has dropped that copy.
+        for other, dispute in self._pool.opponents(self._reader, one.cells):
+            if other is not one and self._passes(other):
+                on_record.add(other)
+                found = self._reader.finding(dispute)
+                yield Clash(one, other, dispute.id, found.payload.confidence / 1000 if found else None)
+            elif other is not one:
+                self.contested[one] = other
+        for other in rivals:
+            if other is not one and other not in on_record and self._is_open(one, other):
+                sides = frozenset((one, other))
+                if sides not in self._noticed:
+                    self.unjudged.setdefault(sides, (one, other))
+                elif confidence := self._noticed[sides]:
+                    yield Clash(one, other, None, confidence)
+
+    def _passes(self, candidate: Candidate) -> bool:
+        reader = self._reader
+        if candidate not in self.passed:
+            heard = [
+                (cell, gate.objection(reader.txn, reader.rules, self._demands, cell, reader.now_us))
+                for cell in candidate.cells
+            ]
+            clear = [cell for cell, objection in heard if objection is None]
+            self.passed[candidate] = clear + [cell for cell, objection in heard if objection in gate.MAY_STILL_OPPOSE]
+            told = [(cell, objection) for cell, objection in heard if objection and reader.access.may_find(cell)]
+            if clear:
+                self._may_answer.add(candidate)
+            elif told:
+                self.objections[candidate] = max(reversed(told), key=lambda each: reader.is_offered(each[0]))
+        return bool(self.passed[candidate])
+
+    def _gives_way(self, side: Candidate, other: Candidate) -> bool:
+        return gate.gives_way(self._reader.txn, self._reader.rules, self.passed[side], self.passed[other])
+
+    def _is_unchecked(self, candidate: Candidate) -> bool:
+        return any(backlog.awaits_check(self._reader.txn, cell.id) for cell in candidate.cells)
+
+    def _is_open(self, one: Candidate, other: Candidate) -> bool:
+        """Whether two texts are for the classifier to judge: no judge or vote has found that they stand together."""
+        pairs = product(self.passed[one][:4], self.passed[other][:4])
+        held = (disputes.load(self._reader.txn, Pair.of(first.id, second.id).dispute_id) for first, second in pairs)
+        return not any(dispute and dispute.stage in (Stage.DISMISS, Stage.REJECTED) for dispute in held)
