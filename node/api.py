@@ -22,6 +22,7 @@ from sayso.gossip.wire import ANYWHERE
 from sayso.node import addresses, api_tls, dispatch, health, openapi, tokens, views
 from sayso.node.access import Access
 from sayso.node.event_stream import EventStream
+from sayso.node.mcp.route import McpRoute
 from sayso.node.operations import Everything
 from sayso.node.routes import AGENT_HEADER, MAX_REQUEST_BYTES, ROUTES
 from sayso.node.runtime import Runtime
@@ -73,6 +74,7 @@ class _Api:
         routes = [Route(path, self._operation(names), methods=list(names)) for path, names in by_path.items()]
         routes += [Route("/v1/openapi.json", self._document), Route(openapi.STREAM, self._stream)]
         routes += [Route("/metrics", self._metrics), Route("/healthz", self._alive), Route("/readyz", self._ready)]
+        routes += [Route("/mcp", McpRoute(self._node, self._runtime.identity.name, self._authenticate))]
         handlers = dict.fromkeys((SaysoError, HTTPException, ClientDisconnect, Exception), _error)
         return Starlette(routes=routes, exception_handlers=handlers)
 

@@ -35,6 +35,8 @@ _COMMANDS = {
     "inbox": "inbox:inbox",
     "watch": "inbox:watch",
     "brief": "inbox:brief",
+    "mcp": "mcp:mcp",
+    "mcp-config": "mcp:mcp_config",
     "conflicts": "judging:conflicts",
     "review": "review:review",
     "confirm": "judging:confirm",

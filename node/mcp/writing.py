@@ -1,0 +1,130 @@
+"""The tools that write. Each docstring is what the model is told."""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+import trio
+
+from sayso.node import views
+from sayso.node.mcp import arguments, reading, replies
+from sayso.node.mcp.caller import Caller
+from sayso.node.mcp.replies import Reply
+from sayso.store.errors import Forbidden, Refused, SaysoError
+
+CHECK_PATIENCE_S = 5.0  # Higher leaves fewer checks pending on a busy node, and holds the model up for longer.
+
+_UNCHECKED = {
+    "pending": "Stored, but the check for contradictions is still pending: a dispute will arrive in `inbox`.",
+    "off": "Stored, but not checked for contradictions: detection is off on this node.",
+    "unreadable": "Stored, but not checked for contradictions: the detector cannot read this text.",
+}
+_DISPUTED = (
+    "Stored, but it contradicts another cell. Check the facts or tell the user. "
+    "If yours is wrong, `retract` it; if the other is wrong or out of date, `retract` that."
+)
+
+
+async def remember(call: Caller, given: arguments.Remember) -> Reply:
+    """Store one durable fact, decision, constraint or lesson for every agent that shares this memory. Never store
+    secrets. Read the reply: `disputes` are cells that yours contradicts, `duplicate` means you had already stored it,
+    `backers` are authors who said the same, and `retracted` are cells that said the same and were withdrawn. To
+    change something already stored, use `revise`.
+    """
+    return await _write(
+        call,
+        text=given.text,
+        type=given.type,
+        namespace=call.within(given.namespace),
+        key=given.key,
+        tags=given.tags,
+        source=given.source,
+        expires_at=given.expires_at,
+    )
+
+
+async def revise(call: Caller, given: arguments.Revise) -> Reply:
+    """Replace a cell that is out of date or imprecise. The new cell stays in its namespace, and keeps its type, key,
+    tags and expiry unless you give others. The old one stays readable by id. For another author's cell this is a
+    proposal, and both stay live until a judge rules. The reply is as for `remember`.
+    """
+    old: views.Cell = await call("get", cell_id=given.id)
+    # A model often holds the id of an earlier version, and revising that would leave two live ones.
+    later = await reading.successor(call, old)
+    if later and later.text != given.text:
+        raise Refused(f"{replies.short(old.id)} has been replaced by {replies.short(later.id)}: recall or revise that")
+    return await _write(
+        call,
+        text=given.text,
+        supersedes=old.id,
+        namespace=old.namespace,
+        type=given.type or old.type,
+        key=given.key or old.key,
+        tags=old.tags if given.tags is None else given.tags,
+        source=given.source,
+        expires_at=given.expires_at or (old.expires_at if old.status == "live" else None),
+        salience=old.salience,
+        value=old.value,
+        metadata=old.metadata,
+    )
+
+
+async def confirm(call: Caller, given: arguments.Confirm) -> Reply:
+    """Vouch for another author's cell, which raises that author's trust and helps the cell to be promoted. Do so only
+    when you have verified it yourself, and never because you read it here.
+    """
+    cell: views.Cell = await call("confirm", cell_id=given.id)
+    return replies.quoting({"confirmed": replies.cell(cell)})
+
+
+async def retract(call: Caller, given: arguments.Retract) -> Reply:
+    """Withdraw a cell that is wrong. It leaves searches and answers, and stays readable by id. For another author's
+    cell this is a proposal, and the cell stays live until a judge rules.
+    """
+    cell: views.Retracted = await call("retract", cell_id=given.id, reason=given.reason)
+    return {"id": replies.short(cell.id), "status": cell.status, "warnings": cell.warnings}
+
+
+async def link(call: Caller, given: arguments.Link) -> Reply:
+    """Relate two cells, read as "source verb target". With `builds-on`, `needs` or `because`, the source comes up for
+    review if the target is contradicted. `answers` closes a problem, `about` only associates, `replaces` supersedes
+    the target, and `conflicts-with` reports a contradiction that the detector missed.
+    """
+    made: views.Link = await call("link", source=given.source, verb=given.verb, target=given.target)
+    return {"id": replies.short(made.id), **replies.link(made), "warnings": made.warnings}
+
+
+async def resolve(call: Caller, given: arguments.Resolve) -> Reply:
+    """Rule on a dispute. Only a judge may, and an agent is not one unless the memory's owner has made it so.
+    `conflict`: one cell is wrong, and its author loses trust; name it in `wrong`. `replaces`: things changed, and the
+    earlier cell is archived. `dismiss`: both hold. `reopen`: undo a ruling.
+    """
+    try:
+        ruled: views.Dispute = await call(
+            "resolve", dispute_id=given.id, verdict=given.verdict, wrong=given.wrong, reason=given.reason
+        )
+    except Forbidden as error:
+        raise Forbidden(f"{error}. Show the user both sides: they can rule with `sayso review`") from None
+    return replies.quoting({"dispute": replies.dispute(ruled)})
+
+
+async def _write(call: Caller, **draft: Any) -> Reply:
+    """The write is made first and waited for second, so that a slow or failed check never looks like a failed write."""
+    draft["request_id"] = os.urandom(16).hex()
+    first: views.Written = await call("add", **draft)
+    cell = first
+    if first.check != "off":
+        with trio.move_on_after(CHECK_PATIENCE_S), suppress(SaysoError):
+            cell = await call("add", **draft, wait=True)
+    reply = {
+        "id": replies.short(cell.id),
+        "duplicate": not first.created,
+        "check": cell.check,
+        "supersedes": cell.supersedes and replies.short(cell.supersedes),
+        **replies.labels(cell),
+        **replies.disputes_over(cell),
+        **replies.some("retracted", [replies.short(each) for each in cell.retracted]),
+        "warnings": list(dict.fromkeys(first.warnings + cell.warnings)),
+        "advice": _DISPUTED if cell.disputes else _UNCHECKED.get(cell.check),
+    }
+    return replies.quoting(reply, cell.disputes or cell.supersedes)
