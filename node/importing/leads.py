@@ -35,8 +35,8 @@ _OPEN_ENDED = _pattern(
 )
 _BOTH = _pattern(r"\b(?:do'?s?|always|prefer|good)\s*(?:and|&|/|vs\.?|or)\s*(?:do ?n|never|avoid|bad)")
 _ALLOWS = _pattern(
-    r"(?:always |what to )?do(?:'?s| this| these)?|always|must|good(?: \w+)?|correct|right|better|allowed|prefer(?:red)?"
-    r"|exceptions?|alternatives?|why|reasons?|rationale|fix|solution|best practices"
+    r"(?:always |what to )?do(?:'?s| this| these)?|always|must|good(?: \w+)?|correct|right|better|allowed"
+    r"|prefer(?:red)?|exceptions?|alternatives?|why|reasons?|rationale|fix|solution|best practices"
     r"|(?:do this |do |use )?instead(?:,? (?:do|use))?"
 )
 _EMPTY = _pattern(
@@ -167,4 +167,4 @@ def _words(line: str) -> str:
     line = re.sub(
         r"^[^\w`]*(?:\d+[.)] *)?(?:(?:important|critical|warning)\W+(?=\w))?", "", line[:500], flags=re.IGNORECASE
     )
-    return re.sub(r"(?: \([^()]*\))?[^\w`]*$", "", _straight(line))
+    return re.sub(r"(?: \([^()]*\))?[^\w`\u0300-\u036f]*$", "", _straight(line))

@@ -13,10 +13,11 @@ _RETYPED = re.compile(rf"true|false|#[\w/]+[!?]?|(?=.*\d)(?:[\d\s.,:/%$€£()+\
 def escape(text: str) -> str:
     """An apostrophe alone is the empty string, since an empty cell is a field with no value."""
     escaped = _FORMULA.sub(r"\1'", text)
-    if not escaped.startswith("'") and (not text or text[0].isspace() or _RETYPED.fullmatch(text[:100])):
+    if not escaped.startswith("'") and (not text or text != text.strip() or _RETYPED.fullmatch(text[:100])):
         return f"'{escaped}"
     return escaped
 
 
 def unescape(text: str) -> str:
-    return _ESCAPED.sub(r"\1", text)
+    """Spaces around a cell are its own only after an apostrophe. Others were typed while editing."""
+    return _ESCAPED.sub(r"\1", text if text.startswith("'") else text.strip())

@@ -108,7 +108,7 @@ def _fields(header: Header, layout: records.Layout, cells: list[str]) -> dict[st
     for column, name in enumerate(header.names):
         cell = cells[column] if column < len(cells) else ""
         if layout.status:
-            fields[name] = spreadsheet.unescape(cell) if cell else None
+            fields[name] = spreadsheet.unescape(cell) if cell.strip() else None
         elif name or cell.strip():
             fields[name or f"column {column + 1}"] = cell.replace("\r\n", "\n").strip() or None
     if (column_name := layout.names.get("value")) and fields[column_name]:

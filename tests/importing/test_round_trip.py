@@ -68,6 +68,12 @@ def test_a_spreadsheet_is_not_left_to_retype_a_cell(text):
     assert spreadsheet.escape(text) == f"'{text}"
 
 
+def test_spaces_typed_into_an_export_are_dropped(read):
+    written = "".join(exporting.as_csv([row(Draft("Kept ", namespace="ops"))]))
+    (draft,) = read(written.replace(",ops,", ", ops ,"))
+    assert (draft.text, draft.namespace) == ("Kept ", "ops")
+
+
 def test_someone_elses_csv_keeps_its_apostrophes(read):
     assert read("text\n'=1 is quoted'")[0].text == "'=1 is quoted'"
 
