@@ -108,11 +108,11 @@ def _privately(path: str, flags: int) -> int:
 def _still_starting(directory: Directory) -> str:
     message = f"the node in {directory.path} is still starting"
     if not _is_ours(directory):
-        return f"{message}, or has its API off. Nothing was done: try again shortly"
+        return f"{message}, or has its API off: try again shortly"
     log = directory.path / LOG
     if "API on no port" in _tail(log):
         return f"the node in {directory.path} has its API off: set api.enabled=true, and run `sayso stop`"
-    message += ", and a first start downloads its models. Nothing was done: try again shortly."
+    message += ", and a first start downloads its models: try again shortly."
     # A start that takes longer to fail than a call waits would otherwise be "still starting" for ever.
     if earlier := _failure(directory.path / PREVIOUS_LOG):
         message += f" The start before this one failed: {earlier}."

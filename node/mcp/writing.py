@@ -21,7 +21,7 @@ _UNCHECKED = {
 }
 _DISPUTED = (
     "Stored, but it contradicts another cell. Check the facts or tell the user. "
-    "If yours is wrong, `retract` it; if the other is wrong or out of date, `retract` that."
+    "If yours is wrong, `retract` it; if the other is out of date, `link` yours to it with `replaces`."
 )
 
 
@@ -50,8 +50,9 @@ async def revise(call: Caller, given: arguments.Revise) -> Reply:
     """
     old: views.Cell = await call("get", cell_id=given.id)
     # A model often holds the id of an earlier version, and revising that would leave two live ones.
-    later = await reading.successor(call, old)
-    if later and later.text != given.text:
+    if later := await reading.successor(call, old):
+        if later.text == given.text:
+            return {"id": replies.short(later.id), "duplicate": True, "check": later.check}
         raise Refused(f"{replies.short(old.id)} has been replaced by {replies.short(later.id)}: recall or revise that")
     return await _write(
         call,
@@ -116,6 +117,8 @@ async def _write(call: Caller, **draft: Any) -> Reply:
     if first.check != "off":
         with trio.move_on_after(CHECK_PATIENCE_S), suppress(SaysoError):
             cell = await call("add", **draft, wait=True)
+    # A proposed revision contradicts the cell that it would replace, and its warning says all there is to do.
+    unforeseen = any(each.other.id != cell.supersedes for each in cell.disputes)
     reply = {
         "id": replies.short(cell.id),
         "duplicate": not first.created,
@@ -125,6 +128,6 @@ async def _write(call: Caller, **draft: Any) -> Reply:
         **replies.disputes_over(cell),
         **replies.some("retracted", [replies.short(each) for each in cell.retracted]),
         "warnings": list(dict.fromkeys(first.warnings + cell.warnings)),
-        "advice": _DISPUTED if cell.disputes else _UNCHECKED.get(cell.check),
+        "advice": _DISPUTED if unforeseen else _UNCHECKED.get(cell.check),
     }
     return replies.quoting(reply, cell.disputes or cell.supersedes)
