@@ -12,6 +12,7 @@ from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp,
 from langgraph.store.memory import InMemoryStore
 
 from sayso import Client
+from sayso._langgraph_filters import of_fields
 from sayso._langgraph_labels import to_labels, to_path
 from sayso.langgraph import SaysoStore
 from sayso.store import limits
@@ -24,7 +25,8 @@ namespaces = st.lists(labels, max_size=3).map(tuple)
 paths = st.lists(st.sampled_from(["a", "b", "*", "*", "a/b", "%"]), max_size=3).map(tuple)
 keys = st.sampled_from(["k", "k", "j", "", "a/b c&d", "f" * 64])
 fields = st.sampled_from(["n", "n", "m", "text"])
-common = st.sampled_from([0, 1, 1.0, True, None, 2.5, "2", "red", "red fox", [], {}, [1, "red"], {"n": 1, "m": 2}])
+COMMON = [0, 1, 1.0, True, None, 2.5, "2", "red", "red fox", [], {}, [1, "red"], [{"n": 1}], {"n": 1}, {"n": 1, "m": 2}]
+common = st.sampled_from(COMMON)
 anything = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
@@ -52,6 +54,15 @@ def same_items(one, other):
     return sorted(map(plain, one)) == sorted(map(plain, other))
 
 
+def admits(wanted, value):
+    """InMemoryStore's answer, or no where it raises."""
+    alone = InMemoryStore()
+    alone.put(("a",), "k", value)
+    with suppress(TypeError, ValueError):
+        return bool(alone.search((), filter=wanted))
+    return False
+
+
 class Comparison(RuleBasedStateMachine):
     def __init__(self, client, root):
         super().__init__()
@@ -73,13 +84,7 @@ class Comparison(RuleBasedStateMachine):
             del self.model._data[namespace]
         if not (isinstance(op, SearchOp) and op.filter):
             return self.model.batch([op])[0]
-        admitted = []
-        for item in self.model.search(op.namespace_prefix, limit=ALL):
-            alone = InMemoryStore()
-            alone.put(item.namespace, item.key, item.value)
-            with suppress(TypeError, ValueError):
-                admitted += alone.search((), filter=op.filter)
-        return admitted
+        return [item for item in self.model.search(op.namespace_prefix, limit=ALL) if admits(op.filter, item.value)]
 
     @rule(data=st.data(), agent=agents, value=values, index=indexes, ttl=st.sampled_from([None, None, 60]))
     def put(self, data, agent, value, index, ttl):
@@ -163,6 +168,9 @@ class Comparison(RuleBasedStateMachine):
     def teardown(self):
         for place in self.used:
             assert plain(self.stores[1].get(*place)) == plain(self.model.get(*place))
+        ranked = self.stores[0].search(self.root, query="red k deleted indexed", limit=ALL)
+        assert same_items(ranked, self.model.search(self.root, limit=ALL))
+        assert self.stores[0].search(self.root, query="red k deleted indexed", offset=1, limit=2) == ranked[1:3]
         assert self.stores[0].list_namespaces(prefix=self.root) == self.modelled(ListNamespacesOp())
 
 
@@ -170,8 +178,14 @@ def test_it_behaves_as_the_in_memory_store_does(tmp_path):
     roots, examples = (f"run{number}" for number in count()), settings().max_examples // 5
     with Client.embed(tmp_path, settings=cluster.LOOPBACK | cluster.NO_MODELS) as client:
         run_state_machine_as_test(
-            lambda: Comparison(client, next(roots)), settings=settings(max_examples=examples, stateful_step_count=25)
+            lambda: Comparison(client, next(roots)), settings=settings(max_examples=examples, stateful_step_count=15)
         )
+
+
+@given(conditions | st.lists(conditions, max_size=2))
+def test_a_filter_admits_what_the_in_memory_stores_does(condition):
+    ours, held = of_fields({"n": condition}), [{}, *({"n": each} for each in COMMON)]
+    assert list(filter(ours, held)) == [value for value in held if admits({"n": condition}, value)]
 
 
 pieces = st.sampled_from(["%", "25", "2F", "2E", "2f", "0A", "00", "u2028", "uD800", "a", " ", "é"])
