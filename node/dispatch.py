@@ -26,6 +26,8 @@ async def call(
         )
     except msgspec.ValidationError as error:
         raise Invalid(explain(error)) from None
+    if from_text and (nulls := [name for name in arguments if getattr(checked, name) is None]):
+        raise Invalid(f"{nulls[0]} cannot be null: leave it out")
     return await getattr(node._confined(access), operation)(**msgspec.structs.asdict(checked) | unchecked)
 
 

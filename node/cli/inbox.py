@@ -32,7 +32,7 @@ def beacon() -> None:
 @click.argument("interest")
 @agent_option
 @scope_option
-@click.option("--min-similarity", type=click.FloatRange(0, 1), help="Higher matches less. The default is 0.35.")
+@click.option("--min-similarity", type=click.FloatRange(0, 1), help="Higher matches less. The default is 0.3.")
 @talks_to_node
 def add(node: Remote, **arguments: Any) -> None:
     """Add an interest, in words."""

@@ -14,7 +14,7 @@ MIN_BUDGET = 200
 
 class Inbox(OfARunningNode):
     async def add_beacon(
-        self, interest: str, *, agent: str = OWNER, namespace: str | None = None, min_similarity: float = 0.35
+        self, interest: str, *, agent: str = OWNER, namespace: str | None = None, min_similarity: float = 0.3
     ) -> views.Beacon:
         """From now on, other authors' cells that match these words land in the agent's inbox."""
         check_scope(namespace)

@@ -19,7 +19,11 @@ async def test_what_is_and_is_not_a_dispute_and_what_one_says(cluster):
     assert await disputed("negation", "Billing uses Postgres", "Billing does not use Postgres")
     assert await disputed("number", "The queue limit is 500", "The queue limit is 2000")
     assert await disputed("host", LONG.format("cache-01"), LONG.format("cache-02"))
+    assert await disputed("switch", "Canary deploys are on", "Canary deploys are off")
     assert not await disputed("several", "Mira maintains billing", "Mira maintains search")
+
+    hits = await node.search("billing database", namespace="negation")
+    assert [[each.other.id for each in hit.disputes] for hit in hits] == [[hits[1].id], [hits[0].id]]
 
     (why,) = await node.conflicts(namespace="negation")
     assert (why.negated, "not" in why.new_words, why.detector) == ("new", True, (await node.status()).detector)
