@@ -17,6 +17,7 @@ class Access:
     author: str | None = None  # The one that the caller acts as, such as ana@laptop. None is the node's owner.
     read_only: bool = False
     namespaces: tuple[str, ...] = ()  # These, and those beneath them. Empty is all.
+    console: bool = False  # The owner in a browser, who cannot administer the cluster from there.
 
     @property
     def agent(self) -> str | None:

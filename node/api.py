@@ -15,12 +15,15 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from sayso.gossip.wire import ANYWHERE
 from sayso.node import addresses, api_tls, dispatch, health, openapi, tokens, views
 from sayso.node.access import Access
+from sayso.node.backend import Session
+from sayso.node.console import files, sessions
+from sayso.node.console.pulse import Pulses
 from sayso.node.event_stream import EventStream
 from sayso.node.mcp.route import McpRoute
 from sayso.node.operations import Everything
@@ -53,6 +56,7 @@ async def serving(node: Everything, runtime: Runtime, listening: socket.socket) 
         app: Any = _Api(node, runtime, stop).application()
         await nursery.start(partial(hypercorn.trio.serve, app, config, shutdown_trigger=stop.wait))
         runtime.api = addresses.join({ANYWHERE: "127.0.0.1", "::": "::1"}.get(host, host), port)
+        runtime.api_url = f"{'https' if tls else 'http'}://{runtime.api}"
         runtime.directory.publish_api_address(f"{runtime.api}\n{tls[0]}" if tls else runtime.api)
         yield
         runtime.directory.withdraw_api_address()
@@ -73,6 +77,8 @@ class _Api:
             by_path.setdefault(route.path, {})[route.method] = name
         routes = [Route(path, self._operation(names), methods=list(names)) for path, names in by_path.items()]
         routes += [Route("/v1/openapi.json", self._document), Route(openapi.STREAM, self._stream)]
+        routes += [Route(openapi.EVENTS, self._events), Route("/ui/session", self._session, methods=["POST", "DELETE"])]
+        routes += [Route(path, self._console) for path in ("/", "/ui", "/ui/", "/ui/{name}")]
         routes += [Route("/metrics", self._metrics), Route("/healthz", self._alive), Route("/readyz", self._ready)]
         routes += [Route("/mcp", McpRoute(self._node, self._runtime.identity.name, self._authenticate))]
         handlers = dict.fromkeys((SaysoError, HTTPException, ClientDisconnect, Exception), _error)
@@ -114,6 +120,35 @@ class _Api:
 
         return EventStream(as_events(await page(0)), more, self._stopping)
 
+    async def _events(self, request: Request) -> Response:
+        pulses = Pulses(self._runtime)
+
+        async def event() -> bytes:
+            pulse = await pulses.take(Session(self._runtime, self._authenticate(request)))
+            return b"data: %b\n\n" % msgspec.json.encode(pulse)
+
+        async def more() -> bytes:
+            await pulses.wait()
+            return await event()
+
+        return EventStream(await event(), more, self._stopping)
+
+    async def _console(self, request: Request) -> Response:
+        self._check_origin(request)
+        if not request.scope["path"].startswith("/ui/"):
+            return RedirectResponse("ui/")
+        return files.response(request.path_params.get("name", "index.html"))
+
+    async def _session(self, request: Request) -> Response:
+        """The bearer token is the one-time code when signing in, and the browser's own when signing out."""
+        self._check_origin(request)
+        secret = _bearer(request)
+        if request.method == "POST":
+            return _json({"token": await self._runtime.commit(partial(sessions.redeem, code=secret))})
+        self._authenticate(request)
+        await self._runtime.commit(partial(sessions.end, secret=secret))
+        return _json({})
+
     async def _metrics(self, request: Request) -> Response:
         self._authenticate(request)
         metrics, status = self._runtime.metrics, health.status(self._runtime)
@@ -136,13 +171,10 @@ class _Api:
 
     def _authenticate(self, request: Request) -> Access:
         self._check_origin(request)
-        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not secret.strip():
-            raise Unauthorized("send a token in the header `Authorization: Bearer TOKEN`")
-        with self._runtime.database.read() as txn:
-            acting_as = request.headers.get(AGENT_HEADER)
-            node = self._runtime.identity.name
-            return tokens.access_of(txn, node, self._owner_token, secret.strip(), acting_as and unquote(acting_as))
+        secret, acting_as, runtime = _bearer(request), request.headers.get(AGENT_HEADER), self._runtime
+        with runtime.database.read() as txn:
+            agent = acting_as and unquote(acting_as)
+            return tokens.access_of(txn, runtime.identity.name, self._owner_token, secret, agent, runtime.wall_us())
 
     def _check_origin(self, request: Request) -> None:
         """A web page can point a name of its own at this address, but cannot hide the name or its origin."""
@@ -153,6 +185,13 @@ class _Api:
         origin = request.headers.get("origin")
         if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
             raise Forbidden("a page from another origin may not call this node")
+
+
+def _bearer(request: Request) -> str:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
+        raise Unauthorized("send a token in the header `Authorization: Bearer TOKEN`")
+    return secret.strip()
 
 
 def _read_query(request: Request, operation: str) -> dict[str, Any]:

@@ -43,7 +43,7 @@ async def until_ready(directory: Directory, patience_s: float) -> None:
     started = seen = False
     with trio.move_on_after(patience_s):
         while not is_ready(directory):
-            if _is_ours(directory):
+            if is_ours(directory):
                 seen = True
             elif not directory.is_in_use():
                 log = directory.path / LOG
@@ -82,7 +82,7 @@ def _spawn(directory: Directory, lock: int) -> None:
         )
 
 
-def _is_ours(directory: Directory) -> bool:
+def is_ours(directory: Directory) -> bool:
     """Whether a node that was started from here is alive, though it may not have locked the directory yet."""
     try:
         with (directory.path / _LOCK).open("rb") as lock:
@@ -107,7 +107,7 @@ def _privately(path: str, flags: int) -> int:
 
 def _still_starting(directory: Directory) -> str:
     message = f"the node in {directory.path} is still starting"
-    if not _is_ours(directory):
+    if not is_ours(directory):
         return f"{message}, or has its API off: try again shortly"
     log = directory.path / LOG
     if "API on no port" in _tail(log):

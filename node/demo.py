@@ -4,7 +4,7 @@ The nodes share a process, so that the models load once. Each has its own keys, 
 """
 
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from itertools import cycle
 from pathlib import Path
@@ -71,12 +71,19 @@ class Report(Struct):
     agreed: bool = True
 
 
-async def run(notes: Sequence[Draft], given: Mapping[str, object], tell: Callable[[Event], None]) -> Report:
+async def run(
+    notes: Sequence[Draft],
+    given: Mapping[str, object],
+    tell: Callable[[Event], None],
+    afterwards: Callable[[Report, list[Node], Path], Awaitable[None]] | None = None,
+) -> Report:
+    """With `afterwards`, the nodes serve their APIs, and run until it returns."""
     if len(notes) < 2:
         raise Invalid("the demo needs at least two notes, one for each side of the partition")
     with tempfile.TemporaryDirectory(prefix="sayso-demo-") as temporary:
         root = Path(temporary)
-        local = {**given, "node.listen": "127.0.0.1:0", "node.advertise": "", "api.enabled": False}
+        local = {**given, "node.listen": "127.0.0.1:0", "node.advertise": "", "api.listen": "127.0.0.1:0"}
+        local["api.enabled"] = afterwards is not None
         chosen = settings.load(root / "sayso.toml", local)
         embedder = loading.load_embedder(chosen.embedding) if chosen.embedding.enabled else None
         classifier = loading.load_classifier(chosen.contradiction) if chosen.contradiction.enabled else None
@@ -88,7 +95,24 @@ async def run(notes: Sequence[Draft], given: Mapping[str, object], tell: Callabl
                     root / name, name=name, join=join, settings=local, embedder=embedder, classifier=classifier
                 )
                 nodes.append(await stack.enter_async_context(opened))
-            return await _Demo(nodes, tell).play(notes)
+            report = await _Demo(nodes, tell).play(notes)
+            if afterwards:
+                await afterwards(report, nodes, root)
+            return report
+
+
+async def furnish(nodes: list[Node]) -> None:
+    """A little more to look at in the console: other kinds of thing to review."""
+    laptop, server, runner = nodes
+    limit = await server.add("The upload limit is 50 MB.", agent="ben", type="constraint", tags=["limits"])
+    built = await server.add("The mobile app compresses videos before sending them.", agent="ben", type="decision")
+    await server.link(built.id, "because", limit.id, agent="ben")
+    await server.confirm(limit.id, agent=REVIEWERS[0])
+    await laptop.add("The upload limit is 200 MB.", agent="ana", source="the March release notes")
+    rota = await laptop.add("The on-call rota changes every Monday.", agent="ana")
+    await laptop.retract(rota.id, agent="ben", reason="Handover moved to Wednesdays")
+    await runner.add("The login page takes nine seconds to load.", agent="cy", type="problem")
+    await runner.add("A cache now makes the login page load in 300 ms.", agent="cy", type="resolution")
 
 
 class _Demo:

@@ -17,6 +17,8 @@ from sayso.store.errors import Forbidden, Invalid
 async def call(
     node: Everything, operation: str, arguments: dict[str, Any], access: Access, *, from_text: bool = False
 ) -> Any:
+    if ROUTES[operation].owner_only and (access.author or access.console):
+        raise Forbidden("that needs the owner's token")
     if access.author is not None:
         _confine(operation, arguments, access)
     unchecked = _drafts_as_they_are(arguments) if operation == "add_each" else {}
@@ -60,8 +62,6 @@ def _hints(operation: str) -> dict[str, Any]:
 
 def _confine(operation: str, arguments: dict[str, Any], access: Access) -> None:
     route, agent, drafts = ROUTES[operation], access.agent, arguments.get("drafts")
-    if route.owner_only:
-        raise Forbidden("that needs the owner's token")
     if route.writes and access.read_only:
         raise Forbidden("this token is read-only")
     acts = [arguments] if "agent" in _hints(operation) else drafts if isinstance(drafts, list) else []

@@ -5,6 +5,7 @@ import trio
 from sayso.gossip.effects import Arrival
 from sayso.gossip.link import Link
 from sayso.node import views
+from sayso.node.reading import moment
 from sayso.node.runtime import Runtime
 from sayso.store import intake, kinds
 from sayso.store.clock import MAX_DRIFT_US
@@ -49,7 +50,7 @@ def status(runtime: Runtime) -> views.Status:
             state_hash=state_hash(txn),
             embedder=models.embedder.name if models.embedder else None,
             detector=models.detector.name if models.detector else None,
-            peers=[_peer(runtime, name, keys[name]) for name in sorted(keys)],
+            peers=[_peer(runtime, name, keys[name], names) for name in sorted(keys)],
             removed=sorted({names[key] for key in removed if key in names}),
             distrusted=sorted(
                 {
@@ -94,13 +95,14 @@ def arrival(arrived: Arrival) -> views.Arrival:
         id=header.id.hex(),
         kind=type(header.payload).__name__.lower() if header.payload else "unknown",
         author=header.author,
+        written_at=moment(header.time_us),
         cells=[cell_id.hex() for cell_id in ([header.id] if header.kind == kinds.Cell.kind else named)],
         peer=arrived.peer,
         energy=None if arrived.energy is None else arrived.energy / 1000,
     )
 
 
-def _peer(runtime: Runtime, name: str, keys: list[bytes]) -> views.Peer:
+def _peer(runtime: Runtime, name: str, keys: list[bytes], names: dict[bytes, str]) -> views.Peer:
     """A name has several keys once it has been invited again."""
     mesh = runtime.gossip.mesh
     key = max(keys, key=lambda key: (key in mesh.peers, mesh.membership.contact(key).addresses))
@@ -111,6 +113,9 @@ def _peer(runtime: Runtime, name: str, keys: list[bytes]) -> views.Peer:
         connected=link is not None,
         in_sync=summary.fingerprint == runtime.gossip.held.fingerprint() if summary else None,
         backlog=summary.backlog if summary else None,
+        diffs=summary.count if summary else None,
+        round_trip_s=round(link.round_trip_s, 4) if link else None,
+        links=sorted({names[each] for each in link.neighbours if each in names}) if link else [],
         addresses=list(mesh.membership.contact(key).addresses),
         problem=None if link else "cut off" if key in runtime.cut_off else mesh.membership.problem(key),
     )

@@ -11,7 +11,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from sayso.node import identity, linking, writing
+from msgspec.structs import replace
+
+from sayso.node import identity, linking, revising, writing
 from sayso.node.directory import Directory
 from sayso.node.reading import Reader
 from sayso.node.replica import Change
@@ -111,9 +113,7 @@ def _own_live_cells(reader: Reader, node: str) -> Iterator[Header[kinds.Cell]]:
 
 
 def _draft(reader: Reader, cell: Header[kinds.Cell]) -> Draft:
-    shown = reader.fields(cell, 0)
-    kept = {name: shown[name] for name in Draft.__struct_fields__ if name in shown and name != "supersedes"}
-    return Draft(**kept, agent=cell.agent, request_id=cell.id.hex())
+    return replace(revising.as_a_draft(reader, cell), request_id=cell.id.hex())
 
 
 def _leaving(directory: Directory) -> Path:

@@ -44,6 +44,7 @@ class Network:
         self, gossip: Gossip, committer: Committer, metrics: Metrics, client: ssl.SSLContext, server: ssl.SSLContext
     ) -> None:
         self.gossip = gossip
+        self.arrived = 0  # Since the node started.
         self.recent: deque[Arrival] = deque(maxlen=RECENT_ARRIVALS)
         self.new_link = trio.Event()
         self._committer = committer
@@ -92,6 +93,7 @@ class Network:
 
     def _report(self, step: Step) -> None:
         self.recent += step.arrived
+        self.arrived += len(step.arrived)
         self._metrics.diffs_sent.inc(step.sent_diffs)
         self._metrics.diffs_received.inc(step.received_diffs)
         for reason in step.dropped:

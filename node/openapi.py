@@ -23,6 +23,7 @@ STATUS = {
     errors.Unavailable: 503,
 }
 STREAM = "/v1/inbox/stream"
+EVENTS = "/v1/events"
 
 _Json = dict[str, Any]
 _ID = {"type": "string", "pattern": "^[0-9a-fA-F]{4,64}$"}
@@ -41,8 +42,8 @@ class Failure(Struct):
 @cache
 def document() -> _Json:
     shapes = [shape for name in ROUTES for shape in (dispatch.arguments_of(name), dispatch.result_of(name))]
-    (failure, *schemas), named = msgspec.json.schema_components(
-        [Failure, *shapes], ref_template="#/components/schemas/{name}"
+    (failure, _, *schemas), named = msgspec.json.schema_components(
+        [Failure, views.Pulse, *shapes], ref_template="#/components/schemas/{name}"
     )
     failures = {str(code): {"$ref": f"#/components/responses/{kind.__name__}"} for kind, code in STATUS.items()}
     paths: dict[str, _Json] = {}
@@ -50,7 +51,13 @@ def document() -> _Json:
         described = _operation(name, route, named.pop(arguments["$ref"].rpartition("/")[2]))
         described["responses"] = {"200": {"description": "Done.", "content": _json(result)}, **failures}
         paths.setdefault(route.path, {})[route.method.lower()] = described
-    paths[STREAM] = {"get": _stream(paths[ROUTES["inbox"].path]["get"], failures)}
+    of_the_inbox = [
+        each for each in paths[ROUTES["inbox"].path]["get"]["parameters"] if each["name"] not in ("limit", "timeout")
+    ]
+    paths[STREAM] = _stream(
+        "stream_inbox", "Each has a Notice as its data, and the cursor as its id.", of_the_inbox, failures
+    )
+    paths[EVENTS] = _stream("stream_events", "Each has a Pulse as its data.", [_ACTING_AS], failures)
     return {
         "openapi": "3.1.0",
         "info": {"title": "sayso", "version": version("sayso")},
@@ -101,14 +108,13 @@ def _in_query(name: str, schema: _Json, required: bool) -> _Json:
     return {"name": name, "in": "query", "required": required, **shape}
 
 
-def _stream(inbox: _Json, failures: _Json) -> _Json:
-    events = {"text/event-stream": {"schema": {"type": "string"}}}
-    return {
-        "operationId": "stream_inbox",
-        "description": "The inbox as server-sent events. Each has a Notice as its data, and the cursor as its id.",
-        "parameters": [each for each in inbox["parameters"] if each["name"] not in ("limit", "timeout")],
-        "responses": {"200": {"description": "It goes on until the caller leaves.", "content": events}, **failures},
+def _stream(name: str, about: str, parameters: list[_Json], failures: _Json) -> _Json:
+    events = {
+        "description": "It goes on until the caller leaves.",
+        "content": {"text/event-stream": {"schema": {"type": "string"}}},
     }
+    described = {"operationId": name, "description": f"Server-sent events. {about}", "parameters": parameters}
+    return {"get": described | {"responses": {"200": events, **failures}}}
 
 
 def _json(schema: _Json) -> _Json:

@@ -11,8 +11,7 @@ from sayso.node import ids, views
 from sayso.node.access import Access
 from sayso.store import backlog, catalog, kinds, log
 from sayso.store.content import Content
-from sayso.store.diff import Header, time_at
-from sayso.store.errors import NotFound
+from sayso.store.diff import Header
 from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, freshness, ledger, promotion, rules, standing
 from sayso.trust.disputes import Dispute
@@ -128,37 +127,15 @@ class Reader:
         found = filter(None, (disputes.load(self.txn, each) for each in dispute_ids))
         return [self.dispute(each) for each in found if self.may_find(each)]
 
-    def trust(self) -> list[views.Trust]:
-        accounts = sorted(ledger.accounts(self.txn), key=lambda account: account.author)
-        return [views.Trust(author=account.author, score=account.score / 1000) for account in accounts]
-
-    def ledger(self, author: str) -> views.Ledger:
-        author = self._author(author)
-        score, entries = ledger.INITIAL_SCORE, []
-        for position, entry in ledger.entries(self.txn, author):
-            score += entry.change
-            entries.append(
-                views.LedgerEntry(
-                    at=moment(time_at(position)),
-                    cause=entry.cause.value,
-                    cell=entry.cell.hex() if self.may_name(entry.cell.hex()) else None,
-                    by=entry.by,
-                    dispute=entry.dispute.hex() if entry.dispute else None,
-                    change=entry.change / 1000,
-                    limited_by=entry.limited_by.value if entry.limited_by else None,
-                    score=score / 1000,
-                )
-            )
-        return views.Ledger(author=author, score=score / 1000, entries=entries)
-
-    def _author(self, name: str) -> str:
-        """An agent's name will do for its author's, where only one node has such an agent."""
-        authors = [account.author for account in ledger.accounts(self.txn)]
-        matches = sorted(author for author in authors if name in (author, author.partition("@")[0]))
-        if len(matches) != 1:
-            hint = f": it could be {' or '.join(matches)}" if matches else "; `sayso trust` lists them"
-            raise NotFound(f"there is no author named {name!r}{hint}")
-        return matches[0]
+    def promotion(self, cell_id: str) -> views.Promotion:
+        cell = self.find(cell_id)
+        shut = promotion.gate(self.txn, self.policy, cell, self.now_us)
+        return views.Promotion(
+            layer=promotion.layer(self.txn, self.policy, cell, self.now_us),
+            earned=promotion.earned_layer(self.policy, cell, standing.load(self.txn, cell.id)),
+            refusal=shut.refusal.value if shut else None,
+            reason=shut.reason if shut else None,
+        )
 
     def side(self, cell_id: bytes) -> views.Cell:
         if cell_id not in self._sides:

@@ -61,6 +61,7 @@ class Runtime:
         self.database = database
         self.listen = listen
         self.api: str | None = None
+        self.api_url: str | None = None
         self.notices: list[str] = []
         self.cut_off: frozenset[bytes] = frozenset()
         self.running = False
@@ -96,6 +97,10 @@ class Runtime:
         nursery.start_soon(self._remember_contacts)
         nursery.start_soon(self.committer.watch_for_room)
         self.running = True
+
+    @property
+    def is_sweeping(self) -> bool:
+        return self._sweeping.locked()
 
     def require_running(self) -> None:
         if not self.running:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from sayso.node import detached
+from sayso.node import autostart, detached
 from sayso.node.detached import Detached
 from sayso.node.directory import Directory
 from sayso.store.errors import Refused, Unavailable
@@ -31,12 +31,12 @@ def recorded(directory: Directory) -> Iterator[None]:
 def stop(directory: Directory) -> bool:
     """Returns whether a node was running."""
     started, asked = time.monotonic(), None
-    while directory.is_in_use() or (asked and asked.state() != "stopped"):
+    while directory.is_in_use() or autostart.is_ours(directory) or (asked and asked.state() != "stopped"):
         waited_s = time.monotonic() - started
         if asked is None and (asked := _recorded(directory)):
             asked.send(signal.SIGTERM)
             asked.send(signal.SIGCONT)
-        elif asked is None and waited_s > 2:
+        elif asked is None and waited_s > (PATIENCE_S if autostart.is_ours(directory) else 2):
             raise Refused(
                 f"the node in {directory.path} was not started by `sayso serve`: end the program that runs it",
                 "embedded",

@@ -8,6 +8,7 @@ import msgspec
 
 from sayso.node import ids, views
 from sayso.node.access import Access
+from sayso.node.console import sessions
 from sayso.node.directory import Directory
 from sayso.node.reading import moment
 from sayso.node.replica import Change
@@ -24,13 +25,15 @@ def owners(directory: Directory) -> str:
     return directory.token.read_text("ascii", "replace").strip()
 
 
-def access_of(txn: Txn, node: str, owner_token: str, secret: str, acting_as: str | None) -> Access:
+def access_of(txn: Txn, node: str, owner_token: str, secret: str, acting_as: str | None, now_us: int) -> Access:
     """The owner's token may be narrowed to one agent for a request."""
     if acting_as is not None:
         limits.check_agent_name(acting_as)
     if secrets.compare_digest(_digest(secret), _digest(owner_token)):
         return Access(acting_as and f"{acting_as}@{node}")
     row = txn.get(Table.TOKENS, _digest(secret))
+    if row is None and sessions.is_open(txn, secret, now_us):
+        return Access(acting_as and f"{acting_as}@{node}", console=True)
     if row is None:
         raise Unauthorized("this node does not know that token")
     token = _decode(row)

@@ -255,6 +255,7 @@ class Sweep(View, frozen=True, kw_only=True):
     cells: int
     complete: bool  # Whether every cell has now been swept with the present models.
     nominated: int
+    max_pairs: int
     judged: int  # This and the next four count pairs.
     already_linked: int
     already_raised: int
@@ -294,13 +295,26 @@ class LedgerEntry(View, frozen=True, kw_only=True):
     cell: str | None  # None if the caller may not see it.
     by: str
     dispute: str | None
+    other: str | None  # The cell on the other side of that dispute.
     change: float
     limited_by: str | None  # once_per_cell, tie_limit, influence_limit, unwitnessed or end_of_scale.
     score: float  # After this entry.
 
 
 class Ledger(Trust, frozen=True, kw_only=True):
+    total: int  # Entries, beyond the limit too.
     entries: list[LedgerEntry]
+
+
+class Trend(Trust, frozen=True, kw_only=True):
+    points: list[tuple[datetime, float]]  # The score from each time on. It was 0.5 before the first.
+
+
+class Promotion(View, frozen=True, kw_only=True):
+    layer: int
+    earned: int  # The highest that it has the confirmers for.
+    refusal: str | None  # A fixed word, such as disputed, if the gate is shut.
+    reason: str | None
 
 
 class Peer(View, frozen=True, kw_only=True):
@@ -308,6 +322,9 @@ class Peer(View, frozen=True, kw_only=True):
     connected: bool
     in_sync: bool | None  # As of its last heartbeat.
     backlog: int | None
+    diffs: int | None
+    round_trip_s: float | None
+    links: list[str]  # The nodes that it says it is linked with.
     addresses: list[str]
     problem: str | None  # Why the last link or dial failed.
 
@@ -336,9 +353,21 @@ class Arrival(View, frozen=True, kw_only=True):
     id: str
     kind: str
     author: str
+    written_at: datetime
     cells: list[str]  # The cells that it is, or speaks of.
     peer: str | None  # None if it was written here.
     energy: float | None  # None if sync brought it.
+
+
+class Pulse(View, frozen=True, kw_only=True):
+    status: Status
+    arrivals: list[Arrival]  # Since the last pulse.
+    sweep: Sweep | None
+    sweeping: bool
+
+
+class SignIn(View, frozen=True, kw_only=True):
+    url: str  # It works once, within ten minutes.
 
 
 class Token(View, frozen=True, kw_only=True):

@@ -14,7 +14,7 @@ from sayso.node.views import Draft
 from sayso.store import limits
 from sayso.store.errors import Invalid, Unavailable
 
-_MAKE_A_SECRET = ("invite", "create_token")  # A second try would make a second one.
+_MAKE_A_SECRET = ("invite", "create_token", "sign_in")  # A second try would make a second one.
 
 
 class Transport(Protocol):
@@ -65,7 +65,7 @@ def bind(operation: str, arguments: tuple[Any, ...], options: Mapping[str, Any])
 
 def _with_request_ids(operation: str, arguments: dict[str, Any]) -> dict[str, Any]:
     """So that a write whose answer was lost is not made twice. The other operations change nothing a second time."""
-    if operation == "add":
+    if operation in ("add", "revise"):
         return arguments | {"request_id": arguments.get("request_id") or os.urandom(16).hex()}
     if "drafts" in arguments:
         drafts = arguments["drafts"]

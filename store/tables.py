@@ -59,6 +59,7 @@ class Table(StrEnum):
     UNMATCHED = "unmatched"  # number -> the id of a cell that has yet to meet the beacons
     INBOX = "inbox"  # agent digest + cursor -> Notice
     NOTIFIED = "notified"  # dispute id -> the stage of which its authors were last told
+    SESSIONS = "sessions"  # kind + digest of a sign-in code, or of a browser's token -> when it expires
     TOKENS = "tokens"  # digest of an agent's API token -> its grant
 
 

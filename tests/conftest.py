@@ -23,3 +23,7 @@ def _no_settings_from_the_developers_shell(monkeypatch):
 def processes(tmp_path):
     with closing(Processes(tmp_path)) as started:
         yield started
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-browser", action="store_true", help="Fail the console's tests if there is no Chromium.")

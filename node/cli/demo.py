@@ -1,6 +1,8 @@
 """`sayso demo`: tells the story of node/demo.py from what the nodes report."""
 
+import signal
 from itertools import islice
+from pathlib import Path
 
 import click
 import msgspec
@@ -9,11 +11,12 @@ from click import echo
 
 from sayso.node import demo as story
 from sayso.node import views
-from sayso.node.cli import options, render
-from sayso.node.cli.terminal import alarming, bold, counted, print_json, print_table
+from sayso.node.cli import console, options, render
+from sayso.node.cli.terminal import alarming, bold, counted, plain, print_json, print_table
 from sayso.node.cli.transfer import opened
 from sayso.node.importing.drafting import Choices
 from sayso.node.importing.notes import NoteFile
+from sayso.node.node import Node
 from sayso.store.errors import SaysoError, TooLarge
 
 SHOWN_DISPUTES = 10
@@ -29,9 +32,11 @@ _HEADINGS = {
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True), required=False)
+@click.option("--ui", is_flag=True, help="Then leave the nodes running, with the console open, until Ctrl-C.")
+@console.open_option
 @options.set_option
 @options.json_option
-def demo(file: str | None, given: dict[str, str]) -> None:
+def demo(file: str | None, ui: bool, no_open: bool, given: dict[str, str]) -> None:
     """Watch three real nodes find a contradiction that was written across a partition.
 
     With FILE, in any format that `sayso import` reads, they do it to your own notes. Nothing is left behind but the
@@ -44,14 +49,35 @@ def demo(file: str | None, given: dict[str, str]) -> None:
         if len(notes) > views.MAX_BATCH:
             raise TooLarge(f"the demo takes up to {views.MAX_BATCH:,} notes: for more, use `sayso import`")
     as_json = options.wants_json()
-    report = trio.run(story.run, notes, given, (lambda event: None) if as_json else _Narrator().tell)
-    if as_json:
-        print_json(msgspec.to_builtins(report))
+    tell = (lambda event: None) if as_json else _Narrator().tell
+
+    async def stay_open(report: story.Report, nodes: list[Node], root: Path) -> None:
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            if not file:
+                await story.furnish(nodes)
+            urls = {node.name: (await node.sign_in()).url for node in nodes}
+            _conclude(report, {"consoles": urls, "dir": str(root)} if as_json else None)
+            if not as_json:
+                echo("\nEach node has a console, and each link works once. Ctrl-C ends the nodes.")
+                print_table(("", ""), urls.items(), indent="  ")
+                echo(f"Commands reach them too, as in: sayso --dir {plain(root / nodes[0].name)} ui")
+            if not no_open:
+                console.open_in_a_browser(urls[nodes[0].name])
+            await anext(signals)
+
+    report = trio.run(story.run, notes, given, tell, stay_open if ui else None)
+    if not ui:
+        _conclude(report, {} if as_json else None)
+
+
+def _conclude(report: story.Report, more_json: dict[str, object] | None) -> None:
+    if more_json is not None:
+        print_json(msgspec.to_builtins(report) | more_json)
     if not report.agreed:
         raise SaysoError(
             "the nodes hold the same diffs and disagree on what follows from them, which is a bug in sayso"
         )
-    if not as_json:
+    if more_json is None:
         echo(f"\nAll three nodes agree, on state {report.stages[-1].nodes[0].state_hash[:16]}.")
 
 

@@ -40,7 +40,7 @@ def mcp(agent: str, namespace: str | None, patience_s: float) -> None:
     `sayso mcp-config` prints what to tell the editor.
     """
     _check(agent, namespace)
-    url = _remote_url()
+    url = options.remote_url()
     where = endpoint.at(url, None, None) if url else options.directory()
     # The SDK's read of standard input cannot be cancelled, and a proxy has nothing to tidy.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -58,7 +58,7 @@ def mcp(agent: str, namespace: str | None, patience_s: float) -> None:
 @options.json_option
 def mcp_config(editor: str, agent: str | None, namespace: str | None, http: bool) -> None:
     """Print the MCP configuration for an editor. Where it goes is said on standard error."""
-    agent, url = agent or editor, _remote_url()
+    agent, url = agent or editor, options.remote_url()
     _check(agent, namespace)
     advice = [f"Merge this into {editors.EDITORS[editor].file}."]
     if http:
@@ -89,11 +89,6 @@ def _check(agent: str, namespace: str | None) -> None:
         caller.check(agent, namespace)
     except SaysoError as error:
         raise click.UsageError(str(error)) from None
-
-
-def _remote_url() -> str | None:
-    """As for every command, --dir overrides SAYSO_URL."""
-    return None if "sayso.dir" in click.get_current_context().meta else os.environ.get("SAYSO_URL")
 
 
 def _remote_variables(url: str) -> dict[str, str]:

@@ -74,7 +74,24 @@ def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
 @talks_to_node
 def add(node: Remote, text: str, **fields: Any) -> None:
     """Write a cell. A TEXT of - is read from standard input."""
-    written = node.call("add", text=_read_standard_input() if text == "-" else text, **fields)
+    _write(node, "add", text, fields)
+
+
+@click.command()
+@click.argument("cell_id", metavar="ID")
+@click.argument("text")
+@agent_option
+@click.option("--type", type=click.Choice(get_args(CellType)))
+@click.option("--source", help="Where the claim comes from.")
+@click.option("--wait", is_flag=True, help="Answer once the cell has been checked for contradictions.")
+@talks_to_node
+def revise(node: Remote, text: str, **fields: Any) -> None:
+    """Supersede a cell with new TEXT, and keep its other fields. For another author's cell this is a proposal."""
+    _write(node, "revise", text, fields)
+
+
+def _write(node: Remote, operation: str, text: str, fields: dict[str, Any]) -> None:
+    written = node.call(operation, text=_read_standard_input() if text == "-" else text, **fields)
     show(written, render.cell)
     for warning in written["warnings"]:
         warn(warning)

@@ -44,10 +44,13 @@ def directory() -> Directory:
     return Directory(click.get_current_context().meta.get("sayso.dir"))
 
 
-def node(agent: str | None = None) -> Remote:
+def remote_url() -> str | None:
     """SAYSO_URL names a node elsewhere, and --dir overrides it."""
-    url = None if "sayso.dir" in click.get_current_context().meta else os.environ.get("SAYSO_URL")
-    return Remote(endpoint.at(url, None, None) if url else directory(), agent=agent)
+    return None if "sayso.dir" in click.get_current_context().meta else os.environ.get("SAYSO_URL") or None
+
+
+def node() -> Remote:
+    return Remote(endpoint.at(url, None, None) if (url := remote_url()) else directory())
 
 
 def wants_json() -> bool:

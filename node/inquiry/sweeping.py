@@ -81,7 +81,7 @@ class _Run:
         txn = change.txn
         self.nominated: list[bytes] = []
         self._detector = detector
-        self._left = most_pairs
+        self._most_pairs = self._left = most_pairs
         self._counts: Counter[str] = Counter()
         self._at = progress(txn)
         if self._at.models != loaded.tag:
@@ -121,6 +121,7 @@ class _Run:
             at=moment(change.now_us),
             complete=self._at.reached >= _slots(txn) and not txn.count(Table.UNEMBEDDED),
             nominated=len(self.nominated) + len(nominated),
+            max_pairs=self._most_pairs,
             **{name: self._counts[name] for name in counted},
         )
         txn.put(Table.META, _PROGRESS, msgspec.msgpack.encode(structs.replace(self._at, last=last)))

@@ -71,14 +71,14 @@ async def conflicts(call: Caller, given: arguments.Conflicts) -> Reply:
 async def _one(call: Caller, cell_id: str) -> Reply:
     cell: views.Cell = await call("get", cell_id=cell_id)
     links: list[views.Link] = await call("links", cell_id=cell.id)
-    later = await successor(call, cell)
+    later = await _successor(call, cell)
     shown = replies.whole(cell) | {"replaced_by": later and replies.short(later.id)}
     return replies.quoting(
         {"cell": shown | replies.some("links", [replies.link(each) for each in links], replies.MANY)}
     )
 
 
-async def successor(call: Caller, cell: views.Cell) -> views.Cell | None:
+async def _successor(call: Caller, cell: views.Cell) -> views.Cell | None:
     """The live version of a cell that has been superseded."""
     if cell.status != "superseded":
         return None

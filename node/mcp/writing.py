@@ -7,10 +7,10 @@ from typing import Any
 import trio
 
 from sayso.node import views
-from sayso.node.mcp import arguments, reading, replies
+from sayso.node.mcp import arguments, replies
 from sayso.node.mcp.caller import Caller
 from sayso.node.mcp.replies import Reply
-from sayso.store.errors import Forbidden, Refused, SaysoError
+from sayso.store.errors import Forbidden, SaysoError
 
 CHECK_PATIENCE_S = 5.0  # Higher leaves fewer checks pending on a busy node, and holds the model up for longer.
 
@@ -33,6 +33,7 @@ async def remember(call: Caller, given: arguments.Remember) -> Reply:
     """
     return await _write(
         call,
+        "add",
         text=given.text,
         type=given.type,
         namespace=call.within(given.namespace),
@@ -48,25 +49,16 @@ async def revise(call: Caller, given: arguments.Revise) -> Reply:
     tags and expiry unless you give others. The old one stays readable by id. For another author's cell this is a
     proposal, and both stay live until a judge rules. The reply is as for `remember`.
     """
-    old: views.Cell = await call("get", cell_id=given.id)
-    # A model often holds the id of an earlier version, and revising that would leave two live ones.
-    if later := await reading.successor(call, old):
-        if later.text == given.text:
-            return {"id": replies.short(later.id), "duplicate": True, "check": later.check}
-        raise Refused(f"{replies.short(old.id)} has been replaced by {replies.short(later.id)}: recall or revise that")
     return await _write(
         call,
+        "revise",
+        cell_id=given.id,
         text=given.text,
-        supersedes=old.id,
-        namespace=old.namespace,
-        type=given.type or old.type,
-        key=given.key or old.key,
-        tags=old.tags if given.tags is None else given.tags,
+        type=given.type,
+        key=given.key,
+        tags=given.tags,
         source=given.source,
-        expires_at=given.expires_at or (old.expires_at if old.status == "live" else None),
-        salience=old.salience,
-        value=old.value,
-        metadata=old.metadata,
+        expires_at=given.expires_at,
     )
 
 
@@ -109,14 +101,14 @@ async def resolve(call: Caller, given: arguments.Resolve) -> Reply:
     return replies.quoting({"dispute": replies.dispute(ruled)})
 
 
-async def _write(call: Caller, **draft: Any) -> Reply:
+async def _write(call: Caller, operation: str, **draft: Any) -> Reply:
     """The write is made first and waited for second, so that a slow or failed check never looks like a failed write."""
     draft["request_id"] = os.urandom(16).hex()
-    first: views.Written = await call("add", **draft)
+    first: views.Written = await call(operation, **draft)
     cell = first
     if first.check != "off":
         with trio.move_on_after(CHECK_PATIENCE_S), suppress(SaysoError):
-            cell = await call("add", **draft, wait=True)
+            cell = await call(operation, **draft, wait=True)
     # A proposed revision contradicts the cell that it would replace, and its warning says all there is to do.
     unforeseen = any(each.other.id != cell.supersedes for each in cell.disputes)
     reply = {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -48,18 +48,29 @@ class Cells(Operations):
 
         A `key` replaces the cell that had it. A second write with one `request_id` returns the first one's cell.
         """
-        session, writing = self._session, engine.writing
         details = key, value, tags, metadata, source, expires_at, supersedes, consent, request_id
         draft = Draft(text, agent, namespace, type, salience, *details)
-        if not wait:
-            return await session.write(lambda change: writing.add(change, draft), writing.show)
-        added = await session.commit(lambda change: writing.add(change, draft))
-        await session.backend.checked(added.cell.id, CHECK_PATIENCE_S)
-        reworded: list[Header[kinds.Cell]] = []
-        if consent and await session.view(lambda reader: reader.check_of(added.cell.id)) == "done":
-            with suppress(Unavailable):  # The cell is stored, whatever a model does.
-                reworded = await engine.claims.repeated(session, text, namespace, writing.DISOWNED)
-        return await session.view(lambda reader: writing.show(reader, added, reworded))
+        return await self._write(lambda change: engine.writing.add(change, draft), wait)
+
+    async def revise(
+        self,
+        cell_id: str,
+        text: str,
+        *,
+        agent: str = OWNER,
+        type: CellType | None = None,  # noqa: A002
+        key: str | None = None,
+        tags: Sequence[str] | None = None,
+        source: str | None = None,
+        expires_at: datetime | None = None,
+        request_id: str | None = None,
+        wait: bool = False,
+    ) -> views.Written:
+        """Supersede a cell with one that keeps all its other fields but the source, unless they are given."""
+        given = {"type": type, "key": key, "tags": tags, "source": source, "expires_at": expires_at}
+        changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        changes |= {"text": text, "agent": agent, "request_id": request_id}
+        return await self._write(lambda change: engine.revising.revise(change, cell_id, changes), wait)
 
     async def add_many(self, drafts: Sequence[Draft], *, revive: bool = True) -> list[views.Written]:
         """Store cells in order: all of them, or none. Without `revive`, not those that their author has withdrawn."""
@@ -94,6 +105,10 @@ class Cells(Operations):
         if not await self._session.backend.caught_up(CHECK_PATIENCE_S):
             raise Refused("cells that could dispute this one are still unchecked: see `sayso status`", "unchecked")
         return await self._session.write(work, _show)
+
+    async def promotion(self, cell_id: str) -> views.Promotion:
+        """A cell's layer, and why the gate would refuse to raise it."""
+        return await self._session.view(lambda reader: reader.promotion(cell_id))
 
     async def link(self, source: str, verb: Verb, target: str, *, agent: str = OWNER) -> views.Link:
         """Say that one cell builds on, needs, answers or otherwise relates to another."""
@@ -184,6 +199,19 @@ class Cells(Operations):
     async def history(self, cell_id: str) -> views.History:
         """A cell's earlier and later versions, and all that has happened to them."""
         return await self._session.view(lambda reader: engine.history.of(reader, cell_id))
+
+    async def _write(self, work: Callable[[Change], Added], wait: bool) -> views.Written:
+        session, writing = self._session, engine.writing
+        if not wait:
+            return await session.write(work, writing.show)
+        added = await session.commit(work)
+        await session.backend.checked(added.cell.id, CHECK_PATIENCE_S)
+        cell = await session.view(lambda reader: reader.cell(added.cell))
+        reworded: list[Header[kinds.Cell]] = []
+        if cell.consent and cell.text and cell.check == "done":
+            with suppress(Unavailable):  # The cell is stored, whatever a model does.
+                reworded = await engine.claims.repeated(session, cell.text, cell.namespace, writing.DISOWNED)
+        return await session.view(lambda reader: writing.show(reader, added, reworded))
 
 
 def _check_batch(drafts: Sequence[Draft]) -> None:

@@ -6,7 +6,7 @@ from sayso.node import views
 from sayso.node.operations import engine
 from sayso.node.operations.base import OfARunningNode
 from sayso.node.views import Shown
-from sayso.store.errors import Invalid
+from sayso.store.errors import Invalid, Refused
 
 
 class Cluster(OfARunningNode):
@@ -72,6 +72,13 @@ class Cluster(OfARunningNode):
 
     async def revoke_token(self, token_id: str) -> views.Token:
         return await self._runtime.commit(lambda change: engine.tokens.revoke(change, token_id))
+
+    async def sign_in(self) -> views.SignIn:
+        """A link that opens the console in a browser."""
+        if self._runtime.api_url is None:
+            raise Refused("the console needs the API: set api.enabled=true", "no_api")
+        code = await self._runtime.commit(engine.sessions.new_code)
+        return views.SignIn(url=f"{self._runtime.api_url}/ui/#/sign-in/{code}")
 
     async def read_diffs(self, *, after: str | None = None) -> views.Diffs:
         """A page of the signed diffs that this node holds, earliest first."""

@@ -16,11 +16,14 @@ if TYPE_CHECKING:
         linking,
         listing,
         reviewing,
+        revising,
+        scores,
         search,
         settling,
         tokens,
         writing,
     )
+    from sayso.node.console import sessions
     from sayso.node.inquiry import asking, audit, checkup, claims, sweeping
     from sayso.trust import policy
 
@@ -41,14 +44,18 @@ __all__ = [
     "listing",
     "policy",
     "reviewing",
+    "revising",
+    "scores",
     "search",
+    "sessions",
     "settling",
     "sweeping",
     "tokens",
     "writing",
 ]
 
-_ELSEWHERE = dict.fromkeys(("asking", "audit", "checkup", "claims", "sweeping"), "node.inquiry") | {"policy": "trust"}
+_ELSEWHERE = {"policy": "trust", "sessions": "node.console"}
+_ELSEWHERE |= dict.fromkeys(("asking", "audit", "checkup", "claims", "sweeping"), "node.inquiry")
 
 if not TYPE_CHECKING:
 

@@ -69,11 +69,16 @@ class Judging(Operations):
         return await self._session.view(lambda reader: engine.reviewing.review(reader, namespace, limit))
 
     async def trust(self) -> list[views.Trust]:
-        return await self._session.view(lambda reader: reader.trust())
+        return await self._session.view(engine.scores.every)
 
-    async def ledger(self, author: str) -> views.Ledger:
-        """An author's score, and every entry behind it."""
-        return await self._session.view(lambda reader: reader.ledger(author))
+    async def trends(self) -> list[views.Trend]:
+        """Each author's score over time, in at most 200 points."""
+        return await self._session.view(engine.scores.trends)
+
+    async def ledger(self, author: str, *, limit: int | None = None) -> views.Ledger:
+        """An author's score, and the entries behind it: all, or the latest `limit`."""
+        check_scope(None, 1 if limit is None else limit, 2**62)
+        return await self._session.view(lambda reader: engine.scores.ledger_of(reader, author, limit))
 
     async def policy(self) -> dict[str, Shown]:
         return await self._session.view(lambda reader: engine.policy.show(reader.policy))

@@ -34,6 +34,7 @@ class SimulatedNode:
 
     add = blocking(Memory.add)
     add_many = blocking(Memory.add_many)
+    revise = blocking(Memory.revise)
     confirm = blocking(Memory.confirm)
     promote = blocking(Memory.promote)
     retract = blocking(Memory.retract)
@@ -59,6 +60,8 @@ class SimulatedNode:
     review = blocking(Memory.review)
     trust = blocking(Memory.trust)
     ledger = blocking(Memory.ledger)
+    promotion = blocking(Memory.promotion)
+    trends = blocking(Memory.trends)
     policy = blocking(Memory.policy)
 
     def _block_on(self, method: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **options: Any) -> T:

@@ -46,7 +46,7 @@ def test_schemathesis_finds_nothing(processes, tmp_path):
     )
     command = [Path(sys.executable).with_name("st"), "run", "openapi.json", "--url", url, "--no-color", "--seed", "1"]
     command += ["-H", f"Authorization: Bearer {token}", "--max-examples", "10", "--phases", "coverage,fuzzing"]
-    command += ["--exclude-operation-id", "stream_inbox", "--warnings", "off", "--no-shrink"]
+    command += ["--exclude-operation-id-regex", "^stream_", "--warnings", "off", "--no-shrink"]
     run = subprocess.run(command, cwd=tmp_path, env=os.environ | {"NO_PROXY": "*"}, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-20_000:]
     assert f"Tested: {len(ROUTES)}" in run.stdout

@@ -20,6 +20,7 @@ from sayso.node import (
     listing,
     models,
     promoter,
+    scores,
     search,
     settling,
     writing,
@@ -109,9 +110,9 @@ def _read_everything(reader, dice, reached):
     for dispute in every_dispute:
         _as_json(dispute, render.dispute)
         reached[f"{dispute.stage} dispute"] += 1
-    _as_json(reader.trust(), render.trust)
-    for account in reader.trust():
-        ledger = reader.ledger(account.author)
+    _as_json(scores.every(reader), render.trust)
+    for account in scores.every(reader):
+        ledger = scores.ledger_of(reader, account.author)
         assert 0 <= ledger.score == account.score <= 1
         _as_json(ledger, render.ledger)
         reached["ledger entry"] += len(ledger.entries)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sayso import Draft, Invalid, NotFound
+from sayso import Draft, Invalid, NotFound, Refused
 from sayso.testing import Simulation
 
 
@@ -52,6 +52,17 @@ def test_a_key_written_by_a_clock_that_is_ahead_can_be_overwritten(world):
     for text in ("Today", "Later today"):
         a.add(text, key="k", agent="ana")
         assert a.lookup("k").text == text
+
+
+def test_a_revision_keeps_the_other_fields_and_is_made_once(world):
+    a, _ = world.nodes
+    kept = {"namespace": "n", "type": "risk", "value": 2**70, "metadata": {"k": 1}, "salience": 0.9, "consent": False}
+    old = a.add("The port is 80", source="the wiki", tags=["x"], **kept)
+    new = a.revise(old.id, "The port is 81", tags=[])
+    assert {name: getattr(new, name) for name in kept} == kept
+    assert (new.tags, new.source, new.supersedes, a.revise(old.id, new.text).id) == ([], None, old.id, new.id)
+    with pytest.raises(Refused, match=new.id[:8]):
+        a.revise(old.id, "The port is 82")
 
 
 def test_a_request_id_returns_the_first_cell_whatever_became_of_it(world):

@@ -63,6 +63,8 @@ async def test_a_limited_token_neither_sees_nor_touches_what_is_outside(cluster,
     for operation in (
         "get",
         "lookup",
+        "revise",
+        "promotion",
         "confirm",
         "promote",
         "retract",

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from sayso.node import scores
 from sayso.node.reading import Reader
 from sayso.node.replica import Change, Replica
 from sayso.store import codec, kinds
@@ -134,4 +135,4 @@ class Store:
 
     def scores(self):
         """Only those that have moved."""
-        return {each.author: each.score for each in self.read(Reader.trust) if each.score != 0.5}
+        return {each.author: each.score for each in self.read(scores.every) if each.score != 0.5}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sayso.detect.detector import Check, Finding, Neighbour
 from sayso.detect.protocols import Stance
-from sayso.node import checking, listing, replica
+from sayso.node import checking, listing, replica, scores
 from sayso.node.reviewing import review
 from sayso.store import backlog, kinds
 from sayso.store.database import _Transaction
@@ -262,7 +262,7 @@ def test_a_late_entry_takes_its_place_and_the_tail_is_folded_again(world, store,
     disputes = [(world.cell("ana@a"), world.cell(author)) for author in ("ben@b", "cy@c", "dee@a")]
     for prior, new in [*disputes[:late], *disputes[late + 1 :], disputes[late]]:
         world.report(new, prior)
-    entries = store.catch_up().read(lambda reader: reader.ledger("ana")).entries
+    entries = store.catch_up().read(lambda reader: scores.ledger_of(reader, "ana")).entries
     assert [(entry.by, entry.change, entry.limited_by) for entry in entries] == [
         ("ben@b", -0.05, None),
         ("cy@c", -0.05, None),

@@ -1,5 +1,6 @@
 """What one node's report can do, and what other nodes' opinions make of it."""
 
+from sayso.node import scores
 from sayso.store import kinds
 
 
@@ -35,7 +36,7 @@ def test_a_rejected_report_is_gone_until_a_judge_says_otherwise(world, store):
 def test_one_other_node_s_word_takes_nobody_under_the_floor_until_it_is_seconded(world, store):
     pairs = outbacked_four_times(world)
     assert store.catch_up().scores()["ana@a"] == 0.4
-    assert store.read(lambda reader: reader.ledger("ana")).entries[-1].limited_by == "unwitnessed"
+    assert store.read(lambda reader: scores.ledger_of(reader, "ana")).entries[-1].limited_by == "unwitnessed"
     opine(world, pairs[2], "b", True)
     world.report(*pairs[3], by="a")
     assert store.catch_up().scores()["ana@a"] == 0.3

@@ -1,0 +1,137 @@
+// The frame: signing in, choosing the page, and keeping it live.
+//
+// A page is a function of the rest of its address. It returns its `element`, and any of `load` (called at first and
+// whenever the memory changes), `pulse` and `key`.
+
+import * as api from "./api.js";
+import { cellPage } from "./cell.js";
+import { checkupPage } from "./checkup.js";
+import { clusterPage } from "./cluster.js";
+import { fill, h } from "./dom.js";
+import { memoryPage } from "./memory.js";
+import { act, empty, sentence, toast } from "./parts.js";
+import { reviewPage } from "./review.js";
+import { trustPage } from "./trust.js";
+
+const PAGES = new Map(
+  Object.entries({
+    review: reviewPage,
+    memory: memoryPage,
+    cell: cellPage,
+    checkup: checkupPage,
+    trust: trustPage,
+    cluster: clusterPage,
+  }),
+);
+const main = document.querySelector("main");
+const byId = (id) => document.getElementById(id);
+
+let page, lastPulse, state;
+let refreshing = false,
+  stale = false;
+
+async function route() {
+  const [, name = "review", rest = ""] = location.hash.match(/^#\/([a-z-]+)[/?]?(.*)$/s) ?? [];
+  document.querySelector("dialog")?.close();
+  if (name === "sign-in") return signIn(rest);
+  if (!api.isSignedIn()) return signedOut();
+  document.querySelector("nav").hidden = byId("sign-out").hidden = false;
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.hash === `#/${name === "cell" ? "memory" : name}` ? "page" : null;
+  }
+  document.title = `${name[0].toUpperCase()}${name.slice(1)} · sayso`;
+  const shown = (page = (PAGES.get(name) ?? reviewPage)(rest));
+  main.replaceChildren(shown.element);
+  main.focus({ preventScroll: true });
+  scrollTo(0, 0);
+  api.listen();
+  if (lastPulse) shown.pulse?.(lastPulse);
+  try {
+    await shown.load?.();
+  } catch (error) {
+    if (shown === page && error instanceof api.Refusal)
+      fill(main, empty("That cannot be shown", sentence(error.message)));
+  }
+}
+
+async function signIn(code) {
+  history.replaceState(null, "", "#/review");
+  try {
+    await api.signIn(code);
+  } catch (error) {
+    if (!api.isSignedIn()) return signedOut(sentence(error.message));
+  }
+  await route();
+}
+
+function signedOut(why) {
+  page = lastPulse = state = undefined;
+  document.querySelector("nav").hidden = byId("sign-out").hidden = byId("offline").hidden = true;
+  fill(byId("node"));
+  fill(
+    main,
+    empty(
+      "Sign in",
+      why ?? ["Run ", h("code", {}, "sayso ui"), " on the node's machine, and open the link that it prints."],
+    ),
+  );
+}
+
+/** One at a time, and with a rest as long as the work, so that a busy cluster does not keep the node busy too. */
+async function refresh() {
+  stale = true;
+  if (refreshing) return;
+  refreshing = true;
+  while (stale) {
+    stale = false;
+    const started = performance.now();
+    await Promise.allSettled([page?.load?.(), countWaiting()]);
+    await new Promise((resolve) => setTimeout(resolve, Math.max(300, 2 * (performance.now() - started))));
+  }
+  refreshing = false;
+}
+
+async function countWaiting() {
+  const { total } = await api.get("review", { limit: 1 });
+  byId("waiting").hidden = total === 0;
+  fill(byId("waiting"), total.toLocaleString());
+}
+
+api.node.addEventListener("pulse", ({ detail: pulse }) => {
+  const { node, state_hash, backlog } = pulse.status;
+  byId("offline").hidden = true;
+  fill(byId("node"), h("span.dot.good"), node);
+  page?.pulse?.(pulse);
+  lastPulse = pulse;
+  if (state !== (state = `${state_hash} ${backlog === 0}`)) refresh();
+});
+api.node.addEventListener("offline", () => {
+  state = undefined;
+  byId("offline").hidden = false;
+  byId("node").querySelector(".dot")?.classList.replace("good", "bad");
+});
+api.node.addEventListener("signed-out", () => signedOut());
+
+addEventListener("hashchange", route);
+addEventListener("keydown", (event) => {
+  const typing = event.target.closest?.("input, textarea, select") || document.querySelector("dialog");
+  if (!typing && !event.ctrlKey && !event.metaKey && !event.altKey && page?.key?.(event)) event.preventDefault();
+});
+addEventListener("unhandledrejection", ({ reason }) =>
+  toast(sentence(reason?.message ?? "that failed"), { bad: true }),
+);
+byId("sign-out").addEventListener("click", act(api.signOut));
+
+function setTheme(theme) {
+  document.documentElement.dataset.theme = theme;
+  fill(byId("theme"), theme === "dark" ? "Light" : "Dark");
+}
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+const followTheSystem = () => setTheme(localStorage.getItem("sayso.theme") ?? (prefersDark.matches ? "dark" : "light"));
+prefersDark.addEventListener("change", followTheSystem);
+byId("theme").addEventListener("click", () => {
+  localStorage.setItem("sayso.theme", document.documentElement.dataset.theme === "dark" ? "light" : "dark");
+  followTheSystem();
+});
+followTheSystem();
+route();

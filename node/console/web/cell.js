@@ -1,0 +1,233 @@
+// One cell: where it came from, where it stands, what it is linked with, and what has happened to it.
+
+import * as api from "./api.js";
+import { drawn, fieldsOf, h, latestOnly, svg } from "./dom.js";
+import { write } from "./editing.js";
+import {
+  age,
+  author,
+  button,
+  cellLink,
+  dialog,
+  field,
+  idLink,
+  labels,
+  note,
+  row,
+  sentence,
+  toast,
+  visible,
+  words,
+} from "./parts.js";
+
+const MOST_EDGES = 12;
+const MOST_EVENTS = 100;
+const EDGE_HEIGHT = 56; // As in pages.css.
+
+export function cellPage(id) {
+  const element = h("div");
+  const path = `cells/${encodeURIComponent(id)}`;
+  const parts = () => Promise.all(["", "/promotion", "/links", "/history"].map((part) => api.get(path + part)));
+  const load = latestOnly(parts, (found) => draw(...found));
+
+  async function change(operation, said, body) {
+    const cell = await api.post(`${path}/${operation}`, body);
+    toast(cell.warnings?.join("; ") || said);
+    await load();
+  }
+
+  function actions(cell) {
+    const reason = field("Why, for the record", h("input", { name: "reason" }));
+    const retract = () =>
+      dialog(
+        "Retract this cell?",
+        [h("p", {}, "It stays readable, and is no longer offered to agents. This cannot be undone."), reason],
+        "Retract",
+        (form) => change("retract", "Retracted.", fieldsOf(form)),
+        { grave: true },
+      );
+    const forget = () =>
+      dialog(
+        "Forget this cell?",
+        h(
+          "p",
+          {},
+          "Its words are erased on every node, for good. ",
+          h("code", {}, "sayso compact"),
+          " then clears them from a node's file.",
+        ),
+        "Forget",
+        () => change("forget", "Forgotten."),
+        { grave: true },
+      );
+    return h(
+      "div.actions",
+      {},
+      cell.status === "live" && [
+        button("Confirm", () => change("confirm", "Confirmed.")),
+        button("Revise", () => write(cell)),
+        button("Retract", retract),
+      ],
+      cell.status !== "forgotten" && button("Forget", forget),
+    );
+  }
+
+  function layer(cell, gate) {
+    const says = gate.reason
+      ? `The gate is shut: ${gate.reason}.`
+      : gate.earned > gate.layer
+        ? `It has the confirmers for layer ${gate.earned}.`
+        : "It has the layer that its confirmers earn it.";
+    return [
+      h("h2", {}, `Layer ${gate.layer}`),
+      h("p", {}, h("bdi", {}, says)),
+      !gate.reason && gate.earned > gate.layer && button("Promote", () => change("promote", "Promoted.")),
+      cell.backers.length > 0 &&
+        h(
+          "p.facts",
+          {},
+          "Backed by",
+          cell.backers.slice(0, 30).map((name) => author(name)),
+        ),
+    ];
+  }
+
+  const draw = drawn(element, (cell, gate, links, history) => [
+    h(
+      "article.card.whole",
+      {},
+      h("h1.said", {}, note(cell.text)),
+      h("p.facts", {}, author(cell.author, cell.trust), h("span", {}, cell.type), age(cell.written_at), labels(cell)),
+      actions(cell),
+    ),
+    h(
+      "div.columns",
+      {},
+      h(
+        "div",
+        {},
+        h("h2", {}, "Links and disputes"),
+        graph(cell, links),
+        history.versions.length > 1 && [
+          h("h2", {}, "Versions"),
+          h(
+            "ul.rows",
+            {},
+            history.versions
+              .slice(-20)
+              .map((each) => row(each, each.id === cell.id && h("p.faint", {}, "This version"))),
+          ),
+        ],
+        h("h2", {}, "History"),
+        events(cell, history.events),
+      ),
+      h("div", {}, layer(cell, gate), h("h2", {}, "Provenance"), provenance(cell)),
+    ),
+  ]);
+  return { element, load };
+}
+
+function provenance(cell) {
+  const json = (value) => h("pre", {}, visible(JSON.stringify(value, null, 2)));
+  const rows = {
+    Author: author(cell.author),
+    Written: new Date(cell.written_at).toLocaleString(),
+    "Last confirmed": cell.confirmed_at && age(cell.confirmed_at),
+    Expires: cell.expires_at && age(cell.expires_at),
+    Source: cell.source && note(cell.source),
+    Namespace: h(
+      "a",
+      { href: `#/memory?${new URLSearchParams({ namespace: cell.namespace })}` },
+      h("bdi", {}, cell.namespace),
+    ),
+    Salience: String(cell.salience),
+    Tags: cell.tags.length > 0 && note(cell.tags.join(", ")),
+    Key: cell.key && note(cell.key),
+    Value: cell.value !== null && json(cell.value),
+    Metadata: Object.keys(cell.metadata).length > 0 && json(cell.metadata),
+    Id: h("span.id", {}, cell.id),
+  };
+  return h(
+    "dl",
+    {},
+    Object.entries(rows).map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]),
+  );
+}
+
+/** The cell is the dot on the left, and an edge leads to each of its neighbours. */
+function graph(cell, links) {
+  const all = [
+    ...cell.disputes.map((each) => ({
+      other: each.other,
+      tone: "warm",
+      says: h("a", { href: `#/review/${each.id}` }, each.stage === "open" ? "is disputed by" : "is suspected against"),
+    })),
+    ...links.map((link) =>
+      link.source.id === cell.id
+        ? { other: link.target, says: `${link.verb} →` }
+        : { other: link.source, says: `← ${link.verb}` },
+    ),
+  ];
+  if (!all.length)
+    return h(
+      "p.faint",
+      {},
+      "None. ",
+      h("code", {}, "sayso link"),
+      " says what a cell builds on, so that it is reviewed when that changes.",
+    );
+  const edges = all.slice(0, MOST_EDGES),
+    middle = (edges.length * EDGE_HEIGHT) / 2;
+  const line = (edge, number) => {
+    const y = (number + 0.5) * EDGE_HEIGHT;
+    return svg(
+      `g.${edge.tone ?? "link"}`,
+      {},
+      svg("path", { d: `M12 ${middle} C50 ${middle} 36 ${y} 74 ${y}` }),
+      svg("circle", { cx: 74, cy: y, r: 4.5 }),
+    );
+  };
+  return [
+    h(
+      "div.graph",
+      {},
+      svg(
+        "svg",
+        { width: 84, height: 2 * middle, "aria-hidden": "true" },
+        edges.map(line),
+        svg("circle.self", { cx: 12, cy: middle, r: 9 }),
+      ),
+      h(
+        "ul",
+        {},
+        edges.map((edge) => h("li", {}, h("span.facts", {}, edge.says), cellLink(edge.other))),
+      ),
+    ),
+    all.length > edges.length && h("p.faint", {}, `And ${all.length - edges.length} more.`),
+  ];
+}
+
+function events(cell, every) {
+  const told = every
+    .slice(-MOST_EVENTS)
+    .reverse()
+    .map((event) =>
+      h(
+        "li",
+        {},
+        h(
+          "p",
+          {},
+          sentence(words(event.what)).slice(0, -1),
+          event.detail && [" (", note(event.detail.split("@")[0]), ")"],
+          [event.cell, event.other].map((each) => each && each !== cell.id && [" ", idLink(each)]),
+          event.reason && [": ", note(event.reason)],
+        ),
+        h("p.facts", {}, h("bdi", {}, event.by), age(event.at)),
+      ),
+    );
+  return [
+    h("ol.timeline", {}, told),
+    every.length > MOST_EVENTS && h("p.faint", {}, h("code", {}, "sayso history"), " shows the earlier ones."),
+  ];
+}
