@@ -94,7 +94,7 @@ async function refresh() {
 async function countWaiting() {
   const { total } = await api.get("review", { limit: 1 });
   byId("waiting").hidden = total === 0;
-  fill(byId("waiting"), total.toLocaleString());
+  fill(byId("waiting"), total > 99 ? "99+" : total);
 }
 
 api.node.addEventListener("pulse", ({ detail: pulse }) => {

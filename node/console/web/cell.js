@@ -23,6 +23,17 @@ import {
 const MOST_EDGES = 12;
 const MOST_EVENTS = 100;
 const EDGE_HEIGHT = 56; // As in pages.css.
+// Read from this cell, as the source of the link and as its target.
+const VERBS = {
+  "builds-on": ["builds on", "is built on by"],
+  needs: ["needs", "is needed by"],
+  because: ["holds because", "is the reason for"],
+  answers: ["answers", "is answered by"],
+  about: ["is about", "is the subject of"],
+  replaces: ["replaces", "is replaced by"],
+  "conflicts-with": ["is said to conflict with", "is said to conflict with"],
+};
+const EVENTS = { contradicted: "Reported as in contradiction with", agreed: "Found to agree with" };
 
 export function cellPage(id) {
   const element = h("div");
@@ -164,8 +175,8 @@ function graph(cell, links) {
     })),
     ...links.map((link) =>
       link.source.id === cell.id
-        ? { other: link.target, says: `${link.verb} →` }
-        : { other: link.source, says: `← ${link.verb}` },
+        ? { other: link.target, says: VERBS[link.verb][0] }
+        : { other: link.source, says: VERBS[link.verb][1] },
     ),
   ];
   if (!all.length)
@@ -218,8 +229,10 @@ function events(cell, every) {
         h(
           "p",
           {},
-          sentence(words(event.what)).slice(0, -1),
-          event.detail && [" (", note(event.detail.split("@")[0]), ")"],
+          EVENTS[event.what] ?? [
+            sentence(words(event.what)).slice(0, -1),
+            event.detail && [" (", note(event.detail), ")"],
+          ],
           [event.cell, event.other].map((each) => each && each !== cell.id && [" ", idLink(each)]),
           event.reason && [": ", note(event.reason)],
         ),

@@ -20,7 +20,6 @@ export const short = (id) => id.slice(0, 8);
 export const words = (name) => name.replaceAll("_", " ");
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
-export const percent = (share) => `${Math.round(100 * share)}%`;
 
 const UNITS = [
   ["year", 31_557_600],

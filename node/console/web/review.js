@@ -14,7 +14,6 @@ import {
   idLink,
   labels,
   note,
-  percent,
   tag,
   toast,
 } from "./parts.js";
@@ -25,9 +24,9 @@ const HINTS = {
   contradicts: ["contradiction", () => "The model reads these as a contradiction"],
   "conflicts-with": ["suspect", (item) => `${item.raised_by} says that these conflict`],
   doubtful: ["doubtful", () => "The model is unsure whether these contradict"],
-  supersede: ["proposal", (item) => `${item.raised_by} proposes to replace a cell`],
+  supersede: ["proposal", (item) => `${item.raised_by} proposes to replace the outlined cell`],
   retract: ["proposal", (item) => `${item.raised_by} proposes to retract this cell`],
-  inherited: ["inherited", () => "One of these depends on a cell that the other contradicts or replaces"],
+  inherited: ["inherited", () => "The outlined cell depends on one that the other contradicts or replaces"],
   answers: ["answered?", () => "This problem may already be answered"],
   duplicate: ["duplicate", () => "The model reads these as duplicates"],
 };
@@ -184,7 +183,10 @@ export function reviewPage(wanted) {
       ];
     }
     const { dispute } = item;
-    const found = dispute?.confidence != null && `${percent(dispute.confidence)} sure`;
+    // These two cells are not meant to be alike, so their differing words say nothing.
+    const marks = (words) => (["inherited", "answers"].includes(item.hint) ? [] : words);
+    const doubted = (cell) => ["inherited", "supersede", "answers"].includes(item.hint) && cell.id === item.cell.id;
+    const found = dispute?.confidence != null && `confidence ${dispute.confidence.toFixed(2)}`;
     const paying = dispute && (dispute.paying ? `${dispute.paying} pays for now` : "nobody pays for now");
     return [
       h("h2", {}, h("bdi", {}, HINTS[item.hint][1](item))),
@@ -200,7 +202,10 @@ export function reviewPage(wanted) {
         "div.sides",
         {},
         dispute
-          ? [side("Earlier", dispute.prior, dispute.prior_words), side("Later", dispute.new, dispute.new_words)]
+          ? [
+              side("Earlier", dispute.prior, marks(dispute.prior_words), doubted(dispute.prior)),
+              side("Later", dispute.new, marks(dispute.new_words), doubted(dispute.new)),
+            ]
           : side("The cell", item.cell, []),
       ),
       h(
@@ -265,7 +270,7 @@ export function reviewPage(wanted) {
                   "span.facts",
                   {},
                   tag(HINTS[item.hint][0], item.hint === "contradicts" ? "warm" : "grey"),
-                  item.dispute?.confidence != null && percent(item.dispute.confidence),
+                  item.dispute?.confidence != null && item.dispute.confidence.toFixed(2),
                 ),
               ),
             ),
@@ -303,11 +308,11 @@ const hotkey = (key, label, onclick) =>
 const brief = (cell) =>
   h("li", {}, h("div.clamp", {}, cellLink(cell)), h("p.facts", {}, author(cell.author, cell.trust)));
 
-function side(heading, cell, marked) {
+function side(heading, cell, marked, doubted) {
   const backers =
     cell.backers.slice(0, 5).join(", ") + (cell.backers.length > 5 ? ` and ${cell.backers.length - 5} more` : "");
   return h(
-    "article.card.side",
+    doubted ? "article.card.side.doubted" : "article.card.side",
     {},
     h(
       "p.facts",
