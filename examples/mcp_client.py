@@ -1,6 +1,7 @@
 """Use the memory as an editor does: run `sayso mcp`, and call its tools with the MCP SDK's client.
 
-Needs `pip install 'sayso[mcp]'`. The node is the one in SAYSO_DIR. If none runs there, `sayso mcp` starts one, which
+Needs `pip install '.[mcp]'` in sayso's clone.
+The node is the one in SAYSO_DIR. If none runs there, `sayso mcp` starts one, which
 `sayso stop` ends.
 """
 

@@ -91,7 +91,10 @@ class _Api:
             if not from_text and request.query_params:
                 raise Invalid("this route takes its arguments in a JSON body, not in the URL")
             arguments = (_read_query(request, name) if from_text else await _read_json(request)) | request.path_params
-            return _json(await dispatch.call(self._node, name, arguments, access, from_text=from_text))
+            result = await dispatch.call(self._node, name, arguments, access, from_text=from_text)
+            if name == "inbox":  # The token may have been revoked during the wait.
+                self._authenticate(request)
+            return _json(result)
 
         return endpoint
 
@@ -104,10 +107,11 @@ class _Api:
         asked["after"] = request.headers.get("last-event-id") or asked.get("after", 0)
 
         async def page(timeout: float) -> views.Inbox:
-            """The token is checked each time, so that revoking it ends the stream."""
+            """The token is checked before the wait and after it, so that revoking it ends the stream."""
             found: views.Inbox = await dispatch.call(
                 self._node, "inbox", asked | {"timeout": timeout}, self._authenticate(request), from_text=True
             )
+            self._authenticate(request)
             asked["after"] = found.cursor
             return found
 

@@ -33,15 +33,23 @@ _RAW_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # They brea
 def oldest_first(page_before: Callable[[str | None], list[Row]], *, withdrawn: bool) -> Iterator[Row]:
     """Pages come newest first, so they wait on disk until the last has come."""
     with tempfile.TemporaryFile() as waiting:
-        sizes, before = [], None
+        sizes, before, holders = [], None, dict[tuple[str, str], str]()
         while page := page_before(before):
             before = page[-1]["id"]
-            rows = [{name: cell[name] for name in COLUMNS} for cell in page if withdrawn or cell["status"] == "live"]
+            rows = [{name: cell[name] for name in COLUMNS} for cell in page if withdrawn or _is_current(cell, holders)]
             sizes.append(waiting.write(msgspec.json.encode(rows[::-1])))
         start = waiting.tell()
         for size in reversed(sizes):
             start = waiting.seek(start - size)
             yield from json.loads(waiting.read(size))
+
+
+def _is_current(cell: Row, holders: dict[tuple[str, str], str]) -> bool:
+    """Not one whose key has since been vacated, which an import would fill again. `holders` has each key's status."""
+    if cell["key"] is not None and cell["status"] not in ("distrusted", "wrong", "archived"):
+        latest = holders.setdefault((cell["namespace"], cell["key"]), cell["status"])
+        return bool(cell["status"] == "live" and latest in ("live", "superseded"))
+    return bool(cell["status"] == "live")
 
 
 def as_json_lines(rows: Iterable[Row]) -> Iterator[str]:

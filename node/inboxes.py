@@ -7,6 +7,7 @@ from itertools import islice, takewhile
 import msgspec
 
 from sayso.node import ids, views
+from sayso.node.access import Access
 from sayso.node.notices import Notice, box_of
 from sayso.node.reading import Reader, moment
 from sayso.node.replica import Change
@@ -45,8 +46,13 @@ def beacons(txn: Txn, agent: str | None = None) -> list[views.Beacon]:
     return sorted((msgspec.json.decode(row, type=views.Beacon) for _, row in rows), key=lambda each: each.created_at)
 
 
-def remove_beacon(txn: Txn, agent: str, prefix: str) -> views.Beacon:
-    held = {bytes.fromhex(each.id): each for each in beacons(txn, agent)}
+def visible_beacons(txn: Txn, agent: str, access: Access) -> list[views.Beacon]:
+    """One with no namespace covers them all, so it is beyond a limited token."""
+    return [each for each in beacons(txn, agent) if access.covers(each.namespace or "")]
+
+
+def remove_beacon(txn: Txn, agent: str, prefix: str, access: Access) -> views.Beacon:
+    held = {bytes.fromhex(each.id): each for each in visible_beacons(txn, agent, access)}
     beacon_id = ids.one_of(held, "beacon", prefix)
     txn.delete(Table.BEACONS, box_of(agent) + beacon_id)
     return held[beacon_id]
@@ -59,7 +65,7 @@ def has_any(txn: Txn, agent: str, after: int) -> bool:
 def read(reader: Reader, agent: str, after: int, limit: int) -> views.Inbox:
     """A notice of a cell that is forgotten, or that the caller may not see, is passed over."""
     txn, box, notices, cursor = reader.txn, box_of(agent), list[views.Notice](), after
-    known = {each.id: each for each in beacons(txn, agent)}
+    known = {each.id: each for each in visible_beacons(txn, agent, reader.access)}
     for key, row in islice(txn.scan(Table.INBOX, box, start=box + (after + 1).to_bytes(8)), 100 * limit):
         notice, cursor = msgspec.msgpack.decode(row, type=Notice), int.from_bytes(key[len(box) :])
         if reader.access.may_find(log.cell(txn, notice.cell)) and (cell := reader.side(notice.cell)).text:
@@ -87,9 +93,12 @@ def matched(txn: Txn, agent: str) -> Iterator[bytes]:
     return (notice.cell for notice in waiting if notice.kind == "match")
 
 
-def acknowledge(txn: Txn, agent: str, cursor: int) -> views.Acknowledged:
+def acknowledge(txn: Txn, agent: str, cursor: int, access: Access) -> views.Acknowledged:
+    """A limited token leaves the notices that it could not read."""
     last = box_of(agent) + cursor.to_bytes(8)
-    done = list(takewhile(lambda key: key <= last, (key for key, _ in txn.scan(Table.INBOX, box_of(agent)))))
+    rows = takewhile(lambda row: row[0] <= last, txn.scan(Table.INBOX, box_of(agent)))
+    cells = ((key, log.cell(txn, msgspec.msgpack.decode(row, type=Notice).cell)) for key, row in rows)
+    done = [key for key, cell in cells if access.covers(cell.payload.namespace)]
     for key in done:
         txn.delete(Table.INBOX, key)
     return views.Acknowledged(removed=len(done))

@@ -62,7 +62,10 @@ class Filter:
 
 def cells(reader: Reader, wanted: Filter, withdrawn: bool, before: str | None, limit: int) -> list[views.Cell]:
     start = reader.find(before).position if before else None
-    headers = (log.cell(reader.txn, cell_id) for cell_id in catalog.newest_first(reader.txn, start, wanted.namespace))
+    headers = (
+        log.cell(reader.txn, cell_id)
+        for cell_id in catalog.newest_first(reader.txn, start, wanted.namespace, wanted.type, wanted.author)
+    )
     shown = reader.access.may_find if withdrawn else reader.is_offered
     return [
         reader.cell(cell)

@@ -55,6 +55,7 @@ ROUTES = {
     "inbox": Route("GET", "/v1/inbox"),
     "acknowledge": Route("POST", "/v1/inbox/acknowledge"),
     "brief": Route("GET", "/v1/brief"),
+    "whoami": Route("GET", "/v1/whoami"),
     "status": Route("GET", "/v1/status"),
     "wait": Route("POST", "/v1/wait"),
     "arrivals": Route("GET", "/v1/arrivals"),

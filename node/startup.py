@@ -11,7 +11,7 @@ from functools import partial
 import trio
 
 from sayso.detect.protocols import Classifier, Embedder
-from sayso.node import addresses, identity, invitation, models, moving, settings, stopping
+from sayso.node import addresses, bringing, identity, invitation, models, moving, settings, stopping
 from sayso.node.directory import Directory
 from sayso.node.runtime import Runtime, wall_clock_us
 from sayso.store.database import Database
@@ -76,7 +76,7 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
             try:
                 async with trio.open_nursery() as nursery:
                     await runtime.start(nursery, for_peers)
-                    await moving.bring_cells(runtime)
+                    await bringing.start(runtime, nursery)
                     yield runtime, for_api
                     nursery.cancel_scope.cancel()
             finally:

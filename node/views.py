@@ -53,6 +53,7 @@ class Draft(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     supersedes: str | None = None
     consent: bool = True
     request_id: str | None = None  # The same agent's second write with this id returns the first one's cell.
+    copy_of: str | None = None  # The id of an exported cell. A node that holds it, with these words, returns that.
 
 
 class Opponent(View, frozen=True, kw_only=True):
@@ -364,6 +365,12 @@ class Pulse(View, frozen=True, kw_only=True):
     arrivals: list[Arrival]  # Since the last pulse.
     sweep: Sweep | None
     sweeping: bool
+
+
+class Caller(View, frozen=True, kw_only=True):
+    agent: str | None  # None is the owner, who may act as any.
+    read_only: bool
+    namespaces: list[str]  # Empty is all.
 
 
 class SignIn(View, frozen=True, kw_only=True):

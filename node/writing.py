@@ -1,6 +1,7 @@
 """Writing cells. Each function is part of one transaction."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -34,8 +35,11 @@ def add(change: Change, draft: Draft, *, revive: bool = True) -> Added:
     change.access.require(facts.namespace)
     request = draft.request_id and sha256(f"{draft.agent}\0{draft.request_id}".encode()).digest()
     if request and (earlier := txn.get(Table.REQUESTS, request)):
-        return Added(log.cell(txn, earlier), False, [])
-    added = None if revive else _said_before(change, draft.agent, facts, content)
+        if not change.access.may_touch(cell := log.cell(txn, earlier)):
+            raise Forbidden("that request id was used for a cell that this token may not see")
+        return Added(cell, False, [])
+    added = _original(change, draft.copy_of, facts, content) if draft.copy_of is not None else None
+    added = added or (None if revive else _said_before(change, draft.agent, facts, content))
     added = added or _add(change, draft, facts, content)
     if request:
         txn.put(Table.REQUESTS, request, added.cell.id)
@@ -135,6 +139,20 @@ def _takes_over(change: Change, holder: Header[kinds.Cell], author: str, facts: 
         or facts.expires_us != holder.payload.expires_us
         or holder.time_us > change.now_us
     )
+
+
+def _original(change: Change, cell_id: str, facts: kinds.Cell, content: Content) -> Added | None:
+    """Writing it again, under this node's name, would pass for another author's confirmation."""
+    with suppress(NotFound):
+        cell = change.cell(cell_id)
+        held = log.content(change.txn, cell.id) or content
+        if cell.payload.namespace == facts.namespace and (held.text, held.key, held.value) == (
+            content.text,
+            content.key,
+            content.value,
+        ):
+            return Added(cell, False, [])
+    return None
 
 
 def _said_before(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Added | None:

@@ -79,6 +79,8 @@ if not TYPE_CHECKING:
 
     def __getattr__(name):
         """Imports on first use, lightest module first, so that `import sayso` loads no trio, numpy or onnxruntime."""
+        if name in ("langgraph", "testing"):
+            return import_module(f"sayso.{name}")
         if name in __all__:
             for module in ("sayso.detect.protocols", "sayso.node.views", "sayso._client", "sayso.node.node"):
                 if found := getattr(import_module(module), name, None):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from sayso._transport import OverHttp, Transport, bind
+from sayso._transport import OverHttp, Transport, call
 from sayso.node import endpoint, views
 from sayso.node.blocking import awaiting, blocking
 from sayso.node.directory import Directory
@@ -108,6 +109,7 @@ class Client(_Base):
     inbox = blocking(Everything.inbox)
     acknowledge = blocking(Everything.acknowledge)
     brief = blocking(Everything.brief)
+    whoami = blocking(Everything.whoami)
     status = blocking(Everything.status)
     wait = blocking(Everything.wait)
     arrivals = blocking(Everything.arrivals)
@@ -160,7 +162,7 @@ class Client(_Base):
         self.close()
 
     def _block_on(self, method: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **options: Any) -> T:
-        return cast("T", self._transport.send(method.__name__, bind(method.__name__, arguments, options)))
+        return cast("T", call(self._transport, method.__name__, arguments, options))
 
 
 class AsyncClient(_Base):
@@ -204,6 +206,7 @@ class AsyncClient(_Base):
     inbox = awaiting(Everything.inbox)
     acknowledge = awaiting(Everything.acknowledge)
     brief = awaiting(Everything.brief)
+    whoami = awaiting(Everything.whoami)
     status = awaiting(Everything.status)
     wait = awaiting(Everything.wait)
     arrivals = awaiting(Everything.arrivals)
@@ -253,8 +256,7 @@ class AsyncClient(_Base):
         self.close()
 
     async def _await(self, method: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **options: Any) -> T:
-        given = bind(method.__name__, arguments, options)
-        return cast("T", await _in_a_thread(partial(self._transport.send, method.__name__, given)))
+        return cast("T", await _in_a_thread(partial(call, self._transport, method.__name__, arguments, options)))
 
 
 class _Watch:
@@ -278,11 +280,28 @@ class _Watch:
         return self._waiting.pop(0)
 
 
-async def _in_a_thread(call: Callable[[], T]) -> T:
-    """Each has a limiter of its own, so that calls that wait on the inbox cannot use up the program's threads."""
-    import anyio
+async def _in_a_thread(work: Callable[[], T]) -> T:
+    """A daemon of its own, so that calls that wait on the inbox neither fill a pool nor hold up the program's exit."""
+    import asyncio
+    from concurrent.futures import Future
 
-    return await anyio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        import trio
+
+        return await trio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def _start(agent: str | None, *plan: Any) -> Embedded:

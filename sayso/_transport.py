@@ -5,12 +5,13 @@ import time
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+import msgspec
 from msgspec.structs import replace
 
 from sayso.node import dispatch
 from sayso.node.endpoint import Unreachable
 from sayso.node.remote import Remote
-from sayso.node.views import Draft
+from sayso.node.views import Draft, Outcome, Problem
 from sayso.store import limits
 from sayso.store.errors import Invalid, Unavailable
 
@@ -44,8 +45,8 @@ class OverHttp:
         self._remote.close()
 
 
-def bind(operation: str, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
-    """Only what the caller gave, so that the node's own defaults apply. JSON would turn a NaN into null unseen."""
+def call(transport: Transport, operation: str, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
+    """Sends only what the caller gave, so that the node's own defaults apply."""
     given = dict(dispatch.signature_of(operation).bind(None, *arguments, **options).arguments)
     del given["self"]
     for name in given.keys() & {"value", "metadata"}:
@@ -53,14 +54,33 @@ def bind(operation: str, arguments: tuple[Any, ...], options: Mapping[str, Any])
     for name in given.keys() & {"tags", "namespaces", "peers"}:
         if isinstance(given[name], str):
             raise Invalid(f"{name} must be a list of strings")
-    if "drafts" in given:
-        given["drafts"] = list(given["drafts"])
-        for number, draft in enumerate(given["drafts"], 1):
-            if not isinstance(draft, Draft):
-                raise Invalid(f"item {number} is not a sayso.Draft")
-            limits.to_json(f"the value of item {number}", draft.value)
-            limits.to_json(f"the metadata of item {number}", draft.metadata)
-    return given
+    if "drafts" not in given:
+        return transport.send(operation, given)
+    drafts = list(given["drafts"])
+    faults = [_fault_of(draft) for draft in drafts]
+    if operation != "add_each" and (fault := next(filter(None, faults), None)):
+        raise type(fault)(f"item {faults.index(fault) + 1}: {fault}")
+    sound = [draft for draft, fault in zip(drafts, faults, strict=True) if fault is None]
+    results = iter(transport.send(operation, given | {"drafts": sound}))
+    return [
+        Outcome(cell=None, error=Problem(code=fault.code, message=str(fault))) if fault else next(results)
+        for fault in faults
+    ]
+
+
+def _fault_of(draft: object) -> Invalid | None:
+    """What could not be sent at all, or, as with a NaN, would be sent as something else."""
+    try:
+        if not isinstance(draft, Draft):
+            raise Invalid("it is not a sayso.Draft")
+        limits.to_json("the value", draft.value)
+        limits.to_json("the metadata", draft.metadata)
+        msgspec.json.encode(draft)
+    except Invalid as error:
+        return error
+    except (TypeError, ValueError) as error:
+        return Invalid(f"it is not JSON: {error}")
+    return None
 
 
 def _with_request_ids(operation: str, arguments: dict[str, Any]) -> dict[str, Any]:

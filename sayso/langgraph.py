@@ -10,7 +10,7 @@ except ModuleNotFoundError as error:
     if (error.name or "").partition(".")[0] != "langgraph":
         raise
     raise ModuleNotFoundError(
-        "sayso.langgraph needs LangGraph: pip install 'sayso[langgraph]'", name=error.name
+        "sayso.langgraph needs LangGraph: pip install '.[langgraph]' in sayso's clone", name=error.name
     ) from None
 
 from sayso import _langgraph_items as items

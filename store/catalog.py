@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterator
 from hashlib import sha256
-from itertools import islice
+from itertools import groupby, islice
 
 from sayso.store import keywords, kinds, log, terms
 from sayso.store.content import Content
@@ -12,7 +12,7 @@ from sayso.store.tables import Table, Txn, add_number
 
 MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-repeated one does not slow writes.
 
-_VERSION = f"3/{terms.VERSION}".encode()
+_VERSION = f"4/{terms.VERSION}".encode()
 
 
 def add(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
@@ -20,7 +20,7 @@ def add(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
     txn.put(Table.TEXTS, _digest(namespace, content.text) + cell.position, cell.author.encode())
     if txn.get(Table.NAMESPACES, namespace.encode()) is None:
         add_number(txn, Table.NAMESPACES, namespace.encode(), txn.count(Table.NAMESPACES) + 1)
-    txn.put(Table.CELLS, cell.position, txn.get(Table.NAMESPACES, namespace.encode()) or b"")
+    txn.put(Table.CELLS, cell.position, namespace_number(txn, namespace).to_bytes(4) + _labels(cell))
     if content.key is not None:
         txn.put(Table.KEYS, _key_digest(namespace, content.key) + cell.position)
     keywords.add(txn, cell.id, namespace_number(txn, namespace), content)
@@ -47,10 +47,28 @@ def bring_up_to_date(txn: Txn) -> None:
     txn.put(Table.META, b"catalog", _VERSION)
 
 
-def newest_first(txn: Txn, before: bytes | None = None, namespace: str | None = None) -> Iterator[bytes]:
-    wanted = None if namespace is None else set(namespace_numbers(txn, namespace))
-    rows = txn.scan(Table.CELLS, start=before, reverse=True) if wanted != set() else ()
-    return (id_at(position) for position, number in rows if wanted is None or int.from_bytes(number) in wanted)
+def newest_first(
+    txn: Txn,
+    before: bytes | None = None,
+    namespace: str | None = None,
+    of_type: str | None = None,
+    by: str | None = None,
+) -> Iterator[bytes]:
+    """`by` is an author or an agent. It and `of_type` only thin the cells out, at no cost of reading them."""
+    rows = txn.scan(Table.CELLS, start=before, reverse=True)
+    if namespace is not None:
+        wanted = {number.to_bytes(4) for number in namespace_numbers(txn, namespace)}
+        rows = (row for row in (rows if wanted else ()) if row[1][:4] in wanted)
+    for label in filter(None, (of_type, by)):
+        rows = _having(rows, label.encode(errors="replace"))
+    return (id_at(position) for position, _ in rows)
+
+
+def repeated(txn: Txn) -> Iterator[bytes]:
+    """The ids of the cells whose words another cell has too."""
+    for _, same in groupby((key for key, _ in txn.scan(Table.TEXTS)), key=lambda key: key[:32]):
+        if len(keys := list(same)) > 1:
+            yield from (key[-32:] for key in keys)
 
 
 def with_key(txn: Txn, namespace: str, key: str) -> Iterator[bytes]:
@@ -107,3 +125,11 @@ def _digest(namespace: str, text: str) -> bytes:
 
 def _key_digest(namespace: str, key: str) -> bytes:
     return sha256(f"{namespace}\0{key}".encode()).digest()
+
+
+def _labels(cell: Header[kinds.Cell]) -> bytes:
+    return f"{cell.payload.type}\0{cell.author}".encode()
+
+
+def _having(rows: Iterator[tuple[bytes, bytes]], label: bytes) -> Iterator[tuple[bytes, bytes]]:
+    return (row for row in rows if label in row[1])

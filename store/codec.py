@@ -24,6 +24,9 @@ ADMIN = "admin"  # The node and agent name on diffs that the admin key signs.
 _Envelope = tuple[
     int, bytes, Annotated[int, msgspec.Meta(ge=0)], kinds.Key, str, str, kinds.TimeUs, dict[str, Any], kinds.Id | None
 ]
+_STORED = msgspec.msgpack.Decoder(tuple[int, bytes, int, bytes, str, str, int, msgspec.Raw, bytes | None])
+_STORED_PAYLOADS = {kind: msgspec.msgpack.Decoder(shape) for kind, shape in kinds.KINDS.items()}
+_BODY = msgspec.msgpack.Decoder(Content)
 
 
 class Drop(StrEnum):
@@ -77,7 +80,7 @@ def pack_body(content: Content, salt: bytes) -> bytes:
 
 
 def unpack_body(body: bytes) -> Content:
-    return msgspec.convert(msgpack.unpackb(body[SALT_BYTES:]), Content)
+    return _BODY.decode(body[SALT_BYTES:])
 
 
 def encode(diff: Diff) -> bytes:
@@ -103,7 +106,8 @@ def verify(diff: Diff) -> None:
         raise BadDiff(Drop.BAD_BODY)
     if header.kind in kinds.KINDS:
         try:
-            msgspec.convert(_unpack_strictly(diff.body[SALT_BYTES:]), Content).check()
+            msgspec.convert(_unpack_strictly(diff.body[SALT_BYTES:]), Content)
+            unpack_body(diff.body).check()
         except (ValueError, Invalid):
             raise BadDiff(Drop.BAD_BODY) from None
 
@@ -114,22 +118,30 @@ def parse_header(raw: bytes) -> AnyHeader:
         items = _unpack_strictly(raw)
         if isinstance(items, list) and items and type(items[0]) is int and items[0] > VERSION:
             raise BadDiff(Drop.NEWER_FORMAT)
-        version, cluster, kind, signer, node, agent, time_us, fields, body_hash = msgspec.convert(
+        version, _, kind, _, node, agent, _, fields, body_hash = msgspec.convert(
             items, _Envelope, builtin_types=(bytes,)
         )
         if version != VERSION:
             raise BadDiff(Drop.MALFORMED)
         limits.check_node_name(node)
         limits.check_agent_name(agent)
-        payload = None
         if kind in kinds.KINDS:
             payload = msgspec.convert(fields, kinds.KINDS[kind], builtin_types=(bytes,))
             _check_payload(payload, has_body=body_hash is not None)
+        return stored_header(raw)  # So that whatever is let in can be read again.
     except (ValueError, Invalid):
         raise BadDiff(Drop.MALFORMED) from None
+
+
+@lru_cache(maxsize=8192)
+def stored_header(raw: bytes) -> AnyHeader:
+    """One that passed `parse_header` on its way in, and need not be checked again at every read."""
+    _, cluster, kind, signer, node, agent, time_us, fields, body_hash = _STORED.decode(raw)
+    payload = _STORED_PAYLOADS[kind].decode(fields) if kind in _STORED_PAYLOADS else None
     diff_id = sha256(raw).digest()
-    position = position_of(time_us, diff_id)
-    return Header(raw, diff_id, position, cluster, kind, signer, node, agent, time_us, payload, body_hash)
+    return Header(
+        raw, diff_id, position_of(time_us, diff_id), cluster, kind, signer, node, agent, time_us, payload, body_hash
+    )
 
 
 @cache

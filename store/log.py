@@ -28,12 +28,12 @@ def load(txn: Txn, diff_id: bytes) -> Diff | None:
     stored = txn.get(Table.HEADERS, diff_id)
     if stored is None:
         return None
-    return Diff(codec.parse_header(stored[SIGNATURE_BYTES:]), stored[:SIGNATURE_BYTES], txn.get(Table.BODIES, diff_id))
+    return Diff(codec.stored_header(stored[SIGNATURE_BYTES:]), stored[:SIGNATURE_BYTES], txn.get(Table.BODIES, diff_id))
 
 
 def any_header(txn: Txn, diff_id: bytes) -> AnyHeader | None:
     stored = txn.get(Table.HEADERS, diff_id)
-    return None if stored is None else codec.parse_header(stored[SIGNATURE_BYTES:])
+    return None if stored is None else codec.stored_header(stored[SIGNATURE_BYTES:])
 
 
 def header(txn: Txn, diff_id: bytes, kind: type[P]) -> Header[P] | None:

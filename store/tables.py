@@ -36,7 +36,7 @@ class Table(StrEnum):
     CONTROLS = "controls"  # what a Policy or Member diff sets -> the position of the latest to set it
 
     # Local indexes of cells' bodies (store/catalog.py, store/keywords.py, store/vectors.py).
-    CELLS = "cells"  # position -> namespace number
+    CELLS = "cells"  # position -> namespace number + type + author
     NAMESPACES = "namespaces"  # namespace -> number
     TEXTS = "texts"  # digest of namespace and text + position -> author
     KEYS = "keys"  # digest of namespace and key + position

@@ -81,6 +81,10 @@ def every(txn: Txn, subject_id: bytes) -> Iterator[AnyHeader]:
     return filter(None, (log.any_header(txn, key[33:]) for key, _ in txn.scan(Table.MENTIONS, subject_id)))
 
 
+def subjects(txn: Txn) -> set[bytes]:
+    return {key[:32] for table in (Table.MENTIONS, Table.PAIRS) for key, _ in txn.scan(table)}
+
+
 def exist(txn: Txn, cell_id: bytes) -> bool:
     return first_key(txn, Table.MENTIONS, cell_id) is not None or first_key(txn, Table.PAIRS, cell_id) is not None
 

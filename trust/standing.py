@@ -35,15 +35,15 @@ class Standing(Struct, frozen=True, array_like=True):
     kept_us: int = 0  # When it was last kept as still true.
 
 
-_UNTOUCHED = Standing()
+UNTOUCHED = Standing()
 
 
 def load(txn: Txn, cell_id: bytes) -> Standing:
-    return read(txn, Table.STANDINGS, cell_id, Standing) or _UNTOUCHED
+    return read(txn, Table.STANDINGS, cell_id, Standing) or UNTOUCHED
 
 
 def save(state: State, cell_id: bytes, standing: Standing) -> bool:
-    return state.write(Table.STANDINGS, cell_id, None if standing == _UNTOUCHED else standing)
+    return state.write(Table.STANDINGS, cell_id, None if standing == UNTOUCHED else standing)
 
 
 def is_expired(cell: Header[kinds.Cell], now_us: int) -> bool:

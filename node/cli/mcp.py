@@ -74,7 +74,7 @@ def mcp_config(editor: str, agent: str | None, namespace: str | None, http: bool
         how = "" if editor in ("vscode", "claude-desktop") else ", and set SAYSO_TOKEN where the editor starts"
         advice.append(f"Make its token on the node with `sayso token create {shlex.quote(agent)}`{how}.")
     if not (http and url) and find_spec("mcp") is None:
-        advice.append("First install the extra, with `pip install 'sayso[mcp]'`.")
+        advice.append("First install the extra, with `pip install '.[mcp]'` in sayso's clone.")
     if editor == "codex" and not options.wants_json():
         import tomlkit
 

@@ -15,6 +15,7 @@ import click
 import msgspec
 
 from sayso.node import exporting
+from sayso.node.access import Access
 from sayso.node.cli import options
 from sayso.node.cli.terminal import counted, dim, plain, warn
 from sayso.node.importing import source
@@ -70,7 +71,8 @@ def import_(files: Sequence[str], dry_run: bool, encoding: str | None, **chosen:
         if name != "-" and (Path(name).is_dir() or not Path(name).exists()):
             cause = "Is a directory" if Path(name).is_dir() else "No such file"
             raise click.BadParameter(f"{name!r}: {cause}", param_hint="FILE")
-    node = None if dry_run else Remote(options.directory())
+    node = None if dry_run else options.node()
+    caller = node.call("whoami") if node else {}
     with tempfile.TemporaryFile() as waiting:
         spool, read = Spool(waiting), list[Json]()
         for name in files:
@@ -84,7 +86,7 @@ def import_(files: Sequence[str], dry_run: bool, encoding: str | None, **chosen:
 
                     _show_summary(bundles.import_bundle(node, each.rewound(), dry_run))
                     return
-                read.append(_check(NoteFile(each, choices), spool))
+                read.append(_check(NoteFile(each, choices), spool, caller))
         if node:
             _report(_write(node, spool), spool.count, read)
         else:
@@ -98,7 +100,7 @@ def opened(name: str, encoding: str | None = None) -> Iterator[source.Source]:
         yield each
 
 
-def _check(file: NoteFile, spool: Spool) -> Json:
+def _check(file: NoteFile, spool: Spool, caller: Json) -> Json:
     before = spool.count
     with click.progressbar(
         file,
@@ -110,6 +112,8 @@ def _check(file: NoteFile, spool: Spool) -> Json:
         hidden=not sys.stderr.isatty(),
     ) as notes:
         for note in notes:
+            if caller.get("agent") and (refusal := _beyond_the_token(note.draft, caller)):
+                raise file.source.fault(note.line, refusal)
             spool.add(note.draft)
     if spool.count == before and not file.withdrawn:
         file.source.warn("it holds no notes")
@@ -123,6 +127,16 @@ def _check(file: NoteFile, spool: Spool) -> Json:
         "ignored_fields": sorted(file.ignored_fields),
         "warnings": file.source.warnings,
     }
+
+
+def _beyond_the_token(draft: Draft, caller: Json) -> str | None:
+    """A default agent or namespace is not sent, and the node then puts the token's own in its place."""
+    usual, access = Draft(""), Access(namespaces=tuple(caller["namespaces"]))
+    if draft.agent not in (usual.agent, caller["agent"]):
+        return f"this token writes only as {caller['agent']}, and not as {draft.agent}"
+    if draft.namespace != usual.namespace and not access.covers(draft.namespace):
+        return f"this token is limited to {', '.join(access.namespaces)}, and {draft.namespace!r} is outside"
+    return None
 
 
 def _write(node: Remote, spool: Spool) -> int:
@@ -173,7 +187,7 @@ def _preview(spool: Spool, read: list[Json]) -> None:
 
 def _as_note(draft: Draft) -> Json:
     fields = msgspec.to_builtins(msgspec.structs.asdict(draft) | {"tags": list(draft.tags)})
-    del fields["request_id"], fields["supersedes"]
+    del fields["request_id"], fields["supersedes"], fields["copy_of"]
     return {"author" if name == "agent" else name: value for name, value in fields.items()}
 
 
@@ -211,12 +225,14 @@ def export(file: str, chosen: str | None, namespace: str | None, withdrawn: bool
         if chosen not in (None, "json"):
             raise click.UsageError(f"--json and --format {chosen} both want standard output: name a FILE")
         chosen = "json"
+    if chosen is None and Path(file).suffix.lower() in (".tsv", ".md", ".xlsx", ".xls", ".ods"):
+        raise click.UsageError(f"sayso writes no {Path(file).suffix} files: name a .csv, .jsonl or .json one")
     chosen = chosen or _SUFFIXES.get(Path(file).suffix.lower(), "jsonl")
     if chosen == "bundle" and namespace is not None:
         raise click.UsageError("a bundle holds the whole memory, so it takes no --ns")
     if chosen == "bundle" and piped and sys.stdout.isatty():
         raise click.UsageError("a bundle is not text: name a FILE")
-    node = Remote(options.directory())
+    node = options.node()
     with nullcontext(sys.stdout.buffer) if piped else exporting.replacing(Path(file)) as out:
         if chosen == "bundle":
             from sayso.node.cli import bundles

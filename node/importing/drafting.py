@@ -60,6 +60,8 @@ class Drafter:
                 fields[field] = self._read(field, value)
             except Invalid as error:
                 raise type(error)(f"{layout.names[field]}: {error}") from None
+        if layout.status and re.fullmatch(r"[0-9a-f]{64}", str(record.get("id"))):
+            fields["copy_of"] = record["id"]
         if "author" in fields:
             fields["agent"] = fields.pop("author")
         if (created := fields.pop("created_at", None)) and isinstance(fields.setdefault("metadata", {}), dict):

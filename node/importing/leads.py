@@ -15,7 +15,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 _NOT = r"(?:never|do not|don't|dont|must not|mustn't|should not|shouldn't|shall not|may not|cannot)"
-_THESE = r"(?: ever)?(?: do)?(?: any of)?(?: (?:this|that|these|the following|it))?(?: things)?"
+_THESE = r"(?:,? ever)?(?: do)?(?: any of)?(?: (?:this|that|these|the following|it))?(?: things)?"
 _BAN = _pattern(
     rf"(?:(?:hard |strict )?(?:things|what|rules) )?(?:(?:that )?(?:you|we|to) )?(?:(?:must|should|please) )?"
     rf"(?:{_NOT}|not to|do nots|don'?ts|nevers){_THESE}(?: (?:list|rules))?"
@@ -31,6 +31,9 @@ _OPEN_ENDED = _pattern(
     rf"(?!why\b)(?:.*\b(?:{_NOT}|not to)(?: be)?(?: \w+)?(?: (?:these|the following)(?: \w+)?)?"
     r"|.*\bto avoid|avoid (?:\w+ing|(?:\w+ )?(?:these|the following)(?: \w+)?)"
     rf"|.*\b(?:what not to|{_NOT} do|to avoid|don'ts|anti-?patterns)\b.*|(?:common |frequent )?mistakes"
+    r"|stop(?: \w+ing)?|deprecated(?: \w+)?|obsolete|rejected(?: \w+)?|non[- ]?goals?|out[- ]of[- ]scope|unsupported"
+    r"|not (?:supported|recommended|in scope|planned)|no longer(?: \w+)?|won't (?:do|fix)"
+    r"|.*no circumstances(?: \w+){0,2}"
     rf"|.*\b(?:{_NOT}|avoid)\b.*\b(?:these|the following)\b.*)"
 )
 _BOTH = _pattern(r"\b(?:do'?s?|always|prefer|good)\s*(?:and|&|/|vs\.?|or)\s*(?:do ?n|never|avoid|bad)")

@@ -36,9 +36,9 @@ def find_header(head: str) -> Header | None:
         splits = (_split(number, line, separator) for separator in (stated[1] if stated else _SEPARATORS))
         if fitting := [each for each in splits if "text" in map(field_of, each.names)]:
             found.append(max(fitting, key=lambda each: (each.known, len(each.names))))
-    # A title such as "Notes" could be the header of one column, so a surer line further down is preferred.
+    # A title such as "Notes" could be the header of one column, so a surer or fuller line below is preferred.
     sure = (each for each in found if sum(map(bool, each.names)) > 1 or "text" in map(bare, each.names))
-    header = next(sure, found[0] if found else None)
+    header = max(sure, key=lambda each: each.known, default=found[0] if found else None)
     if header and any(_is_row(line, header) for line in lines[: header.line - 1]):
         return None  # The real header lacks the column, and a row happens to hold a word such as "note".
     return header

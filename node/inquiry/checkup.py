@@ -13,7 +13,7 @@ from sayso.node.reading import Reader
 from sayso.store import catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
-from sayso.trust import disputes, freshness, gate, keeping, links, standing
+from sayso.trust import disputes, freshness, gate, keeping, links, mentions, standing
 
 KINDS = ("stale", "unreasoned", "island", "crowded")
 SHOWN_OF_A_CROWD = 5
@@ -42,14 +42,19 @@ def findings(reader: Reader, namespace: str | None, stale_days: float | None) ->
     """By kind, and how many more are marked as kept."""
     found: dict[str, list[Found]] = {kind: [] for kind in KINDS}
     cells = list(live_cells(reader, namespace))
+    spoken_of = mentions.subjects(reader.txn)  # Most cells are not, and need no further look-up.
     for cell, content in reversed(cells):
-        for each in _of_a_cell(reader, cell, content, stale_days):
+        for each in _of_a_cell(reader, cell, content, stale_days, cell.id in spoken_of):
             found[each.kind].append(each)
     found["stale"].sort(key=lambda each: _TRIAGE.index(each.triage or "isolated"))
     found["crowded"] = crowded(cells)
     before = sum(map(len, found.values()))
     for kind in KINDS[1:]:  # Keeping a stale cell renews its age instead.
-        found[kind] = [each for each in found[kind] if not keeping.marks(reader.txn, reader.rules, each.id, kind)]
+        found[kind] = [
+            each
+            for each in found[kind]
+            if not (each.id in spoken_of and keeping.marks(reader.txn, reader.rules, each.id, kind))
+        ]
     return found, before - sum(map(len, found.values()))
 
 
@@ -99,9 +104,11 @@ def crowded(cells: list[tuple[Header[kinds.Cell], Content]]) -> list[Found]:
     return [each for _, each in sorted(found, key=lambda sized: -sized[0])]
 
 
-def _of_a_cell(reader: Reader, cell: Header[kinds.Cell], content: Content, stale_days: float | None) -> Iterator[Found]:
-    txn, now = reader.txn, standing.load(reader.txn, cell.id)
-    linked = links.of(txn, reader.rules, cell.id)
+def _of_a_cell(
+    reader: Reader, cell: Header[kinds.Cell], content: Content, stale_days: float | None, spoken_of: bool
+) -> Iterator[Found]:
+    txn, now = reader.txn, standing.load(reader.txn, cell.id) if spoken_of else standing.UNTOUCHED
+    linked = links.of(txn, reader.rules, cell.id) if spoken_of else []
     age, fresh = (
         freshness.age_days(cell, now, reader.now_us),
         freshness.fresh_days(cell) if stale_days is None else stale_days,

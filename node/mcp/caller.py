@@ -44,5 +44,5 @@ def importing_the_sdk() -> Iterator[None]:
         if not (error.name or "").startswith("mcp"):
             raise
         raise Unavailable(
-            "MCP needs version 2 of the `mcp` package: install the extra, with `pip install 'sayso[mcp]'`"
+            "MCP needs version 2 of the `mcp` package: run `pip install '.[mcp]'` in sayso's clone"
         ) from None

@@ -73,6 +73,12 @@ class Cluster(OfARunningNode):
     async def revoke_token(self, token_id: str) -> views.Token:
         return await self._runtime.commit(lambda change: engine.tokens.revoke(change, token_id))
 
+    async def whoami(self) -> views.Caller:
+        """What the caller's token may do."""
+        await self._runtime.checkpoint()
+        access = self._session.access
+        return views.Caller(agent=access.agent, read_only=access.read_only, namespaces=list(access.namespaces))
+
     async def sign_in(self) -> views.SignIn:
         """A link that opens the console in a browser."""
         if self._runtime.api_url is None:

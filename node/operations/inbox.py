@@ -27,11 +27,13 @@ class Inbox(OfARunningNode):
 
     async def beacons(self, *, agent: str = OWNER) -> list[views.Beacon]:
         limits.check_agent_name(agent)
-        return await self._session.view(lambda reader: engine.inboxes.beacons(reader.txn, agent))
+        return await self._session.view(lambda reader: engine.inboxes.visible_beacons(reader.txn, agent, reader.access))
 
     async def remove_beacon(self, beacon_id: str, *, agent: str = OWNER) -> views.Beacon:
         limits.check_agent_name(agent)
-        return await self._session.commit(lambda change: engine.inboxes.remove_beacon(change.txn, agent, beacon_id))
+        return await self._session.commit(
+            lambda change: engine.inboxes.remove_beacon(change.txn, agent, beacon_id, change.access)
+        )
 
     async def inbox(self, *, agent: str = OWNER, after: int = 0, limit: int = 50, timeout: float = 0.0) -> views.Inbox:
         """The notices that are not yet acknowledged, oldest first. With none, wait up to `timeout` seconds for one."""
@@ -47,7 +49,9 @@ class Inbox(OfARunningNode):
         """Remove the notices up to and including this cursor."""
         limits.check_agent_name(agent)
         _check_cursor(cursor)
-        return await self._session.commit(lambda change: engine.inboxes.acknowledge(change.txn, agent, cursor))
+        return await self._session.commit(
+            lambda change: engine.inboxes.acknowledge(change.txn, agent, cursor, change.access)
+        )
 
     async def brief(self, *, agent: str = OWNER, namespace: str | None = None, budget: int = 4000) -> views.Brief:
         """What an agent should know as it starts, in at most `budget` characters."""

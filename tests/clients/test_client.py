@@ -70,6 +70,11 @@ def test_results_are_typed_and_filters_cross_the_wire(client):
     assert [each.error and each.error.message.partition(":")[0] for each in results] == [None, "salience", "type"]
 
 
+def test_an_item_that_cannot_be_sent_fails_alone(client):
+    results = client.add_each([Draft("NaN", value=float("nan")), Draft("Sent", namespace="each"), Draft("\ud800")])
+    assert [each.cell and each.cell.text for each in results] == [None, "Sent", None]
+
+
 def test_errors_are_typed(client, node, tmp_path):
     own = client.add("Mine", namespace="errors")
     cases = [

@@ -255,4 +255,4 @@ def test_a_store_refuses_settings_that_it_would_ignore(client):
 def test_without_the_extra_the_import_says_what_to_install():
     program = "import sys; sys.modules['langgraph'] = None; import sayso.langgraph"
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
-    assert "pip install 'sayso[langgraph]'" in done.stderr
+    assert "pip install '.[langgraph]'" in done.stderr

@@ -101,4 +101,4 @@ async def test_a_node_without_the_extra_says_how_to_get_it(tmp_path, monkeypatch
     async with Node.open(tmp_path, settings=settings | loopback) as node, httpx2.AsyncClient(trust_env=False) as http:
         headers = {"Authorization": f"Bearer {(tmp_path / 'token').read_text().strip()}"}
         refusal = await http.post(f"http://{(await node.status()).api}/mcp", json=PING, headers=headers)
-    assert (refusal.status_code, "pip install 'sayso[mcp]'" in refusal.text) == (503, True)
+    assert (refusal.status_code, "pip install '.[mcp]'" in refusal.text) == (503, True)

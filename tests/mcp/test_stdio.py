@@ -156,7 +156,7 @@ def test_without_the_extra_it_says_how_to_get_it_and_starts_nothing(directory):
     command = [sys.executable, "-c", code, "mcp", "--as", "ana", "--dir", directory.path]
     done = subprocess.run(command, env=os.environ | SETTINGS, input="", capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout, directory.path.exists()) == (1, "", False)
-    assert "pip install 'sayso[mcp]'" in done.stderr
+    assert "pip install '.[mcp]'" in done.stderr
 
 
 @pytest.mark.parametrize("flags", [[], ["--as", "owner"], ["--as", "ana", "--ns", "/"]])

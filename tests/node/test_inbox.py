@@ -78,6 +78,7 @@ async def test_the_stream_resumes_after_the_last_event_and_ends_with_its_token(c
                 if line.startswith("data: "):
                     texts.append(json.loads(line[6:])["cell"]["text"])
                     await (node.add("Deploys three") if len(texts) == 1 else node.revoke_token(token.id))
+                    await node.add("Deploys too late") if len(texts) == 2 else None
     assert texts == ["Deploys\n\ndata: two", "Deploys three"]
 
 
@@ -102,9 +103,9 @@ async def test_the_brief_keeps_to_its_budget_and_gives_each_section_a_share(clus
                 "Open disput",
                 "Established",
                 "New since y",
-            ]
+            ] + ["Earlier, by"] * ("Old news" in brief.text)
     assert ("Old news" in brief.text, "Private" in brief.text, brief.text.count("Builds are not green")) == (
-        False,
+        True,
         False,
         1,
     )

@@ -84,6 +84,19 @@ async def test_a_limited_token_neither_sees_nor_touches_what_is_outside(cluster,
     client.close()
 
 
+async def test_a_limited_token_leaves_its_agent_s_other_notices_beacons_and_requests_alone(cluster, node):
+    beacon = await node.add_beacon("layoffs", agent="cy", namespace="hr")
+    await node.add("Mine", agent="cy", namespace="hr", request_id="r1")
+    await node.add("Layoffs are off", namespace="hr")
+    cursor = (await node.inbox(agent="cy", timeout=60)).cursor
+    async with await client_with(cluster, node, namespaces=["pub"]) as client:
+        assert (await client.beacons(), (await client.acknowledge(cursor)).removed) == ([], 0)
+        for refused in (client.remove_beacon(beacon.id), client.add("Other", request_id="r1")):
+            with pytest.raises((Forbidden, NotFound)):
+                await refused
+        assert (await client.add_beacon("news")).namespace == (await client.whoami()).namespaces[0] == "pub"
+
+
 async def test_a_read_only_token_is_refused_by_every_route_that_could_sign(cluster, node):
     cell = await node.add("Builds are green")
     async with await client_with(cluster, node, read_only=True) as client:

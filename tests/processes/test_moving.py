@@ -2,7 +2,9 @@
 
 import io
 import json
+import os
 import subprocess
+from datetime import UTC, datetime
 
 import pytest
 
@@ -10,7 +12,7 @@ from sayso import Client, Invalid, Refused
 from sayso.node.cli import bundles
 from sayso.node.directory import Directory
 from sayso.node.remote import Remote
-from tests.support.processes import LOOPBACK, NO_MODELS, SAYSO, STANDINS, settle
+from tests.support.processes import LOOPBACK, NO_MODELS, SAYSO, STANDINS, sayso, settle
 
 
 def test_a_bundle_carries_everything_with_no_network(processes, tmp_path):
@@ -65,6 +67,46 @@ def test_someone_who_started_alone_joins_and_brings_their_cells(processes):
         assert (moved.author, [link.target.id for link in client.links(built.id)]) == ("ana@laptop", [moved.id])
         assert ana.status().admin is False
     assert (alone.path / "before-joining" / "data.mdb").exists()
+
+
+def test_joining_revives_nothing_and_overwrites_nothing_newer(processes, tmp_path):
+    team, alone = processes.found("team", *NO_MODELS), processes.found("alone", *NO_MODELS)
+    (notes := tmp_path / "notes.txt").write_text("The password is hunter2.\nDeploys are weekly.\n")
+    with Client(alone.path) as client:
+        client.add_beacon("deploys", agent="ana")
+        alone.json("import", notes)
+        client.forget(client.search("password")[0].id)
+        client.add("Old region", key="region")
+        client.add("Deleted by another", key="gone", agent="ana")
+        client.add("Gone", key="gone", agent="ben", expires_at=datetime(2000, 1, 1, tzinfo=UTC))
+        cursor = client.inbox(agent="ana", timeout=60).cursor
+        assert "Deleted by another" not in alone.run("export").stdout
+        client.invite("friend")
+    team.call("add", text="New region", key="region")
+    joining = ("--join", team.run("invite", "laptop").stdout.strip(), "--bring-cells")
+    alone.kill()
+    assert "sayso remove" in alone.run("serve", *joining).stderr
+    alone.start().call("remove", name="friend")
+    alone.kill()
+    with Client(alone.start(*joining).path) as client:
+        assert (client.lookup("region").text, alone.json("import", notes)["imported"]) == ("New region", 0)
+        assert sorted(cell.text for cell in client.cells()) == ["Deploys are weekly.", "New region", "Old region"]
+        assert client.inbox(agent="ana").notices[0].cursor <= cursor
+        client.add("Deploys are paused")
+        assert client.inbox(agent="ana", after=cursor, timeout=60).notices
+
+
+def test_an_import_reaches_a_node_by_url_is_checked_against_the_token_and_copies_no_held_cell(processes, tmp_path):
+    a = processes.found("a", *NO_MODELS)
+    b = processes.join(a, "b", *NO_MODELS)
+    (notes := tmp_path / "notes.jsonl").write_text('{"text": "Fine"}\n{"text": "Not", "namespace": "hr"}\n')
+    token = a.call("create_token", agent="ana", namespaces=["pub"])["secret"]
+    remote = {"env": os.environ | {"SAYSO_URL": f"http://{a.call('status')['api']}", "SAYSO_TOKEN": token}}
+    assert ("line 2" in sayso("import", notes, **remote).stderr, a.call("cells")) == (True, [])
+    assert sayso("import", "-", input=b"Just this.\n", **remote).returncode == 0
+    assert sayso("export", tmp_path / "all.csv", **remote).returncode == 0
+    settle(a, b)
+    assert (b.json("import", tmp_path / "all.csv")["already_held"], b.call("cells")[0]["backers"]) == (1, [])
 
 
 def test_stop_leaves_a_node_that_is_part_of_another_program(tmp_path):

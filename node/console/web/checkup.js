@@ -41,20 +41,27 @@ const LISTS = {
   from_the_future: ["Dated in the future"],
 };
 
+let lastLists; // Shown until the new ones come.
+
 export function checkupPage() {
   const sweepState = h("div"),
     lists = h("div", {}, h("p.faint", {}, "Reading every cell…"));
   const drawSweep = drawn(sweepState, sweepOf);
+  const drawLists = drawn(lists, (checkup, audit) => [
+    listsOf(checkup),
+    listsOf(audit, "Every label agrees with the evidence."),
+  ]);
   let loaded = false;
+  if (lastLists) drawLists(...lastLists);
 
-  // These read the whole store, so they are fetched when asked for, and not at every change.
+  // These read the whole store, so they are fetched on coming here and when asked for, and not at every change.
   async function loadLists(checkup = api.get("checkup")) {
     loaded = true;
     try {
-      fill(lists, listsOf(await checkup), listsOf(await api.get("audit"), "Every label agrees with the evidence."));
+      drawLists(...(lastLists = [await checkup, await api.get("audit")]));
     } catch (error) {
       loaded = false;
-      fill(lists, h("p.problem", {}, sentence(error.message)));
+      throw error;
     }
   }
 
@@ -189,7 +196,7 @@ function listsOf({ totals, findings }, nothing = "Nothing is stale, unreasoned, 
     const some = findings.filter((each) => each.kind === kind);
     return h(
       "details.list",
-      {},
+      { "data-key": kind },
       h("summary", {}, LISTS[kind][0], h("span.count", {}, totals[kind].toLocaleString())),
       h("ul.rows", {}, some.map(finding)),
       some.length < totals[kind] && h("p.faint", {}, `These are the first ${some.length}.`),

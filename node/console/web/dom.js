@@ -24,12 +24,14 @@ export function svg(selector, attributes, ...children) {
   return build(element, { class: classes.join(" ") || null, ...attributes }, children);
 }
 
-/** Replaces what is in a container, and gives the keyboard's focus back to its counterpart. */
+/** Replaces what is in a container, and keeps what was open, and the keyboard's focus, where they were. */
 export function fill(container, ...children) {
+  const opened = [...container.querySelectorAll("details[open]")].map((each) => each.dataset.key);
   const identity = (element) => element.dataset.key ?? element.getAttribute("href") ?? element.textContent;
   const focused = container.contains(document.activeElement) && document.activeElement !== container;
   const was = focused && identity(document.activeElement);
   container.replaceChildren(...present(children));
+  for (const each of container.querySelectorAll("details[data-key]")) each.open = opened.includes(each.dataset.key);
   if (focused) {
     [...container.querySelectorAll("a, button")].find((each) => identity(each) === was)?.focus({ preventScroll: true });
   }
