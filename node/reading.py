@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from sayso.detect.explain import differing_words
 from sayso.node import ids, views
 from sayso.node.access import Access
@@ -19,6 +21,7 @@ from sayso.trust.standing import Status
 
 # In a list of disputes each cell shows only this many of its own, or one much-disputed cell would square the list.
 DISPUTES_WITHIN_A_DISPUTE = 20
+OPENING_CHARACTERS = 120
 
 
 def moment(time_us: int) -> datetime:
@@ -48,6 +51,17 @@ class Reader:
     def may_name(self, cell_id: str) -> bool:
         cell = self.access.author and log.header(self.txn, bytes.fromhex(cell_id), kinds.Cell)
         return not cell or self.access.may_find(cell)
+
+    def opening(self, cell_id: bytes) -> str:
+        """Enough of a cell's text to know it by. Empty if the id is not a cell's."""
+        cell = log.header(self.txn, cell_id, kinds.Cell)
+        return self.content(cell).text[:OPENING_CHARACTERS] if cell and self.access.may_find(cell) else ""
+
+    def arrivals(self, arrived: Iterable[views.Arrival]) -> list[views.Arrival]:
+        shown = (each for each in arrived if all(map(self.may_name, each.cells)))
+        return [
+            replace(each, text=self.opening(bytes.fromhex(each.cells[0]))) if each.cells else each for each in shown
+        ]
 
     def may_find(self, dispute: Dispute) -> bool:
         cells = (log.cell(self.txn, cell_id) for cell_id in (dispute.new, dispute.prior))
@@ -120,6 +134,7 @@ class Reader:
             negated=sides.get(told.negated) if told else None,
             new_words=new_words,
             prior_words=prior_words,
+            ruling=dispute.ruling.hex() if dispute.ruling else None,
             paying=log.cell(self.txn, dispute.penalty[0]).author if dispute.penalty else None,
         )
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from sayso.detect.explain import differing_spans
 from sayso.node import settling, views
 from sayso.node.reading import Reader
 from sayso.store import catalog, kinds, log
@@ -22,15 +23,18 @@ _HARMLESS = (Hint.ANSWERS, Hint.DUPLICATE)  # A ruling of conflict proves these 
 _Waiting = Dispute | Header[kinds.Cell]
 
 
-def review(reader: Reader, namespace: str | None, limit: int) -> views.Review:
+def review(reader: Reader, namespace: str | None, limit: int, including: str | None = None) -> views.Review:
     waiting = [each for each in _queue(reader) if _is_within(reader, each, namespace)]
     waiting.sort(key=lambda each: _place(reader, each))
     distinct: dict[object, _Waiting] = {}
     for each in waiting:
         distinct.setdefault(_words(reader, each), each)
-    waiting = list(distinct.values())
-    items = [_pair(reader, each) if isinstance(each, Dispute) else _proposal(reader, each) for each in waiting[:limit]]
-    return views.Review(total=len(waiting), items=items, hints=_record(reader))
+    shown = list(distinct.values())[:limit]
+    if wanted := next((each for each in waiting if including and each.id.hex().startswith(including.lower())), None):
+        stand_in = distinct[_words(reader, wanted)]
+        shown = [wanted if each is stand_in else each for each in shown] if stand_in in shown else [*shown, wanted]
+    items = [_pair(reader, each) if isinstance(each, Dispute) else _proposal(reader, each) for each in shown]
+    return views.Review(total=len(distinct), items=items, hints=_record(reader))
 
 
 def _queue(reader: Reader) -> Iterator[_Waiting]:
@@ -84,6 +88,7 @@ def _pair(reader: Reader, dispute: Dispute) -> views.Item:
     assert raiser is not None
     assert dispute.hint is not None
     inherited = raiser.payload if dispute.hint is Hint.INHERITED and isinstance(raiser.payload, kinds.Link) else None
+    sides = reader.side(dispute.prior), reader.side(dispute.new)
     between = links.of(txn, reader.rules, dispute.id)
     return views.Item(
         id=dispute.id.hex(),
@@ -94,6 +99,7 @@ def _pair(reader: Reader, dispute: Dispute) -> views.Item:
         cell=reader.side(dispute.doubted or dispute.prior),
         dispute=reader.dispute(dispute),
         through=reader.in_brief(inherited.target) if inherited else None,
+        marks=dict(zip((each.id for each in sides), differing_spans(*(each.text for each in sides)), strict=True)),
         links=sorted({link.payload.verb for link in between}),
         dependents=_dependents(reader, dispute.prior, dispute.new),
     )
@@ -110,6 +116,7 @@ def _proposal(reader: Reader, cell: Header[kinds.Cell]) -> views.Item:
         cell=reader.side(cell.id),
         dispute=None,
         through=None,
+        marks={},
         links=[],
         dependents=_dependents(reader, cell.id),
     )

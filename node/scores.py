@@ -53,6 +53,7 @@ def _entry(reader: Reader, position: bytes, entry: Entry, score: int) -> views.L
         by=entry.by,
         dispute=entry.dispute.hex() if entry.dispute else None,
         other=other if other and reader.may_name(other) else None,
+        text=reader.opening(entry.cell),
         change=entry.change / 1000,
         limited_by=entry.limited_by.value if entry.limited_by else None,
         score=score / 1000,

@@ -52,7 +52,13 @@ def forget(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
 
 
 def resolve(
-    change: Change, dispute_id: str, verdict: str, wrong: str | None, agent: str, reason: str | None
+    change: Change,
+    dispute_id: str,
+    verdict: str,
+    wrong: str | None,
+    agent: str,
+    reason: str | None,
+    overriding: str | None = None,
 ) -> Dispute:
     """A ruling is on words, so it also settles the same dispute between other authors' copies of them."""
     txn = change.txn
@@ -60,6 +66,8 @@ def resolve(
         raise Invalid(f"{verdict!r} is not a verdict: give {', '.join(rulings.VERDICTS)}")
     dispute = _to_rule_on(change, dispute_id)
     require_judge(change, agent, "rule on a dispute")
+    if overriding not in (None, (dispute.ruling or b"").hex()):
+        raise Refused("another ruling has been made on that pair in the meantime, and it stands", "ruled_since")
     against = _against(change, dispute, verdict, wrong)
     hint = Hint.INHERITED.value if dispute.hint is Hint.INHERITED else None
     for each, copy_of in [(dispute, {}), *_between_copies(txn, dispute)]:
@@ -67,7 +75,9 @@ def resolve(
         loser = against and copy_of.get(against, against)
         ruling = kinds.Ruling(each.new, each.prior, verdict, loser, tuple(earlier.id for earlier in overrides), hint)
         change.sign(agent, ruling, Content(reason) if reason else None)
-    return disputes.load(txn, dispute.id) or replace(dispute, stage=Stage.NOMINATED, edge=False, penalty=None)
+    return disputes.load(txn, dispute.id) or replace(
+        dispute, stage=Stage.NOMINATED, edge=False, penalty=None, ruling=None
+    )
 
 
 def keep(change: Change, finding: str, about: bytes, agent: str, undo: bool) -> None:

@@ -148,6 +148,7 @@ class Dispute(View, frozen=True, kw_only=True):
     negated: Literal["new", "prior"] | None
     new_words: list[str]  # What the later cell says and the earlier does not,
     prior_words: list[str]  # and the reverse.
+    ruling: str | None  # The id of the one in force.
     paying: str | None  # The author against whom the penalty is entered.
 
 
@@ -188,6 +189,7 @@ class Item(View, frozen=True, kw_only=True):
     against: dict[str, str]  # For `conflict` and `replaces`, the id of the cell that each goes against by default.
     dispute: Dispute | None  # None for a proposal to retract.
     through: Opponent | None  # For an inherited one: the cell that `cell` depends on.
+    marks: dict[str, list[tuple[int, int]]]  # By cell id, where its text differs from the other's, in code points.
     links: list[str]  # The verbs that already link the two.
     dependents: list[Opponent]  # The live cells that depend on either.
 
@@ -297,6 +299,7 @@ class LedgerEntry(View, frozen=True, kw_only=True):
     by: str
     dispute: str | None
     other: str | None  # The cell on the other side of that dispute.
+    text: str  # The start of the cell's.
     change: float
     limited_by: str | None  # once_per_cell, tie_limit, influence_limit, unwitnessed or end_of_scale.
     score: float  # After this entry.
@@ -356,6 +359,7 @@ class Arrival(View, frozen=True, kw_only=True):
     author: str
     written_at: datetime
     cells: list[str]  # The cells that it is, or speaks of.
+    text: str = ""  # The start of the first one's.
     peer: str | None  # None if it was written here.
     energy: float | None  # None if sync brought it.
 

@@ -103,7 +103,11 @@ class _Sitting:
 
         def ruling(label: str, verdict: str, wrong: str | None = None) -> _Choice:
             rule = partial(call, "resolve", dispute_id=item["id"])
-            return _Choice(label, partial(rule, verdict=verdict, wrong=wrong), lambda _: rule(verdict="reopen"))
+            return _Choice(
+                label,
+                partial(rule, verdict=verdict, wrong=wrong, overriding=""),
+                lambda made: rule(verdict="reopen", overriding=made["ruling"]),
+            )
 
         sides = {dispute["prior"]["id"]: "earlier", dispute["new"]["id"]: "later"}
         choices = {}

@@ -36,7 +36,7 @@ class Pulses:
             chosen = (recent[number] for number in sorted(order[-MOST_ARRIVALS:]))
             return views.Pulse(
                 status=status,
-                arrivals=[each for each in chosen if all(map(reader.may_name, each.cells))],
+                arrivals=reader.arrivals(chosen),
                 sweep=sweeping.progress(reader.txn).last,
                 sweeping=runtime.is_sweeping,
             )

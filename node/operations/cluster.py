@@ -30,9 +30,7 @@ class Cluster(OfARunningNode):
     async def arrivals(self) -> list[views.Arrival]:
         """The last thousand diffs to reach this node since it started, with the energy that each came with."""
         recent = [engine.health.arrival(arrived) for arrived in self._runtime.network.recent]
-        return await self._session.view(
-            lambda reader: [each for each in recent if all(map(reader.may_name, each.cells))]
-        )
+        return await self._session.view(lambda reader: reader.arrivals(recent))
 
     async def cut_off(self, peers: Sequence[str]) -> views.Status:
         """Have no links with the named nodes, and links with all others, until the next call or a restart."""

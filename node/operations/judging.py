@@ -36,10 +36,14 @@ class Judging(Operations):
         wrong: str | None = None,
         agent: str = OWNER,
         reason: str | None = None,
+        overriding: str | None = None,
     ) -> views.Dispute:
-        """Rule on a pair, as a judge. `wrong` names the cell that the ruling goes against."""
+        """Rule on a pair, as a judge. `wrong` names the cell that the ruling goes against.
+
+        With `overriding`, it is refused unless that is the id of the ruling in force, or is "" and there is none.
+        """
         return await self._session.write(
-            lambda change: engine.settling.resolve(change, dispute_id, verdict, wrong, agent, reason),
+            lambda change: engine.settling.resolve(change, dispute_id, verdict, wrong, agent, reason, overriding),
             lambda reader, ruled: reader.dispute(ruled),
         )
 
@@ -63,10 +67,15 @@ class Judging(Operations):
         check_scope(namespace)
         return await self._session.view(lambda reader: reader.conflicts(namespace))
 
-    async def review(self, *, namespace: str | None = None, limit: int = 100) -> views.Review:
-        """All that awaits a judge, the likeliest contradictions first, and how often each hint has proved right."""
+    async def review(
+        self, *, namespace: str | None = None, limit: int = 100, including: str | None = None
+    ) -> views.Review:
+        """All that awaits a judge, the likeliest contradictions first, and how often each hint has proved right.
+
+        The item with the id `including` is there even if it lies beyond the limit.
+        """
         check_scope(namespace, limit)
-        return await self._session.view(lambda reader: engine.reviewing.review(reader, namespace, limit))
+        return await self._session.view(lambda reader: engine.reviewing.review(reader, namespace, limit, including))
 
     async def trust(self) -> list[views.Trust]:
         return await self._session.view(engine.scores.every)

@@ -21,6 +21,12 @@ def button(page, name):
     return page.get_by_role("button", name=re.compile(name))
 
 
+def press(page, key):
+    """A verdict is not taken in the moment after the item has changed."""
+    expect(page.locator(".verdicts button").first).to_be_enabled()
+    page.keyboard.press(key)
+
+
 def dispute(memory, subject, **how):
     memory.add(f"{subject} are green", agent="ana", **how)
     return memory.add(f"{subject} are not green", agent="ben", wait=True, **how)
@@ -40,7 +46,7 @@ def test_a_ruling_by_key_changes_trust_on_a_second_node_and_can_be_undone(node, 
 
     page.keyboard.press("x")
     expect(button(page, "Conflict")).to_contain_text("the later is wrong")
-    page.keyboard.press("c")
+    press(page, "c")
     expect(page.get_by_text("contradicts 1 of 1 ruling")).to_be_visible()
     assert scores() == [0.5, 0.45]
     page.keyboard.press("u")
@@ -67,11 +73,55 @@ def test_the_item_in_view_stays_while_others_arrive_and_proposals_are_settled(me
     dispute(memory, "Builds")
     expect(page.get_by_text("2 waiting")).to_be_visible()
     expect(page.locator(".case > h2")).to_contain_text("proposes to retract")
-    page.keyboard.press("d")
+    press(page, "d")
     expect(page.locator(".case > h2")).to_contain_text("contradiction")
     button(page, "Replaces").click()
     expect(page.get_by_text("Nothing to review")).to_be_visible()
     assert [cell.status for cell in memory.cells(withdrawn=True, author="ana")] == ["archived", "live"]
+
+
+def test_a_verdict_falls_only_on_what_the_judge_has_in_view(memory, page):
+    texts = [f"Job{number} are{word} green" for number in range(55) for word in ("", " not")]
+    *_, prior, new = memory.add_many([Draft(text, ("ana", "ben")[number % 2]) for number, text in enumerate(texts)])
+    memory.wait()
+    base, last = page.url.partition("#")[0], memory.get(new.id).disputes[0].id
+    page.goto(f"{base}#/review/{last[:8]}")
+    expect(page.locator(".side").first).to_contain_text(prior.text)
+    page.locator(".side .id").first.click()
+    expect(page.get_by_role("heading", name=prior.text)).to_be_visible()
+    page.go_back()
+    expect(button(page, "Conflict")).to_contain_text("the earlier is wrong")
+    memory.confirm(prior.id, agent="cy")
+    expect(page.locator(".side").first).to_contain_text("backed by cy@a")
+    button(page, "Conflict").dblclick()
+    expect(page.get_by_text("54 waiting")).to_be_visible()
+    assert (memory.get(prior.id).status, memory.review().total) == ("wrong", 54)
+
+    memory.resolve(last, "replaces")
+    page.keyboard.press("u")
+    expect(page.locator("#toast")).to_contain_text("in the meantime")
+    assert memory.get(prior.id).status == "archived"
+    page.goto(f"{base}#/review/{last}")
+    expect(page.get_by_text("no longer waiting")).to_be_visible()
+    expect(page.locator(".verdicts")).to_have_count(0)
+
+
+def test_the_word_that_differs_is_the_one_marked_and_in_view(memory, page):
+    filler = "😀 We do not deploy on Friday. " + "All is well. " * 300
+    one, other = memory.add(f"{filler}We do deploy on Monday"), memory.add(f"{filler}We do not deploy on Monday")
+    memory.link(one.id, "conflicts-with", other.id)
+    expect(page.locator("mark")).to_be_in_viewport()
+    assert page.locator("mark").evaluate("mark => mark.textContent + mark.nextSibling.data") == "not deploy on Monday"
+
+
+def test_a_mistaken_address_and_signing_out_in_another_tab(page):
+    base = page.url.partition("#")[0]
+    for address, said in {"nonsense": "no such page", "trust/%E0": "no author", "cell/abcd": "no cell"}.items():
+        page.goto(f"{base}#/{address}")
+        expect(page.locator("main")).to_contain_text(said)
+    (other := page.context.new_page()).goto(base)
+    button(other, "Sign out").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
 
 def test_a_cell_is_added_found_revised_confirmed_retracted_and_forgotten(memory, page):
@@ -111,7 +161,7 @@ def test_a_cell_is_added_found_revised_confirmed_retracted_and_forgotten(memory,
     go(page, "Trust")
     page.locator(".authors").get_by_role("link", name=re.compile("ana@a")).click()
     expect(page.locator(".plot path.line.chosen")).to_have_count(1)
-    page.get_by_role("row", name=re.compile("Confirmed by")).get_by_role("link", name=theirs.id[:8]).click()
+    page.locator(".entry", has_text="Confirmed by").get_by_role("link", name=theirs.text).click()
     expect(page.get_by_role("heading", name=theirs.text)).to_be_visible()
 
 
@@ -127,7 +177,7 @@ def test_the_checkup(memory, page):
         page.keyboard.press("Enter")
         expect(page.locator(".outcome").last).to_contain_text(said)
     button(page, "Sweep now").click()
-    expect(page.locator(".figures li").first).to_have_text("1nominated")
+    expect(page.locator(".figures li").first).to_have_text("1sent to review")
     expect(page.locator("#toast")).to_contain_text("nominated 1 pair")
     expect(button(page, "Sweep now")).not_to_have_attribute("aria-busy", "true")
     page.get_by_text("Islands").click()

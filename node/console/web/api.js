@@ -1,6 +1,6 @@
 // The node's HTTP API, and the browser's token for it.
 
-const TOKEN = "sayso.token";
+export const TOKEN = "sayso.token";
 
 export class Refusal extends Error {}
 export class Unreachable extends Error {}

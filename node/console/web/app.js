@@ -39,18 +39,38 @@ async function route() {
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#/${name === "cell" ? "memory" : name}` ? "page" : null;
   }
-  document.title = `${name[0].toUpperCase()}${name.slice(1)} · sayso`;
-  const shown = (page = (PAGES.get(name) ?? reviewPage)(rest));
-  main.replaceChildren(shown.element);
-  main.focus({ preventScroll: true });
-  scrollTo(0, 0);
+  const make = (/^[\w%.~*+=&!'()@-]*$/.test(rest) && (name !== "cell" || rest) && PAGES.get(name)) || nowhere;
+  const staying = make === trustPage && page?.make === trustPage;
+  document.title = make === nowhere ? "sayso" : `${name[0].toUpperCase()}${name.slice(1)} · sayso`;
+  const shown = (page = { make, ...make(rest) });
+  const top = history.state?.top ?? 0;
+  if (!staying) show(shown.element, loading);
   api.listen();
   if (lastPulse) shown.pulse?.(lastPulse);
+  await load();
+  if (shown === page && !staying) scrollTo(0, top);
+}
+
+const loading = h("p.faint.loading", {}, "Loading…");
+const nowhere = () => ({ element: empty("There is no such page", back()) });
+const back = () => h("a", { href: "#/review" }, "Go to the review queue");
+
+function show(...elements) {
+  main.replaceChildren(...elements);
+  main.focus({ preventScroll: true });
+}
+
+/** A page that cannot be shown is tried again at every change, since its cell may be on its way. */
+async function load() {
+  const shown = page;
   try {
-    await shown.load?.();
+    await shown?.load?.();
+    if (shown && shown === page && !shown.element.isConnected) show(shown.element);
+    if (shown === page) loading.remove();
   } catch (error) {
+    if (!(error instanceof api.Refusal || error instanceof api.Unreachable)) throw error;
     if (shown === page && error instanceof api.Refusal)
-      fill(main, empty("That cannot be shown", sentence(error.message)));
+      fill(main, empty("That cannot be shown", sentence(error.message), " ", back()));
   }
 }
 
@@ -85,7 +105,7 @@ async function refresh() {
   while (stale) {
     stale = false;
     const started = performance.now();
-    await Promise.allSettled([page?.load?.(), countWaiting()]);
+    await Promise.allSettled([load(), countWaiting()]);
     await new Promise((resolve) => setTimeout(resolve, Math.max(300, 2 * (performance.now() - started))));
   }
   refreshing = false;
@@ -113,6 +133,10 @@ api.node.addEventListener("offline", () => {
 api.node.addEventListener("signed-out", () => signedOut());
 
 addEventListener("hashchange", route);
+addEventListener("storage", ({ key }) => key === api.TOKEN && route());
+// For Back. The browser's own restoring comes before the page has its content.
+history.scrollRestoration = "manual";
+addEventListener("click", () => history.replaceState({ ...history.state, top: scrollY }, ""), { capture: true });
 addEventListener("keydown", (event) => {
   const typing = event.target.closest?.("input, textarea, select") || document.querySelector("dialog");
   if (!typing && !event.ctrlKey && !event.metaKey && !event.altKey && page?.key?.(event)) event.preventDefault();

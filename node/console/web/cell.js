@@ -20,7 +20,6 @@ import {
   words,
 } from "./parts.js";
 
-const MOST_EDGES = 12;
 const MOST_EVENTS = 100;
 const EDGE_HEIGHT = 56; // As in pages.css.
 // Read from this cell, as the source of the link and as its target.
@@ -37,9 +36,10 @@ const EVENTS = { contradicted: "Reported as in contradiction with", agreed: "Fou
 
 export function cellPage(id) {
   const element = h("div");
+  let mostEdges = 12;
   const path = `cells/${encodeURIComponent(id)}`;
   const parts = () => Promise.all(["", "/promotion", "/links", "/history"].map((part) => api.get(path + part)));
-  const load = latestOnly(parts, (found) => draw(...found));
+  const load = latestOnly(parts, (found) => draw(...found, mostEdges));
 
   async function change(operation, said, body) {
     const cell = await api.post(`${path}/${operation}`, body);
@@ -47,7 +47,7 @@ export function cellPage(id) {
     await load();
   }
 
-  function actions(cell) {
+  function actions(cell, versions) {
     const reason = field("Why, for the record", h("input", { name: "reason" }));
     const retract = () =>
       dialog(
@@ -66,6 +66,8 @@ export function cellPage(id) {
           "Its words are erased on every node, for good. ",
           h("code", {}, "sayso compact"),
           " then clears them from a node's file.",
+          versions.some((each) => each.id !== cell.id && each.text) &&
+            h("b", {}, " Its other versions keep their words, and must each be forgotten too."),
         ),
         "Forget",
         () => change("forget", "Forgotten."),
@@ -109,7 +111,7 @@ export function cellPage(id) {
       {},
       h("h1.said", {}, note(cell.text)),
       h("p.facts", {}, author(cell.author, cell.trust), h("span", {}, cell.type), age(cell.written_at), labels(cell)),
-      actions(cell),
+      actions(cell, history.versions),
     ),
     h(
       "div.columns",
@@ -118,7 +120,10 @@ export function cellPage(id) {
         "div",
         {},
         h("h2", {}, "Links and disputes"),
-        graph(cell, links),
+        graph(cell, links, mostEdges, () => {
+          mostEdges += 100;
+          return load();
+        }),
         history.versions.length > 1 && [
           h("h2", {}, "Versions"),
           h(
@@ -166,7 +171,7 @@ function provenance(cell) {
 }
 
 /** The cell is the dot on the left, and an edge leads to each of its neighbours. */
-function graph(cell, links) {
+function graph(cell, links, mostEdges, more) {
   const all = [
     ...cell.disputes.map((each) => ({
       other: each.other,
@@ -187,7 +192,7 @@ function graph(cell, links) {
       h("code", {}, "sayso link"),
       " says what a cell builds on, so that it is reviewed when that changes.",
     );
-  const edges = all.slice(0, MOST_EDGES),
+  const edges = all.slice(0, mostEdges),
     middle = (edges.length * EDGE_HEIGHT) / 2;
   const line = (edge, number) => {
     const y = (number + 0.5) * EDGE_HEIGHT;
@@ -214,7 +219,7 @@ function graph(cell, links) {
         edges.map((edge) => h("li", {}, h("span.facts", {}, edge.says), cellLink(edge.other))),
       ),
     ),
-    all.length > edges.length && h("p.faint", {}, `And ${all.length - edges.length} more.`),
+    all.length > edges.length && button(`Show ${all.length - edges.length} more`, more),
   ];
 }
 

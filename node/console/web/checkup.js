@@ -1,7 +1,7 @@
 // The question box, the claim box, the sweep, and the lists of what needs care.
 
 import * as api from "./api.js";
-import { drawn, fieldsOf, fill, h } from "./dom.js";
+import { drawn, fieldsOf, fill, h, latestOnly } from "./dom.js";
 import {
   act,
   age,
@@ -12,7 +12,6 @@ import {
   field,
   note,
   row,
-  same,
   sentence,
   tag,
   toast,
@@ -20,7 +19,7 @@ import {
 } from "./parts.js";
 
 const OUTCOMES = {
-  answer: ["good", "Answer"],
+  answer: ["good", "Answer: these cells bear on it"],
   conflict: ["warm", "Conflict: neither side is the answer"],
   unknown: ["grey", "Unknown"],
   supports: ["good", "The memory supports this"],
@@ -41,28 +40,45 @@ const LISTS = {
   from_the_future: ["Dated in the future"],
 };
 
-let lastLists; // Shown until the new ones come.
+const QUICK_MS = 1000;
+const POLICIES = [
+  ["refuse-on-conflict", "any current cell"],
+  ["provenance", "verified cells"],
+  ["strict", "verified, recent and trusted"],
+  ["cross-checked", "said by two authors"],
+];
 
 export function checkupPage() {
   const sweepState = h("div"),
+    asOf = h("p.faint"),
     lists = h("div", {}, h("p.faint", {}, "Reading every cell…"));
   const drawSweep = drawn(sweepState, sweepOf);
   const drawLists = drawn(lists, (checkup, audit) => [
-    listsOf(checkup),
-    listsOf(audit, "Every label agrees with the evidence."),
+    listsOf(checkup, loadLists),
+    listsOf(audit, loadLists, "Every label agrees with the evidence."),
   ]);
-  let loaded = false;
-  if (lastLists) drawLists(...lastLists);
+  let fetching = false,
+    slow = false;
 
-  // These read the whole store, so they are fetched on coming here and when asked for, and not at every change.
-  async function loadLists(checkup = api.get("checkup")) {
-    loaded = true;
-    try {
-      drawLists(...(lastLists = [await checkup, await api.get("audit")]));
-    } catch (error) {
-      loaded = false;
-      throw error;
-    }
+  // These read the whole store. Where that is slow, they are fetched when asked for and not at every change.
+  const fetchLists = latestOnly(
+    async (checkup) => [await (checkup ?? api.get("checkup")), await api.get("audit")],
+    (found) => {
+      drawLists(...found);
+      fill(asOf);
+    },
+  );
+  async function loadLists(checkup) {
+    const started = performance.now();
+    fetching = true;
+    await fetchLists(checkup).finally(() => (fetching = false));
+    slow = performance.now() - started > QUICK_MS;
+  }
+
+  async function load() {
+    if (slow) fill(asOf, "The memory has changed since these lists were made.");
+    else if (!fetching) loadLists().catch(() => {}); // The frame says if the node is unreachable.
+    await Promise.all(boxes.map((each) => each.again()));
   }
 
   async function sweep() {
@@ -71,10 +87,17 @@ export function checkupPage() {
     await loadLists(scan);
   }
 
-  const policy = field(
-    "Policy",
-    choices("policy", same(["refuse-on-conflict", "provenance", "strict", "cross-checked"])),
-  );
+  const boxes = [
+    box(
+      "Ask a question",
+      "question",
+      "When does the rota change?",
+      "Ask",
+      "ask",
+      field("Answer from", choices("policy", POLICIES)),
+    ),
+    box("Check a claim", "claim", "Backups are kept for a year.", "Check", "check"),
+  ];
   const element = h(
     "div",
     {},
@@ -82,8 +105,7 @@ export function checkupPage() {
     h(
       "div.halves",
       {},
-      box("Ask a question", "question", "Which database does billing use?", "Ask", "ask", policy),
-      box("Check a claim", "claim", "Backups run nightly.", "Check", "check"),
+      boxes.map((each) => each.element),
     ),
     h(
       "section.card",
@@ -101,36 +123,38 @@ export function checkupPage() {
         h("h2", {}, "What needs care"),
         button("Look again", () => loadLists()),
       ),
+      asOf,
       lists,
     ),
   );
   return {
     element,
-    load: () => void (loaded || loadLists()),
+    load,
     pulse: (pulse) => drawSweep(pulse.sweep, pulse.sweeping, Boolean(pulse.status.detector)),
   };
 }
 
+/** What was last asked is kept with the page's place in the history, and asked again when the memory changes. */
 function box(title, name, example, verb, path, more) {
   const result = h("div", { "aria-live": "polite" });
-  const submit = async (event) => fill(result, receipts(await api.post(path, fieldsOf(event.target))));
-  return h(
-    "section.card",
-    {},
-    h("h2", {}, title),
-    h(
-      "form",
-      { onsubmit: act(submit) },
-      h(
-        "div.inline",
-        {},
-        h("input", { name, required: true, placeholder: example, "aria-label": title, autocomplete: "off" }),
-        h("button.main", {}, verb),
-      ),
-      h("div.fields", {}, field("Namespace", h("input", { name: "namespace", placeholder: "all" })), more),
-    ),
-    result,
+  let asked = history.state?.[path];
+  const ask = latestOnly(() => api.post(path, asked), drawn(result, receipts));
+  const submit = () => {
+    history.replaceState({ ...history.state, [path]: (asked = fieldsOf(form)) }, "");
+    return ask();
+  };
+  const input = h("input", { name, required: true, placeholder: example, "aria-label": title, autocomplete: "off" });
+  const form = h(
+    "form",
+    { onsubmit: act(submit) },
+    h("div.inline", {}, input, h("button.main", {}, verb)),
+    h("div.fields", {}, field("Namespace", h("input", { name: "namespace", placeholder: "all" })), more),
   );
+  for (const [key, value] of Object.entries(asked ?? {})) form.elements.namedItem(key).value = value;
+  return {
+    element: h("section.card", {}, h("h2", {}, title), form, result),
+    again: () => asked && ask().catch(() => {}),
+  };
 }
 
 function receipts({ outcome, verdict, cells, dropped = [], warnings }) {
@@ -170,13 +194,20 @@ function receipts({ outcome, verdict, cells, dropped = [], warnings }) {
 function sweepOf(sweep, running, detecting) {
   if (!detecting) return h("p", {}, "Detection is off on this node, so it cannot sweep.");
   if (!sweep) return running ? h("progress", { "aria-label": "Sweeping" }) : h("p", {}, "This node has not swept yet.");
-  const figures = ["nominated", "judged", "already_linked", "already_raised", "archived", "judged_before"];
+  const figures = {
+    nominated: "sent to review",
+    judged: "judged now",
+    already_linked: "already linked",
+    already_raised: "already raised in review",
+    archived: "with a withdrawn cell",
+    judged_before: "judged by an earlier sweep",
+  };
   return [
     running && h("progress", { "aria-label": "Pairs judged", max: sweep.max_pairs, value: sweep.judged }),
     h(
       "ul.figures",
       {},
-      figures.map((name) => h("li", {}, h("b", {}, sweep[name].toLocaleString()), words(name))),
+      Object.entries(figures).map(([name, says]) => h("li", {}, h("b", {}, sweep[name].toLocaleString()), says)),
     ),
     h(
       "p.facts",
@@ -189,7 +220,7 @@ function sweepOf(sweep, running, detecting) {
   ];
 }
 
-function listsOf({ totals, findings }, nothing = "Nothing is stale, unreasoned, an island or crowded.") {
+function listsOf({ totals, findings }, reload, nothing = "Nothing is stale, unreasoned, an island or crowded.") {
   const kinds = Object.keys(totals).filter((kind) => totals[kind]);
   if (!kinds.length) return h("p.faint", {}, nothing);
   return kinds.map((kind) => {
@@ -198,24 +229,31 @@ function listsOf({ totals, findings }, nothing = "Nothing is stale, unreasoned, 
       "details.list",
       { "data-key": kind },
       h("summary", {}, LISTS[kind][0], h("span.count", {}, totals[kind].toLocaleString())),
-      h("ul.rows", {}, some.map(finding)),
+      h(
+        "ul.rows",
+        {},
+        some.map((each) => finding(each, reload)),
+      ),
       some.length < totals[kind] && h("p.faint", {}, `These are the first ${some.length}.`),
     );
   });
 }
 
-function finding({ kind, id, why, cells, triage, terms }) {
+function finding({ kind, id, why, cells, triage, terms }, reload) {
   const mark = (undo) => api.post(`findings/${id}/keep`, { finding: kind, undo });
   const keep = async () => {
     await mark(false);
+    item.closest("details").querySelector("summary").focus();
     item.hidden = true;
     toast("Kept.", {
       undo: act(async () => {
         await mark(true);
         item.hidden = false;
         toast("Undone.");
+        await reload();
       }),
     });
+    await reload();
   };
   const item = h(
     "li.finding",

@@ -2,17 +2,23 @@
 
 import { node } from "./api.js";
 import { drawn, h, svg } from "./dom.js";
-import { counted, idLink, sentence, table, tag } from "./parts.js";
+import { age, cellLink, counted, sentence, table, tag } from "./parts.js";
 
 const MOST_DRAWN = 24;
 const MOST_LISTED = 200;
 const MOST_ARRIVALS = 40;
+const KINDS = { tombstone: "Withdrawal", member: "Membership", opinion: "Second opinion" };
 const TOP_ENERGY = 30; // A Contradiction over the strongest cell.
 
 // Kept for every page, so that the list is not empty on coming here.
 const arrivals = new Map();
 node.addEventListener("pulse", ({ detail }) => {
-  for (const each of detail.arrivals) arrivals.set(each.id, each);
+  for (const each of detail.arrivals) {
+    arrivals.set(each.id, each);
+    // Its words may have just been forgotten.
+    for (const held of each.kind === "tombstone" ? arrivals.values() : [])
+      if (held.cells[0] === each.cells[0]) held.text = each.text;
+  }
   const ordinaryFirst = [...arrivals.values()].sort(
     (a, b) => (a.kind === "contradiction") - (b.kind === "contradiction"),
   );
@@ -46,7 +52,10 @@ export function clusterPage() {
     );
     drawPicture(
       status.node,
-      peers.slice(0, MOST_DRAWN).map(({ name, state, links, backlog }) => ({ name, state, links, backlog })),
+      peers
+        .slice(0, MOST_DRAWN)
+        .sort((a, b) => a.name.localeCompare(b.name))
+        .map(({ name, state, links, backlog }) => ({ name, state, links, backlog })),
       status.backlog,
     );
     drawNodes(status, peers.slice(0, MOST_LISTED));
@@ -65,7 +74,12 @@ export function clusterPage() {
       "div.halves",
       {},
       h("section.card", {}, picture, nodes),
-      h("section.card", {}, h("h2", {}, "Diffs as they arrive"), feed),
+      h(
+        "section.card",
+        {},
+        h("div.heading", {}, h("h2", {}, "Diffs as they arrive"), h("span.faint", {}, "Energy")),
+        feed,
+      ),
     ),
   );
   return { element, pulse };
@@ -133,7 +147,7 @@ function pictureOf(own, peers, backlog) {
         svg(
           "text.name",
           { x, y: y + (away < 0 ? -radius - (few ? 20 : 5) : radius + 15) },
-          name.length > 16 ? `${name.slice(0, 15)}…` : name,
+          name.length > 16 ? `${name.slice(0, 7)}…${name.slice(-8)}` : name,
         ),
         few && svg("text", { x, y: y + (away < 0 ? -radius - 6 : radius + 29) }, caption),
       );
@@ -163,7 +177,7 @@ function nodesOf(status, peers) {
   );
 }
 
-function arrival({ kind, author, cells, peer, energy }) {
+function arrival({ kind, author, cells, text, peer, energy, written_at }) {
   const meter =
     energy == null
       ? h("span.faint", {}, "by sync")
@@ -178,12 +192,12 @@ function arrival({ kind, author, cells, peer, energy }) {
       "div",
       {},
       h(
-        "p",
+        "p.clamp",
         {},
-        h("b", {}, kind[0].toUpperCase() + kind.slice(1)),
-        cells.map((id) => [" ", idLink(id)]),
+        h("b", {}, KINDS[kind] ?? kind[0].toUpperCase() + kind.slice(1)),
+        text && [" ", cellLink({ id: cells[0], text })],
       ),
-      h("p.facts", {}, h("bdi", {}, author), h("span", {}, peer ? `from ${peer}` : "written here")),
+      h("p.facts", {}, h("bdi", {}, author), h("span", {}, peer ? `from ${peer}` : "written here"), age(written_at)),
     ),
     h("span.energy", { title: "Energy" }, meter),
   );

@@ -24,16 +24,27 @@ export function svg(selector, attributes, ...children) {
   return build(element, { class: classes.join(" ") || null, ...attributes }, children);
 }
 
-/** Replaces what is in a container, and keeps what was open, and the keyboard's focus, where they were. */
+/** Replaces what is in a container, and keeps what was open, the scrolling and the keyboard's focus as they were. */
 export function fill(container, ...children) {
-  const opened = [...container.querySelectorAll("details[open]")].map((each) => each.dataset.key);
   const identity = (element) => element.dataset.key ?? element.getAttribute("href") ?? element.textContent;
+  const keyed = () => [...container.querySelectorAll("[data-key]")];
+  const before = new Map(
+    keyed().map((each) => [each.dataset.key, { open: each.open, top: each.scrollTop, text: each.textContent }]),
+  );
   const focused = container.contains(document.activeElement) && document.activeElement !== container;
   const was = focused && identity(document.activeElement);
   container.replaceChildren(...present(children));
-  for (const each of container.querySelectorAll("details[data-key]")) each.open = opened.includes(each.dataset.key);
+  for (const each of keyed()) {
+    const { open, top, text } = before.get(each.dataset.key) ?? {};
+    if (open) each.open = true;
+    if (top && text === each.textContent) each.scrollTop = top;
+  }
   if (focused) {
-    [...container.querySelectorAll("a, button")].find((each) => identity(each) === was)?.focus({ preventScroll: true });
+    const again = [...container.querySelectorAll("a, button, summary, [tabindex]")].find(
+      (each) => identity(each) === was,
+    );
+    if (!again) container.tabIndex = -1;
+    (again ?? container).focus({ preventScroll: true });
   }
 }
 

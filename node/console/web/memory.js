@@ -9,7 +9,7 @@ const PAGE = 50;
 const TYPING_MS = 250;
 
 export function memoryPage(address) {
-  let limit = PAGE,
+  let limit = history.state?.limit ?? PAGE,
     timer;
   const results = h("section", { "aria-label": "Cells" }),
     problem = h("p.problem", { role: "alert" });
@@ -79,6 +79,9 @@ export function memoryPage(address) {
     const { query, withdrawn, tags, since, min_layer = 0, min_trust = 0, ...rest } = fieldsOf(form);
     const wanted = { ...rest, tags: tags ? [tags] : [], min_layer: +min_layer, min_trust: +min_trust, limit };
     try {
+      const named =
+        /^[0-9a-f]{8,64}$/i.test(query?.trim()) && (await api.get(`cells/${query.trim()}`).catch(() => null));
+      if (named) return [named];
       if (since) wanted.since = new Date(`${since}T00:00`).toISOString();
       return await (query ? api.post("search", { query, ...wanted }) : api.get("cells", { withdrawn, ...wanted }));
     } catch (error) {
@@ -105,7 +108,7 @@ export function memoryPage(address) {
           h("a.against.clamp", { href: `#/review/${each.id}` }, "Against: ", note(each.other.text.slice(0, 300))),
         );
     const more = () => {
-      limit += PAGE;
+      history.replaceState({ limit: (limit += PAGE) }, "");
       return load();
     };
     return [

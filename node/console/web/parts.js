@@ -30,39 +30,49 @@ const UNITS = [
 ];
 const relative = new Intl.RelativeTimeFormat("en");
 
-export function age(time) {
+function since(time) {
   const seconds = (new Date(time) - Date.now()) / 1000;
   const unit = UNITS.find(([, length]) => Math.abs(seconds) >= length);
-  const text = unit ? relative.format(Math.trunc(seconds / unit[1]), unit[0]) : "just now";
-  return h("time", { datetime: time, title: new Date(time).toLocaleString() }, text);
+  return unit ? relative.format(Math.trunc(seconds / unit[1]), unit[0]) : "just now";
 }
+
+export const age = (time) => h("time", { datetime: time, title: new Date(time).toLocaleString() }, since(time));
+setInterval(
+  () => document.querySelectorAll("time").forEach((each) => (each.textContent = since(each.dateTime))),
+  30_000,
+);
 
 // Control characters, and those that reorder a line, are shown by their code and do nothing.
 const UNSAFE = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 export const visible = (text) =>
   text.replace(UNSAFE, (each) => `\\u${each.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
-/** What an agent wrote. `marked` are some of its words, in order. */
-export function note(text, marked = []) {
+/** What an agent wrote. `marks` are spans of code points. A long run between them is folded to `context` at each end. */
+export function note(text, marks = [], context = Infinity) {
   if (!text) return h("span.faint", {}, "(forgotten)");
-  const parts = [];
-  let from = 0;
-  for (const word of marked) {
-    const at = wholeWord(text, word, from);
-    if (at < 0) continue;
-    parts.push(visible(text.slice(from, at)), h("mark", {}, word));
-    from = at + word.length;
-  }
-  return h("bdi.note", {}, parts, visible(text.slice(from)));
+  if (!marks.length) return h("bdi.note", {}, visible(text));
+  const points = [...text];
+  const part = (from, to) => visible(points.slice(from, to).join(""));
+  const run = (from, to) => {
+    const start = from && from + context,
+      end = to < points.length ? to - context : to;
+    if (!(end - start > context)) return part(from, to);
+    const unfold = (event) => event.target.replaceWith(part(start, end));
+    return [
+      part(from, start),
+      h("button.fold", { type: "button", onclick: unfold }, `${counted(end - start, "character")} in common`),
+      part(end, to),
+    ];
+  };
+  const parts = marks.map(([from, to], number) => [
+    run(marks[number - 1]?.[1] ?? 0, from),
+    h("mark", {}, part(from, to)),
+  ]);
+  return h("bdi.note", {}, parts, run(marks.at(-1)[1], points.length));
 }
 
-function wholeWord(text, word, from) {
-  const joins = (character) => /[A-Za-z0-9_\u00c0-\u052f]/.test(character ?? "");
-  let at = text.indexOf(word, from);
-  while (at >= 0 && joins(word[0]) && (joins(text[at - 1]) || joins(text[at + word.length])))
-    at = text.indexOf(word, at + 1);
-  return at;
-}
+export const quoted = ({ text }) => `“${visible([...text].slice(0, 60).join(""))}${text.length > 60 ? "…" : ""}”`;
+export const announce = (text) => fill(document.getElementById("announced"), text);
 
 export const cellLink = (cell) => h("a.plain", { href: `#/cell/${cell.id}` }, note(cell.text));
 export const idLink = (id) => h("a.id", { href: `#/cell/${id}` }, short(id));
@@ -210,4 +220,5 @@ export function dialog(title, body, verb, submit, { grave } = {}) {
   );
   document.body.append(box);
   box.showModal();
+  return box;
 }

@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import { drawn, fill, h, latestOnly, svg } from "./dom.js";
-import { age, author, button, empty, idLink, table, words } from "./parts.js";
+import { age, author, button, cellLink, empty, words } from "./parts.js";
 
 const PLOTTED = 7; // As many as there are colours.
 const LISTED = 100;
@@ -14,7 +14,7 @@ const CAUSES = {
 };
 
 export function trustPage(address) {
-  const chosen = address && decodeURIComponent(address);
+  const chosen = new URLSearchParams(`author=${address}`).get("author");
   let limit = 50,
     listed = LISTED,
     found;
@@ -67,7 +67,7 @@ export function trustPage(address) {
           scores.length > listed && more(() => (listed += LISTED)),
         ),
         h(
-          "div",
+          ledger ? "div.ledger" : "div",
           {},
           ledger
             ? [
@@ -101,7 +101,8 @@ export function trustPage(address) {
     const lines = trends
       .filter((each) => each.points.length || each.author === chosen)
       .sort((a, b) => moved(b) - moved(a));
-    drawPlot(lines.slice(0, PLOTTED), lines.length > PLOTTED, floor, chosen, plot.clientWidth);
+    const byName = (a, b) => a.author.localeCompare(b.author); // So that a colour does not change with the choice.
+    drawPlot(lines.slice(0, PLOTTED).sort(byName), lines.length > PLOTTED, floor, chosen, plot.clientWidth);
     drawRest(
       trends.map((each) => [each.author, each.score]).sort((a, b) => a[1] - b[1]),
       floor,
@@ -122,22 +123,29 @@ function entries({ entries }) {
       {},
       `${change < 0 ? "−" : "+"}${Math.abs(change).toFixed(2)}`,
     );
-  return table(
-    ["Change", "Trust", "Why", "Cells", "When"],
-    entries
-      .toReversed()
-      .map((entry) => [
-        signed(entry.change),
-        entry.score.toFixed(2),
-        [
-          `${CAUSES[entry.cause]} `,
-          author(entry.by),
-          entry.limited_by && h("span.faint", {}, ` (held back: ${words(entry.limited_by)})`),
-        ],
-        [entry.cell && idLink(entry.cell), entry.other && [" against ", idLink(entry.other)]],
-        age(entry.at),
-      ]),
-  );
+  const told = entries
+    .toReversed()
+    .map((entry) =>
+      h(
+        "li.entry",
+        {},
+        h("p", {}, signed(entry.change), h("span.faint", {}, `to ${entry.score.toFixed(2)}`)),
+        h(
+          "div",
+          {},
+          entry.cell && h("div.clamp", {}, cellLink({ id: entry.cell, text: entry.text })),
+          h(
+            "p.facts",
+            {},
+            h("span", {}, `${CAUSES[entry.cause]} `, author(entry.by)),
+            entry.other && h("a", { href: `#/cell/${entry.other}` }, "their cell"),
+            entry.limited_by && h("span", {}, `held back: ${words(entry.limited_by)}`),
+            age(entry.at),
+          ),
+        ),
+      ),
+    );
+  return h("ol.rows", {}, told);
 }
 
 function chart(lines, more, floor, chosen, outer) {

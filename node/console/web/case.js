@@ -1,0 +1,96 @@
+// One item of the queue, laid out for a judge.
+
+import { h } from "./dom.js";
+import { age, author, cellLink, counted, idLink, labels, note, tag } from "./parts.js";
+
+export const HINTS = {
+  contradicts: ["contradiction", () => "The model reads these as a contradiction"],
+  "conflicts-with": ["suspect", (item) => `${item.raised_by} says that these conflict`],
+  doubtful: ["doubtful", () => "The model is unsure whether these contradict"],
+  supersede: ["proposal", (item) => `${item.raised_by} proposes to replace a cell`],
+  retract: ["proposal", (item) => `${item.raised_by} proposes to retract this cell`],
+  inherited: ["inherited", () => "A cell depends on one that the other contradicts or replaces"],
+  answers: ["answered?", () => "This problem may already be answered"],
+  duplicate: ["duplicate", () => "The model reads these as duplicates"],
+};
+const ROLES = { supersede: "to be replaced", inherited: "dependent", answers: "the problem" };
+const CONTEXT = 160; // Characters kept on either side of a difference, in a long text.
+
+export function heading(item) {
+  const { dispute, links } = item;
+  const facts = [
+    dispute?.confidence != null && `confidence ${dispute.confidence.toFixed(2)}`,
+    dispute && `${dispute.paying ?? "nobody"} pays for now`,
+    links.length > 0 && `already linked by ${links.join(", ")}`,
+    dispute?.detector?.split("@")[0],
+  ];
+  return [
+    h("h2", {}, h("bdi", {}, HINTS[item.hint][1](item))),
+    h(
+      "p.facts",
+      {},
+      facts.map((each) => each && h("bdi", {}, each)),
+    ),
+  ];
+}
+
+/** Each side says which of the `verdicts` would fall on it. */
+export function sides(item, verdicts) {
+  const named = item.dispute ? { Earlier: item.dispute.prior, Later: item.dispute.new } : { "The cell": item.cell };
+  return h(
+    "div.sides",
+    {},
+    Object.entries(named).map(([name, cell]) => {
+      // Such cells are not meant to be alike, so their differing words say nothing.
+      const marks = ["inherited", "answers"].includes(item.hint) ? [] : (item.marks[cell.id] ?? []);
+      const falling = verdicts.filter((each) => item.dispute && !each.harmless && each.cell.id === cell.id);
+      const backers =
+        cell.backers.slice(0, 5).join(", ") + (cell.backers.length > 5 ? ` and ${cell.backers.length - 5} more` : "");
+      return h(
+        "article.card.side",
+        { "data-falls": falling.map((each) => each.key).join(" ") },
+        h(
+          "p.facts",
+          {},
+          h("b", {}, name),
+          cell.id === item.cell.id && ROLES[item.hint] && tag(ROLES[item.hint], "warm"),
+          age(cell.written_at),
+          h("span", {}, cell.type),
+          labels({ ...cell, disputes: [] }),
+          idLink(cell.id),
+        ),
+        h("p.said", { tabindex: cell.text.length > 600 && 0, "data-key": name }, note(cell.text, marks, CONTEXT)),
+        h(
+          "p.facts",
+          {},
+          author(cell.author, cell.trust),
+          h("bdi", {}, backers ? `backed by ${backers}` : "no backers"),
+          cell.namespace !== "default" && h("bdi", {}, cell.namespace),
+        ),
+        item.dispute &&
+          h(
+            "p.facts.falls",
+            {},
+            falling.length
+              ? `${falling.map((each) => each.name).join(" or ")} goes against this cell`
+              : "This cell stands",
+          ),
+      );
+    }),
+  );
+}
+
+export function context({ reason, through, dependents }) {
+  const brief = (cell) =>
+    h("li", {}, h("div.clamp", {}, cellLink(cell)), h("p.facts", {}, author(cell.author, cell.trust)));
+  return [
+    reason && [h("h3", {}, "The reason given"), h("p", {}, note(reason))],
+    through && [h("h3", {}, "The cell that it depends on"), h("ul.rows", {}, brief(through))],
+    dependents.length > 0 && [h("h3", {}, "Cells that depend on these"), h("ul.rows", {}, dependents.map(brief))],
+  ];
+}
+
+export function record(hints) {
+  const told = hints.map((each) => `${each.hint} ${each.matched.toLocaleString()} of ${counted(each.ruled, "ruling")}`);
+  return told.length > 0 && h("p.faint.record", {}, `Hints that the judges bore out: ${told.join("; ")}.`);
+}
