@@ -1,0 +1,1 @@
+"""The parts of scripts/bench. Each section of docs/performance.md is a module with `measure` and `render`."""
