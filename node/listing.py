@@ -10,7 +10,7 @@ from typing import Any
 
 from sayso.node import keyed, views
 from sayso.node.reading import Reader, moment
-from sayso.store import catalog, kinds, log
+from sayso.store import catalog, kinds, labels, log
 from sayso.store.diff import Header
 from sayso.store.errors import Invalid, NotFound
 from sayso.trust import ledger, promotion
@@ -36,6 +36,10 @@ class Filter:
             raise Invalid(f"the minimum trust must be from 0 to 1, not {self.min_trust}")
         if isinstance(self.tags, str):
             raise Invalid("tags must be a list of strings")
+
+    @property
+    def labels(self) -> list[str]:
+        return labels.of_filter(self.author, self.type, self.tags, self.metadata or {})
 
     def passes(self, reader: Reader, cell: Header[kinds.Cell]) -> bool:
         """The namespace is left to the indexes."""
@@ -64,7 +68,7 @@ def cells(reader: Reader, wanted: Filter, withdrawn: bool, before: str | None, l
     start = reader.find(before).position if before else None
     headers = (
         log.cell(reader.txn, cell_id)
-        for cell_id in catalog.newest_first(reader.txn, start, wanted.namespace, wanted.type, wanted.author)
+        for cell_id in catalog.newest_first(reader.txn, start, wanted.namespace, wanted.labels)
     )
     shown = reader.access.may_find if withdrawn else reader.is_offered
     return [

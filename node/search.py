@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 from sayso.node import views
 from sayso.node.listing import Filter
 from sayso.node.reading import Reader
-from sayso.store import catalog, keywords, log, terms
+from sayso.store import catalog, keywords, labels, log, terms
 from sayso.store.vectors import Vector, VectorIndex
 
 RANK_DAMPING = 60
@@ -16,22 +16,31 @@ MIN_SIMILARITY = 0.2  # Some cell is always nearest. Below this it has nothing t
 
 
 def search(
-    reader: Reader, index: VectorIndex, query: str, vector: Vector | None, wanted: Filter, limit: int, offset: int = 0
+    reader: Reader,
+    index: VectorIndex,
+    words: str | None,
+    vector: Vector | None,
+    wanted: Filter,
+    limit: int,
+    offset: int = 0,
 ) -> list[views.Hit]:
-    txn = reader.txn
+    txn, pool, depth = reader.txn, _Pool(reader, wanted), offset + limit
     namespaces = None if wanted.namespace is None else catalog.namespace_numbers(txn, wanted.namespace)
-    pool, depth = _Pool(reader, wanted), -(-(offset + limit) // DEPTH) * DEPTH
-    by_keyword = pool.distinct(((cell_id, 0.0) for cell_id in keywords.ranked(txn, query, namespaces)), depth)
-    nearest = () if vector is None else index.nearest(txn, vector, namespaces)
+    rows = labels.rows_with(txn, wanted.labels)
+    if words is not None:
+        depth = -(-depth // DEPTH) * DEPTH
+    matching = () if words is None else keywords.ranked(txn, words, namespaces, rows)
+    by_keyword = pool.distinct(((cell_id, 0.0) for cell_id in matching), depth)
+    nearest = () if vector is None else index.nearest(txn, vector, namespaces, rows=rows)
     by_vector = pool.distinct(takewhile(lambda near: near[1] >= MIN_SIMILARITY, nearest), depth)
 
     scores: dict[bytes, float] = {}
-    for reach in range(DEPTH, depth + 1, DEPTH):
+    for reach in range(DEPTH, depth + DEPTH, DEPTH):
         tops = [
             [each for each in enumerate(islice(ranking, reach)) if each[1] not in scores]
             for ranking in (by_keyword, by_vector)
         ]
-        fused = _fuse(reader, query, *tops)
+        fused = _fuse(reader, words or "", *tops)
         scores |= {cell_id: fused[cell_id] for cell_id in sorted(fused, key=lambda cell_id: -fused[cell_id])}
     return [
         views.Hit(

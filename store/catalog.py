@@ -1,29 +1,31 @@
 """Local indexes of the cells whose words this node holds: by time, by namespace, by exact text and by keyword."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from itertools import groupby, islice
 
-from sayso.store import keywords, kinds, log, terms
+from sayso.store import keywords, kinds, labels, log, postings, terms
 from sayso.store.content import Content
 from sayso.store.diff import Header, id_at
 from sayso.store.tables import Table, Txn, add_number
 
 MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-repeated one does not slow writes.
+FEW_ROWS = 2048  # So many cells are quicker to sort by time than to come upon in a scan.
 
-_VERSION = f"4/{terms.VERSION}".encode()
+_VERSION = f"5/{terms.VERSION}".encode()
 
 
 def add(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
     namespace = cell.payload.namespace
+    number = namespace_number(txn, namespace) or add_number(
+        txn, Table.NAMESPACES, namespace.encode(), txn.count(Table.NAMESPACES) + 1
+    )
     txn.put(Table.TEXTS, _digest(namespace, content.text) + cell.position, cell.author.encode())
-    if txn.get(Table.NAMESPACES, namespace.encode()) is None:
-        add_number(txn, Table.NAMESPACES, namespace.encode(), txn.count(Table.NAMESPACES) + 1)
-    txn.put(Table.CELLS, cell.position, namespace_number(txn, namespace).to_bytes(4) + _labels(cell))
+    txn.put(Table.CELLS, cell.position, number.to_bytes(4))
     if content.key is not None:
         txn.put(Table.KEYS, _key_digest(namespace, content.key) + cell.position)
-    keywords.add(txn, cell.id, namespace_number(txn, namespace), content)
+    keywords.add(txn, cell.id, number, content, labels.of_cell(cell, content))
 
 
 def remove(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
@@ -31,7 +33,7 @@ def remove(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
     txn.delete(Table.TEXTS, _digest(cell.payload.namespace, content.text) + cell.position)
     if content.key is not None:
         txn.delete(Table.KEYS, _key_digest(cell.payload.namespace, content.key) + cell.position)
-    keywords.remove(txn, cell.id, content)
+    keywords.remove(txn, cell.id, content, labels.of_cell(cell, content))
 
 
 def bring_up_to_date(txn: Txn) -> None:
@@ -48,20 +50,19 @@ def bring_up_to_date(txn: Txn) -> None:
 
 
 def newest_first(
-    txn: Txn,
-    before: bytes | None = None,
-    namespace: str | None = None,
-    of_type: str | None = None,
-    by: str | None = None,
+    txn: Txn, before: bytes | None = None, namespace: str | None = None, labelled: Sequence[str] = ()
 ) -> Iterator[bytes]:
-    """`by` is an author or an agent. It and `of_type` only thin the cells out, at no cost of reading them."""
-    rows = txn.scan(Table.CELLS, start=before, reverse=True)
+    cells = txn.scan(Table.CELLS, start=before, reverse=True)
+    if (rows := labels.rows_with(txn, labelled)) is not None and len(rows) <= FEW_ROWS:
+        positions = sorted((log.cell(txn, postings.cell_at(txn, row)).position for row in rows.tolist()), reverse=True)
+        cells = ((each, txn.get(Table.CELLS, each) or b"") for each in positions if before is None or each < before)
+    elif rows is not None:
+        among = set(rows.tolist())
+        cells = (cell for cell in cells if postings.row_of(txn, id_at(cell[0])) in among)
     if namespace is not None:
         wanted = {number.to_bytes(4) for number in namespace_numbers(txn, namespace)}
-        rows = (row for row in (rows if wanted else ()) if row[1][:4] in wanted)
-    for label in filter(None, (of_type, by)):
-        rows = _having(rows, label.encode(errors="replace"))
-    return (id_at(position) for position, _ in rows)
+        cells = (cell for cell in (cells if wanted else ()) if cell[1] in wanted)
+    return (id_at(position) for position, _ in cells)
 
 
 def repeated(txn: Txn) -> Iterator[bytes]:
@@ -125,11 +126,3 @@ def _digest(namespace: str, text: str) -> bytes:
 
 def _key_digest(namespace: str, key: str) -> bytes:
     return sha256(f"{namespace}\0{key}".encode()).digest()
-
-
-def _labels(cell: Header[kinds.Cell]) -> bytes:
-    return f"{cell.payload.type}\0{cell.author}".encode()
-
-
-def _having(rows: Iterator[tuple[bytes, bytes]], label: bytes) -> Iterator[tuple[bytes, bytes]]:
-    return (row for row in rows if label in row[1])

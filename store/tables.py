@@ -35,14 +35,15 @@ class Table(StrEnum):
     TALLIES = "tallies"  # author digest + another's digest, or a cell id -> net effect so far
     CONTROLS = "controls"  # what a Policy or Member diff sets -> the position of the latest to set it
 
-    # Local indexes of cells' bodies (store/catalog.py, store/keywords.py, store/vectors.py).
-    CELLS = "cells"  # position -> namespace number + type + author
+    # Local indexes of cells' bodies (store/catalog.py, store/postings.py, store/vectors.py).
+    CELLS = "cells"  # position -> namespace number
     NAMESPACES = "namespaces"  # namespace -> number
     TEXTS = "texts"  # digest of namespace and text + position -> author
     KEYS = "keys"  # digest of namespace and key + position
     ROWS = "rows"  # row -> cell id
     ROW_OF = "row_of"  # cell id -> row
-    POSTINGS = "postings"  # term digest + row -> namespace number, term count, cell length
+    UNSORTED = "unsorted"  # chunk of rows -> for each posting, its term digest + the posting
+    SEGMENTS = "segments"  # segment of rows + term digest -> postings: row, namespace number, term count, cell length
     VECTORS = "vectors"  # slot -> cell id + namespace number + float32 vector
     SLOT_OF = "slot_of"  # cell id -> slot
 

@@ -86,7 +86,12 @@ class VectorIndex:
             self._blocks[number].vectors[offset] = 0
 
     def nearest(
-        self, txn: Txn, query: Vector, namespace_numbers: Sequence[int] | None, below_slot: int | None = None
+        self,
+        txn: Txn,
+        query: Vector,
+        namespace_numbers: Sequence[int] | None,
+        below_slot: int | None = None,
+        rows: object = None,
     ) -> Iterator[tuple[bytes, float]]:
         """Cell ids with their similarity, nearest first."""
         slots = self._slots if below_slot is None else min(below_slot, self._slots)

@@ -140,6 +140,7 @@ def list_(node: Remote, limit: int | None, **filters: Any) -> None:
 @click.argument("query")
 @scope_option
 @_filter_options
+@click.option("--by", type=click.Choice(["both", "keywords", "vectors"]), help="The ranking. The default fuses both.")
 @click.option("--offset", type=click.IntRange(0, MAX_BATCH), help="Pass over so many hits.")
 @click.option("--limit", type=click.IntRange(1, MAX_BATCH), help="The default is 10.")
 @talks_to_node

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from sayso.node import views
 from sayso.node.backend import CHECK_PATIENCE_S
@@ -170,6 +170,7 @@ class Cells(Operations):
         min_trust: float = 0.0,
         metadata: dict[str, Any] | None = None,
         latest: bool = False,
+        by: Literal["both", "keywords", "vectors"] = "both",
         offset: int = 0,
         limit: int = 10,
     ) -> list[views.Hit]:
@@ -182,9 +183,16 @@ class Cells(Operations):
             namespace, author, type, tags, since, until, min_layer, min_trust, metadata, latest
         )
         backend = self._session.backend
-        index, vector = backend.index, await backend.embed_query(query)
+        if by not in ("both", "keywords", "vectors"):
+            raise Invalid(f"search by both, keywords or vectors, not by {by!r}")
+        words, vector = (
+            None if by == "vectors" else query,
+            None if by == "keywords" else await backend.embed_query(query),
+        )
+        if words is None and vector is None:
+            raise Unavailable("a search by vectors needs a working embedder: see `sayso status`")
         return await self._session.view(
-            lambda reader: engine.search.search(reader, index, query, vector, wanted, limit, offset)
+            lambda reader: engine.search.search(reader, backend.index, words, vector, wanted, limit, offset)
         )
 
     async def namespaces(self, *, namespace: str | None = None) -> list[views.Namespace]:

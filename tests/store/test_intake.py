@@ -3,12 +3,12 @@ from itertools import permutations
 
 import pytest
 
-from sayso.store import codec, intake, kinds, log
+from sayso.store import codec, intake, kinds, log, postings
 from sayso.store.codec import Drop
 from sayso.store.tables import Table
 from tests.support.world import World, key_named
 
-WORDS = (Table.BODIES, Table.CELLS, Table.TEXTS, Table.POSTINGS, Table.ROWS, Table.UNEMBEDDED, Table.PENDING)
+WORDS = (Table.BODIES, Table.CELLS, Table.TEXTS, *postings.TABLES, Table.UNEMBEDDED, Table.PENDING)
 
 
 def test_a_diff_from_a_key_not_yet_admitted_is_taken_when_it_comes_again():

@@ -1,0 +1,45 @@
+"""A cell's author, type, tags and metadata as terms of the inverted index, so that a filter need not read every cell.
+
+Labels only thin the cells out: whatever passes a filter has its labels, and the caller still tests what is left.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from sayso.store import kinds, postings
+from sayso.store.content import Content
+from sayso.store.diff import Header
+from sayso.store.postings import Rows
+from sayso.store.tables import Txn
+
+
+def of_cell(cell: Header[kinds.Cell], content: Content) -> list[str]:
+    metadata = json.loads(content.metadata) if content.metadata else {}
+    return [f"\0by {cell.agent}", *of_filter(cell.author, cell.payload.type, content.tags, metadata)]
+
+
+def of_filter(by: str | None, of_type: str | None, tags: Sequence[str], metadata: Mapping[str, object]) -> list[str]:
+    """`by` is an author or an agent. No word starts with a NUL."""
+    return [
+        *([] if by is None else [f"\0by {by}"]),
+        *([] if of_type is None else [f"\0type {of_type}"]),
+        *[f"\0tag {tag}" for tag in tags],
+        *[f"\0metadata {name} {_spelt(value)}" for name, value in metadata.items()],
+    ]
+
+
+def rows_with(txn: Txn, labels: Sequence[str]) -> Rows | None:
+    """In order. None, for no labels, stands for every row."""
+    rows: Rows | None = None
+    for found in postings.find(txn, labels) if labels else ():
+        rows = found["row"] if rows is None else np.intersect1d(rows, found["row"], assume_unique=True)
+    return rows
+
+
+def _spelt(value: object) -> str:
+    """Alike for values that are equal, as 1 and 1.0 are."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value) if isinstance(value, str | int | float) else ""
