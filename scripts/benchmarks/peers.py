@@ -1,0 +1,50 @@
+"""Installing the peers, each into a folder of its own inside the work directory."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from breaking.nodes import CannotRun
+from run import SCRIPTS, TOOLS
+
+PINS = {"chroma": ["chromadb==1.5.9"], "mem0": ["mem0ai==2.2.1"], "libp2p": ["libp2p==0.8.1"]}
+
+
+def python(work: Path, system: str) -> Path:
+    if system not in PINS:
+        return Path(sys.executable)
+    folder, uv = work / "peers" / system, TOOLS / SCRIPTS / "uv"
+    installed, interpreter, wanted = folder / "installed", folder / SCRIPTS / "python", " ".join(PINS[system])
+    if not (interpreter.exists() and installed.exists() and installed.read_text() == wanted):
+        print(f"  installing {wanted}", file=sys.stderr)
+        _run(work, uv, "venv", "--quiet", "--clear", "--no-project", "--python", sys.executable, folder)
+        _run(work, uv, "pip", "install", "--quiet", "--python", interpreter, *PINS[system])
+        installed.write_text(wanted)
+    return interpreter
+
+
+def serf(work: Path) -> Path:
+    """Debian's package, only unpacked: installing it would start a service that listens on every interface."""
+    folder = work / "peers" / "serf"
+    program = folder / "usr" / "bin" / "serf"
+    if not program.exists():
+        if found := shutil.which("serf"):
+            return Path(found).absolute()
+        folder.mkdir(parents=True, exist_ok=True)
+        _run(folder, "apt-get", "download", "serf")
+        _run(folder, "dpkg", "-x", max(folder.glob("serf_*.deb")), folder)
+    return program
+
+
+def _run(folder: Path, *command: os.PathLike[str] | str) -> None:
+    name = Path(command[0]).name
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900, check=False)
+    except FileNotFoundError:
+        raise CannotRun(f"installing it needs {name}") from None
+    except subprocess.TimeoutExpired:
+        raise CannotRun(f"{name} timed out") from None
+    if done.returncode:
+        raise CannotRun(f"{name} failed: {' '.join(done.stderr.split())[:200]}")

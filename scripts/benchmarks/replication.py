@@ -1,0 +1,143 @@
+"""Eight processes on loopback, beside Serf and py-libp2p's gossipsub: one write, a burst, and catching up."""
+
+import math
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from benchmarks import bars, catching_up, corpus, peers, spreading, tables
+from benchmarks.tables import Target, dig, lead, number, verdict
+from benchmarks.workers import attempt, scratch
+
+OURS, OURS_SINGLY = "sayso", "sayso, concurrent adds"
+CLUSTERS = {
+    OURS: ("sayso", {}),
+    OURS_SINGLY: ("sayso", {"singly": True}),
+    "Serf": ("serf", {"profile": "lan"}),
+    "Serf, local profile": ("serf", {"profile": "local"}),
+    "py-libp2p": ("libp2p", {"queue": None}),
+    "py-libp2p, large queues": ("libp2p", {"queue": 8192}),
+}
+PEERS = [title for title, (system, _) in CLUSTERS.items() if system != "sayso"]
+MESSAGE_BYTES = 200
+RESUME_SLACK = 1.01  # A few diffs are sent twice even to a node that has lost none: the members' admissions.
+
+FULL = {"singles": 64, "burst": 2000, "quiet_s": 10, "catch_up": 100_000}
+QUICK = {"singles": 16, "burst": 400, "quiet_s": 3, "catch_up": 10_000}
+
+
+def measure(work: Path, *, quick: bool, only: str | None = None) -> dict:
+    if sys.platform != "linux":
+        sys.exit("the replication section reads the processes' CPU time from /proc, so it needs Linux")
+    plan, notes = QUICK if quick else FULL, corpus.load(work).notes
+    systems = {
+        title: attempt(title, system, only, partial(_spread, work, system, options, plan, notes))
+        for title, (system, options) in CLUSTERS.items()
+    }
+    caught_up = attempt("sayso, catching up", "sayso", only, partial(_catch_up, work, notes[: plan["catch_up"]]))
+    return {"plan": plan, "systems": systems, "catch_up": caught_up}
+
+
+def _spread(work: Path, system: str, options: dict, plan: dict, notes: Sequence[str]) -> dict:
+    if options.get("singly"):  # Only its burst differs.
+        plan = plan | {"singles": 0}
+    if system == "serf":
+        options = options | {"program": str(peers.serf(work))}
+    # Real words, because sayso indexes them.
+    texts = (f"{at} {' '.join(notes[10 * at : 10 * at + 10])}" for at in range(plan["singles"] + plan["burst"]))
+    messages = [text.encode()[:MESSAGE_BYTES].decode(errors="ignore").strip() for text in texts]
+    with scratch(work) as folder:
+        return spreading.run(peers.python(work, system), system, folder, options, plan, messages)
+
+
+def _catch_up(work: Path, notes: Sequence[str]) -> dict:
+    with scratch(work) as folder:
+        # Numbered, since notes that differ only in case would be one cell.
+        return catching_up.run(folder, [f"{at} {note}" for at, note in enumerate(notes)])
+
+
+def render(result: dict) -> str:
+    parts = [_singles(result), _bursts(result), _catching_up(result["catch_up"]), tables.versions(result["systems"])]
+    return "\n\n".join(filter(None, parts))
+
+
+def plot(result: dict) -> tuple[str, str]:
+    bursts = {title: system.get("burst") for title, system in result["systems"].items()}
+    figures = {
+        "One write to all nodes, p50 in ms (less is better)": {
+            title: dig(result["systems"], title, "single", "p50_ms") for title in (OURS, *PEERS)
+        },
+        "Per cent of the burst delivered": {
+            title: burst and 100 * burst["delivered"] / burst["wanted"] for title, burst in bursts.items()
+        },
+        "CPU for a delivery, in verifications (less is better)": {
+            title: burst and _cost(burst) for title, burst in bursts.items()
+        },
+    }
+    return "Latency, delivery and CPU cost in sayso, Serf and py-libp2p", bars.panels(figures)
+
+
+def _singles(result: dict) -> str:
+    ours, rows = dig(result["systems"], OURS, "single", "p50_ms"), []
+    for title in (OURS, *PEERS):
+        p50, p95, complete = (dig(result["systems"], title, "single", key) for key in ("p50_ms", "p95_ms", "complete"))
+        reached = "" if complete is None else f"{complete} of {result['plan']['singles']}"
+        judged = Target("above", 1).cells(lead(ours, [p50], lower_is_better=True)) if title in PEERS else [""] * 3
+        rows.append([title, number(p50), number(p95), reached, *judged])
+    heading = ["One write to all nodes", "p50, ms", "p95, ms", "Reached all", "sayso's lead", "Target", ""]
+    return tables.table(heading, rows)
+
+
+def _bursts(result: dict) -> str:
+    rows = []
+    for title, system in result["systems"].items():
+        if not (burst := system.get("burst")):
+            rows.append([title, tables.NOT_RUN, *[""] * 6])
+            continue
+        durable, cost = burst.get("durable"), _cost(burst)
+        judged = ["", ""]
+        if title not in PEERS:
+            judged = ["all, all, at most 4", verdict(burst["delivered"] == durable == burst["wanted"] and cost <= 4)]
+        rows.append(
+            [
+                "sayso, `add_many`" if title == OURS else title,
+                f"{burst['delivered']:,} of {burst['wanted']:,}" + (", when stopped" if burst["cut_short"] else ""),
+                "keeps none" if durable is None else f"{durable:,}",
+                number(burst["seconds"]),
+                number(burst["cpu_s"]),
+                f"{number(cost)} of {1e6 * burst['verification_s']:.0f} µs",
+                *judged,
+            ]
+        )
+    heading = ["Delivered", "On disk after `kill -9`", "Seconds", "CPU seconds", "CPU a delivery, in verifications"]
+    return tables.table([f"A burst of {result['plan']['burst']:,}", *heading, "Target", ""], rows)
+
+
+def _cost(burst: dict) -> float:
+    return burst["cpu_s"] / burst["delivered"] / burst["verification_s"] if burst["delivered"] else math.inf
+
+
+def _catching_up(run: dict) -> str:
+    if "not_run" in run:
+        return ""
+    rate, resumed = run["diffs"] / run["seconds"], run["resumed"]
+    share, wanted, met = Target("at least", 1 / 3).cells(rate * run["verification_s"])
+    speed = f"{number(run['seconds'])} s: {number(rate)} a second, {share} the {number(1 / run['verification_s'])}"
+    only_the_rest = resumed["kept"] >= resumed["shown"] and resumed["fetched"] <= RESUME_SLACK * resumed["lacked"]
+    rows = [
+        ["Undisturbed", f"{speed} that one core verifies", wanted, met],
+        [
+            "Killed halfway, and restarted",
+            "kept {kept:,}, lacked {lacked:,}, fetched {fetched:,}".format(**resumed),
+            "fetches only the rest, to within 1%",
+            verdict(only_the_rest) if resumed["lacked"] else "not judged",
+        ],
+        [
+            "Progress in `status`",
+            f"{run['steps_shown']} different counts seen on the way, each beside the peer's total",
+            "more than one",
+            verdict(run["steps_shown"] > 1),
+        ],
+    ]
+    return tables.table([f"Catching up on {run['diffs']:,} diffs", "sayso", "Target", ""], rows)
