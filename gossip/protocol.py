@@ -86,6 +86,7 @@ class Gossip:
 
     def on_saved(self, batch: Batch, stored: Sequence[AnyHeader], now: float) -> Step:
         step, sender = Step(), batch.link
+        beyond: dict[bytes, list[Link]] = {}
         for header in stored:
             self.held.add(header.position)
             if isinstance(member := header.payload, kinds.Member) and self.mesh.on_admitted(member.key):
@@ -99,12 +100,16 @@ class Gossip:
             if sent_with is None and abs(self._host.wall_us() - header.time_us) > _in_flight_us(sender):
                 self._unrelayed = True
                 continue
+            if header.signer not in beyond:
+                beyond[header.signer] = relay.beyond_the_signer(header.signer, sender, self.mesh.peers.values())
+            if not beyond[header.signer]:
+                continue
             if not self._rates.allows(header, now):
                 step.over_rate.append(header.node)
                 self._unrelayed = True
                 continue
             left = energy.after_hop(sent_with or 0)
-            links = (link for link in self.mesh.peers.values() if link not in have_it)
+            links = (link for link in beyond[header.signer] if link not in have_it)
             pushed, told = relay.choose(self._own_key, header, left, sender, links, self._rng)
             for link in pushed:
                 self.outbox.push(step, link, header.position, left)

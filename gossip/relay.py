@@ -13,19 +13,19 @@ MAX_MISSING = 4096  # For each link, so that one peer's announcements cannot cro
 BURST_S = 10
 
 
+def beyond_the_signer(signer: bytes, sender: Link, links: Iterable[Link]) -> list[Link]:
+    """A signer pushes to all its links, so its neighbours need nothing from us, and a full mesh relays nothing."""
+    return [link for link in links if not (link is sender or link.key == signer or signer in link.neighbours)]
+
+
 def choose(
     own_key: bytes, header: AnyHeader, left: int, sender: Link, links: Iterable[Link], rng: Random
 ) -> tuple[list[Link], list[Link]]:
-    """The links on which to push a received diff, and those on which to announce it.
-
-    A signer pushes to all its links, so its neighbours need nothing from us, and a full mesh relays nothing at all.
-    """
+    """Of the links beyond its signer, those on which to push a received diff, and those on which to announce it."""
     entrusted: list[Link] = []
     candidates: list[Link] = []
     told: list[Link] = []
     for link in links:
-        if link is sender or link.key == header.signer or header.signer in link.neighbours:
-            continue
         if sender.key != header.signer:
             (told if sender.key in link.neighbours else candidates).append(link)
         elif others := sender.neighbours & link.neighbours - {own_key}:

@@ -15,7 +15,7 @@ from sayso.store import backlog, catalog, kinds, log, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.tables import Table, Txn
 from sayso.store.vectors import Vector, VectorIndex
-from sayso.trust import disputes, mentions, nominations, rules, rulings, standing
+from sayso.trust import disputes, nominations, rules, rulings, standing
 from sayso.trust.mentions import Pair
 
 EMBED_BATCH = 16  # Higher embeds an import a little faster, and makes a new write wait longer for its turn.
@@ -120,16 +120,16 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
 
 def save_vectors(change: Change, rows: Mapping[Ticket, Vector]) -> None:
     txn = change.txn
-    for ticket, vector in rows.items():
-        if backlog.is_current(txn, ticket):
-            namespace = log.cell(txn, ticket.subject).payload.namespace
-            vectors.save(txn, ticket.subject, catalog.namespace_number(txn, namespace), vector)
-            backlog.embedded(txn, ticket)
-            if ticket.priority in (Priority.OWN, Priority.RECEIVED):
-                notices.on_cell(txn, ticket.subject)
-            for pair in list(mentions.pairs_of(txn, ticket.subject)):
-                if dispute := disputes.load(txn, pair.dispute_id):
-                    opinions.queue(txn, change.replica.signer.node, dispute)
+    current = [ticket for ticket in rows if backlog.is_current(txn, ticket)]
+    for ticket in current:
+        namespace = log.cell(txn, ticket.subject).payload.namespace
+        vectors.save(txn, ticket.subject, catalog.namespace_number(txn, namespace), rows[ticket])
+        backlog.embedded(txn, ticket)
+        for dispute in list(disputes.over(txn, ticket.subject)):
+            opinions.queue(txn, change.replica.signer.node, dispute)
+    notices.on_cells(
+        txn, [ticket.subject for ticket in current if ticket.priority in (Priority.OWN, Priority.RECEIVED)]
+    )
 
 
 def start_over(txn: Txn, embedder: str) -> int:

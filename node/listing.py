@@ -13,7 +13,7 @@ from sayso.node.reading import Reader, moment
 from sayso.store import catalog, kinds, labels, log
 from sayso.store.diff import Header
 from sayso.store.errors import Invalid, NotFound
-from sayso.trust import ledger, promotion
+from sayso.trust import promotion
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Filter:
             or self.type not in (None, cell.payload.type)
             or (self.since and moment(cell.time_us) < self.since)
             or (self.until and moment(cell.time_us) >= self.until)
-            or (self.min_trust and ledger.score(txn, cell.author) / 1000 < self.min_trust)
+            or (self.min_trust and reader.trust(cell.author) < self.min_trust)
             or (self.min_layer and promotion.layer(txn, reader.policy, cell, reader.now_us) < self.min_layer)
         ):
             return False

@@ -1,5 +1,6 @@
 """What lands in agents' inboxes. A notice is stored in the transaction that causes it, so a crash loses none."""
 
+from collections.abc import Iterable
 from hashlib import blake2b
 
 import msgspec
@@ -40,8 +41,8 @@ def post(txn: Txn, agent: str, notice: Notice) -> None:
     txn.put(Table.INBOX, box_of(agent) + cursor.to_bytes(8), msgspec.msgpack.encode(notice))
 
 
-def on_cell(txn: Txn, cell_id: bytes) -> None:
-    if txn.count(Table.BEACONS):
+def on_cells(txn: Txn, cell_ids: Iterable[bytes]) -> None:
+    for cell_id in cell_ids if txn.count(Table.BEACONS) else ():
         txn.put(Table.UNMATCHED, add_number(txn, Table.META, b"unmatched", 1).to_bytes(8), cell_id)
 
 

@@ -11,7 +11,7 @@ from sayso.node.replica import NODE_AGENT, Change, Replica
 from sayso.store import log
 from sayso.store.database import Database
 from sayso.store.errors import Unavailable
-from sayso.store.tables import Table, Txn, first_key
+from sayso.store.tables import Table, Txn
 from sayso.trust import promotion, rules
 
 RECHECK_S = 60.0  # A gate also opens, with no commit, when the cell on the other side of a dispute expires.
@@ -35,7 +35,7 @@ class Promoter:
 
     async def promote_what_is_due(self) -> None:
         with self._database.read() as txn:
-            if first_key(txn, Table.ELIGIBLE, self._replica.signer.key.public) is None:
+            if txn.first(Table.ELIGIBLE, self._replica.signer.key.public) is None:
                 return
         if ready := await trio.to_thread.run_sync(self._due):
             await self._checker.caught_up()  # A cell that is here, and not yet checked, may be about to dispute them.

@@ -25,7 +25,7 @@ OPENING_CHARACTERS = 120
 
 
 def moment(time_us: int) -> datetime:
-    return views.EPOCH + timedelta(microseconds=time_us)
+    return views.EPOCH + timedelta(0, 0, time_us)
 
 
 class Reader:
@@ -37,6 +37,7 @@ class Reader:
         self.access = Access()
         self._detecting = detecting
         self._sides: dict[bytes, views.Cell] = {}
+        self._trust: dict[str, float] = {}
 
     def get(self, cell_id: str) -> views.Cell:
         return self.cell(self.find(cell_id))
@@ -67,6 +68,11 @@ class Reader:
         cells = (log.cell(self.txn, cell_id) for cell_id in (dispute.new, dispute.prior))
         return not self.access.namespaces or all(map(self.access.may_find, cells))
 
+    def trust(self, author: str) -> float:
+        if author not in self._trust:
+            self._trust[author] = ledger.score(self.txn, author) / 1000
+        return self._trust[author]
+
     def cell(self, cell: Header[kinds.Cell]) -> views.Cell:
         return views.Cell(**self.fields(cell))
 
@@ -81,11 +87,11 @@ class Reader:
             "id": cell.id.hex(),
             "text": content.text,
             "author": cell.author,
-            "trust": ledger.score(txn, cell.author) / 1000,
+            "trust": self.trust(cell.author),
             "namespace": facts.namespace,
             "type": facts.type,
             "salience": facts.salience / 1000,
-            "layer": promotion.layer(txn, self.policy, cell, self.now_us),
+            "layer": now.promoted and promotion.layer(txn, self.policy, cell, self.now_us),
             "status": "expired" if expired else now.status.value,
             "check": self.check_of(cell.id),
             "written_at": moment(cell.time_us),
@@ -94,9 +100,9 @@ class Reader:
             "consent": facts.consent,
             "expires_at": None if facts.expires_us is None else moment(facts.expires_us),
             "key": content.key,
-            "value": json.loads(content.value or "null"),
+            "value": json.loads(content.value) if content.value else None,
             "tags": list(content.tags),
-            "metadata": json.loads(content.metadata or "{}"),
+            "metadata": json.loads(content.metadata) if content.metadata else {},
             "source": content.source,
             "supersedes": facts.supersedes.hex() if facts.supersedes else None,
             "backers": list(now.backers),
@@ -159,7 +165,7 @@ class Reader:
 
     def in_brief(self, cell_id: bytes) -> views.Opponent:
         cell = log.cell(self.txn, cell_id)
-        trust = ledger.score(self.txn, cell.author) / 1000
+        trust = self.trust(cell.author)
         return views.Opponent(id=cell_id.hex(), text=self.content(cell).text, author=cell.author, trust=trust)
 
     def finding(self, dispute: Dispute) -> Header[kinds.Contradiction] | Header[kinds.Nomination] | None:

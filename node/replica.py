@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from itertools import compress, groupby
 from typing import TypeVar, cast
 
 from sayso.node import ids, notices, opinions
@@ -15,7 +16,7 @@ from sayso.store.diff import AnyHeader, Diff, Header, time_at
 from sayso.store.errors import Refused
 from sayso.store.keys import SigningKey, cluster_id
 from sayso.store.limits import MAX_TIME_US
-from sayso.store.tables import Table, Txn, first_key
+from sayso.store.tables import Table, Txn
 from sayso.trust import derive, rules, standing
 from sayso.trust.rules import Rules
 
@@ -39,13 +40,18 @@ class Replica:
     ) -> None:
         cluster = cluster_id(admin_public)
         self.signer = Signer(cluster, key, name)
-        self.admin_signer = Signer(cluster, admin, codec.ADMIN) if admin else None
+        self.admin_key: Callable[[], SigningKey | None] = lambda: admin
         self.admin_public = admin_public
         self.wall_us = wall_us
         self.random_bytes = random_bytes
         self.verify = verify
         self.clock = Clock()
         self.embeds = True  # If so, a cell meets the beacons once it has a vector, and not when it arrives.
+
+    @property
+    def admin_signer(self) -> Signer | None:
+        key = self.admin_key()
+        return Signer(self.signer.cluster, key, codec.ADMIN) if key else None
 
     def prepare(self, txn: Txn) -> None:
         """Make a store ready for use, whether it is new or an earlier release wrote it."""
@@ -54,7 +60,8 @@ class Replica:
         self.resume(txn)
 
     def resume(self, txn: Txn) -> None:
-        self.clock.observe(time_at(first_key(txn, Table.ORDER, reverse=True) or b""), self.wall_us())
+        latest, _ = next(txn.scan(Table.ORDER, reverse=True), (b"", b""))
+        self.clock.observe(time_at(latest), self.wall_us())
 
 
 class Change:
@@ -83,19 +90,27 @@ class Change:
         return f"{agent}@{self.replica.signer.node}"
 
     def sign(self, agent: str, payload: P, content: Content | None = None) -> Header[P]:
-        body = codec.pack_body(content, self.replica.random_bytes(codec.SALT_BYTES)) if content else None
-        return self._write(
-            self.replica.signer.sign(agent, self.replica.clock.tick(self.now_us), payload, body), payload
-        )
+        return self.sign_all([(agent, payload, content)])[0]
+
+    def sign_all(self, statements: Sequence[tuple[str, P, Content | None]]) -> list[Header[P]]:
+        """Much quicker than one by one. Each statement is an agent, what it says, and any body."""
+        replica, diffs = self.replica, []
+        for agent, payload, content in statements:
+            body = codec.pack_body(content, replica.random_bytes(codec.SALT_BYTES)) if content else None
+            diffs.append(replica.signer.sign(agent, replica.clock.tick(self.now_us), payload, body))
+        self._write(diffs)
+        return cast("list[Header[P]]", [diff.header for diff in diffs])
 
     def sign_as_admin(self, payload: P) -> Header[P]:
         signer = self.replica.admin_signer
         if signer is None:
-            raise Refused("that needs the admin key: run it on the node that founded the cluster", "no_admin_key")
+            raise Refused("that needs the admin key: run it on the node that holds admin.key", "no_admin_key")
         time_us = max(self.replica.clock.tick(self.now_us), rules.earliest_time_to_change(self.txn, payload))
         if time_us > MAX_TIME_US:
             raise Refused("that was last set with a time at the end of the year 9999, and nothing can come later")
-        return self._write(signer.sign(codec.ADMIN, time_us, payload), payload)
+        diff = signer.sign(codec.ADMIN, time_us, payload)
+        self._write([diff])
+        return cast("Header[P]", diff.header)
 
     def receive(self, diffs: Sequence[Diff]) -> list[AnyHeader]:
         """Returns those that were stored."""
@@ -107,13 +122,12 @@ class Change:
         self._apply(taken, Priority.RECEIVED)
         return [diff.header for diff in taken.stored]
 
-    def _write(self, diff: Diff, payload: P) -> Header[P]:
-        taken = intake.take(self.txn, self.replica.admin_public, [diff], verify=lambda signed_here: None)
+    def _write(self, diffs: list[Diff]) -> None:
+        taken = intake.take(self.txn, self.replica.admin_public, diffs, verify=lambda signed_here: None)
         # A clock that was set back can repeat a time, and so a whole diff.
-        assert taken.stored or taken.dropped == [Drop.DUPLICATE], (payload, taken.dropped)
+        assert set(taken.dropped) <= {Drop.DUPLICATE}, taken.dropped
         self.written += [stored.header for stored in taken.stored]
         self._apply(taken, Priority.OWN)
-        return cast("Header[P]", diff.header)
 
     def _apply(self, taken: intake.Intake, priority: Priority) -> None:
         if not taken.stored:
@@ -123,22 +137,29 @@ class Change:
         changed = derive.apply(txn, self.replica.admin_public, [diff.header for diff in taken.stored])
         for header, content in taken.erased:
             self._unindex(log.cell(txn, header.id), content)
+        cells = []
         for diff in taken.stored:
             if diff.header.kind == kinds.Cell.kind and diff.body is not None:
-                cell, content = log.cell(txn, diff.header.id), codec.unpack_body(diff.body)
-                catalog.add(txn, cell, content)
-                backlog.join(txn, Table.UNEMBEDDED, cell.id, priority, cell.signer)
-                if not self.replica.embeds:
-                    notices.on_cell(txn, cell.id)
-                if cell.payload.consent:
-                    self._confirm_twins(cell, content)
+                cells.append((cast("Header[kinds.Cell]", diff.header), codec.unpack_body(diff.body)))
             elif diff.header.kind == kinds.Tombstone.kind:
                 notices.on_tombstone(txn, self.replica.signer.node, diff.header, self.now_us)
+        if cells:
+            self._index(cells, priority)
         for dispute in changed:
             opinions.queue(txn, self.replica.signer.node, dispute)
             notices.on_dispute(txn, self.replica.signer.node, dispute, self.now_us)
         if (after := rules.load(txn)).distrusted != before.distrusted:
             self._check_again(before, after)
+
+    def _index(self, cells: list[tuple[Header[kinds.Cell], Content]], priority: Priority) -> None:
+        repeats = catalog.add(self.txn, cells)
+        for signer, run in groupby((cell for cell, _ in cells), key=lambda cell: cell.signer):
+            backlog.join_new(self.txn, Table.UNEMBEDDED, [cell.id for cell in run], priority, signer)
+        if not self.replica.embeds:
+            notices.on_cells(self.txn, [cell.id for cell, _ in cells])
+        for cell, content in compress(cells, repeats):
+            if cell.payload.consent:
+                self._confirm_twins(cell, content)
 
     def _unindex(self, cell: Header[kinds.Cell], content: Content) -> None:
         catalog.remove(self.txn, cell, content)

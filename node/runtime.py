@@ -15,11 +15,11 @@ from sayso.detect import loading
 from sayso.gossip.diffset import DiffSet
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.wire import ANYWHERE, MAX_ADDRESSES, Contact, Contacts
-from sayso.node import addresses, checking, sweeper, tls
+from sayso.node import addresses, checking, progress, sweeper, tls
 from sayso.node.checker import Checker
 from sayso.node.committer import Committer
 from sayso.node.directory import Directory
-from sayso.node.identity import Identity
+from sayso.node.identity import Identity, admin_key
 from sayso.node.metrics import Metrics
 from sayso.node.models import Models
 from sayso.node.network import Network
@@ -66,7 +66,8 @@ class Runtime:
         self.cut_off: frozenset[bytes] = frozenset()
         self.running = False
         self.metrics = Metrics()
-        self.replica = Replica(identity.name, identity.key, identity.admin_public, identity.admin, self.wall_us)
+        self.replica = Replica(identity.name, identity.key, identity.admin_public, None, self.wall_us)
+        self.replica.admin_key = lambda: admin_key(directory, identity.admin_public)
         self.replica.embeds = models.embedder is not None
         self.committer = Committer(database, self.replica, self._on_commit)
         self.checker = Checker(models, self.replica, database, self.committer, self.metrics, self._round_trip_s)
@@ -95,6 +96,7 @@ class Runtime:
         nursery.start_soon(Postman(self, self.committer, self.identity.name).run)
         nursery.start_soon(sweeper.run, self, self.settings.scan.every_hours)
         nursery.start_soon(self._remember_contacts)
+        nursery.start_soon(progress.report, self.gossip.mesh, self.database)
         nursery.start_soon(self.committer.watch_for_room)
         self.running = True
 

@@ -62,7 +62,7 @@ def _fuse(
     if identifiers := terms.identifiers(query):
         for _, cell_id in by_keyword:
             content = log.content(reader.txn, cell_id)
-            if content and identifiers <= set(terms.of_cell(keywords.searchable(content))):
+            if content and identifiers <= set(keywords.words_of(content)):
                 scores[cell_id] += 1
     return scores
 

@@ -10,7 +10,7 @@ from sayso.node.inquiry import sweeping
 from sayso.node.reading import Reader, moment
 from sayso.store.diff import time_at
 from sayso.store.errors import Unavailable
-from sayso.store.tables import Table, first_key
+from sayso.store.tables import Table
 
 logger = logging.getLogger("sayso")
 
@@ -24,7 +24,7 @@ async def run(backend: Backend, every_hours: float) -> None:
 
     def since_the_last_s(reader: Reader) -> float:
         """Before the first sweep, since the oldest cell."""
-        last, oldest = sweeping.progress(reader.txn).last, first_key(reader.txn, Table.CELLS)
+        last, oldest = sweeping.progress(reader.txn).last, reader.txn.first(Table.CELLS)
         since = last.at if last else moment(time_at(oldest) if oldest else reader.now_us)
         return abs((moment(reader.now_us) - since).total_seconds())
 

@@ -1,6 +1,6 @@
 """Writing cells. Each function is part of one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from sayso.node.views import Draft
 from sayso.store import catalog, codec, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
-from sayso.store.errors import Forbidden, Invalid, NotFound, SaysoError
+from sayso.store.errors import Forbidden, Invalid, NotFound
 from sayso.store.tables import Table
 from sayso.trust import rules, standing
 from sayso.trust.standing import Status
@@ -26,14 +26,30 @@ class Added(NamedTuple):
     cell: Header[kinds.Cell]
     created: bool
     warnings: list[str]
+    first: bool = False  # It is known that no earlier cell has its words.
 
 
-def add(change: Change, draft: Draft, *, revive: bool = True) -> Added:
-    """Raises only before it has written anything, so a batch can go on past a bad item."""
-    txn = change.txn
+class Prepared(NamedTuple):
+    draft: Draft
+    facts: kinds.Cell
+    content: Content
+    request: bytes | None
+
+
+def add(change: Change, draft: Draft) -> Added:
+    return add_prepared(change, prepare(change, draft), revive=True)
+
+
+def prepare(change: Change, draft: Draft) -> Prepared:
     facts, content = drafts.prepare(draft)
     change.access.require(facts.namespace)
-    request = draft.request_id and sha256(f"{draft.agent}\0{draft.request_id}".encode()).digest()
+    request = sha256(f"{draft.agent}\0{draft.request_id}".encode()).digest() if draft.request_id else None
+    return Prepared(draft, facts, content, request)
+
+
+def add_prepared(change: Change, prepared: Prepared, *, revive: bool) -> Added:
+    """Raises only before it has written anything, so a batch can go on past a bad item."""
+    txn, (draft, facts, content, request) = change.txn, prepared
     if request and (earlier := txn.get(Table.REQUESTS, request)):
         if not change.access.may_touch(cell := log.cell(txn, earlier)):
             raise Forbidden("that request id was used for a cell that this token may not see")
@@ -46,28 +62,24 @@ def add(change: Change, draft: Draft, *, revive: bool = True) -> Added:
     return added
 
 
-def add_all(change: Change, batch: Sequence[Draft], revive: bool) -> list[Added]:
-    added = []
-    for number, draft in enumerate(batch, 1):
-        try:
-            added.append(add(change, draft, revive=revive))
-        except SaysoError as error:
-            raise error.__class__(f"item {number}: {error}") if len(batch) > 1 else error from None
-    return added
-
-
-def add_each(change: Change, batch: Sequence[Draft]) -> list[Added | SaysoError]:
-    def attempt(draft: Draft) -> Added | SaysoError:
-        try:
-            return add(change, draft)
-        except (Invalid, NotFound, Forbidden) as error:
-            return error
-
-    return [attempt(draft) for draft in batch]
+def cautions(change: Change, cells: Sequence[Header[kinds.Cell]]) -> Iterator[list[str]]:
+    """For each cell just written, why it may not do what its author expects."""
+    in_force, removed = rules.load(change.txn), rules.removed(change.txn, change.replica.signer.key.public)
+    for cell in cells:
+        warnings = []
+        if standing.is_expired(cell, change.now_us):
+            warnings.append("the cell has already expired")
+        if not in_force.counts(cell):
+            warnings.append(f"{cell.author} is distrusted, so the cell does not count")
+        if removed:
+            warnings.append("this node has been removed from the cluster, so its peers will not take the cell from it")
+        yield warnings
 
 
 def show(reader: Reader, added: Added, reworded: Sequence[Header[kinds.Cell]] = ()) -> views.Written:
     txn, cell = reader.txn, added.cell
+    if added.first:
+        return views.Written(**reader.fields(cell), created=True, retracted=[], warnings=added.warnings)
     same = (log.cell(txn, each) for each in catalog.with_words(txn, cell.payload.namespace, reader.content(cell).text))
     disowned = [each for each in same if each.payload.consent and standing.load(txn, each.id).status in DISOWNED]
     retracted = {each.id: each for each in (*disowned, *reworded) if each.id != cell.id}
@@ -106,14 +118,9 @@ def _add(change: Change, draft: Draft, facts: kinds.Cell, content: Content) -> A
     warnings = []
     if replaced and standing.is_live(txn, replaced, change.now_us):
         warnings.append(only_proposed(replaced, "supersede"))
-    if standing.is_expired(cell, change.now_us):
-        warnings.append("the cell has already expired")
-    if not rules.load(txn).counts(cell):
-        warnings.append(f"{cell.author} is distrusted, so the cell does not count")
+    warnings += next(cautions(change, [cell]))
     if not facts.consent and (shared := _repeat_of(change, draft.agent, replace(facts, consent=True), content)):
         warnings.append(f"{shared.id.hex()[:8]} has these words with consent, and is still offered: `forget` it")
-    if rules.removed(txn, cell.signer):
-        warnings.append("this node has been removed from the cluster, so its peers will not take the cell from it")
     return Added(cell, True, warnings)
 
 

@@ -6,11 +6,11 @@ postpones a check, and never loses one.
 Within a priority, each signer has a lane, and the lanes take turns. A member that floods delays only itself.
 """
 
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
-from sayso.store.tables import Table, Txn, first_key, get_number
+from sayso.store.tables import Table, Txn, get_number
 
 QUEUES = (Table.UNEMBEDDED, Table.UNCHECKED)
 HORIZON_ROUNDS = 64
@@ -23,26 +23,35 @@ class Priority(IntEnum):
     AGAIN = 3  # Checked against every cell, where a first check looks only at those embedded before it.
 
 
-@dataclass(frozen=True, slots=True)
-class Ticket:
+_PRIORITIES = tuple(Priority)
+
+
+class Ticket(NamedTuple):
     key: bytes
     subject: bytes  # The id of a cell, or of a dispute.
 
     @property
     def priority(self) -> Priority:
-        return Priority(self.key[0])
+        return _PRIORITIES[self.key[0]]
 
 
 def join(txn: Txn, queue: Table, subject: bytes, priority: Priority, lane: bytes = b"") -> None:
     leave(txn, subject)
+    join_new(txn, queue, [subject], priority, lane)
+
+
+def join_new(txn: Txn, queue: Table, subjects: Sequence[bytes], priority: Priority, lane: bytes) -> None:
+    """For subjects that are in no queue."""
     rank = bytes([priority])
     latest, lane = get_number(txn, Table.LANES, rank), b"/" + lane
-    turn = max(_round_in_service(txn, rank) or latest, get_number(txn, Table.LANES, rank + lane)) + 1
+    turn = max(_round_in_service(txn, rank) or latest, get_number(txn, Table.LANES, rank + lane))
+    for subject in subjects:
+        turn += 1
+        key = rank + turn.to_bytes(8) + lane
+        txn.put(queue, key, subject)
+        txn.put(Table.PENDING, subject, key)
     txn.put(Table.LANES, rank + lane, turn.to_bytes(8))
     txn.put(Table.LANES, rank, max(turn, latest).to_bytes(8))
-    key = rank + turn.to_bytes(8) + lane
-    txn.put(queue, key, subject)
-    txn.put(Table.PENDING, subject, key)
 
 
 def embedded(txn: Txn, ticket: Ticket) -> None:
@@ -71,7 +80,7 @@ def is_current(txn: Txn, ticket: Ticket) -> bool:
 
 def priority_of(txn: Txn, subject: bytes) -> Priority | None:
     key = txn.get(Table.PENDING, subject)
-    return None if key is None else Priority(key[0])
+    return None if key is None else _PRIORITIES[key[0]]
 
 
 def awaits_check(txn: Txn, cell_id: bytes) -> bool:
@@ -98,5 +107,5 @@ def cleared(txn: Txn, queues: Iterable[Table], up_to: list[bytes], but_for: Cont
 
 
 def _round_in_service(txn: Txn, rank: bytes) -> int:
-    heads = (first_key(txn, queue, rank) for queue in QUEUES)
+    heads = (txn.first(queue, rank) for queue in QUEUES)
     return min((int.from_bytes(head[1:9]) for head in heads if head), default=0)

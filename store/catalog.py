@@ -16,16 +16,20 @@ FEW_ROWS = 2048  # So many cells are quicker to sort by time than to come upon i
 _VERSION = f"5/{terms.VERSION}".encode()
 
 
-def add(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
-    namespace = cell.payload.namespace
-    number = namespace_number(txn, namespace) or add_number(
-        txn, Table.NAMESPACES, namespace.encode(), txn.count(Table.NAMESPACES) + 1
-    )
-    txn.put(Table.TEXTS, _digest(namespace, content.text) + cell.position, cell.author.encode())
-    txn.put(Table.CELLS, cell.position, number.to_bytes(4))
-    if content.key is not None:
-        txn.put(Table.KEYS, _key_digest(namespace, content.key) + cell.position)
-    keywords.add(txn, cell.id, number, content, labels.of_cell(cell, content))
+def add(txn: Txn, cells: Sequence[tuple[Header[kinds.Cell], Content]]) -> list[bool]:
+    """Returns, for each, whether a cell with the same words was there before it."""
+    numbers = {name: _number_for(txn, name) for name in dict.fromkeys(cell.payload.namespace for cell, _ in cells)}
+    repeats = []
+    for cell, content in cells:
+        namespace = cell.payload.namespace
+        digest = _digest(namespace, content.text)
+        repeats.append(txn.first(Table.TEXTS, digest) is not None)
+        txn.put(Table.TEXTS, digest + cell.position, cell.author.encode())
+        txn.put(Table.CELLS, cell.position, numbers[namespace].to_bytes(4))
+        if content.key is not None:
+            txn.put(Table.KEYS, _key_digest(namespace, content.key) + cell.position)
+    keywords.add(txn, [_entry(cell, numbers[cell.payload.namespace], content) for cell, content in cells])
+    return repeats
 
 
 def remove(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
@@ -33,7 +37,7 @@ def remove(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
     txn.delete(Table.TEXTS, _digest(cell.payload.namespace, content.text) + cell.position)
     if content.key is not None:
         txn.delete(Table.KEYS, _key_digest(cell.payload.namespace, content.key) + cell.position)
-    keywords.remove(txn, cell.id, content, labels.of_cell(cell, content))
+    keywords.remove(txn, _entry(cell, namespace_number(txn, cell.payload.namespace), content))
 
 
 def bring_up_to_date(txn: Txn) -> None:
@@ -45,7 +49,7 @@ def bring_up_to_date(txn: Txn) -> None:
     keywords.clear(txn)
     for header in log.headers(txn):
         if header.kind == kinds.Cell.kind and (content := log.content(txn, header.id)):
-            add(txn, log.cell(txn, header.id), content)
+            add(txn, [(log.cell(txn, header.id), content)])
     txn.put(Table.META, b"catalog", _VERSION)
 
 
@@ -77,6 +81,10 @@ def with_key(txn: Txn, namespace: str, key: str) -> Iterator[bytes]:
     return (row[-32:] for row, _ in txn.scan(Table.KEYS, _key_digest(namespace, key), reverse=True))
 
 
+def has_words(txn: Txn, namespace: str, text: str) -> bool:
+    return txn.first(Table.TEXTS, _digest(namespace, text)) is not None
+
+
 def twins(txn: Txn, namespace: str, content: Content, besides: str | None = None) -> Iterator[bytes]:
     """The ids of cells with the same words, key and value, earliest first, and not by the author `besides`."""
     rows = txn.scan(Table.TEXTS, _digest(namespace, content.text))
@@ -99,6 +107,8 @@ def said_by(txn: Txn, author: str, namespace: str, text: str) -> Iterator[bytes]
 
 def normal_text(text: str) -> str:
     """Spacing counts only in a text of several lines, which may be code."""
+    if text.isascii() and text.isprintable() and "  " not in text:
+        return text.strip()
     lines = unicodedata.normalize("NFC", text).strip().splitlines()
     return " ".join(lines[0].split()) if len(lines) == 1 else "\n".join(line.rstrip() for line in lines)
 
@@ -118,6 +128,15 @@ def namespace_numbers(txn: Txn, root: str) -> list[int]:
 
 def within(namespace: str, root: str) -> bool:
     return namespace == root or namespace.startswith(root + "/")
+
+
+def _number_for(txn: Txn, namespace: str) -> int:
+    known = namespace_number(txn, namespace)
+    return known or add_number(txn, Table.NAMESPACES, namespace.encode(), txn.count(Table.NAMESPACES) + 1)
+
+
+def _entry(cell: Header[kinds.Cell], number: int, content: Content) -> postings.Entry:
+    return postings.Entry(cell.id, number, keywords.words_of(content), labels.of_cell(cell, content))
 
 
 def _digest(namespace: str, text: str) -> bytes:

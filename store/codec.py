@@ -21,12 +21,14 @@ VERSION = 1
 SALT_BYTES = 16
 ADMIN = "admin"  # The node and agent name on diffs that the admin key signs.
 
-_Envelope = tuple[
-    int, bytes, Annotated[int, msgspec.Meta(ge=0)], kinds.Key, str, str, kinds.TimeUs, dict[str, Any], kinds.Id | None
-]
-_STORED = msgspec.msgpack.Decoder(tuple[int, bytes, int, bytes, str, str, int, msgspec.Raw, bytes | None])
+_Kind = Annotated[int, msgspec.Meta(ge=0)]
+_Envelope = tuple[int, bytes, _Kind, kinds.Key, str, str, kinds.TimeUs, dict[str, Any], kinds.Id | None]
+_STORED = msgspec.msgpack.Decoder(
+    tuple[int, bytes, _Kind, kinds.Key, str, str, kinds.TimeUs, msgspec.Raw, kinds.Id | None]
+)
 _STORED_PAYLOADS = {kind: msgspec.msgpack.Decoder(shape) for kind, shape in kinds.KINDS.items()}
 _BODY = msgspec.msgpack.Decoder(Content)
+_pack = msgspec.msgpack.encode
 
 
 class Drop(StrEnum):
@@ -60,7 +62,7 @@ class Signer:
         _check_payload(payload, has_body=body is not None)
         fields = fields_of(payload)
         body_hash = None if body is None else sha256(body).digest()
-        raw = msgpack.packb(
+        raw = _pack(
             [VERSION, self.cluster, payload.kind, self.key.public, self.node, agent, time_us, fields, body_hash]
         )
         if len(raw) > limits.MAX_HEADER_BYTES:
@@ -76,7 +78,7 @@ def fields_of(part: kinds.Payload | Content) -> dict[str, object]:
 def pack_body(content: Content, salt: bytes) -> bytes:
     """The salt goes with the body, so that the hash left in a forgotten cell's header cannot confirm a guess."""
     content.check()
-    return salt + msgpack.packb(fields_of(content))
+    return salt + _pack(content)
 
 
 def unpack_body(body: bytes) -> Content:
@@ -106,29 +108,23 @@ def verify(diff: Diff) -> None:
         raise BadDiff(Drop.BAD_BODY)
     if header.kind in kinds.KINDS:
         try:
-            msgspec.convert(_unpack_strictly(diff.body[SALT_BYTES:]), Content)
-            unpack_body(diff.body).check()
-        except (ValueError, Invalid):
+            content = unpack_body(diff.body)
+            if _pack(content) != diff.body[SALT_BYTES:]:
+                msgspec.convert(_unpack_strictly(diff.body[SALT_BYTES:]), Content)
+            content.check()
+        except (ValueError, RecursionError, Invalid):
             raise BadDiff(Drop.BAD_BODY) from None
 
 
 @lru_cache(maxsize=8192)
 def parse_header(raw: bytes) -> AnyHeader:
     try:
-        items = _unpack_strictly(raw)
-        if isinstance(items, list) and items and type(items[0]) is int and items[0] > VERSION:
-            raise BadDiff(Drop.NEWER_FORMAT)
-        version, _, kind, _, node, agent, _, fields, body_hash = msgspec.convert(
-            items, _Envelope, builtin_types=(bytes,)
-        )
-        if version != VERSION:
-            raise BadDiff(Drop.MALFORMED)
-        limits.check_node_name(node)
-        limits.check_agent_name(agent)
-        if kind in kinds.KINDS:
-            payload = msgspec.convert(fields, kinds.KINDS[kind], builtin_types=(bytes,))
-            _check_payload(payload, has_body=body_hash is not None)
-        return stored_header(raw)  # So that whatever is let in can be read again.
+        header = _as_we_write_it(raw) or _in_any_valid_form(raw)
+        limits.check_node_name(header.node)
+        limits.check_agent_name(header.agent)
+        if header.payload is not None:
+            _check_payload(header.payload, has_body=header.body_hash is not None)
+        return header
     except (ValueError, Invalid):
         raise BadDiff(Drop.MALFORMED) from None
 
@@ -142,6 +138,29 @@ def stored_header(raw: bytes) -> AnyHeader:
     return Header(
         raw, diff_id, position_of(time_us, diff_id), cluster, kind, signer, node, agent, time_us, payload, body_hash
     )
+
+
+def _as_we_write_it(raw: bytes) -> AnyHeader | None:
+    """The quick way to know that an encoding is the shortest: ours is, and it gives the same bytes."""
+    try:
+        it = stored_header(raw)
+    except (ValueError, RecursionError):
+        return None
+    ours = _pack((VERSION, it.cluster, it.kind, it.signer, it.node, it.agent, it.time_us, it.payload, it.body_hash))
+    return it if it.payload is not None and ours == raw else None
+
+
+def _in_any_valid_form(raw: bytes) -> AnyHeader:
+    """A header may have fields or a kind that this release does not know, and its fields may be in any order."""
+    items = _unpack_strictly(raw)
+    if isinstance(items, list) and items and type(items[0]) is int and items[0] > VERSION:
+        raise BadDiff(Drop.NEWER_FORMAT)
+    version, _, kind, _, _, _, _, fields, _ = msgspec.convert(items, _Envelope, builtin_types=(bytes,))
+    if version != VERSION:
+        raise BadDiff(Drop.MALFORMED)
+    if kind in kinds.KINDS:
+        msgspec.convert(fields, kinds.KINDS[kind], builtin_types=(bytes,))
+    return stored_header(raw)  # So that whatever is let in can be read again.
 
 
 @cache

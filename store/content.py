@@ -1,6 +1,7 @@
 """The body of a diff: a cell's words, or the reason given for a ruling. `forget` erases it."""
 
 import json
+import math
 
 from msgspec import Struct
 
@@ -8,7 +9,7 @@ from sayso.store import limits
 from sayso.store.errors import Invalid, TooLarge
 
 
-class Content(Struct, frozen=True):
+class Content(Struct, frozen=True, omit_defaults=True):
     text: str
     key: str | None = None
     tags: tuple[str, ...] = ()
@@ -20,8 +21,10 @@ class Content(Struct, frozen=True):
         if not self.text:
             raise Invalid("the text is empty")
         limits.check_size("the text", self.text, limits.MAX_TEXT_BYTES)
-        limits.check_size("the key", self.key or "", limits.MAX_KEY_BYTES)
-        limits.check_size("the source", self.source or "", limits.MAX_SOURCE_BYTES)
+        if self.key:
+            limits.check_size("the key", self.key, limits.MAX_KEY_BYTES)
+        if self.source:
+            limits.check_size("the source", self.source, limits.MAX_SOURCE_BYTES)
         if len(self.tags) > limits.MAX_TAGS:
             raise TooLarge(f"there are {len(self.tags)} tags, over the limit of {limits.MAX_TAGS}")
         for tag in self.tags:
@@ -39,10 +42,21 @@ def _whole_number(digits: str) -> int:
     return int(digits)
 
 
+def _finite(number: str) -> float:
+    if not math.isfinite(value := float(number)):
+        raise ValueError(f"{number[:20]} is out of range")
+    return value
+
+
+_decode = json.JSONDecoder(parse_int=_whole_number, parse_float=_finite, parse_constant=_finite).decode
+
+
 def _parse(what: str, text: str) -> object:
+    """Python reads NaN and lone surrogates, which no client could be sent."""
     try:
-        value = json.loads(text, parse_int=_whole_number)
-        limits.to_json(what, value).encode()  # Python reads NaN and lone surrogates, which no client could be sent.
+        value = _decode(text)
+        if "\\u" in text or text.count("[") + text.count("{") > limits.MAX_DEPTH:
+            limits.to_json(what, value).encode()
     except (ValueError, RecursionError) as error:
         raise Invalid(f"{what} is not JSON: {error}") from None
     return value

@@ -4,32 +4,36 @@ import errno
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import lmdb
 
 from sayso.store.errors import Unavailable
-from sayso.store.files import sync_folder
-from sayso.store.tables import Table, Txn
+from sayso.store.files import kept_in_place, sync_folder
+from sayso.store.tables import Table, Txn, in_batches
 
 T = TypeVar("T")
 
 INITIAL_MAP_BYTES = 32 * 2**20
+MAX_TABLES = 128
+MAX_READERS = 512
+_COPY_BYTES = 16 * 2**20  # To a commit, since LMDB holds what is uncommitted in memory.
 _LAST_KEY = b"\xff" * 511
 
 
 class Database:
     """Any number of threads may read while one writes. A thread holds one transaction at a time."""
 
-    def __init__(self, path: Path, map_bytes: int = INITIAL_MAP_BYTES) -> None:
+    def __init__(self, path: Path, map_bytes: int = INITIAL_MAP_BYTES, *, durable: bool = True) -> None:
+        """One that is not durable is for scratch work: it never waits for the disk."""
         self._path = path
         self._spare = path.with_name(f"{path.name}.compacting")
         try:
             self._spare.unlink(missing_ok=True)  # A crash may have left it, with words that are yet to be forgotten.
-            self._env, self._tables = _open(path, map_bytes)
+            self._env, self._tables = _open(path, map_bytes, sync=durable)
         except (lmdb.Error, OSError) as error:
             raise Unavailable(f"cannot open {path}: {error}") from error
         self._turn = threading.Condition()
@@ -62,18 +66,34 @@ class Database:
         except lmdb.Error as error:
             raise Unavailable(f"cannot write to {self._path}, and nothing was stored: {self._cause(error)}") from error
 
-    def compact(self) -> tuple[int, int]:
-        """Replace the file with one that holds only its rows. Returns the sizes. No write may run meanwhile."""
+    def append(self, table: Table, rows: Sequence[tuple[bytes, bytes]]) -> bool:
+        """Add rows at a table's end, in full pages. Returns whether their keys were fit for that, and in order."""
+        if not all(0 < len(key) <= len(_LAST_KEY) for key, _ in rows):
+            return False
+
+        def put_all(txn: Txn) -> bool:
+            assert isinstance(txn, _Transaction)
+            return txn._txn.cursor(self._tables[table]).putmulti(rows, append=True)[1] == len(rows)
+
+        return self.write(put_all)
+
+    def compact(self, rows: Txn | None = None) -> tuple[int, int]:
+        """Replace the file with one that holds only its rows, or only `rows`. Returns the sizes.
+
+        No write may run meanwhile.
+        """
         before, map_bytes = self._path.stat().st_size, self._env.info()["map_size"]
         try:
-            self._copy_rows(map_bytes)
-            with self._alone():
-                self._env.close()
-                try:
-                    self._spare.replace(self._path)
-                    sync_folder(self._path.parent)
-                finally:
-                    self._env, self._tables = _open(self._path, map_bytes)
+            with kept_in_place(self._path, replacing=True):
+                with self.read() if rows is None else nullcontext(rows) as source:
+                    self._copy_rows(source, map_bytes)
+                with self._alone():
+                    self._env.close()
+                    try:
+                        self._spare.replace(self._path)
+                        sync_folder(self._path.parent)
+                    finally:
+                        self._env, self._tables = _open(self._path, map_bytes)
         except (lmdb.Error, OSError) as error:
             raise Unavailable(f"cannot compact {self._path}, and nothing is lost: {self._cause(error)}") from error
         finally:
@@ -90,13 +110,18 @@ class Database:
                 return os.strerror(errno.ENOSPC)
         return str(error)
 
-    def _copy_rows(self, map_bytes: int) -> None:
+    def _copy_rows(self, source: Txn, map_bytes: int) -> None:
         """Row by row, since LMDB's own copy keeps deleted keys in the pages that steer a search."""
         copy, tables = _open(self._spare, 2 * map_bytes, lock=False)
-        with copy, self.read() as source:
+        with copy:
             for table in Table:
-                with copy.begin(write=True) as txn:
-                    txn.cursor(tables[table]).putmulti(source.scan(table), append=True)
+                for rows in in_batches(source.scan(table), _COPY_BYTES):
+                    with copy.begin(write=True) as txn:
+                        txn.cursor(tables[table]).putmulti(rows, append=True)
+        if os.name == "posix" and os.geteuid() == 0:  # A file of root's would keep the node from starting.
+            owner = self._path.stat()
+            with suppress(OSError):
+                os.chown(self._spare, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -111,9 +136,19 @@ class Database:
                 self._turn.notify_all()
 
 
-def _open(path: Path, map_bytes: int, *, lock: bool = True) -> tuple[lmdb.Environment, dict[Table, Any]]:
+def _open(
+    path: Path, map_bytes: int, *, lock: bool = True, sync: bool = True
+) -> tuple[lmdb.Environment, dict[Table, Any]]:
     env = lmdb.open(
-        str(path), map_size=map_bytes, subdir=False, mode=0o600, max_dbs=128, max_readers=512, lock=lock, lib_version=0
+        str(path),
+        map_size=map_bytes,
+        subdir=False,
+        mode=0o600,
+        max_dbs=MAX_TABLES,
+        max_readers=MAX_READERS,
+        lock=lock,
+        sync=sync,
+        lib_version=0,
     )
     env.reader_check()  # A killed process leaves reader slots that would pin old pages.
     with env.begin(write=True) as txn:
@@ -125,14 +160,20 @@ class _Transaction:
         self._txn = txn
         self._tables = tables
 
+    # The arguments are positional, since naming them costs a third of each call.
+
     def get(self, table: Table, key: bytes) -> bytes | None:
-        return self._txn.get(key, db=self._tables[table])
+        return self._txn.get(key, None, self._tables[table])
 
     def put(self, table: Table, key: bytes, value: bytes = b"") -> None:
-        self._txn.put(key, value, db=self._tables[table])
+        self._txn.put(key, value, True, True, False, self._tables[table])
 
     def delete(self, table: Table, key: bytes) -> None:
-        self._txn.delete(key, db=self._tables[table])
+        self._txn.delete(key, b"", self._tables[table])
+
+    def first(self, table: Table, prefix: bytes = b"") -> bytes | None:
+        cursor = self._txn.cursor(self._tables[table])
+        return key if cursor.set_range(prefix) and (key := cursor.key()).startswith(prefix) else None
 
     def scan(
         self, table: Table, prefix: bytes = b"", *, start: bytes | None = None, reverse: bool = False

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from msgspec import Struct
+
 from sayso.store.kinds import Payload
 
 P = TypeVar("P", bound=Payload | None, covariant=True)
@@ -10,8 +12,7 @@ P = TypeVar("P", bound=Payload | None, covariant=True)
 POSITION_BYTES = 40
 
 
-@dataclass(frozen=True, slots=True)
-class Header(Generic[P]):
+class Header(Struct, Generic[P], frozen=True, gc=False):
     raw: bytes  # What was signed. It is stored and forwarded unchanged.
     id: bytes
     position: bytes  # (time, id) as bytes that sort. "Earlier" means a lower position.

@@ -1,14 +1,18 @@
 """Replacing a file so that a crash leaves the old one or the new one."""
 
 import os
-import tempfile
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from sayso.store.errors import Unavailable
+from sayso.store.errors import Refused, Unavailable
 
 
 def write_privately(path: Path, data: bytes) -> None:
     """Replace a file whole and durably, readable by its owner alone."""
+    import tempfile  # Slow to import, and most commands write nothing.
+
     try:
         descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
         try:
@@ -22,6 +26,29 @@ def write_privately(path: Path, data: bytes) -> None:
         sync_folder(path.parent)
     except OSError as error:
         raise Unavailable(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def kept_in_place(database: Path, *, replacing: bool = False) -> Iterator[None]:
+    """Keeps those who read a database from another process apart from one who replaces its file.
+
+    LMDB resets its lock file only when no process has it open. A reader of the old file would leave the old
+    transaction number in force, and the new file would then be read at the wrong commit.
+    """
+    if sys.platform == "win32":  # It refuses by itself to replace a file that is open.
+        yield
+        return
+    import fcntl
+
+    folder = os.open(database.parent, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB if replacing else fcntl.LOCK_SH)
+        except BlockingIOError:
+            raise Refused(f"a backup or a check is reading {database}: try again when it has ended", "busy") from None
+        yield
+    finally:
+        os.close(folder)
 
 
 def sync_folder(path: Path) -> None:

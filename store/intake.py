@@ -5,13 +5,13 @@ on trust. So a diff that one node accepts, every node accepts in the end.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from sayso.store import codec, keys, kinds, log
 from sayso.store.codec import BadDiff, Drop
 from sayso.store.content import Content
 from sayso.store.diff import AnyHeader, Diff, id_at
-from sayso.store.tables import Table, Txn, first_key
+from sayso.store.tables import Table, Txn
 
 
 @dataclass
@@ -39,7 +39,7 @@ def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Di
         except BadDiff as bad:
             intake.dropped.append(bad.reason)
             continue
-        kept = replace(diff, body=None) if forgotten else diff
+        kept = Diff(header, diff.signature, None) if forgotten else diff
         log.append(txn, kept)
         intake.stored.append(kept)
         match header.payload:
@@ -72,7 +72,7 @@ def for_a_peer(txn: Txn, admin_key: bytes, diff_id: bytes) -> list[bytes]:
 
 
 def has_admitted(txn: Txn, key: bytes) -> bool:
-    return first_key(txn, Table.ADMITTED, key) is not None
+    return txn.first(Table.ADMITTED, key) is not None
 
 
 def members(txn: Txn) -> Iterator[tuple[bytes, str]]:

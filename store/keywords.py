@@ -1,7 +1,6 @@
 """BM25 over the inverted index, which is written in the same transaction as the cell."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
@@ -17,16 +16,14 @@ MAX_QUERY_TERMS = 64
 _K1, _B = 1.2, 0.75
 
 
-def add(txn: Txn, cell_id: bytes, namespace_number: int, content: Content, labels: Sequence[str]) -> None:
-    words = terms.of_cell(searchable(content))
-    add_number(txn, Table.META, b"terms", len(words))
-    postings.add(txn, cell_id, namespace_number, Counter([*words, *labels]), len(words))
+def add(txn: Txn, entries: Sequence[postings.Entry]) -> None:
+    add_number(txn, Table.META, b"terms", sum(len(entry.words) for entry in entries))
+    postings.add(txn, entries)
 
 
-def remove(txn: Txn, cell_id: bytes, content: Content, labels: Sequence[str]) -> None:
-    words = terms.of_cell(searchable(content))
-    add_number(txn, Table.META, b"terms", -len(words))
-    postings.remove(txn, cell_id, {*words, *labels})
+def remove(txn: Txn, entry: postings.Entry) -> None:
+    add_number(txn, Table.META, b"terms", -len(entry.words))
+    postings.remove(txn, entry.cell_id, {*entry.words, *entry.labels})
 
 
 def clear(txn: Txn) -> None:
@@ -48,6 +45,10 @@ def ranked(txn: Txn, query: str, namespace_numbers: Sequence[int] | None, rows: 
     matched = np.flatnonzero(scores > 0) if rows is None else rows[scores[rows] > 0]
     for index, _ in ranking.descending(scores[matched]):
         yield postings.cell_at(txn, int(matched[index]))
+
+
+def words_of(content: Content) -> list[str]:
+    return terms.of_cell(searchable(content))
 
 
 def searchable(content: Content) -> str:

@@ -22,7 +22,7 @@ Verb = Literal["builds-on", "needs", "because", "answers", "about", "replaces", 
 PolicyValue = int | str | tuple[str, ...] | None
 
 
-class Payload(Struct, frozen=True):
+class Payload(Struct, frozen=True, omit_defaults=True):
     kind: ClassVar[int]
 
 

@@ -22,12 +22,14 @@ def of_cell(cell: Header[kinds.Cell], content: Content) -> list[str]:
 
 def of_filter(by: str | None, of_type: str | None, tags: Sequence[str], metadata: Mapping[str, object]) -> list[str]:
     """`by` is an author or an agent. No word starts with a NUL."""
-    return [
-        *([] if by is None else [f"\0by {by}"]),
-        *([] if of_type is None else [f"\0type {of_type}"]),
-        *[f"\0tag {tag}" for tag in tags],
-        *[f"\0metadata {name} {_spelt(value)}" for name, value in metadata.items()],
-    ]
+    labels = [] if by is None else [f"\0by {by}"]
+    if of_type is not None:
+        labels.append(f"\0type {of_type}")
+    if tags:
+        labels += [f"\0tag {tag}" for tag in tags]
+    if metadata:
+        labels += [f"\0metadata {name} {_spelt(value)}" for name, value in metadata.items()]
+    return labels
 
 
 def rows_with(txn: Txn, labels: Sequence[str]) -> Rows | None:
@@ -42,4 +44,4 @@ def _spelt(value: object) -> str:
     """Alike for values that are equal, as 1 and 1.0 are."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return str(value) if isinstance(value, str | int | float) else ""
+    return "" if isinstance(value, (list, tuple, dict)) else str(value)

@@ -6,6 +6,7 @@ characters by code point, since Unicode's classes change between Python versions
 
 import json
 import re
+from itertools import repeat
 from typing import Any
 
 from sayso.store.errors import Invalid, TooLarge
@@ -27,6 +28,8 @@ _CONTROL = r"\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 _AGENT_NAME = re.compile(rf"(?! )[^@*{_CONTROL}]{{1,64}}(?<! )")
 _NAMESPACE = re.compile(rf"[^/{_CONTROL}]+(/[^/{_CONTROL}]+)*")
+_CONTAINERS = (dict, list, tuple)
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def check_node_name(name: str) -> None:
@@ -71,14 +74,18 @@ def check_size(what: str, text: str, limit_bytes: int) -> None:
 
 
 def check_nesting(what: str, value: Any) -> None:
-    level = [value]
+    level = [value] if isinstance(value, _CONTAINERS) else []
     for _ in range(MAX_DEPTH + 1):
-        containers = {id(item): item for item in level if isinstance(item, dict | list | tuple)}.values()
-        if not containers:
+        if not level:
             return
-        if any(not isinstance(key, str) for item in containers if isinstance(item, dict) for key in item):
-            raise Invalid(f"{what} has a key that is not a string")
-        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+        below = {}  # By identity, so that a value that holds itself twice does not double at each level.
+        for item in level:
+            if isinstance(item, dict) and not all(map(isinstance, item, repeat(str))):
+                raise Invalid(f"{what} has a key that is not a string")
+            for child in item.values() if isinstance(item, dict) else item:
+                if isinstance(child, _CONTAINERS):
+                    below[id(child)] = child
+        level = list(below.values())
     raise TooLarge(f"{what} is nested more than {MAX_DEPTH} deep, which is the limit")
 
 
@@ -86,6 +93,6 @@ def to_json(what: str, value: Any) -> str:
     """The compact JSON text that a body holds, and that the size limit counts."""
     check_nesting(what, value)
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        return _encode(value)
     except (TypeError, ValueError) as error:
         raise Invalid(f"{what} is not JSON: {error}") from None

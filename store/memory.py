@@ -59,6 +59,9 @@ class MemoryStore:
         if key in self._rows[table]:
             self._undo.append((table, key, self._set(table, key, None)))
 
+    def first(self, table: Table, prefix: bytes = b"") -> bytes | None:
+        return next(self.scan(table, prefix), (None,))[0] if self._rows[table] else None
+
     def scan(
         self, table: Table, prefix: bytes = b"", *, start: bytes | None = None, reverse: bool = False
     ) -> Iterator[tuple[bytes, bytes]]:

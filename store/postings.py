@@ -6,10 +6,12 @@ any size of store.
 """
 
 import struct
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from itertools import pairwise
+from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,17 +30,36 @@ _UNSORTED = np.dtype([("term", "V8"), ("posting", f"V{_POSTING.itemsize}")])
 _pack = struct.Struct("<IIHH").pack
 
 
-def add(txn: Txn, cell_id: bytes, namespace_number: int, counts: Mapping[str, int], length: int) -> None:
-    row = add_number(txn, Table.META, b"rows", 1) - 1
-    txn.put(Table.ROWS, row.to_bytes(4), cell_id)
-    txn.put(Table.ROW_OF, cell_id, row.to_bytes(4))
-    length = min(length, 65535)
-    packed = {count: _pack(row, namespace_number, min(count, 65535), length) for count in set(counts.values())}
-    key = (row // CHUNK_ROWS).to_bytes(4)
-    chunk = b"".join([txn.get(Table.UNSORTED, key) or b"", *[_digest(term) + packed[n] for term, n in counts.items()]])
-    txn.put(Table.UNSORTED, key, chunk)
-    if len(chunk) > MAX_CHUNK_BYTES or (row + 1) % SEGMENT_ROWS == 0:
-        _sort_in(txn, _segment(row))
+class Entry(NamedTuple):
+    cell_id: bytes
+    namespace_number: int
+    words: Sequence[str]
+    labels: Sequence[str]  # Terms that do not count towards the cell's length.
+
+
+def add(txn: Txn, entries: Sequence[Entry]) -> None:
+    first = add_number(txn, Table.META, b"rows", len(entries)) - len(entries)
+    chunk = txn.get(Table.UNSORTED, _chunk(first)) or b""
+    for row, (cell_id, namespace_number, words, labels) in enumerate(entries, first):
+        txn.put(Table.ROWS, row.to_bytes(4), cell_id)
+        txn.put(Table.ROW_OF, cell_id, row.to_bytes(4))
+        counts = dict.fromkeys([*words, *labels], 1)
+        if len(counts) < len(words) + len(labels):
+            counts |= Counter(words)
+        length = min(len(words), 65535)
+        once = _pack(row, namespace_number, 1, length)
+        chunk += b"".join(
+            [
+                _digest(term) + (once if count == 1 else _pack(row, namespace_number, min(count, 65535), length))
+                for term, count in counts.items()
+            ]
+        )
+        due = len(chunk) > MAX_CHUNK_BYTES or (row + 1) % SEGMENT_ROWS == 0
+        if due or (row + 1) % CHUNK_ROWS == 0 or row + 1 == first + len(entries):
+            txn.put(Table.UNSORTED, _chunk(row), chunk)
+            chunk = b""
+        if due:
+            sort_in(txn)
 
 
 def remove(txn: Txn, cell_id: bytes, terms: Iterable[str]) -> None:
@@ -46,9 +67,18 @@ def remove(txn: Txn, cell_id: bytes, terms: Iterable[str]) -> None:
     assert row is not None
     txn.delete(Table.ROWS, row.to_bytes(4))
     txn.delete(Table.ROW_OF, cell_id)
-    _strike(txn, Table.UNSORTED, (row // CHUNK_ROWS).to_bytes(4), _UNSORTED.itemsize, row)
+    _strike(txn, Table.UNSORTED, _chunk(row), _UNSORTED.itemsize, row)
     for term in terms:
         _strike(txn, Table.SEGMENTS, _segment(row) + _digest(term), _POSTING.itemsize, row)
+
+
+def sort_in(txn: Txn) -> None:
+    """It changes no result. Two indexes of the same rows are equal byte for byte only after it."""
+    unsorted = _unsorted(txn)
+    segments = unsorted["posting"].copy().view(_POSTING)["row"] // SEGMENT_ROWS
+    for number in np.unique(segments).tolist():
+        _extend(txn, number.to_bytes(4), unsorted[segments == number])
+    txn.clear(Table.UNSORTED)
 
 
 def clear(txn: Txn) -> None:
@@ -82,19 +112,31 @@ def find(txn: Txn, terms: Iterable[str]) -> Iterable[NDArray[np.void]]:
         yield np.frombuffer(b"".join([*parts, recent.tobytes()]), _POSTING)
 
 
+def checksums(txn: Txn) -> dict[bytes, int]:
+    """Of what `find` gives for each term's digest, which is the same whenever its postings were sorted in."""
+    sums: dict[bytes, int] = {}
+    last = _segment(rows_used(txn) % 2**32)
+    for key, some in txn.scan(Table.SEGMENTS):
+        if key[:4] <= last:
+            sums[key[4:]] = crc32(some, sums.get(key[4:], 0))
+    for _, chunk in txn.scan(Table.UNSORTED):
+        for record in (chunk[at : at + _UNSORTED.itemsize] for at in range(0, len(chunk), _UNSORTED.itemsize)):
+            sums[record[:8]] = crc32(record[8:], sums.get(record[:8], 0))
+    return sums
+
+
 def _unsorted(txn: Txn) -> NDArray[np.void]:
-    return np.frombuffer(b"".join([chunk for _, chunk in txn.scan(Table.UNSORTED)]), _UNSORTED)
+    joined = b"".join([chunk for _, chunk in txn.scan(Table.UNSORTED)])
+    return np.frombuffer(joined, _UNSORTED, len(joined) // _UNSORTED.itemsize)
 
 
-def _sort_in(txn: Txn, segment: bytes) -> None:
-    unsorted = _unsorted(txn)
+def _extend(txn: Txn, segment: bytes, unsorted: NDArray[np.void]) -> None:
     ordered = unsorted[np.argsort(unsorted["term"].view(">u8").astype(np.uint64), kind="stable")]
     terms, postings, size = ordered["term"].tobytes(), ordered["posting"].tobytes(), _POSTING.itemsize
     starts = np.flatnonzero(np.diff(np.frombuffer(terms, np.uint64))) + 1
     for start, end in pairwise([0, *starts.tolist(), len(ordered)]):
         key = segment + terms[8 * start : 8 * start + 8]
         txn.put(Table.SEGMENTS, key, (txn.get(Table.SEGMENTS, key) or b"") + postings[size * start : size * end])
-    txn.clear(Table.UNSORTED)
 
 
 def _strike(txn: Txn, table: Table, key: bytes, size: int, row: int) -> None:
@@ -107,10 +149,24 @@ def _strike(txn: Txn, table: Table, key: bytes, size: int, row: int) -> None:
         txn.put(table, key, kept.tobytes())
 
 
+def _chunk(row: int) -> bytes:
+    return (row // CHUNK_ROWS).to_bytes(4)
+
+
 def _segment(row: int) -> bytes:
     return (row // SEGMENT_ROWS).to_bytes(4)
 
 
-@lru_cache(maxsize=65_536)
-def _digest(term: str) -> bytes:
-    return blake2b(term.encode(errors="surrogatepass"), digest_size=8).digest()
+class _Digests(dict[str, bytes]):
+    """A cache that is bounded in bytes, since a term may be as long as a cell."""
+
+    def __missing__(self, term: str) -> bytes:
+        digest = blake2b(term.encode(errors="surrogatepass"), digest_size=8).digest()
+        if len(self) >= 65_536:
+            self.clear()
+        if len(term) <= 64:
+            self[term] = digest
+        return digest
+
+
+_digest = _Digests().__getitem__

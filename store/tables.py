@@ -71,6 +71,9 @@ class Txn(Protocol):
 
     def delete(self, table: Table, key: bytes) -> None: ...
 
+    def first(self, table: Table, prefix: bytes = b"") -> bytes | None:
+        """The lowest key with the prefix."""
+
     def scan(
         self, table: Table, prefix: bytes = b"", *, start: bytes | None = None, reverse: bool = False
     ) -> Iterator[tuple[bytes, bytes]]:
@@ -88,6 +91,18 @@ class Store(Protocol):
         """Commit all of `work` or none of it. Raises Unavailable if the disk refuses. `work` may run more than once."""
 
 
+def in_batches(rows: Iterator[tuple[bytes, bytes]], batch_bytes: int) -> Iterator[list[tuple[bytes, bytes]]]:
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += len(row[0]) + len(row[1]) + 64  # With what Python spends on holding it.
+        if size >= batch_bytes:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 def get_number(txn: Txn, table: Table, key: bytes) -> int:
     return int.from_bytes(txn.get(table, key) or b"", signed=True)
 
@@ -99,7 +114,3 @@ def add_number(txn: Txn, table: Table, key: bytes, change: int) -> int:
     else:
         txn.delete(table, key)
     return total
-
-
-def first_key(txn: Txn, table: Table, prefix: bytes = b"", *, reverse: bool = False) -> bytes | None:
-    return next((key for key, _ in txn.scan(table, prefix, reverse=reverse)), None)

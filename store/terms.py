@@ -3,6 +3,7 @@
 import re
 import threading
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
 
 import Stemmer
@@ -15,12 +16,16 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\u
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])+")
 _COMPOUND = re.compile(rf"{_WORD.pattern}(?:[-_./:@]{{1,2}}{_WORD.pattern})*")
+_SHORT = 40  # Longer tokens seldom come again, and would make the cache large.
 
 _stemmer = Stemmer.Stemmer("english")
 _stemmer_lock = threading.Lock()
 
 
 def of_cell(text: str) -> list[str]:
+    if text.isascii():
+        tokens = text.lower().split()
+        return [term for token in tokens for term in (_of_short if len(token) <= _SHORT else _spaced)(token)]
     text = _fold(text)
     runs = _UNSPACED_RUN.findall(text)
     return [*_spaced(text), *"".join(runs), *(pair for run in runs for pair in _pairs(run))]
@@ -54,11 +59,15 @@ def _spaced(text: str) -> list[str]:
     return terms
 
 
+@lru_cache(maxsize=65_536)
+def _of_short(token: str) -> Sequence[str]:
+    return tuple(_spaced(token))
+
+
 def _pairs(run: str) -> list[str]:
     return [run[at : at + 2] for at in range(len(run) - 1)]
 
 
-@lru_cache(maxsize=65_536)
 def _stem(word: str) -> str:
     if not word.isalpha():
         return word

@@ -35,7 +35,10 @@ _TABLES = (
 def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Dispute]:
     """Take account of diffs just stored, each for the first time. Returns the disputes that they changed."""
     in_force = rules.load(txn)
-    if sum(rules.record(txn, header) for header in headers) and rules.refresh(txn) != in_force:
+    if (
+        sum(rules.record(txn, header) for header in headers if header.signer == admin_key)
+        and rules.refresh(txn) != in_force
+    ):
         before = dict(txn.scan(Table.DISPUTES))
         return [new for new in rebuild(txn, admin_key) if before.get(new.id) != txn.get(Table.DISPUTES, new.id)]
     return _Pass(txn, admin_key, in_force).run(headers)
@@ -85,20 +88,20 @@ class _Pass:
         undone: list[bytes] = []
         for header in headers:
             self._state.count_diff(header.id)
+            payload = header.payload
+            if isinstance(payload, kinds.Cell):
+                self._ledgers.open_account(header.author)
+                if not self._rules.counts(header) or mentions.exist(self._txn, header.id) or payload.supersedes:
+                    arrived.add(header.id)
+                if payload.supersedes is None:
+                    continue
             named, pair = mentions.record(self._txn, header)
             cells.update(named)
             pairs.update([pair] if pair else [])
-            if isinstance(header.payload, kinds.Tombstone):
-                undone.append(header.payload.target)
-            if (
-                isinstance(header.payload, kinds.Cell | kinds.Confirmation)
-                and getattr(header.payload, "by", None) is None
-            ):
+            if isinstance(payload, kinds.Tombstone):
+                undone.append(payload.target)
+            if isinstance(payload, kinds.Confirmation) and payload.by is None:
                 self._ledgers.open_account(header.author)
-            if header.kind == kinds.Cell.kind and (
-                not self._rules.counts(header) or mentions.exist(self._txn, header.id)
-            ):
-                arrived.add(header.id)
         # What a link or a mark says starts to hold when its cells are here, and ends with a tombstone.
         waiting = [link.id for cell_id in arrived for link in mentions.of(self._txn, cell_id, kinds.Link)]
         for diff in filter(None, (log.any_header(self._txn, diff_id) for diff_id in (*undone, *waiting))):

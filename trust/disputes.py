@@ -78,6 +78,8 @@ def has_lapsed(txn: Txn, dispute: Dispute, now_us: int) -> bool:
 
 
 def over(txn: Txn, cell_id: bytes) -> Iterator[Dispute]:
+    if txn.first(Table.PAIRS, cell_id) is None:
+        return iter(())
     return filter(None, (load(txn, pair.dispute_id) for pair in mentions.pairs_of(txn, cell_id)))
 
 

@@ -14,7 +14,7 @@ from msgspec import Struct, structs
 from sayso.store.diff import POSITION_BYTES
 from sayso.store.tables import Table, Txn
 from sayso.trust.policy import Policy
-from sayso.trust.state import State, decode, read
+from sayso.trust.state import State, decode, decoder, read
 
 INITIAL_SCORE = 500
 MAX_SCORE = 1000
@@ -36,7 +36,7 @@ class Limit(StrEnum):
     END_OF_SCALE = "end_of_scale"
 
 
-class Entry(Struct, frozen=True, array_like=True):
+class Entry(Struct, frozen=True, array_like=True, gc=False):
     cause: Cause
     cell: bytes  # The author's own cell.
     by: str  # Who confirmed it, or wrote the other side.
@@ -93,13 +93,17 @@ class Ledgers:
     def fold(self) -> None:
         for author, edits in self._edits.items():
             rows = self._state.txn.scan(Table.LEDGER, _digest(author), start=min(edits))
-            tail = {key: decode(row, Entry) for key, row in rows}
+            decode_entry = decoder(Entry).decode
+            tail = {key: decode_entry(row) for key, row in rows}
             fold = _Fold(self._state, self._policy, author)
             for entry in tail.values():
-                fold.count(entry, -1)
-            for key, wanted in sorted((tail | edits).items()):
-                folded = wanted and fold.add(wanted)
-                if folded != tail.get(key):
+                if entry.change:
+                    fold.count(entry, -1)
+            wanted = tail | edits
+            for key in sorted(wanted):
+                entry = wanted[key]
+                folded = entry and fold.add(entry)
+                if folded is not entry or key in edits:
                     self._state.write(Table.LEDGER, key, folded)
             fold.save()
 
@@ -115,21 +119,23 @@ class _Fold:
         now = account(state.txn, author) or Account(author)
         self._score, self._ties = now.score, now.ties
         self._tallies: dict[bytes, int] = {}  # The net effect of each other author, and what each cell has paid.
+        self._spent: dict[str, tuple[int, Limit | None]] = {}
 
     def add(self, entry: Entry) -> Entry:
+        """Returns the same object if it stands as it is."""
+        # Most entries of a long ledger are rewards past a limit, and fare as the last such one from their author did.
         reward = entry.cause is Cause.CONFIRMED
-        amount = self._policy.confirmation_reward if reward else self._policy.contradiction_penalty
-        limited_by = None
-        for limit, room in self._room(entry, 1 if reward else -1):
-            if room < amount:
-                amount, limited_by = room, limit
-        folded = structs.replace(entry, change=amount if reward else -amount, limited_by=limited_by)
-        self.count(folded, 1)
-        return folded
+        change, limited_by = (reward and self._spent.get(entry.by)) or self._effect(entry, reward)
+        if (change, limited_by) != (entry.change, entry.limited_by):
+            entry = structs.replace(entry, change=change, limited_by=limited_by)
+        if change:
+            self.count(entry, 1)
+            self._spent.clear()
+        elif reward:
+            self._spent[entry.by] = change, limited_by
+        return entry
 
     def count(self, entry: Entry, times: int) -> None:
-        if not entry.change:
-            return
         change = entry.change * times
         self._score += change
         if entry.cause is Cause.CONTRADICTED:
@@ -143,6 +149,14 @@ class _Fold:
         self._state.write(Table.ACCOUNTS, self._prefix, Account(self._author, self._score, self._ties))
         for key, total in self._tallies.items():
             self._state.write(Table.TALLIES, self._prefix + key, total or None)
+
+    def _effect(self, entry: Entry, reward: bool) -> tuple[int, Limit | None]:
+        amount = self._policy.confirmation_reward if reward else self._policy.contradiction_penalty
+        limited_by = None
+        for limit, room in self._room(entry, 1 if reward else -1):
+            if room < amount:
+                amount, limited_by = room, limit
+        return amount if reward else -amount, limited_by
 
     def _room(self, entry: Entry, sign: int) -> Iterator[tuple[Limit, int]]:
         """How far each limit lets the score move."""

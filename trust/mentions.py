@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
-from sayso.store.tables import Table, Txn, first_key
+from sayso.store.tables import Table, Txn
 
 P = TypeVar("P", bound=kinds.Payload)
 
@@ -86,7 +86,7 @@ def subjects(txn: Txn) -> set[bytes]:
 
 
 def exist(txn: Txn, cell_id: bytes) -> bool:
-    return first_key(txn, Table.MENTIONS, cell_id) is not None or first_key(txn, Table.PAIRS, cell_id) is not None
+    return txn.first(Table.MENTIONS, cell_id) is not None or txn.first(Table.PAIRS, cell_id) is not None
 
 
 def pairs_of(txn: Txn, cell_id: bytes) -> Iterator[Pair]:

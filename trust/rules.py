@@ -22,7 +22,7 @@ class Rules(Struct, frozen=True):
     distrusted: frozenset[tuple[bytes, str | None]] = frozenset()  # A node key, and one agent or all of them.
 
     def counts(self, header: AnyHeader) -> bool:
-        return (header.signer, None) not in self.distrusted and (header.signer, header.agent) not in self.distrusted
+        return not self.distrusted or self.distrusted.isdisjoint(((header.signer, None), (header.signer, header.agent)))
 
     def is_by_judge(self, header: AnyHeader) -> bool:
         return self.policy.is_judge(header.agent, header.node)

@@ -50,7 +50,7 @@ def read(txn: Txn, table: Table, key: bytes, shape: type[T]) -> T | None:
 
 
 def decode(row: bytes, shape: type[T]) -> T:
-    decoded: T = _decoder(shape).decode(row)  # type: ignore[arg-type]
+    decoded: T = decoder(shape).decode(row)  # type: ignore[arg-type]
     return decoded
 
 
@@ -59,7 +59,7 @@ def state_hash(txn: Txn) -> str:
 
 
 @cache
-def _decoder(shape: type[T]) -> "msgspec.msgpack.Decoder[T]":
+def decoder(shape: type[T]) -> "msgspec.msgpack.Decoder[T]":
     return msgspec.msgpack.Decoder(shape)
 
 

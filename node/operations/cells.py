@@ -76,7 +76,7 @@ class Cells(Operations):
         """Store cells in order: all of them, or none. Without `revive`, not those that their author has withdrawn."""
         _check_batch(drafts)
         return await self._session.write(
-            lambda change: engine.writing.add_all(change, drafts, revive),
+            lambda change: engine.batches.add_all(change, drafts, revive),
             lambda reader, added: [engine.writing.show(reader, each) for each in added],
         )
 
@@ -84,7 +84,7 @@ class Cells(Operations):
         """Store those cells that are good, in order, and say of each item what came of it."""
         _check_batch(drafts)
         return await self._session.write(
-            lambda change: engine.writing.add_each(change, drafts),
+            lambda change: list(engine.batches.add_each(change, drafts)),
             lambda reader, results: [_outcome(reader, each) for each in results],
         )
 

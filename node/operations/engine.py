@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from sayso.node import (
         administration,
         backing,
+        batches,
         briefing,
         bundling,
         health,
@@ -32,6 +33,7 @@ __all__ = [
     "asking",
     "audit",
     "backing",
+    "batches",
     "briefing",
     "bundling",
     "checkup",
