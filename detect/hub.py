@@ -1,8 +1,8 @@
 """Fetching the built-in models. A file is used only if it has the checksum pinned here."""
 
 import hashlib
+import logging
 import os
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,8 +54,8 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def fetch(model: Pinned, setting: str) -> Path:
-    """Return the folder that holds the model's files, downloading those that the cache lacks."""
+def in_cache(model: Pinned) -> dict[str, Path]:
+    """Those of the model's files that are on this machine."""
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from huggingface_hub import try_to_load_from_cache
 
@@ -64,9 +64,15 @@ def fetch(model: Pinned, setting: str) -> Path:
         cached = try_to_load_from_cache(model.repository, name, revision=model.revision)
         if isinstance(cached, str):
             paths[name] = Path(cached)
+    return paths
+
+
+def fetch(model: Pinned, setting: str) -> Path:
+    """Return the folder that holds the model's files, downloading those that the cache lacks."""
+    paths = in_cache(model)
     missing = [name for name in model.files if name not in paths]
     if missing:
-        print(f"Downloading {model.repository} ({model.megabytes} MB), once.", file=sys.stderr)
+        logging.getLogger("sayso").warning("Downloading %s (%d MB), once.", model.repository, model.megabytes)
         paths |= {name: _download(model, name, setting) for name in missing}
     for name, path in paths.items():
         if sha256(path) != model.files[name]:

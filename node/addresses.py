@@ -6,7 +6,6 @@ import os
 import re
 import socket
 
-from sayso.gossip.wire import ANYWHERE
 from sayso.store.errors import Invalid, Unavailable
 
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]{2,45})\]|([A-Za-z0-9._-]{1,253})):([0-9]{1,5})")
@@ -28,7 +27,7 @@ def join(host: str, port: int) -> str:
 
 
 def is_wildcard(host: str) -> bool:
-    return host in (ANYWHERE, "::")
+    return host in ("0.0.0.0", "::")
 
 
 def is_ip(host: str) -> bool:

@@ -25,8 +25,9 @@ def invite(change: Change, name: str, again: bool, seeds: Contacts) -> str:
     key = SigningKey(change.replica.random_bytes(32))
     admission = log.load(change.txn, change.sign_as_admin(kinds.Member(key.public, name)).id)
     assert admission is not None
-    assert change.replica.admin_signer is not None
-    admin = change.replica.admin_signer.key
+    admin = change.replica.admin_key()
+    if admin is None:
+        raise Refused("the admin key was taken away in the middle of that: put it back", "no_admin_key")
     return invitation.encode(invitation.issue(admin, key, name, codec.encode(admission), seeds))
 
 

@@ -31,7 +31,14 @@ class Directory:
         self.api_address = self.path / "api.address"
         self._old_api_address = self.path / ".api.address.old"
         self._ports = self.path / "ports.json"
-        self._lock = self.path / "lock"
+        self.lock = self.path / "lock"
+        self.restoring = self.path / "restoring"
+
+    @property
+    def lasting_files(self) -> list[Path]:
+        """Those that, with the database, make this node what it is. The ports are where its peers look for it."""
+        keys = [self.node_key, self.node_certificate, self.admin_key, self.token, self.api_key, self.api_certificate]
+        return [self.manifest, *keys, self.settings, self._ports]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -40,7 +47,7 @@ class Directory:
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             # The wait outlasts a client that is only asking whether a node runs.
-            held = FileLock(self._lock, mode=0o600).acquire(timeout=1)
+            held = FileLock(self.lock, mode=0o600).acquire(timeout=1)
         except Timeout:
             raise Unavailable(
                 f"another node is already running in {self.path}: stop it, or give this one a directory of its own"
@@ -61,7 +68,7 @@ class Directory:
         import fcntl
 
         try:
-            with self._lock.open("rb") as file:
+            with self.lock.open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except FileNotFoundError:
             return False
@@ -99,9 +106,13 @@ class Directory:
             manifest: dict[str, Any] = json.loads(self.manifest.read_bytes())
             version = int(manifest["format"])
         except FileNotFoundError:
+            if self.restoring.exists():
+                raise Unavailable(f"a restore into {self.path} has not finished: run `sayso restore` again") from None
             if self.database.exists():
                 raise Unavailable(f"{self.path} has a database but no node.json: restore it from a backup") from None
             return None
+        except PermissionError:
+            raise Unavailable(f"cannot read {self.manifest}: run this as the user who runs the node") from None
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise Unavailable(f"{self.manifest} is damaged ({error}): restore it from a backup") from None
         if version > FORMAT:

@@ -4,7 +4,8 @@ import trio
 
 from sayso.gossip.effects import Arrival
 from sayso.gossip.link import Link
-from sayso.node import views
+from sayso.node import identity, progress, views
+from sayso.node.pace import roughly
 from sayso.node.reading import moment
 from sayso.node.runtime import Runtime
 from sayso.store import intake, kinds
@@ -41,11 +42,12 @@ def status(runtime: Runtime) -> views.Status:
         return views.Status(
             node=runtime.identity.name,
             cluster=runtime.replica.signer.cluster.hex(),
-            admin=runtime.identity.admin is not None,
+            admin=identity.holds_admin_key(runtime.directory),
             listen=runtime.listen,
             api=runtime.api,
             cells=txn.count(Table.CELLS),
             diffs=txn.count(Table.HEADERS),
+            behind=progress.behind(runtime.gossip.mesh, txn),
             backlog=runtime.checker.backlog(txn),
             state_hash=state_hash(txn),
             embedder=models.embedder.name if models.embedder else None,
@@ -80,7 +82,11 @@ async def settle(runtime: Runtime, timeout_s: float) -> None:
             if not gossip.differing(since) and runtime.backlog() == 0:
                 return
             await trio.sleep(_COMPARE_AGAIN_S)
-    if cells := runtime.backlog():
+    with runtime.database.read() as txn:
+        lacking = progress.behind(gossip.mesh, txn)
+    if lacking >= progress.FAR_BEHIND:
+        waiting_for = f"{lacking:,} more diffs from peers"
+    elif cells := runtime.backlog():
         waiting_for = f"{cells} cell(s) in the backlog"
     else:
         names = ", ".join(sorted(link.name for link in gossip.differing(since)))
@@ -115,6 +121,7 @@ def _peer(runtime: Runtime, name: str, keys: list[bytes], names: dict[bytes, str
         backlog=summary.backlog if summary else None,
         diffs=summary.count if summary else None,
         round_trip_s=round(link.round_trip_s, 4) if link else None,
+        clock_skew_s=round(link.skew_s, 3) if link and summary else None,
         links=sorted({names[each] for each in link.neighbours if each in names}) if link else [],
         addresses=list(mesh.membership.contact(key).addresses),
         problem=None if link else "cut off" if key in runtime.cut_off else mesh.membership.problem(key),
@@ -125,7 +132,5 @@ def _skew(link: Link) -> str | None:
     seconds = abs(link.skew_s)
     if seconds * 1e6 <= MAX_DRIFT_US:
         return None
-    units = (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
-    unit, length = next((unit, length) for unit, length in units if seconds >= 2 * length)
     side = "ahead of" if link.skew_s > 0 else "behind"
-    return f"the clock of {link.name} is {seconds / length:.0f} {unit} {side} this node's"
+    return f"the clock of {link.name} is {roughly(seconds)} {side} this node's"

@@ -1,5 +1,6 @@
 """Who a node is: set up once, by founding or joining, and read from the data directory ever after."""
 
+import os
 import re
 import socket
 import ssl
@@ -16,7 +17,7 @@ from sayso.node import invitation, tls
 from sayso.node.directory import FORMAT, Directory
 from sayso.node.invitation import Invitation
 from sayso.store import limits
-from sayso.store.errors import Invalid, Unavailable
+from sayso.store.errors import Invalid, NotFound, Refused, Unavailable
 from sayso.store.files import write_privately
 from sayso.store.keys import SigningKey
 
@@ -35,7 +36,6 @@ class Identity:
     key: SigningKey
     authority: bytes
     admin_public: bytes
-    admin: SigningKey | None  # On the node that holds admin.key.
     admission: bytes
     seeds: Contacts
 
@@ -49,11 +49,36 @@ def load(directory: Directory) -> Identity | None:
         admin_public, _ = tls.subject_of(manifest.authority)
     except ValueError as error:
         raise Unavailable(f"{directory.manifest} is damaged ({error}): restore it from a backup") from None
-    admin = _read_key(directory.admin_key) if directory.admin_key.exists() else None
-    if admin and admin.public != admin_public:
-        raise Unavailable(f"{directory.admin_key} is the admin key of another cluster: move it away")
+    try:
+        admin_key(directory, admin_public)
+    except Refused as error:
+        raise Unavailable(str(error)) from None
     key = _read_key(directory.node_key)
-    return Identity(manifest.name, key, manifest.authority, admin_public, admin, manifest.admission, manifest.seeds)
+    return Identity(manifest.name, key, manifest.authority, admin_public, manifest.admission, manifest.seeds)
+
+
+def require(directory: Directory) -> Identity:
+    if own := load(directory):
+        return own
+    raise NotFound(f"{directory.path} is not a node's data directory: name one with --dir")
+
+
+def admin_key(directory: Directory, public: bytes) -> SigningKey | None:
+    """Read at each use and never kept, so that it can be taken away and brought back while the node runs."""
+    if not holds_admin_key(directory):
+        return None
+    try:
+        key = _read_key(directory.admin_key)
+    except Unavailable as error:
+        raise Refused(str(error), "no_admin_key") from None
+    if key.public != public:
+        raise Refused(f"{directory.admin_key} is the admin key of another cluster: move it away", "no_admin_key")
+    return key
+
+
+def holds_admin_key(directory: Directory) -> bool:
+    """It may be a link to a drive that is unplugged, or out of reach."""
+    return os.path.exists(directory.admin_key)  # noqa: PTH110 - Path.exists raises where this says no.
 
 
 def check_request(
@@ -101,6 +126,8 @@ def _write_key(path: Path, key: SigningKey) -> None:
 def _read_key(path: Path) -> SigningKey:
     try:
         key = serialization.load_pem_private_key(path.read_bytes(), password=None)
+    except PermissionError:
+        raise Unavailable(f"cannot read {path}: it must belong to the user who runs the node") from None
     except (OSError, ValueError, TypeError):
         key = None
     if not isinstance(key, Ed25519PrivateKey):

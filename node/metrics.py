@@ -28,3 +28,4 @@ class Metrics:
         self.peers = gauge("peers", "Peers linked to this node.")
         self.cells = gauge("cells", "Cells held, other than forgotten ones.")
         self.diffs = gauge("diffs", "Diffs held.")
+        self.behind = gauge("diffs_behind", "How many more diffs the fullest linked peer holds.")

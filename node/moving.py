@@ -7,7 +7,7 @@ from sayso.node.directory import Directory
 from sayso.store import intake
 from sayso.store.database import Database
 from sayso.store.errors import Invalid, Refused
-from sayso.store.files import sync_folder
+from sayso.store.files import kept_in_place, sync_folder
 from sayso.trust import rules
 
 
@@ -22,8 +22,9 @@ def move_aside(directory: Directory) -> None:
             "start it as before and `sayso remove` the others, or join from an empty directory",
             "has_members",
         )
-    _leaving(directory).mkdir(mode=0o700)
-    finish_moving_aside(directory)
+    with kept_in_place(directory.database, replacing=True):
+        _leaving(directory).mkdir(mode=0o700)
+        finish_moving_aside(directory)
 
 
 def finish_moving_aside(directory: Directory) -> None:

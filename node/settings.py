@@ -63,6 +63,12 @@ class ScanSettings(Struct, frozen=True):
     max_pairs: Annotated[int, Meta(ge=1, le=1_000_000)] = 300
 
 
+class LogSettings(Struct, frozen=True):
+    format: Literal["text", "json"] = "text"
+    # debug adds a line for each request and each refused connection.
+    level: Literal["debug", "info", "warning", "error"] = "info"
+
+
 class Settings(Struct, frozen=True):
     node: NodeSettings = NodeSettings()
     api: ApiSettings = ApiSettings()
@@ -70,6 +76,7 @@ class Settings(Struct, frozen=True):
     embedding: EmbeddingSettings = EmbeddingSettings()
     contradiction: ContradictionSettings = ContradictionSettings()
     scan: ScanSettings = ScanSettings()
+    log: LogSettings = LogSettings()
 
 
 _SECTIONS: dict[str, Any] = {field.name: field.type for field in msgspec.structs.fields(Settings)}

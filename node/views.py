@@ -328,6 +328,7 @@ class Peer(View, frozen=True, kw_only=True):
     backlog: int | None
     diffs: int | None
     round_trip_s: float | None
+    clock_skew_s: float | None = None  # How far its clock is ahead of this node's.
     links: list[str]  # The nodes that it says it is linked with.
     addresses: list[str]
     problem: str | None  # Why the last link or dial failed.
@@ -341,6 +342,7 @@ class Status(View, frozen=True, kw_only=True):
     api: str | None
     cells: int  # Other than forgotten ones.
     diffs: int
+    behind: int = 0  # How many more diffs the fullest linked peer held, at its last heartbeat.
     backlog: int
     state_hash: str
     embedder: str | None

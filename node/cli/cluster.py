@@ -2,17 +2,22 @@
 
 import math
 import sys
-from contextlib import closing
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
 import click
 
-from sayso.node import addresses
+from sayso.node import addresses, pace
 from sayso.node.cli import options, render
 from sayso.node.cli.options import show, talks_to_node
-from sayso.node.cli.terminal import counted, plain, print_table, warn
+from sayso.node.cli.terminal import counted, plain, print_table, progress_line, warn
 from sayso.node.remote import Remote
-from sayso.store.errors import NotFound
+from sayso.store.errors import NotFound, SaysoError
+
+_PROGRESS_S = 0.25
 
 
 @click.command()
@@ -49,7 +54,39 @@ def wait(node: Remote, timeout: float) -> None:
 
     if math.isnan(timeout):
         raise click.BadParameter("give a number of seconds", param_hint="--timeout")
-    show(node.call("wait", timeout=max(timeout, 0.25)), say)  # Even `--timeout 0` needs a round trip to each peer.
+    with _showing_progress(node) if sys.stderr.isatty() else nullcontext():
+        settled = node.call("wait", timeout=max(timeout, 0.25))  # Even `--timeout 0` needs a round trip to each peer.
+    show(settled, say)
+
+
+@contextmanager
+def _showing_progress(node: Remote) -> Iterator[None]:
+    done, drawing = threading.Event(), threading.Lock()
+
+    def watch() -> None:
+        diffs, backlog = pace.Pace(), pace.Pace()
+        while not done.wait(_PROGRESS_S):
+            try:
+                now, at = node.call("status"), time.monotonic()
+            except SaysoError:
+                return  # The wait itself says what is wrong.
+            if behind := now.get("behind"):
+                line = f"catching up: {pace.catching_up(now['diffs'], behind)}{diffs.time_left(behind, at)}"
+            elif now["backlog"]:
+                line = f"{counted(now['backlog'], 'cell')} in the backlog{backlog.time_left(now['backlog'], at)}"
+            else:
+                line = "waiting for peers"
+            with drawing:
+                if not done.is_set():
+                    draw(line)
+
+    with progress_line() as draw:
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            with drawing:
+                done.set()
 
 
 @click.command()

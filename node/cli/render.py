@@ -7,6 +7,7 @@ from typing import Any
 from click import echo
 
 from sayso.node.cli.terminal import alarming, bold, counted, dim, plain, print_table, warn
+from sayso.node.pace import catching_up
 
 Json = dict[str, Any]
 
@@ -173,6 +174,7 @@ def status(shown: Json) -> None:
     held = f"{counted(shown['cells'], 'cell')}, {counted(shown['diffs'], 'diff')}, state {shown['state_hash'][:16]}"
     rows = [
         ("holds", held),
+        *([("catching up", catching_up(shown["diffs"], shown["behind"]))] if shown.get("behind") else []),
         ("backlog", f"{shown['backlog']:,}"),
         ("listens", f"{shown['listen']} for peers, {shown['api']} for the API"),
         ("embedder", shown["embedder"] or "off"),

@@ -2,20 +2,25 @@
 
 import logging
 import signal
+import sys
 
 import click
 import msgspec
 import trio
 
-from sayso.node import settings
+from sayso.node import logs, settings, supervisor
 from sayso.node.cli import options, terminal
 from sayso.node.directory import Directory
 from sayso.node.node import Node
 from sayso.node.startup import Plan
-from sayso.store.errors import Invalid, Refused
+from sayso.store.errors import Invalid, Refused, SaysoError
 from sayso.trust import policy
 
 logger = logging.getLogger("sayso")
+
+DRAIN_S = 5.0  # Then whatever is left is cancelled. A commit that has begun always ends first.
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @click.command()
@@ -45,17 +50,25 @@ def serve(
             policy.parse(key, value)
     except Invalid as error:
         raise click.UsageError(terminal.plain(error)) from None
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
-    logger.setLevel(logging.INFO)
+    chosen = settings.load(options.directory().settings, given).log
+    logs.configure(chosen)
     plan = Plan(options.directory().path, name, join, given, bring_cells=bring_cells, stoppable=True)
-    trio.run(_serve, plan, policies, options.wants_json())
+    try:
+        trio.run(_serve, plan, policies, options.wants_json())
+    except BaseExceptionGroup as group:
+        errors = logs.leaves(group)
+        if chosen.format == "text" or not all(isinstance(error, SaysoError | OSError) for error in errors):
+            raise
+        logger.error("%s", errors[0])
+        sys.exit(1)
 
 
 async def _serve(plan: Plan, policies: dict[str, str], as_json: bool) -> None:
     directory, given = Directory(plan.path), plan.given
     logger.info("starting in %s", directory.path)
     async with trio.open_nursery() as nursery:
-        await nursery.start(_cancel_on_signal, nursery.cancel_scope)
+        scopes = [nursery.cancel_scope]
+        await nursery.start(_cancel_on_signal, scopes)
         async with Node._start(plan) as node:
             # Saved only now, so that a setting with which the node cannot start does not stop the next start too.
             if settings.save(directory.settings, given):
@@ -68,14 +81,23 @@ async def _serve(plan: Plan, policies: dict[str, str], as_json: bool) -> None:
             logger.info("%s is ready: peers on %s, API on %s", status.node, status.listen, status.api or "no port")
             if as_json:
                 terminal.print_json(msgspec.to_builtins(status))
-            await trio.sleep_forever()
+            supervisor.notify("READY=1")
+            # From here a signal leaves this block in order, so that the requests in hand are answered first.
+            with trio.CancelScope() as serving:
+                scopes.append(serving)
+                await trio.sleep_forever()
+            nursery.cancel_scope.relative_deadline = DRAIN_S
+        nursery.cancel_scope.cancel()
     logger.info("stopped")
 
 
 async def _cancel_on_signal(
-    scope: trio.CancelScope, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
+    scopes: list[trio.CancelScope], *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
 ) -> None:
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    """Each signal cancels the innermost scope that is left, so a second one cuts the wait for requests short."""
+    with trio.open_signal_receiver(*_SIGNALS) as signals:
         task_status.started()
-        await anext(signals)
-        scope.cancel()
+        async for received in signals:
+            logger.info("stopping, on %s", signal.Signals(received).name)
+            supervisor.notify("STOPPING=1")
+            scopes.pop().cancel()

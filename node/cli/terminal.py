@@ -1,9 +1,11 @@
 """Printing. Whatever an agent or a peer wrote passes through `plain`, so that it cannot drive the terminal."""
 
 import json
+import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import click
 
@@ -42,12 +44,36 @@ def print_json(document: object, indent: int | None = 2) -> None:
     click.echo(_RAW_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
-    from rich.cells import cell_len
+@contextmanager
+def progress_line() -> Iterator[Callable[[str], None]]:
+    """A line of standard error that each call replaces, and that is gone at the end. Only a terminal gets it."""
+    shown = ""
 
+    def show(text: str) -> None:
+        nonlocal shown
+        if sys.stderr.isatty() and text != shown:
+            shown = text
+            columns = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            click.echo(f"\r\x1b[K{plain(text)[: columns - 1]}", nl=False, err=True)
+
+    try:
+        yield show
+    finally:
+        show("")
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
     lines = [[plain(value) for value in row] for row in ([headings] if any(headings) else []) + list(rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
-        padded = (value + " " * (width - cell_len(value)) for value, width in zip(line, widths, strict=True))
+        padded = (value + " " * (width - _width(value)) for value, width in zip(line, widths, strict=True))
         text = indent + "  ".join(padded).rstrip()
         click.echo(dim(text) if number == 0 and any(headings) else text)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len  # Slow to import.
+
+    return cell_len(text)

@@ -1,0 +1,144 @@
+"""Works a store out again from its diffs alone, by the code that a node runs, trusting nothing else that it holds.
+
+Each diff comes in at the door, as if from a peer. So its signature, its body and its signer's admission are checked.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from itertools import islice
+
+from sayso.store import backlog, catalog, codec, intake, kinds, log, postings, vectors
+from sayso.store.codec import BadDiff, Drop
+from sayso.store.database import Database
+from sayso.store.diff import POSITION_BYTES, Diff, id_at
+from sayso.store.keys import SIGNATURE_BYTES
+from sayso.store.tables import Table, Txn, get_number
+
+Tell = Callable[[str], object]  # Is given a line about the work in hand, now and then.
+
+# Tokens, beacons, queues and the like, which no diff speaks of.
+OWN_TABLES = tuple(Table)[tuple(Table).index(Table.META) :]
+
+_BATCH = 1000
+_CAUSES = {
+    Drop.MALFORMED: "its header cannot be read",
+    Drop.NEWER_FORMAT: "its header has a newer format",
+    Drop.OTHER_CLUSTER: "it belongs to another cluster",
+    Drop.NOT_ADMITTED: "no sound diff admits its signer",
+    Drop.NOT_AUTHORISED: "its signer may not sign that kind",
+    Drop.BAD_SIGNATURE: "its signature is wrong",
+    Drop.BAD_BODY: "its body is not the one that was signed",
+    Drop.BODY_MISSING: "its body is missing, and no sound diff forgets it",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class BadRow:
+    table: Table
+    key: bytes
+    cause: str
+
+
+def diffs(found: Txn, fresh: Database, admin_key: bytes, tell: Tell) -> Iterator[BadRow]:
+    """Stores the sound diffs in `fresh`, and yields the rest."""
+
+    def take(ids: list[bytes], txn: Txn) -> list[BadRow]:
+        causes = ((diff_id, _take(found, txn, admin_key, diff_id)) for diff_id in ids)
+        return [BadRow(Table.HEADERS, diff_id, cause) for diff_id, cause in causes if cause]
+
+    waiting, done, total = _in_order_of_need(found), 0, found.count(Table.HEADERS)
+    while ids := list(islice(waiting, _BATCH)):
+        tell(f"checking signatures: {done:,} of {total:,}")
+        yield from fresh.write(partial(take, ids))
+        done += len(ids)
+    # A header that is gone shows only in what still points to it. With none gone, a stray pointer is the fault.
+    if found.count(Table.ORDER) > total:
+        for position in log.positions(found):
+            if len(position) == POSITION_BYTES and not log.holds(found, id_at(position)):
+                yield BadRow(Table.HEADERS, id_at(position), "its header is missing")
+
+
+def index_as_found(found: Txn, txn: Txn) -> None:
+    """Namespaces and rows are numbered as they arrive, so an index can be compared only with one numbered alike."""
+    for name, number in found.scan(Table.NAMESPACES):
+        txn.put(Table.NAMESPACES, name, number)
+    for row, cell_id in found.scan(Table.ROWS):
+        if len(row) == 4:
+            _index(txn, cell_id, int.from_bytes(row))
+    spare = postings.rows_used(found) % 2**31
+    for header in log.headers(txn):
+        if header.kind == kinds.Cell.kind:
+            spare += _index(txn, header.id, spare)
+
+
+def carry_vectors(found: Txn, txn: Txn) -> None:
+    """Only a model can make a vector, so each stays in its slot, if its cell is there. Call once cells are indexed."""
+    slots = get_number(found, Table.META, b"slots")
+    for slot, row in found.scan(Table.VECTORS):
+        cell = log.header(txn, row[:32], kinds.Cell) if len(row) > 36 and len(row) % 4 == 0 else None
+        number = int.from_bytes(slot)
+        if cell and number < slots and log.content(txn, cell.id) and vectors.slot_of(txn, cell.id) is None:
+            _set_counter(txn, b"slots", number)
+            namespace = catalog.namespace_number(txn, cell.payload.namespace)
+            vectors.save(txn, cell.id, namespace, vectors.load(found, number))
+    _set_counter(txn, b"slots", slots)
+
+
+def without_a_vector(found: Txn, txn: Txn) -> list[bytes]:
+    """The cells that are not waiting for one either, and so would never be found by meaning."""
+
+    def waits(cell_id: bytes) -> bool:
+        ticket = found.get(Table.PENDING, cell_id)
+        return bool(ticket and found.get(Table.UNEMBEDDED, ticket) == cell_id)
+
+    return [each for each in catalog.newest_first(txn) if vectors.slot_of(txn, each) is None and not waits(each)]
+
+
+def embed_again(txn: Txn, cell_id: bytes) -> None:
+    priority = backlog.Priority.AGAIN if backlog.awaits_check(txn, cell_id) else backlog.Priority.REEMBED
+    backlog.join(txn, Table.UNEMBEDDED, cell_id, priority)
+
+
+def _in_order_of_need(found: Txn) -> Iterator[bytes]:
+    """Admissions, then forgets, and then the diffs that the door would refuse without those."""
+    first: dict[bytes, int] = {}
+    for diff_id, row in found.scan(Table.HEADERS):
+        try:
+            payload = codec.stored_header(row[SIGNATURE_BYTES:]).payload
+        except (ValueError, OverflowError, RecursionError):
+            continue
+        if isinstance(payload, kinds.Member) or (isinstance(payload, kinds.Tombstone) and payload.forget):
+            first[diff_id] = isinstance(payload, kinds.Tombstone)
+    yield from sorted(first, key=first.__getitem__)
+    yield from (diff_id for diff_id, _ in found.scan(Table.HEADERS) if diff_id not in first)
+
+
+def _take(found: Txn, txn: Txn, admin_key: bytes, diff_id: bytes) -> str | None:
+    """Returns what is wrong with the diff. The parser's cache goes by a header's bytes, so it cannot hide a change."""
+    row = (found.get(Table.HEADERS, diff_id) if diff_id else None) or b""
+    signature, raw = row[:SIGNATURE_BYTES], row[SIGNATURE_BYTES:]
+    if sha256(raw).digest() != diff_id:
+        return "its header does not have that id"
+    try:
+        header = codec.parse_header(raw)
+        forgotten = intake.forget_of(txn, admin_key, header) is not None  # Then a body is only a stray row.
+        diff = Diff(header, signature, None if forgotten else found.get(Table.BODIES, diff_id))
+        dropped = intake.take(txn, admin_key, [diff], codec.verify).dropped
+    except BadDiff as bad:
+        dropped = [bad.reason]
+    return _CAUSES.get(dropped[0], dropped[0].value) if dropped else None
+
+
+def _index(txn: Txn, cell_id: bytes, row: int) -> bool:
+    cell = log.header(txn, cell_id, kinds.Cell) if len(cell_id) == 32 else None
+    if cell is None or postings.row_of(txn, cell_id) is not None or not (content := log.content(txn, cell_id)):
+        return False
+    _set_counter(txn, b"rows", row)
+    catalog.add(txn, [(cell, content)])
+    return True
+
+
+def _set_counter(txn: Txn, name: bytes, value: int) -> None:
+    txn.put(Table.META, name, value.to_bytes(8, signed=True))

@@ -1,0 +1,47 @@
+"""Databases to work in, which leave no copy of the memory behind, even if the process is killed."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sayso.store.database import INITIAL_MAP_BYTES, Database
+from sayso.store.errors import Unavailable
+from sayso.store.tables import Table, Txn, in_batches
+
+SPARE_BYTES = 64 * 2**20  # Left free, so that a running node's writes go on.
+
+_BATCH_BYTES = 4 * 2**20
+
+
+def place(needed_bytes: int, *preferred: Path) -> Path:
+    """The first folder with room. The temporary one is last, since it may be memory, or lack the disk's encryption."""
+    folders = [*preferred, Path(tempfile.gettempdir())]
+    for folder in folders:
+        if os.access(folder, os.W_OK) and shutil.disk_usage(folder).free >= needed_bytes + SPARE_BYTES:
+            return folder
+    raise Unavailable(
+        f"this needs {(needed_bytes + SPARE_BYTES) / 1e6:,.0f} MB to work in, and there is less in "
+        f"{' and '.join(map(str, folders))}: free some, or set TMPDIR to a folder that has it"
+    )
+
+
+@contextmanager
+def database(folder: Path, expected_bytes: int) -> Iterator[Database]:
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".sayso-scratch.") as name:
+        # A map that had to grow would run a long transaction again from its start.
+        opened = Database(Path(name) / "scratch.mdb", INITIAL_MAP_BYTES + 4 * expected_bytes, durable=False)
+        shutil.rmtree(name, ignore_errors=True)  # Where an open file cannot be deleted, it goes at the end.
+        with closing(opened):
+            yield opened
+
+
+def copy(source: Txn, target: Database, tables: Iterable[Table]) -> list[Table]:
+    """Into tables that are empty. Returns those whose keys were out of order, which only damage can cause."""
+    return [
+        table
+        for table in tables
+        if not all([target.append(table, rows) for rows in in_batches(source.scan(table), _BATCH_BYTES)])  # noqa: C419
+    ]

@@ -1,0 +1,95 @@
+"""One moment of a database, read from outside the process that may be writing to it.
+
+A snapshot takes no lock that a write waits for. While it is open the writer cannot reuse pages, and so its file grows:
+copy what is needed, and let go.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import lmdb
+import lmdb.verify
+
+from sayso.store.database import MAX_READERS, MAX_TABLES, _Transaction
+from sayso.store.errors import Unavailable
+from sayso.store.files import kept_in_place
+from sayso.store.tables import Table, Txn
+
+
+class Damaged(Unavailable):
+    """LMDB cannot make sense of the file."""
+
+
+@contextmanager
+def of(path: Path) -> Iterator[Txn]:
+    if not path.is_file():
+        raise Unavailable(f"{path} is missing")
+    if not os.access(path, os.R_OK):
+        raise Unavailable(f"cannot read {path}: run this as the user who runs the node")
+    with kept_in_place(path), ExitStack() as stack:
+        try:
+            env = stack.enter_context(_open(path))
+            tables = {}
+            for table in Table:
+                with suppress(lmdb.NotFoundError):  # An earlier release wrote the file.
+                    tables[table] = env.open_db(table.encode(), create=False)
+            txn = stack.enter_context(_begin(env))
+            # Reading a page beyond the end would kill the process. A sound file can be short too, by unused pages.
+            used_bytes = (env.info()["last_pgno"] + 1) * env.stat()["psize"]
+            if path.stat().st_size < used_bytes and flaws(path):
+                raise Damaged(f"{path} is cut short")
+            yield _Snapshot(txn, tables)
+        except (lmdb.InvalidError, lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.BadTxnError) as error:
+            raise Damaged(f"{path} is damaged ({error})") from None
+        except lmdb.Error as error:
+            raise Unavailable(f"cannot read {path}: {error}") from None
+
+
+def flaws(path: Path) -> list[str]:
+    """What is wrong with the file's pages, found without LMDB. Nothing can be said of one that is written meanwhile."""
+    before = path.stat().st_mtime_ns
+    try:
+        found: list[str] = lmdb.verify.verify(str(path), subdir=False)  # type: ignore[no-untyped-call]
+    except lmdb.verify.VerifyError as error:
+        found = [str(error)]
+    return found if path.stat().st_mtime_ns == before else []
+
+
+def _open(path: Path) -> lmdb.Environment:
+    owner = path.stat()
+    if not owner.st_size:
+        raise Damaged(f"{path} is empty")
+    # The first process to open the file sizes its table of readers, for a node that starts later too.
+    env = lmdb.open(str(path), subdir=False, readonly=True, mode=0o600, max_dbs=MAX_TABLES, max_readers=MAX_READERS)
+    if os.name == "posix" and os.geteuid() == 0:
+        with suppress(OSError):  # A lock file of root's would keep the node from starting.
+            os.chown(f"{path}-lock", owner.st_uid, owner.st_gid, follow_symlinks=False)
+    env.set_mapsize(2 * max(env.info()["map_size"], owner.st_size))  # The writer may be about to grow its own.
+    return env
+
+
+def _begin(env: lmdb.Environment) -> "lmdb.Transaction[bytes]":
+    while True:
+        try:
+            return env.begin()
+        except lmdb.MapResizedError:
+            env.set_mapsize(2 * env.info()["map_size"])
+
+
+class _Snapshot(_Transaction):
+    """A table that the file lacks is empty."""
+
+    def get(self, table: Table, key: bytes) -> bytes | None:
+        return super().get(table, key) if table in self._tables else None
+
+    def scan(self, table: Table, prefix: bytes = b"", **where: Any) -> Iterator[tuple[bytes, bytes]]:
+        return super().scan(table, prefix, **where) if table in self._tables else iter(())
+
+    def first(self, table: Table, prefix: bytes = b"") -> bytes | None:
+        return super().first(table, prefix) if table in self._tables else None
+
+    def count(self, table: Table) -> int:
+        return super().count(table) if table in self._tables else 0
