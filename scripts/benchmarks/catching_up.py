@@ -46,7 +46,7 @@ def run(folder: Path, texts: Sequence[str]) -> dict:
         "diffs": total,
         "seconds": finished - started,
         "verification_s": verification_s,
-        "steps_shown": len({each["diffs"] for each in seen if 0 < each["cells"] < total <= each["of"]}),
+        "steps_shown": len({each["behind"] for each in seen if each["cells"] and each["behind"]}),
         "resumed": {"shown": shown["diffs"], "kept": kept, "lacked": lacked, "fetched": fetched},
     }
 

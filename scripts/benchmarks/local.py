@@ -14,8 +14,8 @@ SEARCHES = {"all": "no filter", "user": "namespace, 10%", "team": "tag, 10%", "t
 MEM0_MOST = 10_000  # It writes one memory at a time, so ten times as many would take longer than all the rest.
 PATIENCE_S = 3600
 
-FULL = {"sizes": [10_000, 100_000], "singles": 1000, "queries": 200, "search_budget_s": 8}
-QUICK = {"sizes": [2000], "singles": 200, "queries": 50, "search_budget_s": 1}
+FULL = {"sizes": [10_000, 100_000], "singles": 500, "queries": 200, "search_budget_s": 8}
+QUICK = {"sizes": [2000], "singles": 100, "queries": 50, "search_budget_s": 1}
 
 
 def measure(work: Path, *, quick: bool, only: str | None = None) -> dict:
@@ -52,10 +52,10 @@ def _each(result: dict, *path: object) -> dict[str, float | None]:
 
 
 def _writes(result: dict) -> str:
-    def row(title: str, target: Target | None, *path: object, size: int = 0) -> list[str]:
+    def row(title: str, target: Target | None, *path: object, size: int = 0, is_cost: bool = False) -> list[str]:
         ours, chroma, mem0 = _each(result, *path).values()
-        ratio = lead(ours, [chroma, mem0] if size <= MEM0_MOST else [chroma], lower_is_better=target is None)
-        judged = target.cells(ratio) if target else [Target("above", 0).cells(ratio)[0], "none", ""]
+        ratio = lead(ours, [chroma, mem0] if size <= MEM0_MOST else [chroma], lower_is_better=is_cost)
+        judged = target.cells(ratio) if target else [number(ratio) + tables.TIMES if ratio else "", "none", ""]
         return [title, *_figures(ours, chroma, mem0, size), *judged]
 
     sizes = result["plan"]["sizes"]
@@ -64,8 +64,8 @@ def _writes(result: dict) -> str:
         row(f"Batched writes a second, to {size:,} cells", Target("at least", 3), size, "writes_per_s", size=size)
         for size in sizes
     ]
-    rows.append(row("One write and a search for it, p50 in ms", None, "write_then_find_ms"))
-    rows += [row(f"MB on disk, at {size:,} cells", None, size, "disk_mb", size=size) for size in sizes]
+    rows.append(row("One write and a search for it, p50 in ms", None, "write_then_find_ms", is_cost=True))
+    rows += [row(f"MB on disk, at {size:,} cells", None, size, "disk_mb", size=size, is_cost=True) for size in sizes]
     return tables.table(["Writes", *SYSTEMS, "Lead over the better peer", "Target", ""], rows)
 
 

@@ -1,7 +1,6 @@
 """Installing the peers, each into a folder of its own inside the work directory."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +8,12 @@ from pathlib import Path
 from breaking.nodes import CannotRun
 from run import SCRIPTS, TOOLS
 
-PINS = {"chroma": ["chromadb==1.5.9"], "mem0": ["mem0ai==2.2.1"], "libp2p": ["libp2p==0.8.1"]}
+PINS = {
+    "chroma": ["chromadb==1.5.9"],
+    "mem0": ["mem0ai==2.2.1", "qdrant-client==1.21.0"],
+    "libp2p": ["libp2p==0.8.1"],
+}
+SERF = "0.9.4"
 
 
 def python(work: Path, system: str) -> Path:
@@ -25,17 +29,17 @@ def python(work: Path, system: str) -> Path:
     return interpreter
 
 
-def serf(work: Path) -> Path:
+def serf(work: Path) -> dict[str, str]:
     """Debian's package, only unpacked: installing it would start a service that listens on every interface."""
     folder = work / "peers" / "serf"
     program = folder / "usr" / "bin" / "serf"
     if not program.exists():
-        if found := shutil.which("serf"):
-            return Path(found).absolute()
         folder.mkdir(parents=True, exist_ok=True)
-        _run(folder, "apt-get", "download", "serf")
+        # The pattern admits a rebuild of the same source, which is all that an archive may still have.
+        _run(folder, "apt-get", "download", f"serf={SERF}*")
         _run(folder, "dpkg", "-x", max(folder.glob("serf_*.deb")), folder)
-    return program
+    # Debian's build reports an older version than it is.
+    return {"program": str(program), "release": SERF}
 
 
 def _run(folder: Path, *command: os.PathLike[str] | str) -> None:

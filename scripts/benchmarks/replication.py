@@ -16,15 +16,15 @@ CLUSTERS = {
     OURS_SINGLY: ("sayso", {"singly": True}),
     "Serf": ("serf", {"profile": "lan"}),
     "Serf, local profile": ("serf", {"profile": "local"}),
-    "py-libp2p": ("libp2p", {"queue": None}),
-    "py-libp2p, large queues": ("libp2p", {"queue": 8192}),
+    "py-libp2p": ("libp2p", {"tuned": False}),
+    "py-libp2p, tuned": ("libp2p", {"tuned": True}),
 }
 PEERS = [title for title, (system, _) in CLUSTERS.items() if system != "sayso"]
 MESSAGE_BYTES = 200
 RESUME_SLACK = 1.01  # A few diffs are sent twice even to a node that has lost none: the members' admissions.
 
-FULL = {"singles": 64, "burst": 2000, "quiet_s": 10, "catch_up": 100_000}
-QUICK = {"singles": 16, "burst": 400, "quiet_s": 3, "catch_up": 10_000}
+FULL = {"singles": 48, "burst": 2000, "quiet_s": 10, "longest_s": 180, "catch_up": 100_000}
+QUICK = {"singles": 16, "burst": 400, "quiet_s": 3, "longest_s": 30, "catch_up": 10_000}
 
 
 def measure(work: Path, *, quick: bool, only: str | None = None) -> dict:
@@ -43,7 +43,7 @@ def _spread(work: Path, system: str, options: dict, plan: dict, notes: Sequence[
     if options.get("singly"):  # Only its burst differs.
         plan = plan | {"singles": 0}
     if system == "serf":
-        options = options | {"program": str(peers.serf(work))}
+        options = options | peers.serf(work)
     # Real words, because sayso indexes them.
     texts = (f"{at} {' '.join(notes[10 * at : 10 * at + 10])}" for at in range(plan["singles"] + plan["burst"]))
     messages = [text.encode()[:MESSAGE_BYTES].decode(errors="ignore").strip() for text in texts]
@@ -135,7 +135,7 @@ def _catching_up(run: dict) -> str:
         ],
         [
             "Progress in `status`",
-            f"{run['steps_shown']} different counts seen on the way, each beside the peer's total",
+            f"{run['steps_shown']} different values of `behind` seen on the way",
             "more than one",
             verdict(run["steps_shown"] > 1),
         ],

@@ -21,7 +21,7 @@ POLL_S = 0.25
 SETTLE_S = 3.0  # For a mesh to form, and for the traffic of joining to end.
 PAUSE_S = (0.25, 0.5)  # Between single writes. Random, so that they keep no step with a system's gossip timer.
 TAIL_S = 1.0  # Duplicates and acknowledgements go on after the last delivery, and are part of its cost.
-LONGEST_S = 120.0
+FORMING_S = 120.0
 
 
 def run(python: Path, system: str, folder: Path, options: dict, plan: dict, messages: Sequence[str]) -> dict:
@@ -39,7 +39,7 @@ def run(python: Path, system: str, folder: Path, options: dict, plan: dict, mess
         if singles:
             result["single"] = _one_at_a_time(members, singles, plan["quiet_s"])
         pids = [greeting["pid"] for greeting in greetings]
-        result["burst"], ids = _burst(members, pids, len(singles), burst, plan["quiet_s"])
+        result["burst"], ids = _burst(members, pids, len(singles), burst, plan)
     if ids:
         receipts = [Receipt(*each) for each in zip(ids, burst, strict=True)]
         result["burst"]["durable"] = sum(_kept(folder / f"n{at}", receipts) for at in range(1, NODES))
@@ -57,10 +57,10 @@ def _kept(member: Path, receipts: Sequence[Receipt]) -> int:
 
 
 def _await_links(members: Sequence[Worker]) -> None:
-    deadline = time.monotonic() + LONGEST_S
+    deadline = time.monotonic() + FORMING_S
     while any(member.ask("peers") < NODES - 1 for member in members):
         if time.monotonic() > deadline:
-            raise WorkerFailed(f"the cluster had not formed after {LONGEST_S:g} s")
+            raise WorkerFailed(f"the cluster had not formed after {FORMING_S:g} s")
         time.sleep(POLL_S)
     time.sleep(SETTLE_S)
 
@@ -85,33 +85,36 @@ def _one_at_a_time(members: Sequence[Worker], messages: Sequence[str], quiet_s: 
 
 
 def _burst(
-    members: Sequence[Worker], pids: Sequence[int], first: int, messages: Sequence[str], quiet_s: float
+    members: Sequence[Worker], pids: Sequence[int], first: int, messages: Sequence[str], plan: dict
 ) -> tuple[dict, list[str] | None]:
-    """It ends when all is delivered, or when nothing more has been for `quiet_s`."""
+    """It ends when all is delivered, or when nothing more has been for `quiet_s`, or after `longest_s`."""
     writer, *readers = members
     span, wanted = {"first": first, "end": first + len(messages)}, len(messages) * len(readers)
-    before_s = machine.verification_s()
+    verification_s = machine.verification_s()
     cpu_at_start = cpu_at_end = _cpu_s(pids)
     writer.tell(do="publish", messages=messages)
     published = writer.hear()
-    delivered, began = -1, time.monotonic()
+    delivered = -1
     while True:
         if (count := sum(reader.ask("count", **span) for reader in readers)) > delivered:
             delivered, progressed, in_tail = count, time.monotonic(), True
-        quiet_for, cut_short = time.monotonic() - progressed, time.monotonic() - began > LONGEST_S
+        quiet_for, cut_short = (
+            time.monotonic() - progressed,
+            time.monotonic() - published["started"] > plan["longest_s"],
+        )
         if in_tail:
             cpu_at_end, in_tail = _cpu_s(pids), quiet_for < TAIL_S
-        if cut_short or quiet_for >= (TAIL_S if delivered == wanted else quiet_s):
+        if cut_short or quiet_for >= (TAIL_S if delivered == wanted else plan["quiet_s"]):
             break
         time.sleep(POLL_S)
     arrivals = [moment for reader in readers for moment in reader.ask("arrivals", **span) if moment]
     figures = {
         "wanted": wanted,
         "delivered": delivered,
-        "cut_short": cut_short,
+        "cut_short": cut_short and delivered < wanted,
         "seconds": max(arrivals, default=math.inf) - published["started"],
         "cpu_s": cpu_at_end - cpu_at_start,
-        "verification_s": before_s,
+        "verification_s": verification_s,
     }
     return figures, published["receipts"]
 

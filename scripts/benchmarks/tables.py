@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 NOT_RUN = "not run"
+TIMES = "\N{MULTIPLICATION SIGN}"
 
 _HOLDS = {"at least": operator.ge, "at most": operator.le, "above": operator.gt}
 
@@ -15,7 +16,7 @@ _HOLDS = {"at least": operator.ge, "at most": operator.le, "above": operator.gt}
 class Target:
     relation: Literal["at least", "at most", "above"]
     bound: float
-    unit: str = "\N{MULTIPLICATION SIGN}"
+    unit: str = TIMES
 
     def cells(self, value: float | None) -> list[str]:
         """The value, the target and the verdict. A value that was not measured meets nothing."""

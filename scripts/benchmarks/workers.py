@@ -4,6 +4,7 @@ import json
 import os
 import select
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -38,6 +39,7 @@ class Worker:
                 stderr=log,
                 cwd=folder,
                 env=environment,
+                start_new_session=True,
             )
         self.tell(**plan)
 
@@ -61,8 +63,9 @@ class Worker:
         return self.hear()
 
     def close(self) -> None:
-        """By SIGKILL, so that nothing is flushed on the way out."""
-        self._process.kill()
+        """By SIGKILL, so that nothing is flushed on the way out. Its group has whatever it started."""
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
         self._process.stdout.close()
         with suppress(BrokenPipeError):

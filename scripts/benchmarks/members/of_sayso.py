@@ -46,8 +46,7 @@ class Sayso(Member):
     async def progress(self) -> dict:
         """What `sayso status` shows."""
         status = await self._node.status()
-        most = max((peer.diffs or 0 for peer in status.peers), default=0)
-        return {"cells": status.cells, "diffs": status.diffs, "of": most}
+        return {"cells": status.cells, "diffs": status.diffs, "behind": status.behind}
 
     async def fetched(self) -> int:
         """Diffs that peers have sent since this process started, duplicates included."""

@@ -62,9 +62,9 @@ async def run(opened: Opener, version: str) -> None:
     plan = pipe.hear()
     corpus = Corpus(Path(plan["work"]))
     workload = _Workload(corpus, plan)
-    async with opened(Path("single").absolute(), corpus) as store:
+    async with opened(Path.cwd() / "single", corpus) as store:
         result = await workload.write_singly(store)
-    async with opened(folder := Path("batched").absolute(), corpus) as store:
+    async with opened(folder := Path.cwd() / "batched", corpus) as store:
         held, seconds = 0, 0.0
         for size in plan["sizes"]:
             seconds += await workload.write_batches(store, held, size)
