@@ -3,7 +3,7 @@
 import logging
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -22,12 +22,14 @@ from sayso.gossip.wire import ANYWHERE
 from sayso.node import addresses, api_tls, dispatch, health, openapi, tokens, views
 from sayso.node.access import Access
 from sayso.node.backend import Session
+from sayso.node.bodies import Bodies
 from sayso.node.console import files, sessions
 from sayso.node.console.pulse import Pulses
 from sayso.node.event_stream import EventStream
+from sayso.node.lingering import lingering
 from sayso.node.mcp.route import McpRoute
 from sayso.node.operations import Everything
-from sayso.node.routes import AGENT_HEADER, MAX_REQUEST_BYTES, ROUTES
+from sayso.node.routes import AGENT_HEADER, ROUTES
 from sayso.node.runtime import Runtime
 from sayso.store.errors import Forbidden, Invalid, NotFound, SaysoError, TooLarge, Unauthorized
 
@@ -53,7 +55,7 @@ async def serving(node: Everything, runtime: Runtime, listening: socket.socket) 
     config.backlog = 1024
     stop = trio.Event()
     async with trio.open_nursery() as nursery:
-        app: Any = _Api(node, runtime, stop).application()
+        app: Any = lingering(_Api(node, runtime, stop).application())
         await nursery.start(partial(hypercorn.trio.serve, app, config, shutdown_trigger=stop.wait))
         runtime.api = addresses.join({ANYWHERE: "127.0.0.1", "::": "::1"}.get(host, host), port)
         runtime.api_url = f"{'https' if tls else 'http'}://{runtime.api}"
@@ -68,6 +70,7 @@ class _Api:
         self._node = node
         self._stopping = stopping
         self._runtime = runtime
+        self._bodies = Bodies()
         self._owner_token = tokens.owners(runtime.directory)
         self._hosts = {"localhost", socket.gethostname().lower(), *runtime.settings.api.names}
 
@@ -80,20 +83,23 @@ class _Api:
         routes += [Route(openapi.EVENTS, self._events), Route("/ui/session", self._session, methods=["POST", "DELETE"])]
         routes += [Route(path, self._console) for path in ("/", "/ui", "/ui/", "/ui/{name}")]
         routes += [Route("/metrics", self._metrics), Route("/healthz", self._alive), Route("/readyz", self._ready)]
-        routes += [Route("/mcp", McpRoute(self._node, self._runtime.identity.name, self._authenticate))]
+        routes += [Route("/mcp", McpRoute(self._node, self._runtime.identity.name, self._authenticate, self._bodies))]
         handlers = dict.fromkeys((SaysoError, HTTPException, ClientDisconnect, Exception), _error)
         return Starlette(routes=routes, exception_handlers=handlers)
 
     def _operation(self, names: dict[str, str]) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
             access, name = self._authenticate(request), names.get(request.method) or names["GET"]
-            from_text = not ROUTES[name].has_a_body
-            if not from_text and request.query_params:
-                raise Invalid("this route takes its arguments in a JSON body, not in the URL")
-            arguments = (_read_query(request, name) if from_text else await _read_json(request)) | request.path_params
-            result = await dispatch.call(self._node, name, arguments, access, from_text=from_text)
+            if ROUTES[name].has_a_body:
+                if request.query_params:
+                    raise Invalid("this route takes its arguments in a JSON body, not in the URL")
+                async with self._bodies.read(request) as body:
+                    return _json(await dispatch.call(self._node, name, _decode(body) | request.path_params, access))
+            arguments = _read_query(request, name) | request.path_params
+            result = await dispatch.call(self._node, name, arguments, access, from_text=True)
             if name == "inbox":  # The token may have been revoked during the wait.
                 self._authenticate(request)
+            logger.debug("answered a request for %s", name)
             return _json(result)
 
         return endpoint
@@ -159,6 +165,7 @@ class _Api:
         metrics.backlog.set(status.backlog)
         metrics.cells.set(status.cells)
         metrics.diffs.set(status.diffs)
+        metrics.behind.set(status.behind)
         metrics.peers.set(sum(peer.connected for peer in status.peers))
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
@@ -211,16 +218,7 @@ def _read_query(request: Request, operation: str) -> dict[str, Any]:
     return arguments
 
 
-async def _read_json(request: Request) -> dict[str, Any]:
-    too_large = TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES // 2**20} MiB: send smaller batches")
-    if int(request.headers.get("content-length") or 0) > MAX_REQUEST_BYTES:
-        raise too_large
-    body = bytearray()
-    async with aclosing(request.stream()) as chunks:
-        async for chunk in chunks:
-            body += chunk
-            if len(body) > MAX_REQUEST_BYTES:
-                raise too_large
+def _decode(body: bytearray) -> dict[str, Any]:
     try:
         return msgspec.json.decode(body or b"{}", type=dict[str, Any])
     except RecursionError:
@@ -244,5 +242,6 @@ async def _error(request: Request, error: Exception) -> Response:
         headers = dict(error.headers or {})
     else:
         status, code, message = 500, SaysoError.code, "the node hit a bug: its log has the details"
+    logger.debug("answered a request with %d (%s)", status, code)
     body = {"code": code, "message": message, "reason": getattr(error, "reason", None)}
     return _json({"error": body}, status, headers)

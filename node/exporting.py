@@ -17,7 +17,7 @@ from sayso.node.importing import spreadsheet
 from sayso.store.errors import Unavailable
 from sayso.store.files import sync_folder
 
-PAGE_CELLS = 200  # A cell may be a third of a megabyte, and a page is held whole at both ends.
+PAGE_CELLS = 64  # A cell may be a third of a megabyte, and a page is held whole at both ends.
 
 # Import knows an export by `status` together with `written_at`.
 COLUMNS = (

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from sayso.node.importing import json_values
-from sayso.node.importing.records import Record, bare, field_of
+from sayso.node.importing.records import MOST_FIELDS, Record, bare, field_of
 from sayso.node.importing.source import Source
 from sayso.store.errors import Invalid, TooLarge
 
 LISTS = ("results", "memories", "records", "notes", "cells", "items", "data", "entities", "relations")
-MOST_FIELDS = 1000
 
 _EXAMPLE = '{"text": "…"}'
 

@@ -7,6 +7,7 @@ from typing import Any, TextIO
 
 from sayso.node.importing.source import MAX_RECORD_CHARACTERS
 from sayso.store.errors import Invalid, TooLarge
+from sayso.store.limits import MAX_DEPTH
 
 _SPACE = re.compile(r"[\s\ufeff]*")  # Files joined with `cat` keep a BOM each.
 
@@ -33,7 +34,7 @@ def parse(text: str) -> Any:
 
 def _explained(error: Exception, *, column: bool = True) -> Invalid:
     if isinstance(error, RecursionError):
-        return TooLarge("the JSON is nested too deep")
+        return TooLarge(f"the JSON is nested too deep: the limit for a value or metadata is {MAX_DEPTH}")
     if isinstance(error, json.JSONDecodeError):
         return Invalid(f"not JSON ({error.msg.removesuffix(' at')}{f' at column {error.colno}' * column})")
     return TooLarge("a number has too many digits")

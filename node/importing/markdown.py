@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Block
@@ -14,9 +14,11 @@ from sayso.node.importing.records import Record
 from sayso.node.importing.source import Source
 from sayso.store.errors import TooLarge
 
-MAX_CHARACTERS = 2 * 2**20  # The parser holds the whole document, at some hundred times its size.
+MAX_CHARACTERS = 2 * 2**20  # The parser holds the whole document,
+MAX_MARKS = 100_000  # with up to 4 kB for each line break, bullet or other mark.
 
 FRONT_MATTER = re.compile(r"\s*(---|\+\+\+) *\n((?:#.*\n)*[\w-]+ *[:=](?:.*\n)*?)?(?:\1|\.\.\.) *(?:\n|$)")
+_MARK = re.compile(r"[\n|*`<>&~\[\\]|\b_|_\b|[-+] |\d[.)] ")
 _LISTS = ("bullet_list", "ordered_list")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|pre)\b.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _TAG = re.compile(r"^[ \t]*(?:</?[A-Za-z][^<>]*>)+|(?:</?[A-Za-z][^<>]*>)+[ \t]*$", re.MULTILINE)
@@ -28,8 +30,8 @@ Found = Iterator[tuple[int, str]]
 def read(source: Source) -> Iterator[Record]:
     with source.text() as file:
         text = file.read(MAX_CHARACTERS + 1)
-    if len(text) > MAX_CHARACTERS:
-        limit = f"the limit for Markdown of {MAX_CHARACTERS:,} characters"
+    if len(text) > MAX_CHARACTERS or next(islice(_MARK.finditer(text), MAX_MARKS, None), None):
+        limit = f"the limit for Markdown of {MAX_CHARACTERS:,} characters and {MAX_MARKS:,} lines and marks"
         raise TooLarge(f"{source.name} is over {limit}: split it, or give --format text")
     if front := FRONT_MATTER.match(text):
         text = _blanked(front) + text[front.end() :]

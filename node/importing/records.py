@@ -4,7 +4,9 @@ import re
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sayso.store.errors import Invalid
+from sayso.store.errors import Invalid, TooLarge
+
+MOST_FIELDS = 1000
 
 
 class Record(NamedTuple):
@@ -48,6 +50,8 @@ class Layout(NamedTuple):
 
 @lru_cache(maxsize=64)
 def layout(names: tuple[str, ...]) -> Layout:
+    if len(names) > MOST_FIELDS:
+        raise TooLarge(f"a note has {len(names):,} fields, over the limit of {MOST_FIELDS:,} fields")
     spelled: dict[str, str] = {}
     for name in names:
         if bare(name) in _FIELDS and bare(name) in spelled:

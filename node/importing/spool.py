@@ -9,7 +9,7 @@ import msgspec
 from sayso.node.views import Draft
 
 BATCH_CELLS = 500  # Higher imports a little faster, and holds other writers up for longer.
-BATCH_BYTES = 4 * 2**20
+BATCH_BYTES = 2**20  # With one more cell, still too few bytes for more JSON values than a request may hold.
 
 
 class Spool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sayso.node.importing import json_values, records, spreadsheet
 from sayso.node.importing.records import Record, bare, field_of
 from sayso.node.importing.source import MAX_RECORD_CHARACTERS, Source
-from sayso.store.errors import Invalid
+from sayso.store.errors import Invalid, TooLarge
 
 MOST_TITLE_LINES = 30
 
@@ -82,13 +82,23 @@ def read(source: Source) -> Iterator[Record]:
 
 def _rows(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
-    lines = islice(source.lines(newline=""), header.line, None)
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
-    line = header.line + 1
+    line, characters = header.line + 1, 0
+
+    def lines() -> Iterator[str]:
+        """Quotes let a row run over any number of lines, and the reader holds it whole."""
+        nonlocal characters
+        for each in islice(source.lines(newline=""), header.line, None):
+            characters += len(each)
+            if characters > MAX_RECORD_CHARACTERS:
+                limit = f"the row is over the limit of {MAX_RECORD_CHARACTERS:,} characters, or a quote is never closed"
+                raise source.fault(line, TooLarge(limit))
+            yield each
+
+    reader = csv.reader(lines(), delimiter=header.separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             yield line, cells
-            line = header.line + reader.line_num + 1
+            line, characters = header.line + reader.line_num + 1, 0
     except csv.Error as error:
         cause = "text follows a closing quote" if "expected after" in str(error) else "a quote is never closed"
         raise source.fault(line, f'{cause}: put the whole cell in quotes, and write each " in it as ""') from None

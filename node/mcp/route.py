@@ -7,27 +7,30 @@ from typing import Any
 
 import trio
 from starlette.requests import Request
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from sayso.node import dispatch
 from sayso.node.access import Access
+from sayso.node.bodies import Bodies
 from sayso.node.mcp import caller
 from sayso.node.mcp.caller import Caller
 from sayso.node.operations import Everything
-from sayso.node.routes import MAX_REQUEST_BYTES
-from sayso.store.errors import Invalid, TooLarge
+from sayso.store.errors import Invalid
 
 UNNAMED_AGENT = "mcp"
 
 
 class McpRoute:
-    def __init__(self, node: Everything, node_name: str, authenticate: Callable[[Request], Access]) -> None:
+    def __init__(
+        self, node: Everything, node_name: str, authenticate: Callable[[Request], Access], bodies: Bodies
+    ) -> None:
+        self._bodies = bodies
         self._node = node
         self._node_name = node_name
         self._authenticate = authenticate
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope)
+        request = Request(scope, receive)
         access = self._authenticate(request)
         if access.author is None:  # The owner is a judge, which a model must not become by accident.
             access = replace(access, author=f"{UNNAMED_AGENT}@{self._node_name}")
@@ -35,11 +38,15 @@ class McpRoute:
             raise Invalid("the only parameter that this URL takes is ns, for the default namespace")
         namespace = request.query_params.get("ns")
         caller.check(access.agent or "", namespace)
-        if int(request.headers.get("content-length") or 0) > MAX_REQUEST_BYTES:
-            raise TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES // 2**20} MiB")
-        # The first import takes a second, for which the node must not stand still.
-        answer = await trio.to_thread.run_sync(_load, abandon_on_cancel=True)
-        await answer(Caller(partial(self._send, access), namespace), scope, receive, send)
+        async with self._bodies.read(request) as body:
+            unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+
+            async def again() -> Message:
+                return unread.pop() if unread else await receive()
+
+            # The first import takes a second, for which the node must not stand still.
+            answer = await trio.to_thread.run_sync(_load, abandon_on_cancel=True)
+            await answer(Caller(partial(self._send, access), namespace), scope, again, send)
 
     async def _send(self, access: Access, operation: str, arguments: dict[str, Any]) -> Any:
         return await dispatch.call(self._node, operation, arguments, access)
