@@ -21,6 +21,7 @@ CLUSTERS = {
 }
 PEERS = [title for title, (system, _) in CLUSTERS.items() if system != "sayso"]
 MESSAGE_BYTES = 200
+SERF_PATIENCE = 3.5  # Times the usual wait, to outlast the 30 s between the exchanges that repair its misses.
 RESUME_SLACK = 1.01  # A few diffs are sent twice even to a node that has lost none: the members' admissions.
 
 FULL = {"singles": 48, "burst": 2000, "quiet_s": 10, "longest_s": 180, "catch_up": 100_000}
@@ -43,7 +44,7 @@ def _spread(work: Path, system: str, options: dict, plan: dict, notes: Sequence[
     if options.get("singly"):  # Only its burst differs.
         plan = plan | {"singles": 0}
     if system == "serf":
-        options = options | peers.serf(work)
+        options, plan = options | peers.serf(work), plan | {"quiet_s": SERF_PATIENCE * plan["quiet_s"]}
     # Real words, because sayso indexes them.
     texts = (f"{at} {' '.join(notes[10 * at : 10 * at + 10])}" for at in range(plan["singles"] + plan["burst"]))
     messages = [text.encode()[:MESSAGE_BYTES].decode(errors="ignore").strip() for text in texts]
