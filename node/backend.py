@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from sayso.node.models import Models
     from sayso.node.reading import Reader
     from sayso.node.replica import Change
+    from sayso.store.nearest import VectorIndex
     from sayso.store.tables import Txn
-    from sayso.store.vectors import Vector, VectorIndex
+    from sayso.store.vectors import Vector
 
 T = TypeVar("T")
 R = TypeVar("R")

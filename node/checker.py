@@ -27,8 +27,9 @@ from sayso.store import backlog, log
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.database import Database
 from sayso.store.errors import SaysoError, Unavailable
+from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table, Txn
-from sayso.store.vectors import Vector, VectorIndex
+from sayso.store.vectors import Vector
 
 T = TypeVar("T")
 
@@ -37,6 +38,8 @@ logger = logging.getLogger("sayso")
 MAX_RETRY_S = 30.0
 MAX_RESTING = 256  # With this many cells failing, the model is down, and no more are tried until these come round.
 SEARCH_PATIENCE_S = 2.0
+# A quick embedder is given more cells at once, up to these, so that its commits do not hold it back.
+EMBED_S, MAX_EMBED_BATCH = 0.05, 1024
 _STAGES = {Table.UNEMBEDDED: "embedder", Table.UNCHECKED: "classifier"}
 
 
@@ -68,6 +71,7 @@ class Checker:
         self._replica = replica
         self._round_trip_s = round_trip_s
         self._rng = Random()
+        self._embed_batch = checking.EMBED_BATCH
         self._checking: set[Ticket] = set()
         self._failures: dict[Table, dict[Ticket, _Failure]] = {queue: {} for queue in backlog.QUEUES}
         self._successes: Counter[Table] = Counter()
@@ -107,12 +111,7 @@ class Checker:
         """Own writes get a moment to be embedded first. Without a working embedder, search falls back on keywords."""
         if self.models.embedder is None:
             return None
-        with self._database.read() as txn:
-            own = backlog.horizon(txn, [Priority.OWN])
-            reembedding = not backlog.cleared(txn, [Table.UNEMBEDDED], backlog.horizon(txn, [Priority.REEMBED]))
-        if not (reembedding or self._failures[Table.UNEMBEDDED]):
-            with trio.move_on_after(SEARCH_PATIENCE_S):
-                await self._committer.until(lambda txn: backlog.cleared(txn, [Table.UNEMBEDDED], own))
+        await self._own_writes_embedded()
         embed = partial(models.embed, self.models.embedder, [query], self.index.width)
         with trio.move_on_after(5 * SEARCH_PATIENCE_S):
             try:
@@ -135,9 +134,19 @@ class Checker:
                 for _ in range(concurrent_checks):
                     nursery.start_soon(self._check_for_ever, self.models.detector, nursery)
 
+    async def _own_writes_embedded(self) -> None:
+        with self._database.read() as txn:
+            if not txn.count(Table.UNEMBEDDED) or self._failures[Table.UNEMBEDDED]:
+                return
+            own = backlog.horizon(txn, [Priority.OWN])
+            if not backlog.cleared(txn, [Table.UNEMBEDDED], backlog.horizon(txn, [Priority.REEMBED])):
+                return
+        with trio.move_on_after(SEARCH_PATIENCE_S):
+            await self._committer.until(lambda txn: backlog.cleared(txn, [Table.UNEMBEDDED], own))
+
     async def _embed_for_ever(self, embedder: Embedder) -> None:
         while True:
-            tickets = await self._next(Table.UNEMBEDDED, checking.EMBED_BATCH)
+            tickets = await self._next(Table.UNEMBEDDED, self._embed_batch)
             if len(tickets) == 1 or not await self._embed(embedder, tickets):
                 for ticket in tickets:  # One at a time, to find which of them the embedder fails on.
                     await self._embed(embedder, [ticket])
@@ -148,7 +157,9 @@ class Checker:
         try:
             if texts:
                 embed = partial(models.embed, embedder, list(texts.values()), self.index.width)
+                started = time.perf_counter()
                 rows = await models.in_thread(embed, self._threads)
+                self._size_the_next_batch(len(texts), time.perf_counter() - started)
                 await self._committer.commit(partial(checking.save_vectors, rows=dict(zip(texts, rows, strict=True))))
         except Exception as error:
             if len(tickets) == 1:
@@ -156,6 +167,12 @@ class Checker:
             return False
         self._successes[Table.UNEMBEDDED] += 1
         return True
+
+    def _size_the_next_batch(self, cells: int, spent_s: float) -> None:
+        if spent_s > EMBED_S:
+            self._embed_batch = max(checking.EMBED_BATCH, int(cells * EMBED_S / spent_s))
+        elif cells == self._embed_batch and spent_s < EMBED_S / 2:
+            self._embed_batch = min(2 * cells, MAX_EMBED_BATCH)
 
     async def _check_for_ever(self, detector: Detector, nursery: trio.Nursery) -> None:
         while True:

@@ -13,8 +13,9 @@ from sayso.node import notices, opinions
 from sayso.node.replica import NODE_AGENT, Change
 from sayso.store import backlog, catalog, kinds, log, vectors
 from sayso.store.backlog import Priority, Ticket
+from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table, Txn
-from sayso.store.vectors import Vector, VectorIndex
+from sayso.store.vectors import Vector
 from sayso.trust import disputes, nominations, rules, rulings, standing
 from sayso.trust.mentions import Pair
 

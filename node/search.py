@@ -8,11 +8,12 @@ from sayso.node import views
 from sayso.node.listing import Filter
 from sayso.node.reading import Reader
 from sayso.store import catalog, keywords, labels, log, terms
-from sayso.store.vectors import Vector, VectorIndex
+from sayso.store.nearest import VectorIndex
+from sayso.store.vectors import Vector
 
 RANK_DAMPING = 60
 DEPTH = 50  # The rankings are fused this many places at a time, so that a later page never reorders an earlier one.
-MIN_SIMILARITY = 0.2  # Some cell is always nearest. Below this it has nothing to do with the query.
+MIN_SIMILARITY = 0.2  # Some cell is always nearest. Below this it is left out of a fused search.
 
 
 def search(
@@ -31,8 +32,10 @@ def search(
         depth = -(-depth // DEPTH) * DEPTH
     matching = () if words is None else keywords.ranked(txn, words, namespaces, rows)
     by_keyword = pool.distinct(((cell_id, 0.0) for cell_id in matching), depth)
-    nearest = () if vector is None else index.nearest(txn, vector, namespaces, rows=rows)
-    by_vector = pool.distinct(takewhile(lambda near: near[1] >= MIN_SIMILARITY, nearest), depth)
+    nearest: Iterable[tuple[bytes, float]] = () if vector is None else index.nearest(txn, vector, namespaces, rows=rows)
+    if words is not None:
+        nearest = takewhile(lambda near: near[1] >= MIN_SIMILARITY, nearest)
+    by_vector = pool.distinct(nearest, depth)
 
     scores: dict[bytes, float] = {}
     for reach in range(DEPTH, depth + DEPTH, DEPTH):
@@ -91,7 +94,7 @@ class _Pool:
         content = log.content(txn, cell_id)
         assert content is not None
         twins = catalog.twins(txn, log.cell(txn, cell_id).payload.namespace, content)
-        return next(filter(self._is_wanted, twins), cell_id)
+        return next((twin for twin in twins if twin == cell_id or self._is_wanted(twin)), cell_id)
 
     def _is_wanted(self, cell_id: bytes) -> bool:
         cell = log.cell(self._reader.txn, cell_id)

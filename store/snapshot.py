@@ -4,6 +4,7 @@ A snapshot takes no lock that a write waits for. While it is open the writer can
 copy what is needed, and let go.
 """
 
+import operator
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +17,8 @@ import lmdb.verify
 from sayso.store.database import MAX_READERS, MAX_TABLES, _Transaction
 from sayso.store.errors import Unavailable
 from sayso.store.files import kept_in_place
-from sayso.store.tables import Table, Txn
+from sayso.store.memory import MAX_KEY_BYTES
+from sayso.store.tables import Table, Txn, in_batches
 
 
 class Damaged(Unavailable):
@@ -46,6 +48,19 @@ def of(path: Path) -> Iterator[Txn]:
             raise Damaged(f"{path} is damaged ({error})") from None
         except lmdb.Error as error:
             raise Unavailable(f"cannot read {path}: {error}") from None
+
+
+def whole_table(txn: Txn, table: Table, batch_bytes: int) -> Iterator[list[tuple[bytes, bytes]]]:
+    """LMDB has no checksums, and over a damaged page it may skip rows or misread keys without a word."""
+    last, seen = b"", 0
+    for rows in in_batches(txn.scan(table), batch_bytes):
+        keys = [last, *(key for key, _ in rows)]
+        if not all(map(operator.lt, keys, keys[1:])) or max(map(len, keys)) > MAX_KEY_BYTES:
+            raise Damaged(f"the database is damaged: the keys of its table {table} are out of order")
+        last, seen = keys[-1], seen + len(rows)
+        yield rows
+    if seen != txn.count(table):
+        raise Damaged(f"the database is damaged: its table {table} has {seen:,} of {txn.count(table):,} rows")
 
 
 def flaws(path: Path) -> list[str]:

@@ -11,7 +11,8 @@ from sayso.node.reading import Reader
 from sayso.node.search import MIN_SIMILARITY, RANK_DAMPING
 from sayso.store import catalog, keywords, kinds, log, vectors
 from sayso.store.diff import Header
-from sayso.store.vectors import Vector, VectorIndex
+from sayso.store.nearest import VectorIndex
+from sayso.store.vectors import Vector
 from sayso.trust import disputes
 
 # How far each ranking is read. Withdrawn cells have a quota of their own, so that they cannot crowd out live ones.

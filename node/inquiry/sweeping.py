@@ -21,8 +21,8 @@ from sayso.node.reading import Reader, moment
 from sayso.node.replica import NODE_AGENT, Change
 from sayso.store import catalog, keywords, kinds, log, vectors
 from sayso.store.diff import Header
+from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table, Txn, get_number
-from sayso.store.vectors import VectorIndex
 from sayso.trust import disputes, gate, links, nominations, standing
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint

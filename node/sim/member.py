@@ -16,8 +16,9 @@ from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host, Process
 from sayso.store import backlog
 from sayso.store.errors import Unavailable
+from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Txn
-from sayso.store.vectors import Vector, VectorIndex
+from sayso.store.vectors import Vector
 
 T = TypeVar("T")
 

@@ -11,8 +11,8 @@ from sayso.node.replica import Change
 from sayso.node.sim.scripted import Shared
 from sayso.store import backlog, log
 from sayso.store.backlog import Ticket
+from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table, Txn
-from sayso.store.vectors import VectorIndex
 
 if TYPE_CHECKING:
     from sayso.node.sim.host import Process

@@ -34,8 +34,8 @@ from sayso.node.settings import Settings
 from sayso.node.views import AnswerPolicy, Draft
 from sayso.store import backlog, codec, intake, kinds, limits, log
 from sayso.store.errors import Forbidden, Invalid, Refused
+from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table
-from sayso.store.vectors import VectorIndex
 from sayso.trust import disputes, policy, rulings
 from tests.fuzz.dice import Dice
 from tests.fuzz.signing import CLAIMS, Signatory

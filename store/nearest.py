@@ -1,0 +1,183 @@
+"""Cosine search over the stored vectors, in memory.
+
+A small store, or a narrow filter, is searched exactly. In a large one, each vector also has a code of one bit for each
+dimension: which side of the mean it lies on. The codes that differ least from the query's make a shortlist, and the
+shortlist is ranked exactly. Unlike a graph, that takes nothing to build, to filter or to erase from.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sayso.store import postings, ranking
+from sayso.store.postings import Rows
+from sayso.store.tables import Table, Txn
+from sayso.store.vectors import VECTOR_AT, Vector
+
+Number = TypeVar("Number", np.uint32, np.uint64)
+Slots = NDArray[np.intp]
+Codes = NDArray[np.uint64]  # A row for each 64 dimensions, and a column for each slot.
+
+EXACT_SLOTS = 4096
+MIN_CODED_WIDTH = 128  # Fewer bits than this say too little, and such vectors are quick to search exactly.
+SHORTLIST = 256  # Higher misses fewer neighbours, and is slower.
+TRUSTED = 8  # Only the best of every so many on a shortlist are given, and then a longer one is made.
+
+_FIRST_BLOCK = 256
+_SAMPLED = 8
+
+
+class VectorIndex:
+    """One thread extends it while others search: `_slots` moves only once the arrays hold what it counts."""
+
+    def __init__(self) -> None:
+        self._slots = 0
+        self._blocks: list[Vector] = []  # Each as long as all before it, so that no vector is ever moved.
+        self._namespaces = np.zeros(0, np.uint32)
+        self._slot_after_row = np.zeros(0, np.uint32)  # One more than the slot, or 0.
+        self._mean: Vector | None = None
+        self._codes: Codes | None = None
+
+    @property
+    def width(self) -> int | None:
+        return self._blocks[0].shape[1] if self._blocks else None
+
+    def catch_up(self, txn: Txn) -> None:
+        stored = txn.scan(Table.VECTORS, start=self._slots.to_bytes(4))
+        while part := list(islice(stored, EXACT_SLOTS)):
+            slots = np.frombuffer(b"".join([key for key, _ in part]), ">u4").astype(np.intp)
+            records = np.frombuffer(b"".join([record for _, record in part]), np.uint8).reshape(len(part), -1)
+            rows = np.array([-1 if (row := postings.row_of(txn, each[:32])) is None else row for _, each in part])
+            self._extend(slots, rows, records[:, 32:VECTOR_AT].view(">u4")[:, 0], records[:, VECTOR_AT:].view("<f4"))
+
+    def erase(self, slot: int) -> None:
+        if slot < self._slots:
+            for block, offsets, _ in self._parts(np.array([slot])):
+                block[offsets] = 0
+            if self._codes is not None:
+                self._codes[:, slot] = 0
+
+    def nearest(
+        self,
+        txn: Txn,
+        query: Vector,
+        namespace_numbers: Sequence[int] | None,
+        below_slot: int | None = None,
+        rows: Rows | None = None,
+    ) -> Iterator[tuple[bytes, float]]:
+        """Cell ids with their similarity, nearest first; with `rows`, only of those."""
+        end = self._slots if below_slot is None else min(below_slot, self._slots)
+        for slot, similarity in self._ranked(query, end, self._allowed(end, namespace_numbers, rows)):
+            if record := txn.get(Table.VECTORS, slot.to_bytes(4)):
+                yield record[:32], similarity
+
+    def _allowed(self, end: int, namespace_numbers: Sequence[int] | None, rows: Rows | None) -> Slots | None:
+        """In order. None is every slot below `end`."""
+        if rows is None:
+            if namespace_numbers is None:
+                return None
+            wanted = _among(self._namespaces[:end], namespace_numbers)
+            return None if wanted.all() else np.flatnonzero(wanted)
+        known = self._slot_after_row
+        slots = np.sort(known[rows[rows < len(known)]].astype(np.intp) - 1)
+        slots = slots[(slots >= 0) & (slots < end)]
+        return slots if namespace_numbers is None else slots[_among(self._namespaces[slots], namespace_numbers)]
+
+    def _ranked(self, query: Vector, end: int, allowed: Slots | None) -> Iterator[tuple[int, float]]:
+        count = end if allowed is None else len(allowed)
+        given: set[int] = set()
+        length = max(SHORTLIST, count // 512)
+        if end > EXACT_SLOTS and self._codes is not None and 3 * length <= count:
+            distances = self._distances(self._codes, query, end, allowed)
+            while 3 * length <= count:
+                for slot, similarity in self._best_of_a_shortlist(query, distances, allowed, length):
+                    if slot not in given:
+                        given.add(slot)
+                        yield slot, similarity
+                length *= 4
+        slots = np.arange(end) if allowed is None else allowed
+        for index, similarity in ranking.descending(self._similarities(query, slots)):
+            if (slot := int(slots[index])) not in given:
+                yield slot, similarity
+
+    def _best_of_a_shortlist(
+        self, query: Vector, distances: NDArray[np.uint16], allowed: Slots | None, length: int
+    ) -> list[tuple[int, float]]:
+        """Nothing, if the best lie at the shortlist's edge, as among near copies: then more lie beyond it."""
+        step = max(1, min(_SAMPLED, len(distances) // 4096))
+        near = np.flatnonzero(distances <= np.partition(distances[::step], length // step)[length // step])
+        slots = near if allowed is None else allowed[near]
+        similarities, apart = self._similarities(query, slots), distances[near]
+        best = np.argsort(-similarities, kind="stable")[: length // TRUSTED]
+        outer = np.partition(apart, len(apart) * 2 // 3)[len(apart) * 2 // 3]
+        if np.count_nonzero(apart[best[:12]] >= outer) > 2:
+            return []
+        return list(zip(slots[best].tolist(), similarities[best].tolist(), strict=True))
+
+    def _distances(self, codes: Codes, query: Vector, end: int, allowed: Slots | None) -> NDArray[np.uint16]:
+        few = allowed is not None and 3 * len(allowed) < end
+        columns = codes.take(allowed, axis=1) if few and allowed is not None else codes[:, :end]
+        distances = np.zeros(columns.shape[1], np.uint16)
+        for row, word in zip(columns, self._code(query[None])[:, 0], strict=True):
+            distances += np.bitwise_count(row ^ word)
+        return distances if few or allowed is None else distances[allowed]
+
+    def _similarities(self, query: Vector, slots: Slots) -> Vector:
+        similarities = np.empty(len(slots), np.float32)
+        for block, offsets, span in self._parts(slots):
+            # Not `@`, whose threads spin on the cores that the models need.
+            if 3 * len(offsets) > offsets[-1]:
+                similarities[span] = np.vecdot(block[: offsets[-1] + 1], query)[offsets]
+            else:
+                similarities[span] = np.vecdot(block.take(offsets, axis=0), query)
+        return similarities
+
+    def _parts(self, slots: Slots) -> Iterator[tuple[Vector, Slots, slice]]:
+        """Each block that holds some of these slots, their offsets in it, and where they are among `slots`."""
+        blocks = list(self._blocks)
+        ends = np.searchsorted(slots, [_FIRST_BLOCK << number for number in range(len(blocks))]).tolist()
+        for number, (block, start, end) in enumerate(zip(blocks, [0, *ends], ends, strict=False)):
+            if start < end:
+                yield block, slots[start:end] - (len(block) if number else 0), slice(start, end)
+
+    def _extend(self, slots: Slots, rows: Slots, namespaces: NDArray[np.uint32], vectors: Vector) -> None:
+        end = int(slots[-1]) + 1
+        while (room := sum(map(len, self._blocks))) < end:
+            self._blocks.append(np.zeros((room or _FIRST_BLOCK, vectors.shape[1]), np.float32))
+        for block, offsets, span in self._parts(slots):
+            block[offsets] = vectors[span]
+        self._namespaces = _with_room(self._namespaces, end)
+        self._namespaces[slots] = namespaces
+        self._slot_after_row = _with_room(self._slot_after_row, int(rows.max()) + 1)
+        self._slot_after_row[rows[rows >= 0]] = slots[rows >= 0] + 1
+        if self._codes is not None:
+            self._codes = _with_room(self._codes, end)
+            self._codes[:, slots] = self._code(vectors)
+        elif end > EXACT_SLOTS and vectors.shape[1] >= MIN_CODED_WIDTH:
+            held = np.concatenate(self._blocks)[:end]
+            self._mean = held[:EXACT_SLOTS].mean(axis=0)
+            self._codes = self._code(held)
+        self._slots = end
+
+    def _code(self, vectors: Vector) -> Codes:
+        assert self._mean is not None
+        bits = np.zeros((len(vectors), -(-vectors.shape[1] // 64) * 64), np.bool_)
+        np.greater(vectors, self._mean, out=bits[:, : vectors.shape[1]])
+        return np.ascontiguousarray(np.packbits(bits, axis=1).view(np.uint64).T)
+
+
+def _with_room(array: NDArray[Number], length: int) -> NDArray[Number]:
+    """Along its last axis."""
+    if length <= array.shape[-1]:
+        return array
+    longer = np.zeros((*array.shape[:-1], 2 * length), array.dtype)
+    longer[..., : array.shape[-1]] = array
+    return longer
+
+
+def _among(numbers: NDArray[np.uint32], wanted: Sequence[int]) -> NDArray[np.bool_]:
+    mask: NDArray[np.bool_] = numbers == wanted[0] if len(wanted) == 1 else np.isin(numbers, wanted)
+    return mask

@@ -1,0 +1,98 @@
+"""The vector index and the inverted index, against brute force."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sayso.store import labels, postings, ranking, vectors
+from sayso.store.memory import MemoryStore
+from sayso.store.nearest import EXACT_SLOTS, VectorIndex
+
+
+def unit(rows):
+    return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
+
+
+def indexed(rows):
+    """Cell n is in namespace 1 + n % 2, and has the tag n % 3."""
+    store, index = MemoryStore(), VectorIndex()
+
+    def save(txn, numbers):
+        tagged = [(n, labels.of_filter(None, None, [str(n % 3)], {})) for n in reversed(numbers)]
+        postings.add(txn, [postings.Entry(n.to_bytes(32), 1 + n % 2, [], tags) for n, tags in tagged])
+        for n in numbers:
+            vectors.save(txn, n.to_bytes(32), 1 + n % 2, rows[n])
+
+    for numbers in (range(300), range(300, len(rows) - 7), range(len(rows) - 7, len(rows))):
+        store.write(lambda txn, numbers=numbers: save(txn, numbers))
+        index.catch_up(store)
+    return store, index
+
+
+def numbers(found):
+    return [int.from_bytes(cell_id) for cell_id, _ in found]
+
+
+def test_a_small_index_ranks_as_brute_force_does():
+    rows = unit(np.random.default_rng(0).normal(size=(1000, 8)))
+    store, index = indexed(rows)
+    store.write(lambda txn: vectors.remove(txn, (6).to_bytes(32)))
+    tagged = labels.rows_with(store, labels.of_filter(None, None, ["0"], {}))
+    exact = [n for n in np.argsort(-(rows @ rows[0])) if n % 2 == 0 and n < 900 and n != 6]
+    assert numbers(index.nearest(store, rows[0], [1], below_slot=900)) == exact
+    assert numbers(index.nearest(store, rows[0], [1], 900, tagged)) == [n for n in exact if n % 3 == 0]
+
+
+@pytest.mark.parametrize("spread", [1.0, 0.02], ids=["topics", "near copies"])
+def test_a_large_index_finds_the_nearest_and_in_the_end_every_cell_once(spread):
+    random, count = np.random.default_rng(1), 3 * EXACT_SLOTS
+    centres = random.normal(size=(4, 200))[random.integers(4, size=count + 30)]
+    rows = unit(centres + spread * random.normal(size=(count + 30, 24)) @ random.normal(size=(24, 200)) / 5)
+    store, index = indexed(rows[:count])
+    tagged = labels.rows_with(store, labels.of_filter(None, None, ["1"], {}))
+    for namespaces, among, wanted in (
+        (None, None, np.arange(count)),
+        ([2], None, np.arange(1, count, 2)),
+        ([2], tagged, np.arange(1, count, 6)),
+    ):
+        right = 0
+        for query in rows[count:]:
+            exact = wanted[np.argsort(-(rows[wanted] @ query))[:10]]
+            right += len(set(exact) & set(numbers(islice(index.nearest(store, query, namespaces, None, among), 10))))
+        assert right >= 0.95 * 300
+        assert sorted(numbers(index.nearest(store, query, namespaces, None, among))) == wanted.tolist()
+
+
+@given(st.lists(st.integers(-3, 200), max_size=400))
+def test_scores_come_in_the_order_of_a_stable_sort(scores):
+    found = list(ranking.descending(np.array(scores, np.float32)))
+    assert found == sorted(enumerate(scores), key=lambda each: -each[1])
+
+
+WORDS = st.lists(st.sampled_from("abcdef"), max_size=6)
+
+
+@given(st.lists(st.one_of(st.lists(WORDS, min_size=1, max_size=12), st.integers(0, 40)), max_size=12))
+def test_postings_are_those_of_the_cells_that_are_left_wherever_they_lie(steps):
+    store, left, rows = MemoryStore(), {}, 0
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {"SEGMENT_ROWS": 16, "CHUNK_ROWS": 4, "MAX_CHUNK_BYTES": 250}.items():
+            patch.setattr(postings, name, value)
+        for step in steps:
+            if isinstance(step, list):
+                new = dict(enumerate(step, rows))
+                entries = [postings.Entry(row.to_bytes(32), 1, words, ["\0label"]) for row, words in new.items()]
+                store.write(lambda txn, entries=entries: postings.add(txn, entries))
+                left, rows = left | new, rows + len(step)
+            elif step in left:
+                store.write(lambda txn, row=step: postings.remove(txn, row.to_bytes(32), {*left[row], "\0label"}))  # noqa: B023
+                del left[step]
+        for term, found in zip("abcdef", postings.find(store, "abcdef"), strict=True):
+            assert found.tolist() == [
+                (row, 1, all_.count(term), len(all_)) for row, all_ in left.items() if term in all_
+            ]
+        assert labels.rows_with(store, ["\0label"]).tolist() == list(left)
+        assert left or not any(map(store.count, postings.TABLES))
