@@ -46,14 +46,20 @@ class Precomputed:
 
 def load(work: Path) -> Corpus:
     """The first call embeds it all, which takes some minutes. It leaves corpus.json and corpus.npy, notes first."""
-    texts_file, vectors_file = work / "corpus.json", work / "corpus.npy"
+    texts, vectors_file = sentences(work), work / "corpus.npy"
     if not vectors_file.exists():
-        work.mkdir(parents=True, exist_ok=True)
-        texts = Random(0).sample(sorted(set(_sentences())), NOTES + SPARE)
-        texts_file.write_text(json.dumps(texts))
         np.save(vectors_file, _embed(texts))
-    texts, vectors = json.loads(texts_file.read_text()), np.load(vectors_file)
+    vectors = np.load(vectors_file)
     return Corpus(texts[:NOTES], vectors[:NOTES], texts[NOTES:], vectors[NOTES:])
+
+
+def sentences(work: Path) -> list[str]:
+    """The texts alone, in a random order, for a section that has a node embed them."""
+    file = work / "corpus.json"
+    if not file.exists():
+        work.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(Random(0).sample(sorted(set(_sentences())), NOTES + SPARE)))
+    return list(json.loads(file.read_text()))
 
 
 def _sentences() -> Iterator[str]:
