@@ -1,0 +1,120 @@
+"""Large stores for the growth and million sections, and what a `sayso serve` on one takes."""
+
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+
+import sayso
+from benchmarks import served
+from breaking.nodes import NO_MODELS, Node, require
+from sayso.node.directory import Directory
+from sayso.node.replica import NODE_AGENT, Change
+from sayso.store import backlog, kinds
+from sayso.store.tables import Table
+from sayso.trust.mentions import Pair
+
+IN_PROCESS = {"api.enabled": False, "node.listen": "127.0.0.1:0", "scan.every_hours": 0}
+UNCHECKED = IN_PROCESS | {"contradiction.enabled": False}
+AGENTS = 10
+BATCH = 1000
+
+
+async def fill(node: sayso.Node, texts: Sequence[str]) -> list[str]:
+    """Returns the ids. The cells are embedded, and pass for checked: the classifier would take hours."""
+    ids = []
+    for start in range(0, len(texts), BATCH):
+        drafts = [sayso.Draft(text, f"agent{at % AGENTS}") for at, text in enumerate(texts[start : start + BATCH])]
+        ids += [cell.id for cell in await node.add_many(drafts)]
+    await pass_for_checked(node)
+    return ids
+
+
+async def pass_for_checked(node: sayso.Node) -> None:
+    def work(change: Change) -> None:
+        for ticket in list(backlog.tickets(change.txn, Table.UNCHECKED)):
+            backlog.leave(change.txn, ticket.subject)
+
+    await node.wait(timeout=3600)
+    await node._runtime.commit(work)
+
+
+async def dispute(node: sayso.Node, pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """Report each pair, as the detector would. Returns the disputes' ids."""
+    sides = [(bytes.fromhex(new), bytes.fromhex(prior)) for new, prior in pairs]
+    reports = [(NODE_AGENT, kinds.Contradiction(new, prior, 900, "bench", 7071), None) for new, prior in sides]
+    await node._runtime.commit(lambda change: change.sign_all(reports))
+    return [Pair.of(*each).dispute_id.hex() for each in sides]
+
+
+async def timed_ms(call: Awaitable[object]) -> float:
+    started = time.perf_counter()
+    await call
+    return 1000 * (time.perf_counter() - started)
+
+
+async def in_turn(
+    rounds: int,
+    calls: dict[str, Callable[[int], Awaitable[object]]],
+    between: Callable[[], Awaitable[object]] | None = None,
+    middle: Callable[[list[float]], float] = statistics.median,
+) -> dict[str, float]:
+    """The calls take turns, so that a slow spell of the machine falls on all of them alike."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for number in range(rounds):
+        for name, call in list(calls.items())[:: 1 if number % 2 else -1]:
+            times[name].append(await timed_ms(call(number)))
+            if between:
+                await between()
+    return {name: middle(each) for name, each in times.items()}
+
+
+async def twin(node: sayso.Node, folder: Path) -> Path:
+    """The directory of a second member, which `share` then gives the first one's store."""
+    token = await node.invite(folder.name)
+    async with sayso.Node.open(folder, join=token, settings=UNCHECKED | {"embedding.enabled": False}):
+        return folder
+
+
+def share(source: Path, target: Path) -> None:
+    shutil.copyfile(Directory(source).database, Directory(target).database)
+
+
+def as_served(work: Path, folders: Sequence[Path], idle_s: float) -> dict[str, float]:
+    """The first of the nodes, as a process with its models off. It still loads its vectors."""
+    with served.cluster(work) as cluster:
+        for folder in reversed(folders):
+            node = Node(folder.name, Directory(folder), cluster.root / f"{folder.name}.log", [])
+            cluster.nodes.append(node)
+            started = time.monotonic()
+            served.start(cluster, node, *NO_MODELS, "api.enabled=true")
+        start_s = time.monotonic() - started
+        cluster.link_up()
+        require(node.call("search", query="the default value of the argument"), "a search found nothing")
+        node.call("wait", timeout=600)
+        assert node.process is not None
+        before = _cpu_s(node.process.pid)
+        cluster.run_for(idle_s)
+        idle = (_cpu_s(node.process.pid) - before) / idle_s
+        anonymous = re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{node.process.pid}/status").read_text())[0]
+        return {
+            "start_s": start_s,
+            "memory_mb": int(anonymous) * 1024 / 1e6,
+            "idle_percent": 100 * idle,
+            "status_s": statistics.median(_status_s(folders[0]) for _ in range(9)),
+            "disk_mb": node.directory.database.stat().st_blocks * 512 / 1e6,
+        }
+
+
+def _cpu_s(pid: int) -> float:
+    return sum(int(each.read_text().split()[0]) for each in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def _status_s(folder: Path) -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "sayso", "status", "--dir", folder], check=True, capture_output=True)
+    return time.perf_counter() - started

@@ -1,0 +1,148 @@
+"""What grows from 10,000 to 100,000 cells, and what a node of that size takes to start and to keep."""
+
+import logging
+import statistics
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import trio
+
+import sayso
+from benchmarks import corpus, grown, hot_spots
+from benchmarks.tables import Target, number, table
+from breaking.nodes import require
+from sayso.detect import loading
+from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
+
+GROWTH = Target("at most", 2)
+CELLS_A_DISPUTE = 99  # It has no factor in common with the number of agents, so all of them take part.
+COSTS = {
+    "write": "A durable write",
+    "check": "A write and its check for contradictions, mean",
+    "claim": "`check` of a claim, mean",
+    "ruling": "A ruling, oldest disputes first",
+    "sync": "An idle sync: `wait` with a peer that holds the same",
+    "search": "A fused search",
+}
+FOOTPRINT = {
+    "start_s": ("Start, in seconds", Target("at most", 5, "")),
+    "memory_mb": ("Anonymous memory, in MB", Target("at most", 500, "")),
+    "idle_percent": ("Idle with one peer, in % of a core", Target("at most", 1, "")),
+    "status_s": ("`sayso status`, in seconds", Target("at most", 0.3, "")),
+}
+
+
+class _Embedder:
+    """The real one, with the corpus looked up."""
+
+    def __init__(self, data: corpus.Corpus) -> None:
+        self._real, self._known = loading.load_embedder(EmbeddingSettings()), corpus.Precomputed(data)
+        self.name = self._real.name
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        try:
+            return self._known.embed(texts)
+        except KeyError:
+            return self._real.embed(texts)
+
+
+@dataclass
+class _Store:
+    folder: Path
+    peer: Path
+    disputes: list[str]
+
+
+def measure(work: Path, *, quick: bool) -> dict:
+    logging.getLogger("sayso").setLevel(logging.ERROR)  # Each store's peer is down for most of the run.
+    data, sizes, rounds = corpus.load(work), (1000, 10_000) if quick else (10_000, 100_000), 10 if quick else 100
+    with tempfile.TemporaryDirectory(dir=work) as root:
+        embedder = _Embedder(data)
+        stores = {str(size): trio.run(_build, Path(root), data.notes[:size], embedder) for size in sizes}
+        large = stores[str(sizes[-1])]
+        return {
+            "footprint": grown.as_served(work, [large.folder, large.peer], 5 if quick else 30),
+            "costs": trio.run(_costs, stores, data.spare, embedder, rounds),
+            "hot_spots": trio.run(partial(hot_spots.measure, Path(root), data.notes, quick=quick)),
+        }
+
+
+def render(result: dict) -> str:
+    small, large = result["costs"]["write"]
+    sizes = [f"{int(size):,} cells" for size in (small, large)]
+    rows = []
+    for name, label in COSTS.items():
+        before, after = (result["costs"][name][size] for size in (small, large))
+        judged = (
+            [number(after / before) + GROWTH.unit, "none", ""] if name == "search" else GROWTH.cells(after / before)
+        )
+        rows.append([label, number(before), number(after), *judged])
+    footprint = [[label, *target.cells(result["footprint"][name])] for name, (label, target) in FOOTPRINT.items()]
+    footprint.append(["Disk, in MB", number(result["footprint"]["disk_mb"]), "none", ""])
+    return "\n\n".join(
+        [
+            table(["Median, in ms", *sizes, "Growth", "Target", ""], rows),
+            table([f"A process with {sizes[1]}, models apart", "", "Target", ""], footprint),
+            hot_spots.render(result["hot_spots"]),
+        ]
+    )
+
+
+async def _build(root: Path, texts: list[str], embedder: _Embedder) -> _Store:
+    folder = root / f"n{len(texts)}"
+    async with sayso.Node.open(folder, name=folder.name, embedder=embedder, settings=grown.UNCHECKED) as node:
+        peer = await grown.twin(node, root / f"peer{len(texts)}")
+        ids = await grown.fill(node, texts)
+        firsts = range(0, len(ids) - 1, CELLS_A_DISPUTE)
+        disputes = await grown.dispute(node, [(ids[at + 1], ids[at]) for at in firsts])
+    grown.share(folder, peer)
+    return _Store(folder, peer, disputes)
+
+
+@asynccontextmanager
+async def _opened(stores: dict[str, _Store], settings: dict, **models: object) -> AsyncIterator[dict[str, sayso.Node]]:
+    async with AsyncExitStack() as stack:
+        yield {
+            size: await stack.enter_async_context(sayso.Node.open(store.folder, settings=settings, **models))
+            for size, store in stores.items()
+        }
+
+
+async def _costs(stores: dict[str, _Store], spare: list[str], embedder: _Embedder, rounds: int) -> dict:
+    async def each(call, times: int = rounds, middle=statistics.median) -> dict[str, float]:
+        return await grown.in_turn(times, {size: partial(call, size) for size in nodes}, settle, middle)
+
+    async def settle() -> None:
+        for node in nodes.values():
+            await node.wait()
+
+    costs = {}
+    async with _opened(stores, grown.UNCHECKED, embedder=embedder) as nodes:
+        async with AsyncExitStack() as peers:
+            for size, store in stores.items():
+                alone = grown.UNCHECKED | {"embedding.enabled": False}
+                await peers.enter_async_context(sayso.Node.open(store.peer, settings=alone))
+                with trio.fail_after(120):
+                    while not any(peer.connected for peer in (await nodes[size].wait()).peers):  # noqa: ASYNC110
+                        await trio.sleep(0.1)
+            costs["sync"] = await each(lambda size, at: nodes[size].wait())
+        costs["write"] = await each(lambda size, at: nodes[size].add(spare[at]), 3 * rounds)
+        costs["search"] = await each(lambda size, at: nodes[size].search(spare[1000 + at]))
+        costs["ruling"] = await each(lambda size, at: nodes[size].resolve(stores[size].disputes[at], "conflict"))
+        for node in nodes.values():
+            await grown.pass_for_checked(node)
+    classifier = loading.load_classifier(ContradictionSettings())
+    async with _opened(stores, grown.IN_PROCESS, embedder=embedder, classifier=classifier) as nodes:
+
+        async def checked(size: str, at: int) -> None:
+            cell = await nodes[size].add(spare[1500 + at], wait=True)
+            require(cell.check != "pending", "a write was not checked")
+
+        costs["check"] = await each(checked, middle=statistics.mean)
+        costs["claim"] = await each(lambda size, at: nodes[size].check(spare[2000 + at]), middle=statistics.mean)
+    return costs
