@@ -1,17 +1,26 @@
 """Where a node's API is, and how to be let in. No proxy is ever used."""
 
-import http.client
+from __future__ import annotations
+
+import json
 import os
+import socket
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from sayso.node import addresses
 from sayso.node.directory import Directory
 from sayso.store.errors import Invalid, Unavailable
 
+if TYPE_CHECKING:
+    import http.client
+
 STARTING_PATIENCE_S = 60.0
 CONNECT_PATIENCE_S = 10.0
+GLANCE_PATIENCE_S = 2.0
 
 
 class Unreachable(Unavailable):
@@ -38,7 +47,27 @@ class Endpoint:
     def __repr__(self) -> str:
         return f"Endpoint({self})"
 
+    def glance(self, path: str) -> Any:
+        """GET some JSON from this machine's node, sparing the third of a command's time that the HTTP libraries take.
+
+        None for anything but a prompt and plain success, which leaves it to the full client to ask and to explain.
+        """
+        if self.secure or not self.local:
+            return None
+        request = f"GET {path} HTTP/1.0\r\nHost: {self}\r\nAuthorization: Bearer {self.token}\r\n\r\n"
+        # A host given as text would import the IDNA codec.
+        address: Any = (self.host.encode(), self.port)
+        with suppress(OSError, ValueError), socket.create_connection(address, GLANCE_PATIENCE_S) as connection:
+            connection.sendall(request.encode())
+            with connection.makefile("rb") as answer:
+                head, _, body = answer.read().partition(b"\r\n\r\n")
+            if head.split()[1:2] == [b"200"]:
+                return json.loads(body)
+        return None
+
     def connection(self) -> http.client.HTTPConnection:
+        import http.client
+
         if not self.secure:
             return http.client.HTTPConnection(self.host, self.port, timeout=CONNECT_PATIENCE_S)
         import ssl

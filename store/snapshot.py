@@ -34,15 +34,15 @@ def of(path: Path) -> Iterator[Txn]:
     with kept_in_place(path), ExitStack() as stack:
         try:
             env = stack.enter_context(_open(path))
+            # Reading a page beyond the end would kill the process. A sound file can be short too, by unused pages.
+            used_bytes = (env.info()["last_pgno"] + 1) * env.stat()["psize"]
+            if path.stat().st_size < used_bytes and flaws(path):
+                raise Damaged(f"{path} is cut short")
             tables = {}
             for table in Table:
                 with suppress(lmdb.NotFoundError):  # An earlier release wrote the file.
                     tables[table] = env.open_db(table.encode(), create=False)
             txn = stack.enter_context(_begin(env))
-            # Reading a page beyond the end would kill the process. A sound file can be short too, by unused pages.
-            used_bytes = (env.info()["last_pgno"] + 1) * env.stat()["psize"]
-            if path.stat().st_size < used_bytes and flaws(path):
-                raise Damaged(f"{path} is cut short")
             yield _Snapshot(txn, tables)
         except (lmdb.InvalidError, lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.BadTxnError) as error:
             raise Damaged(f"{path} is damaged ({error})") from None

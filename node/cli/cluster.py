@@ -1,21 +1,26 @@
 """Commands about the running node and its peers."""
 
+from __future__ import annotations
+
 import math
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from sayso.node import addresses, pace
+from sayso.node import addresses, endpoint, pace
 from sayso.node.cli import options, render
 from sayso.node.cli.options import show, talks_to_node
 from sayso.node.cli.terminal import counted, plain, print_table, progress_line, warn
-from sayso.node.remote import Remote
+from sayso.node.routes import ROUTES
 from sayso.store.errors import NotFound, SaysoError
+
+if TYPE_CHECKING:
+    from sayso.node.remote import Remote
 
 _PROGRESS_S = 0.25
 
@@ -33,10 +38,12 @@ def invite(node: Remote, name: str, again: bool) -> None:
 
 
 @click.command()
-@talks_to_node
-def status(node: Remote) -> None:
+@options.dir_option
+@options.json_option
+def status() -> None:
     """Show what the node holds, its backlog and its peers."""
-    show(node.call("status"), render.status)
+    here = None if options.remote_url() else endpoint.of(options.directory(), None, endpoint.STARTING_PATIENCE_S)
+    show((here and here.glance(ROUTES["status"].path)) or options.node().call("status"), render.status)
 
 
 @click.command()
@@ -118,6 +125,8 @@ def compact() -> None:
     """Rewrite this node's database, so that nothing of a forgotten cell is left in it. The node may be stopped."""
     directory = options.directory()
     if directory.is_in_use():
+        from sayso.node.remote import Remote
+
         sizes = Remote(directory).call("compact")
     elif directory.read_manifest() is None:
         raise NotFound(f"{directory.path} is not a node's data directory")

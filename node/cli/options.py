@@ -1,17 +1,21 @@
 """What the commands share: `--dir` and `--json`, which may stand before or after the command's name."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from sayso.node import endpoint
 from sayso.node.cli import terminal
 from sayso.node.directory import Directory
-from sayso.node.remote import Remote
+
+if TYPE_CHECKING:
+    from sayso.node.remote import Remote
 
 
 def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
@@ -50,6 +54,8 @@ def remote_url() -> str | None:
 
 
 def node() -> Remote:
+    from sayso.node.remote import Remote
+
     return Remote(endpoint.at(url, None, None) if (url := remote_url()) else directory())
 
 

@@ -15,7 +15,7 @@ from sayso.node.operating import archive
 from sayso.store import keys, snapshot
 from sayso.store.errors import Refused, Unavailable
 from sayso.store.files import sync_folder
-from sayso.store.tables import Table, Txn, in_batches
+from sayso.store.tables import Table, Txn
 from sayso.trust.state import state_hash
 
 _FRAME_BYTES = 2**20
@@ -69,5 +69,5 @@ def to_file(directory: Directory, path: Path) -> tuple[archive.Head, int]:
 
 def _rows(txn: Txn) -> Iterator[archive.Rows]:
     for table in Table:
-        for rows in in_batches(txn.scan(table), _FRAME_BYTES):
+        for rows in snapshot.whole_table(txn, table, _FRAME_BYTES):
             yield archive.Rows(table.value, rows)

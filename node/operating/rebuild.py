@@ -42,6 +42,9 @@ def rebuild(directory: Directory, tell: Tell) -> Rebuilt:
                     f"the diff {bad.key.hex()[:8]} is damaged ({bad.cause}), so nothing changed: {FOR_DAMAGED_DIFFS}",
                     "damaged",
                 )
+            with fresh.read() as txn:
+                if txn.count(Table.HEADERS) != found.count(Table.HEADERS):
+                    raise Refused(f"some diffs cannot be read, so nothing changed: {FOR_DAMAGED_DIFFS}", "damaged")
             scratch.copy(found, fresh, replay.OWN_TABLES)
             tell("deriving state")
             fresh.write(partial(derive.rebuild, admin_key=own.admin_public))

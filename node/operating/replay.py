@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
 from itertools import islice
+from statistics import median_low
+
+import numpy as np
 
 from sayso.store import backlog, catalog, codec, intake, kinds, log, postings, vectors
 from sayso.store.codec import BadDiff, Drop
@@ -76,13 +79,14 @@ def index_as_found(found: Txn, txn: Txn) -> None:
 def carry_vectors(found: Txn, txn: Txn) -> None:
     """Only a model can make a vector, so each stays in its slot, if its cell is there. Call once cells are indexed."""
     slots = get_number(found, Table.META, b"slots")
+    usual = max(40, median_low([len(row) // 4 * 4 for _, row in islice(found.scan(Table.VECTORS), 9)] or [0]))
     for slot, row in found.scan(Table.VECTORS):
-        cell = log.header(txn, row[:32], kinds.Cell) if len(row) > 36 and len(row) % 4 == 0 else None
+        cell = log.header(txn, row[:32], kinds.Cell) if len(slot) == 4 and len(row) == usual else None
         number = int.from_bytes(slot)
         if cell and number < slots and log.content(txn, cell.id) and vectors.slot_of(txn, cell.id) is None:
             _set_counter(txn, b"slots", number)
             namespace = catalog.namespace_number(txn, cell.payload.namespace)
-            vectors.save(txn, cell.id, namespace, vectors.load(found, number))
+            vectors.save(txn, cell.id, namespace, np.frombuffer(row, "<f4", offset=36))
     _set_counter(txn, b"slots", slots)
 
 

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from sayso.store import snapshot
 from sayso.store.database import INITIAL_MAP_BYTES, Database
 from sayso.store.errors import Unavailable
-from sayso.store.tables import Table, Txn, in_batches
+from sayso.store.tables import Table, Txn
 
 SPARE_BYTES = 64 * 2**20  # Left free, so that a running node's writes go on.
 
@@ -38,10 +39,9 @@ def database(folder: Path, expected_bytes: int) -> Iterator[Database]:
             yield opened
 
 
-def copy(source: Txn, target: Database, tables: Iterable[Table]) -> list[Table]:
-    """Into tables that are empty. Returns those whose keys were out of order, which only damage can cause."""
-    return [
-        table
-        for table in tables
-        if not all([target.append(table, rows) for rows in in_batches(source.scan(table), _BATCH_BYTES)])  # noqa: C419
-    ]
+def copy(source: Txn, target: Database, tables: Iterable[Table]) -> None:
+    """Into tables that are empty."""
+    for table in tables:
+        for rows in snapshot.whole_table(source, table, _BATCH_BYTES):
+            appended = target.append(table, rows)
+            assert appended

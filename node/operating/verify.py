@@ -17,7 +17,7 @@ from sayso.store import catalog, postings, snapshot
 from sayso.store.database import Database
 from sayso.store.memory import MemoryStore
 from sayso.store.tables import Table, Txn, get_number
-from sayso.trust import derive
+from sayso.trust import derive, rules
 from sayso.trust.state import state_hash
 
 MAX_LISTED = 20  # Of each kind. One wrong row can stand for thousands.
@@ -71,11 +71,10 @@ def of_directory(directory: Directory, tell: Tell) -> Report:
         tell("taking a snapshot")
         try:
             with snapshot.of(path) as txn:
-                disordered = scratch.copy(txn, copy, Table)
+                scratch.copy(txn, copy, Table)
         except snapshot.Damaged as error:
             report.note([Flaw("file", path.name, str(error))])
             return report
-        report.note(Flaw("file", path.name, f"the keys of {table} are out of order") for table in disordered)
         _check(report, copy, own.admin_public, folder, size, tell)
     return report
 
@@ -101,9 +100,7 @@ def _check(report: Report, copy: Database, admin_key: bytes, folder: Path, size:
         report.diffs = found.count(Table.HEADERS)
         report.note(Flaw("diff", bad.key.hex(), bad.cause) for bad in replay.diffs(found, fresh, admin_key, tell))
         if not report.ok:
-            report.warnings.append(
-                "derived state and indexes were not compared, since they follow from what is damaged"
-            )
+            report.warnings.append("derived state and indexes were not compared, as they follow from the diffs")
             return
         tell("deriving state")
         fresh.write(partial(derive.rebuild, admin_key=admin_key))
@@ -111,7 +108,7 @@ def _check(report: Report, copy: Database, admin_key: bytes, folder: Path, size:
             report.state_hash = state_hash(rebuilt)
             report.note(_flaws("index", _differences(found, rebuilt, _TRUTH)))
             if found.get(Table.META, b"derived") == rebuilt.get(Table.META, b"derived"):
-                report.note(_flaws("derived", _differences(found, rebuilt, _DERIVED)))
+                report.note(_flaws("derived", _derived_differences(found, rebuilt)))
             else:
                 report.warnings.append("derived state is another release's, and is rebuilt at the next start")
         if found.get(Table.META, b"catalog") != _catalog_version():
@@ -147,6 +144,16 @@ def _differences(found: Txn, rebuilt: Txn, tables: Iterable[Table]) -> Iterator[
             elif other:
                 yield BadRow(table, other[0], "it is missing")
                 other = next(theirs, None)
+
+
+def _derived_differences(found: Txn, rebuilt: Txn) -> Iterator[BadRow]:
+    """The rules hold a set, which each process writes in an order of its own."""
+    try:
+        same_rules = found.get(Table.STATE, b"rules") is not None and rules.load(found) == rules.load(rebuilt)
+    except ValueError:
+        same_rules = False
+    rows = _differences(found, rebuilt, _DERIVED)
+    return (row for row in rows if not (same_rules and (row.table, row.key) == (Table.STATE, b"rules")))
 
 
 def _wrong_postings(found: Txn, rebuilt: Txn) -> Iterator[BadRow]:

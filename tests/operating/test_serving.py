@@ -195,7 +195,9 @@ def test_status_imports_nothing_heavy(processes):
         "sayso.gossip",
         "sayso.node.views",
     }
-    assert ("click" in loaded, loaded & heavy) == (True, set())
+    assert ("click" in loaded, loaded & {*heavy, "http.client", "ssl", "msgspec"}) == (True, set())
+    assert a.json("status") == a.call("status")
+    assert "does not know that token" in a.run("status", env=os.environ | {"SAYSO_TOKEN": "wrong"}).stderr
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")

@@ -9,6 +9,7 @@ from sayso.store import postings
 from sayso.store.tables import Table
 from tests.operating.stores import FORGOTTEN, KEPT, contents, flipped, rows, spoil
 from tests.support.cluster import running_cluster
+from tests.support.processes import NO_MODELS
 
 
 def kept_cell(directory):
@@ -63,7 +64,7 @@ def test_a_byte_flipped_in_the_file_itself_is_caught(stopped, command):
     assert (done.returncode, "1 damaged diff(s): restore a backup" in done.stderr) == (1, True)
 
 
-@pytest.mark.parametrize("keep", [0, 100, 0.5])
+@pytest.mark.parametrize("keep", [0, 100, 8192, 0.5])
 def test_a_file_that_is_cut_short_is_reported_without_a_crash(stopped, command, tmp_path, keep):
     file = stopped / "data.mdb"
     os.truncate(file, int(keep * file.stat().st_size) if keep < 1 else keep)
@@ -134,6 +135,13 @@ def test_how_postings_came_to_be_sorted_makes_no_difference(tmp_path, command, m
     assert command(tmp_path / "ana", "verify").returncode == 0
     spoil(tmp_path / "ana", flip_first(Table.SEGMENTS))
     assert command(tmp_path / "ana", "verify", "--json").json["totals"] == {"index": 1}
+
+
+def test_a_set_that_another_process_wrote_is_no_flaw(processes, command):
+    a = processes.found("a", *NO_MODELS)
+    for agent in "bcdefghi":
+        a.call("distrust", who=f"{agent}@a")
+    assert command(a.path, "verify").returncode == 0
 
 
 def test_another_releases_layout_is_no_flaw(stopped, command):
