@@ -134,5 +134,6 @@ class Link:
             sample = max(0.0, now - (summary.echo_us + summary.held_us) / 1e6)
             # A sample can only be too long, by time spent in queues, so the estimate falls at once and rises slowly.
             self.round_trip_s = min(sample, self.round_trip_s * 1.02 + 0.0005) if self.round_trip_s else sample
+            self.window.on_round_trip(self.round_trip_s)
             self.skew_s = (summary.wall_us - wall_us) / 1e6 + sample / 2
         self.summary, self.summary_at = summary, now

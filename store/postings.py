@@ -59,7 +59,7 @@ def add(txn: Txn, entries: Sequence[Entry]) -> None:
             txn.put(Table.UNSORTED, _chunk(row), chunk)
             chunk = b""
         if due:
-            sort_in(txn)
+            _sort_in(txn)
 
 
 def remove(txn: Txn, cell_id: bytes, terms: Iterable[str]) -> None:
@@ -72,8 +72,7 @@ def remove(txn: Txn, cell_id: bytes, terms: Iterable[str]) -> None:
         _strike(txn, Table.SEGMENTS, _segment(row) + _digest(term), _POSTING.itemsize, row)
 
 
-def sort_in(txn: Txn) -> None:
-    """It changes no result. Two indexes of the same rows are equal byte for byte only after it."""
+def _sort_in(txn: Txn) -> None:
     unsorted = _unsorted(txn)
     segments = unsorted["posting"].copy().view(_POSTING)["row"] // SEGMENT_ROWS
     for number in np.unique(segments).tolist():

@@ -16,9 +16,10 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\u
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])+")
 _COMPOUND = re.compile(rf"{_WORD.pattern}(?:[-_./:@]{{1,2}}{_WORD.pattern})*")
+_PUNCTUATION = ".,;:!?()`'\""
 _SHORT = 40  # Longer tokens seldom come again, and would make the cache large.
 
-_stemmer = Stemmer.Stemmer("english")
+_stemmer = Stemmer.Stemmer("english", 0)  # With no cache of its own, since tokens are cached here.
 _stemmer_lock = threading.Lock()
 
 
@@ -61,7 +62,8 @@ def _spaced(text: str) -> list[str]:
 
 @lru_cache(maxsize=65_536)
 def _of_short(token: str) -> Sequence[str]:
-    return tuple(_spaced(token))
+    word = token.strip(_PUNCTUATION)
+    return (_stem(word),) if word.isalpha() else tuple(_spaced(token))
 
 
 def _pairs(run: str) -> list[str]:

@@ -74,8 +74,10 @@ class _Pass:
         moved = {cell.id for cell in self._held(cells) if self._update_status(cell)} | arrived
         for cell_id in moved:
             cells |= standing.agreeing(self._txn, cell_id)
-        moved |= {cell.id for cell in self._held(cells) if self._update_backing(cell)}
-        changed = [new for pair in sorted(pairs | self._pairs_of(moved)) if (new := self._update_dispute(pair))]
+        backed = {cell.id for cell in self._held(cells) if self._update_backing(cell)}
+        pairs |= self._pairs_of(moved)
+        pairs |= {pair for pair in self._pairs_of(backed) - pairs if disputes.turns_on_backing(self._txn, pair)}
+        changed = [new for pair in sorted(pairs) if (new := self._update_dispute(pair))]
         self._ledgers.fold()
         self._state.finish()
         return changed

@@ -126,6 +126,14 @@ def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
     return replace(found, stage=Stage.SUSPECT) if hint in (Hint.CONTRADICTS, Hint.CONFLICTS_WITH) else found
 
 
+def turns_on_backing(txn: Txn, pair: Pair) -> bool:
+    """Whether `find` may give another row, where nothing but the cells' backers has changed. It is far quicker."""
+    dispute = load(txn, pair.dispute_id)
+    if dispute and dispute.edge and not (dispute.ruling or dispute.doubted):
+        return who_pays(txn, Sides(log.cell(txn, dispute.prior), log.cell(txn, dispute.new))) != dispute.penalty
+    return bool(dispute and dispute.doubted)
+
+
 def _as_ruled(dispute: Dispute, ruling: Header[kinds.Ruling]) -> Dispute:
     stage, wrong = Stage(ruling.payload.verdict), ruling.payload.against
     penalty = (wrong, Cause.RULED_WRONG) if stage is Stage.CONFLICT and wrong else None

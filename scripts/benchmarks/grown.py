@@ -18,8 +18,15 @@ from sayso.store import backlog, kinds
 from sayso.store.tables import Table
 from sayso.trust.mentions import Pair
 
-IN_PROCESS = {"api.enabled": False, "node.listen": "127.0.0.1:0", "scan.every_hours": 0}
-UNCHECKED = IN_PROCESS | {"contradiction.enabled": False}
+# Each is spelt out, since `sayso serve` saves its own in the directory.
+UNCHECKED = {
+    "api.enabled": False,
+    "node.listen": "127.0.0.1:0",
+    "scan.every_hours": 0,
+    "embedding.enabled": True,
+    "contradiction.enabled": False,
+}
+CHECKED = UNCHECKED | {"contradiction.enabled": True}
 AGENTS = 10
 BATCH = 1000
 

@@ -137,11 +137,11 @@ async def _costs(stores: dict[str, _Store], spare: list[str], embedder: _Embedde
         for node in nodes.values():
             await grown.pass_for_checked(node)
     classifier = loading.load_classifier(ContradictionSettings())
-    async with _opened(stores, grown.IN_PROCESS, embedder=embedder, classifier=classifier) as nodes:
+    async with _opened(stores, grown.CHECKED, embedder=embedder, classifier=classifier) as nodes:
 
         async def checked(size: str, at: int) -> None:
             cell = await nodes[size].add(spare[1500 + at], wait=True)
-            require(cell.check != "pending", "a write was not checked")
+            require(cell.check in ("done", "unreadable"), "a write was not checked")
 
         costs["check"] = await each(checked, middle=statistics.mean)
         costs["claim"] = await each(lambda size, at: nodes[size].check(spare[2000 + at]), middle=statistics.mean)

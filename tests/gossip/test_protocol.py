@@ -226,3 +226,12 @@ def test_a_question_that_is_never_answered_does_not_keep_a_node_busy():
     assert puller.busy
     assert puller.next_question(sync.PATIENCE_S) is None
     assert (puller.busy, puller.expects(1)) == (False, True)
+
+
+@pytest.mark.parametrize(("round_trip_s", "stays_large"), [(0.0005, True), (0.1, False)])
+def test_a_slow_peer_shrinks_the_window_only_on_a_link_that_may_be_slow(round_trip_s, stays_large):
+    window = Window()
+    for second in range(10):
+        window.on_sent(window.size, second)
+        window.on_ack(window.sent, round_trip_s, second + 0.9)
+    assert (window.size > Window().size) == stays_large

@@ -3,8 +3,11 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sayso import Draft, Invalid, NotFound, Refused
+from sayso.store import catalog
 from sayso.testing import Simulation
 
 
@@ -112,3 +115,50 @@ def test_pages_of_a_search_hold_every_hit_once(world):
     pages = [hit.id for offset in range(0, 140, 20) for hit in a.search("widget", offset=offset, limit=20)]
     assert pages == [hit.id for hit in a.search("widget", limit=200)]
     assert len(set(pages)) == 130
+
+
+DRAFTS = st.builds(
+    Draft,
+    st.sampled_from(["one", "two", " two ", "three", "four", ""]),
+    st.sampled_from(["ana", "ben"]),
+    st.sampled_from(["default", "other"]),
+    key=st.sampled_from([None, None, None, "k"]),
+    request_id=st.sampled_from([None, None, "r1", "r2"]),
+    expires_at=st.sampled_from([None, None, datetime(2001, 1, 1, tzinfo=UTC)]),
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(DRAFTS, min_size=2, max_size=8))
+def test_a_batch_comes_to_the_same_as_its_items_one_by_one(drafts):
+    def outcome(batches):
+        (node,) = Simulation(["a"], seed=1).nodes
+        results = [each for batch in batches for each in node.add_each(batch)]
+        cells = [(each.text, each.author, each.status, each.backers) for each in node.cells(withdrawn=True)]
+        return [each.error or (each.cell.text, each.cell.created, len(each.cell.warnings)) for each in results], cells
+
+    assert outcome([drafts]) == outcome([[draft] for draft in drafts])
+
+
+@pytest.mark.parametrize("few_rows", [0, 100])
+def test_a_filter_finds_values_that_are_equal_however_they_are_spelt(world, monkeypatch, few_rows):
+    monkeypatch.setattr(catalog, "FEW_ROWS", few_rows)
+    a, _ = world.nodes
+    values = [1, 1.0, True, "1", [1], {"n": 1.0}, None, 1e20]
+    ids = [a.add(f"note {at}", metadata={"v": value}).id for at, value in enumerate(values)]
+    for value, places in [(1.0, [0, 1]), (True, [2]), ("1", [3]), ({"n": 1}, [5]), (None, [6]), (10**20, [7])]:
+        wanted = [ids[at] for at in reversed(places)]
+        assert [cell.id for cell in a.cells(metadata={"v": value})] == wanted
+        assert [cell.id for cell in a.cells(metadata={"v": value}, before=wanted[0])] == wanted[1:]
+        for by in ("both", "keywords", "vectors"):
+            assert {hit.id for hit in a.search("note", metadata={"v": value}, by=by)} == set(wanted)
+
+
+def test_a_search_by_one_ranking_leaves_the_other_out(world):
+    a, _ = world.nodes
+    a.add("The port is 80")
+    assert a.search("unrelated", by="keywords") == []
+    assert [hit.similarity for hit in a.search("port", by="keywords")] == [None]
+    assert [hit.similarity is None for hit in a.search("unrelated", by="vectors")] == [False]
+    with pytest.raises(Invalid, match="not by 'luck'"):
+        a.search("port", by="luck")

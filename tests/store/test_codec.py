@@ -164,3 +164,13 @@ def test_the_clock_comes_back_when_the_wall_clock_is_put_right():
     clock = Clock()
     clock.tick(10**16)
     assert clock.tick(10**15) == 10**15
+
+
+@given(said, st.data())
+def test_the_quick_reading_of_a_header_lets_in_nothing_that_the_thorough_one_refuses(statement, data):
+    raw = bytearray(signed(*statement).header.raw)
+    assert codec._as_we_write_it(bytes(raw)) == codec._in_any_valid_form(bytes(raw))
+    at = data.draw(st.integers(0, len(raw) - 1))
+    raw[at : at + data.draw(st.integers(0, 2))] = data.draw(st.binary(max_size=3))
+    if quick := codec._as_we_write_it(bytes(raw)):
+        assert quick == codec._in_any_valid_form(bytes(raw))

@@ -37,6 +37,7 @@ def check(txn, model, prefix, tail):
         start = prefix + tail
         assert txn.count(table) == len(rows)
         assert txn.get(table, start) == rows.get(start)
+        assert txn.first(table, prefix) == (within[0][0] if within else None)
         assert list(txn.scan(table, prefix)) == within
         assert list(txn.scan(table, prefix, reverse=True)) == within[::-1]
         assert list(txn.scan(table, prefix, start=start)) == [row for row in within if row[0] >= start]
