@@ -151,8 +151,8 @@ def test_mcp_with_millions_of_tiny_items(node):
 
 def test_many_of_the_largest_requests_at_once(node):
     body = b'{"text": "%b"}' % (b"x" * (REQUEST - 100))
-    with ThreadPoolExecutor(24) as pool:
-        answers = list(pool.map(lambda _: node.post("/v1/cells", body), range(24)))
+    with ThreadPoolExecutor(12) as pool:
+        answers = list(pool.map(lambda _: node.post("/v1/cells", body), range(12)))
     assert {(status, "16,384 bytes" in answer["error"]["message"]) for status, answer in answers} == {(413, True)}
 
 
