@@ -10,7 +10,7 @@ ACK_BYTES = 2 * 1024  # A receiver acknowledges at once when it has dealt with t
 MIN_BYTES = 2 * ACK_BYTES
 MAX_BYTES = 256 * 1024
 QUEUEING_S = 0.1  # Higher moves bulk in larger commits, and makes an urgent diff wait longer behind it.
-PROBE_BYTES = 512  # What crosses the wire to time a round trip, with its headers.
+PROBE_BYTES = 1024  # About what a link could have carried in a round trip, most of which is spent in the two hosts.
 
 
 @dataclass
@@ -18,6 +18,7 @@ class Window:
     size: int = 4 * MIN_BYTES
     sent: int = 0
     acked: int = 0
+    _floor: float = MIN_BYTES
     # The end of a frame that the peer will acknowledge at once, and when it left.
     _timed: tuple[int, float] | None = None
 
@@ -34,13 +35,14 @@ class Window:
         self.acked = min(max(self.acked, acked), self.sent)
         if self._timed and self.acked >= self._timed[0]:
             change = (round_trip_s + QUEUEING_S) / max(now - self._timed[1], 1e-6)
-            self._resize(self.size * min(max(change, 0.25), 2), round_trip_s)
+            self._resize(self.size * min(max(change, 0.25), 2))
             self._timed = None
 
     def on_round_trip(self, round_trip_s: float) -> None:
-        self._resize(self.size, round_trip_s)
+        """A quick one proves a fast link. Any delay on it is then the peer's, and small commits would add to that."""
+        if round_trip_s:
+            self._floor = max(self._floor, PROBE_BYTES / round_trip_s * QUEUEING_S)
+            self._resize(self.size)
 
-    def _resize(self, size: float, round_trip_s: float) -> None:
-        """A quick round trip proves a fast link. Any delay on it is then the peer's, and small commits add to that."""
-        proven = PROBE_BYTES / round_trip_s * QUEUEING_S if round_trip_s else 0
-        self.size = int(min(max(size, proven, MIN_BYTES), MAX_BYTES))
+    def _resize(self, size: float) -> None:
+        self.size = int(min(max(size, self._floor), MAX_BYTES))

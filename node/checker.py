@@ -38,8 +38,10 @@ logger = logging.getLogger("sayso")
 MAX_RETRY_S = 30.0
 MAX_RESTING = 256  # With this many cells failing, the model is down, and no more are tried until these come round.
 SEARCH_PATIENCE_S = 2.0
+MAX_COUNTED = 2048
 # A quick embedder is given more cells at once, up to these, so that its commits do not hold it back.
 EMBED_S, MAX_EMBED_BATCH = 0.05, 1024
+GATHER_S = 0.05  # While nobody waits for them, a stream of writes has its vectors committed this often, not one by one.
 _STAGES = {Table.UNEMBEDDED: "embedder", Table.UNCHECKED: "classifier"}
 
 
@@ -71,7 +73,8 @@ class Checker:
         self._replica = replica
         self._round_trip_s = round_trip_s
         self._rng = Random()
-        self._embed_batch = checking.EMBED_BATCH
+        self._embed_batch, self._embed_cell_s = checking.EMBED_BATCH, 0.0
+        self._awaited = trio.Event()
         self._checking: set[Ticket] = set()
         self._failures: dict[Table, dict[Ticket, _Failure]] = {queue: {} for queue in backlog.QUEUES}
         self._successes: Counter[Table] = Counter()
@@ -101,11 +104,11 @@ class Checker:
 
         with self._database.read() as txn:
             horizon = backlog.horizon(txn)
-        await self._committer.until(done)
+        await self._until(done)
 
     async def checked(self, cell_id: bytes) -> None:
         if self.models.detector:
-            await self._committer.until(lambda txn: not backlog.awaits_check(txn, cell_id))
+            await self._until(lambda txn: not backlog.awaits_check(txn, cell_id))
 
     async def embed_query(self, query: str) -> Vector | None:
         """Own writes get a moment to be embedded first. Without a working embedder, search falls back on keywords."""
@@ -135,21 +138,31 @@ class Checker:
                     nursery.start_soon(self._check_for_ever, self.models.detector, nursery)
 
     async def _own_writes_embedded(self) -> None:
+        """Behind an import the wait would be in vain, and keywords find those cells meanwhile."""
         with self._database.read() as txn:
             if not txn.count(Table.UNEMBEDDED) or self._failures[Table.UNEMBEDDED]:
                 return
+            ahead = backlog.count_up_to(txn, Table.UNEMBEDDED, Priority.OWN, most=MAX_COUNTED)
             own = backlog.horizon(txn, [Priority.OWN])
-            if not backlog.cleared(txn, [Table.UNEMBEDDED], backlog.horizon(txn, [Priority.REEMBED])):
-                return
-        with trio.move_on_after(SEARCH_PATIENCE_S):
-            await self._committer.until(lambda txn: backlog.cleared(txn, [Table.UNEMBEDDED], own))
+        if ahead <= checking.EMBED_BATCH or ahead * self._embed_cell_s <= SEARCH_PATIENCE_S / 2:
+            with trio.move_on_after(SEARCH_PATIENCE_S):
+                await self._until(lambda txn: backlog.cleared(txn, [Table.UNEMBEDDED], own))
+
+    async def _until(self, holds: Callable[[Txn], bool]) -> None:
+        self._awaited.set()
+        await self._committer.until(holds)
 
     async def _embed_for_ever(self, embedder: Embedder) -> None:
         while True:
-            tickets = await self._next(Table.UNEMBEDDED, self._embed_batch)
+            most = self._embed_batch
+            tickets = await self._next(Table.UNEMBEDDED, most)
             if len(tickets) == 1 or not await self._embed(embedder, tickets):
                 for ticket in tickets:  # One at a time, to find which of them the embedder fails on.
                     await self._embed(embedder, [ticket])
+            if len(tickets) < most:
+                with trio.move_on_after(GATHER_S):
+                    await self._awaited.wait()
+                self._awaited = trio.Event()
 
     async def _embed(self, embedder: Embedder, tickets: list[Ticket]) -> bool:
         with self._database.read() as txn:
@@ -169,6 +182,7 @@ class Checker:
         return True
 
     def _size_the_next_batch(self, cells: int, spent_s: float) -> None:
+        self._embed_cell_s = spent_s / cells
         if spent_s > EMBED_S:
             self._embed_batch = max(checking.EMBED_BATCH, int(cells * EMBED_S / spent_s))
         elif cells == self._embed_batch and spent_s < EMBED_S / 2:

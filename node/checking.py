@@ -121,6 +121,7 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
 
 def save_vectors(change: Change, rows: Mapping[Ticket, Vector]) -> None:
     txn = change.txn
+    change.embedded = True
     current = [ticket for ticket in rows if backlog.is_current(txn, ticket)]
     for ticket in current:
         namespace = log.cell(txn, ticket.subject).payload.namespace

@@ -71,10 +71,8 @@ def cells(reader: Reader, wanted: Filter, withdrawn: bool, before: str | None, l
         for cell_id in catalog.newest_first(reader.txn, start, wanted.namespace, wanted.labels)
     )
     shown = reader.access.may_find if withdrawn else reader.is_offered
-    return [
-        reader.cell(cell)
-        for cell in islice((each for each in headers if wanted.passes(reader, each) and shown(each)), limit)
-    ]
+    page = islice((each for each in headers if wanted.passes(reader, each) and shown(each)), limit)
+    return [reader.cell(cell) for cell in list(reader.within_a_page(page))]
 
 
 def lookup(reader: Reader, namespace: str, key: str) -> views.Cell:

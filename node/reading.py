@@ -1,7 +1,7 @@
 """Builds views from one snapshot of the store. Expiry is applied here, at the moment of reading."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from sayso.node.access import Access
 from sayso.store import backlog, catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
+from sayso.store.errors import TooLarge
 from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, freshness, ledger, promotion, rules, standing
 from sayso.trust.disputes import Dispute
@@ -22,6 +23,7 @@ from sayso.trust.standing import Status
 # In a list of disputes each cell shows only this many of its own, or one much-disputed cell would square the list.
 DISPUTES_WITHIN_A_DISPUTE = 20
 OPENING_CHARACTERS = 120
+MAX_PAGE_BYTES = 128 * 2**20  # Any 400 cells fit.
 
 
 def moment(time_us: int) -> datetime:
@@ -72,6 +74,17 @@ class Reader:
         if author not in self._trust:
             self._trust[author] = ledger.score(self.txn, author) / 1000
         return self._trust[author]
+
+    def within_a_page(self, cells: Iterable[Header[kinds.Cell]]) -> Iterator[Header[kinds.Cell]]:
+        size = 0
+        for count, cell in enumerate(cells):
+            size += len(self.txn.get(Table.BODIES, cell.id) or b"")
+            if size > MAX_PAGE_BYTES:
+                raise TooLarge(
+                    f"these cells are over the limit of {MAX_PAGE_BYTES // 2**20} MiB for one answer: "
+                    f"ask for {count:,} or fewer at a time"
+                )
+            yield cell
 
     def cell(self, cell: Header[kinds.Cell]) -> views.Cell:
         return views.Cell(**self.fields(cell))

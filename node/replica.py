@@ -25,6 +25,7 @@ P = TypeVar("P", bound=kinds.Payload)
 NODE_AGENT = "sayso"  # The agent name on diffs that a node signs unasked: reports and promotions.
 # A repeat confirms only the first few cells that it repeats, or the diffs would grow as the square of the authors.
 CONFIRMED_TWINS = 4
+AMPLY_BACKED = 128  # Nor does it confirm a cell with this many backers, since each confirmation weighs them all again.
 
 
 class Replica:
@@ -75,6 +76,7 @@ class Change:
         self.written: list[AnyHeader] = []
         self.received: list[AnyHeader] = []
         self.dropped: list[Drop] = []
+        self.embedded = False
         self.erased_slots: list[int] = []
 
     @property
@@ -178,8 +180,10 @@ class Change:
         earlier = [(twin, cell) for twin in live if twin.position < cell.position]
         later = [(cell, twin) for twin in live if twin.position > cell.position]
         for first, second in earlier[:CONFIRMED_TWINS] + (later if len(earlier) < CONFIRMED_TWINS else []):
-            if second.signer == self.replica.signer.key.public and not standing.agree(
-                txn, rules.load(txn), second.id, first.id
+            if (
+                second.signer == self.replica.signer.key.public
+                and len(standing.load(txn, first.id).backers) < AMPLY_BACKED
+                and not standing.agree(txn, rules.load(txn), second.id, first.id)
             ):
                 self.sign(second.agent, kinds.Confirmation(first.id, by=second.id))
 

@@ -202,8 +202,9 @@ class Runtime:
         return tuple(filter(None, [self.settings.node.advertise, *(addresses.join(each, port) for each in hosts)]))
 
     def _on_commit(self, changes: list[Change]) -> None:
-        with self.database.read() as txn:
-            self.index.catch_up(txn)
+        if any(change.embedded for change in changes):
+            with self.database.read() as txn:
+                self.index.catch_up(txn)
         for change in changes:
             for slot in change.erased_slots:
                 self.index.erase(slot)

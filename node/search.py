@@ -45,13 +45,14 @@ def search(
         ]
         fused = _fuse(reader, words or "", *tops)
         scores |= {cell_id: fused[cell_id] for cell_id in sorted(fused, key=lambda cell_id: -fused[cell_id])}
+    page = (log.cell(txn, cell_id) for cell_id in islice(scores, offset, offset + limit))
     return [
         views.Hit(
-            **reader.fields(log.cell(txn, cell_id)),
-            score=round(scores[cell_id], 4),
-            similarity=round(by_vector[cell_id], 3) if cell_id in by_vector else None,
+            **reader.fields(cell),
+            score=round(scores[cell.id], 4),
+            similarity=round(by_vector[cell.id], 3) if cell.id in by_vector else None,
         )
-        for cell_id in islice(scores, offset, offset + limit)
+        for cell in list(reader.within_a_page(page))
     ]
 
 

@@ -17,7 +17,7 @@ from sayso.node.views import MAX_BATCH, Cell
 from sayso.store import limits
 from sayso.store.errors import Invalid, NotFound
 
-MAX_PAGE = 1000  # Higher takes fewer calls to pass over a large namespace, and holds the node's reader for longer.
+MAX_PAGE = 400  # As many of the largest cells as one answer holds.
 
 _ID = re.compile("[0-9a-f]{64}")
 _OVERRULED = ("distrusted", "wrong", "archived")

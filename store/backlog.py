@@ -8,6 +8,7 @@ Within a priority, each signer has a lane, and the lanes take turns. A member th
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from enum import IntEnum
+from itertools import islice
 from typing import NamedTuple
 
 from sayso.store.tables import Table, Txn, get_number
@@ -71,6 +72,11 @@ def leave(txn: Txn, subject: bytes) -> None:
 
 def tickets(txn: Txn, queue: Table) -> Iterator[Ticket]:
     return (Ticket(key, subject) for key, subject in txn.scan(queue))
+
+
+def count_up_to(txn: Txn, queue: Table, priority: Priority, most: int) -> int:
+    """The tickets of this priority, and those ahead of them."""
+    return sum(key[0] <= priority for key, _ in islice(txn.scan(queue), most + 1))
 
 
 def is_current(txn: Txn, ticket: Ticket) -> bool:

@@ -17,7 +17,8 @@ from sayso.store.tables import Table, Txn, in_batches
 
 T = TypeVar("T")
 
-INITIAL_MAP_BYTES = 32 * 2**20
+# A map costs only address space, except on Windows, where the file is as long as it.
+INITIAL_MAP_BYTES = 2**30 if os.name == "posix" else 32 * 2**20
 MAX_TABLES = 128
 MAX_READERS = 512
 _COPY_BYTES = 16 * 2**20  # To a commit, since LMDB holds what is uncommitted in memory.

@@ -17,7 +17,7 @@ from sayso.store import limits
 from sayso.store.errors import Invalid, TooLarge
 from sayso.store.kinds import Verb
 
-PAGE = 1000
+PAGE = 400
 
 
 def _json_argument(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:

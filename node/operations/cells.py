@@ -50,7 +50,7 @@ class Cells(Operations):
         """
         details = key, value, tags, metadata, source, expires_at, supersedes, consent, request_id
         draft = Draft(text, agent, namespace, type, salience, *details)
-        return await self._write(lambda change: engine.writing.add(change, draft), wait)
+        return await self._write(lambda change: engine.batches.add_all(change, [draft], True)[0], wait)
 
     async def revise(
         self,

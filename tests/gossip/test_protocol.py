@@ -231,6 +231,7 @@ def test_a_question_that_is_never_answered_does_not_keep_a_node_busy():
 @pytest.mark.parametrize(("round_trip_s", "stays_large"), [(0.0005, True), (0.1, False)])
 def test_a_slow_peer_shrinks_the_window_only_on_a_link_that_may_be_slow(round_trip_s, stays_large):
     window = Window()
+    window.on_round_trip(round_trip_s)
     for second in range(10):
         window.on_sent(window.size, second)
         window.on_ack(window.sent, round_trip_s, second + 0.9)

@@ -1,12 +1,14 @@
 """Keyed upserts, request ids, batches with a result for each item, filters and paging."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso import Draft, Invalid, NotFound, Refused
+from sayso import Draft, Invalid, NotFound, Refused, TooLarge
+from sayso.node import reading, replica
 from sayso.store import catalog
 from sayso.testing import Simulation
 
@@ -162,3 +164,20 @@ def test_a_search_by_one_ranking_leaves_the_other_out(world):
     assert [hit.similarity is None for hit in a.search("unrelated", by="vectors")] == [False]
     with pytest.raises(Invalid, match="not by 'luck'"):
         a.search("port", by="luck")
+
+
+def test_an_answer_too_large_to_hold_is_refused_with_a_size_that_fits(world, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_PAGE_BYTES", 2500)
+    a, _ = world.nodes
+    a.add_many([Draft(f"note {at}", value="x" * 1000) for at in range(3)])
+    for read in (a.cells, partial(a.search, "note")):
+        with pytest.raises(TooLarge, match="ask for 2 or fewer"):
+            read()
+        assert len(read(limit=2)) == 2
+
+
+def test_a_text_that_very_many_authors_write_stops_gaining_backers(world, monkeypatch):
+    monkeypatch.setattr(replica, "AMPLY_BACKED", 6)
+    a, _ = world.nodes
+    first, *_ = a.add_many([Draft("The port is 80", f"agent{at}") for at in range(10)])
+    assert (len(a.get(first.id).backers), len(a.cells())) == (6, 10)
