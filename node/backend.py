@@ -11,9 +11,9 @@ from sayso.node.access import Access
 from sayso.store.errors import SaysoError, Unavailable
 
 if TYPE_CHECKING:
+    from sayso.node.memory.reading import Reader
+    from sayso.node.memory.replica import Change
     from sayso.node.models import Models
-    from sayso.node.reading import Reader
-    from sayso.node.replica import Change
     from sayso.store.nearest import VectorIndex
     from sayso.store.tables import Txn
     from sayso.store.vectors import Vector

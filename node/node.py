@@ -42,9 +42,9 @@ class Node(Everything):
         async with startup.running(plan) as (runtime, api_socket):
             node = cls(runtime)
             if api_socket:
-                from sayso.node import api
+                from sayso.node.api import server
 
-                async with api.serving(node, runtime, api_socket):
+                async with server.serving(node, runtime, api_socket):
                     yield node
             else:
                 yield node

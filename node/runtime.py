@@ -15,18 +15,22 @@ from sayso.detect import loading
 from sayso.gossip.diffset import DiffSet
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.wire import ANYWHERE, MAX_ADDRESSES, Contact, Contacts
-from sayso.node import addresses, checking, progress, sweeper, tls
-from sayso.node.checker import Checker
-from sayso.node.committer import Committer
+from sayso.node import addresses
+from sayso.node.background import sweeper
+from sayso.node.background.checker import Checker
+from sayso.node.background.committer import Committer
+from sayso.node.background.promoter import Promoter
+from sayso.node.cluster import tls
+from sayso.node.cluster.identity import Identity, admin_key
+from sayso.node.cluster.network import Network
 from sayso.node.directory import Directory
-from sayso.node.identity import Identity, admin_key
-from sayso.node.metrics import Metrics
+from sayso.node.inbox.postman import Postman
+from sayso.node.memory import checking
+from sayso.node.memory.reading import Reader
+from sayso.node.memory.replica import Change, Replica
 from sayso.node.models import Models
-from sayso.node.network import Network
-from sayso.node.postman import Postman
-from sayso.node.promoter import Promoter
-from sayso.node.reading import Reader
-from sayso.node.replica import Change, Replica
+from sayso.node.monitoring import progress
+from sayso.node.monitoring.metrics import Metrics
 from sayso.node.settings import Settings
 from sayso.store import codec, intake, log, vectors
 from sayso.store.database import Database

@@ -11,8 +11,10 @@ from functools import partial
 import trio
 
 from sayso.detect.protocols import Classifier, Embedder
-from sayso.node import addresses, bringing, identity, invitation, models, moving, settings, stopping
+from sayso.node import addresses, models, settings
+from sayso.node.cluster import bring_cells, identity, invitation, old_node
 from sayso.node.directory import Directory
+from sayso.node.process import stopping
 from sayso.node.runtime import Runtime, wall_clock_us
 from sayso.store.database import Database
 
@@ -44,7 +46,7 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
         if plan.stoppable:
             stack.enter_context(stopping.recorded(directory))
         chosen = settings.load(directory.settings, plan.given)
-        moving.finish_moving_aside(directory)
+        old_node.finish_moving_aside(directory)
         existing = identity.load(directory)
         leaving = bool(plan.bring_cells and existing and invited and invited.authority != existing.authority)
         existing = None if leaving else existing
@@ -61,8 +63,8 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
         directory.remember_ports(last | ports)
 
         if leaving:
-            moving.move_aside(directory)
-        moving.require_an_invitation(directory, existing or invited)
+            old_node.move_aside(directory)
+        old_node.require_an_invitation(directory, existing or invited)
         own = existing or identity.create(directory, name, invited, wall_clock_us())
         database = stack.enter_context(closing(Database(directory.database)))
         listen = addresses.join(*for_peers.getsockname()[:2])
@@ -76,7 +78,7 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
             try:
                 async with trio.open_nursery() as nursery:
                     await runtime.start(nursery, for_peers)
-                    await bringing.start(runtime, nursery)
+                    await bring_cells.start(runtime, nursery)
                     yield runtime, for_api
                     nursery.cancel_scope.cancel()
             finally:

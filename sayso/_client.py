@@ -10,11 +10,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from sayso._transport import OverHttp, Transport, call
-from sayso.node import endpoint, views
+from sayso.node import views
+from sayso.node.api import endpoint
+from sayso.node.api.remote import Remote
 from sayso.node.blocking import awaiting, blocking
 from sayso.node.directory import Directory
 from sayso.node.operations import Everything
-from sayso.node.remote import Remote
 from sayso.store import limits
 from sayso.store.errors import Invalid
 

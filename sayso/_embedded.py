@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 import trio
 
-from sayso.node import dispatch
 from sayso.node.access import Access
+from sayso.node.api import dispatch
 from sayso.node.node import Node
 from sayso.node.startup import Plan
 from sayso.store.errors import Invalid, Unavailable

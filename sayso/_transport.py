@@ -8,9 +8,9 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from sayso.node import dispatch
-from sayso.node.endpoint import Unreachable
-from sayso.node.remote import Remote
+from sayso.node.api import dispatch
+from sayso.node.api.endpoint import Unreachable
+from sayso.node.api.remote import Remote
 from sayso.node.views import Draft, Outcome, Problem
 from sayso.store import limits
 from sayso.store.errors import Invalid, Unavailable

@@ -15,7 +15,7 @@ import numpy as np
 import trio
 
 import sayso
-from sayso.node.replica import Change
+from sayso.node.memory.replica import Change
 from sayso.store import kinds
 
 sys.path.insert(0, str(Path(__file__).parents[1]))

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from sayso.node import settings
-from sayso.node.metrics import Metrics
-from sayso.node.routes import ROUTES
+from sayso.node.api.routes import ROUTES
+from sayso.node.monitoring.metrics import Metrics
 from sayso.trust import policy
 
 ROOT = Path(__file__).parents[1]

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 
 import msgpack
 
+from sayso.node.api.remote import Remote
 from sayso.node.cli.terminal import counted
-from sayso.node.remote import Remote
 from sayso.store import codec, limits
 from sayso.store.errors import Invalid, Refused
 

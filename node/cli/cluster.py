@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sayso.node import addresses, endpoint, pace
+from sayso.node import addresses
+from sayso.node.api import endpoint
+from sayso.node.api.routes import ROUTES
 from sayso.node.cli import options, render
 from sayso.node.cli.options import show, talks_to_node
 from sayso.node.cli.terminal import counted, plain, print_table, progress_line, warn
-from sayso.node.routes import ROUTES
+from sayso.node.monitoring import pace
 from sayso.store.errors import NotFound, SaysoError
 
 if TYPE_CHECKING:
-    from sayso.node.remote import Remote
+    from sayso.node.api.remote import Remote
 
 _PROGRESS_S = 0.25
 
@@ -125,7 +127,7 @@ def compact() -> None:
     """Rewrite this node's database, so that nothing of a forgotten cell is left in it. The node may be stopped."""
     directory = options.directory()
     if directory.is_in_use():
-        from sayso.node.remote import Remote
+        from sayso.node.api.remote import Remote
 
         sizes = Remote(directory).call("compact")
     elif directory.read_manifest() is None:
@@ -144,7 +146,7 @@ def compact() -> None:
 @options.json_option
 def stop() -> None:
     """End the node that runs in the data directory, and wait until it has."""
-    from sayso.node import stopping
+    from sayso.node.process import stopping
 
     stopped = stopping.stop(options.directory())
     show({"stopped": stopped}, lambda _: click.echo("Stopped the node." if stopped else "No node was running."))

@@ -6,8 +6,8 @@ import webbrowser
 
 import click
 
+from sayso.node.api.remote import Remote
 from sayso.node.cli import options
-from sayso.node.remote import Remote
 
 open_option = click.option("--no-open", is_flag=True, help="Print the link, and start no browser.")
 

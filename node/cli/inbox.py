@@ -6,12 +6,12 @@ from typing import Any
 import click
 from click import echo
 
+from sayso.node.api.endpoint import Unreachable
+from sayso.node.api.remote import Remote
 from sayso.node.cli import options, render, terminal
 from sayso.node.cli.options import agent_option, scope_option, show, talks_to_node
 from sayso.node.cli.render import Json, short
 from sayso.node.cli.terminal import bold, counted, dim, plain, warn
-from sayso.node.endpoint import Unreachable
-from sayso.node.remote import Remote
 
 WATCH_S = 20.0
 _KINDS = {

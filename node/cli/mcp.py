@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from sayso.node import endpoint
+from sayso.node.api import endpoint
 from sayso.node.cli import options
 from sayso.node.mcp import caller, editors
 from sayso.store.errors import SaysoError

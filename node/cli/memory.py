@@ -8,10 +8,10 @@ from typing import Any, get_args
 
 import click
 
+from sayso.node.api.remote import Remote
 from sayso.node.cli import render
 from sayso.node.cli.options import agent_option, scope_option, show, talks_to_node
 from sayso.node.cli.terminal import warn
-from sayso.node.remote import Remote
 from sayso.node.views import MAX_BATCH, CellType
 from sayso.store import limits
 from sayso.store.errors import Invalid, TooLarge

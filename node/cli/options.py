@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sayso.node import endpoint
+from sayso.node.api import endpoint
 from sayso.node.cli import terminal
 from sayso.node.directory import Directory
 
 if TYPE_CHECKING:
-    from sayso.node.remote import Remote
+    from sayso.node.api.remote import Remote
 
 
 def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
@@ -54,7 +54,7 @@ def remote_url() -> str | None:
 
 
 def node() -> Remote:
-    from sayso.node.remote import Remote
+    from sayso.node.api.remote import Remote
 
     return Remote(endpoint.at(url, None, None) if (url := remote_url()) else directory())
 

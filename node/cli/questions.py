@@ -5,11 +5,11 @@ from typing import Any, get_args
 import click
 from click import echo
 
+from sayso.node.api.remote import Remote
 from sayso.node.cli import render
 from sayso.node.cli.options import agent_option, limit_or_all, scope_option, show, talks_to_node
 from sayso.node.cli.render import Json, short
 from sayso.node.cli.terminal import alarming, bold, counted, dim, plain, warn
-from sayso.node.remote import Remote
 from sayso.node.views import AnswerPolicy, Keepable
 
 _HEADINGS = {

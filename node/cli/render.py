@@ -7,7 +7,7 @@ from typing import Any
 from click import echo
 
 from sayso.node.cli.terminal import alarming, bold, counted, dim, plain, print_table, warn
-from sayso.node.pace import catching_up
+from sayso.node.monitoring.pace import catching_up
 
 Json = dict[str, Any]
 

@@ -9,10 +9,10 @@ from typing import Any
 import click
 from click import echo
 
+from sayso.node.api.remote import Remote
 from sayso.node.cli import options, render
 from sayso.node.cli.render import Json, short
 from sayso.node.cli.terminal import bold, counted, dim, plain, warn
-from sayso.node.remote import Remote
 from sayso.store.errors import Invalid, NotFound, Refused
 
 _HINTS = {

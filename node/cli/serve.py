@@ -8,10 +8,12 @@ import click
 import msgspec
 import trio
 
-from sayso.node import logs, settings, supervisor
+from sayso.node import settings
 from sayso.node.cli import options, terminal
 from sayso.node.directory import Directory
+from sayso.node.monitoring import logs
 from sayso.node.node import Node
+from sayso.node.process import systemd
 from sayso.node.startup import Plan
 from sayso.store.errors import Invalid, Refused, SaysoError
 from sayso.trust import policy
@@ -81,7 +83,7 @@ async def _serve(plan: Plan, policies: dict[str, str], as_json: bool) -> None:
             logger.info("%s is ready: peers on %s, API on %s", status.node, status.listen, status.api or "no port")
             if as_json:
                 terminal.print_json(msgspec.to_builtins(status))
-            supervisor.notify("READY=1")
+            systemd.notify("READY=1")
             # From here a signal leaves this block in order, so that the requests in hand are answered first.
             with trio.CancelScope() as serving:
                 scopes.append(serving)
@@ -99,5 +101,5 @@ async def _cancel_on_signal(
         task_status.started()
         async for received in signals:
             logger.info("stopping, on %s", signal.Signals(received).name)
-            supervisor.notify("STOPPING=1")
+            systemd.notify("STOPPING=1")
             scopes.pop().cancel()

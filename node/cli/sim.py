@@ -13,7 +13,7 @@ from click import echo
 
 from sayso.node.cli import options
 from sayso.node.cli.terminal import alarming, bold, counted, print_table, warn
-from sayso.node.drafts import explain
+from sayso.node.memory.drafts import explain
 from sayso.node.sim import noisy_labels, report, scenario
 from sayso.node.sim.run import play
 from sayso.node.sim.scenario import Scenario

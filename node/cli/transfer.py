@@ -16,6 +16,7 @@ import msgspec
 
 from sayso.node import exporting
 from sayso.node.access import Access
+from sayso.node.api.remote import Remote
 from sayso.node.cli import options
 from sayso.node.cli.terminal import counted, dim, plain, warn
 from sayso.node.importing import source
@@ -23,7 +24,6 @@ from sayso.node.importing.drafting import Choices
 from sayso.node.importing.formats import FORMATS
 from sayso.node.importing.notes import NoteFile
 from sayso.node.importing.spool import BATCH_CELLS, Spool
-from sayso.node.remote import Remote
 from sayso.node.views import Draft
 from sayso.store import limits
 from sayso.store.errors import SaysoError

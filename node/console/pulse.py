@@ -2,10 +2,11 @@
 
 import trio
 
-from sayso.node import health, views
+from sayso.node import views
 from sayso.node.backend import Session
 from sayso.node.inquiry import sweeping
-from sayso.node.reading import Reader
+from sayso.node.memory.reading import Reader
+from sayso.node.monitoring import health
 from sayso.node.runtime import Runtime
 
 SHORTEST_S = 0.25

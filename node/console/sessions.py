@@ -6,7 +6,7 @@ It is no cookie, because a browser sends those by itself, and to every port of a
 import secrets
 from hashlib import sha256
 
-from sayso.node.replica import Change
+from sayso.node.memory.replica import Change
 from sayso.store.errors import Unauthorized
 from sayso.store.tables import Table, Txn
 

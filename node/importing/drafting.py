@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from sayso.node import drafts
 from sayso.node.importing import dates, json_values, records
 from sayso.node.importing.source import Source
+from sayso.node.memory import drafts
 from sayso.node.views import Draft
 from sayso.store.errors import Invalid
 

@@ -10,7 +10,7 @@ from sayso.node.backend import Session
 from sayso.node.inquiry import candidates
 from sayso.node.inquiry.candidates import Candidate, Pool
 from sayso.node.inquiry.hearing import Hearing, Sides
-from sayso.node.reading import Reader
+from sayso.node.memory.reading import Reader
 from sayso.store import log
 from sayso.store.tables import Table
 from sayso.trust import disputes, inheritance, standing

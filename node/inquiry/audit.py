@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sayso.node.inquiry.checkup import Found
-from sayso.node.reading import Reader
+from sayso.node.memory.reading import Reader
 from sayso.store import catalog, kinds, log
 from sayso.store.diff import Header, id_at, position_of
 from sayso.store.tables import Table

@@ -7,8 +7,8 @@ from itertools import islice, takewhile
 
 from sayso.node import models
 from sayso.node.backend import Session
-from sayso.node.reading import Reader
-from sayso.node.search import MIN_SIMILARITY, RANK_DAMPING
+from sayso.node.memory.reading import Reader
+from sayso.node.memory.search import MIN_SIMILARITY, RANK_DAMPING
 from sayso.store import catalog, keywords, kinds, log, vectors
 from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex

@@ -9,7 +9,7 @@ from typing import Literal
 
 from sayso.detect import crowds
 from sayso.node import views
-from sayso.node.reading import Reader
+from sayso.node.memory.reading import Reader
 from sayso.store import catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header

@@ -14,7 +14,7 @@ from sayso.node import views
 from sayso.node.backend import Session
 from sayso.node.inquiry import candidates
 from sayso.node.inquiry.candidates import Candidate, Pool
-from sayso.node.reading import Reader
+from sayso.node.memory.reading import Reader
 from sayso.store import catalog, kinds
 from sayso.store.diff import Header
 from sayso.trust import gate, standing

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from sayso.node.inquiry.candidates import Candidate, Pool
-from sayso.node.reading import Reader
+from sayso.node.memory.reading import Reader
 from sayso.store import backlog, kinds, log
 from sayso.store.diff import Header
 from sayso.trust import disputes, gate, inheritance

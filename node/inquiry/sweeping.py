@@ -14,11 +14,12 @@ import msgspec
 from msgspec import Struct, structs
 
 from sayso.detect.detector import Detector
-from sayso.node import checking, views
+from sayso.node import views
 from sayso.node.backend import Session
+from sayso.node.memory import checking
+from sayso.node.memory.reading import Reader, moment
+from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.models import Models
-from sayso.node.reading import Reader, moment
-from sayso.node.replica import NODE_AGENT, Change
 from sayso.store import catalog, keywords, kinds, log, vectors
 from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from sayso.node.drafts import explain
+from sayso.node.memory.drafts import explain
 from sayso.node.views import CellType, Verdict
 from sayso.store.errors import Invalid
 from sayso.store.kinds import Verb

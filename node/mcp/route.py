@@ -9,9 +9,9 @@ import trio
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
-from sayso.node import dispatch
 from sayso.node.access import Access
-from sayso.node.bodies import Bodies
+from sayso.node.api import dispatch
+from sayso.node.api.bodies import Bodies
 from sayso.node.mcp import caller
 from sayso.node.mcp.caller import Caller
 from sayso.node.operations import Everything

@@ -7,12 +7,13 @@ from typing import Any
 import trio
 from mcp.server.stdio import stdio_server
 
-from sayso.node import autostart, dispatch
+from sayso.node.api import dispatch
+from sayso.node.api.endpoint import Endpoint, Unreachable
+from sayso.node.api.remote import Remote
 from sayso.node.directory import Directory
-from sayso.node.endpoint import Endpoint, Unreachable
 from sayso.node.mcp import server
 from sayso.node.mcp.caller import Caller
-from sayso.node.remote import Remote
+from sayso.node.process import autostart
 from sayso.store.errors import Unavailable
 
 ANSWER_PATIENCE_S = 50.0  # Clients commonly give up on a call after 60 s, and then the model learns no cause.

@@ -8,9 +8,9 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
+from sayso.node.api.routes import MAX_REQUEST_BYTES
 from sayso.node.mcp import server
 from sayso.node.mcp.caller import Caller
-from sayso.node.routes import MAX_REQUEST_BYTES
 
 # The API has checked Host and Origin by now, against the node's own settings.
 _CHECKED = TransportSecuritySettings(enable_dns_rebinding_protection=False)

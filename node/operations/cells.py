@@ -17,9 +17,9 @@ from sayso.store.errors import Invalid, Refused, SaysoError, TooLarge, Unavailab
 from sayso.store.kinds import Verb
 
 if TYPE_CHECKING:
-    from sayso.node.reading import Reader
-    from sayso.node.replica import Change
-    from sayso.node.writing import Added
+    from sayso.node.memory.reading import Reader
+    from sayso.node.memory.replica import Change
+    from sayso.node.memory.writing import Added
     from sayso.store import kinds
     from sayso.store.diff import Header
 

@@ -4,16 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sayso.node import (
-        administration,
+    from sayso.node.api import tokens
+    from sayso.node.cluster import administration, bundling
+    from sayso.node.console import sessions
+    from sayso.node.inbox import briefing, inboxes
+    from sayso.node.inquiry import asking, audit, checkup, claims, sweeping
+    from sayso.node.memory import (
         backing,
         batches,
-        briefing,
-        bundling,
-        health,
         history,
         ids,
-        inboxes,
         linking,
         listing,
         reviewing,
@@ -21,11 +21,9 @@ if TYPE_CHECKING:
         scores,
         search,
         settling,
-        tokens,
         writing,
     )
-    from sayso.node.console import sessions
-    from sayso.node.inquiry import asking, audit, checkup, claims, sweeping
+    from sayso.node.monitoring import health
     from sayso.trust import policy
 
 __all__ = [
@@ -56,13 +54,24 @@ __all__ = [
     "writing",
 ]
 
-_ELSEWHERE = {"policy": "trust", "sessions": "node.console"}
-_ELSEWHERE |= dict.fromkeys(("asking", "audit", "checkup", "claims", "sweeping"), "node.inquiry")
+_PACKAGES = {
+    "sayso.node.api": "tokens",
+    "sayso.node.cluster": "administration bundling",
+    "sayso.node.console": "sessions",
+    "sayso.node.inbox": "briefing inboxes",
+    "sayso.node.inquiry": "asking audit checkup claims sweeping",
+    "sayso.node.memory": (
+        "backing batches history ids linking listing reviewing revising scores search settling writing"
+    ),
+    "sayso.node.monitoring": "health",
+    "sayso.trust": "policy",
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name not in __all__:
-            raise AttributeError(name)
-        globals()[name] = import_module(f"sayso.{_ELSEWHERE.get(name, 'node')}.{name}")
-        return globals()[name]
+        for package, modules in _PACKAGES.items():
+            if name in modules.split():
+                globals()[name] = import_module(f"{package}.{name}")
+                return globals()[name]
+        raise AttributeError(name)

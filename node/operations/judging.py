@@ -11,7 +11,7 @@ from sayso.node.views import OWNER, Keepable, Shown, Verdict
 from sayso.store.errors import Invalid
 
 if TYPE_CHECKING:
-    from sayso.node.reading import Reader
+    from sayso.node.memory.reading import Reader
 
 
 class Judging(Operations):

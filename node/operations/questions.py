@@ -14,7 +14,7 @@ from sayso.node.views import AnswerPolicy
 from sayso.store.errors import Invalid
 
 if TYPE_CHECKING:
-    from sayso.node.reading import Reader
+    from sayso.node.memory.reading import Reader
 
 MAX_DAYS = 100_000
 MAX_ANSWER_CELLS = 12  # Each is compared with the others.

@@ -8,9 +8,9 @@ from typing import TypeVar, cast
 from sayso.detect import loading
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
-from sayso.node import administration
-from sayso.node.groups import Job
-from sayso.node.replica import Change, Replica
+from sayso.node.cluster import administration
+from sayso.node.memory.group_commit import Job
+from sayso.node.memory.replica import Change, Replica
 from sayso.node.sim.host import EPOCH_US, Host, Process, Surroundings
 from sayso.node.sim.loop import Loop
 from sayso.node.sim.scenario import Scenario

@@ -13,8 +13,8 @@ from sayso.gossip.outbox import Outbox
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import Contact
-from sayso.node.groups import MAX_GROUP, GroupWriter, Job
-from sayso.node.replica import Change, Replica
+from sayso.node.memory.group_commit import MAX_GROUP, GroupWriter, Job
+from sayso.node.memory.replica import Change, Replica
 from sayso.node.sim.loop import Loop
 from sayso.node.sim.scenario import Machine
 from sayso.node.sim.scripted import Shared

@@ -7,7 +7,7 @@ from random import Random
 from sayso.gossip.effects import Step
 from sayso.gossip.link import Link
 from sayso.gossip.outbox import Outbox
-from sayso.node.replica import NODE_AGENT, Change
+from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
 from sayso.store import catalog, codec, kinds, log

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from sayso.node import administration
-from sayso.node.groups import Job
-from sayso.node.replica import Change
+from sayso.node.cluster import administration
+from sayso.node.memory.group_commit import Job
+from sayso.node.memory.replica import Change
 from sayso.node.sim import chaos, invariants, misbehaviour
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from sayso.gossip.settings import GossipSettings
-from sayso.node.drafts import explain
+from sayso.node.memory.drafts import explain
 from sayso.node.views import CellType
 from sayso.store.errors import Invalid, NotFound
 from sayso.trust import policy

@@ -7,9 +7,10 @@ from typing import Literal
 import msgspec
 
 from sayso.detect.protocols import Classifier, Embedder
-from sayso.node import administration, writing
-from sayso.node.drafts import explain
-from sayso.node.replica import Change
+from sayso.node.cluster import administration
+from sayso.node.memory import writing
+from sayso.node.memory.drafts import explain
+from sayso.node.memory.replica import Change
 from sayso.node.sim import invariants
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend

@@ -9,7 +9,7 @@ from sayso.gossip.effects import Step
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import MAX_FRAME_BYTES, MAX_GUESTS
-from sayso.node.replica import Change
+from sayso.node.memory.replica import Change
 from sayso.node.sim.loop import Loop
 from sayso.node.sim.wires import End
 from sayso.store.diff import AnyHeader

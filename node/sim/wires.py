@@ -12,9 +12,9 @@ from random import Random
 from typing import Protocol
 
 from sayso.gossip.wire import Contact
+from sayso.node.cluster.transport import HANDSHAKE_S
 from sayso.node.sim.loop import Loop
 from sayso.node.sim.scenario import Links
-from sayso.node.transport import HANDSHAKE_S
 
 PACKET_BYTES = 1400
 MIN_RETRANSMIT_S = 0.2

@@ -5,9 +5,10 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from sayso.detect.detector import Check
-from sayso.node import checking, promoter
-from sayso.node.groups import Job
-from sayso.node.replica import Change
+from sayso.node.background import promoter
+from sayso.node.memory import checking
+from sayso.node.memory.group_commit import Job
+from sayso.node.memory.replica import Change
 from sayso.node.sim.scripted import Shared
 from sayso.store import backlog, log
 from sayso.store.backlog import Ticket

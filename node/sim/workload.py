@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
-from sayso.node import backing, writing
-from sayso.node.groups import Job
+from sayso.node.memory import backing, writing
+from sayso.node.memory.group_commit import Job
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
 from sayso.node.sim.scenario import Workload

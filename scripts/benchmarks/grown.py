@@ -13,7 +13,7 @@ import sayso
 from benchmarks import served
 from breaking.nodes import NO_MODELS, Node, require
 from sayso.node.directory import Directory
-from sayso.node.replica import NODE_AGENT, Change
+from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.store import backlog, kinds
 from sayso.store.tables import Table
 from sayso.trust.mentions import Pair

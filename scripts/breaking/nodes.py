@@ -16,10 +16,10 @@ from typing import Any
 
 import msgspec
 
-from sayso.node import identity
+from sayso.node.api.remote import Remote
+from sayso.node.cluster import identity
 from sayso.node.directory import Directory
-from sayso.node.reading import Reader
-from sayso.node.remote import Remote
+from sayso.node.memory.reading import Reader
 from sayso.node.views import MAX_BATCH
 from sayso.store.database import Database
 from sayso.store.errors import NotFound, Refused, Unavailable

@@ -16,7 +16,7 @@ import trio
 
 import sayso
 from sayso import AsyncClient, Client, Draft
-from sayso.node.routes import ROUTES
+from sayso.node.api.routes import ROUTES
 from tests.support import cluster
 from tests.support.processes import NO_MODELS, STANDINS, Processes
 
@@ -192,17 +192,17 @@ def test_tls_with_the_node_s_own_certificate(processes, tmp_path):
 
 
 def test_tls_is_the_default_beyond_loopback(tmp_path):
-    from sayso.node import api_tls
+    from sayso.node.api import certificate
     from sayso.node.directory import Directory
     from sayso.node.settings import ApiSettings
 
     directory = Directory(tmp_path)
     assert (
-        api_tls.files(directory, ApiSettings(), "127.0.0.1")
-        is api_tls.files(directory, ApiSettings(tls="off"), "0.0.0.0")
+        certificate.files(directory, ApiSettings(), "127.0.0.1")
+        is certificate.files(directory, ApiSettings(tls="off"), "0.0.0.0")
         is None
     )
-    first = api_tls.files(directory, ApiSettings(), "0.0.0.0")[0].read_bytes()
-    assert api_tls.files(directory, ApiSettings(hosts="memory.example"), "0.0.0.0")[0].read_bytes() != first
+    first = certificate.files(directory, ApiSettings(), "0.0.0.0")[0].read_bytes()
+    assert certificate.files(directory, ApiSettings(hosts="memory.example"), "0.0.0.0")[0].read_bytes() != first
     with pytest.raises(sayso.Unavailable, match="cannot use"):
-        api_tls.files(directory, ApiSettings(certificate="api.crt", key="missing.pem"), "0.0.0.0")
+        certificate.files(directory, ApiSettings(certificate="api.crt", key="missing.pem"), "0.0.0.0")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx2
 
-from sayso.node.routes import ROUTES
+from sayso.node.api.routes import ROUTES
 from tests.support.processes import STANDINS
 
 # Real ids, so that answers are checked and not only 404s. The inbox must not wait.

@@ -5,9 +5,9 @@ from datetime import timedelta
 from pathlib import Path
 
 from sayso import Client
+from sayso.node.api.remote import Remote
 from sayso.node.cli import bundles
 from sayso.node.directory import Directory
-from sayso.node.remote import Remote
 from tests.compat import recording, replies, seen, story, surface
 from tests.compat.releases import NO_DETECTION, READ, WRITTEN, clock_from
 

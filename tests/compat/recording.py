@@ -7,7 +7,7 @@ from unittest.mock import patch
 from sayso import Client
 from sayso.gossip import wire
 from sayso.gossip.protocol import Gossip
-from sayso.node import transport
+from sayso.node.cluster import transport
 from sayso.node.runtime import Runtime
 from tests.compat.releases import LOOPBACK, NO_MODELS
 from tests.support.processes import eventually

@@ -7,7 +7,8 @@ from datetime import timedelta
 import msgpack
 
 from sayso import Client, Draft, Judgement, Stance
-from sayso.node import identity, settings
+from sayso.node import settings
+from sayso.node.cluster import identity
 from sayso.node.directory import Directory
 from sayso.store.keys import cluster_id
 from tests.compat import models

@@ -17,11 +17,12 @@ import msgspec
 
 import sayso
 from sayso import _pytest_plugin
-from sayso.node import openapi, settings
+from sayso.node import settings
+from sayso.node.api import openapi
+from sayso.node.api.routes import ROUTES
 from sayso.node.cli import main
 from sayso.node.mcp import arguments, server
-from sayso.node.metrics import Metrics
-from sayso.node.routes import ROUTES
+from sayso.node.monitoring.metrics import Metrics
 from sayso.trust import policy
 
 MODULES = ("sayso", "sayso.testing", "sayso.langgraph")

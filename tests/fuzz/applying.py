@@ -10,26 +10,17 @@ import msgspec
 
 from sayso.gossip import energy
 from sayso.gossip.effects import Arrival
-from sayso.node import (
-    administration,
-    backing,
-    briefing,
-    checking,
-    health,
-    inboxes,
-    listing,
-    models,
-    promoter,
-    scores,
-    search,
-    settling,
-    writing,
-)
+from sayso.node import models
+from sayso.node.background import promoter
 from sayso.node.cli import questions, render, review, terminal
-from sayso.node.listing import Filter
+from sayso.node.cluster import administration
+from sayso.node.inbox import briefing, inboxes
+from sayso.node.memory import backing, checking, listing, scores, search, settling, writing
+from sayso.node.memory.listing import Filter
+from sayso.node.memory.reading import Reader
+from sayso.node.memory.replica import Change, Replica
+from sayso.node.monitoring import health
 from sayso.node.operations import Memory
-from sayso.node.reading import Reader
-from sayso.node.replica import Change, Replica
 from sayso.node.settings import Settings
 from sayso.node.views import AnswerPolicy, Draft
 from sayso.store import backlog, codec, intake, kinds, limits, log

@@ -10,7 +10,7 @@ import msgpack
 import msgspec
 
 from sayso.gossip.wire import Contact
-from sayso.node import identity, invitation, tls
+from sayso.node.cluster import identity, invitation, tls
 from sayso.node.directory import Directory
 from sayso.store import codec, kinds
 from sayso.store.errors import Invalid, Unavailable

@@ -11,8 +11,8 @@ from sayso.gossip.diffset import DiffSet
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import Contact, Frame, Hello
-from sayso.node import administration, invitation
-from sayso.node.replica import Change, Replica
+from sayso.node.cluster import administration, invitation
+from sayso.node.memory.replica import Change, Replica
 from sayso.store import kinds, limits
 from sayso.store.content import Content
 from tests.fuzz import gossiping, parsers

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from sayso import NotFound
 from sayso.gossip.wire import Frame
-from sayso.node import invitation
+from sayso.node.cluster import invitation
 from sayso.store import codec, kinds
 from tests.fuzz import applying, gossiping, parsers
 from tests.fuzz.dice import Dice

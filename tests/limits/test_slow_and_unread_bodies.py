@@ -7,7 +7,7 @@ from itertools import repeat
 import pytest
 
 from sayso import Client
-from sayso.node import bodies
+from sayso.node.api import bodies
 from tests.limits.capped import MIB
 from tests.support.cluster import LOOPBACK, NO_MODELS
 

@@ -10,7 +10,7 @@ from contextlib import closing
 import httpx2
 
 from sayso import Node
-from sayso.node.routes import MAX_REQUEST_BYTES
+from sayso.node.api.routes import MAX_REQUEST_BYTES
 from tests.mcp.support import bearer, over_http, url_of
 from tests.support.processes import STANDINS, eventually
 
@@ -90,7 +90,7 @@ def test_a_node_stops_cleanly_with_a_call_in_flight(processes, tmp_path, monkeyp
 
 
 def test_a_node_does_not_import_the_sdk_until_it_is_asked_to():
-    code = "import sys, sayso.node.api, sayso.node.cli.serve; sys.exit('mcp' in sys.modules)"
+    code = "import sys, sayso.node.api.server, sayso.node.cli.serve; sys.exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0
 
 

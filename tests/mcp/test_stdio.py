@@ -9,9 +9,9 @@ import sys
 import pytest
 import trio
 
-from sayso.node import autostart, stopping
+from sayso.node.api.remote import Remote
 from sayso.node.directory import Directory
-from sayso.node.remote import Remote
+from sayso.node.process import autostart, stopping
 from sayso.store.errors import Unavailable
 from tests.mcp.support import SETTINGS, over_stdio, running, url_of
 from tests.support.processes import SAYSO, eventually, sayso

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from sayso import Node
-from sayso.node.routes import MAX_REQUEST_BYTES, ROUTES
+from sayso.node.api.routes import MAX_REQUEST_BYTES, ROUTES
 
 
 @pytest.fixture

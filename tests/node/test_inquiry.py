@@ -7,9 +7,9 @@ import trio
 
 from sayso import Draft, Judgement, NotFound, Stance, Unavailable
 from sayso.detect.relevance import Relevance
-from sayso.node import dispatch
 from sayso.node.access import Access
-from sayso.node.routes import ROUTES
+from sayso.node.api import dispatch
+from sayso.node.api.routes import ROUTES
 from tests.support.cluster import until
 from tests.support.standins import NegationClassifier, WordEmbedder
 

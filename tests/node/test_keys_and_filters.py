@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso import Draft, Invalid, NotFound, Refused, TooLarge
-from sayso.node import reading, replica
+from sayso.node.memory import reading, replica
 from sayso.store import catalog
 from sayso.testing import Simulation
 

@@ -5,7 +5,7 @@ import trio
 
 from sayso import Draft, Forbidden, Node, Refused, TooLarge
 from sayso.gossip import sync
-from sayso.node import checking
+from sayso.node.memory import checking
 from sayso.node.runtime import wall_clock_us
 from sayso.store import limits
 from tests.support.cluster import LOOPBACK, NO_MODELS, linked, metric, until
@@ -86,7 +86,7 @@ async def test_a_node_that_cannot_be_dialled_replicates_both_ways(cluster, monke
         await socket.aclose()
 
     with monkeypatch.context() as patched:
-        patched.setattr("sayso.node.network.Network._accept", hang_up)
+        patched.setattr("sayso.node.cluster.network.Network._accept", hang_up)
         hidden = await cluster.start("hidden", NO_MODELS)
     b = await cluster.start("b", NO_MODELS)
     await hidden.add("from hidden")
@@ -186,7 +186,7 @@ async def test_pairs_that_only_a_distrusted_node_reported_are_checked_again(clus
 
 
 async def test_noise_and_idle_connections_on_the_peer_port_do_no_harm(cluster, monkeypatch):
-    monkeypatch.setattr("sayso.node.network.MAX_HANDSHAKES", 4)
+    monkeypatch.setattr("sayso.node.cluster.network.MAX_HANDSHAKES", 4)
     a = await cluster.start("a", NO_MODELS)
     host, port = (await a.status()).listen.split(":")
     strangers = [await trio.open_tcp_stream(host, int(port)) for _ in range(8)]

@@ -3,8 +3,8 @@
 import pytest
 
 from sayso import AsyncClient, Draft, Forbidden, NotFound
-from sayso.node import dispatch
-from sayso.node.routes import ROUTES
+from sayso.node.api import dispatch
+from sayso.node.api.routes import ROUTES
 
 
 @pytest.fixture

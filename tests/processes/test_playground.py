@@ -9,10 +9,10 @@ import sys
 import pytest
 
 from sayso import Refused
-from sayso.node import detached
 from sayso.node.cli.main import main
-from sayso.node.detached import Detached
-from sayso.node.playground import Playground
+from sayso.node.process import detached
+from sayso.node.process.detached import Detached
+from sayso.node.process.playground import Playground
 from tests.support.processes import NO_MODELS, Process, eventually, sayso, settle
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")

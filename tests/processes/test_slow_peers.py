@@ -13,7 +13,7 @@ from tests.support.processes import NO_MODELS, eventually, settle
 # Leaves a caller hanging until both links are up, and then fails it. The chaos script has the kernel drop the packets.
 ANSWERS_NOBODY = """
 import sys, trio
-from sayso.node.network import Network
+from sayso.node.cluster.network import Network
 
 async def ignore(network, socket):
     async with socket:

@@ -69,7 +69,7 @@ def test_an_edge_for_each_report(violations, monkeypatch):
         return write(self, table, key, row)
 
     monkeypatch.setattr(State, "write", write_a_row_for_each)
-    monkeypatch.setattr("sayso.node.checking._is_new", lambda *_: True)
+    monkeypatch.setattr("sayso.node.memory.checking._is_new", lambda *_: True)
     assert "more than one edge" in violations()
 
 

@@ -5,8 +5,8 @@ import subprocess
 import sys
 import time
 
+from sayso.node.api.remote import Remote
 from sayso.node.directory import Directory
-from sayso.node.remote import Remote
 
 SAYSO = [sys.executable, "-m", "sayso"]
 LOOPBACK = ["--listen", "127.0.0.1:0", "--api", "127.0.0.1:0"]

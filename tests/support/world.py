@@ -6,9 +6,9 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sayso.node import scores
-from sayso.node.reading import Reader
-from sayso.node.replica import Change, Replica
+from sayso.node.memory import scores
+from sayso.node.memory.reading import Reader
+from sayso.node.memory.replica import Change, Replica
 from sayso.store import codec, kinds
 from sayso.store.content import Content
 from sayso.store.database import Database

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from sayso.detect.detector import Check, Finding, Neighbour
 from sayso.detect.protocols import Stance
-from sayso.node import checking, listing, replica, scores
-from sayso.node.reviewing import review
+from sayso.node.memory import checking, listing, replica, scores
+from sayso.node.memory.reviewing import review
 from sayso.store import backlog, kinds
 from sayso.store.database import _Transaction
 from sayso.store.tables import Table

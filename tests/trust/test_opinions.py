@@ -1,6 +1,6 @@
 """What one node's report can do, and what other nodes' opinions make of it."""
 
-from sayso.node import scores
+from sayso.node.memory import scores
 from sayso.store import kinds
 
 

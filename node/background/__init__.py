@@ -1,0 +1,1 @@
+"""The tasks that a running node keeps going under trio."""

@@ -1,0 +1,1 @@
+"""What agents are told without asking: beacons, notices and the brief."""

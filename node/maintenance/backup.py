@@ -1,0 +1,73 @@
+"""Taking a backup, whether or not the node runs: its keys, its settings and one moment of its database."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+from sayso.node.cluster import identity, old_node
+from sayso.node.directory import Directory
+from sayso.node.maintenance import archive
+from sayso.store import keys, snapshot
+from sayso.store.errors import Refused, Unavailable
+from sayso.store.files import sync_folder
+from sayso.store.tables import Table, Txn
+from sayso.trust.state import state_hash
+
+_FRAME_BYTES = 2**20
+
+
+def to_stream(directory: Directory, output: IO[bytes]) -> tuple[archive.Head, int]:
+    """Returns what was written, and its size in bytes."""
+    own = identity.require(directory)
+    if old_node.unfinished(directory):
+        raise Refused(f"{own.name} is still bringing its cells into a new cluster: let it finish first", "moving")
+    files = [archive.File(path.name, path.read_bytes()) for path in directory.lasting_files if path.exists()]
+    with snapshot.of(directory.database) as txn:
+        head = archive.Head(
+            node=own.name,
+            cluster=keys.cluster_id(own.admin_public).hex(),
+            taken_at=datetime.now(UTC),
+            cells=txn.count(Table.CELLS),
+            diffs=txn.count(Table.HEADERS),
+            state_hash=state_hash(txn),
+            admin=any(file.name == directory.admin_key.name for file in files),
+        )
+        return head, archive.write(output, head, chain(files, _rows(txn)))
+
+
+def to_file(directory: Directory, path: Path) -> tuple[archive.Head, int]:
+    """The file appears whole or not at all, and never in place of another, which may be the only copy of a key."""
+    taken = Refused(f"{path} already exists: give the backup a new name", "exists")
+    if os.path.lexists(path):
+        raise taken
+    try:
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".sayso-backup.", suffix=".part")
+        unfinished = Path(name)
+        try:
+            with os.fdopen(descriptor, "wb") as output:
+                written = to_stream(directory, output)
+                output.flush()
+                os.fsync(descriptor)
+            with suppress(OSError):
+                path.hardlink_to(unfinished)
+            if not os.path.lexists(path):  # The file system has no hard links.
+                unfinished.rename(path)
+            elif not path.samefile(unfinished):
+                raise taken
+        finally:
+            unfinished.unlink(missing_ok=True)
+        sync_folder(path.parent)
+    except OSError as error:
+        raise Unavailable(f"cannot back {directory.path} up to {path}: {error.strerror}") from None
+    return written
+
+
+def _rows(txn: Txn) -> Iterator[archive.Rows]:
+    for table in Table:
+        for rows in snapshot.whole_table(txn, table, _FRAME_BYTES):
+            yield archive.Rows(table.value, rows)

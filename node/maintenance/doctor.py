@@ -1,0 +1,104 @@
+"""Looks a node over, running or not. It changes and downloads nothing, and dials only the cluster's addresses."""
+
+import time
+from contextlib import closing, suppress
+
+import msgspec
+
+from sayso.gossip.wire import Contacts
+from sayso.node import settings, views
+from sayso.node.api.remote import Remote
+from sayso.node.cluster import identity, tls
+from sayso.node.cluster.identity import Identity
+from sayso.node.directory import Directory
+from sayso.node.maintenance import clock_checks, disk_checks, model_checks, network_checks, rebuild
+from sayso.node.maintenance.findings import Finding
+from sayso.store import intake, log, snapshot
+from sayso.store.diff import AnyHeader, id_at
+from sayso.store.errors import SaysoError
+from sayso.store.tables import Table, Txn
+from sayso.trust import rules
+
+PATIENCE_S = 10.0
+
+_SAID_BETTER = ("the clock of ", "this node cannot reach any peer")  # Warnings of `status` that have a check here.
+
+
+def examine(directory: Directory) -> list[Finding]:
+    own, findings = _identity(directory)
+    findings += disk_checks.examine(directory)
+    peers: network_checks.Known = {}
+    latest = None
+    if own:
+        try:
+            with snapshot.of(directory.database) as txn:
+                peers, latest = _peers(txn, own), _latest(txn)
+                findings.append(Finding("database", "ok", f"it opens, and holds {txn.count(Table.HEADERS):,} diff(s)"))
+        except snapshot.Damaged as error:
+            findings.append(Finding("database", "problem", str(error), rebuild.FOR_DAMAGED_DIFFS))
+        except SaysoError as error:
+            findings.append(Finding("database", "problem", str(error)))
+        except ValueError:
+            findings.append(Finding("database", "problem", "a row cannot be read", "run `sayso verify`"))
+    try:
+        chosen = settings.load(directory.settings, {})
+    except SaysoError as error:
+        return [*findings, Finding("settings", "problem", str(error))]
+    running = own is not None and directory.is_in_use()
+    status, said = _status(directory, chosen) if running else (None, [])
+    findings += said
+    if own and not running:
+        findings.append(Finding("node", "warning", "it is not running", "`sayso serve` starts it"))
+    findings += model_checks.of_a_running_node(status) if status else model_checks.examine(chosen)
+    if own:
+        findings += network_checks.examine(directory, own, chosen, peers, status, running=running)
+        findings += clock_checks.examine(own.name, status, latest, time.time_ns() // 1000)
+    return findings
+
+
+def _identity(directory: Directory) -> tuple[Identity | None, list[Finding]]:
+    try:
+        own = identity.load(directory)
+        if own is None:
+            remedy = "`sayso serve` sets one up, and --dir or SAYSO_DIR names another directory"
+            return None, [Finding("directory", "problem", f"there is no node in {directory.path}", remedy)]
+        tls.context(directory, own.authority, server=False)
+    except SaysoError as error:
+        return None, [Finding("directory", "problem", str(error))]
+    admin = ", with the admin key" if identity.holds_admin_key(directory) else ""
+    return own, [Finding("directory", "ok", f"{directory.path} holds the node {own.name}{admin}")]
+
+
+def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Status | None, list[Finding]]:
+    if not chosen.api.enabled and not directory.api_address.exists():
+        return None, [Finding("node", "ok", "it is running, with its API off")]
+    try:
+        with closing(Remote(directory, timeout_s=PATIENCE_S)) as node:
+            status: views.Status = node.send("status", {}, views.Status)
+    except SaysoError as error:
+        return None, [Finding("node", "problem", f"it is running, but {error}", "see its log")]
+    findings = [Finding("node", "problem", each) for each in status.warnings if not each.startswith(_SAID_BETTER)]
+    # Thresholds that nobody has measured are a caveat, and the node works.
+    findings = [
+        msgspec.structs.replace(each, state="warning") if "unvalidated" in each.detail else each for each in findings
+    ]
+    work = f"{status.backlog:,} cell(s) in the backlog and {status.behind:,} diff(s) to fetch"
+    return status, [Finding("node", "ok", f"it is running, with {work}"), *findings]
+
+
+def _peers(txn: Txn, own: Identity) -> network_checks.Known:
+    """The peers that the node dials when it starts."""
+    contacts: Contacts = ()
+    with suppress(ValueError):
+        contacts = msgspec.msgpack.decode(txn.get(Table.META, b"contacts") or b"", type=Contacts)
+    names, removed = dict(intake.members(txn)), rules.removed(txn)
+    known: network_checks.Known = {}
+    for contact in (*contacts, *own.seeds):
+        if contact.key not in removed and contact.addresses:
+            known.setdefault(names.get(contact.key) or f"the node {contact.key.hex()[:8]}", contact)
+    return known
+
+
+def _latest(txn: Txn) -> AnyHeader | None:
+    position, _ = next(txn.scan(Table.ORDER, reverse=True), (b"", b""))
+    return log.any_header(txn, id_at(position)) if position else None

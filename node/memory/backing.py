@@ -1,0 +1,34 @@
+"""Backing a cell, and raising it to the layer that its backers have earned it."""
+
+from sayso.gossip import energy
+from sayso.node.memory.replica import Change
+from sayso.store import kinds, limits
+from sayso.store.diff import Header
+from sayso.store.errors import Refused
+from sayso.trust import mentions, promotion, rules, standing
+
+RECONFIRM_US = 86_400 * 10**6  # Confirming again earns nothing. After this long it at least renews the cell's age.
+
+
+def confirm(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
+    txn = change.txn
+    limits.check_agent_name(agent)
+    cell, author = change.cell(cell_id), change.author(agent)
+    if cell.author == author:
+        raise Refused(f"{author} wrote this cell, and only another author can confirm it", "own_cell")
+    if not standing.is_live(txn, cell, change.now_us):
+        raise Refused("the cell is no longer live, so it cannot be confirmed", "not_live")
+    given = (each for each in mentions.of(txn, cell.id, kinds.Confirmation) if not each.payload.by)
+    if not any(each.author == author and each.time_us > change.now_us - RECONFIRM_US for each in given):
+        change.sign(agent, kinds.Confirmation(cell.id))
+    return cell
+
+
+def promote(change: Change, cell: Header[kinds.Cell], agent: str) -> promotion.Shut | None:
+    """Raise the cell to the layer that it has earned, unless the gate is shut."""
+    policy, now = rules.load(change.txn).policy, standing.load(change.txn, cell.id)
+    if shut := promotion.gate(change.txn, policy, cell, change.now_us):
+        return shut
+    if (earned := promotion.earned_layer(policy, cell, now)) > now.promoted:
+        change.sign(agent, kinds.Promoted(cell.id, earned, energy.of_cell(cell.payload)))
+    return None

@@ -1,0 +1,73 @@
+"""Writing many cells in one transaction, with the same result as writing them one by one.
+
+Most drafts of a batch bear on no other cell. Each run of such drafts is signed and applied together.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from sayso.node.memory import writing
+from sayso.node.memory.replica import Change
+from sayso.node.memory.writing import Added, Prepared
+from sayso.node.views import Draft
+from sayso.store import catalog
+from sayso.store.errors import Forbidden, Invalid, NotFound, SaysoError
+from sayso.store.tables import Table
+
+
+def add_all(change: Change, batch: Sequence[Draft], revive: bool) -> list[Added]:
+    added = []
+    for number, result in enumerate(add_each(change, batch, revive), 1):
+        if isinstance(result, SaysoError):
+            raise result.__class__(f"item {number}: {result}") if len(batch) > 1 else result
+        added.append(result)
+    return added
+
+
+def add_each(change: Change, batch: Sequence[Draft], revive: bool = True) -> Iterator[Added | SaysoError]:
+    run = _Run(change)
+    for draft in batch:
+        try:
+            prepared = writing.prepare(change, draft)
+            if not run.takes(prepared):
+                yield from run.write()
+                yield writing.add_prepared(change, prepared, revive=revive)
+        except (Invalid, NotFound, Forbidden) as error:
+            yield from run.write()
+            yield error
+    yield from run.write()
+
+
+class _Run:
+    """Drafts with new words and a new request id, that name no key and no other cell."""
+
+    def __init__(self, change: Change) -> None:
+        self._change = change
+        self._drafts: dict[tuple[str, str], Prepared] = {}
+        self._requests: set[bytes] = set()
+
+    def takes(self, prepared: Prepared) -> bool:
+        txn, (draft, facts, content, request) = self._change.txn, prepared
+        words = facts.namespace, catalog.normal_text(content.text)
+        if (
+            (draft.key, draft.supersedes, draft.copy_of) != (None, None, None)
+            or words in self._drafts
+            or catalog.has_words(txn, *words)
+            or (request and (request in self._requests or txn.get(Table.REQUESTS, request)))
+        ):
+            return False
+        self._drafts[words] = prepared
+        if request:
+            self._requests.add(request)
+        return True
+
+    def write(self) -> list[Added]:
+        waiting = list(self._drafts.values())
+        self._drafts, self._requests = {}, set()
+        if not waiting:
+            return []
+        cells = self._change.sign_all([(each.draft.agent, each.facts, each.content) for each in waiting])
+        for each, cell in zip(waiting, cells, strict=True):
+            if each.request:
+                self._change.txn.put(Table.REQUESTS, each.request, cell.id)
+        cautions = writing.cautions(self._change, cells)
+        return [Added(cell, True, warnings, first=True) for cell, warnings in zip(cells, cautions, strict=True)]

@@ -1,0 +1,109 @@
+"""A cell's versions, and every diff that speaks of them."""
+
+from collections.abc import Iterator
+
+from sayso.node import views
+from sayso.node.memory.reading import Reader, moment
+from sayso.store import kinds, log
+from sayso.store.diff import AnyHeader, Header
+from sayso.trust import inheritance, links, mentions
+from sayso.trust.mentions import Pair
+
+MAX_VERSIONS = 1000  # The nearest to the cell that was asked for.
+
+
+def of(reader: Reader, cell_id: str) -> views.History:
+    versions = _versions(reader, reader.find(cell_id))
+    diffs = {diff.id: (diff, cell) for cell in reversed(versions) for diff in _about(reader, cell)}
+    diffs |= {cell.id: (cell, cell) for cell in versions}
+    events = (_event(reader, diff, cell) for diff, cell in sorted(diffs.values(), key=lambda each: each[0].position))
+    return views.History(versions=[reader.cell(cell) for cell in versions], events=list(filter(None, events)))
+
+
+def _versions(reader: Reader, start: Header[kinds.Cell]) -> list[Header[kinds.Cell]]:
+    txn, rules = reader.txn, reader.rules
+    line, seen = [start], {start.id}
+    for cell in line:
+        others = (log.header(txn, low if low != cell.id else high, kinds.Cell) for low, high in _pairs(reader, cell))
+        earlier = [other.id for other in others if other and cell.id in inheritance.successors(txn, rules, other)]
+        for cell_id in (*earlier, *inheritance.successors(txn, rules, cell)):
+            if cell_id not in seen and len(line) < MAX_VERSIONS:
+                seen.add(cell_id)
+                line.append(log.cell(txn, cell_id))
+    return sorted(filter(reader.access.may_find, line), key=lambda cell: cell.position)
+
+
+def _pairs(reader: Reader, cell: Header[kinds.Cell]) -> list[Pair]:
+    return list(mentions.pairs_of(reader.txn, cell.id))
+
+
+def _about(reader: Reader, cell: Header[kinds.Cell]) -> Iterator[AnyHeader]:
+    txn = reader.txn
+    for subject_id in (cell.id, *(pair.dispute_id for pair in _pairs(reader, cell))):
+        for diff in filter(reader.rules.counts, mentions.every(txn, subject_id)):
+            yield diff
+            if isinstance(diff.payload, kinds.Link | kinds.Kept) and not links.stands(txn, reader.rules, diff):
+                yield from (
+                    end for end in mentions.of(txn, diff.id, kinds.Tombstone) if reader.rules.may_withdraw(diff, end)
+                )
+
+
+def _event(reader: Reader, diff: AnyHeader, cell: Header[kinds.Cell]) -> views.Event | None:
+    """None for a diff that has no effect, or that names a cell which the reader may not see."""
+    told = _tell(reader, diff, cell)
+    if told is None:
+        return None
+    what, subject, other, detail = told
+    for named in filter(None, (subject, other)):
+        found = log.header(reader.txn, named, kinds.Cell)
+        if found is None or not reader.access.may_find(found):
+            if diff is not cell:
+                return None
+            other = None
+    return views.Event(
+        id=diff.id.hex(),
+        at=moment(diff.time_us),
+        what=what,
+        cell=subject.hex(),
+        other=other.hex() if other else None,
+        by=diff.author,
+        detail=detail,
+        reason=reader.reason(diff.id) if isinstance(diff.payload, kinds.Ruling | kinds.Tombstone) else None,
+    )
+
+
+def _tell(
+    reader: Reader, diff: AnyHeader, cell: Header[kinds.Cell]
+) -> tuple[str, bytes, bytes | None, str | None] | None:
+    """What happened, to which cell, with which other, and a detail."""
+    rules = reader.rules
+    match diff.payload:
+        case kinds.Cell(supersedes=replaced):
+            return ("written" if diff is cell else "supersede_proposed"), diff.id, replaced, None
+        case kinds.Confirmation(cell=confirmed, by=by, detector=detector):
+            return ("agreed" if by else "confirmed"), confirmed, by, detector
+        case kinds.Contradiction(prior=prior, new=new, detector=detector):
+            return "contradicted", prior, new, detector
+        case kinds.Opinion(prior=prior, new=new, contradicts=contradicts, detector=detector):
+            return ("report_backed" if contradicts else "report_doubted"), prior, new, detector
+        case kinds.Nomination(prior=prior, new=new, hint=hint):
+            return "nominated", prior, new, hint
+        case kinds.Ruling(prior=prior, new=new, verdict=verdict, against=against) if rules.is_by_judge(diff):
+            return ("ruled", new, prior, verdict) if against == new else ("ruled", prior, new, verdict)
+        case kinds.Link(source=source, verb=verb, target=target):
+            return "linked", source, target, verb
+        case kinds.Promoted(layer=layer):
+            return "promoted", cell.id, None, str(layer)
+        case kinds.Kept(finding=finding) if rules.may_withdraw(cell, diff):
+            return "kept", cell.id, None, finding
+        case kinds.Tombstone(target=target) if link := log.header(reader.txn, target, kinds.Link):
+            return "unlinked", link.payload.source, link.payload.target, link.payload.verb
+        case kinds.Tombstone(target=target) if mark := log.header(reader.txn, target, kinds.Kept):
+            return "no_longer_kept", cell.id, None, mark.payload.finding
+        case kinds.Tombstone(forget=True) if log.content(reader.txn, cell.id) is None:
+            return "forgotten", cell.id, None, None
+        case kinds.Tombstone() if rules.may_withdraw(cell, diff):
+            return "retracted", cell.id, None, None
+        case kinds.Tombstone(forget=False):
+            return "retract_proposed", cell.id, None, None
+    return None

@@ -1,0 +1,212 @@
+"""Builds views from one snapshot of the store. Expiry is applied here, at the moment of reading."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from sayso.detect.explain import differing_words
+from sayso.node import views
+from sayso.node.access import Access
+from sayso.node.memory import ids
+from sayso.store import backlog, catalog, kinds, log
+from sayso.store.content import Content
+from sayso.store.diff import Header
+from sayso.store.errors import TooLarge
+from sayso.store.tables import Table, Txn
+from sayso.trust import disputes, freshness, ledger, promotion, rules, standing
+from sayso.trust.disputes import Dispute
+from sayso.trust.standing import Status
+
+# In a list of disputes each cell shows only this many of its own, or one much-disputed cell would square the list.
+DISPUTES_WITHIN_A_DISPUTE = 20
+OPENING_CHARACTERS = 120
+MAX_PAGE_BYTES = 128 * 2**20  # Any 400 cells fit.
+
+
+def moment(time_us: int) -> datetime:
+    return views.EPOCH + timedelta(0, 0, time_us)
+
+
+class Reader:
+    def __init__(self, txn: Txn, now_us: int, *, detecting: bool) -> None:
+        self.txn = txn
+        self.now_us = now_us
+        self.rules = rules.load(txn)
+        self.policy = self.rules.policy
+        self.access = Access()
+        self._detecting = detecting
+        self._sides: dict[bytes, views.Cell] = {}
+        self._trust: dict[str, float] = {}
+
+    def get(self, cell_id: str) -> views.Cell:
+        return self.cell(self.find(cell_id))
+
+    def find(self, cell_id: str) -> Header[kinds.Cell]:
+        return ids.cell(self.txn, cell_id, self.access.may_find)
+
+    def is_offered(self, cell: Header[kinds.Cell]) -> bool:
+        """Whether a search may return it."""
+        return cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
+
+    def may_name(self, cell_id: str) -> bool:
+        cell = self.access.author and log.header(self.txn, bytes.fromhex(cell_id), kinds.Cell)
+        return not cell or self.access.may_find(cell)
+
+    def opening(self, cell_id: bytes) -> str:
+        """Enough of a cell's text to know it by. Empty if the id is not a cell's."""
+        cell = log.header(self.txn, cell_id, kinds.Cell)
+        return self.content(cell).text[:OPENING_CHARACTERS] if cell and self.access.may_find(cell) else ""
+
+    def arrivals(self, arrived: Iterable[views.Arrival]) -> list[views.Arrival]:
+        shown = (each for each in arrived if all(map(self.may_name, each.cells)))
+        return [
+            replace(each, text=self.opening(bytes.fromhex(each.cells[0]))) if each.cells else each for each in shown
+        ]
+
+    def may_find(self, dispute: Dispute) -> bool:
+        cells = (log.cell(self.txn, cell_id) for cell_id in (dispute.new, dispute.prior))
+        return not self.access.namespaces or all(map(self.access.may_find, cells))
+
+    def trust(self, author: str) -> float:
+        if author not in self._trust:
+            self._trust[author] = ledger.score(self.txn, author) / 1000
+        return self._trust[author]
+
+    def within_a_page(self, cells: Iterable[Header[kinds.Cell]]) -> Iterator[Header[kinds.Cell]]:
+        size = 0
+        for count, cell in enumerate(cells):
+            size += len(self.txn.get(Table.BODIES, cell.id) or b"")
+            if size > MAX_PAGE_BYTES:
+                raise TooLarge(
+                    f"these cells are over the limit of {MAX_PAGE_BYTES // 2**20} MiB for one answer: "
+                    f"ask for {count:,} or fewer at a time"
+                )
+            yield cell
+
+    def cell(self, cell: Header[kinds.Cell]) -> views.Cell:
+        return views.Cell(**self.fields(cell))
+
+    def fields(self, cell: Header[kinds.Cell], most_disputes: int | None = None) -> dict[str, Any]:
+        """Those of a Cell, for the views that extend it."""
+        txn, facts = self.txn, cell.payload
+        content, now = self.content(cell), standing.load(txn, cell.id)
+        expired = now.status is Status.LIVE and standing.is_expired(cell, self.now_us)
+        age_days = freshness.age_days(cell, now, self.now_us)
+        unsettled = islice(disputes.unsettled_over(txn, cell.id, self.now_us), most_disputes)
+        return {
+            "id": cell.id.hex(),
+            "text": content.text,
+            "author": cell.author,
+            "trust": self.trust(cell.author),
+            "namespace": facts.namespace,
+            "type": facts.type,
+            "salience": facts.salience / 1000,
+            "layer": now.promoted and promotion.layer(txn, self.policy, cell, self.now_us),
+            "status": "expired" if expired else now.status.value,
+            "check": self.check_of(cell.id),
+            "written_at": moment(cell.time_us),
+            "confirmed_at": moment(now.confirmed_us) if now.confirmed_us else None,
+            "stale": now.status is Status.LIVE and not expired and age_days > freshness.fresh_days(cell),
+            "consent": facts.consent,
+            "expires_at": None if facts.expires_us is None else moment(facts.expires_us),
+            "key": content.key,
+            "value": json.loads(content.value) if content.value else None,
+            "tags": list(content.tags),
+            "metadata": json.loads(content.metadata) if content.metadata else {},
+            "source": content.source,
+            "supersedes": facts.supersedes.hex() if facts.supersedes else None,
+            "backers": list(now.backers),
+            "contradictions": now.contradictions,
+            "disputes": [self._opposition(dispute, cell.id) for dispute in unsettled],
+        }
+
+    def conflicts(self, namespace: str | None) -> list[views.Dispute]:
+        found = (disputes.load(self.txn, dispute_id) for dispute_id, _ in self.txn.scan(Table.UNSETTLED))
+        wanted = [
+            self.dispute(dispute)
+            for dispute in found
+            if dispute
+            and self.may_find(dispute)
+            and disputes.is_unsettled(self.txn, dispute, self.now_us)
+            and (namespace is None or catalog.within(log.cell(self.txn, dispute.new).payload.namespace, namespace))
+        ]
+        return sorted(wanted, key=lambda dispute: (dispute.new.written_at, dispute.prior.written_at, dispute.id))
+
+    def dispute(self, dispute: Dispute) -> views.Dispute:
+        new, prior, report = self.side(dispute.new), self.side(dispute.prior), self.finding(dispute)
+        told = report.payload if report and isinstance(report.payload, kinds.Contradiction) else None
+        prior_words, new_words = differing_words(prior.text, new.text)
+        sides: dict[bytes | None, Literal["new", "prior"]] = {dispute.new: "new", dispute.prior: "prior"}
+        return views.Dispute(
+            id=dispute.id.hex(),
+            stage=dispute.stage.value,
+            new=new,
+            prior=prior,
+            hint=dispute.hint.value if dispute.hint else None,
+            confidence=report.payload.confidence / 1000 if report else None,
+            detector=report.payload.detector if report else None,
+            reported_by=report.node if report else None,
+            similarity=told.similarity / 1000 if told else None,
+            negated=sides.get(told.negated) if told else None,
+            new_words=new_words,
+            prior_words=prior_words,
+            ruling=dispute.ruling.hex() if dispute.ruling else None,
+            paying=log.cell(self.txn, dispute.penalty[0]).author if dispute.penalty else None,
+        )
+
+    def these_disputes(self, dispute_ids: Iterable[bytes]) -> list[views.Dispute]:
+        found = filter(None, (disputes.load(self.txn, each) for each in dispute_ids))
+        return [self.dispute(each) for each in found if self.may_find(each)]
+
+    def promotion(self, cell_id: str) -> views.Promotion:
+        cell = self.find(cell_id)
+        shut = promotion.gate(self.txn, self.policy, cell, self.now_us)
+        return views.Promotion(
+            layer=promotion.layer(self.txn, self.policy, cell, self.now_us),
+            earned=promotion.earned_layer(self.policy, cell, standing.load(self.txn, cell.id)),
+            refusal=shut.refusal.value if shut else None,
+            reason=shut.reason if shut else None,
+        )
+
+    def side(self, cell_id: bytes) -> views.Cell:
+        if cell_id not in self._sides:
+            self._sides[cell_id] = views.Cell(**self.fields(log.cell(self.txn, cell_id), DISPUTES_WITHIN_A_DISPUTE))
+        return self._sides[cell_id]
+
+    def in_brief(self, cell_id: bytes) -> views.Opponent:
+        cell = log.cell(self.txn, cell_id)
+        trust = self.trust(cell.author)
+        return views.Opponent(id=cell_id.hex(), text=self.content(cell).text, author=cell.author, trust=trust)
+
+    def finding(self, dispute: Dispute) -> Header[kinds.Contradiction] | Header[kinds.Nomination] | None:
+        """What a model made of the pair."""
+        if dispute.report:
+            return log.header(self.txn, dispute.report, kinds.Contradiction)
+        return log.header(self.txn, dispute.raised_by, kinds.Nomination) if dispute.raised_by else None
+
+    def content(self, cell: Header[kinds.Cell]) -> Content:
+        return (self.access.may_touch(cell) and log.content(self.txn, cell.id)) or Content("")
+
+    def reason(self, diff_id: bytes) -> str | None:
+        """For a ruling or a tombstone."""
+        content = log.content(self.txn, diff_id)
+        return content.text if content else None
+
+    def _opposition(self, dispute: Dispute, own_id: bytes) -> views.Opposition:
+        report = self.finding(dispute)
+        return views.Opposition(
+            id=dispute.id.hex(),
+            stage=dispute.stage.value,
+            other=self.in_brief(dispute.other_than(own_id)),
+            confidence=report.payload.confidence / 1000 if report else None,
+            detector=report.payload.detector if report else None,
+        )
+
+    def check_of(self, cell_id: bytes) -> str:
+        if backlog.awaits_check(self.txn, cell_id):
+            return "pending" if self._detecting else "off"
+        return "done" if self.txn.get(Table.UNREADABLE, cell_id) is None else "unreadable"

@@ -1,0 +1,204 @@
+"""One node's copy of the memory. A diff, all that it changes and its place in the backlog commit together."""
+
+import os
+from collections.abc import Callable, Sequence
+from itertools import compress, groupby
+from typing import TypeVar, cast
+
+from sayso.node.access import Access
+from sayso.node.inbox import notices
+from sayso.node.memory import ids, opinions
+from sayso.store import backlog, catalog, codec, intake, kinds, log, vectors
+from sayso.store.backlog import Priority
+from sayso.store.clock import Clock
+from sayso.store.codec import Drop, Signer
+from sayso.store.content import Content
+from sayso.store.diff import AnyHeader, Diff, Header, time_at
+from sayso.store.errors import Refused
+from sayso.store.keys import SigningKey, cluster_id
+from sayso.store.limits import MAX_TIME_US
+from sayso.store.tables import Table, Txn
+from sayso.trust import derive, rules, standing
+from sayso.trust.rules import Rules
+
+P = TypeVar("P", bound=kinds.Payload)
+
+NODE_AGENT = "sayso"  # The agent name on diffs that a node signs unasked: reports and promotions.
+# A repeat confirms only the first few cells that it repeats, or the diffs would grow as the square of the authors.
+CONFIRMED_TWINS = 4
+AMPLY_BACKED = 128  # Nor does it confirm a cell with this many backers, since each confirmation weighs them all again.
+
+
+class Replica:
+    def __init__(
+        self,
+        name: str,
+        key: SigningKey,
+        admin_public: bytes,
+        admin: SigningKey | None,
+        wall_us: Callable[[], int],
+        random_bytes: Callable[[int], bytes] = os.urandom,
+        verify: Callable[[Diff], None] = codec.verify,
+    ) -> None:
+        cluster = cluster_id(admin_public)
+        self.signer = Signer(cluster, key, name)
+        self.admin_key: Callable[[], SigningKey | None] = lambda: admin
+        self.admin_public = admin_public
+        self.wall_us = wall_us
+        self.random_bytes = random_bytes
+        self.verify = verify
+        self.clock = Clock()
+        self.embeds = True  # If so, a cell meets the beacons once it has a vector, and not when it arrives.
+
+    @property
+    def admin_signer(self) -> Signer | None:
+        key = self.admin_key()
+        return Signer(self.signer.cluster, key, codec.ADMIN) if key else None
+
+    def prepare(self, txn: Txn) -> None:
+        """Make a store ready for use, whether it is new or an earlier release wrote it."""
+        derive.bring_up_to_date(txn, self.admin_public)
+        catalog.bring_up_to_date(txn)
+        self.resume(txn)
+
+    def resume(self, txn: Txn) -> None:
+        latest, _ = next(txn.scan(Table.ORDER, reverse=True), (b"", b""))
+        self.clock.observe(time_at(latest), self.wall_us())
+
+
+class Change:
+    """One unit of work in a write transaction. It records what must be acted on once that commits."""
+
+    def __init__(self, replica: Replica, txn: Txn) -> None:
+        self.replica = replica
+        self.txn = txn
+        self.now_us = replica.wall_us()
+        self.access = Access()
+        self.written: list[AnyHeader] = []
+        self.received: list[AnyHeader] = []
+        self.dropped: list[Drop] = []
+        self.embedded = False
+        self.erased_slots: list[int] = []
+
+    @property
+    def may_bar_a_node(self) -> bool:
+        payloads = (header.payload for header in (*self.written, *self.received))
+        return any(isinstance(payload, kinds.Member) and payload.action != "admit" for payload in payloads)
+
+    def cell(self, prefix: str) -> Header[kinds.Cell]:
+        """One that the caller names, and may act on."""
+        return ids.cell(self.txn, prefix, self.access.may_touch)
+
+    def author(self, agent: str) -> str:
+        return f"{agent}@{self.replica.signer.node}"
+
+    def sign(self, agent: str, payload: P, content: Content | None = None) -> Header[P]:
+        return self.sign_all([(agent, payload, content)])[0]
+
+    def sign_all(self, statements: Sequence[tuple[str, P, Content | None]]) -> list[Header[P]]:
+        """Much quicker than one by one. Each statement is an agent, what it says, and any body."""
+        replica, diffs = self.replica, []
+        for agent, payload, content in statements:
+            body = codec.pack_body(content, replica.random_bytes(codec.SALT_BYTES)) if content else None
+            diffs.append(replica.signer.sign(agent, replica.clock.tick(self.now_us), payload, body))
+        self._write(diffs)
+        return cast("list[Header[P]]", [diff.header for diff in diffs])
+
+    def sign_as_admin(self, payload: P) -> Header[P]:
+        signer = self.replica.admin_signer
+        if signer is None:
+            raise Refused("that needs the admin key: run it on the node that holds admin.key", "no_admin_key")
+        time_us = max(self.replica.clock.tick(self.now_us), rules.earliest_time_to_change(self.txn, payload))
+        if time_us > MAX_TIME_US:
+            raise Refused("that was last set with a time at the end of the year 9999, and nothing can come later")
+        diff = signer.sign(codec.ADMIN, time_us, payload)
+        self._write([diff])
+        return cast("Header[P]", diff.header)
+
+    def receive(self, diffs: Sequence[Diff]) -> list[AnyHeader]:
+        """Returns those that were stored."""
+        taken = intake.take(self.txn, self.replica.admin_public, diffs, self.replica.verify)
+        self.dropped += taken.dropped
+        for diff in taken.stored:
+            self.received.append(diff.header)
+            self.replica.clock.observe(diff.header.time_us, self.now_us)
+        self._apply(taken, Priority.RECEIVED)
+        return [diff.header for diff in taken.stored]
+
+    def _write(self, diffs: list[Diff]) -> None:
+        taken = intake.take(self.txn, self.replica.admin_public, diffs, verify=lambda signed_here: None)
+        # A clock that was set back can repeat a time, and so a whole diff.
+        assert set(taken.dropped) <= {Drop.DUPLICATE}, taken.dropped
+        self.written += [stored.header for stored in taken.stored]
+        self._apply(taken, Priority.OWN)
+
+    def _apply(self, taken: intake.Intake, priority: Priority) -> None:
+        if not taken.stored:
+            return
+        txn = self.txn
+        before = rules.load(txn)
+        changed = derive.apply(txn, self.replica.admin_public, [diff.header for diff in taken.stored])
+        for header, content in taken.erased:
+            self._unindex(log.cell(txn, header.id), content)
+        cells = []
+        for diff in taken.stored:
+            if diff.header.kind == kinds.Cell.kind and diff.body is not None:
+                cells.append((cast("Header[kinds.Cell]", diff.header), codec.unpack_body(diff.body)))
+            elif diff.header.kind == kinds.Tombstone.kind:
+                notices.on_tombstone(txn, self.replica.signer.node, diff.header, self.now_us)
+        if cells:
+            self._index(cells, priority)
+        for dispute in changed:
+            opinions.queue(txn, self.replica.signer.node, dispute)
+            notices.on_dispute(txn, self.replica.signer.node, dispute, self.now_us)
+        if (after := rules.load(txn)).distrusted != before.distrusted:
+            self._check_again(before, after)
+
+    def _index(self, cells: list[tuple[Header[kinds.Cell], Content]], priority: Priority) -> None:
+        repeats = catalog.add(self.txn, cells)
+        for signer, run in groupby((cell for cell, _ in cells), key=lambda cell: cell.signer):
+            backlog.join_new(self.txn, Table.UNEMBEDDED, [cell.id for cell in run], priority, signer)
+        if not self.replica.embeds:
+            notices.on_cells(self.txn, [cell.id for cell, _ in cells])
+        for cell, content in compress(cells, repeats):
+            if cell.payload.consent:
+                self._confirm_twins(cell, content)
+
+    def _unindex(self, cell: Header[kinds.Cell], content: Content) -> None:
+        catalog.remove(self.txn, cell, content)
+        backlog.leave(self.txn, cell.id)
+        if (slot := vectors.slot_of(self.txn, cell.id)) is not None:
+            self.erased_slots.append(slot)
+            vectors.remove(self.txn, cell.id)
+
+    def _confirm_twins(self, cell: Header[kinds.Cell], content: Content) -> None:
+        """Two authors who write the same thing confirm each other. The later cell's node says so, and no other."""
+        txn = self.txn
+        twins = (
+            log.cell(txn, twin) for twin in catalog.twins(txn, cell.payload.namespace, content, besides=cell.author)
+        )
+        live = [twin for twin in twins if twin.payload.consent and standing.is_live(txn, twin, self.now_us)]
+        earlier = [(twin, cell) for twin in live if twin.position < cell.position]
+        later = [(cell, twin) for twin in live if twin.position > cell.position]
+        for first, second in earlier[:CONFIRMED_TWINS] + (later if len(earlier) < CONFIRMED_TWINS else []):
+            if (
+                second.signer == self.replica.signer.key.public
+                and len(standing.load(txn, first.id).backers) < AMPLY_BACKED
+                and not standing.agree(txn, rules.load(txn), second.id, first.id)
+            ):
+                self.sign(second.agent, kinds.Confirmation(first.id, by=second.id))
+
+    def _check_again(self, before: Rules, after: Rules) -> None:
+        """Queue the pairs whose reports have stopped counting, and the cells that count once more."""
+        txn = self.txn
+        again: dict[bytes, None] = {}
+        for header in log.headers(txn):
+            match header.payload, before.counts(header), after.counts(header):
+                case kinds.Contradiction(new=cell_id) | kinds.Confirmation(by=bytes(cell_id)), True, False:
+                    again[cell_id] = None
+                case kinds.Cell(), False, True:
+                    again[header.id] = None
+        for cell_id in again:
+            if log.header(txn, cell_id, kinds.Cell) and log.content(txn, cell_id):
+                queue = Table.UNEMBEDDED if vectors.slot_of(txn, cell_id) is None else Table.UNCHECKED
+                backlog.join(txn, queue, cell_id, Priority.AGAIN)

@@ -1,0 +1,143 @@
+"""The review queue: disputes, suspects, nominations and proposals, with the likeliest contradictions first."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from sayso.detect.explain import differing_spans
+from sayso.node import views
+from sayso.node.memory import settling
+from sayso.node.memory.reading import Reader
+from sayso.store import catalog, kinds, log
+from sayso.store.diff import Header
+from sayso.store.tables import Table
+from sayso.trust import disputes, inheritance, keeping, links, nominations, standing
+from sayso.trust.disputes import Dispute, Stage
+from sayso.trust.mentions import Pair
+from sayso.trust.nominations import Hint
+from sayso.trust.state import decode
+
+MOST_DEPENDENTS = 10
+_RANKS = {hint: rank for rank, hint in enumerate(Hint)}
+
+_HARMLESS = (Hint.ANSWERS, Hint.DUPLICATE)  # A ruling of conflict proves these wrong too.
+_Waiting = Dispute | Header[kinds.Cell]
+
+
+def review(reader: Reader, namespace: str | None, limit: int, including: str | None = None) -> views.Review:
+    waiting = [each for each in _queue(reader) if _is_within(reader, each, namespace)]
+    waiting.sort(key=lambda each: _place(reader, each))
+    distinct: dict[object, _Waiting] = {}
+    for each in waiting:
+        distinct.setdefault(_words(reader, each), each)
+    shown = list(distinct.values())[:limit]
+    if wanted := next((each for each in waiting if including and each.id.hex().startswith(including.lower())), None):
+        stand_in = distinct[_words(reader, wanted)]
+        shown = [wanted if each is stand_in else each for each in shown] if stand_in in shown else [*shown, wanted]
+    items = [_pair(reader, each) if isinstance(each, Dispute) else _proposal(reader, each) for each in shown]
+    return views.Review(total=len(distinct), items=items, hints=_record(reader))
+
+
+def _queue(reader: Reader) -> Iterator[_Waiting]:
+    txn, now_us = reader.txn, reader.now_us
+    for table in (Table.UNSETTLED, Table.NOMINATED):
+        found = filter(None, (disputes.load(txn, dispute_id) for dispute_id, _ in txn.scan(table)))
+        yield from (dispute for dispute in found if not disputes.has_lapsed(txn, dispute, now_us))
+    inherited = {each.id: each for each in inheritance.every(txn, reader.rules, now_us)}
+    yield from (each for each in inherited.values() if disputes.load(txn, each.id) is None)
+    for cell in (log.cell(txn, cell_id) for cell_id, _ in txn.scan(Table.PROPOSED)):
+        if reader.access.may_find(cell) and not standing.is_expired(cell, now_us):
+            yield cell
+
+
+def _is_within(reader: Reader, waiting: _Waiting, namespace: str | None) -> bool:
+    if isinstance(waiting, Dispute) and not reader.may_find(waiting):
+        return False
+    if namespace is None:
+        return True
+    cell = log.cell(reader.txn, waiting.doubted or waiting.new) if isinstance(waiting, Dispute) else waiting
+    return catalog.within(cell.payload.namespace, namespace)
+
+
+def _words(reader: Reader, waiting: _Waiting) -> object:
+    """Equal for the disputes between copies of two texts, which one ruling settles."""
+    if not (isinstance(waiting, Dispute) and waiting.stage in disputes.UNSETTLED):
+        return waiting.id
+    cells = [log.cell(reader.txn, cell_id) for cell_id in (waiting.new, waiting.prior)]
+    said = ((cell.payload.namespace, reader.content(cell)) for cell in cells)
+    words = frozenset((namespace, catalog.normal_text(each.text), each.key, each.value) for namespace, each in said)
+    return words if len(words) == 2 else waiting.id
+
+
+def _place(reader: Reader, waiting: _Waiting) -> tuple[int, int, bytes, bytes]:
+    if not isinstance(waiting, Dispute):
+        return _RANKS[Hint.RETRACT], 0, waiting.position, b""
+    found = reader.finding(waiting)
+    hint = waiting.hint
+    assert hint is not None
+    return (
+        _RANKS[hint],
+        -found.payload.confidence if found else 0,
+        log.cell(reader.txn, waiting.new).position,
+        waiting.id,
+    )
+
+
+def _pair(reader: Reader, dispute: Dispute) -> views.Item:
+    txn = reader.txn
+    raiser = log.any_header(txn, dispute.raised_by) if dispute.raised_by else None
+    assert raiser is not None
+    assert dispute.hint is not None
+    inherited = raiser.payload if dispute.hint is Hint.INHERITED and isinstance(raiser.payload, kinds.Link) else None
+    sides = reader.side(dispute.prior), reader.side(dispute.new)
+    between = links.of(txn, reader.rules, dispute.id)
+    return views.Item(
+        id=dispute.id.hex(),
+        hint=dispute.hint.value,
+        raised_by=raiser.author,
+        reason=None,
+        against={verdict: settling.doubted(txn, dispute, verdict).hex() for verdict in ("conflict", "replaces")},
+        cell=reader.side(dispute.doubted or dispute.prior),
+        dispute=reader.dispute(dispute),
+        through=reader.in_brief(inherited.target) if inherited else None,
+        marks=dict(zip((each.id for each in sides), differing_spans(*(each.text for each in sides)), strict=True)),
+        links=sorted({link.payload.verb for link in between}),
+        dependents=_dependents(reader, dispute.prior, dispute.new),
+    )
+
+
+def _proposal(reader: Reader, cell: Header[kinds.Cell]) -> views.Item:
+    proposals = keeping.proposed_retractions(reader.txn, reader.rules, cell)
+    return views.Item(
+        id=cell.id.hex(),
+        hint=Hint.RETRACT.value,
+        raised_by=proposals[0].author,
+        reason=next(filter(None, (reader.reason(proposal.id) for proposal in proposals)), None),
+        against={},
+        cell=reader.side(cell.id),
+        dispute=None,
+        through=None,
+        marks={},
+        links=[],
+        dependents=_dependents(reader, cell.id),
+    )
+
+
+def _dependents(reader: Reader, *cell_ids: bytes) -> list[views.Opponent]:
+    found = (each for cell_id in cell_ids for each in inheritance.dependents(reader.txn, reader.rules, cell_id))
+    live = (each for each in dict.fromkeys(found) if reader.is_offered(log.cell(reader.txn, each)))
+    return [reader.in_brief(each) for each in islice(live, MOST_DEPENDENTS)]
+
+
+def _record(reader: Reader) -> list[views.HintRecord]:
+    ruled: Counter[Hint] = Counter()
+    matched: Counter[Hint] = Counter()
+    for dispute in (decode(row, Dispute) for _, row in reader.txn.scan(Table.DISPUTES)):
+        hint = Hint.CONTRADICTS if dispute.report else dispute.hint
+        pair = Pair.of(dispute.new, dispute.prior)
+        if hint and (
+            dispute.ruling or (hint is Hint.ANSWERS and nominations.is_answered(reader.txn, reader.rules, pair))
+        ):
+            ruled[hint] += 1
+            matched[hint] += dispute.stage not in (Stage.DISMISS, *([Stage.CONFLICT] if hint in _HARMLESS else []))
+    return [views.HintRecord(hint=hint.value, ruled=ruled[hint], matched=matched[hint]) for hint in Hint if ruled[hint]]

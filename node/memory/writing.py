@@ -1,0 +1,188 @@
+"""Writing cells. Each function is part of one transaction."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from hashlib import sha256
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from sayso.node import views
+from sayso.node.memory import drafts, keyed
+from sayso.node.memory.reading import Reader
+from sayso.node.memory.replica import Change
+from sayso.node.views import Draft
+from sayso.store import catalog, codec, kinds, log
+from sayso.store.content import Content
+from sayso.store.diff import Header
+from sayso.store.errors import Forbidden, Invalid, NotFound
+from sayso.store.tables import Table
+from sayso.trust import rules, standing
+from sayso.trust.standing import Status
+
+DISOWNED = (Status.RETRACTED, Status.WRONG)
+
+
+class Added(NamedTuple):
+    cell: Header[kinds.Cell]
+    created: bool
+    warnings: list[str]
+    first: bool = False  # It is known that no earlier cell has its words.
+
+
+class Prepared(NamedTuple):
+    draft: Draft
+    facts: kinds.Cell
+    content: Content
+    request: bytes | None
+
+
+def add(change: Change, draft: Draft) -> Added:
+    return add_prepared(change, prepare(change, draft), revive=True)
+
+
+def prepare(change: Change, draft: Draft) -> Prepared:
+    facts, content = drafts.prepare(draft)
+    change.access.require(facts.namespace)
+    request = sha256(f"{draft.agent}\0{draft.request_id}".encode()).digest() if draft.request_id else None
+    return Prepared(draft, facts, content, request)
+
+
+def add_prepared(change: Change, prepared: Prepared, *, revive: bool) -> Added:
+    """Raises only before it has written anything, so a batch can go on past a bad item."""
+    txn, (draft, facts, content, request) = change.txn, prepared
+    if request and (earlier := txn.get(Table.REQUESTS, request)):
+        if not change.access.may_touch(cell := log.cell(txn, earlier)):
+            raise Forbidden("that request id was used for a cell that this token may not see")
+        return Added(cell, False, [])
+    added = _original(change, draft.copy_of, facts, content) if draft.copy_of is not None else None
+    added = added or (None if revive else _said_before(change, draft.agent, facts, content))
+    added = added or _add(change, draft, facts, content)
+    if request:
+        txn.put(Table.REQUESTS, request, added.cell.id)
+    return added
+
+
+def cautions(change: Change, cells: Sequence[Header[kinds.Cell]]) -> Iterator[list[str]]:
+    """For each cell just written, why it may not do what its author expects."""
+    in_force, removed = rules.load(change.txn), rules.removed(change.txn, change.replica.signer.key.public)
+    for cell in cells:
+        warnings = []
+        if standing.is_expired(cell, change.now_us):
+            warnings.append("the cell has already expired")
+        if not in_force.counts(cell):
+            warnings.append(f"{cell.author} is distrusted, so the cell does not count")
+        if removed:
+            warnings.append("this node has been removed from the cluster, so its peers will not take the cell from it")
+        yield warnings
+
+
+def show(reader: Reader, added: Added, reworded: Sequence[Header[kinds.Cell]] = ()) -> views.Written:
+    txn, cell = reader.txn, added.cell
+    if added.first:
+        return views.Written(**reader.fields(cell), created=True, retracted=[], warnings=added.warnings)
+    same = (log.cell(txn, each) for each in catalog.with_words(txn, cell.payload.namespace, reader.content(cell).text))
+    disowned = [each for each in same if each.payload.consent and standing.load(txn, each.id).status in DISOWNED]
+    retracted = {each.id: each for each in (*disowned, *reworded) if each.id != cell.id}
+    warnings = [
+        f"this repeats {each.id.hex()[:8]} by {each.author}, which was "
+        + ("ruled wrong" if standing.load(txn, each.id).status is Status.WRONG else "retracted")
+        for each in list(retracted.values())[:3]
+    ]
+    return views.Written(
+        **reader.fields(cell),
+        created=added.created,
+        retracted=[cell_id.hex() for cell_id in retracted],
+        warnings=added.warnings + warnings,
+    )
+
+
+def _add(change: Change, draft: Draft, facts: kinds.Cell, content: Content) -> Added:
+    txn, author = change.txn, change.author(draft.agent)
+    replaced = change.cell(draft.supersedes) if draft.supersedes is not None else None
+    if replaced and replaced.payload.namespace != facts.namespace:
+        raise Invalid(
+            f"the cell to supersede is in the namespace {replaced.payload.namespace!r}, "
+            f"and the new one would be in {facts.namespace!r}: give the same namespace"
+        )
+    holder = None if content.key is None else keyed.holder(txn, facts.namespace, content.key)
+    repeated = _repeat_of(change, draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
+    if repeated and (holder is None or (holder.id == repeated.id and _is_exactly(change, holder, facts, content))):
+        return Added(repeated, False, [])
+    if holder and not replaced and _takes_over(change, holder, author, facts, content):
+        replaced = holder
+    own = [] if content.key is None else keyed.live_by(txn, author, facts.namespace, content.key)
+    cell = change.sign(draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
+    for earlier in own:
+        if replaced is None or earlier.id != replaced.id:
+            change.sign(draft.agent, kinds.Link(cell.id, "replaces", earlier.id))
+    warnings = []
+    if replaced and standing.is_live(txn, replaced, change.now_us):
+        warnings.append(only_proposed(replaced, "supersede"))
+    warnings += next(cautions(change, [cell]))
+    if not facts.consent and (shared := _repeat_of(change, draft.agent, replace(facts, consent=True), content)):
+        warnings.append(f"{shared.id.hex()[:8]} has these words with consent, and is still offered: `forget` it")
+    return Added(cell, True, warnings)
+
+
+def only_proposed(cell: Header[kinds.Cell], act: str) -> str:
+    return (
+        f"{cell.id.hex()[:8]} stays live: only {cell.author} or a judge may {act} it, "
+        "so this is a proposal, and waits in `sayso review`"
+    )
+
+
+def _is_exactly(change: Change, cell: Header[kinds.Cell], facts: kinds.Cell, content: Content) -> bool:
+    """An upsert replaces the whole cell, so a field that it leaves out makes it no repeat."""
+    return replace(cell.payload, supersedes=None) == facts and log.content(change.txn, cell.id) == content
+
+
+def _takes_over(change: Change, holder: Header[kinds.Cell], author: str, facts: kinds.Cell, content: Content) -> bool:
+    """Another author who writes just what a key holds confirms it, and does not ask to replace it."""
+    held = log.content(change.txn, holder.id)
+    same = held is not None and (held.text, held.value) == (content.text, content.value)
+    return (
+        holder.author == author
+        or not same
+        or facts.expires_us != holder.payload.expires_us
+        or holder.time_us > change.now_us
+    )
+
+
+def _original(change: Change, cell_id: str, facts: kinds.Cell, content: Content) -> Added | None:
+    """Writing it again, under this node's name, would pass for another author's confirmation."""
+    with suppress(NotFound):
+        cell = change.cell(cell_id)
+        held = log.content(change.txn, cell.id) or content
+        if cell.payload.namespace == facts.namespace and (held.text, held.key, held.value) == (
+            content.text,
+            content.key,
+            content.value,
+        ):
+            return Added(cell, False, [])
+    return None
+
+
+def _said_before(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Added | None:
+    for cell_id in catalog.said_by(change.txn, change.author(agent), facts.namespace, content.text):
+        held = log.content(change.txn, cell_id)
+        if held and (held.key, held.value) == (content.key, content.value):
+            return Added(log.cell(change.txn, cell_id), False, [])
+    return None
+
+
+def _repeat_of(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell] | None:
+    """The author's cell with these words, expiry and consent, unless the draft sets something that would be lost."""
+    txn = change.txn
+    asked = codec.fields_of(facts) | codec.fields_of(content)
+    del asked["text"]
+    for cell_id in catalog.said_by(txn, change.author(agent), facts.namespace, content.text):
+        cell, held = log.cell(txn, cell_id), log.content(txn, cell_id)
+        if (
+            held
+            and standing.load(txn, cell_id).status is Status.LIVE
+            and (cell.payload.expires_us, cell.payload.consent) == (facts.expires_us, facts.consent)
+            and asked.items() <= (codec.fields_of(cell.payload) | codec.fields_of(held)).items()
+        ):
+            return cell
+    return None

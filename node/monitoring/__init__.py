@@ -1,0 +1,1 @@
+"""What a node says of itself: its status, its metrics and its log."""

@@ -1,0 +1,1 @@
+"""Nodes as processes: starting them in the background, signalling them and stopping them."""
