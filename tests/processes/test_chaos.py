@@ -14,11 +14,11 @@ SCRIPT = Path(__file__).parents[2] / "scripts" / "chaos.py"
 CANNOT_RUN = 3
 
 ACKNOWLEDGES_WITHOUT_STORING = """
-from sayso.node import api
-add = api.dispatch.call
+from sayso.node.api import dispatch
+add = dispatch.call
 async def call(node, operation, *arguments, **options):
     return {"id": "0" * 64} if operation == "add" else await add(node, operation, *arguments, **options)
-api.dispatch.call = call
+dispatch.call = call
 """
 LEAVES_ITS_WRITES_TO_ITS_PEERS = """
 import os
