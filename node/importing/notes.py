@@ -21,6 +21,15 @@ _READERS = {
     "text": plain_text.read,
     "markdown": markdown.read,
 }
+# These go into request ids, which nodes keep. If one changed, a second import of a file would not know the first.
+_STAMPED_AS = {
+    "jsonl": "sayso.node.importing.json_files",
+    "json": "sayso.node.importing.json_files",
+    "csv": "sayso.node.importing.tables",
+    "tsv": "sayso.node.importing.tables",
+    "text": "sayso.node.importing.plain_text",
+    "markdown": "sayso.node.importing.markdown",
+}
 
 
 class Note(NamedTuple):
@@ -65,7 +74,7 @@ class NoteFile:
         It covers how the file is read too: a second try with another --format numbers other notes.
         """
         choices = self._choices
-        reading = (choices.agent, choices.namespace, choices.date_order, _READERS[self._layout].__module__)
+        reading = (choices.agent, choices.namespace, choices.date_order, _STAMPED_AS[self._layout])
         return hashlib.sha256(self.source.digest() + ascii((*reading, self.source.encoding)).encode()).hexdigest()[:40]
 
     def _translated(self, record: Record) -> Iterable[dict[str, Any]]:

@@ -148,3 +148,7 @@ def test_a_request_id_depends_on_the_whole_file_and_the_options(read):
     assert first(LINES) == first(LINES, "renamed.jsonl") != read(LINES)[1].request_id
     others = [first(LINES + '\n{"text": "x"}'), first(LINES, agent="cy"), first(LINES, namespace="n")]
     assert len({first(LINES), first(LINES, format="text"), *others}) == 5
+
+
+def test_a_request_id_is_the_same_in_every_release(read):
+    assert read("One note.\n")[0].request_id == "import:5cd03252122ad78747afd27c9ac0205c4428ba28:1"
