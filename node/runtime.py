@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager, suppress
 from random import Random
 from typing import TypeVar
 
-import msgspec
 import trio
 
 from sayso.detect import loading
@@ -20,7 +19,7 @@ from sayso.node.background import sweeper
 from sayso.node.background.checker import Checker
 from sayso.node.background.committer import Committer
 from sayso.node.background.promoter import Promoter
-from sayso.node.cluster import tls
+from sayso.node.cluster import contacts, tls
 from sayso.node.cluster.identity import Identity, admin_key
 from sayso.node.cluster.network import Network
 from sayso.node.directory import Directory
@@ -35,7 +34,7 @@ from sayso.node.settings import Settings
 from sayso.store import codec, intake, log, vectors
 from sayso.store.database import Database
 from sayso.store.errors import Unavailable
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Txn
 from sayso.store.vectors import Vector
 from sayso.trust import rules
 
@@ -82,9 +81,7 @@ class Runtime:
         with database.read() as txn:
             held = DiffSet(log.positions(txn))
             self.index.catch_up(txn)
-            self._contacts: Contacts = ()
-            with suppress(ValueError):  # There are none at first, and the seeds will do without them.
-                self._contacts = msgspec.msgpack.decode(txn.get(Table.META, b"contacts") or b"", type=Contacts)
+            self._contacts = contacts.load(txn)
             removed = rules.removed(txn)
         own = Contact(identity.key.public, self._addresses([ANYWHERE]))
         self.gossip = Gossip(own, settings.gossip, held, self, (*self._contacts, *identity.seeds), Random())
@@ -221,16 +218,14 @@ class Runtime:
             self.apply_bars()
 
     async def _remember_contacts(self) -> None:
-        """So that a restarted node finds its peers again, even when those in its invitation are gone."""
-
         def save(change: Change) -> None:
-            change.txn.put(Table.META, b"contacts", msgspec.msgpack.encode(contacts))
+            contacts.save(change.txn, latest)
 
         while True:
             await self.network.new_link.wait()
             self.network.new_link = trio.Event()
-            contacts = self.gossip.mesh.worth_remembering(self._contacts)
-            if set(contacts) != set(self._contacts):
+            latest = self.gossip.mesh.worth_remembering(self._contacts)
+            if set(latest) != set(self._contacts):
                 with suppress(Unavailable):
                     await self.committer.commit(save)
-                    self._contacts = contacts
+                    self._contacts = latest

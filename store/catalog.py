@@ -40,10 +40,17 @@ def remove(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
     keywords.remove(txn, _entry(cell, namespace_number(txn, cell.payload.namespace), content))
 
 
+def is_up_to_date(txn: Txn) -> bool:
+    return txn.get(Table.META, b"catalog") == _VERSION
+
+
 def bring_up_to_date(txn: Txn) -> None:
-    """Index every cell again if another release wrote the indexes. Namespaces keep their numbers: vectors use them."""
-    if txn.get(Table.META, b"catalog") == _VERSION:
-        return
+    if not is_up_to_date(txn):
+        rebuild(txn)
+
+
+def rebuild(txn: Txn) -> None:
+    """Index every cell again. Namespaces keep their numbers, because vectors use them."""
     for table in (Table.CELLS, Table.TEXTS, Table.KEYS):
         txn.clear(table)
     keywords.clear(txn)

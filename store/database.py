@@ -13,7 +13,7 @@ import lmdb
 
 from sayso.store.errors import Unavailable
 from sayso.store.files import kept_in_place, sync_folder
-from sayso.store.tables import Table, Txn, in_batches
+from sayso.store.tables import MAX_TABLE_KEY_BYTES, Table, Txn, in_batches
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ INITIAL_MAP_BYTES = 2**30 if os.name == "posix" else 32 * 2**20
 MAX_TABLES = 128
 MAX_READERS = 512
 _COPY_BYTES = 16 * 2**20  # To a commit, since LMDB holds what is uncommitted in memory.
-_LAST_KEY = b"\xff" * 511
+_LAST_KEY = b"\xff" * MAX_TABLE_KEY_BYTES
 
 
 class Database:

@@ -12,29 +12,30 @@ from sayso.store.postings import Rows
 from sayso.store.tables import Table, Txn, add_number, get_number
 
 MAX_QUERY_TERMS = 64
+TERM_COUNTER = b"terms"  # In META: the length of all cells together.
 
 _K1, _B = 1.2, 0.75
 
 
 def add(txn: Txn, entries: Sequence[postings.Entry]) -> None:
-    add_number(txn, Table.META, b"terms", sum(len(entry.words) for entry in entries))
+    add_number(txn, Table.META, TERM_COUNTER, sum(len(entry.words) for entry in entries))
     postings.add(txn, entries)
 
 
 def remove(txn: Txn, entry: postings.Entry) -> None:
-    add_number(txn, Table.META, b"terms", -len(entry.words))
+    add_number(txn, Table.META, TERM_COUNTER, -len(entry.words))
     postings.remove(txn, entry.cell_id, {*entry.words, *entry.labels})
 
 
 def clear(txn: Txn) -> None:
     postings.clear(txn)
-    txn.delete(Table.META, b"terms")
+    txn.delete(Table.META, TERM_COUNTER)
 
 
 def ranked(txn: Txn, query: str, namespace_numbers: Sequence[int] | None, rows: Rows | None = None) -> Iterator[bytes]:
     """The ids of the cells that share a term with the query, best first; with `rows`, only of those."""
     cells = txn.count(Table.ROWS)
-    mean_length = max(1.0, get_number(txn, Table.META, b"terms") / max(1, cells))
+    mean_length = max(1.0, get_number(txn, Table.META, TERM_COUNTER) / max(1, cells))
     scores = np.zeros(postings.rows_used(txn), np.float32)
     for found in postings.find(txn, islice(dict.fromkeys(terms.of_query(query)), MAX_QUERY_TERMS)):
         rarity = math.log(1 + (cells - len(found) + 0.5) / (len(found) + 0.5))

@@ -6,11 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from sayso.store.errors import Unavailable
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import MAX_TABLE_KEY_BYTES, Table, Txn
 
 T = TypeVar("T")
-
-MAX_KEY_BYTES = 511
 
 
 class MemoryStore:
@@ -51,7 +49,7 @@ class MemoryStore:
 
     def put(self, table: Table, key: bytes, value: bytes = b"") -> None:
         assert self._undo is not None, "not in a write transaction"
-        assert 0 < len(key) <= MAX_KEY_BYTES, "LMDB would refuse this key"
+        assert 0 < len(key) <= MAX_TABLE_KEY_BYTES, "LMDB would refuse this key"
         self._undo.append((table, key, self._set(table, key, value)))
 
     def delete(self, table: Table, key: bytes) -> None:
@@ -70,7 +68,7 @@ class MemoryStore:
         if keys is None:
             keys = self._sorted[table] = sorted(rows)
         if reverse:
-            at = bisect_left(keys, start or prefix + b"\xff" * MAX_KEY_BYTES) - 1
+            at = bisect_left(keys, start or prefix + b"\xff" * MAX_TABLE_KEY_BYTES) - 1
         else:
             at = bisect_left(keys, start or prefix)
         while 0 <= at < len(keys) and (key := keys[at]).startswith(prefix):

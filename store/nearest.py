@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sayso.store import postings, ranking
 from sayso.store.postings import Rows
 from sayso.store.tables import Table, Txn
-from sayso.store.vectors import VECTOR_AT, Vector
+from sayso.store.vectors import NAMESPACE_AT, VECTOR_AT, Vector
 
 Number = TypeVar("Number", np.uint32, np.uint64)
 Slots = NDArray[np.intp]
@@ -50,8 +50,10 @@ class VectorIndex:
         while part := list(islice(stored, EXACT_SLOTS)):
             slots = np.frombuffer(b"".join([key for key, _ in part]), ">u4").astype(np.intp)
             records = np.frombuffer(b"".join([record for _, record in part]), np.uint8).reshape(len(part), -1)
-            rows = np.array([-1 if (row := postings.row_of(txn, each[:32])) is None else row for _, each in part])
-            self._extend(slots, rows, records[:, 32:VECTOR_AT].view(">u4")[:, 0], records[:, VECTOR_AT:].view("<f4"))
+            found = [postings.row_of(txn, record[:NAMESPACE_AT]) for _, record in part]
+            rows = np.array([-1 if row is None else row for row in found])
+            namespaces = records[:, NAMESPACE_AT:VECTOR_AT].view(">u4")[:, 0]
+            self._extend(slots, rows, namespaces, records[:, VECTOR_AT:].view("<f4"))
 
     def erase(self, slot: int) -> None:
         if slot < self._slots:
@@ -72,7 +74,7 @@ class VectorIndex:
         end = self._slots if below_slot is None else min(below_slot, self._slots)
         for slot, similarity in self._ranked(query, end, self._allowed(end, namespace_numbers, rows)):
             if record := txn.get(Table.VECTORS, slot.to_bytes(4)):
-                yield record[:32], similarity
+                yield record[:NAMESPACE_AT], similarity
 
     def _allowed(self, end: int, namespace_numbers: Sequence[int] | None, rows: Rows | None) -> Slots | None:
         """In order. None is every slot below `end`."""

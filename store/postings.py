@@ -22,6 +22,7 @@ SEGMENT_ROWS = 2048  # Higher reads fewer segments for each term of a query, and
 CHUNK_ROWS = 8
 MAX_CHUNK_BYTES = 32 * 1024  # Long cells are sorted in sooner, which bounds what a query reads.
 TABLES = (Table.ROWS, Table.ROW_OF, Table.UNSORTED, Table.SEGMENTS)
+ROW_COUNTER = b"rows"  # In META.
 
 Rows = NDArray[np.uint32]
 
@@ -38,7 +39,7 @@ class Entry(NamedTuple):
 
 
 def add(txn: Txn, entries: Sequence[Entry]) -> None:
-    first = add_number(txn, Table.META, b"rows", len(entries)) - len(entries)
+    first = add_number(txn, Table.META, ROW_COUNTER, len(entries)) - len(entries)
     chunk = txn.get(Table.UNSORTED, _chunk(first)) or b""
     for row, (cell_id, namespace_number, words, labels) in enumerate(entries, first):
         txn.put(Table.ROWS, row.to_bytes(4), cell_id)
@@ -83,11 +84,11 @@ def _sort_in(txn: Txn) -> None:
 def clear(txn: Txn) -> None:
     for table in TABLES:
         txn.clear(table)
-    txn.delete(Table.META, b"rows")
+    txn.delete(Table.META, ROW_COUNTER)
 
 
 def rows_used(txn: Txn) -> int:
-    return get_number(txn, Table.META, b"rows")
+    return get_number(txn, Table.META, ROW_COUNTER)
 
 
 def row_of(txn: Txn, cell_id: bytes) -> int | None:

@@ -17,8 +17,7 @@ import lmdb.verify
 from sayso.store.database import MAX_READERS, MAX_TABLES, _Transaction
 from sayso.store.errors import Unavailable
 from sayso.store.files import kept_in_place
-from sayso.store.memory import MAX_KEY_BYTES
-from sayso.store.tables import Table, Txn, in_batches
+from sayso.store.tables import MAX_TABLE_KEY_BYTES, Table, Txn, in_batches
 
 
 class Damaged(Unavailable):
@@ -55,7 +54,7 @@ def whole_table(txn: Txn, table: Table, batch_bytes: int) -> Iterator[list[tuple
     last, seen = b"", 0
     for rows in in_batches(txn.scan(table), batch_bytes):
         keys = [last, *(key for key, _ in rows)]
-        if not all(map(operator.lt, keys, keys[1:])) or max(map(len, keys)) > MAX_KEY_BYTES:
+        if not all(map(operator.lt, keys, keys[1:])) or max(map(len, keys)) > MAX_TABLE_KEY_BYTES:
             raise Damaged(f"the database is damaged: the keys of its table {table} are out of order")
         last, seen = keys[-1], seen + len(rows)
         yield rows

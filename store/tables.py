@@ -7,6 +7,8 @@ from typing import Protocol, TypeVar
 
 T = TypeVar("T")
 
+MAX_TABLE_KEY_BYTES = 511  # LMDB's limit.
+
 
 class Table(StrEnum):
     """Each comment gives key -> value. `+` joins byte strings."""
@@ -64,6 +66,18 @@ class Table(StrEnum):
     TOKENS = "tokens"  # digest of an agent's API token -> its grant
 
 
+def _section(first: Table, end: Table | None) -> tuple[Table, ...]:
+    tables = tuple(Table)
+    return tables[tables.index(first) : None if end is None else tables.index(end)]
+
+
+# The four sections above.
+TRUTH_TABLES = _section(Table.HEADERS, Table.STATE)
+DERIVED_TABLES = _section(Table.STATE, Table.CELLS)
+INDEX_TABLES = _section(Table.CELLS, Table.META)
+OWN_TABLES = _section(Table.META, None)
+
+
 class Txn(Protocol):
     def get(self, table: Table, key: bytes) -> bytes | None: ...
 
@@ -114,3 +128,7 @@ def add_number(txn: Txn, table: Table, key: bytes, change: int) -> int:
     else:
         txn.delete(table, key)
     return total
+
+
+def set_number(txn: Txn, table: Table, key: bytes, number: int) -> None:
+    txn.put(table, key, number.to_bytes(8, signed=True))

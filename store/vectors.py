@@ -6,15 +6,17 @@ A vector's slot is its place in the order of embedding, and slots are never used
 import numpy as np
 from numpy.typing import NDArray
 
-from sayso.store.tables import Table, Txn, add_number
+from sayso.store.tables import Table, Txn, add_number, get_number
 
 Vector = NDArray[np.float32]
 
-VECTOR_AT = 36  # After the cell's id and its namespace's number.
+# A record is the cell's id, its namespace's number and the vector.
+NAMESPACE_AT, VECTOR_AT = 32, 36
+SLOT_COUNTER = b"slots"  # In META.
 
 
 def save(txn: Txn, cell_id: bytes, namespace_number: int, vector: Vector) -> None:
-    slot = (add_number(txn, Table.META, b"slots", 1) - 1).to_bytes(4)
+    slot = (add_number(txn, Table.META, SLOT_COUNTER, 1) - 1).to_bytes(4)
     txn.put(Table.VECTORS, slot, cell_id + namespace_number.to_bytes(4) + vector.astype("<f4").tobytes())
     txn.put(Table.SLOT_OF, cell_id, slot)
 
@@ -31,9 +33,23 @@ def slot_of(txn: Txn, cell_id: bytes) -> int | None:
 
 
 def load(txn: Txn, slot: int) -> Vector:
-    row = txn.get(Table.VECTORS, slot.to_bytes(4))
-    assert row is not None
-    return np.frombuffer(row, "<f4", offset=VECTOR_AT)
+    record = txn.get(Table.VECTORS, slot.to_bytes(4))
+    assert record is not None
+    return vector_in(record)
+
+
+def vector_in(record: bytes) -> Vector:
+    return np.frombuffer(record, "<f4", offset=VECTOR_AT)
+
+
+def cell_at(txn: Txn, slot: int) -> bytes | None:
+    """None once the cell is forgotten."""
+    record = txn.get(Table.VECTORS, slot.to_bytes(4))
+    return None if record is None else record[:NAMESPACE_AT]
+
+
+def slots_used(txn: Txn) -> int:
+    return get_number(txn, Table.META, SLOT_COUNTER)
 
 
 def model(txn: Txn) -> str | None:
@@ -44,5 +60,5 @@ def model(txn: Txn) -> str | None:
 def start_over(txn: Txn, model_name: str) -> None:
     txn.clear(Table.VECTORS)
     txn.clear(Table.SLOT_OF)
-    txn.delete(Table.META, b"slots")
+    txn.delete(Table.META, SLOT_COUNTER)
     txn.put(Table.META, b"embedder", model_name.encode())

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import DERIVED_TABLES, Table, Txn
 from sayso.trust import disputes, keeping, mentions, promotion, rules, rulings, standing
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.ledger import Cause, Entry, Ledgers
@@ -25,11 +25,6 @@ from sayso.trust.state import State
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
 _VERSION = b"5"
-_TABLES = (
-    *(Table.STATE, Table.CONTROLS, Table.MENTIONS, Table.PAIRS, Table.VERDICTS, Table.STANDINGS, Table.ELIGIBLE),
-    *(Table.DISPUTES, Table.UNSETTLED, Table.NOMINATED, Table.PROPOSED, Table.LINKS),
-    *(Table.ACCOUNTS, Table.LEDGER, Table.TALLIES),
-)
 
 
 def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Dispute]:
@@ -45,7 +40,7 @@ def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Disp
 
 
 def rebuild(txn: Txn, admin_key: bytes) -> list[Dispute]:
-    for table in _TABLES:
+    for table in DERIVED_TABLES:
         txn.clear(table)
     for header in log.headers(txn):
         rules.record(txn, header)
@@ -53,8 +48,12 @@ def rebuild(txn: Txn, admin_key: bytes) -> list[Dispute]:
     return _Pass(txn, admin_key, rules.refresh(txn)).run(log.headers(txn))
 
 
+def is_up_to_date(txn: Txn) -> bool:
+    return txn.get(Table.META, b"derived") == _VERSION
+
+
 def bring_up_to_date(txn: Txn, admin_key: bytes) -> None:
-    if txn.get(Table.META, b"derived") != _VERSION:
+    if not is_up_to_date(txn):
         rebuild(txn, admin_key)
 
 

@@ -108,7 +108,8 @@ def _carry_local_tables(change: Change, old: Reader, new_ids: dict[bytes, bytes]
     """Only once, or a token that was revoked in the meantime would come back. Cursors go on from where they were."""
     if change.txn.get(Table.META, b"carried") is None:
         change.txn.put(Table.META, b"carried")
-        add_number(change.txn, Table.META, b"notices", get_number(old.txn, Table.META, b"notices"))
+        cursor = get_number(old.txn, Table.META, notices.CURSOR_COUNTER)
+        add_number(change.txn, Table.META, notices.CURSOR_COUNTER, cursor)
         for table in (Table.TOKENS, Table.BEACONS):
             for key, value in old.txn.scan(table):
                 change.txn.put(table, key, value)

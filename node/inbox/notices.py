@@ -13,6 +13,8 @@ from sayso.trust import rules
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.nominations import Hint
 
+CURSOR_COUNTER = b"notices"  # In META.
+
 _KINDS = {
     Stage.OPEN: "dispute",
     Stage.SUSPECT: "dispute",
@@ -37,7 +39,7 @@ def box_of(agent: str) -> bytes:
 
 
 def post(txn: Txn, agent: str, notice: Notice) -> None:
-    cursor = add_number(txn, Table.META, b"notices", 1)
+    cursor = add_number(txn, Table.META, CURSOR_COUNTER, 1)
     txn.put(Table.INBOX, box_of(agent) + cursor.to_bytes(8), msgspec.msgpack.encode(notice))
 
 

@@ -23,7 +23,7 @@ from sayso.node.models import Models
 from sayso.store import catalog, keywords, kinds, log, vectors
 from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex
-from sayso.store.tables import Table, Txn, get_number
+from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, gate, links, nominations, standing
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
@@ -89,15 +89,14 @@ class _Run:
             txn.clear(Table.JUDGED)
             self._at = Progress(loaded.tag)
         reached, again = self._at.reached, self._at.again
-        self._slots: Iterator[int] = chain(range(reached, _slots(txn)), range(again, reached), range(again))
+        self._slots: Iterator[int] = chain(range(reached, vectors.slots_used(txn)), range(again, reached), range(again))
 
     def next_pairs(self, reader: Reader, index: VectorIndex) -> list[_Pair]:
         while self._left and self._counts["cells"] < MAX_CELLS and (slot := next(self._slots, None)) is not None:
-            row = reader.txn.get(Table.VECTORS, slot.to_bytes(4))
-            self._counts["cells"] += row is not None
-            pairs = (
-                [pair for pair in _pairs(reader, index, row[:32], slot) if self._is_due(reader, pair)] if row else []
-            )
+            cell_id = vectors.cell_at(reader.txn, slot)
+            self._counts["cells"] += cell_id is not None
+            found = _pairs(reader, index, cell_id, slot) if cell_id else ()
+            pairs = [pair for pair in found if self._is_due(reader, pair)]
             if len(pairs) <= self._left:  # Else the next run starts with the rest of this cell's.
                 first_time = slot >= self._at.reached
                 self._at = structs.replace(self._at, **{"reached" if first_time else "again": slot + 1})
@@ -120,7 +119,7 @@ class _Run:
         counted = ("cells", "judged", "already_linked", "already_raised", "archived", "judged_before")
         last = views.Sweep(
             at=moment(change.now_us),
-            complete=self._at.reached >= _slots(txn) and not txn.count(Table.UNEMBEDDED),
+            complete=self._at.reached >= vectors.slots_used(txn) and not txn.count(Table.UNEMBEDDED),
             nominated=len(self.nominated) + len(nominated),
             max_pairs=self._most_pairs,
             **{name: self._counts[name] for name in counted},
@@ -139,10 +138,6 @@ class _Run:
         if excuse := _excuse(reader, pair) or (judged and "judged_before"):
             self._counts[excuse] += 1
         return not excuse
-
-
-def _slots(txn: Txn) -> int:
-    return get_number(txn, Table.META, b"slots")
 
 
 def _pairs(reader: Reader, index: VectorIndex, cell_id: bytes, slot: int) -> Iterator[_Pair]:

@@ -1,14 +1,13 @@
 """Looks a node over, running or not. It changes and downloads nothing, and dials only the cluster's addresses."""
 
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 
 import msgspec
 
-from sayso.gossip.wire import Contacts
 from sayso.node import settings, views
 from sayso.node.api.remote import Remote
-from sayso.node.cluster import identity, tls
+from sayso.node.cluster import contacts, identity, tls
 from sayso.node.cluster.identity import Identity
 from sayso.node.directory import Directory
 from sayso.node.maintenance import clock_checks, disk_checks, model_checks, network_checks, rebuild
@@ -88,12 +87,9 @@ def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Stat
 
 def _peers(txn: Txn, own: Identity) -> network_checks.Known:
     """The peers that the node dials when it starts."""
-    contacts: Contacts = ()
-    with suppress(ValueError):
-        contacts = msgspec.msgpack.decode(txn.get(Table.META, b"contacts") or b"", type=Contacts)
     names, removed = dict(intake.members(txn)), rules.removed(txn)
     known: network_checks.Known = {}
-    for contact in (*contacts, *own.seeds):
+    for contact in (*contacts.load(txn), *own.seeds):
         if contact.key not in removed and contact.addresses:
             known.setdefault(names.get(contact.key) or f"the node {contact.key.hex()[:8]}", contact)
     return known

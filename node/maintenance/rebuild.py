@@ -12,7 +12,7 @@ from sayso.node.maintenance.replay import Tell
 from sayso.store import catalog, snapshot
 from sayso.store.database import Database
 from sayso.store.errors import Refused
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import OWN_TABLES, Table, Txn
 from sayso.trust import derive
 from sayso.trust.state import state_hash
 
@@ -45,7 +45,7 @@ def rebuild(directory: Directory, tell: Tell) -> Rebuilt:
             with fresh.read() as txn:
                 if txn.count(Table.HEADERS) != found.count(Table.HEADERS):
                     raise Refused(f"some diffs cannot be read, so nothing changed: {FOR_DAMAGED_DIFFS}", "damaged")
-            scratch.copy(found, fresh, replay.OWN_TABLES)
+            scratch.copy(found, fresh, OWN_TABLES)
             tell("deriving state")
             fresh.write(partial(derive.rebuild, admin_key=own.admin_public))
             tell("indexing")
@@ -57,8 +57,7 @@ def rebuild(directory: Directory, tell: Tell) -> Rebuilt:
 
 
 def _index(found: Txn, txn: Txn) -> None:
-    txn.delete(Table.META, b"catalog")
-    catalog.bring_up_to_date(txn)
+    catalog.rebuild(txn)
     replay.carry_vectors(found, txn)
     for cell_id in replay.without_a_vector(found, txn):
         replay.embed_again(txn, cell_id)

@@ -10,19 +10,15 @@ from hashlib import sha256
 from itertools import islice
 from statistics import median_low
 
-import numpy as np
-
 from sayso.store import backlog, catalog, codec, intake, kinds, log, postings, vectors
 from sayso.store.codec import BadDiff, Drop
 from sayso.store.database import Database
 from sayso.store.diff import POSITION_BYTES, Diff, id_at
 from sayso.store.keys import SIGNATURE_BYTES
-from sayso.store.tables import Table, Txn, get_number
+from sayso.store.tables import Table, Txn, set_number
 
 Tell = Callable[[str], object]  # Is given a line about the work in hand, now and then.
 
-# Tokens, beacons, queues and the like, which no diff speaks of.
-OWN_TABLES = tuple(Table)[tuple(Table).index(Table.META) :]
 
 _BATCH = 1000
 _CAUSES = {
@@ -78,16 +74,19 @@ def index_as_found(found: Txn, txn: Txn) -> None:
 
 def carry_vectors(found: Txn, txn: Txn) -> None:
     """Only a model can make a vector, so each stays in its slot, if its cell is there. Call once cells are indexed."""
-    slots = get_number(found, Table.META, b"slots")
-    usual = max(40, median_low([len(row) // 4 * 4 for _, row in islice(found.scan(Table.VECTORS), 9)] or [0]))
+    slots = vectors.slots_used(found)
+    lengths = [len(row) // 4 * 4 for _, row in islice(found.scan(Table.VECTORS), 9)]
+    usual = max(vectors.VECTOR_AT + 4, median_low(lengths or [0]))
     for slot, row in found.scan(Table.VECTORS):
-        cell = log.header(txn, row[:32], kinds.Cell) if len(slot) == 4 and len(row) == usual else None
+        cell = (
+            log.header(txn, row[: vectors.NAMESPACE_AT], kinds.Cell) if len(slot) == 4 and len(row) == usual else None
+        )
         number = int.from_bytes(slot)
         if cell and number < slots and log.content(txn, cell.id) and vectors.slot_of(txn, cell.id) is None:
-            _set_counter(txn, b"slots", number)
+            set_number(txn, Table.META, vectors.SLOT_COUNTER, number)
             namespace = catalog.namespace_number(txn, cell.payload.namespace)
-            vectors.save(txn, cell.id, namespace, np.frombuffer(row, "<f4", offset=36))
-    _set_counter(txn, b"slots", slots)
+            vectors.save(txn, cell.id, namespace, vectors.vector_in(row))
+    set_number(txn, Table.META, vectors.SLOT_COUNTER, slots)
 
 
 def without_a_vector(found: Txn, txn: Txn) -> list[bytes]:
@@ -139,10 +138,6 @@ def _index(txn: Txn, cell_id: bytes, row: int) -> bool:
     cell = log.header(txn, cell_id, kinds.Cell) if len(cell_id) == 32 else None
     if cell is None or postings.row_of(txn, cell_id) is not None or not (content := log.content(txn, cell_id)):
         return False
-    _set_counter(txn, b"rows", row)
+    set_number(txn, Table.META, postings.ROW_COUNTER, row)
     catalog.add(txn, [(cell, content)])
     return True
-
-
-def _set_counter(txn: Txn, name: bytes, value: int) -> None:
-    txn.put(Table.META, name, value.to_bytes(8, signed=True))

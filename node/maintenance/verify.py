@@ -13,23 +13,16 @@ from sayso.node.cluster import identity, tls
 from sayso.node.directory import Directory
 from sayso.node.maintenance import archive, replay, restore, scratch
 from sayso.node.maintenance.replay import BadRow, Tell
-from sayso.store import catalog, postings, snapshot
+from sayso.store import catalog, keywords, postings, snapshot
 from sayso.store.database import Database
-from sayso.store.memory import MemoryStore
-from sayso.store.tables import Table, Txn, get_number
+from sayso.store.tables import DERIVED_TABLES, INDEX_TABLES, TRUTH_TABLES, Table, Txn, get_number
 from sayso.trust import derive, rules
 from sayso.trust.state import state_hash
 
 MAX_LISTED = 20  # Of each kind. One wrong row can stand for thousands.
 
-_TABLES = tuple(Table)
-_DERIVED = _TABLES[_TABLES.index(Table.STATE) : _TABLES.index(Table.CELLS)]
-_INDEXES = [
-    table
-    for table in _TABLES[_TABLES.index(Table.CELLS) : _TABLES.index(Table.META)]
-    if table not in (Table.UNSORTED, Table.SEGMENTS)  # Which of the two holds a posting depends on history.
-]
-_TRUTH = _TABLES[: _TABLES.index(Table.STATE)]
+# Which of these two holds a posting depends on history.
+_INDEXES = [table for table in INDEX_TABLES if table not in (Table.UNSORTED, Table.SEGMENTS)]
 
 
 class Flaw(Struct, frozen=True):
@@ -106,12 +99,12 @@ def _check(report: Report, copy: Database, admin_key: bytes, folder: Path, size:
         fresh.write(partial(derive.rebuild, admin_key=admin_key))
         with fresh.read() as rebuilt:
             report.state_hash = state_hash(rebuilt)
-            report.note(_flaws("index", _differences(found, rebuilt, _TRUTH)))
-            if found.get(Table.META, b"derived") == rebuilt.get(Table.META, b"derived"):
+            report.note(_flaws("index", _differences(found, rebuilt, TRUTH_TABLES)))
+            if derive.is_up_to_date(found):
                 report.note(_flaws("derived", _derived_differences(found, rebuilt)))
             else:
                 report.warnings.append("derived state is another release's, and is rebuilt at the next start")
-        if found.get(Table.META, b"catalog") != _catalog_version():
+        if not catalog.is_up_to_date(found):
             report.warnings.append("the indexes are another release's, and are rebuilt at the next start")
             return
         tell("indexing")
@@ -121,12 +114,6 @@ def _check(report: Report, copy: Database, admin_key: bytes, folder: Path, size:
             report.note(_flaws("index", _differences(found, rebuilt, _INDEXES)))
             report.note(_flaws("index", _wrong_postings(found, rebuilt)))
             report.note(_flaws("index", _misnumbered(found, rebuilt)))
-
-
-def _catalog_version() -> bytes | None:
-    empty = MemoryStore()
-    empty.write(catalog.bring_up_to_date)
-    return empty.get(Table.META, b"catalog")
 
 
 def _differences(found: Txn, rebuilt: Txn, tables: Iterable[Table]) -> Iterator[BadRow]:
@@ -152,7 +139,7 @@ def _derived_differences(found: Txn, rebuilt: Txn) -> Iterator[BadRow]:
         same_rules = found.get(Table.STATE, b"rules") is not None and rules.load(found) == rules.load(rebuilt)
     except ValueError:
         same_rules = False
-    rows = _differences(found, rebuilt, _DERIVED)
+    rows = _differences(found, rebuilt, DERIVED_TABLES)
     return (row for row in rows if not (same_rules and (row.table, row.key) == (Table.STATE, b"rules")))
 
 
@@ -169,9 +156,9 @@ def _misnumbered(found: Txn, rebuilt: Txn) -> Iterator[BadRow]:
         yield BadRow(Table.NAMESPACES, b"", "the numbers do not run from 1 upwards")
     last, _ = next(found.scan(Table.ROWS, reverse=True), (b"", b""))
     if last and postings.rows_used(found) <= int.from_bytes(last):
-        yield BadRow(Table.META, b"rows", "it does not reach the last row")
-    if get_number(found, Table.META, b"terms") != get_number(rebuilt, Table.META, b"terms"):
-        yield BadRow(Table.META, b"terms", "it differs from the rebuilt row")
+        yield BadRow(Table.META, postings.ROW_COUNTER, "it does not reach the last row")
+    if get_number(found, Table.META, keywords.TERM_COUNTER) != get_number(rebuilt, Table.META, keywords.TERM_COUNTER):
+        yield BadRow(Table.META, keywords.TERM_COUNTER, "it differs from the rebuilt row")
     for cell_id in replay.without_a_vector(found, rebuilt):
         yield BadRow(Table.SLOT_OF, cell_id, "the cell has no vector, and is not waiting for one")
 

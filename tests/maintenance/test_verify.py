@@ -4,9 +4,8 @@ import pytest
 import trio
 
 from sayso import Draft
-from sayso.node.maintenance.replay import OWN_TABLES
 from sayso.store import postings
-from sayso.store.tables import Table
+from sayso.store.tables import OWN_TABLES, Table
 from tests.maintenance.stores import FORGOTTEN, KEPT, contents, flipped, rows, spoil
 from tests.support.cluster import running_cluster
 from tests.support.processes import NO_MODELS
