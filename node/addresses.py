@@ -8,6 +8,9 @@ import socket
 
 from sayso.store.errors import Invalid, Unavailable
 
+EVERY_INTERFACE = "0.0.0.0"
+
+_LOOPBACK_OF_WILDCARD = {EVERY_INTERFACE: "127.0.0.1", "::": "::1"}
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]{2,45})\]|([A-Za-z0-9._-]{1,253})):([0-9]{1,5})")
 
 
@@ -27,7 +30,12 @@ def join(host: str, port: int) -> str:
 
 
 def is_wildcard(host: str) -> bool:
-    return host in ("0.0.0.0", "::")
+    return host in _LOOPBACK_OF_WILDCARD
+
+
+def from_this_machine(host: str) -> str:
+    """Where a program here reaches a socket that is bound to `host`."""
+    return _LOOPBACK_OF_WILDCARD.get(host, host)
 
 
 def is_ip(host: str) -> bool:

@@ -20,7 +20,7 @@ from sayso.store.database import Database
 
 logger = logging.getLogger("sayso")
 
-DEFAULT_LISTEN = "0.0.0.0:7470"
+DEFAULT_LISTEN = addresses.join(addresses.EVERY_INTERFACE, 7470)
 DEFAULT_API = "127.0.0.1:7471"
 
 

@@ -18,7 +18,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from sayso.gossip.wire import ANYWHERE
 from sayso.node import addresses, views
 from sayso.node.access import Access
 from sayso.node.api import certificate, dispatch, openapi, tokens
@@ -59,7 +58,7 @@ async def serving(node: Everything, runtime: Runtime, listening: socket.socket) 
     async with trio.open_nursery() as nursery:
         app: Any = lingering(_Api(node, runtime, stop).application())
         await nursery.start(partial(hypercorn.trio.serve, app, config, shutdown_trigger=stop.wait))
-        runtime.api = addresses.join({ANYWHERE: "127.0.0.1", "::": "::1"}.get(host, host), port)
+        runtime.api = addresses.join(addresses.from_this_machine(host), port)
         runtime.api_url = f"{'https' if tls else 'http'}://{runtime.api}"
         runtime.directory.publish_api_address(f"{runtime.api}\n{tls[0]}" if tls else runtime.api)
         yield

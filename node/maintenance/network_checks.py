@@ -53,7 +53,7 @@ def examine(
         listen = status.listen
         findings = list(_of_a_running_node(status))
     else:
-        host, port = addresses.split(settings.node.listen or "0.0.0.0:0")
+        host, port = addresses.split(settings.node.listen) if settings.node.listen else (addresses.EVERY_INTERFACE, 0)
         listen = addresses.join(host, port or directory.last_ports().get("node", 0))
         findings = list(_peers([name for name in known if name not in failures], failures.keys() - {""}, failures))
     own_findings = [*([] if running else _taken(settings)), *_listening(listen, advertise, known)]
