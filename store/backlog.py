@@ -74,6 +74,10 @@ def tickets(txn: Txn, queue: Table) -> Iterator[Ticket]:
     return (Ticket(key, subject) for key, subject in txn.scan(queue))
 
 
+def size(txn: Txn, queues: Iterable[Table] = QUEUES) -> int:
+    return sum(txn.count(queue) for queue in queues)
+
+
 def count_up_to(txn: Txn, queue: Table, priority: Priority, most: int) -> int:
     """The tickets of this priority, and those ahead of them."""
     return sum(key[0] <= priority for key, _ in islice(txn.scan(queue), most + 1))

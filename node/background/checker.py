@@ -24,7 +24,7 @@ from sayso.node.memory import checking
 from sayso.node.memory.replica import Replica
 from sayso.node.models import Models
 from sayso.node.monitoring.metrics import Metrics
-from sayso.store import backlog, log
+from sayso.store import backlog
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.database import Database
 from sayso.store.errors import SaysoError, Unavailable
@@ -85,7 +85,7 @@ class Checker:
 
     def backlog(self, txn: Txn) -> int:
         """A queue whose model is switched off keeps its cells for the day it is switched on, and is not counted."""
-        return sum(txn.count(queue) for queue in self.queues)
+        return backlog.size(txn, self.queues)
 
     def problems(self, txn: Txn) -> list[str]:
         problems = []
@@ -167,7 +167,7 @@ class Checker:
 
     async def _embed(self, embedder: Embedder, tickets: list[Ticket]) -> bool:
         with self._database.read() as txn:
-            texts = {ticket: content.text for ticket in tickets if (content := log.content(txn, ticket.subject))}
+            texts = checking.texts_to_embed(txn, tickets)
         try:
             if texts:
                 embed = partial(models.embed, embedder, list(texts.values()), self.index.width)
@@ -223,9 +223,7 @@ class Checker:
         case = await trio.to_thread.run_sync(gather, limiter=self._threads)
         if case is None:
             return None
-        judge = self.models.reviewer if case.reported and self.models.reviewer else detector
-        examine = partial(checking.examine, judge, case, may_dissent=self.models.may_dissent)
-        check = await models.in_thread(examine, self._threads)
+        check = await models.in_thread(partial(checking.examine, self.models, case), self._threads)
         self._successes[Table.UNCHECKED] += bool(check and check.considered)
         if check is None or case.reported:
             return check

@@ -1,17 +1,18 @@
 """The store's side of a check: which cells one is compared with, and the diffs that its findings become."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from random import Random
 
-from sayso.detect.detector import Check, Detector, Neighbour
+from sayso.detect.detector import Check, Neighbour
 from sayso.detect.protocols import Stance
 from sayso.gossip import energy
 from sayso.node.inbox import notices
 from sayso.node.memory import opinions
 from sayso.node.memory.replica import NODE_AGENT, Change
+from sayso.node.models import Models
 from sayso.store import backlog, catalog, kinds, log, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.nearest import VectorIndex
@@ -60,11 +61,14 @@ def gather(txn: Txn, index: VectorIndex, ticket: Ticket, wanted: int, now_us: in
     return Case(content.text, neighbours)
 
 
-def examine(detector: Detector, case: Case, *, may_dissent: bool) -> Check | None:
+def examine(models: Models, case: Case) -> Check | None:
     """Runs the classifier. None where this node has no opinion to give on a reported pair."""
+    detector = (case.reported and models.reviewer) or models.detector
+    assert detector is not None
     check = detector.check(case.text, case.neighbours)
     if case.reported and not _contradicts(check):
-        return check if may_dissent and not check.unreadable and detector.can_read(case.neighbours[0].text) else None
+        dissents = models.may_dissent and not check.unreadable and detector.can_read(case.neighbours[0].text)
+        return check if dissents else None
     return check
 
 
@@ -118,6 +122,10 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
             change.sign(NODE_AGENT, report)
         elif prior.author != new.author:
             change.sign(NODE_AGENT, kinds.Confirmation(prior.id, by=new.id, detector=detector))
+
+
+def texts_to_embed(txn: Txn, tickets: Iterable[Ticket]) -> dict[Ticket, str]:
+    return {ticket: content.text for ticket in tickets if (content := log.content(txn, ticket.subject))}
 
 
 def save_vectors(change: Change, rows: Mapping[Ticket, Vector]) -> None:

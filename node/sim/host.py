@@ -21,7 +21,7 @@ from sayso.node.sim.scripted import Shared
 from sayso.node.sim.watch import Watch
 from sayso.node.sim.wires import End, Wires
 from sayso.node.sim.worker import Worker
-from sayso.store import intake, log
+from sayso.store import backlog, intake, log
 from sayso.store.diff import Diff
 from sayso.store.errors import SaysoError
 from sayso.store.keys import SigningKey
@@ -115,7 +115,7 @@ class Host:
         return EPOCH_US + int((self.world.loop.now + self.skew_s) * 1e6)
 
     def backlog(self) -> int:
-        return Worker.backlog(self.store) if self.world.detector else 0
+        return backlog.size(self.store) if self.world.detector else 0
 
     def has_admitted(self, key: bytes) -> bool:
         return intake.has_admitted(self.store, key)

@@ -10,10 +10,10 @@ from sayso.node.memory import checking
 from sayso.node.memory.group_commit import Job
 from sayso.node.memory.replica import Change
 from sayso.node.sim.scripted import Shared
-from sayso.store import backlog, log
+from sayso.store import backlog
 from sayso.store.backlog import Ticket
 from sayso.store.nearest import VectorIndex
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Table
 
 if TYPE_CHECKING:
     from sayso.node.sim.host import Process
@@ -31,10 +31,6 @@ class Worker:
         self._check_s = check_s
         self._embedding = self._checking = self._promoting = False
         self._unrecorded: set[Ticket] = set()
-
-    @staticmethod
-    def backlog(txn: Txn) -> int:
-        return sum(txn.count(queue) for queue in backlog.QUEUES)
 
     @property
     def idle(self) -> bool:
@@ -61,11 +57,7 @@ class Worker:
             return
         self._embedding = True
         tickets = islice(backlog.tickets(self._store, Table.UNEMBEDDED), checking.EMBED_BATCH)
-        rows = {
-            ticket: detector.embed(words.text)
-            for ticket in tickets
-            if (words := log.content(self._store, ticket.subject))
-        }
+        rows = {ticket: detector.embed(text) for ticket, text in checking.texts_to_embed(self._store, tickets).items()}
         self._process.commit(partial(checking.save_vectors, rows=rows), self._embedded)
 
     def _embedded(self, job: Job) -> None:
@@ -80,8 +72,7 @@ class Worker:
             self._checking = True
             self._unrecorded.add(ticket)
             case = checking.gather(self._store, self.index, ticket, detector.neighbours, self._process.host.wall_us())
-            judge = detector.reviewer if case and case.reported else detector
-            check = checking.examine(judge, case, may_dissent=True) if case else None
+            check = checking.examine(detector.models, case) if case else None
             self._process.after(self._check_s, partial(self._checked, detector, ticket, check))
 
     def _checked(self, detector: Shared, ticket: Ticket, check: Check | None) -> None:
