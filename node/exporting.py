@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import os
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from sayso.node import escaping
 from sayso.node.importing import spreadsheet
 from sayso.store.errors import Unavailable
 from sayso.store.files import sync_folder
@@ -26,8 +26,6 @@ COLUMNS = (
 )
 
 Row = dict[str, Any]
-
-_RAW_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")  # They break lines, or drive a terminal.
 
 
 def oldest_first(page_before: Callable[[str | None], list[Row]], *, withdrawn: bool) -> Iterator[Row]:
@@ -71,7 +69,7 @@ WRITERS = {"jsonl": as_json_lines, "json": as_json, "csv": as_csv}
 
 
 def _json(value: object) -> str:
-    return _RAW_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
+    return escaping.in_json(json.dumps(value, ensure_ascii=False))
 
 
 def _cell(name: str, value: Any) -> str:

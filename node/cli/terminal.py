@@ -2,20 +2,17 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import click
 
-# Control characters, and those that reorder or break a line.
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_RAW_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+from sayso.node import escaping
 
 
 def plain(text: object) -> str:
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+    return escaping.in_a_line(str(text))
 
 
 def dim(text: object) -> str:
@@ -41,7 +38,7 @@ def counted(count: int, noun: str) -> str:
 def print_json(document: object, indent: int | None = 2) -> None:
     utf8 = (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
     text = json.dumps(document, indent=indent, ensure_ascii=not utf8)
-    click.echo(_RAW_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+    click.echo(escaping.in_json(text))
 
 
 @contextmanager

@@ -17,12 +17,12 @@ import warnings
 from datetime import UTC, datetime
 from typing import Any
 
+from sayso.node import escaping
 from sayso.node.settings import LogSettings
 
 logger = logging.getLogger("sayso")
 
 _SECRET = re.compile(r"(?<![\w-])sayso[_1][\w-]{40,}|(?<=://)[^/\s]+(?=@)")  # Tokens, invitations, a URL's password.
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _MAX_EXCEPTIONS = 8
 
 
@@ -54,8 +54,7 @@ class _Text(logging.Formatter):
         source = "" if _is_ours(record) else f"{record.name}: "
         line = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname} {source}{_message(record)}"
         # A line break from a peer would let it forge a line.
-        lines = (_CONTROL.sub(lambda match: ascii(match[0])[1:-1], each) for each in (line, *_trace(record)))
-        return "\n".join(lines)
+        return "\n".join(map(escaping.in_a_line, (line, *_trace(record))))
 
 
 class _Json(logging.Formatter):
