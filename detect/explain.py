@@ -29,8 +29,8 @@ def differing_spans(prior: str, new: str) -> tuple[list[Span], list[Span]]:
     """Where the texts differ, in each. Unlike `differing_words`, this tells which "not" is the extra one."""
     words = [list(_WORD.finditer(text)) for text in (prior, new)]
     left, right = ([word[0].casefold() for word in side] for side in words)
-    start = _in_common(left, right)
-    end = _in_common(left[start:][::-1], right[start:][::-1])
+    start = in_common(left, right)
+    end = in_common(left[start:][::-1], right[start:][::-1])
     left, right = left[start : len(left) - end], right[start : len(right) - end]
     blocks = (
         SequenceMatcher(None, left, right, autojunk=False).get_matching_blocks()
@@ -49,7 +49,7 @@ def differing_spans(prior: str, new: str) -> tuple[list[Span], list[Span]]:
     return spans(0, left, right), spans(1, right, left)
 
 
-def _in_common(one: list[str], other: list[str]) -> int:
+def in_common(one: list[str], other: list[str]) -> int:
     """How many words they start with alike."""
     unlike = (at for at, (ours, theirs) in enumerate(zip(one, other, strict=False)) if ours != theirs)
     return next(unlike, min(len(one), len(other)))

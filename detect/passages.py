@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sayso.detect import counterclaims
 from sayso.detect.claim import MAX_CHARACTERS, Claim, read
+from sayso.detect.explain import in_common
 from sayso.detect.words import clauses, sentences
 
 MAX_SENTENCES = 400  # Of one cell, after those that both cells hold are set aside.
@@ -71,15 +72,9 @@ def _trimmed(prior: str, new: str) -> tuple[Claim, Claim]:
     """Shorten two long sentences to their opening and the words around their difference."""
     ours, theirs = prior.split(), new.split()
     if min(len(ours), len(theirs)) > _LONG_WORDS:
-        head = _in_common(ours, theirs)
-        tail = _in_common(ours[head:][::-1], theirs[head:][::-1])
+        head = in_common(ours, theirs)
+        tail = in_common(ours[head:][::-1], theirs[head:][::-1])
         for words in (ours, theirs):
             del words[len(words) - max(0, tail - _CONTEXT_WORDS) :]
             del words[_CONTEXT_WORDS : max(0, head - 2 * _CONTEXT_WORDS)]
     return read(" ".join(ours)), read(" ".join(theirs))
-
-
-def _in_common(ours: list[str], theirs: list[str]) -> int:
-    """How many words the two begin with alike."""
-    shortest = min(len(ours), len(theirs))
-    return next((index for index in range(shortest) if ours[index] != theirs[index]), shortest)

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,8 +13,9 @@ import msgspec
 
 from sayso.node import escaping
 from sayso.node.importing import spreadsheet
+from sayso.node.views import OVERRULED
 from sayso.store.errors import Unavailable
-from sayso.store.files import sync_folder
+from sayso.store.files import in_place_of
 
 PAGE_CELLS = 64  # A cell may be a third of a megabyte, and a page is held whole at both ends.
 
@@ -44,7 +44,7 @@ def oldest_first(page_before: Callable[[str | None], list[Row]], *, withdrawn: b
 
 def _is_current(cell: Row, holders: dict[tuple[str, str], str]) -> bool:
     """Not one whose key has since been vacated, which an import would fill again. `holders` has each key's status."""
-    if cell["key"] is not None and cell["status"] not in ("distrusted", "wrong", "archived"):
+    if cell["key"] is not None and cell["status"] not in OVERRULED:
         latest = holders.setdefault((cell["namespace"], cell["key"]), cell["status"])
         return bool(cell["status"] == "live" and latest in ("live", "superseded"))
     return bool(cell["status"] == "live")
@@ -88,22 +88,10 @@ def _csv_line(cells: Iterable[str]) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that only its owner can read, and that takes the place of `path` once it is whole."""
+    """A pipe or a device is written to, and any other file is replaced once the new one is whole."""
     try:
-        if path.exists() and not path.is_file():  # A pipe or a device is written to, and must not be replaced.
-            with path.open("wb") as stream:
-                yield stream
-            return
-        target = path.resolve()
-        descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=".sayso-export-")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                yield file
-                file.flush()
-                os.fsync(descriptor)
-            Path(temporary).replace(target)
-        finally:
-            Path(temporary).unlink(missing_ok=True)
-        sync_folder(target.parent)
+        special = path.exists() and not path.is_file()
+        with path.open("wb") if special else in_place_of(path.resolve(), ".sayso-export-") as file:
+            yield file
     except OSError as error:
         raise Unavailable(f"cannot write {path}: {error.strerror}") from None

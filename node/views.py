@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 OWNER = "owner"
 MAX_BATCH = 10_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+OVERRULED = ("distrusted", "wrong", "archived")  # A cell with such a status gives its key back to the one before.
 
 CellType = Literal[
     "decision",

@@ -13,14 +13,13 @@ from sayso import _langgraph_items as items
 from sayso._client import Client
 from sayso._langgraph_labels import to_labels, to_path
 from sayso._langgraph_text import NOT_INDEXED, clip
-from sayso.node.views import MAX_BATCH, Cell
+from sayso.node.views import MAX_BATCH, OVERRULED, Cell
 from sayso.store import limits
 from sayso.store.errors import Invalid, NotFound
 
 MAX_PAGE = 400  # As many of the largest cells as one answer holds.
 
 _ID = re.compile("[0-9a-f]{64}")
-_OVERRULED = ("distrusted", "wrong", "archived")
 
 _Scored = tuple[Cell, float | None]
 
@@ -80,7 +79,7 @@ def _is_item(client: Client, cell: Cell) -> bool:
         return True
     events = client.history(cell.id).events
     later = (client.get(each.cell) for each in events if (each.what, each.other) == ("supersede_proposed", cell.id))
-    return not any(each.key == cell.id and each.status not in _OVERRULED for each in later)
+    return not any(each.key == cell.id and each.status not in OVERRULED for each in later)
 
 
 def _newest(client: Client, root: str | None, expected: int) -> Iterator[Cell]:

@@ -5,27 +5,34 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from sayso.store.errors import Refused, Unavailable
 
 
 def write_privately(path: Path, data: bytes) -> None:
-    """Replace a file whole and durably, readable by its owner alone."""
-    import tempfile  # Slow to import, and most commands write nothing.
-
     try:
-        descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(descriptor)
-            Path(temporary).replace(path)
-        finally:
-            Path(temporary).unlink(missing_ok=True)
-        sync_folder(path.parent)
+        with in_place_of(path, f".{path.name}.") as file:
+            file.write(data)
     except OSError as error:
         raise Unavailable(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def in_place_of(path: Path, temporary_prefix: str) -> Iterator[BinaryIO]:
+    """A file that only its owner can read, and that replaces `path` once it is whole and on disk."""
+    import tempfile  # Slow to import, and most commands write nothing.
+
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=temporary_prefix)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(temporary).replace(path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+    sync_folder(path.parent)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 import trio
 from starlette.requests import Request
 
-from sayso.node.api.routes import MAX_REQUEST_BYTES
+from sayso.node.api.routes import MAX_REQUEST_BYTES, TOO_LARGE
 from sayso.node.views import MAX_BATCH
 from sayso.store.errors import Invalid, TooLarge
 
@@ -26,7 +26,7 @@ class Bodies:
     @asynccontextmanager
     async def read(self, request: Request) -> AsyncIterator[bytearray]:
         """Answer inside the block, since what is made from a large body is large too."""
-        too_large = TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES // 2**20} MiB: send smaller batches")
+        too_large = TooLarge(TOO_LARGE)
         if int(request.headers.get("content-length") or 0) > MAX_REQUEST_BYTES:
             raise too_large
         body = bytearray()

@@ -11,7 +11,7 @@ import msgspec
 
 from sayso.node.api import endpoint
 from sayso.node.api.endpoint import Endpoint, Unreachable
-from sayso.node.api.routes import AGENT_HEADER, MAX_REQUEST_BYTES, ROUTES
+from sayso.node.api.routes import AGENT_HEADER, MAX_REQUEST_BYTES, ROUTES, TOO_LARGE
 from sayso.node.directory import Directory
 from sayso.store import errors, limits
 from sayso.store.errors import Invalid, SaysoError, TooLarge, Unavailable
@@ -105,7 +105,7 @@ def _request(operation: str, given: dict[str, Any]) -> tuple[str, bytes | None]:
     except (TypeError, OverflowError, RecursionError) as error:
         raise Invalid(f"an argument is not JSON: {error}") from None
     if len(body) > MAX_REQUEST_BYTES:
-        raise TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES // 2**20} MiB: send smaller batches")
+        raise TooLarge(TOO_LARGE)
     return path, body
 
 

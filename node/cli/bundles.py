@@ -10,10 +10,10 @@ import msgpack
 
 from sayso.node.api.remote import Remote
 from sayso.node.cli.terminal import counted
+from sayso.node.importing.source import BUNDLE_START
 from sayso.store import codec, limits
 from sayso.store.errors import Invalid, Refused
 
-MAGIC = b"sayso bundle\n"
 FORMAT = 1
 BATCH_DIFFS = 500
 BATCH_BYTES = 4 * 2**20
@@ -21,7 +21,7 @@ BATCH_BYTES = 4 * 2**20
 
 def export_bundle(node: Remote, file: BinaryIO) -> dict[str, Any]:
     page, digest, count = node.call("read_diffs"), sha256(), 0
-    file.write(MAGIC + msgpack.packb({"format": FORMAT, "cluster": page["cluster"]}))
+    file.write(BUNDLE_START + msgpack.packb({"format": FORMAT, "cluster": page["cluster"]}))
     while True:
         for data in map(b64decode, page["diffs"]):
             file.write(msgpack.packb(data))
@@ -65,7 +65,7 @@ def import_bundle(node: Remote | None, file: BinaryIO, dry_run: bool) -> dict[st
 
 
 def _diffs(file: BinaryIO) -> Iterator[bytes]:
-    file.seek(len(MAGIC))
+    file.seek(len(BUNDLE_START))
     items, digest = msgpack.Unpacker(file, max_buffer_size=4 * limits.MAX_BODY_BYTES), sha256()
     try:
         head = next(items, None)

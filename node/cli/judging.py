@@ -6,8 +6,7 @@ import click
 
 from sayso.node.api.remote import Remote
 from sayso.node.cli import render
-from sayso.node.cli.options import agent_option, scope_option, show, talks_to_node
-from sayso.node.cli.terminal import warn
+from sayso.node.cli.options import agent_option, scope_option, show, show_with_warnings, talks_to_node
 from sayso.node.views import Verdict
 
 cell_argument = click.argument("cell_id", metavar="ID")
@@ -66,10 +65,7 @@ def resolve(node: Remote, **arguments: Any) -> None:
 @talks_to_node
 def retract(node: Remote, **arguments: Any) -> None:
     """Take a cell back. It stays readable by its id. From anyone but its author or a judge, this is a proposal."""
-    retracted = node.call("retract", **arguments)
-    show(retracted, render.cell)
-    for warning in retracted["warnings"]:
-        warn(warning)
+    show_with_warnings(node.call("retract", **arguments), render.cell)
 
 
 @click.command()

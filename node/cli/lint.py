@@ -7,12 +7,13 @@ import sys
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
 from sayso.node.cli import options
+from sayso.node.cli.render import Json
 from sayso.node.cli.terminal import alarming, bold, counted, dim, plain, warn
 from sayso.store.errors import Invalid, SaysoError, Unavailable
 
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from sayso.node.settings import Settings
 
 SHOWN_UNREADABLE = 5
-
-Json = dict[str, Any]
 
 
 @click.command()

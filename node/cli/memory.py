@@ -10,7 +10,7 @@ import click
 
 from sayso.node.api.remote import Remote
 from sayso.node.cli import render
-from sayso.node.cli.options import agent_option, scope_option, show, talks_to_node
+from sayso.node.cli.options import agent_option, scope_option, show, show_with_warnings, talks_to_node
 from sayso.node.cli.terminal import warn
 from sayso.node.views import MAX_BATCH, CellType
 from sayso.store import limits
@@ -92,9 +92,7 @@ def revise(node: Remote, text: str, **fields: Any) -> None:
 
 def _write(node: Remote, operation: str, text: str, fields: dict[str, Any]) -> None:
     written = node.call(operation, text=_read_standard_input() if text == "-" else text, **fields)
-    show(written, render.cell)
-    for warning in written["warnings"]:
-        warn(warning)
+    show_with_warnings(written, render.cell)
     if fields["wait"] and written["check"] in ("pending", "off"):
         cause = "detection is off on this node" if written["check"] == "off" else "see `sayso status`"
         warn(f"the cell is stored, but has not been checked: {cause}")
@@ -157,10 +155,7 @@ def search(node: Remote, **arguments: Any) -> None:
 @talks_to_node
 def link(node: Remote, **arguments: Any) -> None:
     """Link the first cell to the second. When the second gives way, what depends on it is queued for review."""
-    made = node.call("link", **arguments)
-    show(made, render.link)
-    for warning in made["warnings"]:
-        warn(warning)
+    show_with_warnings(node.call("link", **arguments), render.link)
 
 
 @click.command()

@@ -75,6 +75,12 @@ def show(document: Any, for_people: Callable[[Any], object]) -> None:
         for_people(document)
 
 
+def show_with_warnings(document: dict[str, Any], for_people: Callable[[Any], object]) -> None:
+    show(document, for_people)
+    for warning in document.get("warnings", ()):
+        terminal.warn(warning)
+
+
 def talks_to_node(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command the running node as its first argument."""
 

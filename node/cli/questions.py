@@ -7,9 +7,9 @@ from click import echo
 
 from sayso.node.api.remote import Remote
 from sayso.node.cli import render
-from sayso.node.cli.options import agent_option, limit_or_all, scope_option, show, talks_to_node
+from sayso.node.cli.options import agent_option, limit_or_all, scope_option, show, show_with_warnings, talks_to_node
 from sayso.node.cli.render import Json, short
-from sayso.node.cli.terminal import alarming, bold, counted, dim, plain, warn
+from sayso.node.cli.terminal import alarming, bold, counted, dim, plain
 from sayso.node.views import AnswerPolicy, Keepable
 
 _HEADINGS = {
@@ -62,7 +62,7 @@ def ask(node: Remote, **arguments: Any) -> None:
     strict              and confirmed within 90 days, by an author at 0.4 or more
     cross-checked       as provenance, and two authors' own cells agree on those labels
     """
-    _show_with_warnings(node.call("ask", **arguments), _answer)
+    show_with_warnings(node.call("ask", **arguments), _answer)
 
 
 @click.command()
@@ -71,7 +71,7 @@ def ask(node: Remote, **arguments: Any) -> None:
 @talks_to_node
 def check(node: Remote, **arguments: Any) -> None:
     """Say whether the memory supports a claim, contradicts it, has retracted it, or is silent. Nothing is stored."""
-    _show_with_warnings(node.call("check", **arguments), _receipts)
+    show_with_warnings(node.call("check", **arguments), _receipts)
 
 
 @click.command()
@@ -85,7 +85,7 @@ def scan(node: Remote, no_sweep: bool, limit: int | None, **arguments: Any) -> N
 
     The sweep covers every namespace, a few hundred pairs at a time, and what it finds goes to `sayso review`.
     """
-    _show_with_warnings(node.call("checkup" if no_sweep else "scan", limit=limit_or_all(limit), **arguments), _checkup)
+    show_with_warnings(node.call("checkup" if no_sweep else "scan", limit=limit_or_all(limit), **arguments), _checkup)
 
 
 @click.command()
@@ -114,12 +114,6 @@ def keep(node: Remote, **arguments: Any) -> None:
     """
     kept = node.call("keep", **arguments)
     show(kept, lambda _: echo(f"{short(kept['id'])} is {'kept' if kept['kept'] else 'no longer kept'}."))
-
-
-def _show_with_warnings(document: Json, for_people: Any) -> None:
-    show(document, for_people)
-    for warning in document.get("warnings", ()):
-        warn(warning)
 
 
 def _answer(shown: Json) -> None:

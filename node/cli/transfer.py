@@ -18,6 +18,7 @@ from sayso.node import exporting
 from sayso.node.access import Access
 from sayso.node.api.remote import Remote
 from sayso.node.cli import options
+from sayso.node.cli.render import Json
 from sayso.node.cli.terminal import counted, dim, plain, warn
 from sayso.node.importing import source
 from sayso.node.importing.drafting import Choices
@@ -30,7 +31,6 @@ from sayso.store.errors import SaysoError
 
 SHOWN_NOTES = 1000  # In a dry run. With --json it shows all.
 
-Json = dict[str, Any]
 
 _SUFFIXES = {".csv": "csv", ".json": "json", ".bundle": "bundle", ".sayso": "bundle"}
 

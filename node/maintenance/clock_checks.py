@@ -5,7 +5,7 @@ from statistics import median_low
 
 from sayso.node import views
 from sayso.node.maintenance.findings import Finding
-from sayso.node.monitoring.pace import roughly
+from sayso.node.monitoring import pace
 from sayso.store.clock import MAX_DRIFT_US
 from sayso.store.diff import AnyHeader
 
@@ -22,24 +22,22 @@ def examine(name: str, status: views.Status | None, latest: AnyHeader | None, no
     usual = median_low(wrong.values() or [0.0])
     alike = [peer for peer, skew in wrong.items() if abs(skew - usual) <= _LIMIT_S]
     if len(alike) > max(1, len(skews) - len(alike) + 1):
-        detail = f"this machine's clock is {_by(-usual)} those of {', '.join(alike)}, which agree with each other"
+        detail = f"this machine's clock is {pace.skew(-usual)} those of {', '.join(alike)}, which agree with each other"
         yield Finding("clock", "problem", detail, _REMEDY.format("this machine's clock"))
     elif wrong:
         for peer, skew in wrong.items():
             which = "that clock" if len(wrong) < len(skews) else "both clocks"
-            yield Finding("clock", "problem", f"the clock of {peer} is {_by(skew)} this one", _REMEDY.format(which))
+            yield Finding(
+                "clock", "problem", f"the clock of {peer} is {pace.skew(skew)} this one", _REMEDY.format(which)
+            )
     elif skews:
         yield Finding("clock", "ok", f"it is within {max(map(abs, skews.values())):.1f} s of every linked peer's")
     elif latest and latest.time_us > now_us + MAX_DRIFT_US:
         signer = "this node" if latest.node == name else latest.node
         detail = (
-            f"a diff by {signer} is dated {roughly((latest.time_us - now_us) / 1e6)} from now, "
+            f"a diff by {signer} is dated {pace.roughly((latest.time_us - now_us) / 1e6)} from now, "
             "so this machine's clock is behind, or the signer's was ahead"
         )
         yield Finding("clock", "warning", detail, _REMEDY.format("both clocks"))
     else:
         yield Finding("clock", "ok", "no diff is dated in the future; comparing clocks needs a linked peer")
-
-
-def _by(skew_s: float) -> str:
-    return f"{roughly(abs(skew_s))} {'ahead of' if skew_s > 0 else 'behind'}"

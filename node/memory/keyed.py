@@ -7,6 +7,7 @@ vacant if that one was withdrawn. An older value comes back only if the later is
 from collections.abc import Iterator
 from itertools import islice
 
+from sayso.node.views import OVERRULED
 from sayso.store import catalog, kinds, log
 from sayso.store.diff import Header
 from sayso.store.tables import Txn
@@ -14,8 +15,6 @@ from sayso.trust import mentions, standing
 from sayso.trust.standing import Status
 
 MAX_VERSIONS = 64  # Of one key, that a write looks through for its author's own.
-
-_OVERRULED = (Status.DISTRUSTED, Status.WRONG, Status.ARCHIVED)
 
 
 def versions(txn: Txn, namespace: str, key: str) -> Iterator[Header[kinds.Cell]]:
@@ -27,7 +26,7 @@ def holder(txn: Txn, namespace: str, key: str) -> Header[kinds.Cell] | None:
     """It may not be live. A cell that names another as superseded is the later of the two, whatever the clocks said."""
 
     def stands(cell: Header[kinds.Cell]) -> bool:
-        return standing.load(txn, cell.id).status not in _OVERRULED
+        return standing.load(txn, cell.id).status not in OVERRULED
 
     def is_followed(cell: Header[kinds.Cell]) -> bool:
         later = mentions.of(txn, cell.id, kinds.Cell)

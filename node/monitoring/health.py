@@ -7,8 +7,7 @@ from sayso.gossip.link import Link
 from sayso.node import views
 from sayso.node.cluster import identity
 from sayso.node.memory.reading import moment
-from sayso.node.monitoring import progress
-from sayso.node.monitoring.pace import roughly
+from sayso.node.monitoring import pace, progress
 from sayso.node.runtime import Runtime
 from sayso.store import intake, kinds
 from sayso.store.clock import MAX_DRIFT_US
@@ -131,8 +130,6 @@ def _peer(runtime: Runtime, name: str, keys: list[bytes], names: dict[bytes, str
 
 
 def _skew(link: Link) -> str | None:
-    seconds = abs(link.skew_s)
-    if seconds * 1e6 <= MAX_DRIFT_US:
+    if abs(link.skew_s) * 1e6 <= MAX_DRIFT_US:
         return None
-    side = "ahead of" if link.skew_s > 0 else "behind"
-    return f"the clock of {link.name} is {roughly(seconds)} {side} this node's"
+    return f"the clock of {link.name} is {pace.skew(link.skew_s)} this node's"

@@ -12,6 +12,10 @@ def roughly(seconds: float) -> str:
     return f"{max(2, seconds / length):.0f} {unit}"
 
 
+def skew(ahead_s: float) -> str:
+    return f"{roughly(abs(ahead_s))} {'ahead of' if ahead_s > 0 else 'behind'}"
+
+
 def catching_up(held: int, behind: int) -> str:
     return f"{held:,} of {held + behind:,} diffs ({100 * held // (held + behind)}%)"
 

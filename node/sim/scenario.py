@@ -13,6 +13,7 @@ from sayso.node.memory.drafts import explain
 from sayso.node.views import CellType
 from sayso.store.errors import Invalid, NotFound
 from sayso.trust import policy
+from sayso.trust.policy import Shown
 
 MAX_NODES = 10_000
 
@@ -118,7 +119,7 @@ class Scenario(Section, frozen=True):
     detection: Detection = Detection()
     workload: Workload = Workload()
     gossip: GossipSettings = GossipSettings()
-    policy: dict[str, int | float | str | list[str]] = {}
+    policy: dict[str, Shown] = {}
     faults: tuple[Fault, ...] = field(default=(), name="fault")
     members: tuple[Member, ...] = field(default=(), name="member")
 
