@@ -148,7 +148,7 @@ def _work_through_the_backlog(store, reached):
         index.catch_up(txn)
         for ticket in list(backlog.tickets(txn, Table.UNCHECKED)):
             case = checking.gather(txn, index, ticket, 8, NOW_US)
-            check = case and checking.examine(MODELS.detector, case, may_dissent=True)
+            check = case and checking.examine(MODELS, case)
             checking.record(change, ticket, check, "test")
             reached["second opinion" if case and case.reported else "check"] += 1
 

@@ -12,8 +12,8 @@ from sayso.node.memory import checking, listing, replica, scores
 from sayso.node.memory.reviewing import review
 from sayso.store import backlog, kinds
 from sayso.store.database import _Transaction
-from sayso.store.tables import Table
-from sayso.trust import derive, ledger, links, rules
+from sayso.store.tables import DERIVED_TABLES, Table
+from sayso.trust import ledger, links, rules
 from sayso.trust.disputes import Dispute
 from sayso.trust.ledger import Cause
 from sayso.trust.nominations import Hint
@@ -121,7 +121,7 @@ def deliver_in_disorder(store, diffs, rng):
 @given(histories())
 def test_any_order_gives_one_state_which_is_that_of_a_rebuild(history):
     world, rng = history
-    tables = [table for table in derive._TABLES if table is not Table.STATE]
+    tables = [table for table in DERIVED_TABLES if table is not Table.STATE]
     with world.store() as orderly, world.store() as disorderly:
         orderly.catch_up()
         deliver_in_disorder(disorderly, world.diffs, rng)
