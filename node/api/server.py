@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
-from urllib.parse import unquote
 
 import hypercorn.trio
 import msgspec
@@ -19,12 +18,12 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from sayso.node import addresses, views
-from sayso.node.access import Access
-from sayso.node.api import certificate, dispatch, openapi, tokens
+from sayso.node.api import answers, arguments, certificate, dispatch, openapi
+from sayso.node.api.authentication import Authenticator, bearer
 from sayso.node.api.bodies import Bodies
 from sayso.node.api.event_stream import EventStream
 from sayso.node.api.lingering import lingering
-from sayso.node.api.routes import AGENT_HEADER, ROUTES
+from sayso.node.api.routes import ROUTES
 from sayso.node.backend import Session
 from sayso.node.console import files, sessions
 from sayso.node.console.pulse import Pulses
@@ -32,12 +31,11 @@ from sayso.node.mcp.route import McpRoute
 from sayso.node.monitoring import health
 from sayso.node.operations import Everything
 from sayso.node.runtime import Runtime
-from sayso.store.errors import Forbidden, Invalid, NotFound, SaysoError, TooLarge, Unauthorized
+from sayso.store.errors import Invalid, SaysoError
 
 logger = logging.getLogger("sayso")
 
 HEARTBEAT_S = 15.0  # On a quiet stream, so that a proxy does not close it.
-_HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 
 
 @asynccontextmanager
@@ -72,8 +70,8 @@ class _Api:
         self._stopping = stopping
         self._runtime = runtime
         self._bodies = Bodies()
-        self._owner_token = tokens.owners(runtime.directory)
-        self._hosts = {"localhost", socket.gethostname().lower(), *runtime.settings.api.names}
+        authenticator = Authenticator(runtime)
+        self._authenticate, self._check_origin = authenticator.authenticate, authenticator.check_origin
 
     def application(self) -> Starlette:
         by_path: dict[str, dict[str, str]] = {}
@@ -85,7 +83,7 @@ class _Api:
         routes += [Route(path, self._console) for path in ("/", "/ui", "/ui/", "/ui/{name}")]
         routes += [Route("/metrics", self._metrics), Route("/healthz", self._alive), Route("/readyz", self._ready)]
         routes += [Route("/mcp", McpRoute(self._node, self._runtime.identity.name, self._authenticate, self._bodies))]
-        handlers = dict.fromkeys((SaysoError, HTTPException, ClientDisconnect, Exception), _error)
+        handlers = dict.fromkeys((SaysoError, HTTPException, ClientDisconnect, Exception), answers.of_error)
         return Starlette(routes=routes, exception_handlers=handlers)
 
     def _operation(self, names: dict[str, str]) -> Callable[[Request], Awaitable[Response]]:
@@ -95,22 +93,23 @@ class _Api:
                 if request.query_params:
                     raise Invalid("this route takes its arguments in a JSON body, not in the URL")
                 async with self._bodies.read(request) as body:
-                    return _json(await dispatch.call(self._node, name, _decode(body) | request.path_params, access))
-            arguments = _read_query(request, name) | request.path_params
-            result = await dispatch.call(self._node, name, arguments, access, from_text=True)
+                    given = arguments.in_body(body) | request.path_params
+                    return answers.as_json(await dispatch.call(self._node, name, given, access))
+            given = arguments.in_query(request, name) | request.path_params
+            result = await dispatch.call(self._node, name, given, access, from_text=True)
             if name == "inbox":  # The token may have been revoked during the wait.
                 self._authenticate(request)
             logger.debug("answered a request for %s", name)
-            return _json(result)
+            return answers.as_json(result)
 
         return endpoint
 
     async def _document(self, request: Request) -> Response:
         self._authenticate(request)
-        return _json(openapi.document())
+        return answers.as_json(openapi.document())
 
     async def _stream(self, request: Request) -> Response:
-        asked = _read_query(request, "inbox")
+        asked = arguments.in_query(request, "inbox")
         asked["after"] = request.headers.get("last-event-id") or asked.get("after", 0)
 
         async def page(timeout: float) -> views.Inbox:
@@ -153,12 +152,12 @@ class _Api:
     async def _session(self, request: Request) -> Response:
         """The bearer token is the one-time code when signing in, and the browser's own when signing out."""
         self._check_origin(request)
-        secret = _bearer(request)
+        secret = bearer(request)
         if request.method == "POST":
-            return _json({"token": await self._runtime.commit(partial(sessions.redeem, code=secret))})
+            return answers.as_json({"token": await self._runtime.commit(partial(sessions.redeem, code=secret))})
         self._authenticate(request)
         await self._runtime.commit(partial(sessions.end, secret=secret))
-        return _json({})
+        return answers.as_json({})
 
     async def _metrics(self, request: Request) -> Response:
         self._authenticate(request)
@@ -180,69 +179,3 @@ class _Api:
         self._check_origin(request)
         ready = self._runtime.running and self._runtime.committer.problem is None
         return PlainTextResponse("ready\n") if ready else PlainTextResponse("not ready\n", 503)
-
-    def _authenticate(self, request: Request) -> Access:
-        self._check_origin(request)
-        secret, acting_as, runtime = _bearer(request), request.headers.get(AGENT_HEADER), self._runtime
-        with runtime.database.read() as txn:
-            agent = acting_as and unquote(acting_as)
-            return tokens.access_of(txn, runtime.identity.name, self._owner_token, secret, agent, runtime.wall_us())
-
-    def _check_origin(self, request: Request) -> None:
-        """A web page can point a name of its own at this address, but cannot hide the name or its origin."""
-        host = request.headers.get("host", "").lower()
-        name = host.partition("]")[0][1:] if host.startswith("[") else host.partition(":")[0]
-        if name not in self._hosts and not addresses.is_ip(name):
-            raise Forbidden(f"this node does not answer to the name {name[:80]!r}: add it to the setting api.hosts")
-        origin = request.headers.get("origin")
-        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
-            raise Forbidden("a page from another origin may not call this node")
-
-
-def _bearer(request: Request) -> str:
-    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not secret.strip():
-        raise Unauthorized("send a token in the header `Authorization: Bearer TOKEN`")
-    return secret.strip()
-
-
-def _read_query(request: Request, operation: str) -> dict[str, Any]:
-    arguments: dict[str, Any] = {}
-    for name in request.query_params:
-        values, shape = request.query_params.getlist(name), openapi.query_shapes(operation).get(name)
-        if shape != "array" and len(values) > 1:
-            raise Invalid(f"{name[:80]} is given more than once")
-        try:
-            arguments[name] = values if shape == "array" else msgspec.json.decode(values[0]) if shape else values[0]
-        except (ValueError, RecursionError):
-            raise Invalid(f"{name} must be a JSON object") from None
-    return arguments
-
-
-def _decode(body: bytearray) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(body or b"{}", type=dict[str, Any])
-    except RecursionError:
-        raise TooLarge("the request is nested too deep: the limit for a value or metadata is 32") from None
-    except ValueError as error:
-        raise Invalid(f"the request's body must be a JSON object: {error}") from None
-
-
-def _json(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(msgspec.json.encode(value), status, _HEADERS | (headers or {}), media_type="application/json")
-
-
-async def _error(request: Request, error: Exception) -> Response:
-    headers = {}
-    if isinstance(error, SaysoError):
-        status = next((status for kind, status in openapi.STATUS.items() if isinstance(error, kind)), 503)
-        code, message = error.code, str(error)
-        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-    elif isinstance(error, HTTPException):
-        status, code, message = error.status_code, NotFound.code, f"there is no route for {request.method} at this path"
-        headers = dict(error.headers or {})
-    else:
-        status, code, message = 500, SaysoError.code, "the node hit a bug: its log has the details"
-    logger.debug("answered a request with %d (%s)", status, code)
-    body = {"code": code, "message": message, "reason": getattr(error, "reason", None)}
-    return _json({"error": body}, status, headers)
