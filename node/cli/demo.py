@@ -12,8 +12,8 @@ from click import echo
 from sayso.node import demo as story
 from sayso.node import views
 from sayso.node.cli import console, options, render
+from sayso.node.cli.import_ import opened
 from sayso.node.cli.terminal import alarming, bold, counted, plain, print_json, print_table
-from sayso.node.cli.transfer import opened
 from sayso.node.importing.drafting import Choices
 from sayso.node.importing.notes import NoteFile
 from sayso.node.node import Node

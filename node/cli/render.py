@@ -190,6 +190,10 @@ def status(shown: Json) -> None:
         warn(warning)
 
 
+def summary(shown: Json) -> None:
+    echo(plain(shown["summary"]))
+
+
 def _time(moment: str) -> str:
     return moment[:19].replace("T", " ")
 

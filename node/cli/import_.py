@@ -1,4 +1,4 @@
-"""Commands that bring notes in from files, and write them out."""
+"""`sayso import`."""
 
 import io
 import json
@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -14,10 +14,9 @@ from typing import Any, BinaryIO, cast
 import click
 import msgspec
 
-from sayso.node import exporting
 from sayso.node.access import Access
 from sayso.node.api.remote import Remote
-from sayso.node.cli import options
+from sayso.node.cli import options, render
 from sayso.node.cli.render import Json
 from sayso.node.cli.terminal import counted, dim, plain, warn
 from sayso.node.importing import source
@@ -30,9 +29,6 @@ from sayso.store import limits
 from sayso.store.errors import SaysoError
 
 SHOWN_NOTES = 1000  # In a dry run. With --json it shows all.
-
-
-_SUFFIXES = {".csv": "csv", ".json": "json", ".bundle": "bundle", ".sayso": "bundle"}
 
 
 def _an_encoding(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
@@ -84,7 +80,7 @@ def import_(files: Sequence[str], dry_run: bool, encoding: str | None, **chosen:
                         )
                     from sayso.node.cli import bundles
 
-                    _show_summary(bundles.import_bundle(node, each.rewound(), dry_run))
+                    options.show(bundles.import_bundle(node, each.rewound(), dry_run), render.summary)
                     return
                 read.append(_check(NoteFile(each, choices), spool, caller))
         if node:
@@ -200,70 +196,3 @@ def _left_out(result: Json) -> str:
     withdrawn = f" Left out {counted(result['withdrawn'], 'withdrawn cell')}." if result["withdrawn"] else ""
     ignored = f" Fields ignored: {plain(', '.join(result['ignored_fields']))}." if result["ignored_fields"] else ""
     return withdrawn + ignored
-
-
-@click.command()
-@click.argument("file", default="-", type=click.Path(dir_okay=False, readable=False, allow_dash=True))
-@click.option(
-    "--format",
-    "chosen",
-    type=click.Choice((*exporting.WRITERS, "bundle"), case_sensitive=False),
-    help="The default follows FILE's name, and is otherwise jsonl.",
-)
-@options.scope_option
-@click.option("--all", "withdrawn", is_flag=True, help="Expired, superseded and retracted cells too.")
-@options.dir_option
-@options.json_option
-def export(file: str, chosen: str | None, namespace: str | None, withdrawn: bool) -> None:
-    """Write the live cells to FILE or to standard output, oldest first.
-
-    JSON Lines and CSV are for reading, and import again as the same notes. A bundle keeps every signed diff, for
-    another node of the cluster.
-    """
-    piped = file == "-"
-    if piped and options.wants_json():
-        if chosen not in (None, "json"):
-            raise click.UsageError(f"--json and --format {chosen} both want standard output: name a FILE")
-        chosen = "json"
-    if chosen is None and Path(file).suffix.lower() in (".tsv", ".md", ".xlsx", ".xls", ".ods"):
-        raise click.UsageError(f"sayso writes no {Path(file).suffix} files: name a .csv, .jsonl or .json one")
-    chosen = chosen or _SUFFIXES.get(Path(file).suffix.lower(), "jsonl")
-    if chosen == "bundle" and namespace is not None:
-        raise click.UsageError("a bundle holds the whole memory, so it takes no --ns")
-    if chosen == "bundle" and piped and sys.stdout.isatty():
-        raise click.UsageError("a bundle is not text: name a FILE")
-    node = options.node()
-    with nullcontext(sys.stdout.buffer) if piped else exporting.replacing(Path(file)) as out:
-        if chosen == "bundle":
-            from sayso.node.cli import bundles
-
-            result = bundles.export_bundle(node, out)
-        else:
-            count = _write_cells(node, out, chosen, namespace, withdrawn)
-            result = {"exported": count, "file": file, "summary": f"Exported {counted(count, 'cell')} to {file}."}
-        out.flush()
-    if not piped:
-        _show_summary(result | {"format": chosen})
-
-
-def _write_cells(node: Remote, out: BinaryIO, chosen: str, namespace: str | None, withdrawn: bool) -> int:
-    count = 0
-
-    def page_before(before: str | None) -> Any:
-        # Only the listing with withdrawn cells has the live ones that lack consent.
-        return node.call("cells", namespace=namespace, withdrawn=True, before=before, limit=exporting.PAGE_CELLS)
-
-    def rows() -> Iterator[Json]:
-        nonlocal count
-        for row in exporting.oldest_first(page_before, withdrawn=withdrawn):
-            count += 1
-            yield row
-
-    on_screen = out.isatty() and chosen == "csv"
-    for piece in exporting.WRITERS[chosen](rows()):
-        out.write((plain(piece.removesuffix("\r\n")) + "\n" if on_screen else piece).encode())
-    return count
-
-
-def _show_summary(result: Json) -> None:
-    options.show(result, lambda _: click.echo(plain(result["summary"])))
