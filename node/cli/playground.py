@@ -13,7 +13,7 @@ from click import echo
 from sayso.node.cli import options
 from sayso.node.cli.render import Json, short
 from sayso.node.cli.terminal import counted, dim, plain, print_table, warn
-from sayso.node.process.playground import MAX_NODES, Playground
+from sayso.node.playground.nodes import MAX_NODES, Playground
 from sayso.store.errors import Invalid
 
 _dir_option = click.option(

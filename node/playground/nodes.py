@@ -19,19 +19,18 @@ from msgspec import Struct
 
 from sayso.node.api.remote import Remote
 from sayso.node.directory import Directory
+from sayso.node.playground import preflight
+from sayso.node.playground.record import Record, RecordFile, node_names
 from sayso.node.process import detached
 from sayso.node.process.detached import Detached
 from sayso.store.errors import Invalid, NotFound, Refused, Unavailable
-from sayso.store.files import write_privately
 
 MAX_NODES = 32
-GB_WITH_DETECTION, GB_WITH_EMBEDDER, GB_WITHOUT_MODELS = 1.0, 0.3, 0.1
 HEALING_S = 5.0  # How long `heal` waits to show the nodes agreeing. Writes that go on may keep them apart.
 PATIENCE_S = 60.0
 GRACE_S = 5.0  # How long a node has to stop cleanly before it is killed.
 
 _LOOPBACK = "127.0.0.1:0"
-_OURS_TO_SET = ("node.listen", "node.advertise", "api.listen", "api.enabled")
 _OF_ANOTHER_NODE = ("SAYSO_DIR", "SAYSO_JOIN", "SAYSO_TOKEN", "SAYSO_NODE_", "SAYSO_API_")
 
 
@@ -56,28 +55,22 @@ class Overview(Struct, frozen=True):
     partition: list[list[str]]  # The sides, or none.
 
 
-class _Record(Struct):
-    nodes: dict[str, Detached | None]
-    sides: list[list[str]] = []
-
-
 class Playground:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         if os.name != "posix":
             raise Unavailable("`sayso cluster` needs POSIX signals: run it on Linux, macOS or WSL")
         self.path = Directory(path or _default()).path
-        self._file = self.path / "cluster.json"
-        self._lock = self.path / "cluster.lock"
+        self._file = RecordFile(self.path)
 
     def up(self, count: int, given: Mapping[str, str], tell: Callable[[str], None]) -> None:
         """Returns once the nodes are linked and agree. If they cannot all start, nothing is left."""
-        max_links = self._check(count, given)
-        self._require_vacant()
+        max_links = preflight.check(count, given)
+        self._file.require_vacant()
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._locked():
-            self._require_vacant()
-            founder, *others = names = _names(count)
-            record = _Record(dict.fromkeys(names))
+        with self._file.locked():
+            self._file.require_vacant()
+            founder, *others = names = node_names(count)
+            record = Record(dict.fromkeys(names))
             try:
                 self._start(record, founder, given)  # Alone, so that models are downloaded once.
                 self._await_ready(record, founder, tell)
@@ -132,56 +125,27 @@ class Playground:
             record.sides = [list(side) for side in (*sides, rest) if side] if sides else []
             if len(record.sides) == 1:
                 raise Invalid("that puts every node on one side: leave some out, and they make the other")
-            self._save(record)
+            self._file.save(record)
             for name in record.nodes:
                 self._tell_its_cut(record, name)
         if not sides:
             _within(HEALING_S, lambda: len({node.state_hash for node in self.overview().nodes} - {None}) <= 1)
 
     def overview(self) -> Overview:
-        record = self._load()
+        record = self._file.load()
         return Overview(str(self.path), [self._member(record, name) for name in record.nodes], record.sides)
-
-    def _check(self, count: int, given: Mapping[str, str]) -> int:
-        """Refuse what no node would start with, or the machine could not hold. Returns `gossip.max_links`."""
-        from sayso.node import settings
-        from sayso.trust import policy
-
-        for key, value in given.items():
-            if key in _OURS_TO_SET:
-                raise Invalid(f"{key} cannot be set here: each node takes free ports on loopback")
-            if key in policy.KEYS:
-                policy.parse(key, value)
-        chosen = settings.load(Path(os.devnull), {key: given[key] for key in given if key not in policy.KEYS})
-        each_gb = GB_WITH_EMBEDDER if chosen.embedding.enabled else GB_WITHOUT_MODELS
-        each_gb = GB_WITH_DETECTION if chosen.contradiction.enabled else each_gb
-        memory_gb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-        if count * each_gb > memory_gb:
-            without = ", or add --set contradiction.enabled=false --set embedding.enabled=false"
-            raise Refused(
-                f"{count} nodes need about {count * each_gb:.0f} GB of memory, and this machine has {memory_gb:.0f}: "
-                f"start fewer{without if chosen.embedding.enabled else ''}",
-                "too_little_memory",
-            )
-        return chosen.gossip.max_links
-
-    def _require_vacant(self) -> None:
-        if self._file.exists():
-            raise Refused(f"there is already a cluster in {self.path}: `sayso cluster down` removes it", "exists")
-        if self.path.exists() and not (self.path.is_dir() and set(self.path.iterdir()) <= {self._lock}):
-            raise Refused(f"{self.path} is not an empty directory: give the cluster one of its own", "not_empty")
 
     def _has_formed(self, max_links: int) -> bool:
         nodes = self.overview().nodes
         wanted = len(nodes) - 1 if len(nodes) - 1 <= max_links else 1
         return len({node.state_hash for node in nodes}) == 1 and all(len(node.links or ()) >= wanted for node in nodes)
 
-    def _start(self, record: _Record, name: str, given: Mapping[str, str], token: str | None = None) -> None:
+    def _start(self, record: Record, name: str, given: Mapping[str, str], token: str | None = None) -> None:
         from sayso.trust import policy
 
         def remember(process: Detached) -> None:
             record.nodes[name] = process
-            self._save(record)
+            self._file.save(record)
 
         command = [sys.executable, "-m", "sayso", "serve", "--json", "--dir", str(self.path / name), "--name", name]
         command += ["--listen", _LOOPBACK, "--api", _LOOPBACK]
@@ -191,7 +155,7 @@ class Playground:
         with self._ready(name).open("wb") as output, self._log(name).open("ab") as log:
             detached.start(command, environment, output, log, remember)
 
-    def _await_ready(self, record: _Record, name: str, tell: Callable[[str], None]) -> None:
+    def _await_ready(self, record: Record, name: str, tell: Callable[[str], None]) -> None:
         """With no deadline, since a first start downloads models."""
         if not _within(10, lambda: self._state(record, name) != "starting"):
             tell(f"{name} is still starting, and may be downloading models: see {self._log(name)}")
@@ -201,18 +165,18 @@ class Playground:
             raise Unavailable(f"{name} did not start: {last.removeprefix('error: ')}")
         tell(f"{name} is ready")
 
-    def _signal(self, record: _Record, name: str, number: int, outcome: detached.State) -> None:
+    def _signal(self, record: Record, name: str, number: int, outcome: detached.State) -> None:
         if process := record.nodes[name]:
             process.send(number)
             if not _within(PATIENCE_S, lambda: process.state() in (outcome, "stopped")):
                 raise Unavailable(f"{name} (pid {process.pid}) is not {outcome} after {PATIENCE_S:g} s")
 
-    def _tell_its_cut(self, record: _Record, name: str) -> None:
+    def _tell_its_cut(self, record: Record, name: str) -> None:
         _within(PATIENCE_S, lambda: self._state(record, name) != "starting")
         if self._state(record, name) == "running":
             self._call(name, "cut_off", peers=[peer for side in record.sides if name not in side for peer in side])
 
-    def _remove(self, record: _Record) -> None:
+    def _remove(self, record: Record) -> None:
         processes = [process for process in record.nodes.values() if process]
         for process in processes:
             process.send(signal.SIGTERM)
@@ -228,12 +192,11 @@ class Playground:
                 shutil.rmtree(self.path / name)
             self._log(name).unlink(missing_ok=True)
             self._ready(name).unlink(missing_ok=True)
-        self._file.unlink(missing_ok=True)
-        self._lock.unlink(missing_ok=True)
+        self._file.delete()
         with suppress(OSError):  # The user has put files of their own there.
             self.path.rmdir()
 
-    def _member(self, record: _Record, name: str) -> Member:
+    def _member(self, record: Record, name: str) -> Member:
         state, process = self._state(record, name), record.nodes[name]
         pid = process.pid if process and state != "stopped" else None
         member = Member(name=name, state=state, pid=pid, dir=str(self.path / name), log=str(self._log(name)))
@@ -247,7 +210,7 @@ class Playground:
         links = {peer["name"] for peer in status["peers"] if peer["connected"]}
         return msgspec.structs.replace(member, **said, links=[peer for peer in record.nodes if peer in links])
 
-    def _state(self, record: _Record, name: str) -> Literal["starting", "running", "paused", "stopped"]:
+    def _state(self, record: Record, name: str) -> Literal["starting", "running", "paused", "stopped"]:
         process, ready = record.nodes[name], self._ready(name)
         state = process.state() if process else "stopped"
         return "starting" if state == "running" and ready.exists() and not ready.stat().st_size else state
@@ -263,49 +226,16 @@ class Playground:
         return self.path / f".{name}.ready"
 
     @contextmanager
-    def _changing(self, names: Sequence[str] = (), *, alive: bool = False) -> Iterator[_Record]:
-        self._load()
-        with self._locked():
-            record = self._load()
+    def _changing(self, names: Sequence[str] = (), *, alive: bool = False) -> Iterator[Record]:
+        self._file.load()
+        with self._file.locked():
+            record = self._file.load()
             for name in names:
                 if name not in record.nodes:
                     raise NotFound(f"the cluster has no node named {name!r}: it has {', '.join(record.nodes)}")
                 if alive and self._state(record, name) == "stopped":
                     raise Refused(f"{name} is stopped: `sayso cluster restart {name}` starts it", "stopped")
             yield record
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        from filelock import FileLock, Timeout
-
-        try:
-            held = FileLock(self._lock, mode=0o600).acquire(timeout=PATIENCE_S)
-        except Timeout:
-            raise Unavailable(f"another `sayso cluster` command is still at work in {self.path}") from None
-        with held:
-            yield
-
-    def _load(self) -> _Record:
-        try:
-            record = msgspec.json.decode(self._file.read_bytes(), type=_Record)
-        except (FileNotFoundError, NotADirectoryError):
-            raise NotFound(f"there is no cluster in {self.path}: start one with `sayso cluster up 3`") from None
-        except msgspec.DecodeError as error:
-            raise self._damaged(str(error)) from None
-        # `down` deletes the directories of these names.
-        if not record.nodes or list(record.nodes) != _names(len(record.nodes)):
-            raise self._damaged("its nodes are not n1, n2 and so on")
-        return record
-
-    def _damaged(self, how: str) -> Unavailable:
-        return Unavailable(f"{self._file} is damaged ({how}): stop the nodes by hand, and delete the directory")
-
-    def _save(self, record: _Record) -> None:
-        write_privately(self._file, msgspec.json.encode(record))
-
-
-def _names(count: int) -> list[str]:
-    return [f"n{number}" for number in range(1, count + 1)]
 
 
 def _within(patience_s: float, holds: Callable[[], bool]) -> bool:

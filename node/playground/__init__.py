@@ -1,0 +1,1 @@
+"""`sayso cluster`: real nodes on this machine, to play with and to break."""
