@@ -21,9 +21,10 @@ from contextlib import closing
 from pathlib import Path
 from random import Random
 
+from breaking.cluster import Cluster
 from breaking.full_disk import STEPS, full_disk
 from breaking.kills import kills
-from breaking.nodes import CannotRun, Cluster, Json, Violation
+from breaking.nodes import CannotRun, Json, Violation
 from breaking.partitions import partitions
 from sayso.node.cli.terminal import plain, print_table
 from sayso.store.errors import SaysoError

@@ -40,6 +40,12 @@ def verification_s() -> float:
     return statistics.median(hundred() for _ in range(31)) / 100
 
 
+def cpu_s(*pids: int) -> float:
+    """User and system time, of all their threads."""
+    fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
+    return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+
+
 def _sync_ms(work: Path) -> float:
     """It shows a folder in memory for what it is."""
     probe, times = work / f"fsync-{os.getpid()}", []

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from breaking.nodes import Cluster, Node
+from breaking.cluster import Cluster
+from breaking.nodes import Node
 from sayso.node.directory import Directory
 
 PATIENCE_S = 600.0  # The first start may download the models.

@@ -9,10 +9,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks import corpus, served
+from benchmarks import corpus, machine, served
 from benchmarks.soak_clients import Agent, Shared
 from benchmarks.tables import number, table, verdict
-from breaking.nodes import NO_MODELS, Cluster, Node, Violation
+from breaking.cluster import Cluster
+from breaking.nodes import NO_MODELS, Node, Violation
 
 CLIENTS = 200
 PAUSE_S = 8.0
@@ -164,11 +165,10 @@ def _sample(node: Node) -> Sample:
     assert node.process is not None
     process = Path(f"/proc/{node.process.pid}")
     status = dict(re.findall(r"(\w+):\s+(\d+)", (process / "status").read_text()))
-    ticks = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
     return {
         "data_mb": node.directory.database.stat().st_size / 1e6,
         "memory_mb": int(status["RssAnon"]) * 1024 / 1e6,
         "descriptors": len(list((process / "fd").iterdir())),
         "threads": int(status["Threads"]),
-        "cpu_s": sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"),
+        "cpu_s": machine.cpu_s(node.process.pid),
     }

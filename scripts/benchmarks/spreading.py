@@ -1,7 +1,6 @@
 """Messages through a cluster of any of the systems: one at a time, and then in a burst."""
 
 import math
-import os
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -91,7 +90,7 @@ def _burst(
     writer, *readers = members
     span, wanted = {"first": first, "end": first + len(messages)}, len(messages) * len(readers)
     verification_s = machine.verification_s()
-    cpu_at_start = cpu_at_end = _cpu_s(pids)
+    cpu_at_start = cpu_at_end = machine.cpu_s(*pids)
     writer.tell(do="publish", messages=messages)
     published = writer.hear()
     delivered = -1
@@ -103,7 +102,7 @@ def _burst(
             time.monotonic() - published["started"] > plan["longest_s"],
         )
         if in_tail:
-            cpu_at_end, in_tail = _cpu_s(pids), quiet_for < TAIL_S
+            cpu_at_end, in_tail = machine.cpu_s(*pids), quiet_for < TAIL_S
         if cut_short or quiet_for >= (TAIL_S if delivered == wanted else plan["quiet_s"]):
             break
         time.sleep(POLL_S)
@@ -117,9 +116,3 @@ def _burst(
         "verification_s": verification_s,
     }
     return figures, published["receipts"]
-
-
-def _cpu_s(pids: Sequence[int]) -> float:
-    """User and system time, of all their threads."""
-    fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
-    return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")

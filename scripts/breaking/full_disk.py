@@ -10,7 +10,8 @@ from contextlib import closing
 from pathlib import Path
 from random import Random
 
-from breaking.nodes import CannotRun, Cluster, Node, Violation, require
+from breaking.cluster import Cluster
+from breaking.nodes import CannotRun, Node, Violation, require
 from sayso.store.errors import Unavailable
 
 DISK_BYTES = 16 * 2**20
@@ -95,6 +96,3 @@ def full_disk(cluster: Cluster, rng: Random, options: argparse.Namespace) -> Non
     finally:
         cluster.close()
         subprocess.run(["umount", disk], check=False)
-
-
-# Running

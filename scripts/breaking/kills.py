@@ -5,7 +5,8 @@ import sys
 import time
 from random import Random
 
-from breaking.nodes import Cluster, Node
+from breaking.cluster import Cluster
+from breaking.nodes import Node
 from breaking.writes import writing
 
 
@@ -51,6 +52,3 @@ def show_progress(cluster: Cluster, options: argparse.Namespace) -> None:
     if sys.stderr.isatty():
         writes = sum(len(node.receipts) for node in cluster.nodes)
         print(f"\r{cluster.figures['kills']} of {options.kills} kills, {writes:,} writes", end="\r", file=sys.stderr)
-
-
-# Partitions

@@ -8,8 +8,9 @@ from contextlib import ExitStack, suppress
 from itertools import permutations, product
 from random import Random
 
+from breaking.cluster import Cluster
 from breaking.kills import kill_and_restart, show_progress
-from breaking.nodes import IMPATIENT, LINK_TIMEOUT_S, PEER_PORT, CannotRun, Cluster, require
+from breaking.nodes import IMPATIENT, LINK_TIMEOUT_S, PEER_PORT, CannotRun, require
 from breaking.writes import writing
 
 
@@ -105,6 +106,3 @@ def show_that_a_cut_is_real(cluster: Cluster, network: Network) -> None:
     cluster.until(lambda: all(node.holds(outside) for node in others), "a write to spread on its own side", 0.05)
     require(not alone.holds(outside) and not any(node.holds(inside) for node in others), "a write crossed the cut")
     cluster.figures["one-way partitions"] += 1
-
-
-# A full disk

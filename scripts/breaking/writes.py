@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from itertools import count
 from random import Random
 
-from breaking.nodes import Cluster, Node, Receipt
+from breaking.cluster import Cluster
+from breaking.nodes import Node, Receipt
 from sayso.store.errors import NotFound, Refused, Unavailable
 
 
@@ -59,6 +60,3 @@ def write(cluster: Cluster, node: Node, rng: Random, text: str) -> None:
         node.receipts += [Receipt(cell["id"], each) for cell, each in zip(written, texts, strict=True)]
     else:
         node.add(text)
-
-
-# Kills
