@@ -12,7 +12,7 @@ from sayso.gossip.window import ACK_BYTES
 from sayso.gossip.wire import MAX_PUSHED, Frame, Summary
 from sayso.store.diff import id_at
 
-NOTICES = 1024
+MAX_POSITIONS = 1024  # That one frame announces, and as many that it asks for.
 QUEUE_FULL = "queue_full"
 
 
@@ -80,8 +80,8 @@ class Outbox:
             for data in self._host.read(id_at(position)):
                 frame.push.append((data, energy))
                 size += len(data)
-        notices = min(NOTICES, room // 64)
-        frame.have, frame.want = link.haves.take(notices), link.wants.take(notices)
+        most = min(MAX_POSITIONS, room // 64)
+        frame.have, frame.want = link.haves.take(most), link.wants.take(most)
         frame.ask, link.our_question = link.our_question, []
         if link.their_question:
             frame.answer = sync.answer(self._held, self._host.read, link.their_question, link.window.size)

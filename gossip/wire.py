@@ -28,7 +28,7 @@ Bound = Annotated[bytes, Meta(max_length=POSITION_BYTES)]
 Fingerprint = Annotated[bytes, Meta(min_length=16, max_length=16)]
 Address = Annotated[str, Meta(pattern=r"\A(\[[0-9A-Fa-f:.]{2,45}\]|[A-Za-z0-9._-]{1,253}):[0-9]{1,5}\Z")]
 Addresses = Annotated[tuple[Address, ...], Meta(max_length=MAX_ADDRESSES)]
-Notices = Annotated[list[tuple[Position, Count]], Meta(max_length=MAX_ITEMS)]  # With the energy left.
+Positions = Annotated[list[tuple[Position, Count]], Meta(max_length=MAX_ITEMS)]  # With the energy left.
 
 
 class Contact(Struct, frozen=True, array_like=True):
@@ -86,8 +86,8 @@ class Frame(Struct, omit_defaults=True):
     summary: Summary | None = None
     peers: Peers | None = None
     push: Annotated[list[tuple[bytes, Count]], Meta(max_length=MAX_PUSHED)] = []
-    have: Notices = []
-    want: Notices = []
+    have: Positions = []
+    want: Positions = []
     ask: Annotated[list[Range], Meta(max_length=MAX_ASKED_RANGES)] = []
     answer: Answer | None = None
     bye: Word | None = None

@@ -1,4 +1,4 @@
-"""The running parts of a node, wired together. Operations are written against this, in node.py."""
+"""The running parts of a node, wired together. It is the Backend that the operations of a real node run on."""
 
 import logging
 import socket
@@ -18,12 +18,12 @@ from sayso.node import addresses
 from sayso.node.background import sweeper
 from sayso.node.background.checker import Checker
 from sayso.node.background.committer import Committer
+from sayso.node.background.matcher import Matcher
 from sayso.node.background.promoter import Promoter
 from sayso.node.cluster import contacts, tls
 from sayso.node.cluster.identity import Identity, admin_key
 from sayso.node.cluster.network import Network
 from sayso.node.directory import Directory
-from sayso.node.inbox.postman import Postman
 from sayso.node.memory import checking
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change, Replica
@@ -65,7 +65,7 @@ class Runtime:
         self.listen = listen
         self.api: str | None = None
         self.api_url: str | None = None
-        self.notices: list[str] = []
+        self.warnings: list[str] = []
         self.cut_off: frozenset[bytes] = frozenset()
         self.running = False
         self.metrics = Metrics()
@@ -94,7 +94,7 @@ class Runtime:
         await nursery.start(self.network.run, listener)
         nursery.start_soon(self.checker.run, self.settings.contradiction.max_concurrent_checks)
         nursery.start_soon(self.promoter.run)
-        nursery.start_soon(Postman(self, self.committer, self.identity.name).run)
+        nursery.start_soon(Matcher(self, self.committer, self.identity.name).run)
         nursery.start_soon(sweeper.run, self, self.settings.scan.every_hours)
         nursery.start_soon(self._remember_contacts)
         nursery.start_soon(progress.report, self.gossip.mesh, self.database)
@@ -195,7 +195,7 @@ class Runtime:
         if vectors.model(txn) != embedder.name and (cells := checking.start_over(txn, embedder.name)):
             logger.warning("the embedder has changed, so %d cells are being embedded again", cells)
         if self.models.detector and not loading.thresholds_validated(embedder):
-            self.notices = [f"the similarity thresholds are unvalidated for the embedder {embedder.name}"]
+            self.warnings = [f"the similarity thresholds are unvalidated for the embedder {embedder.name}"]
 
     def _addresses(self, in_place_of_a_wildcard: list[str]) -> tuple[str, ...]:
         host, port = addresses.split(self.listen)

@@ -69,8 +69,8 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
         database = stack.enter_context(closing(Database(directory.database)))
         listen = addresses.join(*for_peers.getsockname()[:2])
         runtime = await trio.to_thread.run_sync(Runtime, directory, chosen, own, loaded, database, listen)
-        for notice in runtime.notices:
-            logger.warning("%s", notice)
+        for warning in runtime.warnings:
+            logger.warning("%s", warning)
 
         # The committer outlives every task that may be waiting for it.
         async with trio.open_nursery() as outer:

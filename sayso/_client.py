@@ -13,9 +13,9 @@ from sayso._transport import OverHttp, Transport, call
 from sayso.node import views
 from sayso.node.api import endpoint
 from sayso.node.api.remote import Remote
-from sayso.node.blocking import awaiting, blocking
 from sayso.node.directory import Directory
 from sayso.node.operations import Everything
+from sayso.node.operations.blocking import awaiting, blocking
 from sayso.store import limits
 from sayso.store.errors import Invalid
 

@@ -3,7 +3,7 @@
 With sayso installed, pytest has the fixture `sayso_cluster`: a Simulation of three nodes.
 """
 
-from sayso.node.sim.member import SimulatedNode
+from sayso.node.sim.simulated_node import SimulatedNode
 from sayso.node.sim.simulation import Simulation
 
 __all__ = ["SimulatedNode", "Simulation"]

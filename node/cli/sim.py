@@ -17,7 +17,7 @@ from sayso.node.memory.drafts import explain
 from sayso.node.sim import noisy_labels, report, scenario
 from sayso.node.sim.run import play
 from sayso.node.sim.scenario import Scenario
-from sayso.node.sim.sweep import on_all_cores, sweep
+from sayso.node.sim.seeds import on_all_cores, play_each
 from sayso.store.errors import Invalid
 
 
@@ -86,7 +86,7 @@ def sim(
         return
     replay = shlex.join(["sayso", "sim", name, "--nodes", str(chosen.nodes), *changes]) + " --seed "
     passed = (
-        _sweep(name, chosen, seeds, jobs, replay)
+        _each_seed(name, chosen, seeds, jobs, replay)
         if seeds
         else _once(name, chosen, 1 if seed is None else seed, page, replay)
     )
@@ -134,9 +134,9 @@ def _noisy_labels(
     options.show(msgspec.to_builtins(result), lambda _: print_table(("gate", "flipped", *shares), rows))
 
 
-def _sweep(name: str, chosen: Scenario, seeds: range, jobs: int | None, replay: str) -> bool:
+def _each_seed(name: str, chosen: Scenario, seeds: range, jobs: int | None, replay: str) -> bool:
     failures, lost, converged, traces = [], 0, True, sha256()
-    verdicts = sweep(name, chosen, seeds, jobs)
+    verdicts = play_each(name, chosen, seeds, jobs)
     with click.progressbar(verdicts, len(seeds), show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
         for verdict in bar:
             lost, converged = lost + verdict.lost, converged and verdict.converged

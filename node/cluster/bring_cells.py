@@ -50,7 +50,7 @@ async def _bring(runtime: Runtime, carried: trio.Event, done: trio.Event) -> Non
     old = identity.load(folder) if folder else None
     assert folder is not None
     new_ids: dict[bytes, bytes] = {}
-    runtime.notices.append(WAITING)
+    runtime.warnings.append(WAITING)
     with closing(Database(folder.database)) as database:
 
         def reading(work: _Step) -> Callable[[Change], None]:
@@ -68,7 +68,7 @@ async def _bring(runtime: Runtime, carried: trio.Event, done: trio.Event) -> Non
         for first in range(0, len(cells), BATCH):
             await runtime.commit(reading(partial(_write, cells=cells[first : first + BATCH])))
         await runtime.commit(reading(_carry_what_names_them))
-    runtime.notices.remove(WAITING)
+    runtime.warnings.remove(WAITING)
     kept = old_node.finish(runtime.directory)
     logger.info("brought %d cell(s) along. The old node is in %s, which you may delete", len(new_ids), kept)
     done.set()

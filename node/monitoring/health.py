@@ -28,7 +28,7 @@ def status(runtime: Runtime) -> views.Status:
         for key, name in {*names.items(), *((link.key, link.name) for link in links.values())}:
             if key not in removed and key != runtime.identity.key.public:
                 keys.setdefault(name, []).append(key)
-        warnings = [*runtime.notices, *runtime.checker.problems(txn), *filter(None, map(_skew, links.values()))]
+        warnings = [*runtime.warnings, *runtime.checker.problems(txn), *filter(None, map(_skew, links.values()))]
         warnings += [
             f"two nodes are running with the key of {name}: stop one, and invite it under a name of its own"
             for name in sorted(runtime.gossip.mesh.cloned)

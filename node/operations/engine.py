@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from sayso.node.api import tokens
     from sayso.node.cluster import administration, bundling
     from sayso.node.console import sessions
-    from sayso.node.inbox import briefing, inboxes
+    from sayso.node.inbox import beacons, briefing, inboxes
     from sayso.node.inquiry import asking, audit, checkup, claims, sweeping
     from sayso.node.memory import (
         backing,
@@ -32,6 +32,7 @@ __all__ = [
     "audit",
     "backing",
     "batches",
+    "beacons",
     "briefing",
     "bundling",
     "checkup",
@@ -58,7 +59,7 @@ _PACKAGES = {
     "sayso.node.api": "tokens",
     "sayso.node.cluster": "administration bundling",
     "sayso.node.console": "sessions",
-    "sayso.node.inbox": "briefing inboxes",
+    "sayso.node.inbox": "beacons briefing inboxes",
     "sayso.node.inquiry": "asking audit checkup claims sweeping",
     "sayso.node.memory": (
         "backing batches history ids linking listing reviewing revising scores search settling writing"

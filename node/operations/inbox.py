@@ -22,17 +22,17 @@ class Inbox(OfARunningNode):
         check_amount("the minimum similarity", min_similarity, 1)
         limits.check_agent_name(agent)
         return await self._session.commit(
-            lambda change: engine.inboxes.add_beacon(change, agent, interest, namespace, min_similarity)
+            lambda change: engine.beacons.add(change, agent, interest, namespace, min_similarity)
         )
 
     async def beacons(self, *, agent: str = OWNER) -> list[views.Beacon]:
         limits.check_agent_name(agent)
-        return await self._session.view(lambda reader: engine.inboxes.visible_beacons(reader.txn, agent, reader.access))
+        return await self._session.view(lambda reader: engine.beacons.visible(reader.txn, agent, reader.access))
 
     async def remove_beacon(self, beacon_id: str, *, agent: str = OWNER) -> views.Beacon:
         limits.check_agent_name(agent)
         return await self._session.commit(
-            lambda change: engine.inboxes.remove_beacon(change.txn, agent, beacon_id, change.access)
+            lambda change: engine.beacons.remove(change.txn, agent, beacon_id, change.access)
         )
 
     async def inbox(self, *, agent: str = OWNER, after: int = 0, limit: int = 50, timeout: float = 0.0) -> views.Inbox:

@@ -16,7 +16,7 @@ from msgspec import Meta, Struct
 from sayso.node import views
 from sayso.node.sim import report
 from sayso.node.sim.charts import Line, chart
-from sayso.node.sim.member import SimulatedNode
+from sayso.node.sim.simulated_node import SimulatedNode
 from sayso.node.sim.simulation import Simulation
 from sayso.node.views import EPOCH, Draft
 

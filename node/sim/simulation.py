@@ -15,9 +15,9 @@ from sayso.node.sim import invariants
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend
 from sayso.node.sim.host import Host
-from sayso.node.sim.member import SimulatedNode
 from sayso.node.sim.scenario import Scenario
 from sayso.node.sim.scripted import DENIAL
+from sayso.node.sim.simulated_node import SimulatedNode
 from sayso.node.views import Draft
 from sayso.store import catalog, limits, log
 from sayso.store.errors import Invalid

@@ -9,7 +9,7 @@ from sayso.node.sim import scenario
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.run import play
 from sayso.node.sim.scenario import Fault, FaultKind, Member
-from sayso.node.sim.sweep import sweep
+from sayso.node.sim.seeds import play_each
 
 
 def run(name, seed=1, faults=None, members=None, **changes):
@@ -34,7 +34,7 @@ def test_every_scenario_loads_and_runs_small(name):
 
 
 def test_a_few_dozen_seeds_of_chaos():
-    verdicts = list(sweep("chaos", scenario.load("chaos", {}), range(1, 25), None))
+    verdicts = list(play_each("chaos", scenario.load("chaos", {}), range(1, 25), None))
     assert [(verdict.seed, verdict.violations) for verdict in verdicts if verdict.violations] == []
     assert len({verdict.trace_hash for verdict in verdicts}) == 24
 

@@ -11,7 +11,7 @@ from sayso.detect import interests
 from sayso.node import models, views
 from sayso.node.backend import Backend, Session
 from sayso.node.background.committer import Committer
-from sayso.node.inbox import inboxes, notices
+from sayso.node.inbox import beacons, notices
 from sayso.node.inbox.notices import Notice
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
@@ -26,13 +26,13 @@ RETRY_S = 2.0
 
 
 @dataclass(frozen=True)
-class _Letter:
+class _Note:
     cell: Header[kinds.Cell]
     words: str
     vector: Vector | None
 
 
-class Postman:
+class Matcher:
     def __init__(self, backend: Backend, committer: Committer, node: str) -> None:
         self._session = Session(backend)
         self._committer = committer
@@ -43,15 +43,15 @@ class Postman:
         while True:
             await self._committer.until(lambda txn: txn.count(Table.UNMATCHED) > 0)
             with suppress(Unavailable):
-                keys, letters, beacons = await self._session.view(_collect)
-                matches = await self._session.think(partial(self._match, letters, beacons))
-                await self._session.commit(partial(_deliver, keys=keys, matches=matches))
+                keys, notes, held = await self._session.view(_collect)
+                matches = await self._session.think(partial(self._match, notes, held))
+                await self._session.commit(partial(_notify, keys=keys, matches=matches))
                 continue
             await trio.sleep(RETRY_S)
 
-    def _match(self, letters: list[_Letter], beacons: list[views.Beacon]) -> list[tuple[views.Beacon, bytes]]:
+    def _match(self, notes: list[_Note], held: list[views.Beacon]) -> list[tuple[views.Beacon, bytes]]:
         """One notice for an agent and a cell, however many of its beacons match."""
-        embedder, wanted = self._session.backend.models.embedder, {beacon.interest for beacon in beacons}
+        embedder, wanted = self._session.backend.models.embedder, {beacon.interest for beacon in held}
         self._vectors = {interest: vector for interest, vector in self._vectors.items() if interest in wanted}
         if embedder and (new := sorted(wanted - self._vectors.keys())):
             topics = [interests.topic(interest) for interest in new]
@@ -59,32 +59,32 @@ class Postman:
                 zip(new, models.embed(embedder, topics, self._session.backend.index.width), strict=True)
             )
         found: dict[tuple[str, bytes], views.Beacon] = {}
-        for letter in letters:
-            for beacon in beacons:
-                if letter.cell.author != f"{beacon.agent}@{self._node}" and self._matches(beacon, letter):
-                    found.setdefault((beacon.agent, letter.cell.id), beacon)
+        for note in notes:
+            for beacon in held:
+                if note.cell.author != f"{beacon.agent}@{self._node}" and self._matches(beacon, note):
+                    found.setdefault((beacon.agent, note.cell.id), beacon)
         return [(beacon, cell_id) for (_, cell_id), beacon in found.items()]
 
-    def _matches(self, beacon: views.Beacon, letter: _Letter) -> bool:
-        if beacon.namespace is not None and not catalog.within(letter.cell.payload.namespace, beacon.namespace):
+    def _matches(self, beacon: views.Beacon, note: _Note) -> bool:
+        if beacon.namespace is not None and not catalog.within(note.cell.payload.namespace, beacon.namespace):
             return False
         vector = self._vectors.get(beacon.interest)
-        near = vector is not None and letter.vector is not None and vector @ letter.vector >= beacon.min_similarity
-        return interests.matches(beacon.interest, letter.words, near=bool(near))
+        near = vector is not None and note.vector is not None and vector @ note.vector >= beacon.min_similarity
+        return interests.matches(beacon.interest, note.words, near=bool(near))
 
 
-def _collect(reader: Reader) -> tuple[list[bytes], list[_Letter], list[views.Beacon]]:
+def _collect(reader: Reader) -> tuple[list[bytes], list[_Note], list[views.Beacon]]:
     txn = reader.txn
-    waiting, letters = dict(islice(txn.scan(Table.UNMATCHED), BATCH)), []
+    waiting, notes = dict(islice(txn.scan(Table.UNMATCHED), BATCH)), []
     for cell in (log.cell(txn, cell_id) for cell_id in waiting.values()):
         if reader.is_offered(cell):
             slot = vectors.slot_of(txn, cell.id)
             vector = None if slot is None else vectors.load(txn, slot)
-            letters.append(_Letter(cell, keywords.searchable(reader.content(cell)), vector))
-    return list(waiting), letters, inboxes.beacons(txn)
+            notes.append(_Note(cell, keywords.searchable(reader.content(cell)), vector))
+    return list(waiting), notes, beacons.every(txn)
 
 
-def _deliver(change: Change, keys: list[bytes], matches: list[tuple[views.Beacon, bytes]]) -> None:
+def _notify(change: Change, keys: list[bytes], matches: list[tuple[views.Beacon, bytes]]) -> None:
     for key in keys:
         change.txn.delete(Table.UNMATCHED, key)
     for beacon, cell_id in matches:

@@ -25,7 +25,7 @@ class Verdict(Struct, frozen=True):
     violations: list[str]
 
 
-def sweep(name: str, scenario: Scenario, seeds: range, jobs: int | None) -> Iterator[Verdict]:
+def play_each(name: str, scenario: Scenario, seeds: range, jobs: int | None) -> Iterator[Verdict]:
     """In the order of the seeds."""
     return on_all_cores(partial(_verdict, name, scenario), seeds, jobs)
 
@@ -43,6 +43,6 @@ def _verdict(name: str, scenario: Scenario, seed: int) -> Verdict:
         outcome = play(name, scenario, seed)
     except SaysoError:
         raise
-    except Exception as error:  # A node that crashes is a finding of the sweep, and its replay shows the traceback.
+    except Exception as error:  # A node that crashes is a violation, and its replay shows the traceback.
         return Verdict(seed, False, 0, "", [f"a node crashed: {error!r}"])
     return Verdict(seed, outcome.converged, outcome.lost, outcome.trace_hash, outcome.violations)

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any, TypeVar, cast
 
 from sayso.detect.relevance import Relevance
-from sayso.node.blocking import blocking
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.models import Models
 from sayso.node.operations import Memory
+from sayso.node.operations.blocking import blocking
 from sayso.node.settings import ScanSettings
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host, Process
