@@ -29,6 +29,8 @@ NEGATIONS = _words("not no never none nobody nothing neither nor cannot without"
 # Verbs that deny what follows them, and adjectives that deny what came before.
 REFUSALS = _words("avoid avoids skip skips omit omits ignore ignores stop refuse refused declined unable")
 BANS = _words("banned forbidden prohibited disallowed unsupported unnecessary optional discouraged")
+# These may stand between a subject and its verb.
+ADVERBS = _words("never always also only now still not just already no longer")
 ADDITIVES = _words("also too additionally")
 EXCLUSIVES = _words("only sole solely exclusively just single exactly")
 _FILLERS = _words(
