@@ -1,8 +1,8 @@
 """Whether the wording allows one sentence to confirm another. A missed confirmation is cheap, so any doubt says no."""
 
-from sayso.detect import lexicon
-from sayso.detect.claim import Claim
-from sayso.detect.words import Kind, Word, stem
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.claim import Claim
+from sayso.detect.wording.words import Kind, Word, stem
 
 _OVERLAP = 0.5  # A note that repeats fewer of another's words than this is not taken to confirm it.
 MAX_CHARACTERS = 1000  # The model would not read to the end of a longer pair.

@@ -6,9 +6,9 @@ So a conflict is put to it as an entailment: does this note imply the opposite o
 
 from collections.abc import Sequence
 
-from sayso.detect import lexicon
-from sayso.detect.claim import MAX_CHARACTERS, Claim, read
-from sayso.detect.words import Kind, Word, clauses
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.claim import MAX_CHARACTERS, Claim, read
+from sayso.detect.wording.words import Kind, Word, clauses
 
 
 def replace(claim: Claim, words: Sequence[Word], text: str) -> str:

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sayso.detect import combiner, proposing
-from sayso.detect.claim import read
 from sayso.detect.examiner import Examiner
-from sayso.detect.language import is_english
+from sayso.detect.inquiry.support import Support
 from sayso.detect.loading import thresholds_validated
 from sayso.detect.meanings import Meanings
-from sayso.detect.nli import NliModel
+from sayso.detect.models.nli import NliModel
 from sayso.detect.plugins import judge
 from sayso.detect.protocols import Classifier, Embedder, PairRefused, Stance
 from sayso.detect.settings import ContradictionSettings
-from sayso.detect.support import Support
 from sayso.detect.verdict import Side, Verdict, negated_side
+from sayso.detect.wording.claim import read
+from sayso.detect.wording.language import is_english
 
 MAX_NAME_BYTES = 64
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterator
 
 from sayso.detect import counterclaims, passages
-from sayso.detect.claim import Claim
 from sayso.detect.meanings import Meanings
-from sayso.detect.nli import Inference
+from sayso.detect.models.nli import Inference
+from sayso.detect.wording.claim import Claim
 
 Ask = Callable[[str, str], Inference]
 

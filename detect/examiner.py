@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sayso.detect import agreement, combiner, counterclaims, evidence, passages
-from sayso.detect.claim import Claim, read
 from sayso.detect.meanings import Meanings
-from sayso.detect.nli import Inference, NliModel
+from sayso.detect.models.nli import Inference, NliModel
 from sayso.detect.protocols import Stance
 from sayso.detect.verdict import NO_VERDICT, Verdict, negated_side
 from sayso.detect.vetoes import Veto, veto
-from sayso.detect.words import Kind, symbols
+from sayso.detect.wording.claim import Claim, read
+from sayso.detect.wording.words import Kind, symbols
 
 _SYNONYMS = 0.6  # Two subjects less alike than this are not worth asking about.
 _SYNONYM_ENTAILMENT = 0.9

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sayso.detect import hub, plugins
-from sayso.detect.embedder import OnnxEmbedder
-from sayso.detect.neutral import NeutralClassifier
-from sayso.detect.nli import MODEL_FILES, NliModel
+from sayso.detect import plugins
+from sayso.detect.models import hub
+from sayso.detect.models.embedder import OnnxEmbedder
+from sayso.detect.models.neutral import NeutralClassifier
+from sayso.detect.models.nli import MODEL_FILES, NliModel
+from sayso.detect.models.transformer import ONNX_FILES, model_file
 from sayso.detect.protocols import Classifier, Embedder, Stance
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
-from sayso.detect.transformer import ONNX_FILES, model_file
 from sayso.store.errors import Unavailable
 
 # Each is (prior, new, whether they contradict). Any classifier worth running gets these right.
@@ -33,7 +34,7 @@ def load_classifier(settings: ContradictionSettings) -> Classifier:
         name, folder = _locate(settings.model, hub.NLI, MODEL_FILES, "contradiction.model")
         return NliModel(name, folder, settings.threads)
     if settings.classifier == "llm":
-        from sayso.detect.llm import LlmClassifier  # Its HTTP client is slow to import.
+        from sayso.detect.models.llm import LlmClassifier  # Its HTTP client is slow to import.
 
         return LlmClassifier(settings)
     if settings.classifier == "neutral":

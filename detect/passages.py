@@ -4,9 +4,9 @@ import heapq
 from dataclasses import dataclass
 
 from sayso.detect import counterclaims
-from sayso.detect.claim import MAX_CHARACTERS, Claim, read
 from sayso.detect.explain import in_common
-from sayso.detect.words import clauses, sentences
+from sayso.detect.wording.claim import MAX_CHARACTERS, Claim, read
+from sayso.detect.wording.words import clauses, sentences
 
 MAX_SENTENCES = 400  # Of one cell, after those that both cells hold are set aside.
 MAX_PAIRS = 4  # Judged for one pair of cells. More finds a change among many rewordings, at more calls.

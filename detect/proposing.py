@@ -1,8 +1,8 @@
 """The first stage: which pairs are worth a classifier's time. It can only say no."""
 
-from sayso.detect import lexicon
-from sayso.detect.claim import read
-from sayso.detect.words import Kind, Word, sentences, split_words, symbols
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.claim import read
+from sayso.detect.wording.words import Kind, Word, sentences, split_words, symbols
 
 
 def share_a_subject(one: str, other: str) -> bool:

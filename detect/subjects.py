@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
-from sayso.detect import lexicon
-from sayso.detect.claim import Claim
-from sayso.detect.words import Kind, Word, stem
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.claim import Claim
+from sayso.detect.wording.words import Kind, Word, stem
 
 _SINGLE_HOLDER = frozenset(stem(word) for word in lexicon.SINGLE_HOLDER)
 

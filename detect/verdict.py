@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from sayso.detect.claim import Claim
 from sayso.detect.protocols import Stance
+from sayso.detect.wording.claim import Claim
 
 Side = Literal["new", "prior"]
 

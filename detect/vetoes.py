@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from enum import StrEnum
 from itertools import pairwise, takewhile
 
-from sayso.detect import lexicon
-from sayso.detect.claim import Claim, Tense
 from sayso.detect.subjects import other_subject
-from sayso.detect.words import Kind, Word, stem
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.claim import Claim, Tense
+from sayso.detect.wording.words import Kind, Word, stem
 
 _MANY_VALUED = frozenset(stem(word) for word in lexicon.MANY_VALUED)
 _REPEATABLE = frozenset(stem(word) for word in lexicon.REPEATABLE)

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from sayso.detect import loading
 from sayso.detect.detector import Detector
-from sayso.detect.neutral import NeutralClassifier
+from sayso.detect.inquiry.relevance import Relevance
+from sayso.detect.models.neutral import NeutralClassifier
 from sayso.detect.protocols import Classifier, Embedder
-from sayso.detect.relevance import Relevance
 from sayso.detect.settings import ContradictionSettings
 from sayso.node.settings import Settings
 from sayso.store.errors import Unavailable

@@ -16,9 +16,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from sayso.detect import evaluation, evidence, figures, labelled, loading, passages
+from sayso.detect import evidence, loading, passages
 from sayso.detect.combiner import Combiner
 from sayso.detect.detector import Detector
+from sayso.detect.evaluation import figures, labelled, runs
 from sayso.detect.examiner import Examiner
 from sayso.detect.protocols import Embedder
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
@@ -44,7 +45,7 @@ def labelled_pairs(
     stores: Mapping[str, Sequence[labelled.Note]], detector: Detector, embedder: Embedder
 ) -> Iterator[tuple[str, str, str, bool, float]]:
     for source, notes in stores.items():
-        for note, neighbours in evaluation.writes(notes, embedder, detector.neighbours):
+        for note, neighbours in runs.writes(notes, embedder, detector.neighbours):
             for neighbour in neighbours:
                 other = notes[int(neighbour.id)]
                 conflict = note.contradicts == other.id
@@ -88,13 +89,13 @@ def fit(training: Sequence[Example]) -> Combiner:
 
 def cross_validate(
     stores: Mapping[str, Sequence[labelled.Note]], training: Sequence[Example], detector: Detector, embedder: Embedder
-) -> list[evaluation.Outcome]:
+) -> list[runs.Outcome]:
     assert detector.examiner is not None
-    outcomes: list[evaluation.Outcome] = []
+    outcomes: list[runs.Outcome] = []
     for source, notes in stores.items():
         blind = fit([example for example in training if example.source != source])
         detector.examiner = dataclasses.replace(detector.examiner, combiner=blind)
-        outcomes += evaluation.run_stores({source: notes}, detector, embedder)
+        outcomes += runs.run_stores({source: notes}, detector, embedder)
     return outcomes
 
 

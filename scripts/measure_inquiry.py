@@ -5,7 +5,7 @@
     python scripts/measure_inquiry.py --fit
 
 A FOLDER is like scripts/inquiry_notes/tuning. `--pairs` and `--lookalikes` take the formats of `sayso eval`.
-`--fit` prints the weights of detect/relevance.py, from the tuning part alone.
+`--fit` prints the weights of detect/inquiry/relevance.py, from the tuning part alone.
 """
 
 import argparse
@@ -19,12 +19,13 @@ from typing import Any
 
 import numpy as np
 
-from sayso.detect import loading, unspaced
+from sayso.detect import loading
 from sayso.detect.detector import Detector
+from sayso.detect.inquiry import unspaced
+from sayso.detect.inquiry.relevance import Relevance, Signs
 from sayso.detect.protocols import Embedder
-from sayso.detect.question import read_question
-from sayso.detect.relevance import Relevance, Signs
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
+from sayso.detect.wording.question import read_question
 from sayso.store import terms
 
 Row = dict[str, Any]

@@ -16,10 +16,10 @@ from sayso.node.cli.terminal import bold, dim, plain, print_json, print_table
 from sayso.store.errors import Invalid, SaysoError, Unavailable
 
 if TYPE_CHECKING:
-    from sayso.detect.evaluation import Checker, Outcome
-    from sayso.detect.figures import Rate, Summary
+    from sayso.detect.evaluation.figures import Rate, Summary
+    from sayso.detect.evaluation.report import Report
+    from sayso.detect.evaluation.runs import Checker, Outcome
     from sayso.detect.protocols import Embedder
-    from sayso.detect.report import Report
 
 Row = TypeVar("Row")
 
@@ -53,9 +53,9 @@ def pairs(folder: Path, **choices: Any) -> None:
 
     FOLDER holds .jsonl files, or is one, of {prior, new, label, kind}. A label is contradiction, entailment or neutral.
     """
-    from sayso.detect import evaluation, figures, labelled
+    from sayso.detect.evaluation import figures, labelled, runs
 
-    _evaluate(labelled.read_pairs(folder), evaluation.run_pairs, figures.pair_figures, **choices)
+    _evaluate(labelled.read_pairs(folder), runs.run_pairs, figures.pair_figures, **choices)
 
 
 @evaluate.command()
@@ -65,9 +65,9 @@ def stores(folder: Path, **choices: Any) -> None:
 
     FOLDER holds .jsonl files, or is one, of {id, text, role, contradicts, kind}. A role is real, trap or planted.
     """
-    from sayso.detect import evaluation, figures, labelled
+    from sayso.detect.evaluation import figures, labelled, runs
 
-    _evaluate(labelled.read_stores(folder), evaluation.run_stores, figures.store_figures, **choices)
+    _evaluate(labelled.read_stores(folder), runs.run_stores, figures.store_figures, **choices)
 
 
 def _evaluate(
@@ -80,7 +80,8 @@ def _evaluate(
     errors: bool,
     plot: Path | None,
 ) -> None:
-    from sayso.detect import loading, report
+    from sayso.detect import loading
+    from sayso.detect.evaluation import report
     from sayso.node import settings
 
     if plot and plot.suffix.lower() != ".svg":

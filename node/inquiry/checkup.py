@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Literal
 
-from sayso.detect import crowds
+from sayso.detect.inquiry import crowds
 from sayso.node import views
 from sayso.node.memory.reading import Reader
 from sayso.store import catalog, kinds, log

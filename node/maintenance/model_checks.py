@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from sayso.detect import hub, plugins
-from sayso.detect.nli import MODEL_FILES
+from sayso.detect import plugins
+from sayso.detect.models import hub
+from sayso.detect.models.nli import MODEL_FILES
+from sayso.detect.models.transformer import ONNX_FILES, model_file
 from sayso.detect.settings import ContradictionSettings
-from sayso.detect.transformer import ONNX_FILES, model_file
 from sayso.node import views
 from sayso.node.maintenance.findings import Finding
 from sayso.node.settings import Settings

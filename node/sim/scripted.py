@@ -10,8 +10,8 @@ from random import Random
 import numpy as np
 
 from sayso.detect.detector import Check, Detector, Neighbour
+from sayso.detect.inquiry.relevance import Relevance
 from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
-from sayso.detect.relevance import Relevance
 from sayso.detect.settings import ContradictionSettings
 from sayso.node import models
 from sayso.node.models import Models

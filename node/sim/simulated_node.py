@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from sayso.detect.relevance import Relevance
+from sayso.detect.inquiry.relevance import Relevance
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.models import Models

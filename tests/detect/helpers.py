@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from sayso.detect.detector import Neighbour
-from sayso.detect.nli import MAX_TOKENS, Inference, NliModel
+from sayso.detect.models.nli import MAX_TOKENS, Inference, NliModel
 from sayso.detect.protocols import Judgement, Stance
 
 # Model-written and model-labelled. The combiner is not fitted to these.

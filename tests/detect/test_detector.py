@@ -2,12 +2,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.detect import examiner, lexicon
+from sayso.detect import examiner
 from sayso.detect.detector import Detector, Neighbour
 from sayso.detect.explain import differing_words
-from sayso.detect.neutral import NeutralClassifier
+from sayso.detect.models.neutral import NeutralClassifier
 from sayso.detect.protocols import Stance
 from sayso.detect.settings import ContradictionSettings
+from sayso.detect.wording import lexicon
 from sayso.store.errors import Unavailable
 from tests.detect.helpers import REGRESSION, Always, FixedNli, check, stances
 from tests.support.standins import WordEmbedder

@@ -3,8 +3,9 @@ import socket
 
 import pytest
 
-from sayso.detect import llm, loading
+from sayso.detect import loading
 from sayso.detect.detector import Detector, Neighbour
+from sayso.detect.models import llm
 from sayso.detect.protocols import Judgement, Stance
 from sayso.detect.settings import ContradictionSettings
 from sayso.store.errors import Unavailable

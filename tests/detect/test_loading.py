@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from sayso.detect import loading
-from sayso.detect.graph import Graph
-from sayso.detect.neutral import NeutralClassifier
+from sayso.detect.models.graph import Graph
+from sayso.detect.models.neutral import NeutralClassifier
 from sayso.detect.protocols import Stance
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 from sayso.store.errors import Unavailable

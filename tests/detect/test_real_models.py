@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from sayso.detect import hub, loading
+from sayso.detect import loading
 from sayso.detect.detector import Detector
+from sayso.detect.models import hub
 from sayso.detect.protocols import Stance
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 from tests.detect.helpers import REGRESSION, check, stances

@@ -1,6 +1,6 @@
 import pytest
 
-from sayso.detect.relevance import Relevance
+from sayso.detect.inquiry.relevance import Relevance
 from tests.support.standins import WordEmbedder
 
 PLAIN_ANSWERS = [

@@ -1,10 +1,10 @@
 import pytest
 
 from sayso.detect import counterclaims, passages
-from sayso.detect.claim import read
-from sayso.detect.quantities import find_quantities
 from sayso.detect.vetoes import Veto, veto
-from sayso.detect.words import sentences
+from sayso.detect.wording.claim import read
+from sayso.detect.wording.quantities import find_quantities
+from sayso.detect.wording.words import sentences
 from tests.detect.helpers import REGRESSION
 
 

@@ -8,8 +8,8 @@ from enum import Enum, auto
 
 import Stemmer
 
-from sayso.detect import lexicon
-from sayso.detect.quantities import Quantity, find_quantities
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.quantities import Quantity, find_quantities
 
 
 class Kind(Enum):

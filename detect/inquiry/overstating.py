@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from itertools import pairwise
 
-from sayso.detect import lexicon, likeness
-from sayso.detect.claim import Claim
-from sayso.detect.likeness import holds, repeats
-from sayso.detect.words import Kind, Word, symbols
+from sayso.detect.wording import lexicon, likeness
+from sayso.detect.wording.claim import Claim
+from sayso.detect.wording.likeness import holds, repeats
+from sayso.detect.wording.words import Kind, Word, symbols
 
 SYNONYMS = 0.6  # The cosine from which two common words may stand for each other.
 _LOOKALIKE = 0.7  # Two words with this much of their spelling in common are two names, like npm and pnpm.

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from sayso.detect import grammar, lexicon
-from sayso.detect.words import Kind, Word, split_words
+from sayso.detect.wording import grammar, lexicon
+from sayso.detect.wording.words import Kind, Word, split_words
 
 MAX_CHARACTERS = 1200  # About what the model reads of one sentence. Bounds the work on text with no full stops.
 

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Encoding
 
-from sayso.detect.graph import Graph
-from sayso.detect.transformer import Transformer
+from sayso.detect.models.graph import Graph
+from sayso.detect.models.transformer import Transformer
 from sayso.store.errors import Unavailable
 
 WEIGHTS_FILE = "model.safetensors"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from sayso.detect import lexicon
-from sayso.detect.words import Kind, Word, stem
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.words import Kind, Word, stem
 
 _GROUPS = [frozenset(map(stem, group)) for group in (*lexicon.RELATED, *lexicon.SYNONYMS)]
 _RELATED = {key: frozenset().union(*(group for group in _GROUPS if key in group)) for keys in _GROUPS for key in keys}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from sayso.detect.evaluation import LOOKALIKES, Outcome
+from sayso.detect.evaluation.runs import LOOKALIKES, Outcome
 from sayso.detect.protocols import Stance
 
 

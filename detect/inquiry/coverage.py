@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 
-from sayso.detect import lexicon, likeness
-from sayso.detect.claim import read
-from sayso.detect.likeness import holds
-from sayso.detect.question import Question, Wants
-from sayso.detect.supplying import supplies
-from sayso.detect.words import Kind, Word, sentences, split_words, stem
+from sayso.detect.inquiry.supplying import supplies
+from sayso.detect.wording import lexicon, likeness
+from sayso.detect.wording.claim import read
+from sayso.detect.wording.likeness import holds
+from sayso.detect.wording.question import Question, Wants
+from sayso.detect.wording.words import Kind, Word, sentences, split_words, stem
 from sayso.store import terms
 
 MAX_SENTENCES = 4  # Read closely in a long note. More finds an answer in other words, and takes longer.

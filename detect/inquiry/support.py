@@ -8,13 +8,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from sayso.detect import counterclaims, lexicon, overstating
-from sayso.detect.claim import MAX_CHARACTERS, Claim, read
-from sayso.detect.likeness import holds
+from sayso.detect import counterclaims
+from sayso.detect.inquiry import overstating
 from sayso.detect.meanings import Meanings
-from sayso.detect.nli import MAX_TOKENS as MODEL_TOKENS
-from sayso.detect.nli import NliModel
-from sayso.detect.words import sentences
+from sayso.detect.models.nli import MAX_TOKENS as MODEL_TOKENS
+from sayso.detect.models.nli import NliModel
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.claim import MAX_CHARACTERS, Claim, read
+from sayso.detect.wording.likeness import holds
+from sayso.detect.wording.words import sentences
 
 MAX_TOKENS = 512  # Put to the model for one note and claim. A claim that needs more is not supported.
 MAX_SENTENCES = 200  # Read of a note.

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sayso.detect.transformer import Transformer, model_file
+from sayso.detect.models.transformer import Transformer, model_file
 
 MAX_TOKENS = 256  # The default model was trained on no more. The rest of a long cell does not move its vector.
 BATCH_TOKENS = 1024  # Larger batches are no faster on a CPU, and take more memory.

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from sayso.detect.detector import Check, Finding, Neighbour
-from sayso.detect.labelled import Note, Pair
+from sayso.detect.evaluation.labelled import Note, Pair
 from sayso.detect.plugins import judge
 from sayso.detect.protocols import Classifier, Embedder, Stance
 

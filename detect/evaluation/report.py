@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import msgspec
 
-from sayso.detect import figures, plot
 from sayso.detect.detector import Detector
-from sayso.detect.evaluation import Checker, Outcome, PlainRecipe
-from sayso.detect.figures import Figures, Mistake, Rate, Summary, Thresholds
-from sayso.detect.nli import NliModel
+from sayso.detect.evaluation import figures, plot
+from sayso.detect.evaluation.figures import Figures, Mistake, Rate, Summary, Thresholds
+from sayso.detect.evaluation.runs import Checker, Outcome, PlainRecipe
+from sayso.detect.models.nli import NliModel
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.detect.settings import ContradictionSettings
 

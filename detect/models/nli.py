@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sayso.detect.deberta import WEIGHTS_FILE, Deberta
+from sayso.detect.models.deberta import WEIGHTS_FILE, Deberta
+from sayso.detect.models.transformer import ONNX_FILES, Transformer, model_file
 from sayso.detect.protocols import Judgement, Stance
-from sayso.detect.transformer import ONNX_FILES, Transformer, model_file
 from sayso.store.errors import Unavailable
 
 MODEL_FILES = (*ONNX_FILES, WEIGHTS_FILE)

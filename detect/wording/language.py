@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 
-from sayso.detect import lexicon
+from sayso.detect.wording import lexicon
 
 # English function words that other languages have too.
 _SHARED = frozenset({"a", "an", "am", "as", "do", "i", "in", "is", "me", "no", "on", "per", "so", "to", "was", "we"})

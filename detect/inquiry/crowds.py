@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
-from sayso.detect import lexicon
-from sayso.detect.words import stem
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.words import stem
 
 CROWD = 8  # Notes.
 MOST_TERMS = 4

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from sayso.detect import lexicon
-from sayso.detect.question import Wants
-from sayso.detect.words import Kind, Word
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.question import Wants
+from sayso.detect.wording.words import Kind, Word
 
 _CODED_TIME = re.compile(r"[qh]\d|\d+(?:st|nd|rd|th)|\d+[-/:.]\d.*|1\d{3}|2[01]\d\d")  # Q3, 15th, 3/4/25, 2021.
 _CODED_AMOUNT = re.compile(r"^[v$+]?\d|[=:]\d|\d\.\d")  # v2, 4xl, host:80, python3.11; not eu-west-1.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise, takewhile
 
-from sayso.detect import lexicon
-from sayso.detect.words import Kind, Word, split_words
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.words import Kind, Word, split_words
 
 MAX_CHARACTERS = 400  # Bounds the work on a question that is really a document.
 

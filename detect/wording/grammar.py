@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from sayso.detect import lexicon
-from sayso.detect.words import Kind, Word
+from sayso.detect.wording import lexicon
+from sayso.detect.wording.words import Kind, Word
 
 _BREAKS = frozenset({":", "=", "-", "--", "\u2013", "\u2014"})
 _KNOWN_VERBS = lexicon.COMMANDS | lexicon.NOUN_VERBS | lexicon.STATIVES | lexicon.MANY_VALUED

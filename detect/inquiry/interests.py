@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from sayso.detect import lexicon
+from sayso.detect.wording import lexicon
 from sayso.store import terms
 
 _PREAMBLE = re.compile(

@@ -1,0 +1,1 @@
+"""`sayso eval`: measuring the detector on labelled files."""

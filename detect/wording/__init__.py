@@ -1,0 +1,1 @@
+"""Reading English with no model: words, amounts, sentences and questions."""
