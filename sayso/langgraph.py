@@ -13,11 +13,9 @@ except ModuleNotFoundError as error:
         "sayso.langgraph needs LangGraph: pip install '.[langgraph]' in sayso's clone", name=error.name
     ) from None
 
-from sayso import _langgraph_items as items
-from sayso import _langgraph_reading as reading
-from sayso import _langgraph_writing as writing
 from sayso._client import AsyncClient, Client
-from sayso._langgraph_text import check_index
+from sayso._langgraph import items, reading, writing
+from sayso._langgraph.text import check_index
 from sayso.node.views import OWNER, Cell
 from sayso.store import limits
 from sayso.store.errors import Invalid

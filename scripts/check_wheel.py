@@ -11,14 +11,13 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = ("store", "gossip", "detect", "trust", "node")
 
 
 def main(uv: str) -> None:
     expected = {f"sayso/{path.name}" for path in (ROOT / "sayso").iterdir() if path.is_file()}
-    for folder in FOLDERS:
-        files = (path for path in (ROOT / folder).rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-        expected |= {f"sayso/{path.relative_to(ROOT).as_posix()}" for path in files}
+    for folder in (path for path in (ROOT / "sayso").iterdir() if path.is_dir()):  # The symlinks too.
+        files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+        expected |= {path.relative_to(ROOT).as_posix() for path in files}
     with tempfile.TemporaryDirectory() as built:
         subprocess.run([uv, "build", "--quiet", "--python", sys.executable, "--out-dir", built, ROOT], check=True)
         with zipfile.ZipFile(next(Path(built).glob("*.whl"))) as wheel:

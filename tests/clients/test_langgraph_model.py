@@ -12,8 +12,8 @@ from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp,
 from langgraph.store.memory import InMemoryStore
 
 from sayso import Client
-from sayso._langgraph_filters import of_fields
-from sayso._langgraph_labels import to_labels, to_path
+from sayso._langgraph.filters import of_fields
+from sayso._langgraph.labels import to_labels, to_path
 from sayso.langgraph import SaysoStore
 from sayso.store import limits
 from tests.support import cluster

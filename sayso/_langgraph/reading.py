@@ -8,11 +8,10 @@ from itertools import groupby, islice, takewhile
 
 from langgraph.store.base import ListNamespacesOp, SearchItem, SearchOp
 
-from sayso import _langgraph_filters as filters
-from sayso import _langgraph_items as items
 from sayso._client import Client
-from sayso._langgraph_labels import to_labels, to_path
-from sayso._langgraph_text import NOT_INDEXED, clip
+from sayso._langgraph import filters, items
+from sayso._langgraph.labels import to_labels, to_path
+from sayso._langgraph.text import NOT_INDEXED, clip
 from sayso.node.views import MAX_BATCH, OVERRULED, Cell
 from sayso.store import limits
 from sayso.store.errors import Invalid, NotFound

@@ -4,7 +4,7 @@ from typing import Any
 
 from langgraph.store.base import Item, SearchItem
 
-from sayso._langgraph_labels import to_labels
+from sayso._langgraph.labels import to_labels
 from sayso.node.views import Cell
 
 

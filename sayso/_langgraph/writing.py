@@ -12,10 +12,10 @@ from datetime import UTC, datetime, timedelta
 from langgraph.store.base import InvalidNamespaceError, PutOp
 from msgspec.structs import replace
 
-from sayso import _langgraph_reading as reading
 from sayso._client import Client
-from sayso._langgraph_labels import to_path
-from sayso._langgraph_text import Index, check_index, text_of
+from sayso._langgraph import reading
+from sayso._langgraph.labels import to_path
+from sayso._langgraph.text import Index, check_index, text_of
 from sayso.node.views import EPOCH, Cell, Draft
 from sayso.store import limits
 from sayso.store.content import Content
