@@ -4,7 +4,6 @@ import re
 import signal
 import sys
 from pathlib import Path
-from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
@@ -23,14 +22,6 @@ async def ignore(network, socket):
 
 Network._accept = ignore
 """
-
-
-def metric(node, sample):
-    token = (node.path / "token").read_text().strip()
-    request = Request(f"http://{node.call('status')['api']}/metrics", headers={"Authorization": f"Bearer {token}"})
-    with build_opener(ProxyHandler({})).open(request) as response:
-        samples = dict(line.rsplit(" ", 1) for line in response.read().decode().splitlines())
-    return float(samples.get(f"sayso_{sample}", 0))
 
 
 def heap_mb(node):
@@ -55,12 +46,12 @@ def test_a_peer_that_stops_reading_during_a_burst_costs_bounded_memory_and_catch
     burst(range(10))
     settle(a, b)
     b.popen.send_signal(signal.SIGSTOP)
-    heap, sent = heap_mb(a), metric(a, "diffs_sent_total")
+    heap, sent = heap_mb(a), a.metric("diffs_sent_total")
     burst(range(10, 130))  # 30 MB
     assert links(a) == {"b"}
     assert heap_mb(a) - heap < 10
-    assert metric(a, "diffs_sent_total") - sent <= 2
-    assert metric(a, 'diffs_dropped_total{reason="queue_full"}') >= 120 - 50 - 2
+    assert a.metric("diffs_sent_total") - sent <= 2
+    assert a.metric('diffs_dropped_total{reason="queue_full"}') >= 120 - 50 - 2
     b.popen.send_signal(signal.SIGCONT)
     eventually(lambda: b.call("status")["cells"] == 130)
     settle(a, b)

@@ -34,10 +34,6 @@ def get(node, path, *, token):
         connection.close()
 
 
-def metrics(node):
-    return get(node, "/metrics", token=(node.path / "token").read_text().strip())[1]
-
-
 def outsider(path, invited):
     path.mkdir()
     own = identity.create(Directory(path), "outsider", invited, 0)
@@ -71,7 +67,7 @@ def test_a_node_of_another_cluster_is_refused_from_either_end(node, tmp_path):
     context.verify_mode = ssl.CERT_NONE  # Now the outsider is willing, and it is for the node to say no.
     with pytest.raises(LinkFailed):
         trio.run(send, node, context)
-    eventually(lambda: "sayso_links_refused_total 2.0" in metrics(node))
+    eventually(lambda: node.metric("links_refused_total") == 2)
     assert node.call("status")["peers"] == []
 
 
@@ -95,4 +91,4 @@ def test_a_member_s_forged_diffs_are_refused_and_its_true_one_is_stored(node, tm
     assert [held["text"] for held in node.call("cells")] == ["true"]
     assert node.call("policy")["judges"] == ["owner@*"]
     for reason in diffs:
-        assert f'sayso_diffs_dropped_total{{reason="{reason}"}} 1.0' in metrics(node)
+        assert node.metric(f'diffs_dropped_total{{reason="{reason}"}}') == 1

@@ -21,7 +21,7 @@ def test_a_seed_replays_exactly_in_another_process_and_another_seed_differs():
     assert run(8, "1")["trace_hash"] != first["trace_hash"]
 
 
-def test_a_sweep_prints_the_command_that_replays_each_failure(tmp_path):
+def test_a_run_of_many_seeds_prints_the_command_that_replays_each_failure(tmp_path):
     file = tmp_path / "never heals.toml"
     file.write_text('settle_s = 5\n[workload]\nwrites = 9\n[[fault]]\nkind = "partition"\nheals = false\n')
     swept = sayso("sim", file, "--nodes", 3, "--seeds", "4..5", "--set", "links.jitter_s=0.01")

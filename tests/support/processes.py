@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from urllib.request import ProxyHandler, Request, build_opener
 
 from sayso.node.api.remote import Remote
 from sayso.node.directory import Directory
@@ -62,6 +63,13 @@ class Process:
     def call(self, operation, **arguments):
         """Over HTTP, without the cost of starting a command."""
         return Remote(Directory(self.path)).call(operation, **arguments)
+
+    def metric(self, sample):
+        token = (self.path / "token").read_text().strip()
+        request = Request(f"http://{self.call('status')['api']}/metrics", headers={"Authorization": f"Bearer {token}"})
+        with build_opener(ProxyHandler({})).open(request) as response:
+            samples = dict(line.rsplit(" ", 1) for line in response.read().decode().splitlines())
+        return float(samples.get(f"sayso_{sample}", 0))
 
 
 class Processes:
