@@ -168,9 +168,8 @@ def _excuse(reader: Reader, pair: _Pair) -> str | None:
         linked = any(gate.is_answered(txn, rules, cell, reader.now_us) for cell in cells)
     else:
         # Two authors who say one thing back each other, which is no duplicate to be tidied away.
-        twins = pair.prior.author != pair.new.author and catalog.normal_text(pair.prior_text) == catalog.normal_text(
-            pair.new_text
-        )
+        same = catalog.normal_text(pair.prior_text) == catalog.normal_text(pair.new_text)
+        twins = same and pair.prior.author != pair.new.author
         linked = twins or bool(links.of(txn, rules, pair.id)) or standing.agree(txn, rules, pair.new.id, pair.prior.id)
     return "already_linked" if linked else None
 

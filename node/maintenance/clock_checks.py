@@ -27,9 +27,8 @@ def examine(name: str, status: views.Status | None, latest: AnyHeader | None, no
     elif wrong:
         for peer, skew in wrong.items():
             which = "that clock" if len(wrong) < len(skews) else "both clocks"
-            yield Finding(
-                "clock", "problem", f"the clock of {peer} is {pace.skew(skew)} this one", _REMEDY.format(which)
-            )
+            detail = f"the clock of {peer} is {pace.skew(skew)} this one"
+            yield Finding("clock", "problem", detail, _REMEDY.format(which))
     elif skews:
         yield Finding("clock", "ok", f"it is within {max(map(abs, skews.values())):.1f} s of every linked peer's")
     elif latest and latest.time_us > now_us + MAX_DRIFT_US:

@@ -78,9 +78,8 @@ def carry_vectors(found: Txn, txn: Txn) -> None:
     lengths = [len(row) // 4 * 4 for _, row in islice(found.scan(Table.VECTORS), 9)]
     usual = max(vectors.VECTOR_AT + 4, median_low(lengths or [0]))
     for slot, row in found.scan(Table.VECTORS):
-        cell = (
-            log.header(txn, row[: vectors.NAMESPACE_AT], kinds.Cell) if len(slot) == 4 and len(row) == usual else None
-        )
+        whole = len(slot) == 4 and len(row) == usual
+        cell = log.header(txn, row[: vectors.NAMESPACE_AT], kinds.Cell) if whole else None
         number = int.from_bytes(slot)
         if cell and number < slots and log.content(txn, cell.id) and vectors.slot_of(txn, cell.id) is None:
             set_number(txn, Table.META, vectors.SLOT_COUNTER, number)

@@ -7,7 +7,6 @@ from sayso.node.memory.reading import Reader, moment
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
 from sayso.trust import inheritance, links, mentions
-from sayso.trust.mentions import Pair
 
 MAX_VERSIONS = 1000  # The nearest to the cell that was asked for.
 
@@ -24,7 +23,8 @@ def _versions(reader: Reader, start: Header[kinds.Cell]) -> list[Header[kinds.Ce
     txn, rules = reader.txn, reader.rules
     line, seen = [start], {start.id}
     for cell in line:
-        others = (log.header(txn, low if low != cell.id else high, kinds.Cell) for low, high in _pairs(reader, cell))
+        pairs = mentions.pairs_of(txn, cell.id)
+        others = (log.header(txn, low if low != cell.id else high, kinds.Cell) for low, high in pairs)
         earlier = [other.id for other in others if other and cell.id in inheritance.successors(txn, rules, other)]
         for cell_id in (*earlier, *inheritance.successors(txn, rules, cell)):
             if cell_id not in seen and len(line) < MAX_VERSIONS:
@@ -33,13 +33,9 @@ def _versions(reader: Reader, start: Header[kinds.Cell]) -> list[Header[kinds.Ce
     return sorted(filter(reader.access.may_find, line), key=lambda cell: cell.position)
 
 
-def _pairs(reader: Reader, cell: Header[kinds.Cell]) -> list[Pair]:
-    return list(mentions.pairs_of(reader.txn, cell.id))
-
-
 def _about(reader: Reader, cell: Header[kinds.Cell]) -> Iterator[AnyHeader]:
     txn = reader.txn
-    for subject_id in (cell.id, *(pair.dispute_id for pair in _pairs(reader, cell))):
+    for subject_id in (cell.id, *(pair.dispute_id for pair in mentions.pairs_of(txn, cell.id))):
         for diff in filter(reader.rules.counts, mentions.every(txn, subject_id)):
             yield diff
             if isinstance(diff.payload, kinds.Link | kinds.Kept) and not links.stands(txn, reader.rules, diff):

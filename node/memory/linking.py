@@ -30,13 +30,8 @@ def link(change: Change, source_id: str, verb: str, target_id: str, agent: str) 
         if verb == "replaces" and not standing.is_live(txn, source, change.now_us):
             raise Refused(f"{source.id.hex()[:8]} is no longer live, so it cannot replace another cell", "not_live")
         made = change.sign(agent, wanted)
-    act = (
-        "supersede"
-        if verb == "replaces"
-        else "close"
-        if (verb, target.payload.type) == ("answers", "problem")
-        else None
-    )
+    closes = (verb, target.payload.type) == ("answers", "problem")
+    act = "supersede" if verb == "replaces" else "close" if closes else None
     return made, [writing.only_proposed(target, act)] if act and not in_force.may_withdraw(target, made) else []
 
 

@@ -154,11 +154,8 @@ def _original(change: Change, cell_id: str, facts: kinds.Cell, content: Content)
     with suppress(NotFound):
         cell = change.cell(cell_id)
         held = log.content(change.txn, cell.id) or content
-        if cell.payload.namespace == facts.namespace and (held.text, held.key, held.value) == (
-            content.text,
-            content.key,
-            content.value,
-        ):
+        same = (held.text, held.key, held.value) == (content.text, content.key, content.value)
+        if same and cell.payload.namespace == facts.namespace:
             return Added(cell, False, [])
     return None
 

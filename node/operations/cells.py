@@ -185,10 +185,8 @@ class Cells(Operations):
         backend = self._session.backend
         if by not in ("both", "keywords", "vectors"):
             raise Invalid(f"search by both, keywords or vectors, not by {by!r}")
-        words, vector = (
-            None if by == "vectors" else query,
-            None if by == "keywords" else await backend.embed_query(query),
-        )
+        words = None if by == "vectors" else query
+        vector = None if by == "keywords" else await backend.embed_query(query)
         if words is None and vector is None:
             raise Unavailable("a search by vectors needs a working embedder: see `sayso status`")
         return await self._session.view(

@@ -177,9 +177,8 @@ def _write(simulation: Simulation, store: Store, notes: dict[int, list[_Note]]) 
         for note in its_notes:
             # A note that several authors state is verified by that, so an unverified one has a single author.
             for copy in range(store.copies if note.verified else 1):
-                rng = Random(
-                    f"{store.seed} flips {number} {note.role} {copy}"
-                )  # A higher rate flips the same, and more.
+                # A higher rate flips the same, and more.
+                rng = Random(f"{store.seed} flips {number} {note.role} {copy}")
                 labels = (note.verified, note.consent, note.current)
                 verified, consent, current = (label != (rng.random() < store.flipped) for label in labels)
                 author, lapsed = f"{note.role}-{number}-{copy}", None if current else EPOCH
