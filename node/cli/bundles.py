@@ -83,7 +83,7 @@ def _diffs(file: BinaryIO) -> Iterator[bytes]:
             digest.update(item)
             yield item
     except (ValueError, msgpack.UnpackException) as error:
-        raise Invalid(f"the bundle is damaged: {error or type(error).__name__}") from None
+        raise Invalid(f"the bundle is damaged: {str(error) or type(error).__name__}") from None
     raise Invalid("the bundle is cut short: copy it again")
 
 

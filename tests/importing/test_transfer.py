@@ -75,3 +75,9 @@ def test_a_bundle_is_known_by_its_content(node, tmp_path):
     assert node.json("export", tmp_path / "all.bundle")["format"] == "bundle"
     done = node.run("import", "-", "--dry-run", "--json", input=(tmp_path / "all.bundle").read_bytes())
     assert "summary" in json.loads(done.stdout)
+
+
+def test_a_bundle_that_cannot_be_decoded_is_refused_with_a_cause():
+    done = sayso("import", "-", "--dry-run", input=b"sayso bundle\n\xc1")
+    assert done.returncode == 1
+    assert done.stderr.partition("the bundle is damaged:")[2].strip()
