@@ -1,7 +1,11 @@
 """The models that a node runs, and the threads that keep them off the event loop."""
 
+import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -22,6 +26,7 @@ from sayso.store.vectors import Vector
 T = TypeVar("T")
 
 STOP_GRACE_S = 2.0
+BACKGROUND_NICENESS = 10  # Higher starves the backlog on a machine that is busy with other work.
 DOUBT_MARGIN = 0.2  # Scores differ a little between CPUs, and a borderline pair must not split the vote.
 
 
@@ -63,6 +68,24 @@ def embed(embedder: Embedder, texts: Sequence[str], width: int | None) -> Vector
         raise Unavailable(f"it must return one finite row for each text, always of one width, and gave {rows.shape}")
     unit: Vector = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
     return unit
+
+
+def yielding(call: Callable[[], T]) -> T:
+    """Run work that nobody waits for so that any request takes the core from it. Only Linux ranks single threads."""
+    if sys.platform != "linux":
+        return call()
+    outcome: Future[T] = Future()
+
+    def run() -> None:  # In a thread of its own, since a priority cannot be raised again.
+        with suppress(OSError):
+            os.nice(BACKGROUND_NICENESS)
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()
 
 
 async def in_thread(call: Callable[[], T], limiter: trio.CapacityLimiter, grace_s: float = STOP_GRACE_S) -> T:

@@ -13,7 +13,7 @@ from sayso.store.tables import Table, Txn, add_number
 MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-repeated one does not slow writes.
 FEW_ROWS = 2048  # So many cells are quicker to sort by time than to come upon in a scan.
 
-_VERSION = f"5/{terms.VERSION}".encode()
+_VERSION = f"5/{postings.SEGMENT_ROWS}/{postings.CHUNK_ROWS}/{terms.VERSION}".encode()
 
 
 def add(txn: Txn, cells: Sequence[tuple[Header[kinds.Cell], Content]]) -> list[bool]:

@@ -53,10 +53,11 @@ _decode = json.JSONDecoder(parse_int=_whole_number, parse_float=_finite, parse_c
 
 def _parse(what: str, text: str) -> object:
     """Python reads NaN and lone surrogates, which no client could be sent."""
+    limits.check_json_nesting(what, text)
     try:
         value = _decode(text)
-        if "\\u" in text or text.count("[") + text.count("{") > limits.MAX_DEPTH:
+        if "\\u" in text:
             limits.to_json(what, value).encode()
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise Invalid(f"{what} is not JSON: {error}") from None
     return value

@@ -57,6 +57,7 @@ class Database:
     def write(self, work: Callable[[Txn], T]) -> T:
         """Commit all of `work` or none of it. It runs again from the start if the map has to grow."""
         try:
+            self._env.reader_check()  # A backup that was killed would keep every page from being used again.
             while True:
                 try:
                     with self._env.begin(write=True) as txn:
@@ -151,7 +152,7 @@ def _open(
         sync=sync,
         lib_version=0,
     )
-    env.reader_check()  # A killed process leaves reader slots that would pin old pages.
+    env.reader_check()  # A killed process leaves its reader slots taken.
     with env.begin(write=True) as txn:
         return env, {table: env.open_db(table.encode(), txn) for table in Table}
 

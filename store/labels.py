@@ -22,13 +22,13 @@ def of_cell(cell: Header[kinds.Cell], content: Content) -> list[str]:
 
 def of_filter(by: str | None, of_type: str | None, tags: Sequence[str], metadata: Mapping[str, object]) -> list[str]:
     """`by` is an author or an agent. No word starts with a NUL."""
-    labels = [] if by is None else [f"\0by {by}"]
+    labels = [] if by is None else [f"\0by {_spelt(by)}"]
     if of_type is not None:
-        labels.append(f"\0type {of_type}")
+        labels.append(f"\0type {_spelt(of_type)}")
     if tags:
-        labels += [f"\0tag {tag}" for tag in tags]
+        labels += [f"\0tag {_spelt(tag)}" for tag in tags]
     if metadata:
-        labels += [f"\0metadata {name} {_spelt(value)}" for name, value in metadata.items()]
+        labels += [f"\0metadata {_spelt(name)} {_spelt(value)}" for name, value in metadata.items()]
     return labels
 
 
@@ -41,7 +41,9 @@ def rows_with(txn: Txn, labels: Sequence[str]) -> Rows | None:
 
 
 def _spelt(value: object) -> str:
-    """Alike for values that are equal, as 1 and 1.0 are."""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if isinstance(value, (list, tuple, dict)) else str(value)
+    """Alike for values that are equal, as 1 and 1.0 are, or a string and the enum that stands for it."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, float) and not value.is_integer():
+        return float.__repr__(value)
+    return hex(int(value)) if isinstance(value, int | float) else ""

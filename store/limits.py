@@ -6,7 +6,7 @@ characters by code point, since Unicode's classes change between Python versions
 
 import json
 import re
-from itertools import repeat
+from itertools import accumulate, repeat
 from typing import Any
 
 from sayso.store.errors import Invalid, TooLarge
@@ -28,6 +28,7 @@ _CONTROL = r"\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _NODE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 _AGENT_NAME = re.compile(rf"(?! )[^@*{_CONTROL}]{{1,64}}(?<! )")
 _NAMESPACE = re.compile(rf"[^/{_CONTROL}]+(/[^/{_CONTROL}]+)*")
+_ALL_BUT_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
 _CONTAINERS = (dict, list, tuple)
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
@@ -86,7 +87,19 @@ def check_nesting(what: str, value: Any) -> None:
                 if isinstance(child, _CONTAINERS):
                     below[id(child)] = child
         level = list(below.values())
-    raise TooLarge(f"{what} is nested more than {MAX_DEPTH} deep, which is the limit")
+    raise _too_deep(what)
+
+
+def check_json_nesting(what: str, text: str) -> None:
+    """On the text, since a repeated key hides a value, and how deep Python can read differs between its versions."""
+    if text.count("[") + text.count("{") > MAX_DEPTH:
+        steps = (1 if mark in "[{" else -1 for mark in _ALL_BUT_BRACKETS.sub("", text))
+        if any(depth > MAX_DEPTH for depth in accumulate(steps)):
+            raise _too_deep(what)
+
+
+def _too_deep(what: str) -> TooLarge:
+    return TooLarge(f"{what} is nested more than {MAX_DEPTH} deep, which is the limit")
 
 
 def to_json(what: str, value: Any) -> str:

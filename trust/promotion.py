@@ -68,7 +68,7 @@ def gate(txn: Txn, policy: Policy, cell: Header[kinds.Cell], now_us: int) -> Shu
     if earned_layer(policy, cell, now) == 0:
         return Shut(
             Refusal.UNCONFIRMED,
-            f"it has {len(now.backers)} of the {policy.layer1_confirmers} confirmers that layer 1 needs",
+            f"it has {len(now.backers)} of the {policy.layer1_confirmers} backers that layer 1 needs",
         )
     return None
 

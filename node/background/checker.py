@@ -172,7 +172,7 @@ class Checker:
             if texts:
                 embed = partial(models.embed, embedder, list(texts.values()), self.index.width)
                 started = time.perf_counter()
-                rows = await models.in_thread(embed, self._threads)
+                rows = await models.in_thread(partial(models.yielding, embed), self._threads)
                 self._size_the_next_batch(len(texts), time.perf_counter() - started)
                 await self._committer.commit(partial(checking.save_vectors, rows=dict(zip(texts, rows, strict=True))))
         except Exception as error:
@@ -183,7 +183,8 @@ class Checker:
         return True
 
     def _size_the_next_batch(self, cells: int, spent_s: float) -> None:
-        self._embed_cell_s = spent_s / cells
+        if cells >= checking.EMBED_BATCH:  # One slow call on a few cells says little.
+            self._embed_cell_s = spent_s / cells
         if spent_s > EMBED_S:
             self._embed_batch = max(checking.EMBED_BATCH, int(cells * EMBED_S / spent_s))
         elif cells == self._embed_batch and spent_s < EMBED_S / 2:
@@ -223,7 +224,8 @@ class Checker:
         case = await trio.to_thread.run_sync(gather, limiter=self._threads)
         if case is None:
             return None
-        check = await models.in_thread(partial(checking.examine, self.models, case), self._threads)
+        examine = partial(checking.examine, self.models, case)
+        check = await models.in_thread(partial(models.yielding, examine), self._threads)
         self._successes[Table.UNCHECKED] += bool(check and check.considered)
         if check is None or case.reported:
             return check

@@ -34,7 +34,9 @@ def _on_the_directory(command: Callable[..., None]) -> Callable[..., None]:
     def given_one(**arguments: Any) -> None:
         if url := options.remote_url():
             raise Invalid(f"SAYSO_URL names {url}, and this command works on a directory here: name one with --dir")
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that half-written files are cleared away.
+        for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.default_int_handler)  # So that half-written files are cleared away.
         command(options.directory(), **arguments)
 
     return given_one

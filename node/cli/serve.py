@@ -78,7 +78,7 @@ async def _serve(plan: Plan, policies: dict[str, str], as_json: bool) -> None:
             try:
                 await node.set_policy(policies)
             except Refused:
-                logger.warning("ignored %s: cluster policy is set on the founding node", ", ".join(policies))
+                logger.warning("ignored %s: cluster policy is set where the admin key is", ", ".join(policies))
             status = await node.status()
             logger.info("%s is ready: peers on %s, API on %s", status.node, status.listen, status.api or "no port")
             if as_json:

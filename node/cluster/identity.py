@@ -100,10 +100,18 @@ def check_request(
 
 def create(directory: Directory, name: str | None, invited: Invitation | None, time_us: int) -> Identity:
     """The manifest is written last, so a crash on the way leaves a directory that still counts as empty."""
+    admin = None
     if invited is None:
+        # Only beside a node key can it be what a crash on the way has left.
+        if os.path.lexists(directory.admin_key) and not directory.node_key.exists():
+            raise Refused(
+                f"{directory.admin_key} is the admin key of a cluster, and founding one would overwrite it: "
+                "join that cluster with --join, or move the key away"
+            )
         invited, admin = invitation.found(name or _host_name(), time_us)
-        _write_key(directory.admin_key, admin)
     _write_key(directory.node_key, SigningKey(invited.seed))
+    if admin:
+        _write_key(directory.admin_key, admin)
     write_privately(directory.node_certificate, ssl.DER_cert_to_PEM_cert(invited.certificate).encode())
     manifest = _Manifest(FORMAT, invited.name, invited.authority, invited.admission, invited.seeds)
     write_privately(directory.manifest, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader
-from sayso.store.tables import Table, Txn, add_number
+from sayso.store.tables import Table, Txn, add_number, get_number
 from sayso.trust import rules
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.nominations import Hint
@@ -41,6 +41,11 @@ def box_of(agent: str) -> bytes:
 def post(txn: Txn, agent: str, notice: Notice) -> None:
     cursor = add_number(txn, Table.META, CURSOR_COUNTER, 1)
     txn.put(Table.INBOX, box_of(agent) + cursor.to_bytes(8), msgspec.msgpack.encode(notice))
+
+
+def pass_every_cursor(txn: Txn, now_ms: int) -> None:
+    """For a restored store, whose agents may hold cursors from after its backup. Notices come slower than the clock."""
+    add_number(txn, Table.META, b"notices", max(0, now_ms - get_number(txn, Table.META, b"notices")))
 
 
 def on_cells(txn: Txn, cell_ids: Iterable[bytes]) -> None:

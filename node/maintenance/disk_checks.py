@@ -27,7 +27,7 @@ def examine(directory: Directory) -> Iterator[Finding]:
 
 def _modes(directory: Directory) -> Iterator[Finding]:
     private = (*directory.lasting_files, directory.database, Path(f"{directory.database}-lock"), directory.lock)
-    files = {path: path.lstat() for path in private if path.exists() and not path.is_symlink()}
+    files = {path: path.lstat() for path in private if not path.is_symlink() and path.exists()}
     folder = directory.path.stat()
     secret = (directory.node_key, directory.admin_key, directory.token, directory.api_key, directory.database)
     exposed = [

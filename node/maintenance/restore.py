@@ -6,13 +6,16 @@ last. Until that move the folder keeps any node from starting there, and tells t
 
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from sayso.node.cluster import identity, tls
 from sayso.node.directory import Directory
+from sayso.node.inbox import notices
 from sayso.node.maintenance import archive
 from sayso.store.database import Database
 from sayso.store.errors import Invalid, Refused, Unavailable
@@ -33,6 +36,7 @@ def restore(directory: Directory, source: IO[bytes], name: str) -> archive.Head:
             staged = Directory(directory.restoring)
             with closing(Database(staged.database)) as database:
                 unpack(parts, name, staged, database, write_privately)
+                database.write(partial(notices.pass_every_cursor, now_ms=time.time_ns() // 10**6))
             check_identity(staged, name)
             _move_up(staged, directory)
         except BaseException:

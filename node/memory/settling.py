@@ -47,7 +47,7 @@ def forget(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
     elif replica.admin_signer:
         change.sign_as_admin(tombstone)
     else:
-        raise Forbidden(f"only the node {cell.node}, which wrote this cell, or the founding node can forget it")
+        raise Forbidden(f"only the node {cell.node}, which wrote this cell, or one with the admin key can forget it")
     return cell
 
 

@@ -79,7 +79,7 @@ def cautions(change: Change, cells: Sequence[Header[kinds.Cell]]) -> Iterator[li
 
 def show(reader: Reader, added: Added, reworded: Sequence[Header[kinds.Cell]] = ()) -> views.Written:
     txn, cell = reader.txn, added.cell
-    if added.first:
+    if added.first and not reworded:
         return views.Written(**reader.fields(cell), created=True, retracted=[], warnings=added.warnings)
     same = (log.cell(txn, each) for each in catalog.with_words(txn, cell.payload.namespace, reader.content(cell).text))
     disowned = [each for each in same if each.payload.consent and standing.load(txn, each.id).status in DISOWNED]

@@ -105,6 +105,7 @@ def _trace(record: logging.LogRecord) -> list[str]:
                 waiting.append(leaf.__cause__ or (None if leaf.__suppress_context__ else leaf.__context__))
     lines = []
     for each in reversed(found[:_MAX_EXCEPTIONS]):
+        lines.append("Traceback (most recent call last):")
         for frame, number in traceback.walk_tb(each.__traceback__):
             lines.append(f'  File "{frame.f_code.co_filename}", line {number}, in {frame.f_code.co_name}')
         code = each.errno if isinstance(each, OSError) else None

@@ -1,5 +1,6 @@
 """Large stores for the growth and million sections, and what a `sayso serve` on one takes."""
 
+import os
 import re
 import shutil
 import statistics
@@ -118,7 +119,8 @@ def as_served(work: Path, folders: Sequence[Path], idle_s: float) -> dict[str, f
 
 
 def _cpu_s(pid: int) -> float:
-    return sum(int(each.read_text().split()[0]) for each in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def _status_s(folder: Path) -> float:

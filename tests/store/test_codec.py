@@ -1,3 +1,4 @@
+import json
 from hashlib import sha256
 
 import msgpack
@@ -10,6 +11,7 @@ from sayso.store import codec, keys, kinds, limits
 from sayso.store.clock import Clock
 from sayso.store.codec import BadDiff, Drop
 from sayso.store.content import Content
+from sayso.store.errors import TooLarge
 from tests.support.world import World
 
 SIGNER = World().signers["a"]
@@ -118,6 +120,12 @@ def test_noise_is_refused_and_raises_nothing_else(noise):
         (by_hand(body=body_of(text="x", value='"\\ud800"')), Drop.BAD_BODY),
         (by_hand(body=body_of(text="x", value="[" * 33 + "]" * 33)), Drop.BAD_BODY),
         (by_hand(body=body_of(text="x", value="[" * 100_000)), Drop.BAD_BODY),
+        (by_hand(body=body_of(text="x", value='{"a":' + "[" * 40 + "]" * 40 + ',"a":1}')), Drop.BAD_BODY),
+        (by_hand(body=bytes(16) + b"\x82\xa4text\xa1a\xa4tags\xdd\xff\xff\xff\xff"), Drop.BAD_BODY),
+        (
+            by_hand(kind=5, packed=by_hand(kind=5, fields={"overrides": []})[2:-65][:-1] + b"\xdd\xff\xff\xff\xff"),
+            Drop.MALFORMED,
+        ),
         (by_hand(body=body_of(text="x", metadata="[]")), Drop.BAD_BODY),
         (by_hand(body=bytes(16) + b"\x82\xa4text\xa1a\xa4text\xa1b"), Drop.BAD_BODY),
     ],
@@ -174,3 +182,9 @@ def test_the_quick_reading_of_a_header_lets_in_nothing_that_the_thorough_one_ref
     raw[at : at + data.draw(st.integers(0, 2))] = data.draw(st.binary(max_size=3))
     if quick := codec._as_we_write_it(bytes(raw)):
         assert quick == codec._in_any_valid_form(bytes(raw))
+
+
+def test_brackets_in_a_string_are_not_nesting():
+    Content("x", value=json.dumps([["[" * 50 + '\\"' + "{" * 50]] * 40)).check()
+    with pytest.raises(TooLarge, match="nested"):
+        Content("x", value='["]]]",' + "[" * 32 + "]" * 33).check()
