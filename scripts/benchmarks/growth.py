@@ -143,6 +143,6 @@ async def _costs(stores: dict[str, _Store], spare: list[str], embedder: _Embedde
             cell = await nodes[size].add(spare[1500 + at], wait=True)
             require(cell.check in ("done", "unreadable"), "a write was not checked")
 
-        costs["check"] = await each(checked, middle=statistics.mean)
-        costs["claim"] = await each(lambda size, at: nodes[size].check(spare[2000 + at]), middle=statistics.mean)
+        costs["check"] = await each(checked, rounds // 2, statistics.mean)
+        costs["claim"] = await each(lambda size, at: nodes[size].check(spare[2000 + at]), rounds // 4, statistics.mean)
     return costs

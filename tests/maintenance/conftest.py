@@ -30,10 +30,11 @@ def command(monkeypatch, capsys):
 
     def run(directory, *arguments):
         monkeypatch.setattr(sys, "argv", ["sayso", "--dir", str(directory), *map(str, arguments)])
-        before = signal.getsignal(signal.SIGTERM)
+        before = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
         with pytest.raises(SystemExit) as ended:
             main()
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
         done = CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
         done.json = json.loads(done.stdout) if "--json" in arguments and done.stdout else None
         return done

@@ -10,6 +10,8 @@ import pytest
 
 from sayso import Invalid, Refused
 from sayso.node.directory import Directory
+from sayso.node.inbox import notices
+from sayso.node.inbox.notices import Notice
 from sayso.node.maintenance import archive, backup, restore
 from sayso.store import snapshot
 from sayso.store.tables import Table
@@ -23,6 +25,11 @@ def saved(stopped, tmp_path):
     return tmp_path / "saved"
 
 
+def _but_the_cursor(directory):
+    held = rows(directory)
+    return held | {Table.META: [row for row in held[Table.META] if row[0] != b"notices"]}
+
+
 def test_a_restore_gives_back_every_row_and_key_privately(stopped, command, tmp_path):
     before, file, new = contents(stopped), tmp_path / "file", tmp_path / "deep" / "new"
     done = command(stopped, "backup", file, "--json")
@@ -30,7 +37,7 @@ def test_a_restore_gives_back_every_row_and_key_privately(stopped, command, tmp_
     assert "admin key" in done.stderr
     assert contents(stopped) == before
     assert command(new, "restore", file, "--json").json["state_hash"] == done.json["state_hash"]
-    assert rows(new) == rows(stopped)
+    assert _but_the_cursor(new) == _but_the_cursor(stopped)
     assert all(contents(new)[name] == before[name] for name in ("node.json", "node.key", "node.crt", "admin.key"))
     assert {stat.S_IMODE(path.stat().st_mode) for path in (file, *new.iterdir())} == {0o600}
     assert stat.S_IMODE(new.stat().st_mode) == 0o700
@@ -148,7 +155,7 @@ def test_a_killed_restore_starts_no_node_and_can_be_run_again(stopped, saved, co
     shutil.copy(stopped / "node.key", new)  # As if it had been killed later, while moving the files up.
     assert "has not finished" in command(new, "verify").stderr
     assert command(new, "restore", saved).returncode == 0
-    assert rows(new) == rows(stopped)
+    assert _but_the_cursor(new) == _but_the_cursor(stopped)
     assert not (new / "restoring").exists()
 
 
@@ -188,3 +195,25 @@ def test_a_node_restored_from_a_backup_taken_under_writes_catches_up_and_forks_n
         assert {*acknowledged, written_blind["id"]} <= {cell["id"] for cell in node.call("cells", limit=10_000)}
         assert node.call("get", cell_id=doomed["id"])["status"] == "forgotten"
         assert node.call("status")["warnings"] == []
+
+
+def test_notices_after_a_restore_come_after_every_cursor_given_out_since_the_backup(stopped, saved, command, tmp_path):
+    def post(directory, count):
+        spoil(directory, lambda txn: [notices.post(txn, "zed", Notice("match", 1, bytes(32))) for _ in range(count)])
+        with snapshot.of(Directory(directory).database) as txn:
+            return max(int.from_bytes(key[-8:]) for key, _ in txn.scan(Table.INBOX, notices.box_of("zed")))
+
+    given_out = post(stopped, 50)
+    assert command(tmp_path / "new", "restore", saved).returncode == 0
+    assert post(tmp_path / "new", 1) > given_out
+
+
+def test_the_released_fields_of_each_command_are_there(stopped, command, tmp_path):
+    head = {"node", "cluster", "taken_at", "cells", "diffs", "state_hash", "admin"}
+    assert command(stopped, "backup", tmp_path / "file", "--json").json.keys() >= head | {"bytes"}
+    assert command(tmp_path / "new", "restore", tmp_path / "file", "--json").json.keys() >= head
+    verified = {"node", "ok", "diffs", "state_hash", "totals", "flaws", "warnings"}
+    assert command(stopped, "verify", "--json").json.keys() >= verified
+    assert command(stopped, "rebuild", "--json").json.keys() >= {"diffs", "state_hash", "state_hash_before"}
+    examined = command(tmp_path / "nowhere", "doctor", "--json").json
+    assert (examined["ok"], examined["findings"][0].keys() >= {"subject", "state", "detail", "remedy"}) == (False, True)

@@ -1,6 +1,7 @@
 """Keyed upserts, request ids, batches with a result for each item, filters and paging."""
 
 from datetime import UTC, datetime, timedelta
+from enum import Enum
 from functools import partial
 
 import pytest
@@ -181,3 +182,10 @@ def test_a_text_that_very_many_authors_write_stops_gaining_backers(world, monkey
     a, _ = world.nodes
     first, *_ = a.add_many([Draft("The port is 80", f"agent{at}") for at in range(10)])
     assert (len(a.get(first.id).backers), len(a.cells())) == (6, 10)
+
+
+def test_a_filter_takes_an_enum_for_its_string(world):
+    team = Enum("Team", {"OPS": "ops"}, type=str).OPS
+    a, _ = world.nodes
+    cell = a.add("The port is 80", agent="ops", tags=["ops"], metadata={"team": "ops"})
+    assert [each.id for each in a.cells(author=team, tags=[team], metadata={"team": team})] == [cell.id]

@@ -131,3 +131,12 @@ def test_importing_is_light(module):
 
 def test_every_public_name_is_there():
     assert [name for name in sayso.__all__ if getattr(sayso, name).__name__ != name] == []
+
+
+async def test_founding_never_overwrites_an_admin_key_that_was_put_there(tmp_path):
+    await start_and_stop(tmp_path / "old")
+    (tmp_path / "new").mkdir()
+    key = (tmp_path / "old" / "admin.key").rename(tmp_path / "new" / "admin.key").read_bytes()
+    with pytest.raises(Refused, match="would overwrite it"):
+        await start_and_stop(tmp_path / "new")
+    assert (tmp_path / "new" / "admin.key").read_bytes() == key

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -33,3 +35,15 @@ def test_the_map_grows_by_itself_while_others_read(database):
         assert txn.count(Table.BODIES) == 100
     assert seen
     assert all(seen)
+
+
+def test_a_reader_that_was_killed_does_not_make_the_file_grow(database, tmp_path):
+    path = tmp_path / "data.mdb"
+    dies_reading = (
+        "import os, pathlib, sys; from sayso.store import snapshot\n"
+        "with snapshot.of(pathlib.Path(sys.argv[1])): os._exit(7)"
+    )
+    assert subprocess.call([sys.executable, "-c", dies_reading, path]) == 7
+    for number in range(50):
+        database.write(lambda txn, number=number: txn.put(Table.META, b"x", bytes([number]) * 40_000))
+    assert path.stat().st_size < 20 * 40_000
