@@ -59,10 +59,10 @@ async def dispute(node: sayso.Node, pairs: Iterable[tuple[str, str]]) -> list[st
     return [Pair.of(*each).dispute_id.hex() for each in sides]
 
 
-async def timed_ms(call: Awaitable[object]) -> float:
-    started = time.perf_counter()
+async def timed_ms(call: Awaitable[object], clock: Callable[[], float] = time.perf_counter) -> float:
+    started = clock()
     await call
-    return 1000 * (time.perf_counter() - started)
+    return 1000 * (clock() - started)
 
 
 async def in_turn(
@@ -70,12 +70,13 @@ async def in_turn(
     calls: dict[str, Callable[[int], Awaitable[object]]],
     between: Callable[[], Awaitable[object]] | None = None,
     middle: Callable[[list[float]], float] = statistics.median,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
     """The calls take turns, so that a slow spell of the machine falls on all of them alike."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     for number in range(rounds):
         for name, call in list(calls.items())[:: 1 if number % 2 else -1]:
-            times[name].append(await timed_ms(call(number)))
+            times[name].append(await timed_ms(call(number), clock))
             if between:
                 await between()
     return {name: middle(each) for name, each in times.items()}

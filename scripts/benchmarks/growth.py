@@ -3,6 +3,7 @@
 import logging
 import statistics
 import tempfile
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ COSTS = {
     "check": "A write and its check for contradictions, mean",
     "claim": "`check` of a claim, mean",
     "ruling": "A ruling, oldest disputes first",
-    "sync": "An idle sync: `wait` with a peer that holds the same",
+    "sync": "An idle sync, as CPU time of both ends",
     "search": "A fused search",
 }
 FOOTPRINT = {
@@ -114,8 +115,8 @@ async def _opened(stores: dict[str, _Store], settings: dict, **models: object) -
 
 
 async def _costs(stores: dict[str, _Store], spare: list[str], embedder: _Embedder, rounds: int) -> dict:
-    async def each(call, times: int = rounds, middle=statistics.median) -> dict[str, float]:
-        return await grown.in_turn(times, {size: partial(call, size) for size in nodes}, settle, middle)
+    async def each(call, times: int = rounds, middle=statistics.median, **how) -> dict[str, float]:
+        return await grown.in_turn(times, {size: partial(call, size) for size in nodes}, settle, middle, **how)
 
     async def settle() -> None:
         for node in nodes.values():
@@ -130,7 +131,7 @@ async def _costs(stores: dict[str, _Store], spare: list[str], embedder: _Embedde
                 with trio.fail_after(120):
                     while not any(peer.connected for peer in (await nodes[size].wait()).peers):  # noqa: ASYNC110
                         await trio.sleep(0.1)
-            costs["sync"] = await each(lambda size, at: nodes[size].wait())
+            costs["sync"] = await each(lambda size, at: nodes[size].wait(), clock=time.process_time)
         costs["write"] = await each(lambda size, at: nodes[size].add(spare[at]), 3 * rounds)
         costs["search"] = await each(lambda size, at: nodes[size].search(spare[1000 + at]))
         costs["ruling"] = await each(lambda size, at: nodes[size].resolve(stores[size].disputes[at], "conflict"))
