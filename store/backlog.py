@@ -11,6 +11,7 @@ from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple
 
+from sayso.store import log
 from sayso.store.tables import Table, Txn, get_number
 
 QUEUES = (Table.UNEMBEDDED, Table.UNCHECKED)
@@ -50,7 +51,7 @@ def join_new(txn: Txn, queue: Table, subjects: Sequence[bytes], priority: Priori
         turn += 1
         key = rank + turn.to_bytes(8) + lane
         txn.put(queue, key, subject)
-        txn.put(Table.PENDING, subject, key)
+        txn.put(Table.PENDING, log.place(txn, subject), key)
     txn.put(Table.LANES, rank + lane, turn.to_bytes(8))
     txn.put(Table.LANES, rank, max(turn, latest).to_bytes(8))
 
@@ -64,8 +65,8 @@ def embedded(txn: Txn, ticket: Ticket) -> None:
 
 
 def leave(txn: Txn, subject: bytes) -> None:
-    if key := txn.get(Table.PENDING, subject):
-        txn.delete(Table.PENDING, subject)
+    if key := txn.get(Table.PENDING, place := log.place(txn, subject)):
+        txn.delete(Table.PENDING, place)
         for queue in QUEUES:
             txn.delete(queue, key)
 
@@ -83,13 +84,17 @@ def count_up_to(txn: Txn, queue: Table, priority: Priority, most: int) -> int:
     return sum(key[0] <= priority for key, _ in islice(txn.scan(queue), most + 1))
 
 
+def key_of(txn: Txn, subject: bytes) -> bytes | None:
+    return txn.get(Table.PENDING, log.place(txn, subject))
+
+
 def is_current(txn: Txn, ticket: Ticket) -> bool:
     """False once the cell was forgotten, or queued afresh, while a model worked on it."""
-    return txn.get(Table.PENDING, ticket.subject) == ticket.key
+    return key_of(txn, ticket.subject) == ticket.key
 
 
 def priority_of(txn: Txn, subject: bytes) -> Priority | None:
-    key = txn.get(Table.PENDING, subject)
+    key = key_of(txn, subject)
     return None if key is None else _PRIORITIES[key[0]]
 
 

@@ -7,7 +7,7 @@ from itertools import groupby, islice
 
 from sayso.store import keywords, kinds, labels, log, postings, terms
 from sayso.store.content import Content
-from sayso.store.diff import Header, id_at
+from sayso.store.diff import POSITION_BYTES, Header, id_at
 from sayso.store.tables import Table, Txn, add_number
 
 MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-repeated one does not slow writes.
@@ -65,11 +65,11 @@ def newest_first(
 ) -> Iterator[bytes]:
     cells = txn.scan(Table.CELLS, start=before, reverse=True)
     if (rows := labels.rows_with(txn, labelled)) is not None and len(rows) <= FEW_ROWS:
-        positions = sorted((log.cell(txn, postings.cell_at(txn, row)).position for row in rows.tolist()), reverse=True)
+        positions = sorted((postings.position_at(txn, row) for row in rows.tolist()), reverse=True)
         cells = ((each, txn.get(Table.CELLS, each) or b"") for each in positions if before is None or each < before)
     elif rows is not None:
         among = set(rows.tolist())
-        cells = (cell for cell in cells if postings.row_of(txn, id_at(cell[0])) in among)
+        cells = (cell for cell in cells if postings.row_of(txn, cell[0]) in among)
     if namespace is not None:
         wanted = {number.to_bytes(4) for number in namespace_numbers(txn, namespace)}
         cells = (cell for cell in (cells if wanted else ()) if cell[1] in wanted)
@@ -95,10 +95,11 @@ def has_words(txn: Txn, namespace: str, text: str) -> bool:
 def twins(txn: Txn, namespace: str, content: Content, besides: str | None = None) -> Iterator[bytes]:
     """The ids of cells with the same words, key and value, earliest first, and not by the author `besides`."""
     rows = txn.scan(Table.TEXTS, _digest(namespace, content.text))
-    for cell_id in islice((key[-32:] for key, author in rows if author.decode() != besides), MAX_TWINS):
-        other = log.content(txn, cell_id)
+    others = (key[-POSITION_BYTES:] for key, author in rows if author.decode() != besides)
+    for position in islice(others, MAX_TWINS):
+        other = log.content_at(txn, position)
         if other and (other.key, other.value) == (content.key, content.value):
-            yield cell_id
+            yield id_at(position)
 
 
 def with_words(txn: Txn, namespace: str, text: str) -> Iterator[bytes]:
@@ -143,7 +144,7 @@ def _number_for(txn: Txn, namespace: str) -> int:
 
 
 def _entry(cell: Header[kinds.Cell], number: int, content: Content) -> postings.Entry:
-    return postings.Entry(cell.id, number, keywords.words_of(content), labels.of_cell(cell, content))
+    return postings.Entry(cell.position, number, keywords.words_of(content), labels.of_cell(cell, content))
 
 
 def _digest(namespace: str, text: str) -> bytes:

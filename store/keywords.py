@@ -8,6 +8,7 @@ import numpy as np
 
 from sayso.store import postings, ranking, terms
 from sayso.store.content import Content
+from sayso.store.diff import id_at
 from sayso.store.postings import Rows
 from sayso.store.tables import Table, Txn, add_number, get_number
 
@@ -24,7 +25,7 @@ def add(txn: Txn, entries: Sequence[postings.Entry]) -> None:
 
 def remove(txn: Txn, entry: postings.Entry) -> None:
     add_number(txn, Table.META, TERM_COUNTER, -len(entry.words))
-    postings.remove(txn, entry.cell_id, {*entry.words, *entry.labels})
+    postings.remove(txn, entry.position, {*entry.words, *entry.labels})
 
 
 def clear(txn: Txn) -> None:
@@ -45,7 +46,7 @@ def ranked(txn: Txn, query: str, namespace_numbers: Sequence[int] | None, rows: 
         scores[found["row"]] += rarity * (_K1 + 1) * count / (count + _K1 * (1 - _B) + _K1 * _B / mean_length * length)
     matched = np.flatnonzero(scores > 0) if rows is None else rows[scores[rows] > 0]
     for index, _ in ranking.descending(scores[matched]):
-        yield postings.cell_at(txn, int(matched[index]))
+        yield id_at(postings.position_at(txn, int(matched[index])))
 
 
 def words_of(content: Content) -> list[str]:

@@ -17,7 +17,7 @@ def append(txn: Txn, diff: Diff) -> None:
     txn.put(Table.HEADERS, diff.header.id, diff.signature + diff.header.raw)
     txn.put(Table.ORDER, diff.header.position)
     if diff.body is not None:
-        txn.put(Table.BODIES, diff.header.id, diff.body)
+        txn.put(Table.BODIES, diff.header.position, diff.body)
 
 
 def holds(txn: Txn, diff_id: bytes) -> bool:
@@ -28,7 +28,8 @@ def load(txn: Txn, diff_id: bytes) -> Diff | None:
     stored = txn.get(Table.HEADERS, diff_id)
     if stored is None:
         return None
-    return Diff(codec.stored_header(stored[SIGNATURE_BYTES:]), stored[:SIGNATURE_BYTES], txn.get(Table.BODIES, diff_id))
+    found = codec.stored_header(stored[SIGNATURE_BYTES:])
+    return Diff(found, stored[:SIGNATURE_BYTES], txn.get(Table.BODIES, found.position))
 
 
 def any_header(txn: Txn, diff_id: bytes) -> AnyHeader | None:
@@ -49,8 +50,18 @@ def cell(txn: Txn, cell_id: bytes) -> Header[Cell]:
     return found
 
 
+def place(txn: Txn, some_id: bytes) -> bytes:
+    """A diff's position, or any other id as it is. Under such keys a batch dirties a few pages, and not one a row."""
+    stored = txn.get(Table.HEADERS, some_id)
+    return some_id if stored is None else codec.stored_header(stored[SIGNATURE_BYTES:]).position
+
+
 def content(txn: Txn, diff_id: bytes) -> Content | None:
-    body = txn.get(Table.BODIES, diff_id)
+    return content_at(txn, place(txn, diff_id))
+
+
+def content_at(txn: Txn, position: bytes) -> Content | None:
+    body = txn.get(Table.BODIES, position)
     return None if body is None else codec.unpack_body(body)
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sayso.store import postings, ranking
 from sayso.store.postings import Rows
 from sayso.store.tables import Table, Txn
-from sayso.store.vectors import NAMESPACE_AT, VECTOR_AT, Vector
+from sayso.store.vectors import NAMESPACE_AT, VECTOR_AT, Vector, cell_at
 
 Number = TypeVar("Number", np.uint32, np.uint64)
 Slots = NDArray[np.intp]
@@ -73,8 +73,8 @@ class VectorIndex:
         """Cell ids with their similarity, nearest first; with `rows`, only of those."""
         end = self._slots if below_slot is None else min(below_slot, self._slots)
         for slot, similarity in self._ranked(query, end, self._allowed(end, namespace_numbers, rows)):
-            if record := txn.get(Table.VECTORS, slot.to_bytes(4)):
-                yield record[:NAMESPACE_AT], similarity
+            if cell_id := cell_at(txn, slot):
+                yield cell_id, similarity
 
     def _allowed(self, end: int, namespace_numbers: Sequence[int] | None, rows: Rows | None) -> Slots | None:
         """In order. None is every slot below `end`."""
@@ -123,8 +123,9 @@ class VectorIndex:
         few = allowed is not None and 3 * len(allowed) < end
         columns = codes.take(allowed, axis=1) if few and allowed is not None else codes[:, :end]
         distances = np.zeros(columns.shape[1], np.uint16)
+        differing, counts = np.empty_like(distances, np.uint64), np.empty_like(distances, np.uint8)
         for row, word in zip(columns, self._code(query[None])[:, 0], strict=True):
-            distances += np.bitwise_count(row ^ word)
+            distances += np.bitwise_count(np.bitwise_xor(row, word, out=differing), out=counts)
         return distances if few or allowed is None else distances[allowed]
 
     def _similarities(self, query: Vector, slots: Slots) -> Vector:

@@ -32,7 +32,7 @@ _pack = struct.Struct("<IIHH").pack
 
 
 class Entry(NamedTuple):
-    cell_id: bytes
+    position: bytes
     namespace_number: int
     words: Sequence[str]
     labels: Sequence[str]  # Terms that do not count towards the cell's length.
@@ -41,9 +41,9 @@ class Entry(NamedTuple):
 def add(txn: Txn, entries: Sequence[Entry]) -> None:
     first = add_number(txn, Table.META, ROW_COUNTER, len(entries)) - len(entries)
     chunk = txn.get(Table.UNSORTED, _chunk(first)) or b""
-    for row, (cell_id, namespace_number, words, labels) in enumerate(entries, first):
-        txn.put(Table.ROWS, row.to_bytes(4), cell_id)
-        txn.put(Table.ROW_OF, cell_id, row.to_bytes(4))
+    for row, (position, namespace_number, words, labels) in enumerate(entries, first):
+        txn.put(Table.ROWS, row.to_bytes(4), position)
+        txn.put(Table.ROW_OF, position, row.to_bytes(4))
         counts = dict.fromkeys([*words, *labels], 1)
         if len(counts) < len(words) + len(labels):
             counts |= Counter(words)
@@ -63,11 +63,11 @@ def add(txn: Txn, entries: Sequence[Entry]) -> None:
             _sort_in(txn)
 
 
-def remove(txn: Txn, cell_id: bytes, terms: Iterable[str]) -> None:
-    row = row_of(txn, cell_id)
+def remove(txn: Txn, position: bytes, terms: Iterable[str]) -> None:
+    row = row_of(txn, position)
     assert row is not None
     txn.delete(Table.ROWS, row.to_bytes(4))
-    txn.delete(Table.ROW_OF, cell_id)
+    txn.delete(Table.ROW_OF, position)
     _strike(txn, Table.UNSORTED, _chunk(row), _UNSORTED.itemsize, row)
     for term in terms:
         _strike(txn, Table.SEGMENTS, _segment(row) + _digest(term), _POSTING.itemsize, row)
@@ -91,15 +91,15 @@ def rows_used(txn: Txn) -> int:
     return get_number(txn, Table.META, ROW_COUNTER)
 
 
-def row_of(txn: Txn, cell_id: bytes) -> int | None:
-    row = txn.get(Table.ROW_OF, cell_id)
+def row_of(txn: Txn, position: bytes) -> int | None:
+    row = txn.get(Table.ROW_OF, position)
     return None if row is None else int.from_bytes(row)
 
 
-def cell_at(txn: Txn, row: int) -> bytes:
-    cell_id = txn.get(Table.ROWS, row.to_bytes(4))
-    assert cell_id is not None
-    return cell_id
+def position_at(txn: Txn, row: int) -> bytes:
+    position = txn.get(Table.ROWS, row.to_bytes(4))
+    assert position is not None
+    return position
 
 
 def find(txn: Txn, terms: Iterable[str]) -> Iterable[NDArray[np.void]]:

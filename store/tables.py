@@ -15,7 +15,7 @@ class Table(StrEnum):
 
     # The truth, with what the door needs to judge the next diff (store/log.py, store/intake.py).
     HEADERS = "headers"  # id -> signature + header
-    BODIES = "bodies"  # id -> body
+    BODIES = "bodies"  # position -> body
     ORDER = "order"  # position
     ADMITTED = "admitted"  # node key + name -> the position of its admission
     FORGETS = "forgets"  # target id + signer -> tombstone id
@@ -42,18 +42,18 @@ class Table(StrEnum):
     NAMESPACES = "namespaces"  # namespace -> number
     TEXTS = "texts"  # digest of namespace and text + position -> author
     KEYS = "keys"  # digest of namespace and key + position
-    ROWS = "rows"  # row -> cell id
-    ROW_OF = "row_of"  # cell id -> row
+    ROWS = "rows"  # row -> position
+    ROW_OF = "row_of"  # position -> row
     UNSORTED = "unsorted"  # chunk of rows -> for each posting, its term digest + the posting
     SEGMENTS = "segments"  # segment of rows + term digest -> postings: row, namespace number, term count, cell length
-    VECTORS = "vectors"  # slot -> cell id + namespace number + float32 vector
-    SLOT_OF = "slot_of"  # cell id -> slot
+    VECTORS = "vectors"  # slot -> position + namespace number + float32 vector
+    SLOT_OF = "slot_of"  # position -> slot
 
     # This node's own business (store/backlog.py, node/).
     META = "meta"  # name -> version, tag or counter
     UNEMBEDDED = "unembedded"  # priority + round + lane -> cell id
     UNCHECKED = "unchecked"  # priority + round + lane -> cell or dispute id
-    PENDING = "pending"  # cell or dispute id -> its key in one of the two queues
+    PENDING = "pending"  # a cell's position, or a dispute id -> its key in one of the two queues
     LANES = "lanes"  # priority + lane -> the last round given to it; priority alone -> the last given to any
     UNREADABLE = "unreadable"  # the id of a cell that the classifier cannot judge
     JUDGED = "judged"  # the id of a pair that a sweep has put to the present models

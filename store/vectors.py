@@ -6,29 +6,31 @@ A vector's slot is its place in the order of embedding, and slots are never used
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.store import log
+from sayso.store.diff import POSITION_BYTES, id_at
 from sayso.store.tables import Table, Txn, add_number, get_number
 
 Vector = NDArray[np.float32]
 
-# A record is the cell's id, its namespace's number and the vector.
-NAMESPACE_AT, VECTOR_AT = 32, 36
+# A record is the cell's position, its namespace's number and the vector.
+NAMESPACE_AT, VECTOR_AT = POSITION_BYTES, POSITION_BYTES + 4
 SLOT_COUNTER = b"slots"  # In META.
 
 
-def save(txn: Txn, cell_id: bytes, namespace_number: int, vector: Vector) -> None:
+def save(txn: Txn, position: bytes, namespace_number: int, vector: Vector) -> None:
     slot = (add_number(txn, Table.META, SLOT_COUNTER, 1) - 1).to_bytes(4)
-    txn.put(Table.VECTORS, slot, cell_id + namespace_number.to_bytes(4) + vector.astype("<f4").tobytes())
-    txn.put(Table.SLOT_OF, cell_id, slot)
+    txn.put(Table.VECTORS, slot, position + namespace_number.to_bytes(4) + vector.astype("<f4").tobytes())
+    txn.put(Table.SLOT_OF, position, slot)
 
 
-def remove(txn: Txn, cell_id: bytes) -> None:
-    if slot := txn.get(Table.SLOT_OF, cell_id):
+def remove(txn: Txn, position: bytes) -> None:
+    if slot := txn.get(Table.SLOT_OF, position):
         txn.delete(Table.VECTORS, slot)
-        txn.delete(Table.SLOT_OF, cell_id)
+        txn.delete(Table.SLOT_OF, position)
 
 
 def slot_of(txn: Txn, cell_id: bytes) -> int | None:
-    slot = txn.get(Table.SLOT_OF, cell_id)
+    slot = txn.get(Table.SLOT_OF, log.place(txn, cell_id))
     return None if slot is None else int.from_bytes(slot)
 
 
@@ -45,7 +47,7 @@ def vector_in(record: bytes) -> Vector:
 def cell_at(txn: Txn, slot: int) -> bytes | None:
     """None once the cell is forgotten."""
     record = txn.get(Table.VECTORS, slot.to_bytes(4))
-    return None if record is None else record[:NAMESPACE_AT]
+    return None if record is None else id_at(record[:NAMESPACE_AT])
 
 
 def slots_used(txn: Txn) -> int:

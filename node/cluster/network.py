@@ -2,9 +2,10 @@
 
 import logging
 import math
+import os
 import ssl
 from collections import deque
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -20,7 +21,9 @@ from sayso.node.cluster import transport
 from sayso.node.cluster.transport import Connection, LinkFailed
 from sayso.node.memory.replica import Change
 from sayso.node.monitoring.metrics import Metrics
-from sayso.store.diff import AnyHeader
+from sayso.store import codec
+from sayso.store.codec import BadDiff
+from sayso.store.diff import AnyHeader, Diff
 from sayso.store.errors import Unavailable
 
 logger = logging.getLogger("sayso")
@@ -29,6 +32,8 @@ MAX_HANDSHAKES = 128  # At once, from outside. The oldest gives way, so idle con
 MAX_UNSENT_BYTES = 2 * MAX_FRAME_BYTES  # Reached only by a peer that acknowledges frames that it has not read.
 GOODBYE_S = 1.0  # Closing with frames unread would reset the connection, and could destroy our last one.
 RECENT_ARRIVALS = 1000
+VERIFIERS = min(4, os.cpu_count() or 1)
+MIN_SHARE = 32  # Fewer diffs are not worth a thread.
 
 
 @dataclass
@@ -51,6 +56,7 @@ class Network:
         self._metrics = metrics
         self._client, self._server = client, server
         self._link_ids = count()
+        self._verifiers = trio.CapacityLimiter(VERIFIERS)
         self._outgoing: dict[int, _Outgoing] = {}
         self._handshakes: deque[trio.CancelScope] = deque()
         self._timer = trio.CancelScope()
@@ -171,8 +177,26 @@ class Network:
                 await trio.lowlevel.checkpoint()
 
     async def _save(self, batch: Batch) -> list[AnyHeader]:
+        verified = await verify_ahead(batch.diffs, self._verifiers) if batch.answered is not None else set()
         try:
-            return await self._committer.commit(partial(Change.receive, diffs=batch.diffs))
+            return await self._committer.commit(partial(Change.receive, diffs=batch.diffs, verified=verified))
         except Unavailable:
             self._metrics.diffs_dropped.labels("not_written").inc(len(batch.diffs))
             return []
+
+
+async def verify_ahead(diffs: list[Diff], threads: trio.CapacityLimiter) -> set[Diff]:
+    """Those that pass. A signature is checked outside Python's lock, so other cores can spare the one writer."""
+    passed: set[Diff] = set()
+
+    def verify(share: list[Diff]) -> None:
+        for diff in share:
+            with suppress(BadDiff):
+                codec.verify(diff)
+                passed.add(diff)
+
+    shares = min(VERIFIERS, len(diffs) // MIN_SHARE)
+    async with trio.open_nursery() as nursery:
+        for start in range(shares):
+            nursery.start_soon(partial(trio.to_thread.run_sync, verify, diffs[start::shares], limiter=threads))
+    return passed

@@ -63,9 +63,9 @@ def index_as_found(found: Txn, txn: Txn) -> None:
     """Namespaces and rows are numbered as they arrive, so an index can be compared only with one numbered alike."""
     for name, number in found.scan(Table.NAMESPACES):
         txn.put(Table.NAMESPACES, name, number)
-    for row, cell_id in found.scan(Table.ROWS):
+    for row, position in found.scan(Table.ROWS):
         if len(row) == 4:
-            _index(txn, cell_id, int.from_bytes(row))
+            _index(txn, id_at(position), int.from_bytes(row))
     spare = postings.rows_used(found) % 2**31
     for header in log.headers(txn):
         if header.kind == kinds.Cell.kind:
@@ -79,12 +79,12 @@ def carry_vectors(found: Txn, txn: Txn) -> None:
     usual = max(vectors.VECTOR_AT + 4, median_low(lengths or [0]))
     for slot, row in found.scan(Table.VECTORS):
         whole = len(slot) == 4 and len(row) == usual
-        cell = log.header(txn, row[: vectors.NAMESPACE_AT], kinds.Cell) if whole else None
+        cell = log.header(txn, id_at(row[: vectors.NAMESPACE_AT]), kinds.Cell) if whole else None
         number = int.from_bytes(slot)
         if cell and number < slots and log.content(txn, cell.id) and vectors.slot_of(txn, cell.id) is None:
             set_number(txn, Table.META, vectors.SLOT_COUNTER, number)
             namespace = catalog.namespace_number(txn, cell.payload.namespace)
-            vectors.save(txn, cell.id, namespace, vectors.vector_in(row))
+            vectors.save(txn, cell.position, namespace, vectors.vector_in(row))
     set_number(txn, Table.META, vectors.SLOT_COUNTER, slots)
 
 
@@ -92,7 +92,7 @@ def without_a_vector(found: Txn, txn: Txn) -> list[bytes]:
     """The cells that are not waiting for one either, and so would never be found by meaning."""
 
     def waits(cell_id: bytes) -> bool:
-        ticket = found.get(Table.PENDING, cell_id)
+        ticket = backlog.key_of(found, cell_id)
         return bool(ticket and found.get(Table.UNEMBEDDED, ticket) == cell_id)
 
     return [each for each in catalog.newest_first(txn) if vectors.slot_of(txn, each) is None and not waits(each)]
@@ -126,7 +126,7 @@ def _take(found: Txn, txn: Txn, admin_key: bytes, diff_id: bytes) -> str | None:
     try:
         header = codec.parse_header(raw)
         forgotten = intake.forget_of(txn, admin_key, header) is not None  # Then a body is only a stray row.
-        diff = Diff(header, signature, None if forgotten else found.get(Table.BODIES, diff_id))
+        diff = Diff(header, signature, None if forgotten else found.get(Table.BODIES, header.position))
         dropped = intake.take(txn, admin_key, [diff], codec.verify).dropped
     except BadDiff as bad:
         dropped = [bad.reason]
@@ -135,7 +135,7 @@ def _take(found: Txn, txn: Txn, admin_key: bytes, diff_id: bytes) -> str | None:
 
 def _index(txn: Txn, cell_id: bytes, row: int) -> bool:
     cell = log.header(txn, cell_id, kinds.Cell) if len(cell_id) == 32 else None
-    if cell is None or postings.row_of(txn, cell_id) is not None or not (content := log.content(txn, cell_id)):
+    if cell is None or postings.row_of(txn, cell.position) is not None or not (content := log.content(txn, cell_id)):
         return False
     set_number(txn, Table.META, postings.ROW_COUNTER, row)
     catalog.add(txn, [(cell, content)])

@@ -15,6 +15,7 @@ from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.models import Models
 from sayso.store import backlog, catalog, kinds, log, vectors
 from sayso.store.backlog import Priority, Ticket
+from sayso.store.diff import id_at
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table, Txn
 from sayso.store.vectors import Vector
@@ -133,8 +134,8 @@ def save_vectors(change: Change, rows: Mapping[Ticket, Vector]) -> None:
     change.embedded = True
     current = [ticket for ticket in rows if backlog.is_current(txn, ticket)]
     for ticket in current:
-        namespace = log.cell(txn, ticket.subject).payload.namespace
-        vectors.save(txn, ticket.subject, catalog.namespace_number(txn, namespace), rows[ticket])
+        cell = log.cell(txn, ticket.subject)
+        vectors.save(txn, cell.position, catalog.namespace_number(txn, cell.payload.namespace), rows[ticket])
         backlog.embedded(txn, ticket)
         for dispute in list(disputes.over(txn, ticket.subject)):
             opinions.queue(txn, change.replica.signer.node, dispute)
@@ -145,7 +146,7 @@ def save_vectors(change: Change, rows: Mapping[Ticket, Vector]) -> None:
 
 def start_over(txn: Txn, embedder: str) -> int:
     """Drop the vectors of another model, and queue their cells. Returns how many there were."""
-    embedded = [cell_id for cell_id, _ in txn.scan(Table.SLOT_OF)]
+    embedded = [id_at(position) for position, _ in txn.scan(Table.SLOT_OF)]
     vectors.start_over(txn, embedder)
     for cell_id in embedded:
         priority = backlog.priority_of(txn, cell_id)

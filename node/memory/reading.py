@@ -79,7 +79,7 @@ class Reader:
     def within_a_page(self, cells: Iterable[Header[kinds.Cell]]) -> Iterator[Header[kinds.Cell]]:
         size = 0
         for count, cell in enumerate(cells):
-            size += len(self.txn.get(Table.BODIES, cell.id) or b"")
+            size += len(self.txn.get(Table.BODIES, cell.position) or b"")
             if size > MAX_PAGE_BYTES:
                 raise TooLarge(
                     f"these cells are over the limit of {MAX_PAGE_BYTES // 2**20} MiB for one answer: "
@@ -189,7 +189,7 @@ class Reader:
         return log.header(self.txn, dispute.raised_by, kinds.Nomination) if dispute.raised_by else None
 
     def content(self, cell: Header[kinds.Cell]) -> Content:
-        return (self.access.may_touch(cell) and log.content(self.txn, cell.id)) or Content("")
+        return (self.access.may_touch(cell) and log.content_at(self.txn, cell.position)) or Content("")
 
     def reason(self, diff_id: bytes) -> str | None:
         """For a ruling or a tombstone."""

@@ -1,7 +1,7 @@
 """One node's copy of the memory. A diff, all that it changes and its place in the backlog commit together."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import compress, groupby
 from typing import TypeVar, cast
 
@@ -115,9 +115,14 @@ class Change:
         self._write([diff])
         return cast("Header[P]", diff.header)
 
-    def receive(self, diffs: Sequence[Diff]) -> list[AnyHeader]:
+    def receive(self, diffs: Sequence[Diff], verified: Collection[Diff] = ()) -> list[AnyHeader]:
         """Returns those that were stored."""
-        taken = intake.take(self.txn, self.replica.admin_public, diffs, self.replica.verify)
+
+        def verify(diff: Diff) -> None:
+            if diff not in verified:
+                self.replica.verify(diff)
+
+        taken = intake.take(self.txn, self.replica.admin_public, diffs, verify)
         self.dropped += taken.dropped
         for diff in taken.stored:
             self.received.append(diff.header)
@@ -169,7 +174,7 @@ class Change:
         backlog.leave(self.txn, cell.id)
         if (slot := vectors.slot_of(self.txn, cell.id)) is not None:
             self.erased_slots.append(slot)
-            vectors.remove(self.txn, cell.id)
+            vectors.remove(self.txn, cell.position)
 
     def _confirm_twins(self, cell: Header[kinds.Cell], content: Content) -> None:
         """Two authors who write the same thing confirm each other. The later cell's node says so, and no other."""

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from sayso import Draft
-from sayso.store import postings
+from sayso.store import log, postings
 from sayso.store.tables import OWN_TABLES, Table
 from tests.maintenance.stores import FORGOTTEN, KEPT, contents, flipped, rows, spoil
 from tests.support.cluster import running_cluster
@@ -12,7 +12,7 @@ from tests.support.processes import NO_MODELS
 
 
 def kept_cell(directory):
-    return next(key for key, body in rows(directory)[Table.BODIES] if KEPT.encode() in body)
+    return next(key for key, body in rows(directory)[Table.BODIES] if KEPT.encode() in body)[8:]
 
 
 def flip_first(table, at=-1):
@@ -45,10 +45,11 @@ def test_a_sound_store_passes_and_is_left_as_it_was(stopped, command):
 )
 def test_a_damaged_diff_is_named_and_never_rebuilt_on(stopped, command, table, at, cause):
     cell = kept_cell(stopped)
+    (key,) = (key for key, _ in rows(stopped)[table] if key.endswith(cell))
     if at is None:
-        spoil(stopped, lambda txn: txn.delete(table, cell))
+        spoil(stopped, lambda txn: txn.delete(table, key))
     else:
-        spoil(stopped, lambda txn: txn.put(table, cell, flipped(txn.get(table, cell), at)))
+        spoil(stopped, lambda txn: txn.put(table, key, flipped(txn.get(table, key), at)))
     done = command(stopped, "verify", "--json")
     assert (done.returncode, done.json["flaws"]) == (1, [{"kind": "diff", "where": cell.hex(), "cause": cause}])
     before = contents(stopped)
@@ -83,7 +84,7 @@ def test_a_file_that_is_cut_short_is_reported_without_a_crash(stopped, command, 
         ("derived", lambda txn: txn.put(Table.UNSETTLED, bytes(32), b"\xc3")),
         ("index", lambda txn: txn.clear(Table.ORDER)),
         ("index", lambda txn: txn.put(Table.ADMITTED, bytes(32) + b"stranger", bytes(40))),
-        ("index", lambda txn: txn.put(Table.BODIES, txn.first(Table.FORGETS)[:32], FORGOTTEN.encode())),
+        ("index", lambda txn: txn.put(Table.BODIES, log.place(txn, txn.first(Table.FORGETS)[:32]), FORGOTTEN.encode())),
         ("index", flip_first(Table.UNSORTED, 3)),
         ("index", flip_first(Table.ROWS)),
         ("index", flip_first(Table.NAMESPACES)),

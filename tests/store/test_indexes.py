@@ -22,9 +22,9 @@ def indexed(rows):
 
     def save(txn, numbers):
         tagged = [(n, labels.of_filter(None, None, [str(n % 3)], {})) for n in reversed(numbers)]
-        postings.add(txn, [postings.Entry(n.to_bytes(32), 1 + n % 2, [], tags) for n, tags in tagged])
+        postings.add(txn, [postings.Entry(n.to_bytes(40), 1 + n % 2, [], tags) for n, tags in tagged])
         for n in numbers:
-            vectors.save(txn, n.to_bytes(32), 1 + n % 2, rows[n])
+            vectors.save(txn, n.to_bytes(40), 1 + n % 2, rows[n])
 
     for numbers in (range(300), range(300, len(rows) - 7), range(len(rows) - 7, len(rows))):
         store.write(lambda txn, numbers=numbers: save(txn, numbers))
@@ -39,7 +39,7 @@ def numbers(found):
 def test_a_small_index_ranks_as_brute_force_does():
     rows = unit(np.random.default_rng(0).normal(size=(1000, 8)))
     store, index = indexed(rows)
-    store.write(lambda txn: vectors.remove(txn, (6).to_bytes(32)))
+    store.write(lambda txn: vectors.remove(txn, (6).to_bytes(40)))
     tagged = labels.rows_with(store, labels.of_filter(None, None, ["0"], {}))
     exact = [n for n in np.argsort(-(rows @ rows[0])) if n % 2 == 0 and n < 900 and n != 6]
     assert numbers(index.nearest(store, rows[0], [1], below_slot=900)) == exact
@@ -84,11 +84,11 @@ def test_postings_are_those_of_the_cells_that_are_left_wherever_they_lie(steps):
         for step in steps:
             if isinstance(step, list):
                 new = dict(enumerate(step, rows))
-                entries = [postings.Entry(row.to_bytes(32), 1, words, ["\0label"]) for row, words in new.items()]
+                entries = [postings.Entry(row.to_bytes(40), 1, words, ["\0label"]) for row, words in new.items()]
                 store.write(lambda txn, entries=entries: postings.add(txn, entries))
                 left, rows = left | new, rows + len(step)
             elif step in left:
-                store.write(lambda txn, row=step: postings.remove(txn, row.to_bytes(32), {*left[row], "\0label"}))  # noqa: B023
+                store.write(lambda txn, row=step: postings.remove(txn, row.to_bytes(40), {*left[row], "\0label"}))  # noqa: B023
                 del left[step]
         for term, found in zip("abcdef", postings.find(store, "abcdef"), strict=True):
             assert found.tolist() == [

@@ -2,7 +2,10 @@ from dataclasses import replace
 from itertools import permutations
 
 import pytest
+import trio
 
+from sayso.node.cluster import network
+from sayso.node.memory.replica import Change
 from sayso.store import codec, intake, kinds, log, postings
 from sayso.store.codec import Drop
 from sayso.store.tables import Table
@@ -91,3 +94,13 @@ def test_an_unknown_kind_is_stored_and_relayed_and_has_no_effect():
         store.receive([unknown])
         assert store.read(lambda reader: log.load(reader.txn, unknown.header.id)) == unknown
         assert store.cell(cell) == before
+
+
+async def test_verifying_ahead_vouches_for_no_forgery_even_of_a_diff_that_it_passes():
+    world = World()
+    true = [world.sign("ana@a", kinds.Cell(), f"note {at}") for at in range(2 * network.MIN_SHARE)]
+    forged = [replace(true[0], signature=bytes(64)), replace(true[1], body=true[2].body)]
+    verified = await network.verify_ahead([*forged, *true], trio.CapacityLimiter(2))
+    assert verified == set(true)
+    with world.store() as store:
+        assert store.database.write(lambda txn: Change(store.replica, txn).receive(forged, verified)) == []
