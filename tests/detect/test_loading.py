@@ -129,7 +129,7 @@ def test_an_unknown_model_is_refused():
 CONTENT = b"tokenizer" * 1000
 FETCH = f"""
 import sys
-from sayso.detect import hub
+from sayso.detect.models import hub
 from sayso.store.errors import Unavailable
 model = hub.Pinned("tests/tiny", "a" * 40, 1, {{"tokenizer.json": "{hashlib.sha256(CONTENT).hexdigest()}"}})
 try:
