@@ -28,7 +28,6 @@ _STORED = msgspec.msgpack.Decoder(
 )
 _STORED_PAYLOADS = {kind: msgspec.msgpack.Decoder(shape) for kind, shape in kinds.KINDS.items()}
 _BODY = msgspec.msgpack.Decoder(Content)
-_WHOLE = msgspec.msgpack.Decoder(msgspec.Raw)
 _pack = msgspec.msgpack.encode
 
 
@@ -109,7 +108,6 @@ def verify(diff: Diff) -> None:
         raise BadDiff(Drop.BAD_BODY)
     if header.kind in kinds.KINDS:
         try:
-            _WHOLE.decode(diff.body[SALT_BYTES:])  # First, since a list is allocated at the length that it claims.
             content = unpack_body(diff.body)
             if _pack(content) != diff.body[SALT_BYTES:]:
                 msgspec.convert(_unpack_strictly(diff.body[SALT_BYTES:]), Content)

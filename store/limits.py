@@ -6,6 +6,7 @@ characters by code point, since Unicode's classes change between Python versions
 
 import json
 import re
+from functools import lru_cache
 from itertools import accumulate, repeat
 from typing import Any
 
@@ -33,6 +34,7 @@ _CONTAINERS = (dict, list, tuple)
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
+@lru_cache(maxsize=1024)
 def check_node_name(name: str) -> None:
     if not _NODE_NAME.fullmatch(name):
         raise Invalid(
@@ -41,6 +43,7 @@ def check_node_name(name: str) -> None:
         )
 
 
+@lru_cache(maxsize=1024)
 def check_agent_name(name: str) -> None:
     if not _AGENT_NAME.fullmatch(name):
         raise Invalid(
@@ -49,6 +52,7 @@ def check_agent_name(name: str) -> None:
         )
 
 
+@lru_cache(maxsize=1024)
 def check_namespace(namespace: str) -> None:
     check_size("the namespace", namespace, MAX_NAMESPACE_BYTES)
     if not _NAMESPACE.fullmatch(namespace):

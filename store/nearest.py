@@ -7,7 +7,7 @@ shortlist is ranked exactly. Unlike a graph, that takes nothing to build, to fil
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,11 @@ _FIRST_BLOCK = 256
 _SAMPLED = 8
 
 
+class _Coded(NamedTuple):
+    mean: Vector
+    codes: Codes
+
+
 class VectorIndex:
     """One thread extends it while others search: `_slots` moves only once the arrays hold what it counts."""
 
@@ -38,8 +43,7 @@ class VectorIndex:
         self._blocks: list[Vector] = []  # Each as long as all before it, so that no vector is ever moved.
         self._namespaces = np.zeros(0, np.uint32)
         self._slot_after_row = np.zeros(0, np.uint32)  # One more than the slot, or 0.
-        self._mean: Vector | None = None
-        self._codes: Codes | None = None
+        self._coded: _Coded | None = None
 
     @property
     def width(self) -> int | None:
@@ -59,8 +63,8 @@ class VectorIndex:
         if slot < self._slots:
             for block, offsets, _ in self._parts(np.array([slot])):
                 block[offsets] = 0
-            if self._codes is not None:
-                self._codes[:, slot] = 0
+            if self._coded:
+                self._coded.codes[:, slot] = 0
 
     def nearest(
         self,
@@ -92,8 +96,8 @@ class VectorIndex:
         count = end if allowed is None else len(allowed)
         given: set[int] = set()
         length = max(SHORTLIST, count // 512)
-        if end > EXACT_SLOTS and self._codes is not None and 3 * length <= count:
-            distances = self._distances(self._codes, query, end, allowed)
+        if end > EXACT_SLOTS and self._coded and 3 * length <= count:
+            distances = self._distances(self._coded, query, end, allowed)
             while 3 * length <= count:
                 for slot, similarity in self._best_of_a_shortlist(query, distances, allowed, length):
                     if slot not in given:
@@ -119,12 +123,13 @@ class VectorIndex:
             return []
         return list(zip(slots[best].tolist(), similarities[best].tolist(), strict=True))
 
-    def _distances(self, codes: Codes, query: Vector, end: int, allowed: Slots | None) -> NDArray[np.uint16]:
+    def _distances(self, coded: _Coded, query: Vector, end: int, allowed: Slots | None) -> NDArray[np.uint16]:
+        mean, codes = coded
         few = allowed is not None and 3 * len(allowed) < end
         columns = codes.take(allowed, axis=1) if few and allowed is not None else codes[:, :end]
         distances = np.zeros(columns.shape[1], np.uint16)
         differing, counts = np.empty_like(distances, np.uint64), np.empty_like(distances, np.uint8)
-        for row, word in zip(columns, self._code(query[None])[:, 0], strict=True):
+        for row, word in zip(columns, _code(query[None], mean)[:, 0], strict=True):
             distances += np.bitwise_count(np.bitwise_xor(row, word, out=differing), out=counts)
         return distances if few or allowed is None else distances[allowed]
 
@@ -156,20 +161,24 @@ class VectorIndex:
         self._namespaces[slots] = namespaces
         self._slot_after_row = _with_room(self._slot_after_row, int(rows.max()) + 1)
         self._slot_after_row[rows[rows >= 0]] = slots[rows >= 0] + 1
-        if self._codes is not None:
-            self._codes = _with_room(self._codes, end)
-            self._codes[:, slots] = self._code(vectors)
-        elif end > EXACT_SLOTS and vectors.shape[1] >= MIN_CODED_WIDTH:
-            held = np.concatenate(self._blocks)[:end]
-            self._mean = held[:EXACT_SLOTS].mean(axis=0)
-            self._codes = self._code(held)
+        if end > EXACT_SLOTS and vectors.shape[1] >= MIN_CODED_WIDTH:
+            if self._coded is None or end > self._coded.codes.shape[1]:
+                self._coded = self._code_afresh(end)
+            else:
+                self._coded.codes[:, slots] = _code(vectors, self._coded.mean)
         self._slots = end
 
-    def _code(self, vectors: Vector) -> Codes:
-        assert self._mean is not None
-        bits = np.zeros((len(vectors), -(-vectors.shape[1] // 64) * 64), np.bool_)
-        np.greater(vectors, self._mean, out=bits[:, : vectors.shape[1]])
-        return np.ascontiguousarray(np.packbits(bits, axis=1).view(np.uint64).T)
+    def _code_afresh(self, end: int) -> _Coded:
+        """Each time the store has doubled, since what was written first may be unlike the rest."""
+        held = [block[: offsets[-1] + 1] for block, offsets, _ in self._parts(np.arange(end))]
+        mean = (np.sum([part.sum(axis=0, dtype=np.float64) for part in held], axis=0) / end).astype(np.float32)
+        return _Coded(mean, _with_room(np.concatenate([_code(part, mean) for part in held], axis=1), end + 1))
+
+
+def _code(vectors: Vector, mean: Vector) -> Codes:
+    bits = np.zeros((len(vectors), -(-vectors.shape[1] // 64) * 64), np.bool_)
+    np.greater(vectors, mean, out=bits[:, : vectors.shape[1]])
+    return np.ascontiguousarray(np.packbits(bits, axis=1).view(np.uint64).T)
 
 
 def _with_room(array: NDArray[Number], length: int) -> NDArray[Number]:

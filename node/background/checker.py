@@ -39,6 +39,7 @@ logger = logging.getLogger("sayso")
 MAX_RETRY_S = 30.0
 MAX_RESTING = 256  # With this many cells failing, the model is down, and no more are tried until these come round.
 SEARCH_PATIENCE_S = 2.0
+ALWAYS_AWAITED = 256
 MAX_COUNTED = 2048
 # A quick embedder is given more cells at once, up to these, so that its commits do not hold it back.
 EMBED_S, MAX_EMBED_BATCH = 0.05, 1024
@@ -145,7 +146,7 @@ class Checker:
                 return
             ahead = backlog.count_up_to(txn, Table.UNEMBEDDED, Priority.OWN, most=MAX_COUNTED)
             own = backlog.horizon(txn, [Priority.OWN])
-        if ahead <= checking.EMBED_BATCH or ahead * self._embed_cell_s <= SEARCH_PATIENCE_S / 2:
+        if ahead <= ALWAYS_AWAITED or ahead * self._embed_cell_s <= SEARCH_PATIENCE_S:
             with trio.move_on_after(SEARCH_PATIENCE_S):
                 await self._until(lambda txn: backlog.cleared(txn, [Table.UNEMBEDDED], own))
 

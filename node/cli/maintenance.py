@@ -81,6 +81,7 @@ def restore(directory: Directory, file: str) -> None:
         click.echo(plain(f"`sayso serve --dir {directory.path}` starts it, and it catches up from its peers."))
 
     show(_document(head), say)
+    warn("until it has heard from a peer, it holds any cells that were forgotten since the backup")
     warn("never run the old copy of this node too. API tokens revoked since the backup work again: revoke them anew")
 
 

@@ -50,7 +50,8 @@ def load(directory: Directory) -> Identity | None:
     except ValueError as error:
         raise Unavailable(f"{directory.manifest} is damaged ({error}): restore it from a backup") from None
     try:
-        admin_key(directory, admin_public)
+        if os.access(directory.admin_key, os.R_OK):  # Nothing but administering needs it.
+            admin_key(directory, admin_public)
     except Refused as error:
         raise Unavailable(str(error)) from None
     key = _read_key(directory.node_key)

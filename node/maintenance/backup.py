@@ -26,8 +26,9 @@ def to_stream(directory: Directory, output: IO[bytes]) -> tuple[archive.Head, in
     own = identity.require(directory)
     if old_node.unfinished(directory):
         raise Refused(f"{own.name} is still bringing its cells into a new cluster: let it finish first", "moving")
-    within_reach = filter(os.path.exists, directory.lasting_files)  # admin.key may lead where we may not look.
-    files = [archive.File(path.name, path.read_bytes()) for path in within_reach]
+    paths = [path for path in directory.lasting_files if path != directory.admin_key and path.exists()]
+    paths += [directory.admin_key] if os.access(directory.admin_key, os.R_OK) else []
+    files = [archive.File(path.name, path.read_bytes()) for path in paths]
     with snapshot.of(directory.database) as txn:
         head = archive.Head(
             node=own.name,

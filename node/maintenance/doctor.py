@@ -69,7 +69,9 @@ def _identity(directory: Directory) -> tuple[Identity | None, list[Finding]]:
 
 
 def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Status | None, list[Finding]]:
-    if not chosen.api.enabled and not directory.api_address.exists():
+    if not directory.api_address.exists():
+        if chosen.api.enabled:  # A program that embeds a node has settings of its own.
+            return None, [Finding("node", "warning", "it is still starting, or is running with its API off")]
         return None, [Finding("node", "ok", "it is running, with its API off")]
     try:
         with closing(Remote(directory, timeout_s=PATIENCE_S)) as node:

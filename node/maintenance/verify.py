@@ -80,6 +80,7 @@ def of_backup(source: IO[bytes], name: str, size: int, tell: Tell) -> Report:
         files: dict[str, bytes] = {}
         restore.unpack(parts, name, Directory(folder), copy, lambda path, data: files.update({path.name: data}))
         with tempfile.TemporaryDirectory(prefix=".sayso-keys.") as keys:  # For as short a time as can be.
+            files.pop(Directory(keys).admin_key.name, None)
             for file, data in files.items():
                 (Path(keys) / file).write_bytes(data)
             own = restore.check_identity(Directory(keys), name)

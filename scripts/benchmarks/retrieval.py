@@ -31,7 +31,7 @@ _FAMILIES = (
 
 
 def measure(work: Path, *, quick: bool) -> dict[str, Any]:
-    distractors, most = corpus.sentences(work)[: 300 if quick else 3000], 20 if quick else None
+    distractors, most = corpus.sentences(work)[: 300 if quick else 6000], 20 if quick else None
     sets = {
         "Questions, held out": labelled.load("held_out"),
         "Questions, tuning": labelled.load("tuning"),
