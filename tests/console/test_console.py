@@ -134,7 +134,7 @@ def test_a_cell_is_added_found_revised_confirmed_retracted_and_forgotten(memory,
     expect(page.get_by_role("dialog")).to_contain_text("is not a namespace")
     page.get_by_role("dialog").get_by_label("Namespace").fill("ops")
     button(page, "^Add$").click()
-    expect(page.get_by_text("0 of the 2 confirmers")).to_be_visible()
+    expect(page.get_by_text("0 of the 2 backers")).to_be_visible()
 
     theirs = memory.add("The queue holds jobs", agent="ana", value=2**70, type="risk")
     go(page, "Memory")
@@ -145,7 +145,7 @@ def test_a_cell_is_added_found_revised_confirmed_retracted_and_forgotten(memory,
     expect(page.locator(".rows > li")).to_have_count(1)
     page.get_by_role("link", name=theirs.text).click()
     button(page, "Confirm").click()
-    expect(page.get_by_text("1 of the 2 confirmers")).to_be_visible()
+    expect(page.get_by_text("1 of the 2 backers")).to_be_visible()
     button(page, "Revise").click()
     page.get_by_role("textbox", name="Text").fill("The queue holds mail")
     page.get_by_role("dialog").get_by_role("button", name="Revise").click()

@@ -96,6 +96,8 @@ def test_a_node_does_not_import_the_sdk_until_it_is_asked_to():
 
 async def test_a_node_without_the_extra_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp.server.streamable_http_manager", None)
+    monkeypatch.delitem(sys.modules, "sayso.node.mcp.streamable", raising=False)
+    monkeypatch.delattr("sayso.node.mcp.streamable", raising=False)
     settings = {"contradiction.enabled": False, "embedding.enabled": False}
     loopback = {"node.listen": "127.0.0.1:0", "api.listen": "127.0.0.1:0"}
     async with Node.open(tmp_path, settings=settings | loopback) as node, httpx2.AsyncClient(trust_env=False) as http:

@@ -132,7 +132,7 @@ async def test_a_cell_is_confirmed_once_and_never_by_its_author(node):
     diffs = (await node.status()).diffs
     assert (await node.confirm(cell.id, agent="ben")).backers == ["ben@a"]
     assert (await node.status()).diffs == diffs
-    with pytest.raises(Refused, match="1 of the 2 confirmers"):
+    with pytest.raises(Refused, match="1 of the 2 backers"):
         await node.promote(cell.id)
 
 
