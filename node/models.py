@@ -66,8 +66,7 @@ def embed(embedder: Embedder, texts: Sequence[str], width: int | None) -> Vector
     rows = np.asarray(embedder.embed(texts), np.float32)
     if rows.ndim != 2 or rows.shape != (len(texts), width or rows.shape[1]) or not np.isfinite(rows).all():
         raise Unavailable(f"it must return one finite row for each text, always of one width, and gave {rows.shape}")
-    unit: Vector = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
-    return unit
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12), np.float32)
 
 
 def yielding(call: Callable[[], T]) -> T:
