@@ -1,6 +1,5 @@
 """Large stores for the growth and million sections, and what a `sayso serve` on one takes."""
 
-import os
 import re
 import shutil
 import statistics
@@ -11,7 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 
 import sayso
-from benchmarks import served
+from benchmarks import machine, served
 from breaking.nodes import NO_MODELS, Node, require
 from sayso.node.directory import Directory
 from sayso.node.memory.replica import NODE_AGENT, Change
@@ -106,9 +105,9 @@ def as_served(work: Path, folders: Sequence[Path], idle_s: float) -> dict[str, f
         require(node.call("search", query="the default value of the argument"), "a search found nothing")
         node.call("wait", timeout=600)
         assert node.process is not None
-        before = _cpu_s(node.process.pid)
+        before = machine.cpu_s(node.process.pid)
         cluster.run_for(idle_s)
-        idle = (_cpu_s(node.process.pid) - before) / idle_s
+        idle = (machine.cpu_s(node.process.pid) - before) / idle_s
         anonymous = re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{node.process.pid}/status").read_text())[0]
         return {
             "start_s": start_s,
@@ -117,11 +116,6 @@ def as_served(work: Path, folders: Sequence[Path], idle_s: float) -> dict[str, f
             "status_s": statistics.median(_status_s(folders[0]) for _ in range(9)),
             "disk_mb": node.directory.database.stat().st_blocks * 512 / 1e6,
         }
-
-
-def _cpu_s(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def _status_s(folder: Path) -> float:
