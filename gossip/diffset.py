@@ -86,7 +86,10 @@ class DiffSet:
 
     def _sum_below(self, bound: bytes) -> int:
         number, offset = self._locate(bound)
-        return self._before_each_chunk()[1][number] + _sum(self._chunks[number][:offset])
+        chunk, sums = self._chunks[number], self._before_each_chunk()[1]
+        if 2 * offset > len(chunk):
+            return sums[number + 1] - _sum(chunk[offset:])
+        return sums[number] + _sum(chunk[:offset])
 
     def _at(self, rank: int) -> bytes:
         counts = self._before_each_chunk()[0]

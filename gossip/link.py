@@ -5,7 +5,6 @@ Queues hold positions, not diffs, so each has a fixed ceiling in bytes and a for
 
 import heapq
 from dataclasses import dataclass, field
-from itertools import count
 
 from sayso.gossip import energy
 from sayso.gossip.window import ACK_BYTES, Window
@@ -21,11 +20,13 @@ FULL_FRAME = 64
 class Queue:
     """Positions, most energy first, and then oldest first."""
 
+    __slots__ = ("_heap", "_limit", "_order", "waiting")
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
         self._heap: list[tuple[int, int, bytes]] = []
         self.waiting: set[bytes] = set()
-        self._order = count()
+        self._order = 0
 
     def __len__(self) -> int:
         return len(self.waiting)
@@ -34,7 +35,8 @@ class Queue:
         """Returns how many were dropped to make room: the weaker half, when the queue is full."""
         if position in self.waiting:
             return 0
-        heapq.heappush(self._heap, (-left, next(self._order), position))
+        self._order += 1
+        heapq.heappush(self._heap, (-left, self._order, position))
         self.waiting.add(position)
         if len(self._heap) <= self._limit:
             return 0
@@ -58,10 +60,17 @@ class Queue:
         return position, left
 
     def take(self, most: int) -> list[tuple[bytes, int]]:
-        return [self.pop() for _ in range(min(most, len(self.waiting)))] if self.waiting else []
+        taken: list[tuple[bytes, int]] = []
+        heap, waiting = self._heap, self.waiting
+        while waiting and len(taken) < most:
+            negated, _, position = heapq.heappop(heap)
+            if position in waiting:
+                waiting.remove(position)
+                taken.append((position, -negated))
+        return taken
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Link:
     id: int
     key: bytes
@@ -119,10 +128,14 @@ class Link:
             return self.sent_at + min(PACE * self.round_trip_s, MAX_PACE_S) / haste**2
         return self.announce_by if self.haves.waiting else None
 
-    def announce(self, position: bytes, left: int, now: float) -> None:
-        due = now + min(ANNOUNCE_PACE * self.round_trip_s, MAX_ANNOUNCE_S) / (1 + left / 1000)
-        self.announce_by = min(self.announce_by, due) if self.haves.waiting else due
+    def announce(self, position: bytes, left: int, now: float) -> bool:
+        """Returns whether the next frame is now due sooner."""
+        # In whole milliseconds, so that one timer serves the links that are alike.
+        due = now + int(min(ANNOUNCE_PACE * self.round_trip_s, MAX_ANNOUNCE_S) * 1e6 / (1000 + left)) / 1000
+        if sooner := due < self.announce_by or not self.haves.waiting:
+            self.announce_by = due
         self.overflowed |= self.haves.add(position, left) > 0
+        return sooner
 
     def fingerprint_since(self, since: float) -> bytes | None:
         """What the peer holds, if it has said so after hearing a summary that we sent at or after `since`."""

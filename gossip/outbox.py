@@ -35,8 +35,8 @@ class Outbox:
             step.dropped += [QUEUE_FULL] * dropped
 
     def announce(self, link: Link, position: bytes, energy: int, now: float) -> None:
-        self._stirred[link] = None
-        link.announce(position, energy, now)
+        if link.announce(position, energy, now):
+            self._stirred[link] = None
 
     def summarise(self, links: Iterable[Link], *, urgently: bool = False) -> None:
         for link in links:
@@ -46,19 +46,23 @@ class Outbox:
 
     def flush(self, step: Step, now: float) -> float:
         """Send what is due. Returns when more will be."""
-        stirred, self._stirred = self._stirred, {}
+        stirred = self._stirred
         if self._next_at <= now:
             stirred |= {link: None for link, due in self._due.items() if due <= now}
+        moved = False
         for link in stirred:
             due = link.due_at() if link.boot is not None and link.id in self._mesh.links else None
             while due is not None and due <= now:
                 self._send(step, link, now)
                 due = link.due_at()
-            if due is None:
-                self._due.pop(link, None)
-            else:
-                self._due[link] = due
-        if stirred:
+            if due != self._due.get(link):
+                moved = True
+                if due is None:
+                    del self._due[link]
+                else:
+                    self._due[link] = due
+        stirred.clear()
+        if moved:
             self._next_at = min(self._due.values(), default=math.inf)
         return self._next_at
 
@@ -81,8 +85,12 @@ class Outbox:
                 frame.push.append((data, energy))
                 size += len(data)
         most = min(MAX_POSITIONS, room // 64)
-        frame.have, frame.want = link.haves.take(most), link.wants.take(most)
-        frame.ask, link.our_question = link.our_question, []
+        if link.haves.waiting:
+            frame.have = link.haves.take(most)
+        if link.wants.waiting:
+            frame.want = link.wants.take(most)
+        if link.our_question:
+            frame.ask, link.our_question = link.our_question, []
         if link.their_question:
             frame.answer = sync.answer(self._held, self._host.read, link.their_question, link.window.size)
             link.their_question = []

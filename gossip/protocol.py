@@ -21,6 +21,7 @@ from sayso.store.codec import BadDiff, Drop
 from sayso.store.diff import AnyHeader
 
 UPKEEP_S = 0.25  # How often a node that lacks links, or whose links changed, acts on it.
+RELINK_S = 1.0  # In a large cluster, the least time between telling every peer that our links have changed.
 BAD_FRAME = "bad_frame"
 
 
@@ -39,7 +40,7 @@ class Gossip:
         self._missing = relay.Missing()
         self._rates = relay.Rates(settings.relay_rate)
         self._unrelayed = False  # We hold diffs that our peers will get only by sync.
-        self._heartbeat_at = self._upkeep_at = self._routine_sync_at = self._urged_at = 0.0
+        self._heartbeat_at = self._upkeep_at = self._routine_sync_at = self._urged_at = self._relink_at = 0.0
         self.wake_at = 0.0  # When to call `on_timer`. Any event may bring it forward.
 
     def on_connected(self, link: int, key: bytes, name: str, host: str, dialled: str | None, now: float) -> Step:
@@ -257,8 +258,10 @@ class Gossip:
     def _keep_up(self, step: Step, now: float) -> None:
         self._upkeep_at = math.inf
         self.mesh.dial(step, now)
-        if self.mesh.changed:
-            self.mesh.changed = False
+        if self.mesh.changed and now < self._relink_at:
+            self._upkeep_at = self._relink_at
+        elif self.mesh.changed:
+            self.mesh.changed, self._relink_at = False, 0.0 if self.mesh.membership.is_small else now + RELINK_S
             self.outbox.summarise(self.mesh.peers.values())
             for link in self.mesh.peers.values():
                 link.owes_peers = True

@@ -119,6 +119,8 @@ class Puller:
                 continue
             if held.count(part.low, part.high) <= MAX_LISTED_IDS:
                 question.append(Range(part.low, part.high, ids=tuple(map(id_at, held.between(part.low, part.high)))))
+            elif part.fingerprint is None:  # Nothing says yet that it differs, and it seldom does.
+                question.append(Range(part.low, part.high, held.fingerprint(part.low, part.high)))
             else:
                 question += _fingerprinted(held, part)
         return question

@@ -13,7 +13,7 @@ QUEUEING_S = 0.1  # Higher moves bulk in larger commits, and makes an urgent dif
 PROBE_BYTES = 1024  # About what a link could have carried in a round trip, most of which is spent in the two hosts.
 
 
-@dataclass
+@dataclass(slots=True)
 class Window:
     size: int = 4 * MIN_BYTES
     sent: int = 0

@@ -58,15 +58,14 @@ class MemoryStore:
             self._undo.append((table, key, self._set(table, key, None)))
 
     def first(self, table: Table, prefix: bytes = b"") -> bytes | None:
-        return next(self.scan(table, prefix), (None,))[0] if self._rows[table] else None
+        keys = self._keys(table)
+        at = bisect_left(keys, prefix)
+        return keys[at] if at < len(keys) and keys[at].startswith(prefix) else None
 
     def scan(
         self, table: Table, prefix: bytes = b"", *, start: bytes | None = None, reverse: bool = False
     ) -> Iterator[tuple[bytes, bytes]]:
-        rows = self._rows[table]
-        keys = self._sorted.get(table)
-        if keys is None:
-            keys = self._sorted[table] = sorted(rows)
+        rows, keys = self._rows[table], self._keys(table)
         if reverse:
             at = bisect_left(keys, start or prefix + b"\xff" * MAX_TABLE_KEY_BYTES) - 1
         else:
@@ -82,6 +81,12 @@ class MemoryStore:
         self._sorted.pop(table, None)
         for key in list(self._rows[table]):
             self.delete(table, key)
+
+    def _keys(self, table: Table) -> list[bytes]:
+        keys = self._sorted.get(table)
+        if keys is None:
+            keys = self._sorted[table] = sorted(self._rows[table])
+        return keys
 
     def _set(self, table: Table, key: bytes, value: bytes | None) -> bytes | None:
         rows, keys = self._rows[table], self._sorted.get(table)

@@ -193,7 +193,10 @@ class Process:
     def _saved(self, end: End, batch: Batch, job: Job) -> None:
         stored = [] if job.error else job.result
         self.carry_out(self.gossip.on_saved(batch, stored, self._loop.now))
-        self.after(self.host.read_delay_s, partial(self._resume, end))
+        if self.host.read_delay_s or end.inbox:
+            self.after(self.host.read_delay_s, partial(self._resume, end))
+        else:
+            end.reading = True
 
     def _resume(self, end: End) -> None:
         end.reading = True

@@ -32,7 +32,7 @@ class Endpoint(Protocol):
     def on_readable(self, end: "End") -> None: ...
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class End:
     link: int
     owner: Endpoint
