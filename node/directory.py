@@ -26,6 +26,7 @@ class Directory:
         self.settings = self.path / "sayso.toml"
         self.database = self.path / "data.mdb"
         self.process = self.path / "process.json"
+        self.in_force = self.path / "in-force.json"
         self.api_key = self.path / "api.key"
         self.api_certificate = self.path / "api.crt"
         self.api_address = self.path / "api.address"

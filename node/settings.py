@@ -110,6 +110,11 @@ def check(given: Mapping[str, object]) -> None:
         _check("", key, value)
 
 
+def check_file(file: Path) -> None:
+    for where, key, value in _from_file(file):
+        _check(where, key, value)
+
+
 def save(file: Path, given: Mapping[str, object]) -> bool:
     """Write settings into the file, keeping its comments. Returns whether that changed it."""
     before = _read(file)

@@ -11,10 +11,10 @@ from functools import partial
 import trio
 
 from sayso.detect.protocols import Classifier, Embedder
-from sayso.node import addresses, models, settings
+from sayso.node import addresses, damage, models, settings
 from sayso.node.cluster import bring_cells, identity, invitation, old_node
 from sayso.node.directory import Directory
-from sayso.node.process import stopping
+from sayso.node.process import in_force, stopping
 from sayso.node.runtime import Runtime, wall_clock_us
 from sayso.store.database import Database
 
@@ -46,8 +46,10 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
         if plan.stoppable:
             stack.enter_context(stopping.recorded(directory))
         chosen = settings.load(directory.settings, plan.given)
+        stack.enter_context(in_force.recorded(directory, chosen))
         old_node.finish_moving_aside(directory)
         existing = identity.load(directory)
+        damage.refuse_a_damaged_file(directory)
         leaving = bool(plan.bring_cells and existing and invited and invited.authority != existing.authority)
         existing = None if leaving else existing
         identity.check_request(directory, existing, name, invited)

@@ -133,10 +133,13 @@ def compact() -> None:
     elif directory.read_manifest() is None:
         raise NotFound(f"{directory.path} is not a node's data directory")
     else:
+        from sayso.node import damage
         from sayso.store.database import Database
 
-        with directory.locked(), closing(Database(directory.database)) as database:
-            sizes = dict(zip(("bytes_before", "bytes_after"), database.compact(), strict=True))
+        with directory.locked():
+            damage.refuse_a_damaged_file(directory)
+            with closing(Database(directory.database)) as database:
+                sizes = dict(zip(("bytes_before", "bytes_after"), database.compact(), strict=True))
     before, after = sizes["bytes_before"] / 1e6, sizes["bytes_after"] / 1e6
     show(sizes, lambda _: click.echo(f"Compacted the database from {before:,.1f} MB to {after:,.1f} MB."))
 

@@ -93,7 +93,8 @@ def verify(directory: Directory, file: str | None) -> None:
 
     It checks the data directory, whose node may be running, or else a BACKUP.
     """
-    from sayso.node.maintenance import rebuild, verify
+    from sayso.node import damage
+    from sayso.node.maintenance import verify
 
     with progress_line() as tell:
         if file is None:
@@ -115,7 +116,7 @@ def verify(directory: Directory, file: str | None) -> None:
     if not report.ok:
         found = ", ".join(f"{count:,} {_KINDS[kind]}" for kind, count in report.totals.items())
         if report.totals.keys() & {"file", "diff"}:
-            remedy = "use an earlier backup" if file else rebuild.FOR_DAMAGED_DIFFS
+            remedy = "use an earlier backup" if file else damage.REMEDY
             raise Refused(f"found {found}: {remedy}", "damaged")
         first = "restore it" if file else "stop the node"
         raise Refused(f"the diffs are sound, and {found} do not follow from them: {first}, and run `sayso rebuild`")

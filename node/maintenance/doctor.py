@@ -3,15 +3,15 @@
 import time
 from contextlib import closing
 
-import msgspec
-
-from sayso.node import settings, views
+from sayso.node import damage, settings, views
 from sayso.node.api.remote import Remote
 from sayso.node.cluster import contacts, identity, tls
 from sayso.node.cluster.identity import Identity
 from sayso.node.directory import Directory
-from sayso.node.maintenance import clock_checks, disk_checks, model_checks, network_checks, rebuild
+from sayso.node.maintenance import clock_checks, disk_checks, model_checks, network_checks
 from sayso.node.maintenance.findings import Finding
+from sayso.node.monitoring.warning_codes import Code, coded
+from sayso.node.process import in_force
 from sayso.store import intake, log, snapshot
 from sayso.store.diff import AnyHeader, id_at
 from sayso.store.errors import SaysoError
@@ -20,7 +20,7 @@ from sayso.trust import rules
 
 PATIENCE_S = 10.0
 
-_SAID_BETTER = ("the clock of ", "this node cannot reach any peer")  # Warnings of `status` that have a check here.
+_SAID_BETTER = (Code.CLOCK_SKEW, Code.NO_PEERS)  # Warnings of `status` that have a check here.
 
 
 def examine(directory: Directory) -> list[Finding]:
@@ -34,21 +34,24 @@ def examine(directory: Directory) -> list[Finding]:
                 peers, latest = _peers(txn, own), _latest(txn)
                 findings.append(Finding("database", "ok", f"it opens, and holds {txn.count(Table.HEADERS):,} diff(s)"))
         except snapshot.Damaged as error:
-            findings.append(Finding("database", "problem", str(error), rebuild.FOR_DAMAGED_DIFFS))
+            findings.append(Finding("database", "problem", str(error), damage.REMEDY))
         except SaysoError as error:
             findings.append(Finding("database", "problem", str(error)))
         except ValueError:
             findings.append(Finding("database", "problem", "a row cannot be read", "run `sayso verify`"))
-    try:
-        chosen = settings.load(directory.settings, {})
-    except SaysoError as error:
-        return [*findings, Finding("settings", "problem", str(error))]
     running = own is not None and directory.is_in_use()
+    chosen, said = _settings(directory, running=running)
+    findings += said
+    if chosen is None:
+        return findings
     status, said = _status(directory, chosen) if running else (None, [])
     findings += said
     if own and not running:
         findings.append(Finding("node", "warning", "it is not running", "`sayso serve` starts it"))
-    findings += model_checks.of_a_running_node(status) if status else model_checks.examine(chosen)
+    if status:
+        findings += model_checks.of_a_running_node(status)
+    elif not running:  # A running node may have another cache, and other modules, than this process.
+        findings += model_checks.examine(chosen)
     if own:
         findings += network_checks.examine(directory, own, chosen, peers, status, running=running)
         findings += clock_checks.examine(own.name, status, latest, time.time_ns() // 1000)
@@ -68,20 +71,30 @@ def _identity(directory: Directory) -> tuple[Identity | None, list[Finding]]:
     return own, [Finding("directory", "ok", f"{directory.path} holds the node {own.name}{admin}")]
 
 
+def _settings(directory: Directory, *, running: bool) -> tuple[settings.Settings | None, list[Finding]]:
+    """Those of the running node, or else those with which `sayso serve` would start from here."""
+    chosen = in_force.read(directory) if running else None
+    try:
+        settings.check_file(directory.settings)  # The next start reads it.
+        return chosen or settings.load(directory.settings, {}), []
+    except SaysoError as error:
+        return chosen, [Finding("settings", "problem", str(error))]
+
+
 def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Status | None, list[Finding]]:
     if not directory.api_address.exists():
-        if chosen.api.enabled:  # A program that embeds a node has settings of its own.
-            return None, [Finding("node", "warning", "it is still starting, or is running with its API off")]
+        if chosen.api.enabled:
+            return None, [Finding("node", "warning", "it is still starting, perhaps downloading models", "see its log")]
         return None, [Finding("node", "ok", "it is running, with its API off")]
     try:
         with closing(Remote(directory, timeout_s=PATIENCE_S)) as node:
             status: views.Status = node.send("status", {}, views.Status)
     except SaysoError as error:
         return None, [Finding("node", "problem", f"it is running, but {error}", "see its log")]
-    findings = [Finding("node", "problem", each) for each in status.warnings if not each.startswith(_SAID_BETTER)]
-    # Thresholds that nobody has measured are a caveat, and the node works.
     findings = [
-        msgspec.structs.replace(each, state="warning") if "unvalidated" in each.detail else each for each in findings
+        Finding("node", "warning" if code == Code.CAVEAT else "problem", words)
+        for code, words in coded(status)
+        if code not in _SAID_BETTER
     ]
     work = f"{status.backlog:,} cell(s) in the backlog and {status.behind:,} diff(s) to fetch"
     return status, [Finding("node", "ok", f"it is running, with {work}"), *findings]

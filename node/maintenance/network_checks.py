@@ -16,6 +16,7 @@ from sayso.node.cluster import tls, transport
 from sayso.node.cluster.identity import Identity
 from sayso.node.directory import Directory
 from sayso.node.maintenance.findings import Finding
+from sayso.node.monitoring.warning_codes import Code, coded
 from sayso.node.settings import Settings
 from sayso.store.errors import Unavailable
 
@@ -89,7 +90,7 @@ def _of_a_running_node(status: views.Status) -> Iterator[Finding]:
         detail = f"{name} is reached only through other peers: {failures[name]}"
         yield Finding("peers", "warning", detail, _meaning(failures[name]))
     # A node that has never reached its seeds does not know their names.
-    unnamed = [each for each in status.warnings if each.startswith("this node cannot reach") and not failures]
+    unnamed = [words for code, words in coded(status) if code == Code.NO_PEERS and not failures]
     for warning in unnamed:
         yield Finding("peers", "problem", warning, _meaning(warning))
     unheard = [peer.name for peer in status.peers if not (peer.addresses or peer.connected or peer.name in relayed)]

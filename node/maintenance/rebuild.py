@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec import Struct
 
+from sayso.node import damage
 from sayso.node.cluster import identity
 from sayso.node.directory import Directory
 from sayso.node.maintenance import replay, scratch
@@ -15,10 +16,6 @@ from sayso.store.errors import Refused
 from sayso.store.tables import OWN_TABLES, Table, Txn
 from sayso.trust import derive
 from sayso.trust.state import state_hash
-
-FOR_DAMAGED_DIFFS = (
-    "restore a backup; or, if peers hold what this node does, stop it, move data.mdb away and start it again"
-)
 
 
 class Rebuilt(Struct, frozen=True):
@@ -39,12 +36,12 @@ def rebuild(directory: Directory, tell: Tell) -> Rebuilt:
             # A diff cannot be worked out again, and leaving one out would lose it for good if no peer has it.
             if bad := next(replay.diffs(found, fresh, own.admin_public, tell), None):
                 raise Refused(
-                    f"the diff {bad.key.hex()[:8]} is damaged ({bad.cause}), so nothing changed: {FOR_DAMAGED_DIFFS}",
+                    f"the diff {bad.key.hex()[:8]} is damaged ({bad.cause}), so nothing changed: {damage.REMEDY}",
                     "damaged",
                 )
             with fresh.read() as txn:
                 if txn.count(Table.HEADERS) != found.count(Table.HEADERS):
-                    raise Refused(f"some diffs cannot be read, so nothing changed: {FOR_DAMAGED_DIFFS}", "damaged")
+                    raise Refused(f"some diffs cannot be read, so nothing changed: {damage.REMEDY}", "damaged")
             scratch.copy(found, fresh, OWN_TABLES)
             tell("deriving state")
             fresh.write(partial(derive.rebuild, admin_key=own.admin_public))

@@ -1,18 +1,20 @@
 """How a node is doing: its status, and whether it has settled with its peers."""
 
+from collections.abc import Iterator
+
 import trio
 
 from sayso.gossip.effects import Arrival
-from sayso.gossip.link import Link
 from sayso.node import views
 from sayso.node.cluster import identity
 from sayso.node.memory.reading import moment
 from sayso.node.monitoring import pace, progress
+from sayso.node.monitoring.warning_codes import Code
 from sayso.node.runtime import Runtime
 from sayso.store import intake, kinds
 from sayso.store.clock import MAX_DRIFT_US
 from sayso.store.errors import Refused
-from sayso.store.tables import Table
+from sayso.store.tables import Table, Txn
 from sayso.trust import mentions, rules
 from sayso.trust.state import state_hash
 
@@ -28,18 +30,7 @@ def status(runtime: Runtime) -> views.Status:
         for key, name in {*names.items(), *((link.key, link.name) for link in links.values())}:
             if key not in removed and key != runtime.identity.key.public:
                 keys.setdefault(name, []).append(key)
-        warnings = [*runtime.warnings, *runtime.checker.problems(txn), *filter(None, map(_skew, links.values()))]
-        warnings += [
-            f"two nodes are running with the key of {name}: stop one, and invite it under a name of its own"
-            for name in sorted(runtime.gossip.mesh.cloned)
-        ]
-        if not links and (problems := runtime.gossip.mesh.membership.problems()):
-            causes = [f"{names[key]}: {why}" if key in names else why for key, why in problems.items()]
-            warnings.append(f"this node cannot reach any peer, and keeps trying: {'; '.join(causes[:3])}")
-        if runtime.committer.problem:
-            warnings.append(runtime.committer.problem)
-        if runtime.identity.key.public in removed:
-            warnings.append("this node has been removed from the cluster")
+        warnings = list(_warnings(runtime, txn, names))
         return views.Status(
             node=runtime.identity.name,
             cluster=runtime.replica.signer.cluster.hex(),
@@ -62,7 +53,8 @@ def status(runtime: Runtime) -> views.Status:
                     if key in names
                 }
             ),
-            warnings=warnings,
+            warnings=[words for _, words in warnings],
+            warning_codes=[code.value for code, _ in warnings],
         )
 
 
@@ -129,7 +121,20 @@ def _peer(runtime: Runtime, name: str, keys: list[bytes], names: dict[bytes, str
     )
 
 
-def _skew(link: Link) -> str | None:
-    if abs(link.skew_s) * 1e6 <= MAX_DRIFT_US:
-        return None
-    return f"the clock of {link.name} is {pace.skew(link.skew_s)} this node's"
+def _warnings(runtime: Runtime, txn: Txn, names: dict[bytes, str]) -> Iterator[tuple[Code, str]]:
+    mesh = runtime.gossip.mesh
+    yield from ((Code.CAVEAT, each) for each in runtime.warnings)
+    yield from ((Code.MODEL_FAILING, each) for each in runtime.checker.problems(txn))
+    for link in mesh.peers.values():
+        if abs(link.skew_s) * 1e6 > MAX_DRIFT_US:
+            yield Code.CLOCK_SKEW, f"the clock of {link.name} is {pace.skew(link.skew_s)} this node's"
+    for name in sorted(mesh.cloned):
+        remedy = "stop one, and invite it under a name of its own"
+        yield Code.CLONED_KEY, f"two nodes are running with the key of {name}: {remedy}"
+    if not mesh.peers and (problems := mesh.membership.problems()):
+        causes = [f"{names[key]}: {why}" if key in names else why for key, why in problems.items()]
+        yield Code.NO_PEERS, f"this node cannot reach any peer, and keeps trying: {'; '.join(causes[:3])}"
+    if runtime.committer.problem:
+        yield Code.CANNOT_WRITE, runtime.committer.problem
+    if rules.removed(txn, runtime.identity.key.public):
+        yield Code.REMOVED, "this node has been removed from the cluster"

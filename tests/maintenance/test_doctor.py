@@ -7,12 +7,18 @@ from types import SimpleNamespace
 import pytest
 import trio
 
+from sayso import Client
 from sayso.node import runtime
 from sayso.node.directory import Directory
 from sayso.node.maintenance import doctor
+from sayso.node.monitoring import health
+from sayso.node.monitoring.warning_codes import Code
+from sayso.node.process import in_force
+from sayso.node.settings import NodeSettings, Settings
 from tests.maintenance.stores import contents
 from tests.support.cluster import linked, running_cluster, until
 from tests.support.processes import NO_MODELS, SAYSO, eventually, sayso, settle
+from tests.support.standins import NegationClassifier, WordEmbedder
 
 WITH_API = {"api.enabled": True}
 QUIETLY = {"capture_stdout": True, "capture_stderr": True, "check": False}
@@ -100,7 +106,30 @@ def test_a_port_that_another_program_has(alone, monkeypatch):
         assert "cannot listen for peers" in said(alone, "address")
 
 
-def test_peers_and_the_advertised_address_whether_or_not_the_node_runs(processes, closed_port, monkeypatch):
+@pytest.mark.parametrize("api", [True, False])
+def test_a_running_node_is_judged_by_its_own_settings_and_models(alone, closed_port, monkeypatch, api):
+    (alone / "sayso.toml").write_text("embedding.model = 'gone'")
+    own = {"node.listen": "127.0.0.1:0", "api.listen": "127.0.0.1:0", "node.advertise": f"127.0.0.1:{closed_port}"}
+    models = {"embedder": WordEmbedder(), "classifier": NegationClassifier()}
+    with Client.embed(alone, settings=own | {"api.enabled": api}, **models):
+        monkeypatch.setenv("SAYSO_NODE_ADVERTISE", "0.0.0.0:1")
+        monkeypatch.setenv("SAYSO_LOG_FORMAT", "xml")
+        assert f"127.0.0.1:{closed_port} does not lead to this node" in said(alone, "address")
+        assert said(alone, "models") + said(alone, "settings") + said(alone, "node") == ""
+        assert "unvalidated" in said(alone, "node", "warning") if api else "API off" in said(alone, "node", "ok")
+        (alone / "sayso.toml").write_text("log.level = 'loud'")
+        assert "log.level cannot be" in said(alone, "settings")
+
+
+def test_a_warning_is_judged_by_its_code_and_not_by_its_words(alone, monkeypatch):
+    warnings = [(Code.CAVEAT, "mild"), (Code.CLOCK_SKEW, "said elsewhere"), (Code.NO_PEERS, "lonely")]
+    monkeypatch.setattr(health, "_warnings", lambda *_: [*warnings, (Code.MODEL_FAILING, "unvalidated input")])
+    with Client.embed(alone, settings={"node.listen": "127.0.0.1:0", "api.listen": "127.0.0.1:0"}):
+        assert (said(alone, "node", "warning"), said(alone, "node")) == ("mild: None", "unvalidated input: None")
+        assert said(alone, "peers").startswith("lonely")
+
+
+def test_peers_and_the_advertised_address_whether_or_not_the_node_runs(processes, closed_port):
     a = processes.found("a", *NO_MODELS)
     b = processes.join(a, "b", *NO_MODELS)
     settle(a, b)
@@ -113,9 +142,8 @@ def test_peers_and_the_advertised_address_whether_or_not_the_node_runs(processes
         (f"127.0.0.1:{closed_port}", "problem", "connection refused"),
         ("0.0.0.0:7470", "problem", "nobody can dial a wildcard"),
     ]:
-        monkeypatch.setenv("SAYSO_NODE_ADVERTISE", advertised)
-        assert words in said(b.path, "address", state)
-    monkeypatch.delenv("SAYSO_NODE_ADVERTISE")
+        with in_force.recorded(Directory(b.path), Settings(NodeSettings(advertise=advertised))):
+            assert words in said(b.path, "address", state)
     assert "lost the link" not in a.log.read_text() + b.log.read_text()
 
     b.kill()

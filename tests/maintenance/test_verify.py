@@ -3,7 +3,7 @@ import os
 import pytest
 import trio
 
-from sayso import Draft
+from sayso import Client, Draft, Unavailable
 from sayso.store import log, postings
 from sayso.store.tables import OWN_TABLES, Table
 from tests.maintenance.stores import FORGOTTEN, KEPT, contents, flipped, rows, spoil
@@ -69,9 +69,28 @@ def test_a_file_that_is_cut_short_is_reported_without_a_crash(stopped, command, 
     file = stopped / "data.mdb"
     os.truncate(file, int(keep * file.stat().st_size) if keep < 1 else keep)
     assert set(command(stopped, "verify", "--json").json["totals"]) == {"file"}
-    for arguments in (["rebuild"], ["backup", tmp_path / "file"]):
+    for arguments in (["rebuild"], ["backup", tmp_path / "file"], ["compact"]):
         done = command(stopped, *arguments)
         assert (done.returncode, "data.mdb is" in done.stderr) == (1, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        (lambda data: data[: len(data) // 2], "cut short"),
+        (lambda data: b"", "empty"),
+        (lambda data: b"not a database" * 1000, "damaged"),
+    ],
+)
+def test_no_node_starts_on_such_a_file_and_it_is_left_as_it_was(stopped, harm, cause):
+    file = stopped / "data.mdb"
+    file.write_bytes(spoilt := harm(file.read_bytes()))
+    settings = {"node.listen": "127.0.0.1:0", "api.enabled": False}
+    settings |= {"embedding.enabled": False, "contradiction.enabled": False}
+    refused = pytest.raises(Unavailable, match=f"data.mdb is {cause}.*restore a backup")
+    with refused, Client.embed(stopped, settings=settings):
+        pass
+    assert file.read_bytes() == spoilt
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,20 @@
+"""What a warning of `status` is about. Its words are for people, and may change."""
+
+from enum import StrEnum
+from itertools import zip_longest
+
+from sayso.node import views
+
+
+class Code(StrEnum):
+    CAVEAT = "caveat"  # The node works.
+    MODEL_FAILING = "model_failing"
+    CLOCK_SKEW = "clock_skew"
+    CLONED_KEY = "cloned_key"
+    NO_PEERS = "no_peers"
+    CANNOT_WRITE = "cannot_write"
+    REMOVED = "removed"
+
+
+def coded(status: views.Status) -> list[tuple[str, str]]:
+    return list(zip_longest(status.warning_codes, status.warnings, fillvalue=""))
