@@ -134,9 +134,9 @@ class Runtime:
         self.require_running()
         return await self.checker.embed_query(query)
 
-    async def checked(self, cell_id: bytes, patience_s: float) -> None:
+    async def checked(self, position: bytes, patience_s: float) -> None:
         with trio.move_on_after(patience_s):
-            await self.checker.checked(cell_id)
+            await self.checker.checked(position)
 
     async def caught_up(self, patience_s: float) -> bool:
         with trio.move_on_after(patience_s) as waited:

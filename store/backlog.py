@@ -4,6 +4,8 @@ Work joins it in the transaction that causes it, and leaves in the one that stor
 postpones a check, and never loses one.
 
 Within a priority, each signer has a lane, and the lanes take turns. A member that floods delays only itself.
+
+Work is named by its place: a cell's position, or a dispute's id.
 """
 
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -11,7 +13,6 @@ from enum import IntEnum
 from itertools import islice
 from typing import NamedTuple
 
-from sayso.store import log
 from sayso.store.tables import Table, Txn, get_number
 
 QUEUES = (Table.UNEMBEDDED, Table.UNCHECKED)
@@ -30,49 +31,54 @@ _PRIORITIES = tuple(Priority)
 
 class Ticket(NamedTuple):
     key: bytes
-    subject: bytes  # The id of a cell, or of a dispute.
+    place: bytes
+
+    @property
+    def subject(self) -> bytes:
+        """The id of the cell, or of the dispute."""
+        return self.place[-32:]
 
     @property
     def priority(self) -> Priority:
         return _PRIORITIES[self.key[0]]
 
 
-def join(txn: Txn, queue: Table, subject: bytes, priority: Priority, lane: bytes = b"") -> None:
-    leave(txn, subject)
-    join_new(txn, queue, [subject], priority, lane)
+def join(txn: Txn, queue: Table, place: bytes, priority: Priority, lane: bytes = b"") -> None:
+    leave(txn, place)
+    join_new(txn, queue, [place], priority, lane)
 
 
-def join_new(txn: Txn, queue: Table, subjects: Sequence[bytes], priority: Priority, lane: bytes) -> None:
-    """For subjects that are in no queue."""
+def join_new(txn: Txn, queue: Table, places: Sequence[bytes], priority: Priority, lane: bytes) -> None:
+    """For work that is in no queue."""
     rank = bytes([priority])
     latest, lane = get_number(txn, Table.LANES, rank), b"/" + lane
     turn = max(_round_in_service(txn, rank) or latest, get_number(txn, Table.LANES, rank + lane))
-    for subject in subjects:
+    for place in places:
         turn += 1
         key = rank + turn.to_bytes(8) + lane
-        txn.put(queue, key, subject)
-        txn.put(Table.PENDING, log.place(txn, subject), key)
+        txn.put(queue, key, place)
+        txn.put(Table.PENDING, place, key)
     txn.put(Table.LANES, rank + lane, turn.to_bytes(8))
     txn.put(Table.LANES, rank, max(turn, latest).to_bytes(8))
 
 
 def embedded(txn: Txn, ticket: Ticket) -> None:
     if ticket.priority is Priority.REEMBED:
-        leave(txn, ticket.subject)
+        leave(txn, ticket.place)
     else:
         txn.delete(Table.UNEMBEDDED, ticket.key)
-        txn.put(Table.UNCHECKED, ticket.key, ticket.subject)
+        txn.put(Table.UNCHECKED, ticket.key, ticket.place)
 
 
-def leave(txn: Txn, subject: bytes) -> None:
-    if key := txn.get(Table.PENDING, place := log.place(txn, subject)):
+def leave(txn: Txn, place: bytes) -> None:
+    if key := key_of(txn, place):
         txn.delete(Table.PENDING, place)
         for queue in QUEUES:
             txn.delete(queue, key)
 
 
 def tickets(txn: Txn, queue: Table) -> Iterator[Ticket]:
-    return (Ticket(key, subject) for key, subject in txn.scan(queue))
+    return map(Ticket._make, txn.scan(queue))
 
 
 def size(txn: Txn, queues: Iterable[Table] = QUEUES) -> int:
@@ -84,22 +90,22 @@ def count_up_to(txn: Txn, queue: Table, priority: Priority, most: int) -> int:
     return sum(key[0] <= priority for key, _ in islice(txn.scan(queue), most + 1))
 
 
-def key_of(txn: Txn, subject: bytes) -> bytes | None:
-    return txn.get(Table.PENDING, log.place(txn, subject))
+def key_of(txn: Txn, place: bytes) -> bytes | None:
+    return txn.get(Table.PENDING, place)
 
 
 def is_current(txn: Txn, ticket: Ticket) -> bool:
     """False once the cell was forgotten, or queued afresh, while a model worked on it."""
-    return key_of(txn, ticket.subject) == ticket.key
+    return key_of(txn, ticket.place) == ticket.key
 
 
-def priority_of(txn: Txn, subject: bytes) -> Priority | None:
-    key = key_of(txn, subject)
+def priority_of(txn: Txn, place: bytes) -> Priority | None:
+    key = key_of(txn, place)
     return None if key is None else _PRIORITIES[key[0]]
 
 
-def awaits_check(txn: Txn, cell_id: bytes) -> bool:
-    return priority_of(txn, cell_id) not in (None, Priority.REEMBED)
+def awaits_check(txn: Txn, position: bytes) -> bool:
+    return priority_of(txn, position) not in (None, Priority.REEMBED)
 
 
 def horizon(txn: Txn, priorities: Iterable[Priority] = Priority) -> list[bytes]:
@@ -116,7 +122,7 @@ def horizon(txn: Txn, priorities: Iterable[Priority] = Priority) -> list[bytes]:
 
 def cleared(txn: Txn, queues: Iterable[Table], up_to: list[bytes], but_for: Container[Ticket] = ()) -> bool:
     def first_waiting(queue: Table, rank: bytes) -> bytes | None:
-        return next((key for key, subject in txn.scan(queue, rank) if Ticket(key, subject) not in but_for), None)
+        return next((key for key, place in txn.scan(queue, rank) if Ticket(key, place) not in but_for), None)
 
     return all((first_waiting(queue, mark[:1]) or mark) >= mark for queue in queues for mark in up_to)
 

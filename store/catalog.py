@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from itertools import groupby, islice
+from typing import cast
 
 from sayso.store import keywords, kinds, labels, log, postings, terms
 from sayso.store.content import Content
@@ -13,7 +14,8 @@ from sayso.store.tables import Table, Txn, add_number
 MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-repeated one does not slow writes.
 FEW_ROWS = 2048  # So many cells are quicker to sort by time than to come upon in a scan.
 
-_VERSION = f"5/{postings.SEGMENT_ROWS}/{postings.CHUNK_ROWS}/{terms.VERSION}".encode()
+_REBUILT_AT_ONCE = 64
+_VERSION = f"6/{postings.SEGMENT_ROWS}/{postings.CHUNK_ROWS}/{terms.VERSION}".encode()
 
 
 def add(txn: Txn, cells: Sequence[tuple[Header[kinds.Cell], Content]]) -> list[bool]:
@@ -25,7 +27,6 @@ def add(txn: Txn, cells: Sequence[tuple[Header[kinds.Cell], Content]]) -> list[b
         digest = _digest(namespace, content.text)
         repeats.append(txn.first(Table.TEXTS, digest) is not None)
         txn.put(Table.TEXTS, digest + cell.position, cell.author.encode())
-        txn.put(Table.CELLS, cell.position, numbers[namespace].to_bytes(4))
         if content.key is not None:
             txn.put(Table.KEYS, _key_digest(namespace, content.key) + cell.position)
     keywords.add(txn, [_entry(cell, numbers[cell.payload.namespace], content) for cell, content in cells])
@@ -33,7 +34,6 @@ def add(txn: Txn, cells: Sequence[tuple[Header[kinds.Cell], Content]]) -> list[b
 
 
 def remove(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
-    txn.delete(Table.CELLS, cell.position)
     txn.delete(Table.TEXTS, _digest(cell.payload.namespace, content.text) + cell.position)
     if content.key is not None:
         txn.delete(Table.KEYS, _key_digest(cell.payload.namespace, content.key) + cell.position)
@@ -51,12 +51,13 @@ def bring_up_to_date(txn: Txn) -> None:
 
 def rebuild(txn: Txn) -> None:
     """Index every cell again. Namespaces keep their numbers, because vectors use them."""
-    for table in (Table.CELLS, Table.TEXTS, Table.KEYS):
-        txn.clear(table)
+    txn.clear(Table.TEXTS)
+    txn.clear(Table.KEYS)
     keywords.clear(txn)
-    for header in log.headers(txn):
-        if header.kind == kinds.Cell.kind and (content := log.content(txn, header.id)):
-            add(txn, [(log.cell(txn, header.id), content)])
+    cells = (cast("Header[kinds.Cell]", header) for header in log.headers(txn) if header.kind == kinds.Cell.kind)
+    held = ((cell, content) for cell in cells if (content := log.content_at(txn, cell.position)))
+    while some := list(islice(held, _REBUILT_AT_ONCE)):
+        add(txn, some)
     txn.put(Table.META, b"catalog", _VERSION)
 
 
@@ -69,10 +70,10 @@ def newest_first(
         cells = ((each, txn.get(Table.CELLS, each) or b"") for each in positions if before is None or each < before)
     elif rows is not None:
         among = set(rows.tolist())
-        cells = (cell for cell in cells if postings.row_of(txn, cell[0]) in among)
+        cells = (cell for cell in cells if int.from_bytes(cell[1][:4]) in among)
     if namespace is not None:
         wanted = {number.to_bytes(4) for number in namespace_numbers(txn, namespace)}
-        cells = (cell for cell in (cells if wanted else ()) if cell[1] in wanted)
+        cells = (cell for cell in (cells if wanted else ()) if cell[1][4:] in wanted)
     return (id_at(position) for position, _ in cells)
 
 
@@ -90,6 +91,11 @@ def with_key(txn: Txn, namespace: str, key: str) -> Iterator[bytes]:
 
 def has_words(txn: Txn, namespace: str, text: str) -> bool:
     return txn.first(Table.TEXTS, _digest(namespace, text)) is not None
+
+
+def is_first_with_its_words(txn: Txn, cell: Header[kinds.Cell], content: Content) -> bool:
+    digest = _digest(cell.payload.namespace, content.text)
+    return txn.first(Table.TEXTS, digest) == digest + cell.position
 
 
 def twins(txn: Txn, namespace: str, content: Content, besides: str | None = None) -> Iterator[bytes]:
@@ -123,6 +129,13 @@ def normal_text(text: str) -> str:
 
 def namespace_number(txn: Txn, namespace: str) -> int:
     return int.from_bytes(txn.get(Table.NAMESPACES, namespace.encode()) or b"")
+
+
+def namespace_at(txn: Txn, position: bytes) -> int:
+    """The number of a cell's namespace."""
+    found = txn.get(Table.CELLS, position)
+    assert found is not None
+    return int.from_bytes(found[4:])
 
 
 def namespace_numbers(txn: Txn, root: str) -> list[int]:

@@ -9,7 +9,7 @@ from sayso.store import limits
 from sayso.store.errors import Invalid, TooLarge
 
 
-class Content(Struct, frozen=True, omit_defaults=True):
+class Content(Struct, frozen=True, omit_defaults=True, gc=False):
     text: str
     key: str | None = None
     tags: tuple[str, ...] = ()

@@ -1,6 +1,5 @@
 """A diff: a signed header, and a body that can be taken away."""
 
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -33,8 +32,7 @@ class Header(Struct, Generic[P], frozen=True, gc=False):
 AnyHeader = Header[Payload | None]
 
 
-@dataclass(frozen=True, slots=True)
-class Diff:
+class Diff(Struct, frozen=True, gc=False):
     header: AnyHeader
     signature: bytes
     body: bytes | None

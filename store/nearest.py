@@ -2,12 +2,13 @@
 
 A small store, or a narrow filter, is searched exactly. In a large one, each vector also has a code of one bit for each
 dimension: which side of the mean it lies on. The codes that differ least from the query's make a shortlist, and the
-shortlist is ranked exactly. Unlike a graph, that takes nothing to build, to filter or to erase from.
+shortlist is ranked exactly. In a larger one still, half of each code is enough to sieve most of them out first. Unlike
+a graph, that takes nothing to build, to filter or to erase from.
 """
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,14 +21,16 @@ from sayso.store.vectors import NAMESPACE_AT, VECTOR_AT, Vector, cell_at
 Number = TypeVar("Number", np.uint32, np.uint64)
 Slots = NDArray[np.intp]
 Codes = NDArray[np.uint64]  # A row for each 64 dimensions, and a column for each slot.
+Distances = NDArray[np.unsignedinteger[Any]]
 
 EXACT_SLOTS = 4096
 MIN_CODED_WIDTH = 128  # Fewer bits than this say too little, and such vectors are quick to search exactly.
 SHORTLIST = 256  # Higher misses fewer neighbours, and is slower.
 TRUSTED = 8  # Only the best of every so many on a shortlist are given, and then a longer one is made.
+SIEVED = 12  # The sieve lets through this many times a shortlist.
 
 _FIRST_BLOCK = 256
-_SAMPLED = 8
+_SAMPLED = 32  # At least so many of a sample lie within the cut.
 
 
 class _Coded(NamedTuple):
@@ -96,10 +99,10 @@ class VectorIndex:
         count = end if allowed is None else len(allowed)
         given: set[int] = set()
         length = max(SHORTLIST, count // 512)
-        if end > EXACT_SLOTS and self._coded and 3 * length <= count:
-            distances = self._distances(self._coded, query, end, allowed)
+        if end > EXACT_SLOTS and (coded := self._coded) and 3 * length <= count:
+            codes, code = coded.codes[:, :end], _code(query[None], coded.mean)[:, 0]
             while 3 * length <= count:
-                for slot, similarity in self._best_of_a_shortlist(query, distances, allowed, length):
+                for slot, similarity in self._best_of(query, *_shortlist(codes, code, allowed, length), length):
                     if slot not in given:
                         given.add(slot)
                         yield slot, similarity
@@ -109,29 +112,14 @@ class VectorIndex:
             if (slot := int(slots[index])) not in given:
                 yield slot, similarity
 
-    def _best_of_a_shortlist(
-        self, query: Vector, distances: NDArray[np.uint16], allowed: Slots | None, length: int
-    ) -> list[tuple[int, float]]:
+    def _best_of(self, query: Vector, slots: Slots, apart: Distances, length: int) -> list[tuple[int, float]]:
         """Nothing, if the best lie at the shortlist's edge, as among near copies: then more lie beyond it."""
-        step = max(1, min(_SAMPLED, len(distances) // 4096))
-        near = np.flatnonzero(distances <= np.partition(distances[::step], length // step)[length // step])
-        slots = near if allowed is None else allowed[near]
-        similarities, apart = self._similarities(query, slots), distances[near]
+        similarities = self._similarities(query, slots)
         best = np.argsort(-similarities, kind="stable")[: length // TRUSTED]
         outer = np.partition(apart, len(apart) * 2 // 3)[len(apart) * 2 // 3]
         if np.count_nonzero(apart[best[:12]] >= outer) > 2:
             return []
         return list(zip(slots[best].tolist(), similarities[best].tolist(), strict=True))
-
-    def _distances(self, coded: _Coded, query: Vector, end: int, allowed: Slots | None) -> NDArray[np.uint16]:
-        mean, codes = coded
-        few = allowed is not None and 3 * len(allowed) < end
-        columns = codes.take(allowed, axis=1) if few and allowed is not None else codes[:, :end]
-        distances = np.zeros(columns.shape[1], np.uint16)
-        differing, counts = np.empty_like(distances, np.uint64), np.empty_like(distances, np.uint8)
-        for row, word in zip(columns, _code(query[None], mean)[:, 0], strict=True):
-            distances += np.bitwise_count(np.bitwise_xor(row, word, out=differing), out=counts)
-        return distances if few or allowed is None else distances[allowed]
 
     def _similarities(self, query: Vector, slots: Slots) -> Vector:
         similarities = np.empty(len(slots), np.float32)
@@ -173,6 +161,37 @@ class VectorIndex:
         held = [block[: offsets[-1] + 1] for block, offsets, _ in self._parts(np.arange(end))]
         mean = (np.sum([part.sum(axis=0, dtype=np.float64) for part in held], axis=0) / end).astype(np.float32)
         return _Coded(mean, _with_room(np.concatenate([_code(part, mean) for part in held], axis=1), end + 1))
+
+
+def _shortlist(codes: Codes, code: Codes, allowed: Slots | None, length: int) -> tuple[Slots, Distances]:
+    """About `length` slots, with how many bits of each one's code differ."""
+    if 8 * SIEVED * length > (codes.shape[1] if allowed is None else len(allowed)):
+        return _least(_distances(codes, code, allowed), allowed, length)
+    half = len(code) // 2
+    sieved, so_far = _least(_distances(codes[:half], code[:half], allowed), allowed, SIEVED * length)
+    return _least(so_far.astype(np.uint32) + _distances(codes[half:], code[half:], sieved), sieved, length)
+
+
+def _distances(codes: Codes, code: Codes, allowed: Slots | None) -> Distances:
+    if allowed is not None and 3 * len(allowed) >= codes.shape[1]:
+        return _distances(codes, code, None)[allowed]
+    distances: Distances = np.zeros(
+        codes.shape[1] if allowed is None else len(allowed), np.min_scalar_type(64 * len(code))
+    )
+    differing, counts = np.empty_like(distances, np.uint64), np.empty_like(distances, np.uint8)
+    for row, word in zip(codes, code, strict=True):
+        words = row if allowed is None else row.take(allowed, mode="clip", out=differing)
+        distances += np.bitwise_count(np.bitwise_xor(words, word, out=differing), out=counts)
+    return distances
+
+
+def _least(distances: Distances, allowed: Slots | None, count: int) -> tuple[Slots, Distances]:
+    """The cut is judged from a sample."""
+    step = max(1, min(count // _SAMPLED, len(distances) // 4096))
+    near = np.flatnonzero(
+        distances <= np.partition(distances[::step].astype(np.uint32), count // step)[count // step].item()
+    )
+    return near if allowed is None else allowed[near], distances[near]
 
 
 def _code(vectors: Vector, mean: Vector) -> Codes:

@@ -6,7 +6,6 @@ any size of store.
 """
 
 import struct
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from itertools import pairwise
@@ -21,7 +20,7 @@ from sayso.store.tables import Table, Txn, add_number, get_number
 SEGMENT_ROWS = 2048  # Higher reads fewer segments for each term of a query, and more postings that are unsorted.
 CHUNK_ROWS = 8
 MAX_CHUNK_BYTES = 32 * 1024  # Long cells are sorted in sooner, which bounds what a query reads.
-TABLES = (Table.ROWS, Table.ROW_OF, Table.UNSORTED, Table.SEGMENTS)
+TABLES = (Table.CELLS, Table.ROWS, Table.UNSORTED, Table.SEGMENTS)
 ROW_COUNTER = b"rows"  # In META.
 
 Rows = NDArray[np.uint32]
@@ -43,18 +42,8 @@ def add(txn: Txn, entries: Sequence[Entry]) -> None:
     chunk = txn.get(Table.UNSORTED, _chunk(first)) or b""
     for row, (position, namespace_number, words, labels) in enumerate(entries, first):
         txn.put(Table.ROWS, row.to_bytes(4), position)
-        txn.put(Table.ROW_OF, position, row.to_bytes(4))
-        counts = dict.fromkeys([*words, *labels], 1)
-        if len(counts) < len(words) + len(labels):
-            counts |= Counter(words)
-        length = min(len(words), 65535)
-        once = _pack(row, namespace_number, 1, length)
-        chunk += b"".join(
-            [
-                _digest(term) + (once if count == 1 else _pack(row, namespace_number, min(count, 65535), length))
-                for term, count in counts.items()
-            ]
-        )
+        txn.put(Table.CELLS, position, row.to_bytes(4) + namespace_number.to_bytes(4))
+        chunk += _postings_of(row, namespace_number, words, labels)
         due = len(chunk) > MAX_CHUNK_BYTES or (row + 1) % SEGMENT_ROWS == 0
         if due or (row + 1) % CHUNK_ROWS == 0 or row + 1 == first + len(entries):
             txn.put(Table.UNSORTED, _chunk(row), chunk)
@@ -63,11 +52,19 @@ def add(txn: Txn, entries: Sequence[Entry]) -> None:
             _sort_in(txn)
 
 
+def _postings_of(row: int, namespace_number: int, words: Sequence[str], labels: Sequence[str]) -> bytes:
+    length, counts = min(len(words), 65535), dict.fromkeys(labels, 1)
+    for word in words:
+        counts[word] = counts.get(word, 0) + 1
+    packed = {count: _pack(row, namespace_number, min(count, 65535), length) for count in set(counts.values())}
+    return b"".join([_digest(term) + packed[count] for term, count in counts.items()])
+
+
 def remove(txn: Txn, position: bytes, terms: Iterable[str]) -> None:
     row = row_of(txn, position)
     assert row is not None
     txn.delete(Table.ROWS, row.to_bytes(4))
-    txn.delete(Table.ROW_OF, position)
+    txn.delete(Table.CELLS, position)
     _strike(txn, Table.UNSORTED, _chunk(row), _UNSORTED.itemsize, row)
     for term in terms:
         _strike(txn, Table.SEGMENTS, _segment(row) + _digest(term), _POSTING.itemsize, row)
@@ -92,8 +89,8 @@ def rows_used(txn: Txn) -> int:
 
 
 def row_of(txn: Txn, position: bytes) -> int | None:
-    row = txn.get(Table.ROW_OF, position)
-    return None if row is None else int.from_bytes(row)
+    found = txn.get(Table.CELLS, position)
+    return None if found is None else int.from_bytes(found[:4])
 
 
 def position_at(txn: Txn, row: int) -> bytes:

@@ -38,12 +38,11 @@ class Table(StrEnum):
     CONTROLS = "controls"  # what a Policy or Member diff sets -> the position of the latest to set it
 
     # Local indexes of cells' bodies (store/catalog.py, store/postings.py, store/vectors.py).
-    CELLS = "cells"  # position -> namespace number
+    CELLS = "cells"  # position -> row + namespace number
     NAMESPACES = "namespaces"  # namespace -> number
     TEXTS = "texts"  # digest of namespace and text + position -> author
     KEYS = "keys"  # digest of namespace and key + position
     ROWS = "rows"  # row -> position
-    ROW_OF = "row_of"  # position -> row
     UNSORTED = "unsorted"  # chunk of rows -> for each posting, its term digest + the posting
     SEGMENTS = "segments"  # segment of rows + term digest -> postings: row, namespace number, term count, cell length
     VECTORS = "vectors"  # slot -> position + namespace number + float32 vector
@@ -51,8 +50,8 @@ class Table(StrEnum):
 
     # This node's own business (store/backlog.py, node/).
     META = "meta"  # name -> version, tag or counter
-    UNEMBEDDED = "unembedded"  # priority + round + lane -> cell id
-    UNCHECKED = "unchecked"  # priority + round + lane -> cell or dispute id
+    UNEMBEDDED = "unembedded"  # priority + round + lane -> a cell's position
+    UNCHECKED = "unchecked"  # priority + round + lane -> a cell's position, or a dispute id
     PENDING = "pending"  # a cell's position, or a dispute id -> its key in one of the two queues
     LANES = "lanes"  # priority + lane -> the last round given to it; priority alone -> the last given to any
     UNREADABLE = "unreadable"  # the id of a cell that the classifier cannot judge

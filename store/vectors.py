@@ -3,6 +3,8 @@
 A vector's slot is its place in the order of embedding, and slots are never used twice.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,10 +19,13 @@ NAMESPACE_AT, VECTOR_AT = POSITION_BYTES, POSITION_BYTES + 4
 SLOT_COUNTER = b"slots"  # In META.
 
 
-def save(txn: Txn, position: bytes, namespace_number: int, vector: Vector) -> None:
-    slot = (add_number(txn, Table.META, SLOT_COUNTER, 1) - 1).to_bytes(4)
-    txn.put(Table.VECTORS, slot, position + namespace_number.to_bytes(4) + vector.astype("<f4").tobytes())
-    txn.put(Table.SLOT_OF, position, slot)
+def save(txn: Txn, cells: Sequence[tuple[bytes, int, Vector]]) -> None:
+    """Each is a position, its namespace's number and the vector."""
+    first = add_number(txn, Table.META, SLOT_COUNTER, len(cells)) - len(cells)
+    for number, (position, namespace_number, vector) in enumerate(cells, first):
+        slot = number.to_bytes(4)
+        txn.put(Table.VECTORS, slot, position + namespace_number.to_bytes(4) + np.asarray(vector, "<f4").tobytes())
+        txn.put(Table.SLOT_OF, position, slot)
 
 
 def remove(txn: Txn, position: bytes) -> None:

@@ -108,9 +108,9 @@ class Checker:
             horizon = backlog.horizon(txn)
         await self._until(done)
 
-    async def checked(self, cell_id: bytes) -> None:
+    async def checked(self, position: bytes) -> None:
         if self.models.detector:
-            await self._until(lambda txn: not backlog.awaits_check(txn, cell_id))
+            await self._until(lambda txn: not backlog.awaits_check(txn, position))
 
     async def embed_query(self, query: str) -> Vector | None:
         """Own writes get a moment to be embedded first. Without a working embedder, search falls back on keywords."""

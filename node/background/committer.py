@@ -53,12 +53,15 @@ class Committer:
         """Take this before looking at the store, and wait on it after, and no commit is missed."""
         return self._committed
 
-    async def until(self, holds: Callable[[Txn], bool]) -> None:
+    async def until(self, holds: Callable[[Txn], bool], pause_s: float = 0.0) -> None:
+        """With a pause between looks, a stream of writes does not pay for one at each commit."""
         while True:
             committed = self._committed
             with self._database.read() as txn:
                 if holds(txn):
                     return
+            if pause_s:
+                await trio.sleep(pause_s)
             await committed.wait()
 
     async def watch_for_room(self) -> None:

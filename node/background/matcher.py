@@ -22,6 +22,7 @@ from sayso.store.tables import Table
 from sayso.store.vectors import Vector
 
 BATCH = 256
+PAUSE_S = 0.05
 RETRY_S = 2.0
 
 
@@ -41,7 +42,7 @@ class Matcher:
 
     async def run(self) -> None:
         while True:
-            await self._committer.until(lambda txn: txn.count(Table.UNMATCHED) > 0)
+            await self._committer.until(lambda txn: txn.count(Table.UNMATCHED) > 0, PAUSE_S)
             with suppress(Unavailable):
                 keys, notes, held = await self._session.view(_collect)
                 matches = await self._session.think(partial(self._match, notes, held))

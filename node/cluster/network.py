@@ -100,8 +100,10 @@ class Network:
     def _report(self, step: Step) -> None:
         self.recent += step.arrived
         self.arrived += len(step.arrived)
-        self._metrics.diffs_sent.inc(step.sent_diffs)
-        self._metrics.diffs_received.inc(step.received_diffs)
+        if step.sent_diffs:
+            self._metrics.diffs_sent.inc(step.sent_diffs)
+        if step.received_diffs:
+            self._metrics.diffs_received.inc(step.received_diffs)
         for reason in step.dropped:
             self._metrics.diffs_dropped.labels(reason).inc()
         for name in step.over_rate:

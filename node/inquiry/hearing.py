@@ -118,7 +118,7 @@ class Hearing:
         return gate.gives_way(self._reader.txn, self._reader.rules, self.passed[side], self.passed[other])
 
     def _is_unchecked(self, candidate: Candidate) -> bool:
-        return any(backlog.awaits_check(self._reader.txn, cell.id) for cell in candidate.cells)
+        return any(backlog.awaits_check(self._reader.txn, cell.position) for cell in candidate.cells)
 
     def _is_open(self, one: Candidate, other: Candidate) -> bool:
         """Whether two texts are for the classifier to judge: no judge or vote has found that they stand together."""

@@ -84,7 +84,7 @@ def carry_vectors(found: Txn, txn: Txn) -> None:
         if cell and number < slots and log.content(txn, cell.id) and vectors.slot_of(txn, cell.id) is None:
             set_number(txn, Table.META, vectors.SLOT_COUNTER, number)
             namespace = catalog.namespace_number(txn, cell.payload.namespace)
-            vectors.save(txn, cell.position, namespace, vectors.vector_in(row))
+            vectors.save(txn, [(cell.position, namespace, vectors.vector_in(row))])
     set_number(txn, Table.META, vectors.SLOT_COUNTER, slots)
 
 
@@ -92,15 +92,16 @@ def without_a_vector(found: Txn, txn: Txn) -> list[bytes]:
     """The cells that are not waiting for one either, and so would never be found by meaning."""
 
     def waits(cell_id: bytes) -> bool:
-        ticket = backlog.key_of(found, cell_id)
-        return bool(ticket and found.get(Table.UNEMBEDDED, ticket) == cell_id)
+        ticket = backlog.key_of(found, position := log.place(txn, cell_id))
+        return bool(ticket and found.get(Table.UNEMBEDDED, ticket) == position)
 
     return [each for each in catalog.newest_first(txn) if vectors.slot_of(txn, each) is None and not waits(each)]
 
 
 def embed_again(txn: Txn, cell_id: bytes) -> None:
-    priority = backlog.Priority.AGAIN if backlog.awaits_check(txn, cell_id) else backlog.Priority.REEMBED
-    backlog.join(txn, Table.UNEMBEDDED, cell_id, priority)
+    position = log.place(txn, cell_id)
+    priority = backlog.Priority.AGAIN if backlog.awaits_check(txn, position) else backlog.Priority.REEMBED
+    backlog.join(txn, Table.UNEMBEDDED, position, priority)
 
 
 def _in_order_of_need(found: Txn) -> Iterator[bytes]:

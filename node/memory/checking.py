@@ -15,7 +15,6 @@ from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.models import Models
 from sayso.store import backlog, catalog, kinds, log, vectors
 from sayso.store.backlog import Priority, Ticket
-from sayso.store.diff import id_at
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table, Txn
 from sayso.store.vectors import Vector
@@ -38,7 +37,7 @@ def gather(txn: Txn, index: VectorIndex, ticket: Ticket, wanted: int, now_us: in
     """None if the cell needs no check. A cell meets only those embedded before it, so each pair is judged once."""
     if log.header(txn, ticket.subject, kinds.Cell) is None:
         return _reported_pair(txn, ticket)
-    cell, content = log.cell(txn, ticket.subject), log.content(txn, ticket.subject)
+    cell, content = log.cell(txn, ticket.subject), log.content_at(txn, ticket.place)
     slot = vectors.slot_of(txn, cell.id)
     if content is None or slot is None or not (cell.payload.consent and standing.is_live(txn, cell, now_us)):
         return None
@@ -95,7 +94,7 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
     txn = change.txn
     if not backlog.is_current(txn, ticket):
         return
-    backlog.leave(txn, ticket.subject)
+    backlog.leave(txn, ticket.place)
     if check is None:
         return
     if log.header(txn, ticket.subject, kinds.Cell) is None:
@@ -126,16 +125,15 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
 
 
 def texts_to_embed(txn: Txn, tickets: Iterable[Ticket]) -> dict[Ticket, str]:
-    return {ticket: content.text for ticket in tickets if (content := log.content(txn, ticket.subject))}
+    return {ticket: content.text for ticket in tickets if (content := log.content_at(txn, ticket.place))}
 
 
 def save_vectors(change: Change, rows: Mapping[Ticket, Vector]) -> None:
     txn = change.txn
     change.embedded = True
     current = [ticket for ticket in rows if backlog.is_current(txn, ticket)]
+    vectors.save(txn, [(ticket.place, catalog.namespace_at(txn, ticket.place), rows[ticket]) for ticket in current])
     for ticket in current:
-        cell = log.cell(txn, ticket.subject)
-        vectors.save(txn, cell.position, catalog.namespace_number(txn, cell.payload.namespace), rows[ticket])
         backlog.embedded(txn, ticket)
         for dispute in list(disputes.over(txn, ticket.subject)):
             opinions.queue(txn, change.replica.signer.node, dispute)
@@ -146,11 +144,11 @@ def save_vectors(change: Change, rows: Mapping[Ticket, Vector]) -> None:
 
 def start_over(txn: Txn, embedder: str) -> int:
     """Drop the vectors of another model, and queue their cells. Returns how many there were."""
-    embedded = [id_at(position) for position, _ in txn.scan(Table.SLOT_OF)]
+    embedded = [position for position, _ in txn.scan(Table.SLOT_OF)]
     vectors.start_over(txn, embedder)
-    for cell_id in embedded:
-        priority = backlog.priority_of(txn, cell_id)
-        backlog.join(txn, Table.UNEMBEDDED, cell_id, Priority.REEMBED if priority is None else Priority.AGAIN)
+    for position in embedded:
+        priority = backlog.priority_of(txn, position)
+        backlog.join(txn, Table.UNEMBEDDED, position, Priority.REEMBED if priority is None else Priority.AGAIN)
     return len(embedded)
 
 

@@ -107,7 +107,7 @@ class Reader:
             "salience": facts.salience / 1000,
             "layer": now.promoted and promotion.layer(txn, self.policy, cell, self.now_us),
             "status": "expired" if expired else now.status.value,
-            "check": self.check_of(cell.id),
+            "check": self._check_of(cell),
             "written_at": moment(cell.time_us),
             "confirmed_at": moment(now.confirmed_us) if now.confirmed_us else None,
             "stale": now.status is Status.LIVE and not expired and age_days > freshness.fresh_days(cell),
@@ -206,7 +206,7 @@ class Reader:
             detector=report.payload.detector if report else None,
         )
 
-    def check_of(self, cell_id: bytes) -> str:
-        if backlog.awaits_check(self.txn, cell_id):
+    def _check_of(self, cell: Header[kinds.Cell]) -> str:
+        if backlog.awaits_check(self.txn, cell.position):
             return "pending" if self._detecting else "off"
-        return "done" if self.txn.get(Table.UNREADABLE, cell_id) is None else "unreadable"
+        return "done" if self.txn.get(Table.UNREADABLE, cell.id) is None else "unreadable"

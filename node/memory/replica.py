@@ -162,7 +162,7 @@ class Change:
     def _index(self, cells: list[tuple[Header[kinds.Cell], Content]], priority: Priority) -> None:
         repeats = catalog.add(self.txn, cells)
         for signer, run in groupby((cell for cell, _ in cells), key=lambda cell: cell.signer):
-            backlog.join_new(self.txn, Table.UNEMBEDDED, [cell.id for cell in run], priority, signer)
+            backlog.join_new(self.txn, Table.UNEMBEDDED, [cell.position for cell in run], priority, signer)
         if not self.replica.embeds:
             notices.on_cells(self.txn, [cell.id for cell, _ in cells])
         for cell, content in compress(cells, repeats):
@@ -171,7 +171,7 @@ class Change:
 
     def _unindex(self, cell: Header[kinds.Cell], content: Content) -> None:
         catalog.remove(self.txn, cell, content)
-        backlog.leave(self.txn, cell.id)
+        backlog.leave(self.txn, cell.position)
         if (slot := vectors.slot_of(self.txn, cell.id)) is not None:
             self.erased_slots.append(slot)
             vectors.remove(self.txn, cell.position)
@@ -204,6 +204,6 @@ class Change:
                 case kinds.Cell(), False, True:
                     again[header.id] = None
         for cell_id in again:
-            if log.header(txn, cell_id, kinds.Cell) and log.content(txn, cell_id):
+            if (cell := log.header(txn, cell_id, kinds.Cell)) and log.content_at(txn, cell.position):
                 queue = Table.UNEMBEDDED if vectors.slot_of(txn, cell_id) is None else Table.UNCHECKED
-                backlog.join(txn, queue, cell_id, Priority.AGAIN)
+                backlog.join(txn, queue, cell.position, Priority.AGAIN)

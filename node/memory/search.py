@@ -7,7 +7,8 @@ from itertools import islice, takewhile
 from sayso.node import views
 from sayso.node.memory.listing import Filter
 from sayso.node.memory.reading import Reader
-from sayso.store import catalog, keywords, labels, log, terms
+from sayso.store import catalog, keywords, kinds, labels, log, terms
+from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex
 from sayso.store.vectors import Vector
 
@@ -45,7 +46,7 @@ def search(
         ]
         fused = _fuse(reader, words or "", *tops)
         scores |= {cell_id: fused[cell_id] for cell_id in sorted(fused, key=lambda cell_id: -fused[cell_id])}
-    page = (log.cell(txn, cell_id) for cell_id in islice(scores, offset, offset + limit))
+    page = (pool.cells[cell_id] for cell_id in islice(scores, offset, offset + limit))
     return [
         views.Hit(
             **reader.fields(cell),
@@ -63,7 +64,7 @@ def _fuse(
     for rank, cell_id in (*by_keyword, *by_vector):
         scores[cell_id] += RANK_DAMPING / (RANK_DAMPING + rank) / 2
     # An embedder can hardly tell `cache-01` from `cache-02`, so a cell with the query's very identifiers goes first.
-    if identifiers := terms.identifiers(query):
+    if by_keyword and (identifiers := terms.identifiers(query)):
         for _, cell_id in by_keyword:
             content = log.content(reader.txn, cell_id)
             if content and identifiers <= set(keywords.words_of(content)):
@@ -77,6 +78,7 @@ class _Pool:
     def __init__(self, reader: Reader, wanted: Filter) -> None:
         self._wanted = wanted
         self._reader = reader
+        self.cells: dict[bytes, Header[kinds.Cell]] = {}  # Those that are wanted.
         self._stands_for: dict[bytes, bytes | None] = {}
 
     def distinct(self, ranking: Iterable[tuple[bytes, float]], depth: int) -> dict[bytes, float]:
@@ -91,12 +93,16 @@ class _Pool:
         return kept
 
     def _earliest_twin(self, cell_id: bytes) -> bytes:
-        txn = self._reader.txn
-        content = log.content(txn, cell_id)
+        txn, cell = self._reader.txn, self.cells[cell_id]
+        content = log.content_at(txn, cell.position)
         assert content is not None
-        twins = catalog.twins(txn, log.cell(txn, cell_id).payload.namespace, content)
+        if catalog.is_first_with_its_words(txn, cell, content):
+            return cell_id
+        twins = catalog.twins(txn, cell.payload.namespace, content)
         return next((twin for twin in twins if twin == cell_id or self._is_wanted(twin)), cell_id)
 
     def _is_wanted(self, cell_id: bytes) -> bool:
         cell = log.cell(self._reader.txn, cell_id)
-        return self._wanted.passes(self._reader, cell) and self._reader.is_offered(cell)
+        if wanted := self._wanted.passes(self._reader, cell) and self._reader.is_offered(cell):
+            self.cells[cell_id] = cell
+        return wanted

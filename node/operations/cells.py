@@ -211,7 +211,7 @@ class Cells(Operations):
         if not wait:
             return await session.write(work, writing.show)
         added = await session.commit(work)
-        await session.backend.checked(added.cell.id, CHECK_PATIENCE_S)
+        await session.backend.checked(added.cell.position, CHECK_PATIENCE_S)
         cell = await session.view(lambda reader: reader.cell(added.cell))
         reworded: list[Header[kinds.Cell]] = []
         if cell.consent and cell.text and cell.check == "done":

@@ -1,8 +1,9 @@
 """Members whose software does not keep to the protocol. Each holds a true key, and is admitted like any other."""
 
-from dataclasses import replace
 from itertools import islice
 from random import Random
+
+from msgspec.structs import replace
 
 from sayso.gossip.effects import Step
 from sayso.gossip.link import Link

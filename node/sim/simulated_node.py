@@ -110,9 +110,9 @@ class _Backend:
         self.index.catch_up(store)
         return detector.embed(query) if detector else None
 
-    async def checked(self, cell_id: bytes, patience_s: float) -> None:
+    async def checked(self, position: bytes, patience_s: float) -> None:
         if self._cluster.world.detector:
-            self._cluster.loop.run(patience_s, until=lambda: not backlog.awaits_check(self._host.store, cell_id))
+            self._cluster.loop.run(patience_s, until=lambda: not backlog.awaits_check(self._host.store, position))
 
     async def caught_up(self, patience_s: float) -> bool:
         worker, horizon = self._process().worker, backlog.horizon(self._host.store)

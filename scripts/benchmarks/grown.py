@@ -44,7 +44,7 @@ async def fill(node: sayso.Node, texts: Sequence[str]) -> list[str]:
 async def pass_for_checked(node: sayso.Node) -> None:
     def work(change: Change) -> None:
         for ticket in list(backlog.tickets(change.txn, Table.UNCHECKED)):
-            backlog.leave(change.txn, ticket.subject)
+            backlog.leave(change.txn, ticket.place)
 
     await node.wait(timeout=3600)
     await node._runtime.commit(work)

@@ -3,10 +3,10 @@
 import http.client
 import ssl
 from contextlib import aclosing
-from dataclasses import replace
 
 import pytest
 import trio
+from msgspec.structs import replace
 
 from sayso.gossip import wire
 from sayso.gossip.wire import Contact, Frame, Hello

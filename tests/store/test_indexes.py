@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sayso.store import labels, postings, ranking, vectors
 from sayso.store.memory import MemoryStore
-from sayso.store.nearest import EXACT_SLOTS, VectorIndex
+from sayso.store.nearest import SHORTLIST, SIEVED, VectorIndex
 
 
 def unit(rows):
@@ -23,8 +23,7 @@ def indexed(rows):
     def save(txn, numbers):
         tagged = [(n, labels.of_filter(None, None, [str(n % 3)], {})) for n in reversed(numbers)]
         postings.add(txn, [postings.Entry(n.to_bytes(40), 1 + n % 2, [], tags) for n, tags in tagged])
-        for n in numbers:
-            vectors.save(txn, n.to_bytes(40), 1 + n % 2, rows[n])
+        vectors.save(txn, [(n.to_bytes(40), 1 + n % 2, rows[n]) for n in numbers])
 
     for numbers in (range(300), range(300, len(rows) - 7), range(len(rows) - 7, len(rows))):
         store.write(lambda txn, numbers=numbers: save(txn, numbers))
@@ -48,7 +47,7 @@ def test_a_small_index_ranks_as_brute_force_does():
 
 @pytest.mark.parametrize("spread", [1.0, 0.02], ids=["topics", "near copies"])
 def test_a_large_index_finds_the_nearest_and_in_the_end_every_cell_once(spread):
-    random, count = np.random.default_rng(1), 3 * EXACT_SLOTS
+    random, count = np.random.default_rng(1), 9 * SIEVED * SHORTLIST  # Sieved, unless a filter thins it out.
     centres = random.normal(size=(4, 200))[random.integers(4, size=count + 30)]
     rows = unit(centres + spread * random.normal(size=(count + 30, 24)) @ random.normal(size=(24, 200)) / 5)
     store, index = indexed(rows[:count])

@@ -1,8 +1,8 @@
-from dataclasses import replace
 from itertools import permutations
 
 import pytest
 import trio
+from msgspec.structs import replace
 
 from sayso.node.cluster import network
 from sayso.node.memory.replica import Change
@@ -11,7 +11,7 @@ from sayso.store.codec import Drop
 from sayso.store.tables import Table
 from tests.support.world import World, key_named
 
-WORDS = (Table.BODIES, Table.CELLS, Table.TEXTS, *postings.TABLES, Table.UNEMBEDDED, Table.PENDING)
+WORDS = (Table.BODIES, Table.TEXTS, *postings.TABLES, Table.UNEMBEDDED, Table.PENDING)
 
 
 def test_a_diff_from_a_key_not_yet_admitted_is_taken_when_it_comes_again():
