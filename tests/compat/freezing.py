@@ -1,5 +1,6 @@
 """Makes one release's fixtures from the installed code."""
 
+import lzma
 import tempfile
 from datetime import timedelta
 from pathlib import Path
@@ -7,8 +8,10 @@ from pathlib import Path
 from sayso import Client
 from sayso.node.api.remote import Remote
 from sayso.node.cli import bundles
+from sayso.node.cluster import identity
 from sayso.node.directory import Directory
-from tests.compat import recording, replies, seen, story, surface
+from sayso.node.maintenance import backup
+from tests.compat import borderline, recording, replies, seen, story, surface
 from tests.compat.releases import NO_DETECTION, READ, WRITTEN, clock_from
 
 README = """\
@@ -34,10 +37,18 @@ def freeze(release):
         (root / "alpha" / "data.mdb-lock").unlink(missing_ok=True)  # Its layout is this machine's.
         release.pack(root / "alpha")
         release.save("throwaway-secrets", {name: known.pop(name) for name in ("invitations", "tokens")})
+        with lzma.open(release.backup, "wb") as file:
+            backup.to_stream(Directory(root / "alpha"), file)
+        invitation = release.load("throwaway-secrets")["invitations"]["gamma"]
         with clock_from(WRITTEN + timedelta(hours=1)):
-            release.save("wire", recording.converse(root, release.load("throwaway-secrets")["invitations"]["gamma"]))
+            release.save("wire", recording.converse(root, invitation) | {"borderline": _borderline(root)})
         with clock_from(READ):
             _look(release, release.unpack(root / "copy"), known)
+
+
+def _borderline(root):
+    gamma = identity.require(Directory(root / "gamma"))
+    return borderline.diffs(gamma.key, gamma.name, identity.admin_key(Directory(root / "alpha"), gamma.admin_public))
 
 
 def _look(release, directory, known):

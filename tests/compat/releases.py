@@ -37,6 +37,10 @@ class Release:
     def bundle(self):
         return self.path / "memory.bundle"
 
+    @property
+    def backup(self):
+        return self.path / "node.backup.xz"
+
     def load(self, name):
         return json.loads(gzip.decompress((self.path / f"{name}.json.gz").read_bytes()))
 

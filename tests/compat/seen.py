@@ -3,6 +3,7 @@
 import msgspec
 
 QUERIES = ("cache-01", "数据库", "standup", "connections", "crimson automobile")
+KEYWORDS = ("cache-01", "数据库", "standup", "2699", "connections", "canary", "mirrors")
 NOT_PROMISED = {"check", "warnings", "marks", "new_words", "prior_words"}
 
 
@@ -35,6 +36,7 @@ def at_home(node):
         {
             "node": {"name": status.node, "admin": status.admin, "embedder": status.embedder},
             "best hits": {query: node.search(query)[0].id for query in QUERIES},
+            "keyword hits": {word: sorted(hit.id for hit in node.search(word, by="keywords")) for word in KEYWORDS},
             "inboxes": {agent: node.inbox(agent=agent) for agent in ("ana", "ben", "cy", "watcher")},
             "beacons": node.beacons(agent="watcher"),
             "tokens": {token.id: token for token in node.tokens()},

@@ -1,12 +1,14 @@
-"""A data directory, a bundle or an invitation of any release is whole in this one."""
+"""A data directory, a backup, a bundle or an invitation of any release is whole in this one."""
 
 import json
+import lzma
 from contextlib import closing
 
 import pytest
 
 from sayso import Client, Forbidden, Unauthorized
-from sayso.node.directory import FORMAT
+from sayso.node.directory import FORMAT, Directory
+from sayso.node.maintenance import restore, verify
 from sayso.store.database import Database
 from sayso.store.tables import Table
 from tests.compat import seen, story
@@ -16,6 +18,15 @@ from tests.support.processes import Process, sayso
 
 def test_it_shows_all_that_it_showed(release, directory):
     with Client.embed(directory, settings=NO_DETECTION) as node:
+        assert seen.differences(release.load("seen")["at_home"], seen.at_home(node)) == []
+
+
+def test_its_backup_restores_to_a_sound_directory_that_shows_the_same(release, tmp_path):
+    restored = Directory(tmp_path / "restored")
+    with lzma.open(release.backup) as file:
+        restore.restore(restored, file, "the backup")
+    assert verify.of_directory(restored, lambda *_: None).flaws == []
+    with Client.embed(restored.path, settings=NO_DETECTION) as node:
         assert seen.differences(release.load("seen")["at_home"], seen.at_home(node)) == []
 
 

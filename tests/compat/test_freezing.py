@@ -6,16 +6,21 @@ import re
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import msgpack
 import pytest
 
+from sayso import Client
 from sayso.gossip.wire import Frame
+from sayso.store.codec import Drop
+from sayso.store.database import Database
 from sayso.store.kinds import KINDS
+from sayso.store.tables import Table
 from sayso.trust.standing import Status
-from tests.compat import protocol_v1
-from tests.compat.releases import RELEASES, Release
+from tests.compat import protocol_v1, seen
+from tests.compat.releases import NO_DETECTION, READ, RELEASES, Release, clock_from
 
 ROOT = Path(__file__).parents[2]
 
@@ -62,6 +67,19 @@ def test_the_story_has_every_kind_of_diff_part_of_a_frame_and_fate_of_a_cell(fre
     assert {cell["status"] for cell in fresh.load("seen")["at_home"]["cells"].values()} >= {
         status.name.lower() for status in Status
     } | {"expired"}
+
+
+@pytest.mark.parametrize("table", [Table.SEGMENTS, Table.UNSORTED])
+def test_what_is_seen_depends_on_postings_of_both_forms(fresh, tmp_path, table):
+    directory = fresh.unpack(tmp_path / "alpha")
+    with closing(Database(directory / "data.mdb")) as database:
+        database.write(lambda txn: txn.clear(table))
+    with clock_from(READ), Client.embed(directory, settings=NO_DETECTION) as node:
+        assert seen.at_home(node)["keyword hits"] != fresh.load("seen")["at_home"]["keyword hits"]
+
+
+def test_there_is_a_diff_for_every_reason_to_refuse_one(fresh):
+    assert {each["dropped"] for each in fresh.load("wire")["borderline"]} == {*Drop, None} - {Drop.DUPLICATE}
 
 
 def test_it_is_small_and_says_nothing_of_the_machine(each):

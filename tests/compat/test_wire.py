@@ -1,6 +1,8 @@
 """A node of this release and a node of any earlier one understand each other."""
 
+from collections import Counter
 from contextlib import ExitStack, closing
+from hashlib import sha256
 
 import msgpack
 import pytest
@@ -9,7 +11,7 @@ from sayso import Client
 from tests.compat import protocol_v1, seen
 from tests.compat.old_peer import OldPeer, credentials_from_directory, credentials_from_invitation
 from tests.compat.releases import LOOPBACK, NO_MODELS
-from tests.support.processes import eventually
+from tests.support.processes import Process, eventually
 
 PATIENT = LOOPBACK | NO_MODELS | {"gossip.link_timeout_s": 600}
 
@@ -75,6 +77,29 @@ def test_a_founder_of_this_release_serves_and_relays_for_old_peers(release, dire
         node.cut_off(["gamma"])
         gamma.hear("bye")
         assert gamma.heard >= {"hello", "ack", "summary", "peers", "answer", "have", "push", "bye"}
+
+
+def test_it_stores_and_refuses_the_same_diffs(release, directory, tmp_path):
+    invitation, cases = release.load("throwaway-secrets")["invitations"]["gamma"], release.load("wire")["borderline"]
+    credentials = credentials_from_invitation(invitation, tmp_path / "gamma.pem")
+    diffs = [bytes.fromhex(each["diff"]) for each in cases]
+    ids = [sha256(data[2 : 2 + int.from_bytes(data[:2])]).hexdigest() for data in diffs]
+    with (
+        Client.embed(directory, settings=PATIENT) as node,
+        closing(OldPeer(node.status().listen, credentials, protocol_v1.read_invitation(invitation).authority)) as gamma,
+    ):
+        before = node.status().diffs
+        gamma.replay(next(data for sender, data in frames_to(release, "alpha") if sender == "gamma"))
+        gamma.say(push=[[data, 0] for data in diffs])
+        eventually(lambda: node.status().diffs > before)  # A frame's diffs are committed together.
+        held = gamma.pull()
+        assert {each["what"]: diff_id in held for each, diff_id in zip(cases, ids, strict=True)} == {
+            each["what"]: not each["dropped"] for each in cases
+        }
+        reasons = Counter(each["dropped"] for each in cases if each["dropped"])
+        assert {
+            each: Process(directory).metric(f'diffs_dropped_total{{reason="{each}"}}') for each in reasons
+        } == reasons
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,8 @@
 import io
-import lzma
 import shutil
 import stat
 import subprocess
 import tracemalloc
-from pathlib import Path
 
 import pytest
 
@@ -135,14 +133,6 @@ def test_a_database_whose_keys_are_out_of_order_is_not_passed_off_as_backed_up(s
     (stopped / "data.mdb").write_bytes((stopped / "data.mdb").read_bytes().replace(b"key two", b"key 222"))
     for arguments in (["backup", tmp_path / "file"], ["rebuild"]):
         assert "judged are out of order" in command(stopped, *arguments).stderr
-
-
-def test_a_backup_in_the_first_format_still_restores(command, tmp_path):
-    """The file is never made again. Its keys are throwaways, and it names no peer."""
-    (tmp_path / "file").write_bytes(lzma.decompress(Path(__file__).with_name("format-1.backup.xz").read_bytes()))
-    assert command(tmp_path / "new", "restore", tmp_path / "file", "--json").json["node"] == "ana"
-    assert command(tmp_path / "new", "rebuild", "--json").json["cells"] == 1
-    assert [KEPT.encode() in body for _, body in rows(tmp_path / "new")[Table.BODIES]] == [True]
 
 
 def test_a_killed_restore_starts_no_node_and_can_be_run_again(stopped, saved, command, tmp_path):
