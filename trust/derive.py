@@ -24,7 +24,7 @@ from sayso.trust.standing import Status
 from sayso.trust.state import State
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
-_VERSION = b"5"
+_VERSION = b"6"
 
 
 def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Dispute]:
@@ -73,9 +73,10 @@ class _Pass:
         moved = {cell.id for cell in self._held(cells) if self._update_status(cell)} | arrived
         for cell_id in moved:
             cells |= standing.agreeing(self._txn, cell_id)
-        backed = {cell.id for cell in self._held(cells) if self._update_backing(cell)}
+        backed = {cell.id: had for cell in self._held(cells) if (had := self._update_backing(cell)) is not None}
         pairs |= self._pairs_of(moved)
-        pairs |= {pair for pair in self._pairs_of(backed) - pairs if disputes.turns_on_backing(self._txn, pair)}
+        close = disputes.close_in_backing(self._txn, backed)
+        pairs |= {pair for pair in close - pairs if disputes.turns_on_backing(self._txn, pair)}
         changed = [new for pair in sorted(pairs) if (new := self._update_dispute(pair))]
         self._ledgers.fold()
         self._state.finish()
@@ -118,7 +119,8 @@ class _Pass:
         self._state.write(Table.PROPOSED, cell.id, [proposal.id for proposal in proposals] or None)
         return standing.save(self._state, cell.id, new)
 
-    def _update_backing(self, cell: Header[kinds.Cell]) -> bool:
+    def _update_backing(self, cell: Header[kinds.Cell]) -> int | None:
+        """If its backers changed, returns how many it had."""
         old = standing.load(self._txn, cell.id)
         layers = (
             diff.payload.layer for diff in mentions.of(self._txn, cell.id, kinds.Promoted) if self._rules.counts(diff)
@@ -132,7 +134,7 @@ class _Pass:
             self._ledgers.enter(cell.author, position, Entry(Cause.CONFIRMED, cell.id, by))
         eligible = new.status is Status.LIVE and promotion.earned_layer(self._rules.policy, cell, new) > promoted
         self._state.write(Table.ELIGIBLE, cell.signer + cell.id, eligible or None)
-        return new.backers != old.backers
+        return len(old.backers) if new.backers != old.backers else None
 
     def _update_dispute(self, pair: Pair) -> Dispute | None:
         old, new = disputes.load(self._txn, pair.dispute_id), disputes.find(self._txn, self._rules, pair)

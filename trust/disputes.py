@@ -1,6 +1,6 @@
 """Disputes: one row for a pair of cells, however many nodes report it, with who pays for it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -124,6 +124,23 @@ def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
     if closed or (hint is Hint.ANSWERS and nominations.is_answered(txn, rules, pair)):
         return replace(found, stage=Stage.CLOSED)
     return replace(found, stage=Stage.SUSPECT) if hint in (Hint.CONTRADICTS, Hint.CONFLICTS_WITH) else found
+
+
+def close_in_backing(txn: Txn, had: Mapping[bytes, int]) -> set[Pair]:
+    """The pairs in which the lead may have moved, given how many backers each cell had whose backers have changed.
+
+    `find` asks only which side has more, so a side that was ahead and still is leaves the row as it stands.
+    """
+    close = set()
+    for cell_id, before in had.items():
+        own = standing.load(txn, cell_id)
+        fewest, most = sorted((before, len(own.backers)))
+        for other_id in mentions.paired_with(txn, cell_id):
+            other = standing.load(txn, other_id)
+            conceded = 1 if own.withdrawn_at or other.withdrawn_at else 0  # `who_pays` may leave one backer out.
+            if other_id in had or fewest - conceded <= len(other.backers) <= most + conceded:
+                close.add(Pair.of(cell_id, other_id))
+    return close
 
 
 def turns_on_backing(txn: Txn, pair: Pair) -> bool:

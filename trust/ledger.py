@@ -2,23 +2,32 @@
 
 The limits and the ends of the scale make the order matter, so an entry that arrives late, or goes away, has the entries
 after it folded again. The score is then the same on every node, whatever order the diffs came in.
+
+Most of a long ledger is **idle**: rewards that moved nothing, because the score was at the top or their giver at the
+influence limit. They are stored apart from the **active** entries, which are the penalties and the other rewards, so
+that folding again can pass over them unread. Which limit stopped one is worked out on reading, since it can change for
+all of them at once.
 """
 
-from collections import defaultdict
+import heapq
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from enum import StrEnum
 from hashlib import blake2b
+from itertools import zip_longest
 
 from msgspec import Struct, structs
 
 from sayso.store.diff import POSITION_BYTES
 from sayso.store.tables import Table, Txn
+from sayso.trust import rules
 from sayso.trust.policy import Policy
 from sayso.trust.state import State, decode, decoder, read
 
 INITIAL_SCORE = 500
 MAX_SCORE = 1000
 _DIGEST_BYTES = 16
+_ACTIVE, _IDLE = b"a", b"i"
 
 
 class Cause(StrEnum):
@@ -66,8 +75,15 @@ def accounts(txn: Txn) -> Iterator[Account]:
 
 def entries(txn: Txn, author: str) -> Iterator[tuple[bytes, Entry]]:
     """Each entry with its position, earliest first."""
-    for key, row in txn.scan(Table.LEDGER, _digest(author)):
-        yield key[_DIGEST_BYTES : _DIGEST_BYTES + POSITION_BYTES], decode(row, Entry)
+    policy, prefix = rules.load(txn).policy, _digest(author)
+    influence: Counter[str] = Counter()
+    for place, entry in heapq.merge(_rows(txn, prefix + _ACTIVE), _rows(txn, prefix + _IDLE)):
+        if entry.change and entry.cause is not Cause.RULED_WRONG:
+            influence[entry.by] += entry.change
+        elif _is_idle(entry) and policy.confirmation_reward:
+            spent = influence[entry.by] == policy.influence_limit
+            entry = structs.replace(entry, limited_by=Limit.INFLUENCE_LIMIT if spent else Limit.END_OF_SCALE)
+        yield place[:POSITION_BYTES], entry
 
 
 class Ledgers:
@@ -85,70 +101,104 @@ class Ledgers:
         self._opened.add(author)
 
     def enter(self, author: str, position: bytes, entry: Entry) -> None:
-        self._edits[author][_key(author, position, entry)] = entry
+        self._edits[author][_place(position, entry)] = entry
 
     def strike(self, author: str, position: bytes, entry: Entry) -> None:
-        self._edits[author][_key(author, position, entry)] = None
+        self._edits[author][_place(position, entry)] = None
 
     def fold(self) -> None:
         for author, edits in self._edits.items():
-            rows = self._state.txn.scan(Table.LEDGER, _digest(author), start=min(edits))
-            decode_entry = decoder(Entry).decode
-            tail = {key: decode_entry(row) for key, row in rows}
-            fold = _Fold(self._state, self._policy, author)
-            for entry in tail.values():
-                if entry.change:
-                    fold.count(entry, -1)
-            wanted = tail | edits
-            for key in sorted(wanted):
-                entry = wanted[key]
-                folded = entry and fold.add(entry)
-                if folded is not entry or key in edits:
-                    self._state.write(Table.LEDGER, key, folded)
+            prefix = _digest(author)
+            start = read(self._state.txn, Table.ACCOUNTS, prefix, Account) or Account(author)
+            fold = _Fold(self._state, self._policy, start, prefix)
+            for place, entry in self._refold(prefix, fold, edits).items():
+                idle = structs.replace(entry, limited_by=None) if entry and _is_idle(entry) else None
+                self._state.write(Table.LEDGER, prefix + _IDLE + place, idle)
+                self._state.write(Table.LEDGER, prefix + _ACTIVE + place, None if idle else entry)
             fold.save()
+
+    def _refold(self, prefix: bytes, now: "_Fold", edits: dict[bytes, Entry | None]) -> dict[bytes, Entry | None]:
+        """Takes `now` back to the first edit and on to the end. Returns the entries to write."""
+        txn = self._state.txn
+        active = dict(_rows(txn, prefix + _ACTIVE, min(edits)))
+        for stored in active.values():
+            now.count(stored, -1)
+        was = now.branch()  # Follows the ledger as it is stored.
+        freed: set[str] = set()  # Who was at the influence limit at this point, and now is not.
+
+        def compare(by: str) -> None:
+            (freed.add if was.is_spent(by) and not now.is_spent(by) else freed.discard)(by)
+
+        def may_wake() -> bool:
+            """If not, whichever limit stopped an idle reward at this point, one of the two stops it still."""
+            return now.score < MAX_SCORE and (was.score == MAX_SCORE or bool(freed))
+
+        changed: dict[bytes, Entry | None] = {}
+        places = sorted(active | edits)
+        for place, following in zip_longest(places, places[1:]):
+            old = active.get(place)
+            entry = edits.get(place, old)
+            new = entry and now.add(entry)
+            if new is not old or place in edits:
+                changed[place] = new
+            if old and old.change:
+                was.count(old, 1)
+                compare(old.by)
+            if new and new.change:
+                compare(new.by)
+            for between, idle in _rows(txn, prefix + _IDLE, place + b"\0") if may_wake() else ():
+                if following and between >= following:
+                    break
+                if not now.is_spent(idle.by):
+                    changed[between] = now.add(idle)
+                    compare(idle.by)
+                    if not may_wake():
+                        break
+        return changed
 
 
 class _Fold:
     """An author's totals, which can be wound back over the tail and forward again."""
 
-    def __init__(self, state: State, policy: Policy, author: str) -> None:
+    def __init__(self, state: State, policy: Policy, start: Account, prefix: bytes) -> None:
         self._state = state
         self._policy = policy
-        self._author = author
-        self._prefix = _digest(author)
-        now = account(state.txn, author) or Account(author)
-        self._score, self._ties = now.score, now.ties
-        self._tallies: dict[bytes, int] = {}  # The net effect of each other author, and what each cell has paid.
-        self._spent: dict[str, tuple[int, Limit | None]] = {}
+        self._prefix = prefix
+        self._author, self.score, self._ties = start.author, start.score, start.ties
+        self._tallies: dict[str | bytes, int] = {}  # The net effect of each other author, and what each cell has paid.
+
+    def branch(self) -> "_Fold":
+        other = _Fold(self._state, self._policy, Account(self._author, self.score, self._ties), self._prefix)
+        other._tallies = self._tallies.copy()
+        return other
+
+    def is_spent(self, by: str) -> bool:
+        """Whether the influence limit stops any reward from that author."""
+        return self._tally(by) == self._policy.influence_limit
 
     def add(self, entry: Entry) -> Entry:
         """Returns the same object if it stands as it is."""
-        # Most entries of a long ledger are rewards past a limit, and fare as the last such one from their author did.
-        reward = entry.cause is Cause.CONFIRMED
-        change, limited_by = (reward and self._spent.get(entry.by)) or self._effect(entry, reward)
+        change, limited_by = self._effect(entry, entry.cause is Cause.CONFIRMED)
         if (change, limited_by) != (entry.change, entry.limited_by):
             entry = structs.replace(entry, change=change, limited_by=limited_by)
-        if change:
-            self.count(entry, 1)
-            self._spent.clear()
-        elif reward:
-            self._spent[entry.by] = change, limited_by
+        self.count(entry, 1)
         return entry
 
     def count(self, entry: Entry, times: int) -> None:
-        change = entry.change * times
-        self._score += change
+        if not (change := entry.change * times):
+            return
+        self.score += change
         if entry.cause is Cause.CONTRADICTED:
             self._ties += times
         if entry.cause is not Cause.CONFIRMED:
             self._tallies[entry.cell] = self._tally(entry.cell) + change
         if entry.cause is not Cause.RULED_WRONG:
-            self._tallies[_digest(entry.by)] = self._tally(_digest(entry.by)) + change
+            self._tallies[entry.by] = self._tally(entry.by) + change
 
     def save(self) -> None:
-        self._state.write(Table.ACCOUNTS, self._prefix, Account(self._author, self._score, self._ties))
-        for key, total in self._tallies.items():
-            self._state.write(Table.TALLIES, self._prefix + key, total or None)
+        self._state.write(Table.ACCOUNTS, self._prefix, Account(self._author, self.score, self._ties))
+        for subject, total in self._tallies.items():
+            self._state.write(Table.TALLIES, self._tally_key(subject), total or None)
 
     def _effect(self, entry: Entry, reward: bool) -> tuple[int, Limit | None]:
         amount = self._policy.confirmation_reward if reward else self._policy.contradiction_penalty
@@ -166,19 +216,32 @@ class _Fold:
         if entry.cause is Cause.CONTRADICTED and policy.tie_limit is not None and self._ties >= policy.tie_limit:
             yield Limit.TIE_LIMIT, 0
         if entry.cause is not Cause.RULED_WRONG and policy.influence_limit is not None:
-            yield Limit.INFLUENCE_LIMIT, policy.influence_limit - sign * self._tally(_digest(entry.by))
+            yield Limit.INFLUENCE_LIMIT, policy.influence_limit - sign * self._tally(entry.by)
         if entry.unwitnessed and policy.influence_limit is not None:
-            yield Limit.UNWITNESSED, max(0, self._score - policy.min_trust)
-        yield Limit.END_OF_SCALE, MAX_SCORE - self._score if sign > 0 else self._score
+            yield Limit.UNWITNESSED, max(0, self.score - policy.min_trust)
+        yield Limit.END_OF_SCALE, MAX_SCORE - self.score if sign > 0 else self.score
 
-    def _tally(self, key: bytes) -> int:
-        if key not in self._tallies:
-            self._tallies[key] = read(self._state.txn, Table.TALLIES, self._prefix + key, int) or 0
-        return self._tallies[key]
+    def _tally(self, subject: str | bytes) -> int:
+        if subject not in self._tallies:
+            self._tallies[subject] = read(self._state.txn, Table.TALLIES, self._tally_key(subject), int) or 0
+        return self._tallies[subject]
+
+    def _tally_key(self, subject: str | bytes) -> bytes:
+        return self._prefix + (_digest(subject) if isinstance(subject, str) else subject)
 
 
-def _key(author: str, position: bytes, entry: Entry) -> bytes:
-    return _digest(author) + position + (entry.dispute or entry.cell)
+def _is_idle(entry: Entry) -> bool:
+    return not entry.change and entry.cause is Cause.CONFIRMED
+
+
+def _rows(txn: Txn, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, Entry]]:
+    """An author's active or idle entries, each with its place, from the place `start` on."""
+    decode_entry, skip = decoder(Entry).decode, len(prefix)
+    return ((key[skip:], decode_entry(row)) for key, row in txn.scan(Table.LEDGER, prefix, start=prefix + start))
+
+
+def _place(position: bytes, entry: Entry) -> bytes:
+    return position + (entry.dispute or entry.cell)
 
 
 def _digest(author: str) -> bytes:

@@ -89,5 +89,9 @@ def exist(txn: Txn, cell_id: bytes) -> bool:
     return txn.first(Table.MENTIONS, cell_id) is not None or txn.first(Table.PAIRS, cell_id) is not None
 
 
+def paired_with(txn: Txn, cell_id: bytes) -> Iterator[bytes]:
+    return (key[32:] for key, _ in txn.scan(Table.PAIRS, cell_id))
+
+
 def pairs_of(txn: Txn, cell_id: bytes) -> Iterator[Pair]:
-    return (Pair.of(cell_id, key[32:]) for key, _ in txn.scan(Table.PAIRS, cell_id))
+    return (Pair.of(cell_id, other_id) for other_id in paired_with(txn, cell_id))
