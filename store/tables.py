@@ -33,7 +33,7 @@ class Table(StrEnum):
     PROPOSED = "proposed"  # cell id -> the tombstones of those who may not retract it, and await a judge
     LINKS = "links"  # target id + link id
     ACCOUNTS = "accounts"  # author digest -> Account
-    LEDGER = "ledger"  # author digest + position + cell or dispute id -> Entry
+    LEDGER = "ledger"  # author digest + active or idle + position + cell or dispute id -> Entry
     TALLIES = "tallies"  # author digest + another's digest, or a cell id -> net effect so far
     CONTROLS = "controls"  # what a Policy or Member diff sets -> the position of the latest to set it
 

@@ -51,6 +51,7 @@ async def measure(root: Path, notes: list[str], *, quick: bool) -> dict:
         disputed = {
             "add": await compared(lambda side, at: node.add(next(texts), agent="target" if side == "hot" else side)),
             "dispute": await compared(lambda side, at: grown.dispute(node, [(later[side][at], cell(side, at))])),
+            "first": await compared(lambda side, at: node.confirm(cell(side, at), agent="first"), 1),
             "confirm": await compared(lambda side, at: node.confirm(cell(side, at), agent=f"agent{at}"), 5),
         }
     return {"entries": entries, "disputes": disputes, "ledger": ledger, "disputed": disputed}
@@ -67,7 +68,8 @@ def render(result: dict) -> str:
         ("A ruling on that author's oldest dispute", result["ledger"]["ruling"]),
         (f"A write by the author of {cell}", result["disputed"]["add"]),
         ("One more dispute over that cell", result["disputed"]["dispute"]),
-        ("A confirmation of that cell", result["disputed"]["confirm"]),
+        ("The first confirmation of that cell", result["disputed"]["first"]),
+        ("A later confirmation of that cell", result["disputed"]["confirm"]),
     ]
     return table(
         ["Median, in ms", "Elsewhere", "At the hot spot", "Ratio", "Target", ""],
