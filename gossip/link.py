@@ -28,9 +28,6 @@ class Queue:
         self.waiting: set[bytes] = set()
         self._order = 0
 
-    def __len__(self) -> int:
-        return len(self.waiting)
-
     def add(self, position: bytes, left: int) -> int:
         """Returns how many were dropped to make room: the weaker half, when the queue is full."""
         if position in self.waiting:
@@ -44,9 +41,6 @@ class Queue:
         self._heap = heapq.nsmallest(self._limit // 2, (item for item in self._heap if item[2] in self.waiting))
         self.waiting = {position for _, _, position in self._heap}
         return before - len(self.waiting)
-
-    def discard(self, position: bytes) -> None:
-        self.waiting.discard(position)
 
     def top_energy(self) -> int:
         while self._heap and self._heap[0][2] not in self.waiting:
@@ -117,16 +111,15 @@ class Link:
         """
         if self.handled_bytes - self.reported_bytes >= ACK_BYTES:
             return 0.0
-        if self.window.room <= 0:
-            return None
         if self.owes_urgency or self.owes_reply or self.our_question or self.their_question or self.wants.waiting:
-            return 0.0
-        if self.pushes.waiting or self.owes_summary:
-            if len(self.pushes.waiting) >= FULL_FRAME:
-                return 0.0
-            haste = max(1.0, self.pushes.top_energy() / energy.ORDINARY)
-            return self.sent_at + min(PACE * self.round_trip_s, MAX_PACE_S) / haste**2
-        return self.announce_by if self.haves.waiting else None
+            due = 0.0
+        elif self.pushes.waiting or self.owes_summary:
+            due = self._paced() if len(self.pushes.waiting) < FULL_FRAME else 0.0
+        elif self.haves.waiting:
+            due = self.announce_by
+        else:
+            return None
+        return due if self.window.room > 0 else None
 
     def announce(self, position: bytes, left: int, now: float) -> bool:
         """Returns whether the next frame is now due sooner."""
@@ -136,6 +129,11 @@ class Link:
             self.announce_by = due
         self.overflowed |= self.haves.add(position, left) > 0
         return sooner
+
+    def has(self, position: bytes) -> None:
+        """The peer has shown that it holds a diff, so it need not be sent, or told of it."""
+        self.pushes.waiting.discard(position)
+        self.haves.waiting.discard(position)
 
     def fingerprint_since(self, since: float) -> bytes | None:
         """What the peer holds, if it has said so after hearing a summary that we sent at or after `since`."""
@@ -150,3 +148,7 @@ class Link:
             self.window.on_round_trip(self.round_trip_s)
             self.skew_s = (summary.wall_us - wall_us) / 1e6 + sample / 2
         self.summary, self.summary_at = summary, now
+
+    def _paced(self) -> float:
+        haste = max(1.0, self.pushes.top_energy() / energy.ORDINARY)
+        return self.sent_at + min(PACE * self.round_trip_s, MAX_PACE_S) / haste**2

@@ -177,8 +177,7 @@ class Gossip:
                 self._sift(step, batch, data)
         for position, left in frame.have:
             if position in self.held:
-                link.pushes.discard(position)
-                link.haves.discard(position)
+                link.has(position)
             else:
                 self._missing.on_announced(position, left, link, now)
         for position, left in frame.want:
@@ -202,8 +201,7 @@ class Gossip:
             return None
         if diff.header.position in self.held:
             step.dropped.append(Drop.DUPLICATE)
-            batch.link.pushes.discard(diff.header.position)
-            batch.link.haves.discard(diff.header.position)
+            batch.link.has(diff.header.position)
             return None
         batch.diffs.append(diff)
         return diff.header

@@ -32,7 +32,8 @@ class Window:
             self._timed = self.sent, now
 
     def on_ack(self, acked: int, round_trip_s: float, now: float) -> None:
-        self.acked = min(max(self.acked, acked), self.sent)
+        if acked > self.acked:
+            self.acked = min(acked, self.sent)
         if self._timed and self.acked >= self._timed[0]:
             change = (round_trip_s + QUEUEING_S) / max(now - self._timed[1], 1e-6)
             self._resize(self.size * min(max(change, 0.25), 2))

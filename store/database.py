@@ -44,7 +44,8 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Txn]:
         with self._turn:
-            self._turn.wait_for(lambda: not self._remapping)
+            while self._remapping:
+                self._turn.wait()
             self._readers += 1
         try:
             with self._env.begin() as txn:
@@ -52,7 +53,8 @@ class Database:
         finally:
             with self._turn:
                 self._readers -= 1
-                self._turn.notify_all()
+                if self._remapping:
+                    self._turn.notify_all()
 
     def write(self, work: Callable[[Txn], T]) -> T:
         """Commit all of `work` or none of it. It runs again from the start if the map has to grow."""

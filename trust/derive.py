@@ -67,6 +67,11 @@ class _Pass:
 
     def run(self, headers: Iterable[AnyHeader]) -> list[Dispute]:
         pairs, cells, arrived = self._index(headers)
+        changed = self._work_out(pairs, cells, arrived) if pairs or cells else []
+        self._state.finish()
+        return changed
+
+    def _work_out(self, pairs: set[Pair], cells: set[bytes], arrived: set[bytes]) -> list[Dispute]:
         pairs.update(self._pairs_of(arrived))
         for pair in pairs:
             cells.update(rulings.update(self._state, self._rules, pair))
@@ -79,7 +84,6 @@ class _Pass:
         pairs |= {pair for pair in close - pairs if disputes.turns_on_backing(self._txn, pair)}
         changed = [new for pair in sorted(pairs) if (new := self._update_dispute(pair))]
         self._ledgers.fold()
-        self._state.finish()
         return changed
 
     def _index(self, headers: Iterable[AnyHeader]) -> tuple[set[Pair], set[bytes], set[bytes]]:

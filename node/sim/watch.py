@@ -78,7 +78,9 @@ class Watch:
 
     def _check_bounds(self, address: str, gossip: Gossip) -> None:
         for link in gossip.mesh.peers.values():
-            self.longest_queue = max(self.longest_queue, len(link.pushes), len(link.haves), len(link.wants))
+            for queue in (link.pushes, link.haves, link.wants):
+                if len(queue.waiting) > self.longest_queue:
+                    self.longest_queue = len(queue.waiting)
             if link.announced > relay.MAX_MISSING:
                 self.violated(f"{address} awaits more announced diffs than its limit")
             # A frame may begin while there is any room, and can hold a window's worth of sync and a largest cell.

@@ -135,7 +135,7 @@ class Siege:
         assert len(mesh.peers) - mesh.guests <= SETTINGS.max_links
         assert all(mesh.links[link.id] is link and link.key != KEYS[0] for link in mesh.peers.values())
         for link in mesh.links.values():
-            assert max(map(len, (link.pushes, link.haves, link.wants))) <= SETTINGS.max_queued
+            assert max(len(each.waiting) for each in (link.pushes, link.haves, link.wants)) <= SETTINGS.max_queued
         assert len(self.gossip.held) == len(self.subject.held)
         self.reached.update(map(str, step.dropped))
         self.dials += step.dial

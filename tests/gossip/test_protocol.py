@@ -78,7 +78,7 @@ def test_a_contradiction_overtakes_a_backlog_of_cells_and_a_peer_that_stops_read
     node.link(1, "a")
     steps = [node.write(kinds.Cell(), f"{number} " + "x" * 2000) for number in range(500)]
     assert sum(len(data) for step in steps for _, data in step.send) < Window().size + 3000
-    assert len(node.gossip.mesh.links[1].pushes) <= 100
+    assert len(node.gossip.mesh.links[1].pushes.waiting) <= 100
     assert "queue_full" in {reason for step in steps for reason in step.dropped}
 
     assert not node.write(kinds.Contradiction(bytes(32), bytes(32), 900, "test", energy.ORDINARY)).send
@@ -236,3 +236,16 @@ def test_a_slow_peer_shrinks_the_window_only_on_a_link_that_may_be_slow(round_tr
         window.on_sent(window.size, second)
         window.on_ack(window.sent, round_trip_s, second + 0.9)
     assert (window.size > Window().size) == stays_large
+
+
+@pytest.mark.parametrize(("known", "told_at"), [(0, [0.25, 0.75]), (20, [0.25, 1.25])], ids=["small", "large"])
+def test_a_large_cluster_hears_of_changed_links_at_most_once_a_second(known, told_at):
+    node = Subject([Contact(key_named(f"other-{number}").public, ("127.0.0.1:2",)) for number in range(known)])
+    node.gossip.on_timer(0)
+    node.link(0, "a")
+    told = [0.25] * any(frame.peers for _, frame in frames(node.gossip.on_timer(0.25)))
+    node.gossip.on_connected(1, key_named("b").public, "b", "127.0.0.1", None, 0.5)
+    node.hear(1, 0.5, hello=Hello(1, 1, 1, (), False))
+    for now in (0.75, 1.0, 1.25, 1.5):
+        told += [now for link, frame in frames(node.gossip.on_timer(now)) if link == 0 and frame.peers]
+    assert told == told_at

@@ -14,11 +14,14 @@ def positions(numbers, distinct_times=10**9):
     return [position_of(10**15 + 1000 * (n % distinct_times), sha256(b"%d" % n).digest()) for n in numbers]
 
 
-def pull(ours, theirs):
+def pull(ours, theirs, leaving_out=None):
     """Returns the diffs fetched, the bytes spent on anything else, and the round trips. A diff is its position here."""
     by_id = {id_at(position): position for position in theirs.between(START, END)}
     puller, fetched, overhead, trips = sync.Puller(ours), [], 0, 0
-    puller.start(1, theirs.fingerprint())
+    if leaving_out:
+        puller.start_around(1, *leaving_out)
+    else:
+        puller.start(1, theirs.fingerprint())
     while question := puller.next_question(0):
         asked = wire.encode(Frame(ask=question[1]))
         answered = wire.encode(
@@ -53,6 +56,15 @@ def test_a_fingerprint_depends_on_the_range_s_contents_alone(size, seed, low, hi
         inside = sorted(each for each in every if bounds[0] <= each < bounds[1])
         assert list(grown.between(*bounds)) == inside
         assert grown.fingerprint(*bounds) == DiffSet(inside).fingerprint()
+
+
+def test_a_routine_sync_is_one_small_question_unless_something_older_is_missing():
+    every = positions(range(5000))
+    theirs, recent = DiffSet(every), (10**15 + 1000 * 4990, 2 * 10**15)
+    fetched, overhead, trips = pull(DiffSet(every[:4995]), theirs, leaving_out=recent)
+    assert (fetched, trips) == ([], 1)
+    assert overhead < 100
+    assert pull(DiffSet(every[:70] + every[71:4995]), theirs, leaving_out=recent)[0] == [every[70]]
 
 
 def test_the_cost_follows_the_difference_and_not_the_store():
