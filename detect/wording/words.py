@@ -61,7 +61,7 @@ _local = threading.local()
 
 def stem(word: str) -> str:
     if not hasattr(_local, "stemmer"):  # A stemmer must not be shared between threads.
-        _local.stemmer = Stemmer.Stemmer("english")
+        _local.stemmer = Stemmer.Stemmer("english", 0)  # With no cache, which each thread would fill anew.
     return str(_local.stemmer.stemWord(word))
 
 

@@ -13,7 +13,7 @@ from sayso.node.cli import options, terminal
 from sayso.node.directory import Directory
 from sayso.node.monitoring import logs
 from sayso.node.node import Node
-from sayso.node.process import systemd
+from sayso.node.process import allocator, systemd
 from sayso.node.startup import Plan
 from sayso.store.errors import Invalid, Refused, SaysoError
 from sayso.trust import policy
@@ -54,6 +54,7 @@ def serve(
         raise click.UsageError(terminal.plain(error)) from None
     chosen = settings.load(options.directory().settings, given).log
     logs.configure(chosen)
+    allocator.share_one_arena()
     plan = Plan(options.directory().path, name, join, given, bring_cells=bring_cells, stoppable=True)
     try:
         trio.run(_serve, plan, policies, options.wants_json())
