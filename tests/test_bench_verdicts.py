@@ -41,7 +41,9 @@ def test_retrieval(missed, both, misses):
         ({"errors": 1}, "Failed calls"),
         ({"done": {"writes": 1}}, "never made"),
         ({"diverged": "the state hashes differ"}, "One state"),
-        ({"memory_mb": 5}, "memory growth"),
+        ({"memory_mb": 2}, "resident growth"),
+        ({"small_mb": 30.7}, "small objects"),  # 100 bytes more for each of 3,000 calls.
+        ({"other_mb": 24}, "rest of the heap"),
         ({"descriptors": 21}, "descriptors"),
     ],
 )
@@ -50,7 +52,9 @@ def test_soak(missed, fault, row):
         {"data_mb": step, "memory_mb": 50 + step * fault.get("memory_mb", 1), "descriptors": 20, "threads": 3}
         for step in range(8)
     ]
-    node = {"before": series[0], "series": series, "after": series[-1] | {"descriptors": fault.get("descriptors", 20)}}
+    warm = series[0] | {"small_mb": 30, "other_mb": 20, "caches_mb": 0, "diffs": 0}
+    after = warm | {"small_mb": 30.4, "other_mb": 21, "caches_mb": 6, "diffs": 4000} | fault
+    node = {"before": series[0], "warm": warm, "series": series, "after": after, "models": False}
     done = dict.fromkeys(import_module("benchmarks.soak").ACTS, 1)
     result = {"seconds": 1, "cores": 1, "cuts": 1, "done": done, "errors": 0, "first_errors": [], "diverged": None}
     found = missed("soak", result | {"nodes": {"n1": node}} | fault)

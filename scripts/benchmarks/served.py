@@ -2,7 +2,7 @@
 
 import argparse
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -20,10 +20,10 @@ def cluster(work: Path) -> Iterator[Cluster]:
         yield made
 
 
-def add(cluster: Cluster, *settings: str) -> Node:
+def add(cluster: Cluster, *settings: str, prefix: Sequence[str] = ()) -> Node:
     """With the default settings, and so the real models, unless these say otherwise."""
     name = f"n{len(cluster.nodes) + 1}"
-    node = Node(name, Directory(cluster.root / name), cluster.root / f"{name}.log", [])
+    node = Node(name, Directory(cluster.root / name), cluster.root / f"{name}.log", [], prefix)
     node.token = cluster.nodes[0].call("invite", name=name) if cluster.nodes else ""
     cluster.nodes.append(node)
     start(cluster, node, *settings)

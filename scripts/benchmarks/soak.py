@@ -2,14 +2,18 @@
 
 import os
 import re
+import signal
+import sys
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks import corpus, machine, served
+from benchmarks import corpus, machine, served, weighed
 from benchmarks.soak_clients import Agent, Shared
 from benchmarks.tables import number, table, verdict
 from breaking.cluster import Cluster
@@ -21,6 +25,9 @@ SAMPLES = 60
 CUT_EVERY, CUT_FOR = 15, 4  # In samples.
 REST_S = 30.0  # Idle connections and threads end by themselves well within this.
 NOISE = 0.05  # Of a process's memory: the allocator's own drift.
+DIFF_BYTES = 100  # Gossip holds each diff's position in memory.
+SMALL_SLACK_MB = 0.15  # What is set up at the first partition, or kept for each peer and agent.
+OTHER_SLACK_MB = 3.5  # Python's tables and LMDB's spare pages stay as large as they were at the busiest moment.
 ACTS = ("writes", "searches", "asks", "lists", "confirmations", "retractions", "forgets", "rulings", "streams")
 
 Sample = dict[str, float]
@@ -28,26 +35,24 @@ Sample = dict[str, float]
 
 def measure(work: Path, *, quick: bool) -> dict[str, Any]:
     seconds, detecting = 30 if quick else 900, len(os.sched_getaffinity(0)) >= 2
-    shared = Shared(cycle(corpus.sentences(work)), PAUSE_S, detecting)
+    sentences, weighing = cycle(corpus.sentences(work)), [sys.executable, "-P", weighed.__file__]
     with served.cluster(work) as cluster:
-        nodes = [served.add(cluster, *(() if detecting and not place else NO_MODELS)) for place in range(3)]
+        nodes = [
+            served.add(cluster, *(() if detecting and not place else NO_MODELS), prefix=weighing) for place in range(3)
+        ]
         cluster.link_up()
         before = [_without_callers(cluster, node) for node in nodes]
-        agents = [Agent(each, nodes[each % len(nodes)], shared) for each in range(CLIENTS)]
+        with _clients(nodes, Shared(sentences, PAUSE_S, detecting, seed=1)) as first_comers:
+            cluster.run_for(max(20, seconds / 15))  # What is imported or set up at its first use is no leak.
+        nodes[0].add(" ".join(map(str, range(2000))), namespace="warm")  # So many terms have postings sorted in.
+        warm = _at_rest(cluster, before)
         own_cpu_s = time.process_time()
-        try:
-            for agent in agents:
-                agent.start()
+        with _clients(nodes, Shared(sentences, PAUSE_S, detecting)) as agents:
             series, cuts = _watch(cluster, seconds)
-        finally:
-            shared.stop.set()
-        cpu_s = time.process_time() - own_cpu_s
-        cpu_s += sum(last["cpu_s"] - first["cpu_s"] for first, last in zip(before, series[-1], strict=True))
-        for agent in agents:
-            agent.join()
-        cluster.link_up()
-        after = [_at_rest(node, first) for node, first in zip(nodes, before, strict=True)]
-        errors = [error for agent in agents for error in agent.errors]
+            cpu_s = time.process_time() - own_cpu_s
+        cpu_s += sum(last["cpu_s"] - first["cpu_s"] for first, last in zip(warm, series[-1], strict=True))
+        after = _at_rest(cluster, before)
+        errors = [error for agent in (*first_comers, *agents) for error in agent.errors]
         diverged = None
         try:
             cluster.verify()
@@ -64,6 +69,8 @@ def measure(work: Path, *, quick: bool) -> dict[str, Any]:
         "nodes": {
             node.name + (", with models" if detecting and not place else ""): {
                 "before": before[place],
+                "warm": warm[place],
+                "models": detecting and not place,
                 "series": [samples[place] for samples in series],
                 "after": after[place],
             }
@@ -81,13 +88,12 @@ def render(result: dict[str, Any]) -> str:
     ]
     met = [not result["errors"], all(act in done for act in ACTS), not diverged]
     for name, node in result["nodes"].items():
-        _, early, _, late = _quarters(node["series"])
-        grown, data = (late[figure] - early[figure] for figure in ("memory_mb", "data_mb"))
-        allowed = data + NOISE * early["memory_mb"]
+        for title, grown, allowed in _growth(node):
+            rows.append([f"{name}: {title}, MB", f"{grown:.2f}", f"at most {allowed:.2f}"])
+            met.append(grown <= allowed)
         first, last = (node[when]["descriptors"] for when in ("before", "after"))
-        rows.append([f"{name}: memory growth, MB", f"{grown:.1f}", f"at most {allowed:.1f}"])
         rows.append([f"{name}: descriptors at rest, after", str(last), f"at most {first}, as before"])
-        met += [grown <= allowed, last <= first]
+        met.append(last <= first)
     judged = table(["", "Result", "Target", ""], ([*row, verdict(each)] for row, each in zip(rows, met, strict=True)))
     mix = ", ".join(f"{count:,} {act}" for act, count in Counter(done).most_common())
     return "\n\n".join(
@@ -99,6 +105,17 @@ def render(result: dict[str, Any]) -> str:
             *(f"Failed: `{error}`" for error in result["first_errors"]),
         ]
     )
+
+
+def _growth(node: dict[str, Any]) -> Iterator[tuple[str, float, float]]:
+    """What grew, by how much, and by how much it may."""
+    warm, after, (_, early, _, late) = node["warm"], node["after"], _quarters(node["series"])
+    small, other, diffs = (after[figure] - warm[figure] for figure in ("small_mb", "other_mb", "diffs"))
+    yield "growth in small objects", small, SMALL_SLACK_MB + DIFF_BYTES * diffs / 1e6
+    if not node["models"]:  # Their runtime keeps a pool as large as its largest batch.
+        yield "growth in the rest of the heap", other, OTHER_SLACK_MB
+    resident = late["memory_mb"] - early["memory_mb"]
+    yield "resident growth", resident, after["caches_mb"] / 2 + NOISE * early["memory_mb"]
 
 
 def _over_time(nodes: dict[str, Any]) -> str:
@@ -126,6 +143,19 @@ def _quarters(series: list[Sample]) -> list[Sample]:
     return [{figure: median(sample[figure] for sample in part) for figure in part[0]} for part in parts]
 
 
+@contextmanager
+def _clients(nodes: list[Node], shared: Shared) -> Iterator[list[Agent]]:
+    agents = [Agent(each, nodes[each % len(nodes)], shared) for each in range(CLIENTS)]
+    try:
+        for agent in agents:
+            agent.start()
+        yield agents
+    finally:
+        shared.stop.set()
+    for agent in agents:
+        agent.join()
+
+
 def _watch(cluster: Cluster, seconds: float) -> tuple[list[list[Sample]], int]:
     """Samples every node, and cuts the last one off once in each quarter."""
     *others, victim = cluster.nodes
@@ -151,7 +181,25 @@ def _without_callers(cluster: Cluster, node: Node) -> Sample:
     return _sample(node)
 
 
-def _at_rest(node: Node, first: Sample) -> Sample:
+def _at_rest(cluster: Cluster, before: list[Sample]) -> list[Sample]:
+    cluster.link_up()
+    diffs = [node.call("wait", timeout=served.PATIENCE_S)["diffs"] for node in cluster.nodes]
+    return [
+        _once_idle(node, first) | _weight(cluster, node) | {"diffs": held}
+        for node, first, held in zip(cluster.nodes, before, diffs, strict=True)
+    ]
+
+
+def _weight(cluster: Cluster, node: Node) -> Sample:
+    assert node.process is not None
+    earlier = len(weighed.SAID.findall(node.said()))
+    node.process.send_signal(signal.SIGUSR1)
+    cluster.until(lambda: len(weighed.SAID.findall(node.said())) > earlier, f"{node.name} to weigh its heap")
+    sizes = weighed.SAID.findall(node.said())[-1]
+    return {part: int(size) / 1e6 for part, size in zip(("small_mb", "other_mb", "caches_mb"), sizes, strict=True)}
+
+
+def _once_idle(node: Node, first: Sample) -> Sample:
     deadline = time.monotonic() + REST_S
     while time.monotonic() < deadline:
         sample = _sample(node)

@@ -21,6 +21,7 @@ class Shared:
     sentences: Iterator[str]
     pause_s: float  # On average, between one client's calls.
     detecting: bool
+    seed: int = 0
     stop: threading.Event = field(default_factory=threading.Event)
 
 
@@ -29,7 +30,7 @@ class Agent(threading.Thread):
         super().__init__(name=f"agent{number}", daemon=True)
         self.done: Counter[str] = Counter()
         self.errors: list[str] = []
-        self._node, self._shared, self._rng = node, shared, Random(number)
+        self._node, self._shared, self._rng = node, shared, Random(f"{shared.seed} {number}")
         self._client = Client(node.directory.path, agent=self.name, timeout=60)
         self._held = ExitStack()  # A stream, which stays open until the next call.
         self._mix: dict[Callable[[], str | None], float] = {
