@@ -34,6 +34,8 @@ class Database:
         self._spare = path.with_name(f"{path.name}.compacting")
         try:
             self._spare.unlink(missing_ok=True)  # A crash may have left it, with words that are yet to be forgotten.
+            if durable and not path.exists():
+                self._create(map_bytes)
             self._env, self._tables = _open(path, map_bytes, sync=durable)
         except (lmdb.Error, OSError) as error:
             raise Unavailable(f"cannot open {path}: {error}") from error
@@ -106,6 +108,12 @@ class Database:
 
     def close(self) -> None:
         self._env.close()
+
+    def _create(self, map_bytes: int) -> None:
+        """Under another name, since a crash would leave half a file, which the next start refuses as damaged."""
+        _open(self._spare, map_bytes, lock=False)[0].close()
+        self._spare.replace(self._path)
+        sync_folder(self._path.parent)
 
     def _cause(self, error: Exception) -> str:
         """LMDB calls a write that only half fits an input/output error."""

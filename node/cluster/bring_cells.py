@@ -13,6 +13,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
+from sayso.node import damage
 from sayso.node.cluster import identity, old_node
 from sayso.node.inbox import notices
 from sayso.node.memory import keyed, linking, revising, settling, writing
@@ -49,6 +50,7 @@ async def _bring(runtime: Runtime, carried: trio.Event, done: trio.Event) -> Non
     folder = old_node.unfinished(runtime.directory)
     old = identity.load(folder) if folder else None
     assert folder is not None
+    damage.refuse_a_damaged_file(folder)
     new_ids: dict[bytes, bytes] = {}
     runtime.warnings.append(WAITING)
     with closing(Database(folder.database)) as database:

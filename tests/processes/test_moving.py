@@ -66,7 +66,10 @@ def test_someone_who_started_alone_joins_and_brings_their_cells(processes):
         assert [getattr(moved, name) for name in same] == [getattr(kept, name) for name in same]
         assert (moved.author, [link.target.id for link in client.links(built.id)]) == ("ana@laptop", [moved.id])
         assert ana.status().admin is False
-    assert (alone.path / "before-joining" / "data.mdb").exists()
+    alone.kill()
+    unfinished = (alone.path / "before-joining").rename(alone.path / "before-joining.copying")
+    os.truncate(unfinished / "data.mdb", 20_000)
+    assert "before-joining.copying/data.mdb is cut short" in alone.run("serve", *LOOPBACK, *NO_MODELS).stderr
 
 
 def test_joining_revives_nothing_and_overwrites_nothing_newer(processes, tmp_path):

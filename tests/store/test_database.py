@@ -47,3 +47,19 @@ def test_a_reader_that_was_killed_does_not_make_the_file_grow(database, tmp_path
     for number in range(50):
         database.write(lambda txn, number=number: txn.put(Table.META, b"x", bytes([number]) * 40_000))
     assert path.stat().st_size < 20 * 40_000
+
+
+def test_a_first_open_that_fails_halfway_leaves_no_file_to_be_taken_for_a_damaged_one(tmp_path):
+    program = """
+import resource, signal, sys
+from pathlib import Path
+from sayso.store.database import Database
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
+Database(Path(sys.argv[1]))
+"""
+    done = subprocess.run([sys.executable, "-c", program, tmp_path / "data.mdb"], capture_output=True, text=True)
+    assert "Unavailable: cannot open" in done.stderr
+    assert not (tmp_path / "data.mdb").exists()
+    Database(tmp_path / "data.mdb").close()
+    assert {path.name for path in tmp_path.iterdir()} == {"data.mdb", "data.mdb-lock"}
