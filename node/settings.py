@@ -89,8 +89,16 @@ KEYS = tuple(_TYPES)
 
 
 def load(file: Path, given: Mapping[str, object]) -> Settings:
+    return _build([*_from_file(file), *_from_environment(), *(("", *item) for item in given.items())])
+
+
+def load_file(file: Path) -> Settings:
+    return _build(list(_from_file(file)))
+
+
+def _build(values: list[tuple[str, str, object]]) -> Settings:
     sections: dict[str, dict[str, object]] = {name: {} for name in _SECTIONS}
-    for where, key, value in (*_from_file(file), *_from_environment(), *(("", *item) for item in given.items())):
+    for where, key, value in values:
         checked = _check(where, key, value)
         section, _, name = key.partition(".")
         sections[section][name] = checked

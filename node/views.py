@@ -352,7 +352,7 @@ class Status(View, frozen=True, kw_only=True):
     removed: list[str]
     distrusted: list[str]  # Nodes, and single authors.
     warnings: list[str]
-    warning_codes: list[str] = []  # One for each warning, for programs.
+    warning_codes: list[str]  # One for each warning, for programs.
 
 
 class Arrival(View, frozen=True, kw_only=True):

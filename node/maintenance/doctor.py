@@ -50,7 +50,9 @@ def examine(directory: Directory) -> list[Finding]:
         findings.append(Finding("node", "warning", "it is not running", "`sayso serve` starts it"))
     if status:
         findings += model_checks.of_a_running_node(status)
-    elif not running:  # A running node may have another cache, and other modules, than this process.
+    elif running:  # It may have another cache, and other modules, than this process.
+        findings.append(Finding("models", "warning", "they were not checked, since the node gives no status"))
+    else:
         findings += model_checks.examine(chosen)
     if own:
         findings += network_checks.examine(directory, own, chosen, peers, status, running=running)
@@ -76,9 +78,16 @@ def _settings(directory: Directory, *, running: bool) -> tuple[settings.Settings
     chosen = in_force.read(directory) if running else None
     try:
         settings.check_file(directory.settings)  # The next start reads it.
-        return chosen or settings.load(directory.settings, {}), []
+        if chosen is None:
+            return settings.load(directory.settings, {}), []
     except SaysoError as error:
         return chosen, [Finding("settings", "problem", str(error))]
+    try:
+        settings.load_file(directory.settings)
+    except SaysoError as error:
+        remedy = "the next start fails, unless its flags or environment make up for that"
+        return chosen, [Finding("settings", "warning", f"in {directory.settings} alone, {error}", remedy)]
+    return chosen, []
 
 
 def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Status | None, list[Finding]]:

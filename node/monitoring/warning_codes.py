@@ -1,7 +1,6 @@
 """What a warning of `status` is about. Its words are for people, and may change."""
 
 from enum import StrEnum
-from itertools import zip_longest
 
 from sayso.node import views
 
@@ -17,4 +16,4 @@ class Code(StrEnum):
 
 
 def coded(status: views.Status) -> list[tuple[str, str]]:
-    return list(zip_longest(status.warning_codes, status.warnings, fillvalue=""))
+    return list(zip(status.warning_codes, status.warnings, strict=True))

@@ -117,6 +117,10 @@ def test_a_running_node_is_judged_by_its_own_settings_and_models(alone, closed_p
         assert f"127.0.0.1:{closed_port} does not lead to this node" in said(alone, "address")
         assert said(alone, "models") + said(alone, "settings") + said(alone, "node") == ""
         assert "unvalidated" in said(alone, "node", "warning") if api else "API off" in said(alone, "node", "ok")
+        assert ("not checked" in said(alone, "models", "warning")) == (not api)
+        assert said(alone, "settings", "warning") == ""
+        (alone / "sayso.toml").write_text("api.certificate = 'mine.crt'")
+        assert "api.certificate and api.key go together" in said(alone, "settings", "warning")
         (alone / "sayso.toml").write_text("log.level = 'loud'")
         assert "log.level cannot be" in said(alone, "settings")
 
