@@ -48,10 +48,7 @@ class Queue:
         return -self._heap[0][0] if self._heap else 0
 
     def pop(self) -> tuple[bytes, int]:
-        left = self.top_energy()
-        position = heapq.heappop(self._heap)[2]
-        self.waiting.remove(position)
-        return position, left
+        return self.take(1)[0]
 
     def take(self, most: int) -> list[tuple[bytes, int]]:
         taken: list[tuple[bytes, int]] = []

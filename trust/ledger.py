@@ -101,10 +101,10 @@ class Ledgers:
         self._opened.add(author)
 
     def enter(self, author: str, position: bytes, entry: Entry) -> None:
-        self._edits[author][_place(position, entry)] = entry
+        self._edits[author][_row_key(position, entry)] = entry
 
     def strike(self, author: str, position: bytes, entry: Entry) -> None:
-        self._edits[author][_place(position, entry)] = None
+        self._edits[author][_row_key(position, entry)] = None
 
     def fold(self) -> None:
         for author, edits in self._edits.items():
@@ -240,7 +240,7 @@ def _rows(txn: Txn, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, 
     return ((key[skip:], decode_entry(row)) for key, row in txn.scan(Table.LEDGER, prefix, start=prefix + start))
 
 
-def _place(position: bytes, entry: Entry) -> bytes:
+def _row_key(position: bytes, entry: Entry) -> bytes:
     return position + (entry.dispute or entry.cell)
 
 
