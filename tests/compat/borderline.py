@@ -32,6 +32,20 @@ def diffs(member, name, admin):
     def nested(depth):
         return {"value": "[" * depth + "]" * depth}
 
+    def header_of(size):
+        spare = size - int.from_bytes(diff(fields={"later": "x" * 1000})[:2])
+        return diff(fields={"later": "x" * (1000 + spare)})
+
+    def json_of(size):
+        return {"value": '"' + "x" * (size - 4) + '"', "metadata": "{}"}
+
+    def promotion(**fields):
+        return diff(kind=6, body=b"", fields={"cell": bytes(32), "layer": 1, "strength": 0} | fields)
+
+    def admission(node):
+        fields = {"key": sha256(node.encode()).digest(), "name": node}
+        return diff(key=admin, node="admin", agent="admin", kind=8, body=b"", fields=fields)
+
     stranger = SigningKey.generate()
     cases = {
         None: {
@@ -46,6 +60,20 @@ def diffs(member, name, admin):
             "the longest number": diff({"value": "9" * 640}),
             "the longest agent name": diff(agent="é" * 64),
             "the longest namespace": diff(fields={"namespace": "n" * 255}),
+            "the longest node name": admission("0._-" + "n" * 59),
+            "the longest word": diff(fields={"type": "é" * 64}),
+            "the longest key": diff({"key": "é" * 512}),
+            "the longest source": diff({"source": "é" * 1024}),
+            "the longest tag": diff({"tags": ["é" * 64]}),
+            "the longest value and metadata": diff(json_of(256 * 1024)),
+            "the longest header": header_of(8192),
+            "the longest body": diff(kind=9998, body=bytes(320 * 1024)),
+            "the earliest time": diff(time=0),
+            "the latest time": diff(time=253_402_300_799_000_000),
+            "the least salience": diff(fields={"salience": 0}),
+            "the most salience": diff(fields={"salience": 1000}),
+            "the highest layer and strength": promotion(layer=255, strength=20_000),
+            "an agent name with an inner space": diff(agent="a b"),
         },
         "malformed": {
             "cut short": diff(body=b"", kind=9998)[:-1],
@@ -57,7 +85,7 @@ def diffs(member, name, admin):
                 fields={"type": "fact", "typo": "task"},
                 encode=lambda items: msgpack.packb(items).replace(b"typo", b"type"),
             ),
-            "a header that is too long": diff(fields={"later": "x" * 8192}),
+            "a header that is too long": header_of(8193),
             "a body that is too long": diff(kind=9998, body=bytes(320 * 1024 + 1)),
             "a time before 1970": diff(time=-1),
             "a time after 9999": diff(time=253_402_300_799_000_001),
@@ -70,6 +98,18 @@ def diffs(member, name, admin):
             "an agent name with an @": diff(agent="a@b"),
             "an agent name that turns the text round": diff(agent="a\u202eb"),
             "an agent name that is too long": diff(agent="a" * 65),
+            "an agent name with a *": diff(agent="a*"),
+            "an agent name that starts with a space": diff(agent=" a"),
+            "an agent name that ends with a space": diff(agent="a "),
+            "an empty agent name": diff(agent=""),
+            "a node name that is too long": admission("n" * 64),
+            "a node name that starts with a dash": admission("-n"),
+            "a word that is too long": diff(fields={"type": "t" * 65}),
+            "an empty word": diff(fields={"type": ""}),
+            "layer 0": promotion(layer=0),
+            "a layer too high": promotion(layer=256),
+            "a strength too high": promotion(strength=20_001),
+            "a namespace with a control character": diff(fields={"namespace": "a\x7fb"}),
             "a namespace with an empty part": diff(fields={"namespace": "a//b"}),
             "a namespace that is too long": diff(fields={"namespace": "n" * 256}),
         },
@@ -91,6 +131,10 @@ def diffs(member, name, admin):
             "an empty text": diff({"text": ""}),
             "a text that is too long": diff({"text": "é" * 8192 + "e"}),
             "a tag too many": diff({"tags": [str(n) for n in range(65)]}),
+            "a tag that is too long": diff({"tags": ["é" * 64 + "e"]}),
+            "a key that is too long": diff({"key": "é" * 512 + "e"}),
+            "a source that is too long": diff({"source": "é" * 1024 + "e"}),
+            "a value and metadata that are too long": diff(json_of(256 * 1024 + 1)),
             "a value that is too deep": diff(nested(33)),
             "a number that is too long": diff({"value": "9" * 641}),
             "a value that is not a number": diff({"value": "NaN"}),
