@@ -5,6 +5,7 @@ from sayso.store import snapshot
 from sayso.store.errors import Unavailable
 
 REMEDY = "restore a backup; or, if peers hold what this node does, stop it, move data.mdb away and start it again"
+IF_MISSING = "peers bring back the cells that they hold; with none, restore a backup into an empty directory"
 
 
 def refuse_a_damaged_file(directory: Directory) -> None:

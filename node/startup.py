@@ -68,6 +68,8 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
             old_node.move_aside(directory)
         old_node.require_an_invitation(directory, existing or invited)
         own = existing or identity.create(directory, name, invited, wall_clock_us())
+        if existing and not directory.database.exists():
+            logger.warning("%s is missing, so this node starts empty: %s", directory.database, damage.IF_MISSING)
         database = stack.enter_context(closing(Database(directory.database)))
         listen = addresses.join(*for_peers.getsockname()[:2])
         runtime = await trio.to_thread.run_sync(Runtime, directory, chosen, own, loaded, database, listen)

@@ -67,6 +67,9 @@ def require(directory: Directory) -> Identity:
 def admin_key(directory: Directory, public: bytes) -> SigningKey | None:
     """Read at each use and never kept, so that it can be taken away and brought back while the node runs."""
     if not holds_admin_key(directory):
+        if directory.admin_key.is_symlink():
+            place = directory.admin_key.readlink()
+            raise Refused(f"that needs the admin key, which is out of reach at {place}", "no_admin_key")
         return None
     try:
         key = _read_key(directory.admin_key)

@@ -26,7 +26,7 @@ _SAID_BETTER = (Code.CLOCK_SKEW, Code.NO_PEERS)  # Warnings of `status` that hav
 def examine(directory: Directory) -> list[Finding]:
     own, findings = _identity(directory)
     findings += disk_checks.examine(directory)
-    peers: network_checks.Known = {}
+    peers: network_checks.Known | None = None
     latest = None
     if own:
         try:
@@ -36,7 +36,8 @@ def examine(directory: Directory) -> list[Finding]:
         except snapshot.Damaged as error:
             findings.append(Finding("database", "problem", str(error), damage.REMEDY))
         except SaysoError as error:
-            findings.append(Finding("database", "problem", str(error)))
+            remedy = None if directory.database.exists() else f"the node would start empty: {damage.IF_MISSING}"
+            findings.append(Finding("database", "problem", str(error), remedy))
         except ValueError:
             findings.append(Finding("database", "problem", "a row cannot be read", "run `sayso verify`"))
     running = own is not None and directory.is_in_use()
@@ -70,6 +71,8 @@ def _identity(directory: Directory) -> tuple[Identity | None, list[Finding]]:
     except SaysoError as error:
         return None, [Finding("directory", "problem", str(error))]
     admin = ", with the admin key" if identity.holds_admin_key(directory) else ""
+    if not admin and directory.admin_key.is_symlink():
+        admin = f", with a link to an admin key that is out of reach, at {directory.admin_key.readlink()}"
     return own, [Finding("directory", "ok", f"{directory.path} holds the node {own.name}{admin}")]
 
 

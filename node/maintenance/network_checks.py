@@ -43,9 +43,16 @@ _MEANINGS = (
 
 
 def examine(
-    directory: Directory, own: Identity, settings: Settings, known: Known, status: views.Status | None, *, running: bool
+    directory: Directory,
+    own: Identity,
+    settings: Settings,
+    peers: Known | None,
+    status: views.Status | None,
+    *,
+    running: bool,
 ) -> list[Finding]:
-    advertise = settings.node.advertise
+    """`peers` is None if the database, which lists them, cannot be read."""
+    advertise, known = settings.node.advertise, peers or {}
     probes = {} if status else dict(known)
     if advertise and not _is_undiallable(advertise):
         probes[""] = Contact(own.key.public, (advertise,))
@@ -57,10 +64,13 @@ def examine(
         host, port = addresses.split(settings.node.listen) if settings.node.listen else (addresses.EVERY_INTERFACE, 0)
         listen = addresses.join(host, port or directory.last_ports().get("node", 0))
         findings = list(_peers([name for name in known if name not in failures], failures.keys() - {""}, failures))
+        if peers is None:
+            findings = [Finding("peers", "warning", "they were not checked, since the database lists them")]
     own_findings = [*([] if running else _taken(settings)), *_listening(listen, advertise, known)]
     if advertise:
         own_findings.append(_advertised(advertise, listen, failures.get(""), running=running))
-    return (own_findings or [Finding("address", "ok", f"it listens for peers on {listen}")]) + findings
+    listens = "listens" if running else "would listen"
+    return (own_findings or [Finding("address", "ok", f"it {listens} for peers on {listen}")]) + findings
 
 
 async def _probe(contacts: Known, context: ssl.SSLContext) -> dict[str, str]:

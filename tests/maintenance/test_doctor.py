@@ -69,6 +69,7 @@ def test_a_stopped_node_in_good_order_has_no_problem_and_is_left_as_it_was(alone
         (lambda path: (path / "node.crt").unlink(), "directory", "node.crt is missing or damaged"),
         (shutil.rmtree, "directory", "there is no node in"),
         (lambda path: (path / "data.mdb").write_bytes(b"x" * 20_000), "database", "restore a backup"),
+        (lambda path: (path / "data.mdb").unlink(), "database", "would start empty"),
         (lambda path: (path / "sayso.toml").write_text("log.format = 'xml'"), "settings", "log.format cannot be"),
         (lambda path: (path.chmod(0o755), (path / "admin.key").chmod(0o644)), "files", "chmod 600"),
         (lambda path: path.chmod(0o777), "files", "chmod 700"),
@@ -77,6 +78,7 @@ def test_a_stopped_node_in_good_order_has_no_problem_and_is_left_as_it_was(alone
 def test_what_is_wrong_with_a_directory_is_explained(alone, command, harm, subject, words):
     harm(alone)
     assert words in said(alone, subject)
+    assert ("not checked" in said(alone, "peers", "warning")) == (subject == "database")
     assert (command(alone, "doctor").returncode, alone.exists()) == (1, harm is not shutil.rmtree)
 
 

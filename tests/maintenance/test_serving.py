@@ -126,6 +126,8 @@ async def test_the_admin_key_can_be_kept_away_and_brought_to_any_node_without_a_
         invitation = await ben.invite("cy")
         safe.rename(tmp_path / "unplugged.key")
         assert not (await ben.status()).admin
+        with pytest.raises(Refused, match=r"out of reach at .*offline\.key"):
+            await ben.invite("dee")
         cy = await cluster.start("cy", join=invitation)
         await cluster.settle()
         assert (await cy.get(cell.id)).text == "Life goes on"

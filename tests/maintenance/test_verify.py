@@ -170,13 +170,15 @@ def test_another_releases_layout_is_no_flaw(stopped, command):
     assert (done.returncode, len(done.json["warnings"])) == (0, 2)
 
 
-async def test_a_node_whose_database_is_moved_away_gets_it_back_from_a_peer(tmp_path):
+async def test_a_node_whose_database_is_moved_away_gets_it_back_from_a_peer(tmp_path, caplog):
     async with running_cluster(tmp_path) as cluster:
         ana, _ = await cluster.start_all("ana", "ben")
         cell = await ana.add(KEPT)
         await cluster.settle()
         await cluster.stop("ana")
         (tmp_path / "ana" / "data.mdb").rename(tmp_path / "damaged.mdb")
+        assert "is missing" not in caplog.text
         ana = await cluster.start("ana")
+        assert "data.mdb is missing, so this node starts empty" in caplog.text
         await cluster.settle()
         assert (await ana.get(cell.id)).text == KEPT
