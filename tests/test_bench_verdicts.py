@@ -44,7 +44,10 @@ def test_retrieval(missed, both, misses):
         ({"memory_mb": 2}, "resident growth"),
         ({"small_mb": 30.7}, "small objects"),  # 100 bytes more for each of 3,000 calls.
         ({"other_mb": 24}, "rest of the heap"),
+        ({"caches_mb": 500}, "caches"),
         ({"descriptors": 21}, "descriptors"),
+        ({"threads": 4}, "threads"),
+        ({"cuts": 0}, "cut off"),
     ],
 )
 def test_soak(missed, fault, row):
@@ -54,8 +57,8 @@ def test_soak(missed, fault, row):
     ]
     warm = series[0] | {"small_mb": 30, "other_mb": 20, "caches_mb": 0, "diffs": 0}
     after = warm | {"small_mb": 30.4, "other_mb": 21, "caches_mb": 6, "diffs": 4000} | fault
-    node = {"before": series[0], "warm": warm, "series": series, "after": after, "models": False}
+    node = {"before": series[0], "warm": warm, "series": series, "after": after}
     done = dict.fromkeys(import_module("benchmarks.soak").ACTS, 1)
-    result = {"seconds": 1, "cores": 1, "cuts": 1, "done": done, "errors": 0, "first_errors": [], "diverged": None}
+    result = {"seconds": 1, "cores": 1, "cuts": 4, "done": done, "errors": 0, "first_errors": [], "diverged": None}
     found = missed("soak", result | {"nodes": {"n1": node}} | fault)
     assert [row in each for each in found] == ([True] if row else [])

@@ -28,6 +28,8 @@ NOISE = 0.05  # Of a process's memory: the allocator's own drift.
 DIFF_BYTES = 100  # Gossip holds each diff's position in memory.
 SMALL_SLACK_MB = 0.15  # What is set up at the first partition, or kept for each peer and agent.
 OTHER_SLACK_MB = 3.5  # Python's tables and LMDB's spare pages stay as large as they were at the busiest moment.
+CACHES_MB = 60  # Those that are emptied before weighing hold about this much when all are full.
+HELD = ("descriptors", "threads")
 ACTS = ("writes", "searches", "asks", "lists", "confirmations", "retractions", "forgets", "rulings", "streams")
 
 Sample = dict[str, float]
@@ -70,7 +72,6 @@ def measure(work: Path, *, quick: bool) -> dict[str, Any]:
             node.name + (", with models" if detecting and not place else ""): {
                 "before": before[place],
                 "warm": warm[place],
-                "models": detecting and not place,
                 "series": [samples[place] for samples in series],
                 "after": after[place],
             }
@@ -85,23 +86,24 @@ def render(result: dict[str, Any]) -> str:
         ["Failed calls", f"{result['errors']:,} of {sum(done.values()) + result['errors']:,}", "none"],
         ["Kinds of call never made", ", ".join(act for act in ACTS if act not in done) or "none", "none"],
         ["One state on every node, with every write", diverged or "yes", "yes"],
+        ["Times that a node was cut off", str(result["cuts"]), str(cuts := SAMPLES // CUT_EVERY)],
     ]
-    met = [not result["errors"], all(act in done for act in ACTS), not diverged]
+    met = [not result["errors"], all(act in done for act in ACTS), not diverged, result["cuts"] == cuts]
     for name, node in result["nodes"].items():
         for title, grown, allowed in _growth(node):
             rows.append([f"{name}: {title}, MB", f"{grown:.2f}", f"at most {allowed:.2f}"])
             met.append(grown <= allowed)
-        first, last = (node[when]["descriptors"] for when in ("before", "after"))
-        rows.append([f"{name}: descriptors at rest, after", str(last), f"at most {first}, as before"])
-        met.append(last <= first)
+        for figure in HELD:
+            first, last = (node[when][figure] for when in ("before", "after"))
+            rows.append([f"{name}: {figure} at rest, after", str(last), f"at most {first}, as before"])
+            met.append(last <= first)
     judged = table(["", "Result", "Target", ""], ([*row, verdict(each)] for row, each in zip(rows, met, strict=True)))
     mix = ", ".join(f"{count:,} {act}" for act, count in Counter(done).most_common())
     return "\n\n".join(
         [
             judged,
             _over_time(result["nodes"]),
-            f"{CLIENTS} clients for {result['seconds']:,} s, using {result['cores']:.2f} cores with the nodes: {mix}. "
-            f"One node was cut off {result['cuts']} times.",
+            f"{CLIENTS} clients for {result['seconds']:,} s, using {result['cores']:.2f} cores with the nodes: {mix}.",
             *(f"Failed: `{error}`" for error in result["first_errors"]),
         ]
     )
@@ -112,8 +114,8 @@ def _growth(node: dict[str, Any]) -> Iterator[tuple[str, float, float]]:
     warm, after, (_, early, _, late) = node["warm"], node["after"], _quarters(node["series"])
     small, other, diffs = (after[figure] - warm[figure] for figure in ("small_mb", "other_mb", "diffs"))
     yield "growth in small objects", small, SMALL_SLACK_MB + DIFF_BYTES * diffs / 1e6
-    if not node["models"]:  # Their runtime keeps a pool as large as its largest batch.
-        yield "growth in the rest of the heap", other, OTHER_SLACK_MB
+    yield "growth in the rest of the heap", other, OTHER_SLACK_MB
+    yield "caches", after["caches_mb"], CACHES_MB
     resident = late["memory_mb"] - early["memory_mb"]
     yield "resident growth", resident, after["caches_mb"] / 2 + NOISE * early["memory_mb"]
 
@@ -203,7 +205,7 @@ def _once_idle(node: Node, first: Sample) -> Sample:
     deadline = time.monotonic() + REST_S
     while time.monotonic() < deadline:
         sample = _sample(node)
-        if all(sample[figure] <= first[figure] for figure in ("descriptors", "threads")):
+        if all(sample[figure] <= first[figure] for figure in HELD):
             break
         time.sleep(0.25)
     return sample

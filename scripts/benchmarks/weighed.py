@@ -24,6 +24,7 @@ class _Mallinfo(ctypes.Structure):
 
 
 def _weigh(*_: object) -> None:
+    _shrink_the_models_pools()
     full = sum(_in_use())
     _empty_the_caches()
     small, other = _in_use()
@@ -45,6 +46,18 @@ def _in_use() -> tuple[int, int]:
     mallinfo.restype = _Mallinfo
     found = mallinfo()
     return int(small.replace(b",", b"")), found.in_use + found.mapped
+
+
+def _shrink_the_models_pools() -> None:
+    """Their runtime keeps one as large as its largest batch. What is still in use there stays, and is weighed."""
+    if onnxruntime := sys.modules.get("onnxruntime"):
+        from sayso.detect.models.transformer import Transformer
+
+        options = onnxruntime.RunOptions()
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        for each in gc.get_objects():
+            if type(each) is Transformer:
+                each._session.run(None, each._feed([each.encode("")]), options)
 
 
 def _empty_the_caches() -> None:
