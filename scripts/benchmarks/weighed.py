@@ -28,7 +28,7 @@ def _weigh(*_: object) -> None:
     full = sum(_in_use())
     _empty_the_caches()
     small, other = _in_use()
-    os.write(2, f"weighed: {small} {other} {max(0, full - small - other)}\n".encode())
+    os.write(2, f"weighed: {small} {other - _vectors()} {max(0, full - small - other)}\n".encode())
 
 
 def _in_use() -> tuple[int, int]:
@@ -48,6 +48,13 @@ def _in_use() -> tuple[int, int]:
     return int(small.replace(b",", b"")), found.in_use + found.mapped
 
 
+def _vectors() -> int:
+    """The cells' own, which are data."""
+    from sayso.store.nearest import VectorIndex
+
+    return sum(block.nbytes for each in gc.get_objects() if type(each) is VectorIndex for block in each._blocks)
+
+
 def _shrink_the_models_pools() -> None:
     """Their runtime keeps one as large as its largest batch. What is still in use there stays, and is weighed."""
     if onnxruntime := sys.modules.get("onnxruntime"):
@@ -56,7 +63,7 @@ def _shrink_the_models_pools() -> None:
         options = onnxruntime.RunOptions()
         options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         for each in gc.get_objects():
-            if type(each) is Transformer:
+            if issubclass(type(each), Transformer):
                 each._session.run(None, each._feed([each.encode("")]), options)
 
 
