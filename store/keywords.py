@@ -1,7 +1,7 @@
 """BM25 over the inverted index, which is written in the same transaction as the cell."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -16,16 +16,17 @@ MAX_QUERY_TERMS = 64
 TERM_COUNTER = b"terms"  # In META: the length of all cells together.
 
 _K1, _B = 1.2, 0.75
+_of_token = postings.Remembered(lambda token: b"".join(map(postings.digest, terms.of_token(token)))).__getitem__
 
 
 def add(txn: Txn, entries: Sequence[postings.Entry]) -> None:
-    add_number(txn, Table.META, TERM_COUNTER, sum(len(entry.words) for entry in entries))
+    add_number(txn, Table.META, TERM_COUNTER, sum(len(entry.words) for entry in entries) // postings.DIGEST_BYTES)
     postings.add(txn, entries)
 
 
 def remove(txn: Txn, entry: postings.Entry) -> None:
-    add_number(txn, Table.META, TERM_COUNTER, -len(entry.words))
-    postings.remove(txn, entry.position, {*entry.words, *entry.labels})
+    add_number(txn, Table.META, TERM_COUNTER, -len(entry.words) // postings.DIGEST_BYTES)
+    postings.remove(txn, entry)
 
 
 def clear(txn: Txn) -> None:
@@ -49,8 +50,14 @@ def ranked(txn: Txn, query: str, namespace_numbers: Sequence[int] | None, rows: 
         yield id_at(postings.position_at(txn, int(matched[index])))
 
 
-def words_of(content: Content) -> list[str]:
-    return terms.of_cell(searchable(content))
+def words_of(content: Content) -> bytes:
+    """The digest of each term, in order."""
+    text = searchable(content)
+    return b"".join(map(_of_token, text.lower().split())) if text.isascii() else postings.digests(terms.of_cell(text))
+
+
+def has_all(content: Content, wanted: Iterable[str]) -> bool:
+    return set(memoryview(postings.digests(wanted)).cast("Q")) <= set(memoryview(words_of(content)).cast("Q"))
 
 
 def searchable(content: Content) -> str:

@@ -6,9 +6,10 @@ any size of store.
 """
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import blake2b
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import NamedTuple
 from zlib import crc32
 
@@ -19,6 +20,7 @@ from sayso.store.tables import Table, Txn, add_number, get_number
 
 SEGMENT_ROWS = 2048  # Higher reads fewer segments for each term of a query, and more postings that are unsorted.
 CHUNK_ROWS = 8
+DIGEST_BYTES = 8
 MAX_CHUNK_BYTES = 32 * 1024  # Long cells are sorted in sooner, which bounds what a query reads.
 TABLES = (Table.CELLS, Table.ROWS, Table.UNSORTED, Table.SEGMENTS)
 ROW_COUNTER = b"rows"  # In META.
@@ -27,13 +29,15 @@ Rows = NDArray[np.uint32]
 
 _POSTING = np.dtype([("row", "<u4"), ("namespace", "<u4"), ("count", "<u2"), ("length", "<u2")])
 _UNSORTED = np.dtype([("term", "V8"), ("posting", f"V{_POSTING.itemsize}")])
-_pack = struct.Struct("<IIHH").pack
+_pack = struct.Struct(
+    "<QIIHH"
+).pack  # An unsorted posting. Like the rest of the file, it needs a little-endian machine.
 
 
 class Entry(NamedTuple):
     position: bytes
     namespace_number: int
-    words: Sequence[str]
+    words: bytes  # Their digests.
     labels: Sequence[str]  # Terms that do not count towards the cell's length.
 
 
@@ -52,22 +56,25 @@ def add(txn: Txn, entries: Sequence[Entry]) -> None:
             _sort_in(txn)
 
 
-def _postings_of(row: int, namespace_number: int, words: Sequence[str], labels: Sequence[str]) -> bytes:
-    length, counts = min(len(words), 65535), dict.fromkeys(labels, 1)
-    for word in words:
-        counts[word] = counts.get(word, 0) + 1
-    packed = {count: _pack(row, namespace_number, min(count, 65535), length) for count in set(counts.values())}
-    return b"".join([_digest(term) + packed[count] for term, count in counts.items()])
+def digests(terms: Iterable[str]) -> bytes:
+    return b"".join(map(_digest, terms))
 
 
-def remove(txn: Txn, position: bytes, terms: Iterable[str]) -> None:
-    row = row_of(txn, position)
+def _postings_of(row: int, namespace_number: int, words: bytes, labels: Sequence[str]) -> bytes:
+    length = min(len(words) // DIGEST_BYTES, 65535)
+    counts = Counter(memoryview(words + digests(dict.fromkeys(labels))).cast("Q"))
+    capped = counts.values() if length < 65535 else (min(count, 65535) for count in counts.values())
+    return b"".join(map(_pack, counts, repeat(row), repeat(namespace_number), capped, repeat(length)))
+
+
+def remove(txn: Txn, entry: Entry) -> None:
+    row = row_of(txn, entry.position)
     assert row is not None
     txn.delete(Table.ROWS, row.to_bytes(4))
-    txn.delete(Table.CELLS, position)
+    txn.delete(Table.CELLS, entry.position)
     _strike(txn, Table.UNSORTED, _chunk(row), _UNSORTED.itemsize, row)
-    for term in terms:
-        _strike(txn, Table.SEGMENTS, _segment(row) + _digest(term), _POSTING.itemsize, row)
+    for term in set(np.frombuffer(entry.words + digests(entry.labels), "V8").tolist()):
+        _strike(txn, Table.SEGMENTS, _segment(row) + term, _POSTING.itemsize, row)
 
 
 def _sort_in(txn: Txn) -> None:
@@ -103,9 +110,9 @@ def find(txn: Txn, terms: Iterable[str]) -> Iterable[NDArray[np.void]]:
     """Each term's postings, in the order of their rows: `row`, `namespace`, `count` and `length`."""
     unsorted = _unsorted(txn)
     segments = [_segment(row) for row in range(0, rows_used(txn), SEGMENT_ROWS)]
-    for digest in map(_digest, terms):
-        parts = list(filter(None, [txn.get(Table.SEGMENTS, segment + digest) for segment in segments]))
-        recent = unsorted["posting"][unsorted["term"].view("<u8") == int.from_bytes(digest, "little")]
+    for term in map(_digest, terms):
+        parts = list(filter(None, [txn.get(Table.SEGMENTS, segment + term) for segment in segments]))
+        recent = unsorted["posting"][unsorted["term"].view("<u8") == int.from_bytes(term, "little")]
         yield np.frombuffer(b"".join([*parts, recent.tobytes()]), _POSTING)
 
 
@@ -154,16 +161,23 @@ def _segment(row: int) -> bytes:
     return (row // SEGMENT_ROWS).to_bytes(4)
 
 
-class _Digests(dict[str, bytes]):
-    """A cache that is bounded in bytes, since a term may be as long as a cell."""
+def digest(term: str) -> bytes:
+    return blake2b(term.encode(errors="surrogatepass"), digest_size=DIGEST_BYTES).digest()
 
-    def __missing__(self, term: str) -> bytes:
-        digest = blake2b(term.encode(errors="surrogatepass"), digest_size=8).digest()
+
+class Remembered(dict[str, bytes]):
+    """A cache that is bounded in bytes, since a key may be as long as a cell."""
+
+    def __init__(self, work_out: Callable[[str], bytes]) -> None:
+        self._work_out = work_out
+
+    def __missing__(self, key: str) -> bytes:
+        value = self._work_out(key)
         if len(self) >= 65_536:
             self.clear()
-        if len(term) <= 64:
-            self[term] = digest
-        return digest
+        if len(key) <= 64:
+            self[key] = value
+        return value
 
 
-_digest = _Digests().__getitem__
+_digest = Remembered(digest).__getitem__

@@ -3,8 +3,6 @@
 import re
 import threading
 import unicodedata
-from collections.abc import Sequence
-from itertools import chain
 
 import Stemmer
 
@@ -17,19 +15,21 @@ _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])+")
 _COMPOUND = re.compile(rf"{_WORD.pattern}(?:[-_./:@]{{1,2}}{_WORD.pattern})*")
 _PUNCTUATION = ".,;:!?()`'\""
-_CACHED = 65_536
-_SHORT = 40  # Longer tokens seldom come again, and would make the cache large.
 
-_stemmer = Stemmer.Stemmer("english", 0)  # With no cache of its own, since tokens are cached here.
+_stemmer = Stemmer.Stemmer("english", 0)  # With no cache of its own, since `keywords` has one of tokens.
 _stemmer_lock = threading.Lock()
 
 
 def of_cell(text: str) -> list[str]:
-    if text.isascii():
-        return list(chain.from_iterable(map(_of_token, text.lower().split())))
     text = _fold(text)
     runs = _UNSPACED_RUN.findall(text)
     return [*_spaced(text), *"".join(runs), *(pair for run in runs for pair in _pairs(run))]
+
+
+def of_token(token: str) -> list[str]:
+    """As `of_cell` but quicker, for lower-case ASCII without a space."""
+    word = token.strip(_PUNCTUATION)
+    return [_stem(word)] if word.isalnum() else _spaced(token)
 
 
 def of_query(text: str) -> list[str]:
@@ -58,20 +58,6 @@ def _spaced(text: str) -> list[str]:
         if len(words) > 1:
             terms.append(compound)
     return terms
-
-
-class _Tokens(dict[str, Sequence[str]]):
-    def __missing__(self, token: str) -> Sequence[str]:
-        word = token.strip(_PUNCTUATION)
-        terms = (_stem(word),) if word.isalpha() else tuple(_spaced(token))
-        if len(self) >= _CACHED:
-            self.clear()
-        if len(token) <= _SHORT:
-            self[token] = terms
-        return terms
-
-
-_of_token = _Tokens().__getitem__
 
 
 def _pairs(run: str) -> list[str]:

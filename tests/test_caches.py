@@ -1,15 +1,12 @@
 """The caches that are written here, and not taken from functools, stop growing."""
 
-import pytest
-
 from sayso.detect import meanings
-from sayso.store import postings, terms
+from sayso.store import postings
 from tests.support.standins import WordEmbedder
 
 
-@pytest.mark.parametrize("kind", [postings._Digests, terms._Tokens])
-def test_a_cache_of_terms_holds_only_so_many_and_no_long_one(kind):
-    cache = kind()
+def test_a_cache_of_terms_holds_only_so_many_and_no_long_one():
+    cache = postings.Remembered(str.encode)
     for number in range(66_000):
         cache[str(number)]
     assert cache["x" * 1000]

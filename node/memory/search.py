@@ -67,7 +67,7 @@ def _fuse(
     if by_keyword and (identifiers := terms.identifiers(query)):
         for _, cell_id in by_keyword:
             content = log.content(reader.txn, cell_id)
-            if content and identifiers <= set(keywords.words_of(content)):
+            if content and keywords.has_all(content, identifiers):
                 scores[cell_id] += 1
     return scores
 

@@ -72,14 +72,13 @@ def _empty_the_caches() -> None:
     from trio._core._run import Deadlines
 
     from sayso.detect.meanings import Meanings
-    from sayso.store.postings import _Digests
-    from sayso.store.terms import _Tokens
+    from sayso.store.postings import Remembered
 
     for each in gc.get_objects():
         kind = type(each)
         if kind is functools._lru_cache_wrapper and each.cache_info().maxsize:
             each.cache_clear()
-        elif kind in (_Digests, _Tokens) or (kind is deque and each.maxlen):
+        elif kind is Remembered or (kind is deque and each.maxlen):
             each.clear()
         elif kind is Meanings:
             each._vectors.clear()

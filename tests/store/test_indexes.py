@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.store import labels, postings, ranking, vectors
+from sayso.store import keywords, labels, postings, ranking, terms, vectors
+from sayso.store.content import Content
 from sayso.store.memory import MemoryStore
 from sayso.store.nearest import SHORTLIST, SIEVED, VectorIndex
 
@@ -22,7 +23,7 @@ def indexed(rows):
 
     def save(txn, numbers):
         tagged = [(n, labels.of_filter(None, None, [str(n % 3)], {})) for n in reversed(numbers)]
-        postings.add(txn, [postings.Entry(n.to_bytes(40), 1 + n % 2, [], tags) for n, tags in tagged])
+        postings.add(txn, [postings.Entry(n.to_bytes(40), 1 + n % 2, b"", tags) for n, tags in tagged])
         vectors.save(txn, [(n.to_bytes(40), 1 + n % 2, rows[n]) for n in numbers])
 
     for numbers in (range(300), range(300, len(rows) - 7), range(len(rows) - 7, len(rows))):
@@ -74,6 +75,21 @@ def test_scores_come_in_the_order_of_a_stable_sort(scores):
 WORDS = st.lists(st.sampled_from("abcdef"), max_size=6)
 
 
+def entry(row, words):
+    return postings.Entry(row.to_bytes(40), 1, postings.digests(words), ["\0label"])
+
+
+@given(st.text(st.sampled_from("aBs1_-./:@,'(\x1c ") | st.characters(max_codepoint=127), max_size=40))
+def test_ascii_taken_token_by_token_has_the_terms_of_the_whole(text):
+    assert keywords.words_of(Content(text)) == postings.digests(terms.of_cell(text))
+
+
+def test_a_count_too_high_for_a_posting_is_capped():
+    store = MemoryStore()
+    store.write(lambda txn: postings.add(txn, [entry(0, "a" * 70_000 + "b")]))
+    assert [each.tolist() for each in postings.find(store, "ab")] == [[(0, 1, 65535, 65535)], [(0, 1, 1, 65535)]]
+
+
 @given(st.lists(st.one_of(st.lists(WORDS, min_size=1, max_size=12), st.integers(0, 40)), max_size=12))
 def test_postings_are_those_of_the_cells_that_are_left_wherever_they_lie(steps):
     store, left, rows = MemoryStore(), {}, 0
@@ -83,11 +99,11 @@ def test_postings_are_those_of_the_cells_that_are_left_wherever_they_lie(steps):
         for step in steps:
             if isinstance(step, list):
                 new = dict(enumerate(step, rows))
-                entries = [postings.Entry(row.to_bytes(40), 1, words, ["\0label"]) for row, words in new.items()]
+                entries = [entry(*each) for each in new.items()]
                 store.write(lambda txn, entries=entries: postings.add(txn, entries))
                 left, rows = left | new, rows + len(step)
             elif step in left:
-                store.write(lambda txn, row=step: postings.remove(txn, row.to_bytes(40), {*left[row], "\0label"}))  # noqa: B023
+                store.write(lambda txn, row=step: postings.remove(txn, entry(row, left[row])))  # noqa: B023
                 del left[step]
         for term, found in zip("abcdef", postings.find(store, "abcdef"), strict=True):
             assert found.tolist() == [
