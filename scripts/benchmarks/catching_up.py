@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -24,12 +24,12 @@ def run(folder: Path, texts: Sequence[str]) -> dict:
         source.hear()
         source.tell(do="publish", messages=texts)
         source.hear(1800)
-        verification_s = machine.verification_s()
-        poll_s = total * verification_s / LOOKS
+        yardstick = machine.Yardstick()
+        poll_s = total * yardstick.verification_s / LOOKS
 
         with start("whole", source.ask("invite", name="whole")) as joiner:
             started = joiner.hear()["started"]
-            seen = _follow(joiner, total, poll_s)
+            seen = _follow(joiner, total, poll_s, yardstick.sample)
             (finished,) = joiner.ask("arrivals", first=total - 1, end=total)
 
         with start("killed", source.ask("invite", name="killed")) as joiner:
@@ -45,17 +45,18 @@ def run(folder: Path, texts: Sequence[str]) -> dict:
     return {
         "diffs": total,
         "seconds": finished - started,
-        "verification_s": verification_s,
+        "verification_s": yardstick.verification_s,
         "steps_shown": len({each["behind"] for each in seen if each["cells"] and each["behind"]}),
         "resumed": {"shown": shown["diffs"], "kept": kept, "lacked": lacked, "fetched": fetched},
     }
 
 
-def _follow(joiner: Worker, cells: int, poll_s: float) -> list[dict]:
+def _follow(joiner: Worker, cells: int, poll_s: float, meanwhile: Callable[[], None] = lambda: None) -> list[dict]:
     """Each different status that it shows until it holds that many."""
     seen, changed = [joiner.ask("progress")], time.monotonic()
     while seen[-1]["cells"] < cells:
         time.sleep(poll_s)
+        meanwhile()
         if (progress := joiner.ask("progress")) != seen[-1]:
             seen.append(progress)
             changed = time.monotonic()

@@ -26,18 +26,30 @@ def describe(work: Path) -> str:
     )
 
 
-def verification_s() -> float:
-    """One core's time for an Ed25519 verification. The median of many short rounds, so that a stall does not count."""
-    key, message = Ed25519PrivateKey.generate(), bytes(200)
-    public, signature = key.public_key(), key.sign(message)
+class Yardstick:
+    """One core's time for an Ed25519 verification.
 
-    def hundred() -> float:
+    A shared machine changes speed from one second to the next, so it is sampled during the work that it measures.
+    """
+
+    def __init__(self) -> None:
+        key, self._message = Ed25519PrivateKey.generate(), bytes(200)
+        self._public, self._signature = key.public_key(), key.sign(self._message)
+        self._samples: list[float] = []
+        self.sample()
+
+    def sample(self) -> None:
+        """The median, so that neither cold caches nor an interruption counts."""
+        self._samples.append(statistics.median(self._one() for _ in range(15)))
+
+    @property
+    def verification_s(self) -> float:
+        return statistics.mean(self._samples)
+
+    def _one(self) -> float:
         started = time.thread_time()
-        for _ in range(100):
-            public.verify(signature, message)
+        self._public.verify(self._signature, self._message)
         return time.thread_time() - started
-
-    return statistics.median(hundred() for _ in range(31)) / 100
 
 
 def cpu_s(*pids: int) -> float:

@@ -24,8 +24,8 @@ MESSAGE_BYTES = 200
 SERF_PATIENCE = 3.5  # Times the usual wait, to outlast the 30 s between the exchanges that repair its misses.
 RESUME_SLACK = 1.01  # A few diffs are sent twice even to a node that has lost none: the members' admissions.
 
-FULL = {"singles": 48, "burst": 2000, "quiet_s": 10, "longest_s": 180, "catch_up": 100_000}
-QUICK = {"singles": 16, "burst": 400, "quiet_s": 3, "longest_s": 30, "catch_up": 10_000}
+FULL = {"singles": 48, "burst": 2000, "bursts": 5, "quiet_s": 10, "longest_s": 180, "catch_up": 100_000}
+QUICK = {"singles": 16, "burst": 400, "bursts": 1, "quiet_s": 3, "longest_s": 30, "catch_up": 10_000}
 
 
 def measure(work: Path, *, quick: bool, only: str | None = None) -> dict:
@@ -48,8 +48,18 @@ def _spread(work: Path, system: str, options: dict, plan: dict, notes: Sequence[
     # Real words, because sayso indexes them.
     texts = (f"{at} {' '.join(notes[10 * at : 10 * at + 10])}" for at in range(plan["singles"] + plan["burst"]))
     messages = [text.encode()[:MESSAGE_BYTES].decode(errors="ignore").strip() for text in texts]
-    with scratch(work) as folder:
-        return spreading.run(peers.python(work, system), system, folder, options, plan, messages)
+
+    def run(singles: int) -> dict:
+        with scratch(work) as folder:
+            some = messages[plan["singles"] - singles :]
+            return spreading.run(peers.python(work, system), system, folder, options, plan | {"singles": singles}, some)
+
+    result = run(plan["singles"])
+    if system == "sayso":  # Its cost is near enough to the target for one run to fall on either side.
+        bursts = sorted([result["burst"], *(run(0)["burst"] for _ in range(plan["bursts"] - 1))], key=_cost)
+        shown = next((each for each in bursts if not _is_whole(each)), bursts[len(bursts) // 2])
+        result["burst"] = shown | {"costs": list(map(_cost, bursts))}
+    return result
 
 
 def _catch_up(work: Path, notes: Sequence[str]) -> dict:
@@ -97,9 +107,10 @@ def _bursts(result: dict) -> str:
             rows.append([title, tables.NOT_RUN, *[""] * 6])
             continue
         durable, cost = burst.get("durable"), _cost(burst)
-        judged = ["", ""]
+        judged, costs = ["", ""], burst.get("costs", [])
+        spread = f" ({number(costs[0])} to {number(costs[-1])})" if len(costs) > 1 else ""
         if title not in PEERS:
-            judged = ["all, all, at most 4", verdict(burst["delivered"] == durable == burst["wanted"] and cost <= 4)]
+            judged = ["all, all, at most 4", verdict(_is_whole(burst) and cost <= 4)]
         rows.append(
             [
                 "sayso, `add_many`" if title == OURS else title,
@@ -107,12 +118,16 @@ def _bursts(result: dict) -> str:
                 "keeps none" if durable is None else f"{durable:,}",
                 number(burst["seconds"]),
                 number(burst["cpu_s"]),
-                f"{number(cost)} of {1e6 * burst['verification_s']:.0f} µs",
+                f"{number(cost)}{spread} of {1e6 * burst['verification_s']:.0f} µs",
                 *judged,
             ]
         )
     heading = ["Delivered", "On disk after `kill -9`", "Seconds", "CPU seconds", "CPU a delivery, in verifications"]
     return tables.table([f"A burst of {result['plan']['burst']:,}", *heading, "Target", ""], rows)
+
+
+def _is_whole(burst: dict) -> bool:
+    return bool(burst["delivered"] == burst.get("durable") == burst["wanted"])
 
 
 def _cost(burst: dict) -> float:

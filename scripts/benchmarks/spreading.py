@@ -89,7 +89,7 @@ def _burst(
     """It ends when all is delivered, or when nothing more has been for `quiet_s`, or after `longest_s`."""
     writer, *readers = members
     span, wanted = {"first": first, "end": first + len(messages)}, len(messages) * len(readers)
-    verification_s = machine.verification_s()
+    yardstick = machine.Yardstick()
     cpu_at_start = cpu_at_end = machine.cpu_s(*pids)
     writer.tell(do="publish", messages=messages)
     published = writer.hear()
@@ -97,6 +97,7 @@ def _burst(
     while True:
         if (count := sum(reader.ask("count", **span) for reader in readers)) > delivered:
             delivered, progressed, in_tail = count, time.monotonic(), True
+            yardstick.sample()
         quiet_for, cut_short = (
             time.monotonic() - progressed,
             time.monotonic() - published["started"] > plan["longest_s"],
@@ -113,6 +114,6 @@ def _burst(
         "cut_short": cut_short and delivered < wanted,
         "seconds": max(arrivals, default=math.inf) - published["started"],
         "cpu_s": cpu_at_end - cpu_at_start,
-        "verification_s": verification_s,
+        "verification_s": yardstick.verification_s,
     }
     return figures, published["receipts"]
