@@ -8,6 +8,7 @@ import ctypes
 import functools
 import gc
 import os
+import pickle
 import re
 import runpy
 import signal
@@ -24,7 +25,7 @@ class _Mallinfo(ctypes.Structure):
 
 
 def _weigh(*_: object) -> None:
-    _shrink_the_models_pools()
+    _empty_the_models_pools()
     full = sum(_in_use())
     _empty_the_caches()
     small, other = _in_use()
@@ -55,8 +56,11 @@ def _vectors() -> int:
     return sum(block.nbytes for each in gc.get_objects() if type(each) is VectorIndex for block in each._blocks)
 
 
-def _shrink_the_models_pools() -> None:
-    """Their runtime keeps one as large as its largest batch. What is still in use there stays, and is weighed."""
+def _empty_the_models_pools() -> None:
+    """Their runtime keeps one as large as its largest batch, which can be shrunk to what is in use.
+
+    A tokenizer keeps 1 MB for each of up to eight callers at once, and a copy starts without.
+    """
     if onnxruntime := sys.modules.get("onnxruntime"):
         from sayso.detect.models.transformer import Transformer
 
@@ -65,6 +69,7 @@ def _shrink_the_models_pools() -> None:
         for each in gc.get_objects():
             if issubclass(type(each), Transformer):
                 each._session.run(None, each._feed([each.encode("")]), options)
+                each._tokenizer = pickle.loads(pickle.dumps(each._tokenizer))  # deepcopy would share them.
 
 
 def _empty_the_caches() -> None:
