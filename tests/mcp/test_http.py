@@ -11,6 +11,7 @@ import httpx2
 
 from sayso import Node
 from sayso.node.api.routes import MAX_REQUEST_BYTES
+from sayso.node.mcp import route
 from tests.mcp.support import bearer, over_http, url_of
 from tests.support.processes import STANDINS, eventually
 
@@ -95,6 +96,7 @@ def test_a_node_does_not_import_the_sdk_until_it_is_asked_to():
 
 
 async def test_a_node_without_the_extra_says_how_to_get_it(tmp_path, monkeypatch):
+    route._load.cache_clear()  # An earlier test in this process may have loaded it.
     monkeypatch.setitem(sys.modules, "mcp.server.streamable_http_manager", None)
     monkeypatch.delitem(sys.modules, "sayso.node.mcp.streamable", raising=False)
     monkeypatch.delattr("sayso.node.mcp.streamable", raising=False)
