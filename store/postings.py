@@ -29,9 +29,7 @@ Rows = NDArray[np.uint32]
 
 _POSTING = np.dtype([("row", "<u4"), ("namespace", "<u4"), ("count", "<u2"), ("length", "<u2")])
 _UNSORTED = np.dtype([("term", "V8"), ("posting", f"V{_POSTING.itemsize}")])
-_pack = struct.Struct(
-    "<QIIHH"
-).pack  # An unsorted posting. Like the rest of the file, it needs a little-endian machine.
+_pack = struct.Struct("<QIIHH").pack  # One of _UNSORTED.
 
 
 class Entry(NamedTuple):
@@ -62,7 +60,7 @@ def digests(terms: Iterable[str]) -> bytes:
 
 def _postings_of(row: int, namespace_number: int, words: bytes, labels: Sequence[str]) -> bytes:
     length = min(len(words) // DIGEST_BYTES, 65535)
-    counts = Counter(memoryview(words + digests(dict.fromkeys(labels))).cast("Q"))
+    counts = Counter(np.frombuffer(words + digests(dict.fromkeys(labels)), "<u8").tolist())
     capped = counts.values() if length < 65535 else (min(count, 65535) for count in counts.values())
     return b"".join(map(_pack, counts, repeat(row), repeat(namespace_number), capped, repeat(length)))
 
