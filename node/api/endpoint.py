@@ -27,6 +27,12 @@ class Unreachable(Unavailable):
     """The node gave no answer, so another try may."""
 
 
+class Stopping(Unreachable):
+    """The node did nothing with the request, and may be back soon."""
+
+    reason = "stopping"
+
+
 @dataclass(frozen=True)
 class Endpoint:
     host: str

@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from sayso.node.api import endpoint
-from sayso.node.api.endpoint import Endpoint, Unreachable
+from sayso.node.api.endpoint import Endpoint, Stopping, Unreachable
 from sayso.node.api.routes import AGENT_HEADER, MAX_REQUEST_BYTES, ROUTES, TOO_LARGE
 from sayso.node.directory import Directory
 from sayso.store import errors, limits
@@ -128,7 +128,8 @@ def _decode(there: Endpoint, status: int, answer: bytes, shape: Any) -> Any:
         if status == 200:
             return msgspec.json.decode(answer, type=shape)
         problem = msgspec.json.decode(answer)["error"]
-        failure = _ERRORS.get(problem["code"], SaysoError)(problem["message"])
+        named = Stopping if problem.get("reason") == Stopping.reason else _ERRORS.get(problem["code"], SaysoError)
+        failure = named(problem["message"])
     except (ValueError, LookupError, TypeError):
         kind = Unreachable if status in (500, 502, 503, 504) else Unavailable
         raise kind(f"{there} answered with status {status}, and not as a sayso node does") from None

@@ -21,6 +21,7 @@ from sayso.node import addresses, views
 from sayso.node.api import answers, arguments, certificate, dispatch, openapi
 from sayso.node.api.authentication import Authenticator, bearer
 from sayso.node.api.bodies import Bodies
+from sayso.node.api.closing import closing_on
 from sayso.node.api.event_stream import EventStream
 from sayso.node.api.lingering import lingering
 from sayso.node.api.routes import ROUTES
@@ -54,7 +55,7 @@ async def serving(node: Everything, runtime: Runtime, listening: socket.socket) 
     config.backlog = 1024
     stop = trio.Event()
     async with trio.open_nursery() as nursery:
-        app: Any = lingering(_Api(node, runtime, stop).application())
+        app: Any = lingering(closing_on(stop, _Api(node, runtime, stop).application()))
         await nursery.start(partial(hypercorn.trio.serve, app, config, shutdown_trigger=stop.wait))
         runtime.api = addresses.join(addresses.from_this_machine(host), port)
         runtime.api_url = f"{'https' if tls else 'http'}://{runtime.api}"

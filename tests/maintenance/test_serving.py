@@ -15,11 +15,14 @@ import tempfile
 import threading
 from contextlib import closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import trio
 
-from sayso import Draft, Refused, SaysoError
+from sayso import Client, Draft, Refused, SaysoError, Unavailable
+from sayso.node.api import server
+from sayso.node.api.closing import closing_on
 from sayso.node.api.remote import Remote
 from sayso.node.directory import Directory
 from sayso.node.monitoring import pace, progress
@@ -53,6 +56,19 @@ def test_sigterm_under_writes_exits_0_and_loses_nothing_acknowledged(processes, 
     a.start()
     # Equal, since a write that was committed on the way out was answered too.
     assert set(acknowledged) == {cell["id"] for cell in a.call("cells", limit=10_000)}
+
+
+async def test_a_request_that_begins_as_the_node_stops_does_nothing_and_a_client_tries_again(tmp_path, monkeypatch):
+    stopping = iter([True, True, True])
+    event = SimpleNamespace(is_set=lambda: next(stopping, False))
+    monkeypatch.setattr(server, "closing_on", lambda _, app: closing_on(event, app))
+    async with running_cluster(tmp_path) as cluster:
+        node = await cluster.start("a", {"api.enabled": True})
+        with closing(Remote(Directory(tmp_path / "a"))) as remote, pytest.raises(Unavailable, match="is stopping"):
+            await trio.to_thread.run_sync(lambda: remote.call("add", text="Turned away"))
+        with Client(tmp_path / "a", retry_for=60) as client:
+            await trio.to_thread.run_sync(client.add, "Tried again")
+        assert [cell.text for cell in await node.cells()] == ["Tried again"]
 
 
 @pytest.mark.parametrize("form", ["text", "json"])
