@@ -31,7 +31,7 @@ QUICK = {"singles": 16, "burst": 400, "bursts": 1, "quiet_s": 3, "longest_s": 30
 def measure(work: Path, *, quick: bool, only: str | None = None) -> dict:
     if sys.platform != "linux":
         sys.exit("the replication section reads the processes' CPU time from /proc, so it needs Linux")
-    plan, notes = QUICK if quick else FULL, corpus.load(work).notes
+    plan, notes = QUICK if quick else FULL, corpus.sentences(work)[: corpus.NOTES]
     systems = {
         title: attempt(title, system, only, partial(_spread, work, system, options, plan, notes))
         for title, (system, options) in CLUSTERS.items()
