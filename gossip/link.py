@@ -83,6 +83,8 @@ class Link:
     summary_at: float = 0.0
     round_trip_s: float = 0.0
     skew_s: float = 0.0
+    pushed_us: int = 0  # The time of the last new diff that the peer pushed,
+    pushed_at: float = float("-inf")  # and when we stored it.
 
     # What the next frame owes the peer.
     owes_summary: bool = False

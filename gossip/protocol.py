@@ -22,6 +22,8 @@ from sayso.store.diff import AnyHeader
 
 UPKEEP_S = 0.25  # How often a node that lacks links, or whose links changed, acts on it.
 RELINK_S = 1.0  # In a large cluster, the least time between telling every peer that our links have changed.
+PUSHING_S = 1.0  # A peer that has pushed nothing new for this long has no backlog for us.
+MAX_BACKLOG_US = 10_000_000  # The longest that a routine sync leaves a diff to such a backlog.
 BAD_FRAME = "bad_frame"
 
 
@@ -95,6 +97,8 @@ class Gossip:
             have_it = self._missing.discard(header.position)
             claimed = batch.energies.get(header.id)
             sent_with = None if claimed is None else min(claimed, self._initial_energy(header))
+            if claimed is not None:
+                sender.pushed_us, sender.pushed_at = header.time_us, now
             step.arrived.append(Arrival(header, sender.name, sent_with))
             # Sync may run ahead of a push. Such a diff is relayed like any other, since having every peer sync for it
             # would pull more that are on their way, and so on for as long as anyone writes.
@@ -222,7 +226,10 @@ class Gossip:
         elif now >= self._routine_sync_at:
             self._routine_sync_at = now + self._settings.sync_interval_s * self._rng.uniform(1, 1.5)
             wall_us, in_flight_us = self._host.wall_us(), _in_flight_us(link)
-            self._puller.start_around(link.id, wall_us - in_flight_us, wall_us + in_flight_us)
+            # A peer that is working through a backlog has yet to push what came after its latest.
+            pushing = (peer.pushed_us for peer in self.mesh.peers.values() if now - peer.pushed_at < PUSHING_S)
+            from_us = max(min([wall_us, *pushing]), wall_us - MAX_BACKLOG_US)
+            self._puller.start_around(link.id, from_us - in_flight_us, wall_us + in_flight_us)
 
     def _keep_up_soon(self, now: float) -> None:
         self._upkeep_at = min(self._upkeep_at, now + UPKEEP_S)

@@ -11,7 +11,7 @@ from sayso.gossip.diffset import DiffSet
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.window import Window
-from sayso.gossip.wire import Contact, Frame, Hello, Peers
+from sayso.gossip.wire import Contact, Frame, Hello, Peers, Summary
 from sayso.store import codec, kinds
 from tests.support.world import World, key_named
 
@@ -20,6 +20,7 @@ class Subject:
     def __init__(self, seeds=(), **settings):
         self.world = World()
         self.admitted = set()
+        self.time_us = 0
         self.own = Contact(key_named("c").public, ("127.0.0.1:1",))
         self.gossip = Gossip(self.own, GossipSettings(**settings), DiffSet(), self, seeds, Random(0))
 
@@ -27,7 +28,7 @@ class Subject:
         return [codec.encode(diff) for diff in self.world.diffs if diff.header.id == diff_id]
 
     def wall_us(self):
-        return 0
+        return self.time_us
 
     def backlog(self):
         return 0
@@ -217,6 +218,24 @@ def test_past_its_rate_a_signer_is_not_relayed_and_others_still_are():
 
     assert [is_relayed("ana@a") for _ in range(12)] == [True] * 10 + [False] * 2
     assert is_relayed("ben@b")
+
+
+@pytest.mark.parametrize(
+    ("late_s", "quiet_s", "is_left_out"),
+    [(4, 0, True), (4, 2, False), (60, 0, False)],
+    ids=["a backlog", "a backlog that has stopped", "one too long to wait for"],
+)
+def test_a_routine_sync_leaves_out_what_another_peer_is_still_pushing(late_s, quiet_s, is_left_out):
+    node = Subject()
+    node.link(1, "a")
+    node.link(2, "b")
+    pushed, queued = (node.world.sign("ana@a", kinds.Cell(), text) for text in ("pushed", "queued"))
+    node.time_us = pushed.header.time_us + late_s * 10**6
+    node.be_pushed(1, pushed, 7_071)
+    step = node.hear(2, quiet_s, summary=Summary(2, bytes(16), node.time_us, 0))
+    asked = [part for _, frame in frames(step) for part in frame.ask]
+    assert asked
+    assert any(part.low <= queued.header.position < part.high for part in asked) != is_left_out
 
 
 def test_a_question_that_is_never_answered_does_not_keep_a_node_busy():
