@@ -106,6 +106,15 @@ def test_a_verdict_falls_only_on_what_the_judge_has_in_view(memory, page):
     expect(page.locator(".verdicts")).to_have_count(0)
 
 
+def test_a_page_that_is_being_left_does_not_take_the_address_back(memory, page):
+    memory.add_many([Draft("Builds are green", "ana"), Draft("Builds are not green", "ben")])
+    expect(page.get_by_text("1 waiting")).to_be_visible()
+    # The key redraws the queue before `hashchange` fires, as a refresh may.
+    leave = "location.hash = '#/trust'; dispatchEvent(new KeyboardEvent('keydown', { key: 'j' })); location.hash"
+    assert page.evaluate(leave) == "#/trust"
+    expect(page.get_by_role("heading", name="Trust", exact=True)).to_be_visible()
+
+
 def test_the_word_that_differs_is_the_one_marked_and_in_view(memory, page):
     filler = "😀 We do not deploy on Friday. " + "All is well. " * 300
     one, other = memory.add(f"{filler}We do deploy on Monday"), memory.add(f"{filler}We do not deploy on Monday")

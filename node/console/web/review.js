@@ -18,6 +18,7 @@ export function reviewPage(wanted) {
   let queue = { items: [], total: 0, hints: [] };
   let quietly = false; // One ruling can close the next item too.
   let limit = PAGE,
+    address = location.hash,
     currentId = wanted,
     place = 0,
     loaded = false,
@@ -56,7 +57,11 @@ export function reviewPage(wanted) {
     }
     currentId = item?.id;
     if (item) place = queue.items.indexOf(item);
-    if (body.isConnected) history.replaceState(history.state, "", item ? `#/review/${item.id}` : "#/review");
+    // The address changes a moment before the page does.
+    if (body.isConnected && location.hash === address) {
+      address = item ? `#/review/${item.id}` : "#/review";
+      history.replaceState(history.state, "", address);
+    }
     draw();
   }
 
