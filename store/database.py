@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -50,8 +50,8 @@ class Database:
                 self._turn.wait()
             self._readers += 1
         try:
-            with self._env.begin() as txn:
-                yield _Transaction(txn, self._tables)
+            with self._env.begin() as txn, closing(_Transaction(txn, self._tables)) as reading:
+                yield reading
         finally:
             with self._turn:
                 self._readers -= 1
@@ -171,6 +171,10 @@ class _Transaction:
     def __init__(self, txn: "lmdb.Transaction[bytes]", tables: dict[Table, Any]) -> None:
         self._txn = txn
         self._tables = tables
+
+    def close(self) -> None:
+        """py-lmdb keeps a reader's slot until its object is freed, and a task that waits may keep this one."""
+        del self._txn
 
     # The arguments are positional, since naming them costs a third of each call.
 

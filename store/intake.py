@@ -99,6 +99,6 @@ def _erase(txn: Txn, admin_key: bytes, target_id: bytes, intake: Intake) -> None
     target = log.load(txn, target_id)
     if target is None or target.body is None or forget_of(txn, admin_key, target.header) is None:
         return
-    txn.delete(Table.BODIES, target.header.position)
+    log.erase_body(txn, target.header)
     if target.header.kind == kinds.Cell.kind:
         intake.erased.append((target.header, codec.unpack_body(target.body)))

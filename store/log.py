@@ -20,6 +20,10 @@ def append(txn: Txn, diff: Diff) -> None:
         txn.put(Table.BODIES, diff.header.position, diff.body)
 
 
+def erase_body(txn: Txn, header: AnyHeader) -> None:
+    txn.delete(Table.BODIES, header.position)
+
+
 def holds(txn: Txn, diff_id: bytes) -> bool:
     return txn.get(Table.HEADERS, diff_id) is not None
 

@@ -57,6 +57,7 @@ class Table(StrEnum):
     UNREADABLE = "unreadable"  # the id of a cell that the classifier cannot judge
     JUDGED = "judged"  # the id of a pair that a sweep has put to the present models
     REQUESTS = "requests"  # digest of an agent and its request id -> the id of the cell that it wrote
+    FORGOTTEN = "forgotten"  # keyed digest of a forgotten cell's words; or the id of such a cell. It is in no backup.
     BEACONS = "beacons"  # agent digest + beacon id -> Beacon
     UNMATCHED = "unmatched"  # number -> the id of a cell that has yet to meet the beacons
     INBOX = "inbox"  # agent digest + cursor -> Notice

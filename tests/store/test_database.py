@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from sayso.store.database import Database
+from sayso.store.database import MAX_READERS, Database
 from sayso.store.tables import Table
 
 
@@ -53,7 +53,7 @@ def test_a_first_open_that_fails_halfway_leaves_no_file_to_be_taken_for_a_damage
     program = """
 import resource, signal, sys
 from pathlib import Path
-from sayso.store.database import Database
+from sayso.store.database import MAX_READERS, Database
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
 Database(Path(sys.argv[1]))
@@ -63,3 +63,11 @@ Database(Path(sys.argv[1]))
     assert not (tmp_path / "data.mdb").exists()
     Database(tmp_path / "data.mdb").close()
     assert {path.name for path in tmp_path.iterdir()} == {"data.mdb", "data.mdb-lock"}
+
+
+def test_a_transaction_that_has_ended_takes_no_readers_slot_however_long_it_is_kept(database):
+    kept = []
+    for _ in range(2 * MAX_READERS):
+        with database.read() as txn:
+            kept.append((txn, txn.count(Table.BODIES)))
+    assert [count for _, count in kept] == [0] * 2 * MAX_READERS
