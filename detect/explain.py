@@ -1,15 +1,17 @@
 """What to show a reader of a dispute. Needs no model."""
 
 import re
-from collections import Counter
-from difflib import SequenceMatcher
+import unicodedata
+from collections import Counter, defaultdict
 
 Span = tuple[int, int]
-MAX_ALIGNED = 100 * 100  # Pairs of words. Aligning can take cubic time, so longer stretches are compared as sets.
 
 # A word keeps its inner punctuation, so that `cache-01` and `v2.3` stay whole. Scripts without spaces go by character.
 _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[-$./]{{0,2}}[^\W{_UNSPACED}]+(?:[-.,:/@'\u2019=]+[^\W{_UNSPACED}]+)*[%+#]*")
+_WORD = re.compile(
+    rf"[{_UNSPACED}]|[-$./]{{0,2}}[^\W{_UNSPACED}]+(?:[-.,:/@'\u2019=]+[^\W{_UNSPACED}]+)*[%+#]*|[<>!=]=|[<>≤≥≠]"
+)
+_PIECE = re.compile(rf"{_WORD.pattern}|\s{{2,}}|[^ ]")  # All of a text but its single spaces.
 
 
 def differing_words(prior: str, new: str) -> tuple[list[str], list[str]]:
@@ -26,27 +28,13 @@ def differing_words(prior: str, new: str) -> tuple[list[str], list[str]]:
 
 
 def differing_spans(prior: str, new: str) -> tuple[list[Span], list[Span]]:
-    """Where the texts differ, in each. Unlike `differing_words`, this tells which "not" is the extra one."""
-    words = [list(_WORD.finditer(text)) for text in (prior, new)]
-    left, right = ([word[0].casefold() for word in side] for side in words)
+    """Where the texts differ, in each. Outside these spans they are the same, in order, but for single spaces."""
+    ours, theirs = _pieces(prior), _pieces(new)
+    left, right = [prior[start:end] for start, end in ours], [new[start:end] for start, end in theirs]
     start = in_common(left, right)
     end = in_common(left[start:][::-1], right[start:][::-1])
-    left, right = left[start : len(left) - end], right[start : len(right) - end]
-    blocks = (
-        SequenceMatcher(None, left, right, autojunk=False).get_matching_blocks()
-        if len(left) * len(right) <= MAX_ALIGNED
-        else None
-    )
-
-    def spans(side: int, own: list[str], others: list[str]) -> list[Span]:
-        if blocks is None:
-            held = set(others)
-            shared = {at for at, word in enumerate(own) if word in held}
-        else:
-            shared = {at for block in blocks for at in range(block[side], block[side] + block.size)}
-        return [words[side][start + at].span() for at in range(len(own)) if at not in shared]
-
-    return spans(0, left, right), spans(1, right, left)
+    only_left, only_right = _unaligned(left[start : len(left) - end], right[start : len(right) - end])
+    return _joined([ours[start + at] for at in only_left]), _joined([theirs[start + at] for at in only_right])
 
 
 def in_common(one: list[str], other: list[str]) -> int:
@@ -63,3 +51,51 @@ def _beyond(words: list[str], others: list[str]) -> list[str]:
         if unmatched[word.casefold()] < 0:
             extra.append(word)
     return extra
+
+
+def _pieces(text: str) -> list[Span]:
+    # To `re`, a vowel sign or a joiner is no letter, and a mark that began at one would break its word's shape.
+    within = {ord(each): "a" for each in set(text) if unicodedata.category(each)[0] == "M" or each in "\u200c\u200d"}
+    return [piece.span() for piece in _PIECE.finditer(text.translate(within))]
+
+
+def _unaligned(left: list[str], right: list[str]) -> tuple[list[int], list[int]]:
+    """The places in each that a longest common subsequence leaves out.
+
+    Each row of the usual table is one integer, with a bit clear wherever the length grows (Hyyrö's bit-parallel
+    method). `difflib` can take cubic time.
+    """
+    places: defaultdict[str, int] = defaultdict(int)
+    for at, piece in enumerate(left):
+        places[piece] |= 1 << at
+    rows = [every := (1 << len(left)) - 1]
+    for piece in right:
+        matches = rows[-1] & places[piece]
+        rows.append(((rows[-1] + matches) | (rows[-1] - matches)) & every)
+
+    def length(ours: int, theirs: int) -> int:
+        return ours - (rows[theirs] & ((1 << ours) - 1)).bit_count()
+
+    only_left, only_right = set(range(len(left))), set(range(len(right)))
+    ours, theirs = len(left), len(right)
+    remaining = length(ours, theirs)
+    while remaining:
+        if left[ours - 1] == right[theirs - 1]:
+            ours, theirs, remaining = ours - 1, theirs - 1, remaining - 1
+            only_left.remove(ours)
+            only_right.remove(theirs)
+        elif length(ours - 1, theirs - 1) == remaining:  # First, so that of two swapped numbers both are marked.
+            ours, theirs = ours - 1, theirs - 1
+        elif rows[theirs] >> (ours - 1) & 1:
+            ours -= 1
+        else:
+            theirs -= 1
+    return sorted(only_left), sorted(only_right)
+
+
+def _joined(spans: list[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for start, end in spans:
+        touches = joined and joined[-1][1] == start
+        joined.append((joined.pop()[0] if touches else start, end))
+    return joined

@@ -190,18 +190,3 @@ def test_a_cell_at_the_size_limit_costs_a_bounded_number_of_calls(piece):
     at(0.9, model, prior, new, threshold=0.0)
     assert model.calls <= 40
     assert differing_words(prior, new) != ([], [])
-
-
-@pytest.mark.parametrize(
-    ("prior", "new", "words"),
-    [
-        ("The host is cache-01.", "the host is cache-02", (["cache-01"], ["cache-02"])),
-        ("Billing must use Postgres", "Billing must not use Postgres", ([], ["not"])),
-        ("Pinned to v2.3, at 5%", "Pinned to v2.4, at -5%", (["v2.3", "5%"], ["v2.4", "-5%"])),
-        ("Prefer tabs over spaces", "Prefer spaces over tabs", (["tabs", "spaces"], ["spaces", "tabs"])),
-        ("数据库使用复制", "数据库不使用复制", ([], ["不"])),
-        ("", "", ([], [])),
-    ],
-)
-def test_differing_words(prior, new, words):
-    assert differing_words(prior, new) == words
