@@ -18,6 +18,7 @@ from sayso.node import addresses
 from sayso.node.background import sweeper
 from sayso.node.background.checker import Checker
 from sayso.node.background.committer import Committer
+from sayso.node.background.eraser import Eraser
 from sayso.node.background.matcher import Matcher
 from sayso.node.background.promoter import Promoter
 from sayso.node.cluster import contacts, tls
@@ -77,6 +78,7 @@ class Runtime:
         self.index, self.models = self.checker.index, models
         self._sweeping = trio.Lock()
         self.promoter = Promoter(self.replica, database, self.committer, self.checker)
+        self.eraser = Eraser(directory, database, self.committer)
         database.write(self._prepare)
         with database.read() as txn:
             held = DiffSet(log.positions(txn))
@@ -99,6 +101,7 @@ class Runtime:
         nursery.start_soon(self._remember_contacts)
         nursery.start_soon(progress.report, self.gossip.mesh, self.database)
         nursery.start_soon(self.committer.watch_for_room)
+        nursery.start_soon(self.eraser.run)
         self.running = True
 
     @property

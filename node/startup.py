@@ -77,7 +77,7 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
             logger.warning("%s", warning)
 
         # The committer outlives every task that may be waiting for it.
-        async with trio.open_nursery() as outer:
+        async with runtime.eraser.finishing(), trio.open_nursery() as outer:
             outer.start_soon(runtime.committer.run)
             try:
                 async with trio.open_nursery() as nursery:

@@ -4,25 +4,30 @@ import errno
 import os
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import lmdb
 
-from sayso.store.errors import Unavailable
+from sayso.store import remnants
+from sayso.store.copying import Behind, Copier
+from sayso.store.environment import Environment, Transaction
+from sayso.store.errors import Refused, Unavailable
 from sayso.store.files import kept_in_place, sync_folder
-from sayso.store.tables import MAX_TABLE_KEY_BYTES, Table, Txn, in_batches
+from sayso.store.tables import Table, Txn
 
 T = TypeVar("T")
 
 # A map costs only address space, except on Windows, where the file is as long as it.
 INITIAL_MAP_BYTES = 2**30 if os.name == "posix" else 32 * 2**20
-MAX_TABLES = 128
-MAX_READERS = 512
-_COPY_BYTES = 16 * 2**20  # To a commit, since LMDB holds what is uncommitted in memory.
-_LAST_KEY = b"\xff" * MAX_TABLE_KEY_BYTES
+FEW_KEYS = 256  # A compaction holds writes back while it copies the last so many. Lower takes more rounds to reach.
+MAX_ROUNDS = 16  # Of catching up with writes. After these, writes are held back however many keys are left.
+SPARE_BYTES = 4 * 2**20  # That a compaction leaves free, so that writes go on.
+
+_BACKUP_POLL_S = 0.2
 
 
 class Database:
@@ -32,88 +37,156 @@ class Database:
         """One that is not durable is for scratch work: it never waits for the disk."""
         self._path = path
         self._spare = path.with_name(f"{path.name}.compacting")
+        self._turn = threading.Condition()
+        self._writing = threading.Lock()
+        self._compacting = threading.Lock()
+        self.paused_s = 0.0  # How long the last compaction held writes back.
         try:
-            self._spare.unlink(missing_ok=True)  # A crash may have left it, with words that are yet to be forgotten.
+            self._remove_the_spare()  # A crash may have left it, with words that are yet to be forgotten.
             if durable and not path.exists():
                 self._create(map_bytes)
-            self._env, self._tables = _open(path, map_bytes, sync=durable)
+            self._env = Environment(path, map_bytes, self._turn, sync=durable)
         except (lmdb.Error, OSError) as error:
             raise Unavailable(f"cannot open {path}: {error}") from error
-        self._turn = threading.Condition()
-        self._readers = 0
-        self._remapping = False
 
     @contextmanager
-    def read(self) -> Iterator[Txn]:
+    def read(self) -> Iterator[Transaction]:
         with self._turn:
-            while self._remapping:
+            while self._env.remapping:
                 self._turn.wait()
-            self._readers += 1
+            env = self._env
+            env.readers += 1
         try:
-            with self._env.begin() as txn, closing(_Transaction(txn, self._tables)) as reading:
+            with env.lmdb.begin() as txn, closing(Transaction(txn, env.tables)) as reading:
                 yield reading
         finally:
             with self._turn:
-                self._readers -= 1
-                if self._remapping:
+                env.readers -= 1
+                if env.remapping:
                     self._turn.notify_all()
 
     def write(self, work: Callable[[Txn], T]) -> T:
         """Commit all of `work` or none of it. It runs again from the start if the map has to grow."""
-        try:
-            self._env.reader_check()  # A backup that was killed would keep every page from being used again.
-            while True:
-                try:
-                    with self._env.begin(write=True) as txn:
-                        return work(_Transaction(txn, self._tables))
-                except lmdb.MapFullError:
-                    with self._alone():
-                        self._env.set_mapsize(2 * self._env.info()["map_size"])
-        except lmdb.Error as error:
-            raise Unavailable(f"cannot write to {self._path}, and nothing was stored: {self._cause(error)}") from error
+        with self._as_the_writer():
+            return self._env.write(work)
 
     def append(self, table: Table, rows: Sequence[tuple[bytes, bytes]]) -> bool:
         """Add rows at a table's end, in full pages. Returns whether their keys were fit for that, and in order."""
-        if not all(0 < len(key) <= len(_LAST_KEY) for key, _ in rows):
-            return False
+        with self._as_the_writer():
+            return self._env.append(table, rows)
 
-        def put_all(txn: Txn) -> bool:
-            assert isinstance(txn, _Transaction)
-            return txn._txn.cursor(self._tables[table]).putmulti(rows, append=True)[1] == len(rows)
+    def used_bytes(self) -> int:
+        with self.read() as txn:
+            return txn.used_bytes()
 
-        return self.write(put_all)
-
-    def compact(self, rows: Txn | None = None) -> tuple[int, int]:
+    def compact(self, rows: Txn | None = None, check_cancelled: Callable[[], object] = bool) -> tuple[int, int]:
         """Replace the file with one that holds only its rows, or only `rows`. Returns the sizes.
 
-        No write may run meanwhile.
+        Reads and writes go on. What is erased meanwhile may leave remnants in the new file, which is then marked so.
+        `check_cancelled` is called often, and ends the work by raising.
         """
-        before, map_bytes = self._path.stat().st_size, self._env.info()["map_size"]
-        try:
-            with kept_in_place(self._path, replacing=True):
-                with self.read() if rows is None else nullcontext(rows) as source:
-                    self._copy_rows(source, map_bytes)
-                with self._alone():
-                    self._env.close()
-                    try:
-                        self._spare.replace(self._path)
-                        sync_folder(self._path.parent)
-                    finally:
-                        self._env, self._tables = _open(self._path, map_bytes)
-        except (lmdb.Error, OSError) as error:
-            raise Unavailable(f"cannot compact {self._path}, and nothing is lost: {self._cause(error)}") from error
-        finally:
-            self._spare.unlink(missing_ok=True)
-        return before, self._path.stat().st_size
+        with self._compacting:
+            old = self._env
+            try:
+                before = self._path.stat().st_size
+                self._require_a_chance()
+                new = Environment(self._spare, old.map_bytes, self._turn)
+                try:
+                    self._give_the_spare_away()
+                    self._move_to(
+                        new, Copier(self.read if rows is None else lambda: nullcontext(rows), new, check_cancelled)
+                    )
+                finally:
+                    with self._writing:
+                        old.behind = None
+                    unused = new if self._env is old else old
+                    with unused.alone():  # Its last readers finish on it, and nobody else waits for them.
+                        pass
+                    unused.lmdb.close()
+                return before, self._path.stat().st_size
+            except (lmdb.Error, OSError) as error:
+                raise Unavailable(f"cannot compact {self._path}, and nothing is lost: {self._cause(error)}") from error
+            finally:
+                self._remove_the_spare()
 
     def close(self) -> None:
-        self._env.close()
+        self._env.lmdb.close()
+
+    @contextmanager
+    def _as_the_writer(self) -> Iterator[None]:
+        try:
+            with self._writing:
+                yield
+        except lmdb.Error as error:
+            raise Unavailable(f"cannot write to {self._path}, and nothing was stored: {self._cause(error)}") from error
+
+    def _require_a_chance(self) -> None:
+        with kept_in_place(self._path, replacing=True):
+            if shutil.disk_usage(self._path).free < (needed := self.used_bytes() + SPARE_BYTES):
+                raise Refused(f"compacting {self._path} needs {needed / 1e6:,.0f} MB of free space", "no_room")
+
+    def _move_to(self, new: Environment, copier: Copier) -> None:
+        self._take_what_is_behind()
+        copier.catch_up(Behind(tables=set(Table)))
+        new.write(lambda txn: txn.put(Table.META, remnants.CLEAN))  # An erasure since the start takes it out again.
+        while True:
+            for _ in range(MAX_ROUNDS):
+                copier.catch_up(behind := self._take_what_is_behind())
+                if not behind.tables and len(behind.keys) <= FEW_KEYS:
+                    break
+            with ExitStack() as stack:
+                try:
+                    stack.enter_context(kept_in_place(self._path, replacing=True))
+                except Refused:  # A backup has begun since the start. The copy keeps up until it ends.
+                    copier.check_cancelled()
+                    time.sleep(_BACKUP_POLL_S)
+                    continue
+                with self._writing:
+                    started = time.perf_counter()
+                    copier.catch_up(self._env.behind or Behind())
+                    self._swap(new)
+                    self.paused_s = time.perf_counter() - started
+                return
+
+    def _take_what_is_behind(self) -> Behind:
+        with self._writing:
+            behind, self._env.behind = self._env.behind, Behind()
+        return behind or Behind()
+
+    def _swap(self, new: Environment) -> None:
+        if os.name == "posix":
+            self._spare.replace(self._path)
+            with self._turn:
+                self._env = new
+            _lock_of(self._spare).replace(_lock_of(self._path))
+            sync_folder(self._path.parent)
+            return
+        with self._env.alone():  # Windows cannot rename a file that is open.
+            map_bytes = new.map_bytes
+            self._env.lmdb.close()
+            new.lmdb.close()
+            try:
+                self._spare.replace(self._path)
+            finally:
+                self._env = Environment(self._path, map_bytes, self._turn)
 
     def _create(self, map_bytes: int) -> None:
         """Under another name, since a crash would leave half a file, which the next start refuses as damaged."""
-        _open(self._spare, map_bytes, lock=False)[0].close()
+        Environment(self._spare, map_bytes, self._turn).lmdb.close()
         self._spare.replace(self._path)
+        self._remove_the_spare()
         sync_folder(self._path.parent)
+
+    def _give_the_spare_away(self) -> None:
+        if os.name == "posix" and os.geteuid() == 0:  # A file of root's would keep the node from starting.
+            owner = self._path.stat()
+            for file in (self._spare, _lock_of(self._spare)):
+                with suppress(OSError):
+                    os.chown(file, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+    def _remove_the_spare(self) -> None:
+        for file in (self._spare, _lock_of(self._spare)):
+            file.unlink(missing_ok=True)
 
     def _cause(self, error: Exception) -> str:
         """LMDB calls a write that only half fits an input/output error."""
@@ -122,93 +195,6 @@ class Database:
                 return os.strerror(errno.ENOSPC)
         return str(error)
 
-    def _copy_rows(self, source: Txn, map_bytes: int) -> None:
-        """Row by row, since LMDB's own copy keeps deleted keys in the pages that steer a search."""
-        copy, tables = _open(self._spare, 2 * map_bytes, lock=False)
-        with copy:
-            for table in Table:
-                for rows in in_batches(source.scan(table), _COPY_BYTES):
-                    with copy.begin(write=True) as txn:
-                        txn.cursor(tables[table]).putmulti(rows, append=True)
-        if os.name == "posix" and os.geteuid() == 0:  # A file of root's would keep the node from starting.
-            owner = self._path.stat()
-            with suppress(OSError):
-                os.chown(self._spare, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """A new map invalidates every open transaction, so wait for readers to leave, and hold new ones back."""
-        with self._turn:
-            self._remapping = True
-            try:
-                self._turn.wait_for(lambda: self._readers == 0)
-                yield
-            finally:
-                self._remapping = False
-                self._turn.notify_all()
-
-
-def _open(
-    path: Path, map_bytes: int, *, lock: bool = True, sync: bool = True
-) -> tuple[lmdb.Environment, dict[Table, Any]]:
-    env = lmdb.open(
-        str(path),
-        map_size=map_bytes,
-        subdir=False,
-        mode=0o600,
-        max_dbs=MAX_TABLES,
-        max_readers=MAX_READERS,
-        lock=lock,
-        sync=sync,
-        lib_version=0,
-    )
-    env.reader_check()  # A killed process leaves its reader slots taken.
-    with env.begin(write=True) as txn:
-        return env, {table: env.open_db(table.encode(), txn) for table in Table}
-
-
-class _Transaction:
-    def __init__(self, txn: "lmdb.Transaction[bytes]", tables: dict[Table, Any]) -> None:
-        self._txn = txn
-        self._tables = tables
-
-    def close(self) -> None:
-        """py-lmdb keeps a reader's slot until its object is freed, and a task that waits may keep this one."""
-        del self._txn
-
-    # The arguments are positional, since naming them costs a third of each call.
-
-    def get(self, table: Table, key: bytes) -> bytes | None:
-        return self._txn.get(key, None, self._tables[table])
-
-    def put(self, table: Table, key: bytes, value: bytes = b"") -> None:
-        self._txn.put(key, value, True, True, False, self._tables[table])
-
-    def delete(self, table: Table, key: bytes) -> None:
-        self._txn.delete(key, b"", self._tables[table])
-
-    def first(self, table: Table, prefix: bytes = b"") -> bytes | None:
-        cursor = self._txn.cursor(self._tables[table])
-        return key if cursor.set_range(prefix) and (key := cursor.key()).startswith(prefix) else None
-
-    def scan(
-        self, table: Table, prefix: bytes = b"", *, start: bytes | None = None, reverse: bool = False
-    ) -> Iterator[tuple[bytes, bytes]]:
-        cursor = self._txn.cursor(self._tables[table])
-        if reverse:
-            beyond = start or (prefix + _LAST_KEY)[: len(_LAST_KEY)]
-            found = cursor.prev() if cursor.set_range(beyond) else cursor.last()
-            rows = cursor.iterprev()
-        else:
-            found = cursor.set_range(start or prefix)
-            rows = cursor.iternext()
-        for key, value in rows if found else ():
-            if not key.startswith(prefix):
-                return
-            yield key, value
-
-    def count(self, table: Table) -> int:
-        return self._txn.stat(self._tables[table])["entries"]
-
-    def clear(self, table: Table) -> None:
-        self._txn.drop(self._tables[table], delete=False)
+def _lock_of(path: Path) -> Path:
+    return Path(f"{path}-lock")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TypeVar, cast
 
-from sayso.store import codec
+from sayso.store import codec, remnants
 from sayso.store.content import Content
 from sayso.store.diff import AnyHeader, Diff, Header, id_at
 from sayso.store.keys import SIGNATURE_BYTES
@@ -22,6 +22,7 @@ def append(txn: Txn, diff: Diff) -> None:
 
 def erase_body(txn: Txn, header: AnyHeader) -> None:
     txn.delete(Table.BODIES, header.position)
+    remnants.note(txn)
 
 
 def holds(txn: Txn, diff_id: bytes) -> bool:

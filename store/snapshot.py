@@ -14,7 +14,7 @@ from typing import Any
 import lmdb
 import lmdb.verify
 
-from sayso.store.database import MAX_READERS, MAX_TABLES, _Transaction
+from sayso.store.environment import MAX_READERS, MAX_TABLES, Transaction
 from sayso.store.errors import Unavailable
 from sayso.store.files import kept_in_place
 from sayso.store.tables import MAX_TABLE_KEY_BYTES, Table, Txn, in_batches
@@ -93,7 +93,7 @@ def _begin(env: lmdb.Environment) -> "lmdb.Transaction[bytes]":
             env.set_mapsize(2 * env.info()["map_size"])
 
 
-class _Snapshot(_Transaction):
+class _Snapshot(Transaction):
     """A table that the file lacks is empty."""
 
     def get(self, table: Table, key: bytes) -> bytes | None:

@@ -41,10 +41,6 @@ class Committer:
         await done.wait()
         return cast("T", job.outcome())
 
-    async def compact(self) -> tuple[int, int]:
-        """It takes the writer's thread, so writes wait for it."""
-        return await trio.to_thread.run_sync(self._database.compact, limiter=self._thread)
-
     def wake(self) -> None:
         self._committed.set()
         self._committed = trio.Event()

@@ -124,7 +124,7 @@ def distrust(node: Remote, who: str, undo: bool) -> None:
 @options.dir_option
 @options.json_option
 def compact() -> None:
-    """Rewrite this node's database, so that nothing of a forgotten cell is left in it. The node may be stopped."""
+    """Rewrite this node's database now, without its free space or anything forgotten. The node may be stopped."""
     directory = options.directory()
     if directory.is_in_use():
         from sayso.node.api.remote import Remote
@@ -134,12 +134,14 @@ def compact() -> None:
         raise NotFound(f"{directory.path} is not a node's data directory")
     else:
         from sayso.node import damage
+        from sayso.node.cluster import old_words
         from sayso.store.database import Database
 
         with directory.locked():
             damage.refuse_a_damaged_file(directory)
             with closing(Database(directory.database)) as database:
                 sizes = dict(zip(("bytes_before", "bytes_after"), database.compact(), strict=True))
+                old_words.erase(directory, database)
     before, after = sizes["bytes_before"] / 1e6, sizes["bytes_after"] / 1e6
     show(sizes, lambda _: click.echo(f"Compacted the database from {before:,.1f} MB to {after:,.1f} MB."))
 

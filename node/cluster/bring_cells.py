@@ -72,6 +72,7 @@ async def _bring(runtime: Runtime, carried: trio.Event, done: trio.Event) -> Non
         await runtime.commit(reading(_carry_what_names_them))
     runtime.warnings.remove(WAITING)
     kept = old_node.finish(runtime.directory)
+    runtime.eraser.look_at_the_old_node()
     logger.info("brought %d cell(s) along. The old node is in %s, which you may delete", len(new_ids), kept)
     done.set()
 

@@ -53,6 +53,12 @@ def unfinished(directory: Directory) -> Directory | None:
     return Directory(_bringing(directory)) if _bringing(directory).exists() else None
 
 
+def finished(directory: Directory) -> Directory | None:
+    """The old node, once its cells have been brought, and until its user deletes it."""
+    old = Directory(_done(directory))
+    return old if old.database.exists() else None
+
+
 def finish(directory: Directory) -> Path:
     return _bringing(directory).replace(_done(directory))
 

@@ -13,6 +13,7 @@ class Code(StrEnum):
     NO_PEERS = "no_peers"
     CANNOT_WRITE = "cannot_write"
     REMOVED = "removed"
+    NOT_ERASED = "not_erased"
 
 
 def coded(status: views.Status) -> list[tuple[str, str]]:

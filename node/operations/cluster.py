@@ -22,9 +22,9 @@ class Cluster(OfARunningNode):
         return await self._status()
 
     async def compact(self) -> views.Compaction:
-        """Rewrite the database, so that nothing of a forgotten cell is left in its file. Writes wait meanwhile."""
+        """Rewrite the database now, without its free space or anything of a forgotten cell. Writes go on."""
         self._runtime.require_running()
-        before, after = await self._runtime.committer.compact()
+        before, after = await self._runtime.eraser.compact()
         return views.Compaction(bytes_before=before, bytes_after=after)
 
     async def arrivals(self) -> list[views.Arrival]:

@@ -12,7 +12,7 @@ from types import ModuleType
 from benchmarks import machine, page
 from run import ROOT
 
-SECTIONS = ("local", "replication", "growth", "million", "felt", "retrieval", "soak")
+SECTIONS = ("local", "replication", "growth", "million", "erasing", "felt", "retrieval", "soak")
 SYSTEMS = ("sayso", "chroma", "mem0", "serf", "libp2p")
 PAGE = ROOT / "docs" / "performance.md"
 

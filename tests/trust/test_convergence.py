@@ -11,7 +11,7 @@ from sayso.detect.protocols import Stance
 from sayso.node.memory import checking, listing, replica, scores
 from sayso.node.memory.reviewing import review
 from sayso.store import backlog, kinds
-from sayso.store.database import _Transaction
+from sayso.store.environment import Transaction
 from sayso.store.tables import DERIVED_TABLES, Table
 from sayso.trust import ledger, links, rules
 from sayso.trust.disputes import Dispute
@@ -234,14 +234,14 @@ def test_the_four_effects_of_a_contradiction_are_all_or_nothing(world, store, mo
     node = replica.Replica("c", world.signers["c"].key, world.admin.public, None, lambda: 500)
     ticket = store.read(lambda reader: list(backlog.tickets(reader.txn, Table.UNEMBEDDED))[-1])
     check = Check((Finding(Neighbour(prior, "", 0.9, True), Stance.CONTRADICTS, 0.9),), 1)
-    before, put, allowed = store.rows(*Table), _Transaction.put, 0
+    before, put, allowed = store.rows(*Table), Transaction.put, 0
 
     def put_until_interrupted(*arguments):
         if next(puts, None) is None:
             raise InterruptedError
         put(*arguments)
 
-    monkeypatch.setattr(_Transaction, "put", put_until_interrupted)
+    monkeypatch.setattr(Transaction, "put", put_until_interrupted)
     while True:
         puts = iter(range(allowed))
         try:

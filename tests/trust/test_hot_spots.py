@@ -8,8 +8,8 @@ import pytest
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from sayso.store.database import _Transaction
 from sayso.store.diff import position_of
+from sayso.store.environment import Transaction
 from sayso.store.memory import MemoryStore
 from sayso.store.tables import Table
 from sayso.trust import ledger
@@ -127,7 +127,7 @@ def test_a_confirmation_of_a_cell_that_already_leads_reads_none_of_its_disputes(
         world.report(world.cell("ben@b"), cell)
     world.confirm(cell, "cy@c", "dee@c")
     store.receive(world.diffs[:-1])
-    reads = count_reads(monkeypatch, _Transaction)
+    reads = count_reads(monkeypatch, Transaction)
     store.receive(world.diffs[-1:])
     assert reads[Table.DISPUTES] == 0
     assert store.cell(cell).backers == ["cy@c", "dee@c"]

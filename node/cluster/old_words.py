@@ -1,0 +1,63 @@
+"""Forgetting, in the node that was left behind on joining a cluster, what has been forgotten in the new one."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
+from hashlib import sha256
+
+from sayso.node import damage
+from sayso.node.cluster import identity, old_node
+from sayso.node.directory import Directory
+from sayso.node.memory import settling
+from sayso.node.memory.replica import Change, Replica
+from sayso.store import catalog, kinds, log, remnants
+from sayso.store.database import Database
+from sayso.store.diff import Header
+from sayso.store.errors import Forbidden
+from sayso.store.tables import Table, Txn
+
+
+def erase(directory: Directory, current: Database, check_cancelled: Callable[[], object] = bool) -> None:
+    folder = old_node.finished(directory)
+    if folder is None:
+        return
+    with folder.locked():
+        old = identity.require(folder)
+        damage.refuse_a_damaged_file(folder)
+        replica = Replica(old.name, old.key, old.admin_public, None, lambda: time.time_ns() // 1000)
+        replica.admin_key = partial(identity.admin_key, folder, old.admin_public)
+        with closing(Database(folder.database)) as database:
+            database.write(replica.prepare)
+            with database.read() as txn, current.read() as now:
+                doomed = []
+                for cell_id in catalog.newest_first(txn):
+                    check_cancelled()
+                    if _is_forgotten(now, cell := log.cell(txn, cell_id)):
+                        doomed.append(cell)
+            database.write(lambda txn: _forget(Change(replica, txn), doomed))
+            with database.read() as txn:
+                compacting = remnants.exist(txn)
+            if compacting:
+                database.compact(None, check_cancelled)
+
+
+def _is_forgotten(now: Txn, old: Header[kinds.Cell]) -> bool:
+    """A cell was brought with its old id as the request id."""
+    brought = now.get(Table.REQUESTS, sha256(f"{old.agent}\0{old.id.hex()}".encode()).digest())
+    return (
+        brought is not None
+        and now.get(Table.BODIES, log.place(now, brought)) is None
+        and bool(now.first(Table.FORGETS, brought))
+    )
+
+
+def _forget(change: Change, cells: list[Header[kinds.Cell]]) -> None:
+    """Each copy is forgotten in the name of its own agent, who may always do so."""
+    txn = change.txn
+    for cell in cells:
+        content = log.content(txn, cell.id)
+        copies = list(catalog.with_words(txn, cell.payload.namespace, content.text)) if content else []
+        for cell_id in (cell.id, *copies):
+            with suppress(Forbidden):  # Another node of the old cluster wrote it, and this one had no admin key.
+                settling.forget(change, cell_id.hex(), log.cell(txn, cell_id).agent)

@@ -1,0 +1,158 @@
+"""One LMDB file, open, and the transactions on it."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import lmdb
+
+from sayso.store.copying import Behind
+from sayso.store.tables import MAX_TABLE_KEY_BYTES, Table, Txn
+
+T = TypeVar("T")
+
+MAX_TABLES = 128
+MAX_READERS = 512
+_LAST_KEY = b"\xff" * MAX_TABLE_KEY_BYTES
+
+
+class Environment:
+    def __init__(self, path: Path, map_bytes: int, turn: threading.Condition, *, sync: bool = True) -> None:
+        """`turn` guards `readers` and `remapping`."""
+        self.lmdb = lmdb.open(
+            str(path),
+            map_size=map_bytes,
+            subdir=False,
+            mode=0o600,
+            max_dbs=MAX_TABLES,
+            max_readers=MAX_READERS,
+            sync=sync,
+            lib_version=0,
+        )
+        try:
+            self.lmdb.reader_check()  # A killed process leaves its reader slots taken.
+            with self.lmdb.begin(write=True) as txn:
+                self.tables = {table: self.lmdb.open_db(table.encode(), txn) for table in Table}
+        except BaseException:
+            self.lmdb.close()
+            raise
+        self.readers = 0
+        self.remapping = False
+        self.behind: Behind | None = None  # While the file is being copied, what has been written to.
+        self._turn = turn
+
+    @property
+    def map_bytes(self) -> int:
+        return self.lmdb.info()["map_size"]
+
+    def write(self, work: Callable[[Txn], T]) -> T:
+        self.lmdb.reader_check()  # A backup that was killed would keep every page from being used again.
+        while True:
+            try:
+                with self.lmdb.begin(write=True) as txn:
+                    if self.behind is None:
+                        return work(Transaction(txn, self.tables))
+                    return work(_Watched(txn, self.tables, self.behind))
+            except lmdb.MapFullError:
+                with self.alone():
+                    self.lmdb.set_mapsize(2 * self.map_bytes)
+
+    def append(self, table: Table, rows: Sequence[tuple[bytes, bytes]]) -> bool:
+        def put_all(txn: Txn) -> bool:
+            assert isinstance(txn, Transaction)
+            return txn.append(table, rows)
+
+        return all(0 < len(key) <= len(_LAST_KEY) for key, _ in rows) and self.write(put_all)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """A new map invalidates every open transaction, so wait for readers to leave, and hold new ones back."""
+        with self._turn:
+            self.remapping = True
+            try:
+                self._turn.wait_for(lambda: self.readers == 0)
+                yield
+            finally:
+                self.remapping = False
+                self._turn.notify_all()
+
+
+class Transaction:
+    def __init__(self, txn: "lmdb.Transaction[bytes]", tables: dict[Table, Any]) -> None:
+        self._txn = txn
+        self._tables = tables
+
+    def close(self) -> None:
+        """py-lmdb keeps a reader's slot until its object is freed, and a task that waits may keep this one."""
+        del self._txn
+
+    # The arguments are positional, since naming them costs a third of each call.
+
+    def get(self, table: Table, key: bytes) -> bytes | None:
+        return self._txn.get(key, None, self._tables[table])
+
+    def put(self, table: Table, key: bytes, value: bytes = b"") -> None:
+        self._txn.put(key, value, True, True, False, self._tables[table])
+
+    def delete(self, table: Table, key: bytes) -> None:
+        self._txn.delete(key, b"", self._tables[table])
+
+    def first(self, table: Table, prefix: bytes = b"") -> bytes | None:
+        cursor = self._txn.cursor(self._tables[table])
+        return key if cursor.set_range(prefix) and (key := cursor.key()).startswith(prefix) else None
+
+    def scan(
+        self, table: Table, prefix: bytes = b"", *, start: bytes | None = None, reverse: bool = False
+    ) -> Iterator[tuple[bytes, bytes]]:
+        cursor = self._txn.cursor(self._tables[table])
+        if reverse:
+            beyond = start or (prefix + _LAST_KEY)[: len(_LAST_KEY)]
+            found = cursor.prev() if cursor.set_range(beyond) else cursor.last()
+            rows = cursor.iterprev()
+        else:
+            found = cursor.set_range(start or prefix)
+            rows = cursor.iternext()
+        for key, value in rows if found else ():
+            if not key.startswith(prefix):
+                return
+            yield key, value
+
+    def count(self, table: Table) -> int:
+        return self._txn.stat(self._tables[table])["entries"]
+
+    def clear(self, table: Table) -> None:
+        self._txn.drop(self._tables[table], delete=False)
+
+    def append(self, table: Table, rows: Sequence[tuple[bytes, bytes]]) -> bool:
+        return self._txn.cursor(self._tables[table]).putmulti(rows, append=True)[1] == len(rows)
+
+    def used_bytes(self) -> int:
+        """Of the pages that hold rows. The rest of the file is free."""
+        each = (self._txn.stat(table) for table in self._tables.values())
+        return sum(it["psize"] * (it["branch_pages"] + it["leaf_pages"] + it["overflow_pages"]) for it in each)
+
+
+class _Watched(Transaction):
+    """If it is undone, rows are copied again that have not changed, which does no harm."""
+
+    def __init__(self, txn: "lmdb.Transaction[bytes]", tables: dict[Table, Any], behind: Behind) -> None:
+        super().__init__(txn, tables)
+        self._behind = behind
+
+    def put(self, table: Table, key: bytes, value: bytes = b"") -> None:
+        super().put(table, key, value)
+        self._behind.keys.add((table, key))
+
+    def delete(self, table: Table, key: bytes) -> None:
+        super().delete(table, key)
+        self._behind.keys.add((table, key))
+
+    def clear(self, table: Table) -> None:
+        super().clear(table)
+        self._behind.tables.add(table)
+
+    def append(self, table: Table, rows: Sequence[tuple[bytes, bytes]]) -> bool:
+        self._behind.tables.add(table)
+        return super().append(table, rows)
