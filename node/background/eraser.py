@@ -21,10 +21,8 @@ from sayso.store.tables import Txn
 logger = logging.getLogger("sayso")
 
 MIN_DELAY_S = 5.0
-BYTES_A_SECOND = (
-    1e6  # The most that erasing writes, on average. Higher erases a large store sooner, and wears the disk.
-)
-SMALL_BYTES = 32e6  # A stop waits for the erasing of a store up to this size.
+BYTES_A_SECOND = 2e6  # The most that erasing writes, on average. Higher erases sooner, and wears the disk.
+SMALL_BYTES = 64e6  # A stop waits for the erasing of a store up to this size.
 STOP_PATIENCE_S = 4.0  # And for no longer than this.
 OVERDUE_S = 60.0  # The least that a compaction may take before `status` warns of it.
 LOOK_S = 0.25
