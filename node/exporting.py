@@ -91,7 +91,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """A pipe or a device is written to, and any other file is replaced once the new one is whole."""
     try:
         special = path.exists() and not path.is_file()
-        with path.open("wb") if special else in_place_of(path.resolve(), ".sayso-export-") as file:
+        with path.open("wb") if special else in_place_of(path.resolve()) as file:
             yield file
     except OSError as error:
         raise Unavailable(f"cannot write {path}: {error.strerror}") from None

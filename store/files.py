@@ -7,31 +7,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from sayso.store import unfinished
 from sayso.store.errors import Refused, Unavailable
 
 
 def write_privately(path: Path, data: bytes) -> None:
     try:
-        with in_place_of(path, f".{path.name}.") as file:
+        with in_place_of(path) as file:
             file.write(data)
     except OSError as error:
         raise Unavailable(f"cannot write {path}: {error.strerror}") from None
 
 
 @contextmanager
-def in_place_of(path: Path, temporary_prefix: str) -> Iterator[BinaryIO]:
+def in_place_of(path: Path) -> Iterator[BinaryIO]:
     """A file that only its owner can read, and that replaces `path` once it is whole and on disk."""
-    import tempfile  # Slow to import, and most commands write nothing.
-
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=temporary_prefix)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(descriptor)
-        Path(temporary).replace(path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
+    with unfinished.file(path.parent) as file:
+        yield file.output
+        file.finish().replace(path)
     sync_folder(path.parent)
 
 

@@ -1,7 +1,6 @@
 """Taking a backup, whether or not the node runs: its keys, its settings and one moment of its database."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -12,7 +11,7 @@ from typing import IO
 from sayso.node.cluster import identity, old_node
 from sayso.node.directory import Directory
 from sayso.node.maintenance import archive
-from sayso.store import keys, snapshot
+from sayso.store import keys, snapshot, unfinished
 from sayso.store.errors import Refused, Unavailable
 from sayso.store.files import sync_folder
 from sayso.store.tables import Table, Txn
@@ -48,21 +47,15 @@ def to_file(directory: Directory, path: Path) -> tuple[archive.Head, int]:
     if os.path.lexists(path):
         raise taken
     try:
-        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".sayso-backup.", suffix=".part")
-        unfinished = Path(name)
-        try:
-            with os.fdopen(descriptor, "wb") as output:
-                written = to_stream(directory, output)
-                output.flush()
-                os.fsync(descriptor)
+        with unfinished.file(path.parent) as file:
+            written = to_stream(directory, file.output)
+            whole = file.finish()
             with suppress(OSError):
-                path.hardlink_to(unfinished)
+                path.hardlink_to(whole)
             if not os.path.lexists(path):  # The file system has no hard links.
-                unfinished.rename(path)
-            elif not path.samefile(unfinished):
+                whole.rename(path)
+            elif not path.samefile(whole):
                 raise taken
-        finally:
-            unfinished.unlink(missing_ok=True)
         sync_folder(path.parent)
     except OSError as error:
         raise Unavailable(f"cannot back {directory.path} up to {path}: {error.strerror}") from None
@@ -70,6 +63,13 @@ def to_file(directory: Directory, path: Path) -> tuple[archive.Head, int]:
 
 
 def _rows(txn: Txn) -> Iterator[archive.Rows]:
+    left_out = _would_confirm_a_guess(txn)
     for table in Table:
-        for rows in snapshot.whole_table(txn, table, _FRAME_BYTES):
+        for rows in () if table in left_out else snapshot.whole_table(txn, table, _FRAME_BYTES):
             yield archive.Rows(table.value, rows)
+
+
+def _would_confirm_a_guess(txn: Txn) -> list[Table]:
+    """An import's request ids come from a digest of its whole file, so those of its other notes give one away too."""
+    tainted = any(txn.first(Table.FORGETS, cell_id) for _, cell_id in txn.scan(Table.REQUESTS))
+    return [Table.FORGOTTEN, Table.REQUESTS] if tainted else [Table.FORGOTTEN]

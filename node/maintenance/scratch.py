@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sayso.store import snapshot
+from sayso.store import snapshot, unfinished
 from sayso.store.database import INITIAL_MAP_BYTES, Database
 from sayso.store.errors import Unavailable
 from sayso.store.tables import Table, Txn
@@ -31,10 +31,10 @@ def place(needed_bytes: int, *preferred: Path) -> Path:
 
 @contextmanager
 def database(folder: Path, expected_bytes: int) -> Iterator[Database]:
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".sayso-scratch.") as name:
+    with unfinished.folder(folder) as own:
         # A map that had to grow would run a long transaction again from its start.
-        opened = Database(Path(name) / "scratch.mdb", INITIAL_MAP_BYTES + 4 * expected_bytes, durable=False)
-        shutil.rmtree(name, ignore_errors=True)  # Where an open file cannot be deleted, it goes at the end.
+        opened = Database(own / "scratch.mdb", INITIAL_MAP_BYTES + 4 * expected_bytes, durable=False)
+        shutil.rmtree(own, ignore_errors=True)  # Where an open file cannot be deleted, it goes at the end.
         with closing(opened):
             yield opened
 

@@ -1,6 +1,5 @@
 """Checks every diff of a store, and compares all that follows from them with a rebuild. It changes nothing."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -13,7 +12,7 @@ from sayso.node.cluster import identity, tls
 from sayso.node.directory import Directory
 from sayso.node.maintenance import archive, replay, restore, scratch
 from sayso.node.maintenance.replay import BadRow, Tell
-from sayso.store import catalog, keywords, postings, snapshot
+from sayso.store import catalog, keywords, postings, snapshot, unfinished
 from sayso.store.database import Database
 from sayso.store.tables import DERIVED_TABLES, INDEX_TABLES, TRUTH_TABLES, Table, Txn, get_number
 from sayso.trust import derive, rules
@@ -79,10 +78,10 @@ def of_backup(source: IO[bytes], name: str, size: int, tell: Tell) -> Report:
         tell("reading the backup")
         files: dict[str, bytes] = {}
         restore.unpack(parts, name, Directory(folder), copy, lambda path, data: files.update({path.name: data}))
-        with tempfile.TemporaryDirectory(prefix=".sayso-keys.") as keys:  # For as short a time as can be.
+        with unfinished.folder(folder) as keys:  # For as short a time as can be.
             files.pop(Directory(keys).admin_key.name, None)
             for file, data in files.items():
-                (Path(keys) / file).write_bytes(data)
+                (keys / file).write_bytes(data)
             own = restore.check_identity(Directory(keys), name)
         report = Report(own.name)
         _check(report, copy, own.admin_public, folder, size, tell)

@@ -25,7 +25,7 @@ def saved(stopped, tmp_path):
 
 def _but_the_cursor(directory):
     held = rows(directory)
-    return held | {Table.META: [row for row in held[Table.META] if row[0] != b"notices"]}
+    return held | {Table.FORGOTTEN: [], Table.META: [row for row in held[Table.META] if row[0] != b"notices"]}
 
 
 def test_a_restore_gives_back_every_row_and_key_privately(stopped, command, tmp_path):
