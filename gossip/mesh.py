@@ -21,7 +21,7 @@ FULL, DUPLICATE, BARRED, VERSION = "no room", "already linked", "removed or cut 
 
 class Mesh:
     def __init__(self, own: Contact, settings: GossipSettings, seeds: Iterable[Contact], rng: Random) -> None:
-        self._own = own
+        self.own = own
         self._settings = settings
         self._rng = rng
         self._boot = rng.getrandbits(62)
@@ -44,7 +44,7 @@ class Mesh:
         limit = self._settings.max_queued
         link = Link(link_id, key, name, dialled, host, now, Queue(limit), Queue(limit), Queue(limit))
         self.links[link_id] = link
-        if key == self._own.key or key in self.membership.barred:
+        if key == self.own.key or key in self.membership.barred:
             self.close(step, link, BARRED, now)
         elif dialled:
             link.insisted = self.membership.should_insist(key, len(self.peers))
@@ -61,7 +61,7 @@ class Mesh:
         if rival := self.peers.get(link.key):
             # When two nodes dial each other at once, both keep the link that the lower key dialled.
             crossed = rival.boot == hello.boot and bool(rival.dialled) != bool(link.dialled)
-            if crossed and bool(rival.dialled) == (self._own.key < link.key):
+            if crossed and bool(rival.dialled) == (self.own.key < link.key):
                 self.close(step, link, DUPLICATE, now)
                 return
             link.guest = rival.guest
@@ -173,7 +173,7 @@ class Mesh:
 
     def _say_hello(self, step: Step, link: Link) -> None:
         stranded = link.insisted and self.membership.is_stranded(len(self.peers))
-        hello = Hello(1, wire.VERSION, self._boot, self._own.addresses, link.insisted, stranded)
+        hello = Hello(1, wire.VERSION, self._boot, self.own.addresses, link.insisted, stranded)
         data = wire.encode(Frame(hello=hello))
         link.window.sent += len(data)
         step.send.append((link.id, data))

@@ -9,8 +9,9 @@ import socket
 from sayso.store.errors import Invalid, Unavailable
 
 EVERY_INTERFACE = "0.0.0.0"
+LOOPBACK = "127.0.0.1"
 
-_LOOPBACK_OF_WILDCARD = {EVERY_INTERFACE: "127.0.0.1", "::": "::1"}
+_LOOPBACK_OF_WILDCARD = {EVERY_INTERFACE: LOOPBACK, "::": "::1"}
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]{2,45})\]|([A-Za-z0-9._-]{1,253})):([0-9]{1,5})")
 
 
@@ -55,7 +56,7 @@ def of_this_machine() -> list[str]:
     import ifaddr
 
     found = (ip.ip for adapter in ifaddr.get_adapters() for ip in adapter.ips if isinstance(ip.ip, str))
-    return [*(ip for ip in found if not is_loopback(ip) and not ipaddress.ip_address(ip).is_link_local), "127.0.0.1"]
+    return [*(ip for ip in found if not is_loopback(ip) and not ipaddress.ip_address(ip).is_link_local), LOOPBACK]
 
 
 def listen(what: str, address: str, default: str, last_port: int | None) -> socket.socket:

@@ -1,7 +1,6 @@
 """The running parts of a node, wired together. It is the Backend that the operations of a real node run on."""
 
 import logging
-import socket
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -21,7 +20,7 @@ from sayso.node.background.committer import Committer
 from sayso.node.background.eraser import Eraser
 from sayso.node.background.matcher import Matcher
 from sayso.node.background.promoter import Promoter
-from sayso.node.cluster import contacts, tls
+from sayso.node.cluster import contacts, listener, tls
 from sayso.node.cluster.identity import Identity, admin_key
 from sayso.node.cluster.network import Network
 from sayso.node.directory import Directory
@@ -32,7 +31,7 @@ from sayso.node.models import Models
 from sayso.node.monitoring import progress
 from sayso.node.monitoring.metrics import Metrics
 from sayso.node.settings import Settings
-from sayso.store import codec, intake, log, vectors
+from sayso.store import codec, intake, kinds, log, vectors
 from sayso.store.database import Database
 from sayso.store.errors import Unavailable
 from sayso.store.tables import Txn
@@ -56,14 +55,14 @@ class Runtime:
         identity: Identity,
         models: Models,
         database: Database,
-        listen: str,
+        for_peers: listener.Listener,
     ) -> None:
         """Reads the whole store, so it is built in a thread."""
         self.directory = directory
         self.settings = settings
         self.identity = identity
         self.database = database
-        self.listen = listen
+        self.listener = for_peers
         self.api: str | None = None
         self.api_url: str | None = None
         self.warnings: list[str] = []
@@ -91,9 +90,9 @@ class Runtime:
         client, server = (tls.context(directory, identity.authority, server=side) for side in (False, True))
         self.network = Network(self.gossip, self.committer, self.metrics, client, server)
 
-    async def start(self, nursery: trio.Nursery, listening: socket.socket) -> None:
-        listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening))
-        await nursery.start(self.network.run, listener)
+    async def start(self, nursery: trio.Nursery) -> None:
+        self.listen_as_members_need()
+        await nursery.start(self.network.run, self.listener)
         nursery.start_soon(self.checker.run, self.settings.contradiction.max_concurrent_checks)
         nursery.start_soon(self.promoter.run)
         nursery.start_soon(Matcher(self, self.committer, self.identity.name).run)
@@ -163,6 +162,13 @@ class Runtime:
         own = Contact(self.identity.key.public, self._addresses(addresses.of_this_machine()[-MAX_ADDRESSES + 1 :]))
         return own, *self.gossip.mesh.membership.contacts(self.gossip.mesh.peers, 0)[:3]
 
+    def listen_as_members_need(self) -> None:
+        key = self.identity.key.public
+        with self.database.read() as txn:
+            host = listener.default_host(self.directory, txn, key, self.identity.seeds)
+        self.listener.move_to(host)
+        self.gossip.mesh.own = Contact(key, self._addresses([ANYWHERE]))
+
     def apply_bars(self) -> None:
         with self.database.read() as txn:
             barred = rules.removed(txn) | self.cut_off
@@ -201,7 +207,7 @@ class Runtime:
             self.warnings = [f"the similarity thresholds are unvalidated for the embedder {embedder.name}"]
 
     def _addresses(self, in_place_of_a_wildcard: list[str]) -> tuple[str, ...]:
-        host, port = addresses.split(self.listen)
+        host, port = addresses.split(self.listener.address)
         hosts = in_place_of_a_wildcard if addresses.is_wildcard(host) else [host]
         return tuple(filter(None, [self.settings.node.advertise, *(addresses.join(each, port) for each in hosts)]))
 
@@ -219,6 +225,12 @@ class Runtime:
             self.metrics.diffs_dropped.labels(reason).inc()
         if any(change.may_bar_a_node for change in changes):
             self.apply_bars()
+        stored = (header for change in changes for header in (*change.written, *change.received))
+        if any(header.kind == kinds.Member.kind for header in stored):
+            try:
+                self.listen_as_members_need()
+            except Unavailable as error:
+                logger.warning("%s", error)
 
     async def _remember_contacts(self) -> None:
         def save(change: Change) -> None:

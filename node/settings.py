@@ -21,7 +21,7 @@ from sayso.trust import policy
 
 
 class NodeSettings(Struct, frozen=True):
-    # Where peers connect. Empty is port 7470 on every interface, or a free port if that is taken.
+    # Where peers connect. Empty is port 7470, or a free one: on loopback while alone, and then on every interface.
     listen: str = ""
     # What peers should dial, where that is not an address of this machine: a DNS name, or a forwarded port.
     advertise: str = ""

@@ -12,7 +12,7 @@ import trio
 
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.node import addresses, damage, models, settings
-from sayso.node.cluster import bring_cells, identity, invitation, old_node
+from sayso.node.cluster import bring_cells, identity, invitation, listener, old_node
 from sayso.node.directory import Directory
 from sayso.node.process import in_force, stopping
 from sayso.node.runtime import Runtime, wall_clock_us
@@ -20,7 +20,6 @@ from sayso.store.database import Database
 
 logger = logging.getLogger("sayso")
 
-DEFAULT_LISTEN = addresses.join(addresses.EVERY_INTERFACE, 7470)
 DEFAULT_API = "127.0.0.1:7471"
 
 
@@ -57,8 +56,10 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
         loaded = await models.in_thread(load, trio.CapacityLimiter(1), grace_s=0.1)
 
         last = directory.last_ports()
-        for_peers = stack.enter_context(addresses.listen("peers", chosen.node.listen, DEFAULT_LISTEN, last.get("node")))
-        for_api, ports = None, {"node": for_peers.getsockname()[1]}
+        for_peers = stack.enter_context(closing(listener.Listener(directory, chosen.node.listen)))
+        for_api, ports = None, {"node": addresses.split(for_peers.address)[1]}
+        # An earlier release did not record it, and without the database there is no other way to tell.
+        ports[listener.INVITED] = last.get(listener.INVITED, int(bool(existing) and not directory.database.exists()))
         if chosen.api.enabled:
             for_api = stack.enter_context(addresses.listen("the API", chosen.api.listen, DEFAULT_API, last.get("api")))
             ports["api"] = for_api.getsockname()[1]
@@ -71,8 +72,7 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
         if existing and not directory.database.exists():
             logger.warning("%s is missing, so this node starts empty: %s", directory.database, damage.IF_MISSING)
         database = stack.enter_context(closing(Database(directory.database)))
-        listen = addresses.join(*for_peers.getsockname()[:2])
-        runtime = await trio.to_thread.run_sync(Runtime, directory, chosen, own, loaded, database, listen)
+        runtime = await trio.to_thread.run_sync(Runtime, directory, chosen, own, loaded, database, for_peers)
         for warning in runtime.warnings:
             logger.warning("%s", warning)
 
@@ -81,7 +81,7 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
             outer.start_soon(runtime.committer.run)
             try:
                 async with trio.open_nursery() as nursery:
-                    await runtime.start(nursery, for_peers)
+                    await runtime.start(nursery)
                     await bring_cells.start(runtime, nursery)
                     yield runtime, for_api
                     nursery.cancel_scope.cancel()

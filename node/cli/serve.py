@@ -29,7 +29,9 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 @click.option("--name", help="The name of a founding node. The default is this machine's.")
 @click.option("--join", metavar="TOKEN", envvar="SAYSO_JOIN", help="A token from `sayso invite`. Also SAYSO_JOIN.")
 @click.option("--bring-cells", is_flag=True, help="With --join: leave this directory's cluster, and take its cells.")
-@click.option("--listen", metavar="H:P", help="Where peers connect. The default is 0.0.0.0:7470.")
+@click.option(
+    "--listen", metavar="H:P", help="Where peers connect. The default is 0.0.0.0:7470, or loopback while alone."
+)
 @click.option("--api", metavar="H:P", help="Where the HTTP API listens. The default is 127.0.0.1:7471.")
 @options.set_option
 @options.dir_option

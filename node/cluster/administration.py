@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from sayso.gossip.wire import Contacts
 from sayso.node.cluster import invitation
 from sayso.node.memory.replica import Change
@@ -12,7 +14,7 @@ from sayso.store.tables import Txn
 from sayso.trust import policy, rules
 
 
-def invite(change: Change, name: str, again: bool, seeds: Contacts) -> str:
+def invite(change: Change, name: str, again: bool) -> invitation.Invitation:
     limits.check_node_name(name)
     if name == codec.ADMIN:
         raise Invalid(f"{name!r} is the name of the admin key: choose another")
@@ -28,7 +30,11 @@ def invite(change: Change, name: str, again: bool, seeds: Contacts) -> str:
     admin = change.replica.admin_key()
     if admin is None:
         raise Refused("the admin key was taken away in the middle of that: put it back", "no_admin_key")
-    return invitation.encode(invitation.issue(admin, key, name, codec.encode(admission), seeds))
+    return invitation.issue(admin, key, name, codec.encode(admission), ())
+
+
+def token(invited: invitation.Invitation, seeds: Contacts) -> str:
+    return invitation.encode(replace(invited, seeds=seeds))
 
 
 def set_policy(change: Change, values: Mapping[str, policy.Shown]) -> None:

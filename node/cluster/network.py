@@ -18,6 +18,7 @@ from sayso.gossip.protocol import Gossip
 from sayso.gossip.wire import MAX_FRAME_BYTES, Contact
 from sayso.node.background.committer import Committer
 from sayso.node.cluster import transport
+from sayso.node.cluster.listener import Listener
 from sayso.node.cluster.transport import Connection, LinkFailed
 from sayso.node.memory.replica import Change
 from sayso.node.monitoring.metrics import Metrics
@@ -62,12 +63,10 @@ class Network:
         self._timer = trio.CancelScope()
         self._nursery: trio.Nursery | None = None
 
-    async def run(
-        self, listener: trio.SocketListener, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
-    ) -> None:
+    async def run(self, listener: Listener, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         try:
             async with trio.open_nursery() as self._nursery:
-                self._nursery.start_soon(trio.serve_listeners, self._accept, [listener])
+                self._nursery.start_soon(listener.serve, self._accept)
                 self.carry_out(self.gossip.on_timer(trio.current_time()))
                 task_status.started()
                 while True:

@@ -3,9 +3,9 @@
 import time
 from contextlib import closing
 
-from sayso.node import damage, settings, views
+from sayso.node import addresses, damage, settings, views
 from sayso.node.api.remote import Remote
-from sayso.node.cluster import contacts, identity, tls
+from sayso.node.cluster import contacts, identity, listener, tls
 from sayso.node.cluster.identity import Identity
 from sayso.node.directory import Directory
 from sayso.node.maintenance import clock_checks, disk_checks, model_checks, network_checks
@@ -27,11 +27,12 @@ def examine(directory: Directory) -> list[Finding]:
     own, findings = _identity(directory)
     findings += disk_checks.examine(directory)
     peers: network_checks.Known | None = None
-    latest = None
+    latest, host = None, addresses.EVERY_INTERFACE
     if own:
         try:
             with snapshot.of(directory.database) as txn:
                 peers, latest = _peers(txn, own), _latest(txn)
+                host = listener.default_host(directory, txn, own.key.public, own.seeds)
                 findings.append(Finding("database", "ok", f"it opens, and holds {txn.count(Table.HEADERS):,} diff(s)"))
         except snapshot.Damaged as error:
             findings.append(Finding("database", "problem", str(error), damage.REMEDY))
@@ -56,7 +57,7 @@ def examine(directory: Directory) -> list[Finding]:
     else:
         findings += model_checks.examine(chosen)
     if own:
-        findings += network_checks.examine(directory, own, chosen, peers, status, running=running)
+        findings += network_checks.examine(directory, own, chosen, peers, host, status, running=running)
         findings += clock_checks.examine(own.name, status, latest, time.time_ns() // 1000)
     return findings
 

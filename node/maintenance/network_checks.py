@@ -47,12 +47,16 @@ def examine(
     own: Identity,
     settings: Settings,
     peers: Known | None,
+    default_host: str,
     status: views.Status | None,
     *,
     running: bool,
 ) -> list[Finding]:
     """`peers` is None if the database, which lists them, cannot be read."""
     advertise, known = settings.node.advertise, peers or {}
+    alone = not settings.node.listen and addresses.is_loopback(default_host)
+    if alone and advertise and not _is_undiallable(advertise):
+        advertise = ""  # It cannot lead here yet.
     probes = {} if status else dict(known)
     if advertise and not _is_undiallable(advertise):
         probes[""] = Contact(own.key.public, (advertise,))
@@ -61,7 +65,7 @@ def examine(
         listen = status.listen
         findings = list(_of_a_running_node(status))
     else:
-        host, port = addresses.split(settings.node.listen) if settings.node.listen else (addresses.EVERY_INTERFACE, 0)
+        host, port = addresses.split(settings.node.listen) if settings.node.listen else (default_host, 0)
         listen = addresses.join(host, port or directory.last_ports().get("node", 0))
         findings = list(_peers([name for name in known if name not in failures], failures.keys() - {""}, failures))
         if peers is None:
@@ -70,7 +74,8 @@ def examine(
     if advertise:
         own_findings.append(_advertised(advertise, listen, failures.get(""), running=running))
     listens = "listens" if running else "would listen"
-    return (own_findings or [Finding("address", "ok", f"it {listens} for peers on {listen}")]) + findings
+    until = ", and on every interface once it invites or joins" if alone else ""
+    return (own_findings or [Finding("address", "ok", f"it {listens} for peers on {listen}{until}")]) + findings
 
 
 async def _probe(contacts: Known, context: ssl.SSLContext) -> dict[str, str]:

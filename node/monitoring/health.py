@@ -35,7 +35,7 @@ def status(runtime: Runtime) -> views.Status:
             node=runtime.identity.name,
             cluster=runtime.replica.signer.cluster.hex(),
             admin=identity.holds_admin_key(runtime.directory),
-            listen=runtime.listen,
+            listen=runtime.listener.address,
             api=runtime.api,
             cells=txn.count(Table.CELLS),
             diffs=txn.count(Table.HEADERS),

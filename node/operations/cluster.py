@@ -43,8 +43,9 @@ class Cluster(OfARunningNode):
 
     async def invite(self, name: str, *, again: bool = False) -> str:
         """Admit a node, and return the secret token with which it joins. Needs the admin key."""
-        seeds = self._runtime.seeds()
-        return await self._runtime.commit(lambda change: engine.administration.invite(change, name, again, seeds))
+        invited = await self._runtime.commit(lambda change: engine.administration.invite(change, name, again))
+        # Only now, since a node that was alone has just begun to listen at its other addresses.
+        return engine.administration.token(invited, self._runtime.seeds())
 
     async def remove(self, name: str, *, undo: bool = False) -> views.Status:
         """Close a node's links everywhere. What it has signed still counts. Needs the admin key."""

@@ -33,7 +33,7 @@ def without_addresses():
         founder = founders.get(contact.key)
         if not (founder and founder.running):
             raise transport.LinkFailed("only the founder answers")
-        return replace(await dial(wire.Contact(contact.key, (founder.listen,)), context), dialled=NOWHERE)
+        return replace(await dial(wire.Contact(contact.key, (founder.listener.address,)), context), dialled=NOWHERE)
 
     with patch.object(Runtime, "_addresses", addresses), patch.object(transport, "dial", dial_by_key):
         yield
