@@ -40,6 +40,7 @@ class Gossip:
         self._rng = rng
         self._puller = sync.Puller(held)
         self._missing = relay.Missing()
+        self._damaged: frozenset[bytes] = frozenset()  # Held, and asked for again.
         self._rates = relay.Rates(settings.relay_rate)
         self._unrelayed = False  # We hold diffs that our peers will get only by sync.
         self._heartbeat_at = self._upkeep_at = self._routine_sync_at = self._urged_at = self._relink_at = 0.0
@@ -151,6 +152,16 @@ class Gossip:
             self.outbox.stir(link)
         return self._finish(step, now)
 
+    def ask_again(self, positions: Sequence[bytes], now: float) -> Step:
+        """Our copies of these are damaged. One peer is asked at each call."""
+        self._damaged = frozenset(positions)
+        if positions and self.mesh.peers:
+            link = self._rng.choice(list(self.mesh.peers.values()))
+            for position in positions:
+                link.wants.add(position, energy.ORDINARY)
+            self.outbox.stir(link)
+        return self._finish(Step(), now)
+
     def bar(self, keys: frozenset[bytes], now: float) -> Step:
         """Have no links with these nodes, and links with any others."""
         step = Step()
@@ -203,7 +214,7 @@ class Gossip:
         except BadDiff as bad:
             step.dropped.append(bad.reason)
             return None
-        if diff.header.position in self.held:
+        if diff.header.position in self.held and diff.header.position not in self._damaged:
             step.dropped.append(Drop.DUPLICATE)
             batch.link.has(diff.header.position)
             return None

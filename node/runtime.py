@@ -19,6 +19,7 @@ from sayso.node.background.checker import Checker
 from sayso.node.background.committer import Committer
 from sayso.node.background.eraser import Eraser
 from sayso.node.background.matcher import Matcher
+from sayso.node.background.mender import Mender
 from sayso.node.background.promoter import Promoter
 from sayso.node.cluster import contacts, listener, tls
 from sayso.node.cluster.identity import Identity, admin_key
@@ -89,6 +90,7 @@ class Runtime:
         self.gossip.mesh.membership.bar(removed)
         client, server = (tls.context(directory, identity.authority, server=side) for side in (False, True))
         self.network = Network(self.gossip, self.committer, self.metrics, client, server)
+        self.mender = Mender(database, identity.admin_public, self.network)
 
     async def start(self, nursery: trio.Nursery) -> None:
         self.listen_as_members_need()
@@ -101,6 +103,7 @@ class Runtime:
         nursery.start_soon(progress.report, self.gossip.mesh, self.database)
         nursery.start_soon(self.committer.watch_for_room)
         nursery.start_soon(self.eraser.run)
+        nursery.start_soon(self.mender.run)
         self.running = True
 
     @property

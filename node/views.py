@@ -83,7 +83,7 @@ class Cell(View, frozen=True, kw_only=True):
     type: str
     salience: float
     layer: int
-    status: str  # live, expired, superseded, retracted, archived, wrong, distrusted or forgotten.
+    status: str  # live, expired, superseded, retracted, archived, wrong, distrusted, forgotten or damaged.
     check: str  # On this node: done, pending, unreadable, or off.
     written_at: datetime
     confirmed_at: datetime | None  # When a backer last confirmed it.

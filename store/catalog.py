@@ -34,6 +34,13 @@ def add(txn: Txn, cells: Sequence[tuple[Header[kinds.Cell], Content]]) -> list[b
 
 
 def remove(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
+    """With no text, as for a damaged cell, its rows are searched for."""
+    if not content.text:
+        for table in (Table.TEXTS, Table.KEYS):
+            for key in [key for key, _ in txn.scan(table) if key.endswith(cell.position)]:
+                txn.delete(table, key)
+        keywords.remove_unread(txn, cell.position)
+        return
     txn.delete(Table.TEXTS, _digest(cell.payload.namespace, content.text) + cell.position)
     if content.key is not None:
         txn.delete(Table.KEYS, _key_digest(cell.payload.namespace, content.key) + cell.position)
@@ -55,7 +62,8 @@ def rebuild(txn: Txn) -> None:
     txn.clear(Table.KEYS)
     keywords.clear(txn)
     cells = (cast("Header[kinds.Cell]", header) for header in log.headers(txn) if header.kind == kinds.Cell.kind)
-    held = ((cell, content) for cell in cells if (content := log.content_at(txn, cell.position)))
+    read = ((cell, log.content_at(txn, cell.position)) for cell in cells)
+    held = ((cell, content or Content("")) for cell, content in read if content or log.is_damaged(txn, cell))
     while some := list(islice(held, _REBUILT_AT_ONCE)):
         add(txn, some)
     txn.put(Table.META, b"catalog", _VERSION)

@@ -40,12 +40,13 @@ class Database:
         self._turn = threading.Condition()
         self._writing = threading.Lock()
         self._compacting = threading.Lock()
+        self.damaged: set[bytes] = set()  # What any of its transactions has come upon.
         self.paused_s = 0.0  # How long the last compaction held writes back.
         try:
             self._remove_the_spare()  # A crash may have left it, with words that are yet to be forgotten.
             if durable and not path.exists():
                 self._create(map_bytes)
-            self._env = Environment(path, map_bytes, self._turn, sync=durable)
+            self._env = Environment(path, map_bytes, self._turn, self.damaged, sync=durable)
         except (lmdb.Error, OSError) as error:
             raise Unavailable(f"cannot open {path}: {error}") from error
 
@@ -57,7 +58,7 @@ class Database:
             env = self._env
             env.readers += 1
         try:
-            with env.lmdb.begin() as txn, closing(Transaction(txn, env.tables)) as reading:
+            with env.lmdb.begin() as txn, closing(Transaction(txn, env.tables, self.damaged)) as reading:
                 yield reading
         finally:
             with self._turn:
@@ -90,7 +91,7 @@ class Database:
             try:
                 before = self._path.stat().st_size
                 self._require_a_chance()
-                new = Environment(self._spare, old.map_bytes, self._turn)
+                new = Environment(self._spare, old.map_bytes, self._turn, self.damaged)
                 try:
                     self._give_the_spare_away()
                     self._move_to(
@@ -168,11 +169,11 @@ class Database:
             try:
                 self._spare.replace(self._path)
             finally:
-                self._env = Environment(self._path, map_bytes, self._turn)
+                self._env = Environment(self._path, map_bytes, self._turn, self.damaged)
 
     def _create(self, map_bytes: int) -> None:
         """Under another name, since a crash would leave half a file, which the next start refuses as damaged."""
-        Environment(self._spare, map_bytes, self._turn).lmdb.close()
+        Environment(self._spare, map_bytes, self._turn, self.damaged).lmdb.close()
         self._spare.replace(self._path)
         self._remove_the_spare()
         sync_folder(self._path.parent)

@@ -19,7 +19,9 @@ _LAST_KEY = b"\xff" * MAX_TABLE_KEY_BYTES
 
 
 class Environment:
-    def __init__(self, path: Path, map_bytes: int, turn: threading.Condition, *, sync: bool = True) -> None:
+    def __init__(
+        self, path: Path, map_bytes: int, turn: threading.Condition, damaged: set[bytes], *, sync: bool = True
+    ) -> None:
         """`turn` guards `readers` and `remapping`."""
         self.lmdb = lmdb.open(
             str(path),
@@ -38,6 +40,7 @@ class Environment:
         except BaseException:
             self.lmdb.close()
             raise
+        self.damaged = damaged
         self.readers = 0
         self.remapping = False
         self.behind: Behind | None = None  # While the file is being copied, what has been written to.
@@ -53,8 +56,8 @@ class Environment:
             try:
                 with self.lmdb.begin(write=True) as txn:
                     if self.behind is None:
-                        return work(Transaction(txn, self.tables))
-                    return work(_Watched(txn, self.tables, self.behind))
+                        return work(Transaction(txn, self.tables, self.damaged))
+                    return work(_Watched(txn, self.tables, self.damaged, self.behind))
             except lmdb.MapFullError:
                 with self.alone():
                     self.lmdb.set_mapsize(2 * self.map_bytes)
@@ -80,7 +83,8 @@ class Environment:
 
 
 class Transaction:
-    def __init__(self, txn: "lmdb.Transaction[bytes]", tables: dict[Table, Any]) -> None:
+    def __init__(self, txn: "lmdb.Transaction[bytes]", tables: dict[Table, Any], damaged: set[bytes]) -> None:
+        self.damaged = damaged
         self._txn = txn
         self._tables = tables
 
@@ -137,8 +141,10 @@ class Transaction:
 class _Watched(Transaction):
     """If it is undone, rows are copied again that have not changed, which does no harm."""
 
-    def __init__(self, txn: "lmdb.Transaction[bytes]", tables: dict[Table, Any], behind: Behind) -> None:
-        super().__init__(txn, tables)
+    def __init__(
+        self, txn: "lmdb.Transaction[bytes]", tables: dict[Table, Any], damaged: set[bytes], behind: Behind
+    ) -> None:
+        super().__init__(txn, tables, damaged)
         self._behind = behind
 
     def put(self, table: Table, key: bytes, value: bytes = b"") -> None:

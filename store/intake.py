@@ -19,6 +19,8 @@ class Intake:
     stored: list[Diff] = field(default_factory=list)
     dropped: list[Drop] = field(default_factory=list)
     erased: list[tuple[AnyHeader, Content]] = field(default_factory=list)  # Cells whose words the indexes must drop.
+    mended: list[Diff] = field(default_factory=list)  # Each has taken the place of a damaged copy.
+    headers_mended: bool = False
 
 
 def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Diff], None]) -> Intake:
@@ -27,7 +29,9 @@ def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Di
     for diff in sorted(diffs, key=_needed_by_others_first):
         header = diff.header
         try:
-            if log.holds(txn, header.id):
+            held = log.holds(txn, header.id) or txn.get(Table.ORDER, header.position) is not None
+            ours = log.load(txn, header.id) if held else None
+            if ours and sound(txn, admin_key, header.id, signature=ours.signature != diff.signature):
                 raise BadDiff(Drop.DUPLICATE)
             if header.cluster != cluster:
                 raise BadDiff(Drop.OTHER_CLUSTER)
@@ -41,7 +45,10 @@ def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Di
             continue
         kept = Diff(header, diff.signature, None) if forgotten else diff
         log.append(txn, kept)
-        intake.stored.append(kept)
+        (intake.mended if held else intake.stored).append(kept)
+        intake.headers_mended |= held and ours is None
+        if held and forgotten:
+            log.erase_body(txn, header)
         match header.payload:
             case kinds.Member(key=key, name=name, action="admit"):
                 txn.put(Table.ADMITTED, key + name.encode(), header.position)
@@ -56,13 +63,24 @@ def forget_of(txn: Txn, admin_key: bytes, header: AnyHeader) -> bytes | None:
     return txn.get(Table.FORGETS, header.id + header.signer) or txn.get(Table.FORGETS, header.id + admin_key)
 
 
+def sound(txn: Txn, admin_key: bytes, diff_id: bytes, *, signature: bool = False) -> Diff | None:
+    """A diff that is held, unless it is damaged. Its signature takes much longer to check than the rest."""
+    diff = log.load(txn, diff_id)
+    whole = diff and not (diff.erased and forget_of(txn, admin_key, diff.header) is None)
+    if diff and whole and (not signature or keys.verify(diff.header.signer, diff.signature, diff.header.raw)):
+        return diff
+    txn.damaged.add(diff_id)
+    return None
+
+
 def for_a_peer(txn: Txn, admin_key: bytes, diff_id: bytes) -> list[bytes]:
-    """A diff, encoded, after those without which a peer would refuse it.
+    """A diff, encoded, after those without which a peer would refuse it. Nothing, if it is damaged.
 
     They are its forget, and its signer's admission if a wrong clock has put that later, where sync would not reach it.
     """
-    diff = log.load(txn, diff_id)
-    assert diff is not None
+    diff = sound(txn, admin_key, diff_id)
+    if diff is None:
+        return []
     header = diff.header
     admission = txn.get(Table.ADMITTED, header.signer + header.node.encode()) or b""
     needed = [id_at(admission)] if admission > header.position else []
@@ -96,9 +114,11 @@ def _check_signer(txn: Txn, admin_key: bytes, header: AnyHeader) -> None:
 
 
 def _erase(txn: Txn, admin_key: bytes, target_id: bytes, intake: Intake) -> None:
-    target = log.load(txn, target_id)
-    if target is None or target.body is None or forget_of(txn, admin_key, target.header) is None:
+    target = log.any_header(txn, target_id)
+    if target is None or forget_of(txn, admin_key, target) is None:
         return
-    log.erase_body(txn, target.header)
-    if target.header.kind == kinds.Cell.kind:
-        intake.erased.append((target.header, codec.unpack_body(target.body)))
+    # A cell whose body has gone missing is still in the indexes.
+    if txn.get(Table.BODIES, target.position) is not None or txn.get(Table.CELLS, target.position) is not None:
+        if target.kind == kinds.Cell.kind:
+            intake.erased.append((target, log.content(txn, target_id) or Content("")))
+        log.erase_body(txn, target)

@@ -29,6 +29,10 @@ def remove(txn: Txn, entry: postings.Entry) -> None:
     postings.remove(txn, entry)
 
 
+def remove_unread(txn: Txn, position: bytes) -> None:
+    add_number(txn, Table.META, TERM_COUNTER, -postings.remove_unread(txn, position))
+
+
 def clear(txn: Txn) -> None:
     postings.clear(txn)
     txn.delete(Table.META, TERM_COUNTER)

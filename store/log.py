@@ -1,16 +1,25 @@
-"""The set of diffs that a node holds. It only grows, though a body may be erased."""
+"""The set of diffs that a node holds. It only grows, though a body may be erased.
+
+LMDB has no checksums, so whatever is read here is checked: a header against its id, and a body against its header.
+What fails is never handed out, and its id is put in the transaction's `damaged`.
+"""
 
 from collections.abc import Iterator
+from hashlib import sha256
 from typing import TypeVar, cast
 
 from sayso.store import codec, remnants
 from sayso.store.content import Content
-from sayso.store.diff import AnyHeader, Diff, Header, id_at
-from sayso.store.keys import SIGNATURE_BYTES
+from sayso.store.diff import AnyHeader, Diff, Header, id_at, time_at
+from sayso.store.errors import Refused
+from sayso.store.keys import SIGNATURE_BYTES, cluster_id
 from sayso.store.kinds import Cell, Payload
 from sayso.store.tables import Table, Txn
 
 P = TypeVar("P", bound=Payload)
+
+_UNKNOWN = "unknown"
+_positions: dict[bytes, bytes] = {}  # Of damaged headers. An id covers its diff's time, so they hold in any store.
 
 
 def append(txn: Txn, diff: Diff) -> None:
@@ -30,16 +39,22 @@ def holds(txn: Txn, diff_id: bytes) -> bool:
 
 
 def load(txn: Txn, diff_id: bytes) -> Diff | None:
+    """None also if its header is damaged. A damaged body is left out."""
     stored = txn.get(Table.HEADERS, diff_id)
-    if stored is None:
-        return None
-    found = codec.stored_header(stored[SIGNATURE_BYTES:])
-    return Diff(found, stored[:SIGNATURE_BYTES], txn.get(Table.BODIES, found.position))
+    found = None if stored is None else _parsed(txn, diff_id, stored)
+    return Diff(found, stored[:SIGNATURE_BYTES], _body(txn, found)) if stored and found else None
 
 
 def any_header(txn: Txn, diff_id: bytes) -> AnyHeader | None:
+    """A damaged one counts as not held, unless it has words, which it must still be possible to forget."""
     stored = txn.get(Table.HEADERS, diff_id)
-    return None if stored is None else codec.stored_header(stored[SIGNATURE_BYTES:])
+    if stored is None:
+        return None
+    if found := _parsed(txn, diff_id, stored):
+        return found
+    position = position_of(txn, diff_id)
+    has_words = position and (txn.get(Table.CELLS, position) or txn.get(Table.BODIES, position))
+    return _stand_in(position) if position and has_words else None
 
 
 def header(txn: Txn, diff_id: bytes, kind: type[P]) -> Header[P] | None:
@@ -50,24 +65,55 @@ def header(txn: Txn, diff_id: bytes, kind: type[P]) -> Header[P] | None:
 
 def cell(txn: Txn, cell_id: bytes) -> Header[Cell]:
     """The header of a cell that one of our own tables names."""
-    found = header(txn, cell_id, Cell)
-    assert found is not None
-    return found
+    if found := header(txn, cell_id, Cell):
+        return found
+    position = position_of(txn, cell_id)
+    assert position is not None
+    txn.damaged.add(cell_id)
+    return _stand_in(position)
 
 
 def place(txn: Txn, some_id: bytes) -> bytes:
     """A diff's position, or any other id as it is. Under such keys a batch dirties a few pages, and not one a row."""
-    stored = txn.get(Table.HEADERS, some_id)
-    return some_id if stored is None else codec.stored_header(stored[SIGNATURE_BYTES:]).position
+    found = any_header(txn, some_id)
+    return some_id if found is None else found.position
+
+
+def position_of(txn: Txn, diff_id: bytes) -> bytes | None:
+    """By a scan, if its header cannot say."""
+    if held := load(txn, diff_id):
+        return held.header.position
+    if diff_id not in _positions and (found := next((each for each in positions(txn) if each.endswith(diff_id)), None)):
+        _positions[diff_id] = found
+    return _positions.get(diff_id)
 
 
 def content(txn: Txn, diff_id: bytes) -> Content | None:
-    return content_at(txn, place(txn, diff_id))
+    """None if it is forgotten or damaged."""
+    found = any_header(txn, diff_id)
+    body = None if found is None else _body(txn, found)
+    return None if body is None else codec.unpack_body(body)
 
 
 def content_at(txn: Txn, position: bytes) -> Content | None:
-    body = txn.get(Table.BODIES, position)
-    return None if body is None else codec.unpack_body(body)
+    return content(txn, id_at(position))
+
+
+def is_damaged(txn: Txn, found: Header[Cell]) -> bool:
+    return _body(txn, found) is None and not _is_forgotten(txn, found)
+
+
+def require_sound(txn: Txn, found: Header[Cell]) -> None:
+    if is_damaged(txn, found):
+        raise damaged(found.id)
+
+
+def damaged(diff_id: bytes) -> Refused:
+    return Refused(
+        f"{diff_id.hex()[:8]} is damaged on this node's disk, and is being fetched again from a peer: "
+        "if there is none, restore a backup, or forget it",
+        "damaged",
+    )
 
 
 def positions(txn: Txn) -> Iterator[bytes]:
@@ -77,6 +123,44 @@ def positions(txn: Txn) -> Iterator[bytes]:
 def headers(txn: Txn) -> Iterator[AnyHeader]:
     """Every header, earliest first."""
     for position in positions(txn):
-        found = any_header(txn, id_at(position))
-        assert found is not None
-        yield found
+        if found := any_header(txn, id_at(position)):
+            yield found
+        else:
+            txn.damaged.add(id_at(position))
+
+
+def _parsed(txn: Txn, diff_id: bytes, stored: bytes) -> AnyHeader | None:
+    try:
+        found = codec.stored_header(stored[SIGNATURE_BYTES:])
+    except (ValueError, OverflowError, RecursionError):
+        found = None
+    if found is not None and found.id == diff_id:
+        return found
+    txn.damaged.add(diff_id)
+    return None
+
+
+def _body(txn: Txn, found: AnyHeader) -> bytes | None:
+    body = txn.get(Table.BODIES, found.position)
+    if body is not None and sha256(body).digest() == found.body_hash:
+        return body
+    if found.body_hash is not None and (
+        body is not None or (found.kind == Cell.kind and not _is_forgotten(txn, found))
+    ):
+        txn.damaged.add(found.id)
+    return None
+
+
+def _is_forgotten(txn: Txn, found: AnyHeader) -> bool:
+    """By its own node or by the admin key, which a stand-in knows only as the one signer that is no member."""
+    signers = (key[32:] for key, _ in txn.scan(Table.FORGETS, found.id))
+    return any(
+        signer == found.signer or cluster_id(signer) == found.cluster or txn.first(Table.ADMITTED, signer) is None
+        for signer in signers
+    )
+
+
+def _stand_in(position: bytes) -> Header[Cell]:
+    """For a cell whose header is damaged. It has no consent, so no agent is shown it, and no body matches it."""
+    facts, time_us = Cell(_UNKNOWN, consent=False), time_at(position)
+    return Header(b"", id_at(position), position, b"", Cell.kind, bytes(32), _UNKNOWN, _UNKNOWN, time_us, facts, b"")

@@ -16,6 +16,7 @@ class MemoryStore:
 
     def __init__(self) -> None:
         self.full = False  # As a full disk does, refuse any transaction that changes something.
+        self.damaged: set[bytes] = set()
         self._rows: dict[Table, dict[bytes, bytes]] = {table: {} for table in Table}
         self._sorted: dict[Table, list[bytes]] = {}  # Only for tables that have been scanned.
         self._undo: list[tuple[Table, bytes, bytes | None]] | None = None

@@ -75,6 +75,18 @@ def remove(txn: Txn, entry: Entry) -> None:
         _strike(txn, Table.SEGMENTS, _segment(row) + term, _POSTING.itemsize, row)
 
 
+def remove_unread(txn: Txn, position: bytes) -> int:
+    """For a cell whose terms are not known, so every term of its segment is looked at. Returns its length."""
+    row = row_of(txn, position)
+    if row is None:
+        return 0
+    found = {key[4:]: np.frombuffer(some, _POSTING) for key, some in txn.scan(Table.SEGMENTS, _segment(row))}
+    terms = [term for term, some in found.items() if row in some["row"]]
+    held = np.concatenate([_unsorted(txn)["posting"].copy().view(_POSTING), *(found[term] for term in terms)])
+    remove(txn, Entry(position, 0, b"".join(terms), ()))
+    return int(held["length"][held["row"] == row].max(initial=0))
+
+
 def _sort_in(txn: Txn) -> None:
     unsorted = _unsorted(txn)
     segments = unsorted["posting"].copy().view(_POSTING)["row"] // SEGMENT_ROWS

@@ -42,7 +42,7 @@ def of(path: Path) -> Iterator[Txn]:
                 with suppress(lmdb.NotFoundError):  # An earlier release wrote the file.
                     tables[table] = env.open_db(table.encode(), create=False)
             txn = stack.enter_context(_begin(env))
-            yield _Snapshot(txn, tables)
+            yield _Snapshot(txn, tables, set())
         except (lmdb.InvalidError, lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.BadTxnError) as error:
             raise Damaged(f"{path} is damaged ({error})") from None
         except lmdb.Error as error:

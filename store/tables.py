@@ -79,6 +79,8 @@ OWN_TABLES = _section(Table.META, None)
 
 
 class Txn(Protocol):
+    damaged: set[bytes]  # The ids of diffs that failed a check on being read. It is the store's, and is not saved.
+
     def get(self, table: Table, key: bytes) -> bytes | None: ...
 
     def put(self, table: Table, key: bytes, value: bytes = b"") -> None: ...

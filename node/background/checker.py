@@ -170,6 +170,8 @@ class Checker:
         with self._database.read() as txn:
             texts = checking.texts_to_embed(txn, tickets)
         try:
+            if damaged := [ticket for ticket in tickets if ticket not in texts]:
+                await self._committer.commit(partial(checking.pass_over, tickets=damaged))
             if texts:
                 embed = partial(models.embed, embedder, list(texts.values()), self.index.width)
                 started = time.perf_counter()

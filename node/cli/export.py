@@ -13,6 +13,7 @@ from sayso.node.api.remote import Remote
 from sayso.node.cli import options, render
 from sayso.node.cli.render import Json
 from sayso.node.cli.terminal import counted, plain
+from sayso.store import log
 
 _SUFFIXES = {".csv": "csv", ".json": "json", ".bundle": "bundle", ".sayso": "bundle"}
 
@@ -66,7 +67,10 @@ def _write_cells(node: Remote, out: BinaryIO, chosen: str, namespace: str | None
 
     def page_before(before: str | None) -> Any:
         # Only the listing with withdrawn cells has the live ones that lack consent.
-        return node.call("cells", namespace=namespace, withdrawn=True, before=before, limit=exporting.PAGE_CELLS)
+        page = node.call("cells", namespace=namespace, withdrawn=True, before=before, limit=exporting.PAGE_CELLS)
+        if damaged := [cell["id"] for cell in page if cell["status"] == "damaged"]:
+            raise log.damaged(bytes.fromhex(damaged[0]))
+        return page
 
     def rows() -> Iterator[Json]:
         nonlocal count

@@ -50,19 +50,22 @@ def backup(directory: Directory, file: str) -> None:
 
     The backup holds secret keys, and is not encrypted.
     """
+    from sayso.node import damage
     from sayso.node.maintenance import backup
 
     if file == "-":
         if options.wants_json() or sys.stdout.isatty():
             raise click.UsageError("with -, the backup is the output: pipe it somewhere, and leave --json out")
-        head, size = backup.to_stream(directory, sys.stdout.buffer)
+        head, size, damaged = backup.to_stream(directory, sys.stdout.buffer)
         sys.stdout.buffer.flush()
     else:
-        head, size = backup.to_file(directory, Path(file))
+        head, size, damaged = backup.to_file(directory, Path(file))
         said = f"Backed {head.node} up to {file}: {_holding(head.cells, head.diffs)}, in {size / 1e6:,.1f} MB."
         show(_document(head) | {"bytes": size}, lambda _: click.echo(plain(said)))
     keys = "the cluster's admin key, this node's key" if head.admin else "this node's key"
     warn(f"the backup holds {keys}, its API token and every cell, unencrypted: keep it secret")
+    if damaged:
+        raise Refused(f"the backup is incomplete, since {damage.described(damaged)}: {damage.MENDING}", "damaged")
 
 
 @click.command()
@@ -117,6 +120,8 @@ def verify(directory: Directory, file: str | None) -> None:
         found = ", ".join(f"{count:,} {_KINDS[kind]}" for kind, count in report.totals.items())
         if report.totals.keys() & {"file", "diff"}:
             remedy = "use an earlier backup" if file else damage.REMEDY
+            if not file and "file" not in report.totals:
+                remedy = f"{remedy}. First see whether a running node fetches them again from its peers"
             raise Refused(f"found {found}: {remedy}", "damaged")
         first = "restore it" if file else "stop the node"
         raise Refused(f"the diffs are sound, and {found} do not follow from them: {first}, and run `sayso rebuild`")

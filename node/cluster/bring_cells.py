@@ -91,6 +91,9 @@ def _current(old: Reader, node: str) -> Iterator[Header[kinds.Cell]]:
     txn = old.txn
     own = (header for header in log.headers(txn) if header.kind == kinds.Cell.kind and header.node == node)
     for cell in (log.cell(txn, header.id) for header in own):
+        if log.is_damaged(txn, cell):
+            logger.warning("the old node's cell %s is damaged, so it is not brought along", cell.id.hex()[:8])
+            continue
         key = old.content(cell).key
         holder = cell if key is None else keyed.holder(txn, cell.payload.namespace, key) or cell
         if all(standing.is_live(txn, each, old.now_us) for each in (cell, holder)):

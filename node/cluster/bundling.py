@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import trio
 
-from sayso.node import views
+from sayso.node import damage, views
 from sayso.node.memory.replica import Change, Replica
 from sayso.node.runtime import Runtime
-from sayso.store import codec, intake
+from sayso.store import codec, intake, log
 from sayso.store.diff import POSITION_BYTES, AnyHeader, id_at
 from sayso.store.errors import Invalid, TooLarge
 from sayso.store.tables import Table, Txn
@@ -25,6 +25,10 @@ def page(txn: Txn, replica: Replica, after: str | None) -> views.Diffs:
     diffs: dict[bytes, None] = {}
     size, last = 0, None
     for position, _ in txn.scan(Table.ORDER, start=start + b"\0"):
+        if not intake.sound(txn, replica.admin_public, id_at(position), signature=True):
+            if damage.of_consequence(txn, [id_at(position)]):
+                raise log.damaged(id_at(position))
+            continue
         encoded = intake.for_a_peer(txn, replica.admin_public, id_at(position))
         diffs |= dict.fromkeys(encoded)
         size += sum(map(len, encoded))

@@ -6,12 +6,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
+from sayso.node import damage
 from sayso.node.cluster import identity, old_node
 from sayso.node.directory import Directory
 from sayso.node.maintenance import archive
 from sayso.store import keys, snapshot, unfinished
+from sayso.store.diff import id_at
 from sayso.store.errors import Refused, Unavailable
 from sayso.store.files import sync_folder
 from sayso.store.tables import Table, Txn
@@ -20,8 +22,15 @@ from sayso.trust.state import state_hash
 _FRAME_BYTES = 2**20
 
 
-def to_stream(directory: Directory, output: IO[bytes]) -> tuple[archive.Head, int]:
-    """Returns what was written, and its size in bytes."""
+class Taken(NamedTuple):
+    head: archive.Head
+    size: int  # In bytes.
+    damaged: list[
+        bytes
+    ]  # The ids of diffs whose bodies are left out. A damaged disk is no time to go without a backup.
+
+
+def to_stream(directory: Directory, output: IO[bytes]) -> Taken:
     own = identity.require(directory)
     if old_node.unfinished(directory):
         raise Refused(f"{own.name} is still bringing its cells into a new cluster: let it finish first", "moving")
@@ -38,10 +47,11 @@ def to_stream(directory: Directory, output: IO[bytes]) -> tuple[archive.Head, in
             state_hash=state_hash(txn),
             admin=any(file.name == directory.admin_key.name for file in files),
         )
-        return head, archive.write(output, head, chain(files, _rows(txn)))
+        damaged = damage.in_the_diffs(txn, own.admin_public, signatures=True)
+        return Taken(head, archive.write(output, head, chain(files, _rows(txn, set(damaged)))), damaged)
 
 
-def to_file(directory: Directory, path: Path) -> tuple[archive.Head, int]:
+def to_file(directory: Directory, path: Path) -> Taken:
     """The file appears whole or not at all, and never in place of another, which may be the only copy of a key."""
     taken = Refused(f"{path} already exists: give the backup a new name", "exists")
     if os.path.lexists(path):
@@ -62,11 +72,12 @@ def to_file(directory: Directory, path: Path) -> tuple[archive.Head, int]:
     return written
 
 
-def _rows(txn: Txn) -> Iterator[archive.Rows]:
+def _rows(txn: Txn, damaged: set[bytes]) -> Iterator[archive.Rows]:
     left_out = _would_confirm_a_guess(txn)
     for table in Table:
         for rows in () if table in left_out else snapshot.whole_table(txn, table, _FRAME_BYTES):
-            yield archive.Rows(table.value, rows)
+            kept = [row for row in rows if id_at(row[0]) not in damaged] if table is Table.BODIES else rows
+            yield archive.Rows(table.value, kept)
 
 
 def _would_confirm_a_guess(txn: Txn) -> list[Table]:

@@ -33,7 +33,7 @@ def examine(directory: Directory) -> list[Finding]:
             with snapshot.of(directory.database) as txn:
                 peers, latest = _peers(txn, own), _latest(txn)
                 host = listener.default_host(directory, txn, own.key.public, own.seeds)
-                findings.append(Finding("database", "ok", f"it opens, and holds {txn.count(Table.HEADERS):,} diff(s)"))
+                findings.append(_diffs(txn, own))
         except snapshot.Damaged as error:
             findings.append(Finding("database", "problem", str(error), damage.REMEDY))
         except SaysoError as error:
@@ -111,6 +111,12 @@ def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Stat
     ]
     work = f"{status.backlog:,} cell(s) in the backlog and {status.behind:,} diff(s) to fetch"
     return status, [Finding("node", "ok", f"it is running, with {work}"), *findings]
+
+
+def _diffs(txn: Txn, own: Identity) -> Finding:
+    if damaged := damage.in_the_diffs(txn, own.admin_public, signatures=False):
+        return Finding("database", "problem", damage.described(damaged), damage.MENDING)
+    return Finding("database", "ok", f"it opens, and holds {txn.count(Table.HEADERS):,} diff(s)")
 
 
 def _peers(txn: Txn, own: Identity) -> network_checks.Known:

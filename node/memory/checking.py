@@ -128,6 +128,13 @@ def texts_to_embed(txn: Txn, tickets: Iterable[Ticket]) -> dict[Ticket, str]:
     return {ticket: content.text for ticket in tickets if (content := log.content_at(txn, ticket.place))}
 
 
+def pass_over(change: Change, tickets: Iterable[Ticket]) -> None:
+    """A damaged cell joins the backlog again once it is mended."""
+    for ticket in tickets:
+        if backlog.is_current(change.txn, ticket) and log.content_at(change.txn, ticket.place) is None:
+            backlog.leave(change.txn, ticket.place)
+
+
 def save_vectors(change: Change, rows: Mapping[Ticket, Vector]) -> None:
     txn = change.txn
     change.embedded = True

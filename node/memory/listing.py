@@ -78,6 +78,8 @@ def cells(reader: Reader, wanted: Filter, withdrawn: bool, before: str | None, l
 
 def lookup(reader: Reader, namespace: str, key: str) -> views.Cell:
     cell = keyed.holder(reader.txn, namespace, key)
+    if cell and reader.access.may_find(cell):
+        log.require_sound(reader.txn, cell)
     if cell is None or not reader.is_offered(cell):
         raise NotFound(f"no live cell in {namespace!r} has the key {key[:80]!r}")
     return reader.cell(cell)

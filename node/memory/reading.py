@@ -43,14 +43,16 @@ class Reader:
         self._trust: dict[str, float] = {}
 
     def get(self, cell_id: str) -> views.Cell:
-        return self.cell(self.find(cell_id))
+        log.require_sound(self.txn, cell := self.find(cell_id))
+        return self.cell(cell)
 
     def find(self, cell_id: str) -> Header[kinds.Cell]:
         return ids.cell(self.txn, cell_id, self.access.may_find)
 
     def is_offered(self, cell: Header[kinds.Cell]) -> bool:
         """Whether a search may return it."""
-        return cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
+        live = cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
+        return live and not log.is_damaged(self.txn, cell)
 
     def may_name(self, cell_id: str) -> bool:
         cell = self.access.author and log.header(self.txn, bytes.fromhex(cell_id), kinds.Cell)
@@ -95,6 +97,7 @@ class Reader:
         txn, facts = self.txn, cell.payload
         content, now = self.content(cell), standing.load(txn, cell.id)
         expired = now.status is Status.LIVE and standing.is_expired(cell, self.now_us)
+        damaged = not content.text and log.is_damaged(txn, cell)
         age_days = freshness.age_days(cell, now, self.now_us)
         unsettled = islice(disputes.unsettled_over(txn, cell.id, self.now_us), most_disputes)
         return {
@@ -106,7 +109,7 @@ class Reader:
             "type": facts.type,
             "salience": facts.salience / 1000,
             "layer": now.promoted and promotion.layer(txn, self.policy, cell, self.now_us),
-            "status": "expired" if expired else now.status.value,
+            "status": "damaged" if damaged else "expired" if expired else now.status.value,
             "check": self._check_of(cell),
             "written_at": moment(cell.time_us),
             "confirmed_at": moment(now.confirmed_us) if now.confirmed_us else None,

@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 
 from sayso.node.access import Access
 from sayso.node.inbox import notices
-from sayso.node.memory import ids, opinions
+from sayso.node.memory import ids, mending, opinions
 from sayso.store import backlog, catalog, codec, intake, kinds, log, vectors
 from sayso.store.backlog import Priority
 from sayso.store.clock import Clock
@@ -128,6 +128,11 @@ class Change:
             self.received.append(diff.header)
             self.replica.clock.observe(diff.header.time_us, self.now_us)
         self._apply(taken, Priority.RECEIVED)
+        for diff in taken.mended:
+            self.received.append(diff.header)
+            self.erased_slots += mending.index_again(self.txn, diff)
+        if taken.headers_mended:  # Rows may have been worked out without them.
+            derive.rebuild(self.txn, self.replica.admin_public)
         return [diff.header for diff in taken.stored]
 
     def _write(self, diffs: list[Diff]) -> None:

@@ -25,6 +25,7 @@ def as_a_draft(reader: Reader, cell: Header[kinds.Cell]) -> Draft:
 def revise(change: Change, cell_id: str, changes: dict[str, Any]) -> writing.Added:
     """A caller often holds the id of an earlier version, and revising that would leave two live ones."""
     txn, old = change.txn, change.cell(cell_id)
+    log.require_sound(txn, old)
     reader = Reader(txn, change.now_us, detecting=False)
     later = (log.cell(txn, each) for each in inheritance.line_after(txn, reader.rules, old.id))
     if current := next(

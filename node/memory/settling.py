@@ -39,7 +39,7 @@ def retract(change: Change, cell_id: str, agent: str, reason: str | None) -> tup
 def forget(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
     cell, replica = change.cell(cell_id), change.replica
     require_author_or_judge(change, cell, agent, "forget")
-    if log.content(change.txn, cell.id) is None:
+    if log.content(change.txn, cell.id) is None and not log.is_damaged(change.txn, cell):
         return cell
     tombstone = kinds.Tombstone(cell.id, forget=True)
     if cell.signer == replica.signer.key.public:

@@ -136,6 +136,8 @@ def _warnings(runtime: Runtime, txn: Txn, names: dict[bytes, str]) -> Iterator[t
         yield Code.NO_PEERS, f"this node cannot reach any peer, and keeps trying: {'; '.join(causes[:3])}"
     if runtime.committer.problem:
         yield Code.CANNOT_WRITE, runtime.committer.problem
+    if damaged := runtime.mender.problem(txn):
+        yield Code.DAMAGED, damaged
     if overdue := runtime.eraser.problem:
         yield Code.NOT_ERASED, overdue
     if rules.removed(txn, runtime.identity.key.public):

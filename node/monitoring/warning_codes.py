@@ -14,6 +14,7 @@ class Code(StrEnum):
     CANNOT_WRITE = "cannot_write"
     REMOVED = "removed"
     NOT_ERASED = "not_erased"
+    DAMAGED = "damaged"
 
 
 def coded(status: views.Status) -> list[tuple[str, str]]:

@@ -58,7 +58,7 @@ def test_neither_direction_holds_the_store_in_memory(stopped, tmp_path):
     spoil(stopped, lambda txn: [txn.put(Table.JUDGED, n.to_bytes(2), bytes(100_000)) for n in range(400)])
     tracemalloc.start()
     try:
-        _, size = backup.to_file(Directory(stopped), tmp_path / "file")
+        size = backup.to_file(Directory(stopped), tmp_path / "file").size
         with (tmp_path / "file").open("rb") as file:
             restore.restore(Directory(tmp_path / "new"), file, "file")
         _, peak = tracemalloc.get_traced_memory()
