@@ -13,7 +13,6 @@ import msgspec
 
 from sayso.node import escaping
 from sayso.node.importing import spreadsheet
-from sayso.node.views import OVERRULED
 from sayso.store.errors import Unavailable
 from sayso.store.files import in_place_of
 
@@ -22,7 +21,7 @@ PAGE_CELLS = 64  # A cell may be a third of a megabyte, and a page is held whole
 # Import knows an export by `status` together with `written_at`.
 COLUMNS = (
     *("text", "author", "namespace", "type", "salience", "key", "value", "tags", "metadata", "source"),
-    *("expires_at", "consent", "status", "written_at", "id"),
+    *("expires_at", "consent", "status", "outdated", "written_at", "id"),
 )
 
 Row = dict[str, Any]
@@ -31,23 +30,15 @@ Row = dict[str, Any]
 def oldest_first(page_before: Callable[[str | None], list[Row]], *, withdrawn: bool) -> Iterator[Row]:
     """Pages come newest first, so they wait on disk until the last has come."""
     with tempfile.TemporaryFile() as waiting:
-        sizes, before, holders = [], None, dict[tuple[str, str], str]()
+        sizes, before = [], None
         while page := page_before(before):
             before = page[-1]["id"]
-            rows = [{name: cell[name] for name in COLUMNS} for cell in page if withdrawn or _is_current(cell, holders)]
+            rows = [{name: cell[name] for name in COLUMNS} for cell in page if withdrawn or cell["status"] == "live"]
             sizes.append(waiting.write(msgspec.json.encode(rows[::-1])))
         start = waiting.tell()
         for size in reversed(sizes):
             start = waiting.seek(start - size)
             yield from json.loads(waiting.read(size))
-
-
-def _is_current(cell: Row, holders: dict[tuple[str, str], str]) -> bool:
-    """Not one whose key has since been vacated, which an import would fill again. `holders` has each key's status."""
-    if cell["key"] is not None and cell["status"] not in OVERRULED:
-        latest = holders.setdefault((cell["namespace"], cell["key"]), cell["status"])
-        return bool(cell["status"] == "live" and latest in ("live", "superseded"))
-    return bool(cell["status"] == "live")
 
 
 def as_json_lines(rows: Iterable[Row]) -> Iterator[str]:
@@ -75,7 +66,7 @@ def _json(value: object) -> str:
 def _cell(name: str, value: Any) -> str:
     if value is None or (name in ("tags", "metadata") and not value):
         return ""
-    if name in ("salience", "consent"):
+    if name in ("salience", "consent", "outdated"):
         return _json(value)
     return spreadsheet.escape(_json(value) if name in ("value", "tags", "metadata") else value)
 

@@ -12,7 +12,6 @@ from msgspec import Meta, Struct
 OWNER = "owner"
 MAX_BATCH = 10_000
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-OVERRULED = ("distrusted", "wrong", "archived")  # A cell with such a status gives its key back to the one before.
 
 CellType = Literal[
     "decision",
@@ -52,7 +51,7 @@ class Draft(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     source: str | None = None
     expires_at: Annotated[datetime, Meta(tz=True)] | None = None
     supersedes: str | None = None
-    consent: bool = True
+    consent: bool | None = None  # None is true, unless the cell that this one replaces had none.
     request_id: str | None = None  # The same agent's second write with this id returns the first one's cell.
     copy_of: str | None = None  # The id of an exported cell. A node that holds it, with these words, returns that.
 
@@ -88,6 +87,7 @@ class Cell(View, frozen=True, kw_only=True):
     written_at: datetime
     confirmed_at: datetime | None  # When a backer last confirmed it.
     stale: bool  # It is live, and was not written, confirmed or kept lately enough for its type.
+    outdated: bool = False  # It is live, but a later write has taken its key, so no search or answer has it.
     expires_at: datetime | None
     consent: bool
     key: str | None
@@ -129,6 +129,21 @@ class Namespace(View, frozen=True, kw_only=True):
 
 class Retracted(Cell, frozen=True, kw_only=True):
     warnings: list[str]  # It says so if the retraction is only a proposal.
+
+
+class Affected(View, frozen=True, kw_only=True):
+    id: str
+    author: str
+    text: str  # The start of it. Empty once it is erased.
+    why: str  # It is erased as named, earlier or a copy; or it stays as later, not_yours or other_node.
+
+
+class Forgotten(Cell, frozen=True, kw_only=True):
+    erased: list[Affected] = []
+    spared: list[Affected] = []
+    reasons: int = 0  # Of rulings and retractions, which go with their cells.
+    complete: bool = True  # False if a copy or an earlier version had to stay, which `warnings` then names.
+    warnings: list[str] = []
 
 
 class Hit(Cell, frozen=True, kw_only=True):
@@ -179,11 +194,19 @@ class History(View, frozen=True, kw_only=True):
     events: list[Event]
 
 
+class Cost(View, frozen=True, kw_only=True):
+    author: str
+    amount: float  # What the cell would cost its author in all,
+    paid: float  # and how much of that is already taken.
+
+
 class Item(View, frozen=True, kw_only=True):
     """Something in the review queue."""
 
     id: str  # The dispute's; or the cell's, for a proposal to retract it.
     hint: str
+    state: str = ""  # Give it as `seen` with a verdict, which is then refused if the item has changed.
+    costs: dict[str, list[Cost]] = {}  # By cell id, all who pay if `conflict` goes against it.
     raised_by: str
     reason: str | None
     cell: Cell  # The one in question: the earlier, unless the hint says otherwise.
@@ -210,7 +233,7 @@ class Review(View, frozen=True, kw_only=True):
 class Disagreement(View, frozen=True, kw_only=True):
     one: str
     other: str
-    dispute: str | None  # None if it was noticed just now.
+    dispute: str | None  # What a judge can rule on.
     confidence: float | None
 
 
@@ -291,10 +314,13 @@ class Compaction(View, frozen=True, kw_only=True):
 class Trust(View, frozen=True, kw_only=True):
     author: str
     score: float
+    distrusted: bool = False  # Then nothing that it has signed counts, whatever the score.
 
 
 class LedgerEntry(View, frozen=True, kw_only=True):
-    at: datetime
+    at: datetime  # Of the confirmation, or of the dispute's later cell.
+    ruled_at: datetime | None = None  # Where a ruling made the entry, this is when the score moved,
+    reason: str | None = None  # and this is what the judge said.
     cause: str  # confirmed, contradicted, outbacked or ruled_wrong.
     cell: str | None  # None if the caller may not see it.
     by: str
@@ -306,9 +332,15 @@ class LedgerEntry(View, frozen=True, kw_only=True):
     score: float  # After this entry.
 
 
+class Distrust(View, frozen=True, kw_only=True):
+    at: datetime
+    author: str  # The ledger's own, or one whose confirmations of it have stopped counting.
+
+
 class Ledger(Trust, frozen=True, kw_only=True):
     total: int  # Entries, beyond the limit too.
-    entries: list[LedgerEntry]
+    entries: list[LedgerEntry]  # In the order in which they moved the score.
+    distrusts: list[Distrust] = []  # They take entries away, and so are no entries themselves.
 
 
 class Trend(Trust, frozen=True, kw_only=True):

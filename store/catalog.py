@@ -15,7 +15,10 @@ MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-rep
 FEW_ROWS = 2048  # So many cells are quicker to sort by time than to come upon in a scan.
 
 _REBUILT_AT_ONCE = 64
-_VERSION = f"6/{postings.SEGMENT_ROWS}/{postings.CHUNK_ROWS}/{terms.VERSION}".encode()
+_BEFORE_A_WORD = "\"'`(«»„“”\u2018¿¡"
+_AFTER_A_WORD = "\"'`)«»“”.,;:!?…،؟।\u06d4"
+_ANYWHERE = dict.fromkeys(map(ord, "。、「」\uff0c\uff01\uff1f\uff1b\uff1a\u00ad\u200b\u2060\ufeff")) | {0x2019: "'"}
+_VERSION = f"7/{postings.SEGMENT_ROWS}/{postings.CHUNK_ROWS}/{terms.VERSION}".encode()
 
 
 def add(txn: Txn, cells: Sequence[tuple[Header[kinds.Cell], Content]]) -> list[bool]:
@@ -97,8 +100,14 @@ def with_key(txn: Txn, namespace: str, key: str) -> Iterator[bytes]:
     return (row[-32:] for row, _ in txn.scan(Table.KEYS, _key_digest(namespace, key), reverse=True))
 
 
-def has_words(txn: Txn, namespace: str, text: str) -> bool:
-    return txn.first(Table.TEXTS, _digest(namespace, text)) is not None
+def has_alike(txn: Txn, namespace: str, text: str) -> bool:
+    return txn.first(Table.TEXTS, _bare_digest(namespace, text)) is not None
+
+
+def alike(txn: Txn, namespace: str, text: str, by: str | None = None) -> Iterator[bytes]:
+    """The ids of all the cells with this bare text, or of one author's. Those spelt alike come latest first."""
+    rows = txn.scan(Table.TEXTS, _bare_digest(namespace, text), reverse=True)
+    return (key[-32:] for key, author in rows if by is None or author.decode() == by)
 
 
 def is_first_with_its_words(txn: Txn, cell: Header[kinds.Cell], content: Content) -> bool:
@@ -135,6 +144,13 @@ def normal_text(text: str) -> str:
     return " ".join(lines[0].split()) if len(lines) == 1 else "\n".join(line.rstrip() for line in lines)
 
 
+def bare_text(text: str) -> str:
+    """Without spacing, punctuation round words, or the case of plain words. 1.5, -v, != and .env stay as they are."""
+    plain = text if text.isascii() else unicodedata.normalize("NFC", text).translate(_ANYWHERE)
+    words = [word.rstrip(_AFTER_A_WORD).lstrip(_BEFORE_A_WORD) for word in plain.split()]
+    return " ".join([word.lower() if word.isalpha() else word for word in words if word]) or normal_text(text)
+
+
 def namespace_number(txn: Txn, namespace: str) -> int:
     return int.from_bytes(txn.get(Table.NAMESPACES, namespace.encode()) or b"")
 
@@ -169,7 +185,11 @@ def _entry(cell: Header[kinds.Cell], number: int, content: Content) -> postings.
 
 
 def _digest(namespace: str, text: str) -> bytes:
-    return sha256(f"{namespace}\0{normal_text(text)}".encode()).digest()
+    return _bare_digest(namespace, text) + sha256(normal_text(text).encode()).digest()[:16]
+
+
+def _bare_digest(namespace: str, text: str) -> bytes:
+    return sha256(f"{namespace}\0{bare_text(text)}".encode()).digest()[:16]
 
 
 def _key_digest(namespace: str, key: str) -> bytes:

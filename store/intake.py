@@ -59,8 +59,17 @@ def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Di
 
 
 def forget_of(txn: Txn, admin_key: bytes, header: AnyHeader) -> bytes | None:
-    """The id of a tombstone that erases this diff's body: one signed by its own node or by the admin key."""
-    return txn.get(Table.FORGETS, header.id + header.signer) or txn.get(Table.FORGETS, header.id + admin_key)
+    """The id of the diff on whose account this one has no body.
+
+    That is a forget signed by its own node or by the admin key; or, for a reason, a forgotten cell that it is about.
+    """
+    if own := txn.get(Table.FORGETS, header.id + header.signer) or txn.get(Table.FORGETS, header.id + admin_key):
+        return own
+    match header.payload:
+        case kinds.Ruling(new=one, prior=other) | kinds.Tombstone(target=one as other):
+            cells = (log.header(txn, each, kinds.Cell) for each in (one, other))
+            return next((cell.id for cell in cells if cell and forget_of(txn, admin_key, cell)), None)
+    return None
 
 
 def sound(txn: Txn, admin_key: bytes, diff_id: bytes, *, signature: bool = False) -> Diff | None:
@@ -98,7 +107,9 @@ def members(txn: Txn) -> Iterator[tuple[bytes, str]]:
 
 
 def _needed_by_others_first(diff: Diff) -> int:
-    return {kinds.Member.kind: 0, kinds.Tombstone.kind: 1}.get(diff.header.kind, 2) + 2 * diff.erased
+    if diff.erased:
+        return 3 if diff.header.kind == kinds.Cell.kind else 4
+    return {kinds.Member.kind: 0, kinds.Tombstone.kind: 1}.get(diff.header.kind, 2)
 
 
 def _check_signer(txn: Txn, admin_key: bytes, header: AnyHeader) -> None:

@@ -34,6 +34,7 @@ class Cell(Payload, frozen=True):
     expires_us: TimeUs | None = None
     consent: bool = True
     supersedes: Id | None = None
+    restates: Id | None = None  # The signer's first cell with these words, whose disputes and backers this one shares.
 
 
 class Contradiction(Payload, frozen=True):
@@ -136,6 +137,13 @@ class Kept(Payload, frozen=True):
     about: Id
     finding: Word
     proposals: tuple[Id, ...] = ()
+
+
+class Vacated(Payload, frozen=True):
+    """A cell has lost its key for good, to a write that can no longer show it, as when that one is forgotten."""
+
+    kind = 13
+    cell: Id
 
 
 KINDS: dict[int, type[Payload]] = {payload.kind: payload for payload in Payload.__subclasses__()}

@@ -26,6 +26,7 @@ class Table(StrEnum):
     PAIRS = "pairs"  # cell id + the id of a cell reported, nominated or ruled against it
     VERDICTS = "verdicts"  # cell id + dispute id -> the ruling that went against the cell
     STANDINGS = "standings"  # cell id -> Standing, where it is not the default
+    RESTATED = "restated"  # cell id + the id of a cell that restates it -> whether that one is live
     ELIGIBLE = "eligible"  # node key + the id of a cell with the confirmers for a higher layer
     DISPUTES = "disputes"  # dispute id -> Dispute
     UNSETTLED = "unsettled"  # the id of an open or suspect dispute
@@ -40,7 +41,7 @@ class Table(StrEnum):
     # Local indexes of cells' bodies (store/catalog.py, store/postings.py, store/vectors.py).
     CELLS = "cells"  # position -> row + namespace number
     NAMESPACES = "namespaces"  # namespace -> number
-    TEXTS = "texts"  # digest of namespace and text + position -> author
+    TEXTS = "texts"  # digest of namespace and bare text + digest of text + position -> author
     KEYS = "keys"  # digest of namespace and key + position
     ROWS = "rows"  # row -> position
     UNSORTED = "unsorted"  # chunk of rows -> for each posting, its term digest + the posting
@@ -58,6 +59,8 @@ class Table(StrEnum):
     JUDGED = "judged"  # the id of a pair that a sweep has put to the present models
     REQUESTS = "requests"  # digest of an agent and its request id -> the id of the cell that it wrote
     FORGOTTEN = "forgotten"  # keyed digest of a forgotten cell's words; or the id of such a cell. It is in no backup.
+    IMPORTED = "imported"  # what imports remember of files and their notes (node/memory/origins.py)
+    NOTICED = "noticed"  # dispute id -> the two cells that `ask` found in conflict, with no dispute on record
     BEACONS = "beacons"  # agent digest + beacon id -> Beacon
     UNMATCHED = "unmatched"  # number -> the id of a cell that has yet to meet the beacons
     INBOX = "inbox"  # agent digest + cursor -> Notice

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
 from sayso.store.tables import DERIVED_TABLES, Table, Txn
-from sayso.trust import disputes, keeping, mentions, promotion, rules, rulings, standing
+from sayso.trust import disputes, keeping, mentions, promotion, restatements, rules, rulings, standing
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.ledger import Cause, Entry, Ledgers
 from sayso.trust.mentions import Pair
@@ -24,7 +24,7 @@ from sayso.trust.standing import Status
 from sayso.trust.state import State
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
-_VERSION = b"6"
+_VERSION = b"7"
 
 
 def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Dispute]:
@@ -52,11 +52,6 @@ def is_up_to_date(txn: Txn) -> bool:
     return txn.get(Table.META, b"derived") == _VERSION
 
 
-def bring_up_to_date(txn: Txn, admin_key: bytes) -> None:
-    if not is_up_to_date(txn):
-        rebuild(txn, admin_key)
-
-
 class _Pass:
     def __init__(self, txn: Txn, admin_key: bytes, in_force: Rules) -> None:
         self._txn = txn
@@ -72,12 +67,18 @@ class _Pass:
         return changed
 
     def _work_out(self, pairs: set[Pair], cells: set[bytes], arrived: set[bytes]) -> list[Dispute]:
-        pairs.update(self._pairs_of(arrived))
-        for pair in pairs:
-            cells.update(rulings.update(self._state, self._rules, pair))
-        moved = {cell.id for cell in self._held(cells) if self._update_status(cell)} | arrived
+        for cell in self._held(arrived):
+            restatements.record(self._state, cell, live=True)
+        pairs.update(self._pairs_of(arrived | {restatements.original_id(self._txn, cell_id) for cell_id in arrived}))
+        ruled = {cell_id for pair in pairs for cell_id in rulings.update(self._state, self._rules, pair)}
+        # A restatement counts as one from when its original is here.
+        waiting = self._restatements(arrived)
+        cells |= ruled | waiting | self._restatements(ruled)
+        moved = {cell.id for cell in self._held(cells) if self._update_status(cell)} | arrived | waiting
+        moved |= {restatements.original_id(self._txn, cell_id) for cell_id in moved}
         for cell_id in moved:
             cells |= standing.agreeing(self._txn, cell_id)
+        cells |= self._restatements(cells, live=True)
         backed = {cell.id: had for cell in self._held(cells) if (had := self._update_backing(cell)) is not None}
         pairs |= self._pairs_of(moved)
         close = disputes.close_in_backing(self._txn, backed)
@@ -97,7 +98,8 @@ class _Pass:
             payload = header.payload
             if isinstance(payload, kinds.Cell):
                 self._ledgers.open_account(header.author)
-                if not self._rules.counts(header) or mentions.exist(self._txn, header.id) or payload.supersedes:
+                awaited = mentions.exist(self._txn, header.id) or self._txn.first(Table.RESTATED, header.id)
+                if awaited or payload.supersedes or payload.restates or not self._rules.counts(header):
                     arrived.add(header.id)
                 if payload.supersedes is None:
                     continue
@@ -121,6 +123,7 @@ class _Pass:
         new = replace(standing.load(self._txn, cell.id), status=status, withdrawn_at=withdrawn_at)
         proposals = keeping.proposed_retractions(self._txn, self._rules, cell) if status is Status.LIVE else []
         self._state.write(Table.PROPOSED, cell.id, [proposal.id for proposal in proposals] or None)
+        restatements.record(self._state, cell, live=status is Status.LIVE)
         return standing.save(self._state, cell.id, new)
 
     def _update_backing(self, cell: Header[kinds.Cell]) -> int | None:
@@ -159,13 +162,16 @@ class _Pass:
         return new
 
     def _penalty(self, dispute: Dispute | None) -> tuple[str, bytes, Entry] | None:
-        """It takes its place in the ledger from the later cell, which is the same whoever reported first."""
+        """It takes its place in the ledger from the ruling or the later cell, the same whoever reported first."""
         if dispute is None or dispute.penalty is None:
             return None
         cell_id, cause = dispute.penalty
-        opponent = log.cell(self._txn, dispute.other_than(cell_id)).author
-        entry = Entry(cause, cell_id, opponent, dispute.id, dispute.unwitnessed)
-        return log.cell(self._txn, cell_id).author, log.cell(self._txn, dispute.new).position, entry
+        payer, one, other = (log.cell(self._txn, each).author for each in (cell_id, *dispute.pair))
+        entry = Entry(cause, cell_id, other if one == payer else one, dispute.id, dispute.unwitnessed)
+        return payer, log.place(self._txn, dispute.ruling or dispute.first_new), entry
+
+    def _restatements(self, cell_ids: set[bytes], *, live: bool = False) -> set[bytes]:
+        return {cell.id for cell_id in cell_ids for cell in restatements.of(self._txn, cell_id, live=live)}
 
     def _held(self, cell_ids: set[bytes]) -> list[Header[kinds.Cell]]:
         return [cell for cell_id in cell_ids if (cell := log.header(self._txn, cell_id, kinds.Cell))]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sayso.store import kinds, log
 from sayso.store.diff import Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import mentions, nominations, rulings, standing
+from sayso.trust import mentions, nominations, restatements, rulings, standing
 from sayso.trust.ledger import Cause
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
@@ -34,24 +34,33 @@ UNSETTLED = (Stage.SUSPECT, Stage.OPEN)
 
 
 class Dispute(Struct, frozen=True, array_like=True):
-    new: bytes
+    first_new: bytes  # This and the next are the cells that its diffs name.
+    first_prior: bytes
+    new: bytes  # This and the next are those, or the restatements that stand for them now.
     prior: bytes
-    stage: Stage
-    edge: bool  # Whether `new` counts as contradicting `prior`.
-    report: bytes | None  # The earliest Contradiction diff that counts.
-    ruling: bytes | None
-    penalty: tuple[bytes, Cause] | None  # The cell whose author pays, and why.
+    stage: Stage = Stage.NOMINATED
+    edge: bool = False  # Whether `new` counts as contradicting `prior`.
+    report: bytes | None = None  # The earliest Contradiction diff that counts.
+    ruling: bytes | None = None
+    penalty: tuple[bytes, Cause] | None = None  # The original whose author pays, and why.
     unwitnessed: bool = False  # The penalty rests on the word of too few nodes, none of them the payer's.
     hint: Hint | None = None
     raised_by: bytes | None = None  # The diff that gave the hint.
     doubted: bytes | None = None  # The cell that would give way, where the hint says which.
 
     @property
+    def pair(self) -> Pair:
+        return Pair.of(self.first_new, self.first_prior)
+
+    @property
     def id(self) -> bytes:
-        return Pair.of(self.new, self.prior).dispute_id
+        return self.pair.dispute_id
+
+    def side_of(self, cell_id: bytes) -> bytes:
+        return self.new if cell_id in (self.new, self.first_new) else self.prior
 
     def other_than(self, cell_id: bytes) -> bytes:
-        return self.prior if cell_id == self.new else self.new
+        return self.prior if cell_id in (self.new, self.first_new) else self.new
 
 
 class Votes(NamedTuple):
@@ -69,6 +78,25 @@ def load(txn: Txn, dispute_id: bytes) -> Dispute | None:
     return read(txn, Table.DISPUTES, dispute_id, Dispute)
 
 
+def between(txn: Txn, one: bytes, other: bytes) -> Dispute | None:
+    return load(txn, restatements.pair_of(txn, one, other).dispute_id) or load(txn, Pair.of(one, other).dispute_id)
+
+
+def nominated(txn: Txn, sides: Sides, hint: Hint | None, raised_by: bytes | None, doubted: bytes | None) -> Dispute:
+    prior, new = (standing.current(txn, cell).id for cell in sides)
+    if restatements.original_id(txn, prior) == restatements.original_id(txn, new):
+        prior, new = sides.prior.id, sides.new.id
+    found = Dispute(sides.new.id, sides.prior.id, new, prior, hint=hint, raised_by=raised_by)
+    return replace(found, doubted=doubted and found.side_of(doubted))
+
+
+def awaits_a_judge(txn: Txn, dispute: Dispute, now_us: int) -> bool:
+    """Expiry ends a disagreement and not its penalty, so a judge must still be able to refund that."""
+    return dispute.stage in (*UNSETTLED, Stage.NOMINATED) and bool(
+        dispute.penalty or not has_lapsed(txn, dispute, now_us)
+    )
+
+
 def is_unsettled(txn: Txn, dispute: Dispute, now_us: int) -> bool:
     return dispute.stage in UNSETTLED and not has_lapsed(txn, dispute, now_us)
 
@@ -78,9 +106,15 @@ def has_lapsed(txn: Txn, dispute: Dispute, now_us: int) -> bool:
 
 
 def over(txn: Txn, cell_id: bytes) -> Iterator[Dispute]:
-    if txn.first(Table.PAIRS, cell_id) is None:
-        return iter(())
-    return filter(None, (load(txn, pair.dispute_id) for pair in mentions.pairs_of(txn, cell_id)))
+    """Each with this cell as one side. A live cell also has those in which another way of saying it stands for it."""
+    first = restatements.original_id(txn, cell_id)
+    for named in dict.fromkeys((first, cell_id)):
+        for dispute in filter(None, (load(txn, pair.dispute_id) for pair in mentions.pairs_of(txn, named))):
+            if cell_id in (dispute.new, dispute.prior):
+                if named == cell_id or cell_id not in dispute.pair:
+                    yield dispute
+            elif not standing.load(txn, cell_id).withdrawn_at:
+                yield replace(dispute, **{"new" if named == dispute.first_new else "prior": cell_id})
 
 
 def unsettled_over(txn: Txn, cell_id: bytes, now_us: int) -> Iterator[Dispute]:
@@ -104,14 +138,12 @@ def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
         raised.insert(0, nominations.Raised(Hint.CONTRADICTS, report))
     hint, raised_by = (raised[0].hint, raised[0].by) if raised else (None, None)
     doubted = next((each.doubted for each in raised if each.doubted), None)
-    found = Dispute(
-        sides.new.id, sides.prior.id, Stage.NOMINATED, False, report, None, None, False, hint, raised_by, doubted
-    )
+    found = replace(nominated(txn, sides, hint, raised_by, doubted), report=report)
     if ruling := rulings.in_force(txn, rules, pair):
-        return _as_ruled(found, ruling)
+        return _as_ruled(txn, found, ruling)
     if hint is None:
         return None
-    closed = any(standing.load(txn, cell_id).withdrawn_at for cell_id in pair)
+    closed = any(standing.load(txn, cell_id).withdrawn_at for cell_id in (found.new, found.prior))
     if cast and cast.lead > 0 and rules.policy.mode == "auto":
         penalty = who_pays(txn, sides)
         witnessed = (
@@ -147,13 +179,13 @@ def turns_on_backing(txn: Txn, pair: Pair) -> bool:
     """Whether `find` may give another row, where nothing but the cells' backers has changed. It is far quicker."""
     dispute = load(txn, pair.dispute_id)
     if dispute and dispute.edge and not (dispute.ruling or dispute.doubted):
-        return who_pays(txn, Sides(log.cell(txn, dispute.prior), log.cell(txn, dispute.new))) != dispute.penalty
+        return who_pays(txn, first_sides(txn, dispute)) != dispute.penalty
     return bool(dispute and dispute.doubted)
 
 
-def _as_ruled(dispute: Dispute, ruling: Header[kinds.Ruling]) -> Dispute:
+def _as_ruled(txn: Txn, dispute: Dispute, ruling: Header[kinds.Ruling]) -> Dispute:
     stage, wrong = Stage(ruling.payload.verdict), ruling.payload.against
-    penalty = (wrong, Cause.RULED_WRONG) if stage is Stage.CONFLICT and wrong else None
+    penalty = (restatements.original_id(txn, wrong), Cause.RULED_WRONG) if stage is Stage.CONFLICT and wrong else None
     hint = dispute.hint or (Hint.INHERITED if ruling.payload.hint == Hint.INHERITED else None)
     return replace(dispute, stage=stage, edge=stage is Stage.CONFLICT, ruling=ruling.id, penalty=penalty, hint=hint)
 
@@ -168,11 +200,15 @@ def votes(txn: Txn, rules: Rules, pair: Pair) -> Votes:
     return cast
 
 
+def first_sides(txn: Txn, dispute: Dispute) -> Sides:
+    return Sides(log.cell(txn, dispute.first_prior), log.cell(txn, dispute.first_new))
+
+
 def who_pays(txn: Txn, sides: Sides) -> tuple[bytes, Cause] | None:
-    """The penalty for a dispute that nobody has ruled on."""
-    if sides.prior.author == sides.new.author:
+    """The penalty for a dispute that nobody has ruled on. A restatement's is settled by its original's."""
+    if sides.prior.author == sides.new.author or any(restatements.original(txn, cell) is not cell for cell in sides):
         return None
-    prior, new = (standing.load(txn, cell.id) for cell in sides)
+    prior, new = (standing.with_restatements(txn, cell) for cell in sides)
     # An author who withdraws a cell and backs the other has conceded, and must not be the vote that makes them pay.
     lead = len(set(prior.backers) - ({sides.new.author} if new.withdrawn_at else set()))
     lead -= len(set(new.backers) - ({sides.prior.author} if prior.withdrawn_at else set()))

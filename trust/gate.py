@@ -22,6 +22,7 @@ class Reason(StrEnum):
 
     NO_CONSENT = "no_consent"
     EXPIRED = "expired"
+    OUTDATED = "outdated"  # A later write has taken its key.
     ANSWERED = "answered"  # A problem that a live cell answers.
     UNVERIFIED = "unverified"
     TOO_OLD = "too_old"

@@ -7,13 +7,11 @@ it is worked out when the queue is read.
 from collections.abc import Iterator
 from itertools import groupby, product
 
-from msgspec.structs import replace
-
 from sayso.store import kinds, log
 from sayso.store.diff import Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, links, rulings, standing
-from sayso.trust.disputes import Dispute, Stage
+from sayso.trust import disputes, links, mentions, rulings, standing
+from sayso.trust.disputes import Dispute
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
 from sayso.trust.rules import Rules
@@ -49,9 +47,14 @@ def dependents(txn: Txn, rules: Rules, cell_id: bytes) -> list[bytes]:
 
 def successors(txn: Txn, rules: Rules, cell: Header[kinds.Cell], *, inherited: bool = False) -> list[bytes]:
     """The cells that took this one's place. One against which it fell by inheritance is on another subject."""
-    ruled = (each.payload for each in rulings.against(txn, cell.id) if inherited or each.payload.hint != Hint.INHERITED)
+    ruled = (each for each in rulings.against(txn, cell.id) if inherited or each.payload.hint != Hint.INHERITED)
     replacing = [cell_id for cell_id, _ in standing.replacements(txn, rules, cell)]
-    return replacing + [other for each in ruled for other in (each.new, each.prior) if other != cell.id]
+    return replacing + [rulings.winner(each) for each in ruled]
+
+
+def predecessors(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[Header[kinds.Cell]]:
+    others = (log.header(txn, other_id, kinds.Cell) for other_id in mentions.paired_with(txn, cell.id))
+    return [other for other in others if other and cell.id in successors(txn, rules, other)]
 
 
 def line_after(txn: Txn, rules: Rules, cell_id: bytes, *, inherited: bool = False) -> list[bytes]:
@@ -74,8 +77,7 @@ def _along(txn: Txn, rules: Rules, target: bytes, to_it: list[Header[kinds.Link]
         dependent = link.payload.source
         sides = rulings.sides(txn, rules, Pair.of(dependent, new))
         if sides and dependent != new and all(standing.is_live(txn, cell, now_us) for cell in sides):
-            queued = Dispute(sides.new.id, sides.prior.id, Stage.NOMINATED, False, None, None, None)
-            yield replace(queued, hint=Hint.INHERITED, raised_by=link.id, doubted=dependent)
+            yield disputes.nominated(txn, sides, Hint.INHERITED, link.id, dependent)
 
 
 def _against(txn: Txn, rules: Rules, target: bytes) -> list[bytes]:

@@ -69,6 +69,10 @@ def score(txn: Txn, author: str) -> int:
     return (account(txn, author) or Account(author)).score
 
 
+def paid_for(txn: Txn, author: str, cell_id: bytes) -> int:
+    return -(read(txn, Table.TALLIES, _digest(author) + cell_id, int) or 0)
+
+
 def accounts(txn: Txn) -> Iterator[Account]:
     return (decode(row, Account) for _, row in txn.scan(Table.ACCOUNTS))
 

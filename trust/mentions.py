@@ -38,7 +38,7 @@ def cells_named(payload: kinds.Payload | None) -> list[bytes]:
             return [one, other]
         case kinds.Confirmation(cell=one) | kinds.Promoted(cell=one) | kinds.Tombstone(target=one):
             return [one]
-        case kinds.Cell(supersedes=bytes(one)) | kinds.Kept(about=one):
+        case kinds.Cell(supersedes=bytes(one)) | kinds.Kept(about=one) | kinds.Vacated(cell=one):
             return [one]
     return []
 
@@ -79,6 +79,10 @@ def of(txn: Txn, subject_id: bytes, kind: type[P]) -> list[Header[P]]:
 
 def every(txn: Txn, subject_id: bytes) -> Iterator[AnyHeader]:
     return filter(None, (log.any_header(txn, key[33:]) for key, _ in txn.scan(Table.MENTIONS, subject_id)))
+
+
+def confirmed(txn: Txn) -> set[bytes]:
+    return {key[:32] for key, _ in txn.scan(Table.MENTIONS) if key[32] == kinds.Confirmation.kind}
 
 
 def subjects(txn: Txn) -> set[bytes]:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from sayso.store import kinds, log
-from sayso.store.diff import AnyHeader, id_at, time_at
+from sayso.store.diff import AnyHeader, Header, id_at, time_at
 from sayso.store.tables import Table, Txn
 from sayso.trust import policy
 from sayso.trust.policy import Policy
@@ -44,6 +44,11 @@ def removed(txn: Txn, key: bytes = b"") -> frozenset[bytes]:
     )
 
 
+def distrusts(txn: Txn) -> list[Header[kinds.Member]]:
+    headers = (log.header(txn, id_at(position), kinds.Member) for _, position in txn.scan(Table.CONTROLS, b"d"))
+    return [header for header in headers if header and header.payload.action == "distrust"]
+
+
 def earliest_time_to_change(txn: Txn, payload: kinds.Payload) -> int:
     """The diff in force may have been signed while the clock was ahead, and a change must still come after it."""
     control = _control(payload)
@@ -62,11 +67,7 @@ def record(txn: Txn, header: AnyHeader) -> bool:
 
 def refresh(txn: Txn) -> Rules:
     values = {payload.key: payload.value for payload in _in_force(txn, b"p") if isinstance(payload, kinds.Policy)}
-    distrusted = frozenset(
-        (payload.key, payload.agent)
-        for payload in _in_force(txn, b"d")
-        if isinstance(payload, kinds.Member) and payload.action == "distrust"
-    )
+    distrusted = frozenset((each.payload.key, each.payload.agent) for each in distrusts(txn))
     rules = Rules(policy.from_values(values), distrusted)
     txn.put(Table.STATE, _RULES, msgspec.msgpack.encode(rules))
     return rules

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sayso.store import kinds, log
 from sayso.store.diff import Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import mentions
+from sayso.trust import mentions, restatements
 from sayso.trust.mentions import Pair
 from sayso.trust.rules import Rules
 from sayso.trust.state import State, decode
@@ -25,8 +25,11 @@ def sides(txn: Txn, rules: Rules, pair: Pair) -> Sides | None:
     if one is None or other is None or not all(rules.counts(cell) and cell.payload.consent for cell in (one, other)):
         return None
     prior, new = (one, other) if one.position < other.position else (other, one)
-    expires_us = prior.payload.expires_us
-    return None if expires_us is not None and expires_us <= new.time_us else Sides(prior, new)
+
+    def outlasts(cell: Header[kinds.Cell]) -> bool:
+        return cell.payload.expires_us is None or cell.payload.expires_us > new.time_us
+
+    return Sides(prior, new) if outlasts(prior) or any(map(outlasts, restatements.of(txn, prior.id))) else None
 
 
 def not_overridden(txn: Txn, rules: Rules, pair: Pair) -> list[Header[kinds.Ruling]]:
@@ -60,5 +63,19 @@ def update(state: State, rules: Rules, pair: Pair) -> list[bytes]:
 
 
 def against(txn: Txn, cell_id: bytes) -> list[Header[kinds.Ruling]]:
+    """With those against its original, but for one that only chose between two ways of saying it."""
+    first = restatements.original_id(txn, cell_id)
+    inherited = _naming(txn, first) if first != cell_id else []
+    return _naming(txn, cell_id) + [
+        ruling for ruling in inherited if restatements.original_id(txn, winner(ruling)) != first
+    ]
+
+
+def winner(ruling: Header[kinds.Ruling]) -> bytes:
+    told = ruling.payload
+    return told.prior if told.against == told.new else told.new
+
+
+def _naming(txn: Txn, cell_id: bytes) -> list[Header[kinds.Ruling]]:
     found = (log.header(txn, decode(row, bytes), kinds.Ruling) for _, row in txn.scan(Table.VERDICTS, cell_id))
     return [ruling for ruling in found if ruling]

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import keeping, links, mentions, rulings
+from sayso.trust import keeping, links, mentions, restatements, rulings
 from sayso.trust.rules import Rules
 from sayso.trust.state import State, read
 
@@ -54,6 +54,24 @@ def is_live(txn: Txn, cell: Header[kinds.Cell], now_us: int) -> bool:
     return load(txn, cell.id).status is Status.LIVE and not is_expired(cell, now_us)
 
 
+def current(txn: Txn, cell: Header[kinds.Cell]) -> Header[kinds.Cell]:
+    """Of an original and its restatements, the live one that lasts longest, or else the last to be withdrawn."""
+    if txn.first(Table.RESTATED, cell.id) is None:
+        return cell
+    live = restatements.of(txn, cell.id, live=True) + [cell] * (load(txn, cell.id).status is Status.LIVE)
+    if live:
+        return max(live, key=lambda each: (each.payload.expires_us is None, each.payload.expires_us, each.position))
+    every = [cell, *restatements.of(txn, cell.id)]
+    return max(every, key=lambda each: (load(txn, each.id).withdrawn_at, each.position))
+
+
+def with_restatements(txn: Txn, cell: Header[kinds.Cell]) -> Standing:
+    """An original's standing, where it counts as withdrawn only once its restatements are."""
+    own = load(txn, cell.id)
+    last = current(txn, cell) if own.withdrawn_at else cell
+    return own if last is cell else structs.replace(own, withdrawn_at=load(txn, last.id).withdrawn_at)
+
+
 def replacements(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[tuple[bytes, AnyHeader]]:
     """The id of each cell that supersedes this one, with the diff that says so."""
     said: list[tuple[bytes, AnyHeader]] = [(later.id, later) for later in mentions.of(txn, cell.id, kinds.Cell)]
@@ -84,14 +102,16 @@ def with_backing(txn: Txn, rules: Rules, cell: Header[kinds.Cell], old: Standing
     backers: set[str] = set()
     earned: list[tuple[bytes, str]] = []
     times = [0]
-    for confirmation in mentions.of(txn, cell.id, kinds.Confirmation) if rules.counts(cell) else ():
-        source = _source_of(txn, rules, cell, confirmation)
+    subjects = {cell, restatements.original(txn, cell) if old.status is Status.LIVE else cell}
+    given = ((subject, each) for subject in subjects for each in mentions.of(txn, subject.id, kinds.Confirmation))
+    for subject, confirmation in given if rules.counts(cell) else ():
+        source = _source_of(txn, rules, subject, confirmation)
         if source is None or source.author == cell.author:
             continue
-        if source is confirmation or load(txn, source.id).status is Status.LIVE:
+        if source is confirmation or not with_restatements(txn, log.cell(txn, source.id)).withdrawn_at:
             backers.add(source.author)
             times.append(source.time_us)
-        if source is confirmation or source.position > cell.position:
+        if subject is cell and (source is confirmation or source.position > cell.position):
             earned.append((source.position, source.author))
     first_by_author = {author: position for position, author in sorted(earned, reverse=True)}
     kept_us = max((mark.time_us for mark in keeping.marks(txn, rules, cell.id, keeping.STALE)), default=0)
@@ -109,12 +129,24 @@ def agreeing(txn: Txn, cell_id: bytes) -> set[bytes]:
 
 def backing_cells(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> set[bytes]:
     """The cells whose agreement with this one counts, or would if they were live."""
-    sources = (_source_of(txn, rules, cell, each) for each in mentions.of(txn, cell.id, kinds.Confirmation))
-    return {source.id for source in sources if source and source.kind == kinds.Cell.kind}
+    first = restatements.original(txn, cell)
+    sources = (_source_of(txn, rules, first, each) for each in mentions.of(txn, first.id, kinds.Confirmation))
+    return {current(txn, log.cell(txn, each.id)).id for each in sources if each and each.kind == kinds.Cell.kind}
+
+
+def distrusted_confirmers(txn: Txn, rules: Rules, cell_id: bytes) -> list[str]:
+    found = set()
+    for given in mentions.of(txn, cell_id, kinds.Confirmation) if rules.distrusted else ():
+        by = given.payload.by
+        source = log.any_header(txn, by if by != cell_id else given.payload.cell) if by else given
+        if source and not rules.counts(source):
+            found.add(source.author)
+    return sorted(found)
 
 
 def agree(txn: Txn, rules: Rules, one: bytes, other: bytes) -> bool:
     """Whether a report that the two cells agree is already held."""
+    one, other = restatements.pair_of(txn, one, other)
     return any(
         rules.counts(report) and {report.payload.cell, report.payload.by} == {one, other}
         for report in mentions.of(txn, one, kinds.Confirmation)

@@ -1,13 +1,16 @@
 """Commands about disputes, trust and promotion."""
 
+import sys
+from functools import partial
 from typing import Any, get_args
 
 import click
 
 from sayso.node.api.remote import Remote
 from sayso.node.cli import render
-from sayso.node.cli.options import agent_option, scope_option, show, show_with_warnings, talks_to_node
+from sayso.node.cli.options import agent_option, scope_option, show, show_with_warnings, talks_to_node, wants_json
 from sayso.node.views import Verdict
+from sayso.store.errors import Refused
 
 cell_argument = click.argument("cell_id", metavar="ID")
 reason_option = click.option("--reason", help="Why, for the record.")
@@ -50,12 +53,31 @@ def resolve(node: Remote, **arguments: Any) -> None:
     """Rule on a dispute, or on any other pair in `sayso review`.
 
     \b
-    conflict  one cell is wrong, and its author pays; by default, whoever was paying
+    conflict  one cell is wrong, and its author pays; by default, the one with fewer backers
     replaces  the earlier cell is out of date, and is archived; nobody pays
     dismiss   the two do not conflict; nobody pays
     reopen    undo the ruling
     """
-    show(node.call("resolve", **arguments), render.dispute)
+    try:
+        ruled = node.call("resolve", break_tie=False, **arguments)
+    except Refused as refusal:
+        if not (refusal.reason == "tie" and _may_ask() and (chosen := _ask_which(node, arguments["dispute_id"]))):
+            raise
+        ruled = node.call("resolve", **arguments | chosen)
+    show(ruled, render.dispute)
+
+
+def _ask_which(node: Remote, dispute_id: str) -> dict[str, str] | None:
+    for item in node.call("review", limit=1, including=dispute_id)["items"]:
+        if item["dispute"] and item["id"].startswith(dispute_id.lower()):
+            render.dispute(item["dispute"])
+            which = click.prompt("Their backing is equal. Which is wrong?", type=click.Choice(["earlier", "later"]))
+            return {"wrong": item["dispute"]["prior" if which == "earlier" else "new"]["id"], "seen": item["state"]}
+    return None
+
+
+def _may_ask() -> bool:
+    return not wants_json() and all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
 
 
 @click.command()
@@ -71,10 +93,24 @@ def retract(node: Remote, **arguments: Any) -> None:
 @click.command()
 @cell_argument
 @agent_option
+@click.option("--only", is_flag=True, help="Just this cell, and not its earlier versions or its copies.")
+@click.option("--dry-run", is_flag=True, help="Show what would go, and erase nothing.")
+@click.option("--yes", is_flag=True, help="On a terminal, do not ask before erasing more than this cell.")
 @talks_to_node
-def forget(node: Remote, **arguments: Any) -> None:
-    """Erase a cell's words on every node, for good. `sayso compact` then clears a node's file of them."""
-    show(node.call("forget", **arguments), render.cell)
+def forget(node: Remote, dry_run: bool, yes: bool, **arguments: Any) -> None:
+    """Erase a note on every node, for good: this cell, its earlier versions, their copies and the reasons given.
+
+    Later versions stay. The exit status is 1 if a copy or an earlier version has to stay.
+    """
+    if _may_ask() and not (dry_run or yes):
+        planned = node.call("forget", dry_run=True, **arguments)
+        if len(planned["erased"]) > 1:
+            render.forgotten(planned, done=False)
+            click.confirm("Erase them?", abort=True)
+    result = node.call("forget", dry_run=dry_run, **arguments)
+    show_with_warnings(result, partial(render.forgotten, done=not dry_run))
+    if not result["complete"]:
+        raise click.exceptions.Exit(1)
 
 
 @click.command()

@@ -69,7 +69,7 @@ def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--source", help="Where the claim comes from.")
 @click.option("--expires", "expires_at", metavar="TIME", help="With a zone, as in 2030-01-31T09:00:00Z.")
 @click.option("--supersedes", metavar="ID", help="The cell that this one replaces.")
-@click.option("--no-consent", "consent", flag_value=False, default=True, help="Keep it from every agent.")
+@click.option("--consent/--no-consent", default=None, help="Without it, no agent gets the cell, nor its key's next.")
 @click.option("--wait", is_flag=True, help="Answer once the cell has been checked for contradictions.")
 @talks_to_node
 def add(node: Remote, text: str, **fields: Any) -> None:

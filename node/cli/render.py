@@ -18,6 +18,14 @@ _CAUSES = {
     "outbacked": "lost on backing to {}",
     "ruled_wrong": "ruled wrong against {}",
 }
+_FATES = {
+    "named": "the one named",
+    "earlier": "an earlier version",
+    "copy": "a copy",
+    "later": "stays: a later version",
+    "not_yours": "stays: another author's",
+    "other_node": "stays: another node's",
+}
 _EVENTS = {
     "supersede_proposed": "written, as a proposal to supersede {other}",
     "retract_proposed": "proposed to be retracted",
@@ -49,6 +57,7 @@ def cell(shown: Json) -> None:
     facts += [f"layer {shown['layer']}"] if shown["layer"] else []
     facts += [f"backed by {', '.join(shown['backers'])}"] if shown["backers"] else []
     facts += [shown["status"]] if shown["status"] != "live" else []
+    facts += ["outdated: its key has a later write"] if shown.get("outdated") else []
     facts += ["stale"] * shown["stale"] + ["without consent"] * (not shown["consent"])
     facts += [_CHECKS[shown["check"]]] if shown["check"] in _CHECKS else []
     echo(f"{bold(short(shown['id']))}  {plain(shown['text']) or dim('(forgotten)')}")
@@ -139,26 +148,37 @@ def history(shown: Json) -> None:
 
 def trust(authors: list[Json]) -> None:
     if authors:
-        print_table(("author", "trust"), [(each["author"], score(each["score"])) for each in authors])
+        print_table(("author", "trust"), [(each["author"], _trust_of(each)) for each in authors])
     else:
         echo("Nobody has written anything yet.")
 
 
 def ledger(shown: Json) -> None:
-    echo(f"{bold(shown['author'])} has a trust of {score(shown['score'])}, from a start of 0.50.")
+    echo(f"{bold(shown['author'])} has a trust of {_trust_of(shown)}, from a start of 0.50.")
     rows = [
         (
-            _time(entry["at"]),
+            _time(entry.get("ruled_at") or entry["at"]),
             ("-" if entry["change"] < 0 else "+") + score(abs(entry["change"])),
             score(entry["score"]),
             short(entry["cell"] or ""),
             _CAUSES[entry["cause"]].format(entry["by"])
+            + (f": {entry['reason']}" if entry.get("reason") else "")
             + (f" (held back: {entry['limited_by'].replace('_', ' ')})" if entry["limited_by"] else ""),
         )
         for entry in shown["entries"]
     ]
     if rows:
         print_table(("time (UTC)", "change", "trust", "cell", "why"), rows)
+    for each in shown.get("distrusts", ()):
+        lost = "nothing that it signs counts" if each["author"] == shown["author"] else "its confirmations are left out"
+        echo(f"{_time(each['at'])}  {plain(each['author'])} was distrusted, so {lost}.")
+
+
+def forgotten(shown: Json, *, done: bool) -> None:
+    reasons = f" and {counted(shown['reasons'], 'reason')}" if shown["reasons"] else ""
+    echo(f"{'Erased' if done else 'This erases'} {counted(len(shown['erased']), 'cell')}{reasons}, on every node.")
+    for each in (*shown["erased"], *shown["spared"]):
+        echo(f"  {bold(short(each['id']))}  {dim(each['author'] + ', ' + _FATES[each['why']])}  {plain(each['text'])}")
 
 
 def policy(values: Json) -> None:
@@ -192,6 +212,10 @@ def status(shown: Json) -> None:
 
 def summary(shown: Json) -> None:
     echo(plain(shown["summary"]))
+
+
+def _trust_of(author: Json) -> str:
+    return score(author["score"]) + (" (distrusted)" if author.get("distrusted") else "")
 
 
 def _time(moment: str) -> str:

@@ -93,19 +93,19 @@ class _Sitting:
         return key != "q"
 
     def _choices(self, item: Json) -> dict[str, _Choice]:
-        call, dispute = self._call, item["dispute"]
+        call, dispute, seen = self._call, item["dispute"], item.get("state")
         if dispute is None:
             decline = partial(call, "keep", finding="retraction", finding_id=item["id"])
             return {
-                "y": _Choice("retract it, for good", partial(call, "retract", cell_id=item["id"]), None),
-                "k": _Choice("keep it", decline, lambda _: decline(undo=True)),
+                "y": _Choice("retract it, for good", partial(call, "retract", cell_id=item["id"], seen=seen), None),
+                "k": _Choice("keep it", partial(decline, seen=seen), lambda _: decline(undo=True)),
             }
 
         def ruling(label: str, verdict: str, wrong: str | None = None) -> _Choice:
             rule = partial(call, "resolve", dispute_id=item["id"])
             return _Choice(
                 label,
-                partial(rule, verdict=verdict, wrong=wrong, overriding=""),
+                partial(rule, verdict=verdict, wrong=wrong, overriding="", seen=seen),
                 lambda made: rule(verdict="reopen", overriding=made["ruling"]),
             )
 
@@ -113,15 +113,17 @@ class _Sitting:
         choices = {}
         if item["hint"] == "answers":
             (answer,) = sides.keys() - {item["cell"]["id"]}
-            link = partial(call, "link", source=answer, verb="answers", target=item["cell"]["id"])
+            link = partial(call, "link", source=answer, verb="answers", target=item["cell"]["id"], seen=seen)
             choices["a"] = _Choice("link it as the answer", link, lambda made: call("unlink", link_id=made["id"]))
         for verdict, keys, label in (
-            ("conflict", "cC", "is wrong, and its author pays"),
+            ("conflict", "cC", "is wrong"),
             ("replaces", "rR", "is archived"),
         ):
             in_order = sorted(sides, key=lambda cell_id: cell_id != item["against"][verdict])
             for key, cell_id in zip(keys, in_order, strict=True):
-                choices[key] = ruling(f"{verdict}: the {sides[cell_id]} {label}", verdict, cell_id)
+                costs = item.get("costs", {}).get(cell_id, ()) if verdict == "conflict" else ()
+                paying = "".join(f", {each['author']} pays {render.score(each['amount'])}" for each in costs)
+                choices[key] = ruling(f"{verdict}: the {sides[cell_id]} {label}{paying}", verdict, cell_id)
         return choices | {"d": ruling("dismiss: both stand", "dismiss")}
 
 

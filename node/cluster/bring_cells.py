@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from sayso.node import damage
 from sayso.node.cluster import identity, old_node
 from sayso.node.inbox import notices
-from sayso.node.memory import keyed, linking, revising, settling, writing
+from sayso.node.memory import forgetting, keyed, linking, revising, writing
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.runtime import Runtime
@@ -147,4 +147,4 @@ def _left_behind(change: Change, cell: Header[kinds.Cell]) -> bytes:
     namespace = cell.payload.namespace
     request_id = "left behind " + sha256(namespace.encode()).hexdigest()
     stand_in = writing.add(change, Draft("Withdrawn", cell.agent, namespace, consent=False, request_id=request_id)).cell
-    return settling.forget(change, stand_in.id.hex(), cell.agent).id
+    return forgetting.forget(change, stand_in.id.hex(), cell.agent).cell.id

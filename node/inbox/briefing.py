@@ -73,7 +73,8 @@ def _lines(reader: Reader, cells: Iterator[Header[kinds.Cell]], told: set[bytes]
     """A cell in dispute is shown only beside its opponent."""
     lines = []
     for cell in islice(cells, MAX_ENTRIES):
-        if cell.id not in told and not any(disputes.unsettled_over(reader.txn, cell.id, reader.now_us)):
+        opponents = (each.other_than(cell.id) for each in disputes.unsettled_over(reader.txn, cell.id, reader.now_us))
+        if cell.id not in told and not any(reader.is_offered(log.cell(reader.txn, each)) for each in opponents):
             told.add(cell.id)
             lines.append(f"- {_quote(reader, cell)}\n")
     return lines

@@ -1,6 +1,7 @@
 """`ask`: find what is relevant, put it through the gate, and look for disagreement among what passes."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,12 +11,15 @@ from sayso.node.backend import Session
 from sayso.node.inquiry import candidates
 from sayso.node.inquiry.candidates import Candidate, Pool
 from sayso.node.inquiry.hearing import Hearing, Sides
+from sayso.node.memory import noticed
 from sayso.node.memory.reading import Reader
 from sayso.store import log
+from sayso.store.errors import Unavailable
 from sayso.store.tables import Table
 from sayso.trust import disputes, inheritance, standing
 from sayso.trust.disputes import Stage
 from sayso.trust.gate import Demands, Reason
+from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
 
 STRICT_MAX_AGE_DAYS = 90.0
@@ -49,20 +53,25 @@ async def ask(session: Session, question: Question) -> views.Answer:
     texts, similarities = [each.text for each in pool.ranked], [each.similarity(pool.query) for each in pool.ranked]
     bears = await session.think(lambda: loaded.relevance.to_question(question.text, texts, similarities))
     relevant = [each for each, it_does in zip(pool.ranked, bears, strict=True) if it_does]
-    noticed: dict[Sides, float | None] = {}
+    judged: dict[Sides, float | None] = {}
+    unrecorded: list[Pair] = []
     warnings: dict[str, None] = {}
     if loaded.embedder and pool.query is None:
         warnings["the embedder failed, so cells were found by their keywords alone"] = None
 
     def hear(reader: Reader) -> views.Answer | Hearing:
-        hearing = Hearing(reader, pool, relevant, question.demands(reader.policy.min_trust), question.limit, noticed)
+        hearing = Hearing(reader, pool, relevant, question.demands(reader.policy.min_trust), question.limit, judged)
+        unrecorded[:] = [clash.pair for clash in hearing.standing if not noticed.is_known(reader.txn, clash.pair)]
         return hearing if hearing.unjudged else _answer(reader, pool, hearing, list(warnings))
 
     while isinstance(heard := await session.view(hear), Hearing):
         await candidates.embed_the_rest(session, pool)
         for sides, (one, other) in heard.unjudged.items():
-            noticed[sides], doubt = await session.think(partial(_compare, loaded.detector, one, other))
+            judged[sides], doubt = await session.think(partial(_compare, loaded.detector, one, other))
             warnings |= {doubt: None} if doubt else {}
+    if unrecorded:
+        with suppress(Unavailable):  # A full disk must not cost the caller its answer.
+            await session.commit(lambda change: noticed.record(change.txn, unrecorded))
     return heard
 
 
@@ -79,7 +88,7 @@ def _compare(detector: Detector | None, one: Candidate, other: Candidate) -> tup
 def _answer(reader: Reader, pool: Pool, hearing: Hearing, warnings: list[str]) -> views.Answer:
     cells = {each: hearing.passed[each][0] for each in hearing.shown}
     if any(cells[clash.one].payload.namespace != cells[clash.other].payload.namespace for clash in hearing.standing):
-        warnings.append("the cells are in different namespaces, where each may be true: ask in one of them")
+        warnings.append("the cells are in different namespaces, where each may be true: ask in one, or rule on it")
     return views.Answer(
         outcome="conflict" if hearing.standing else "answer" if cells else "unknown",
         cells=[reader.cell(cell) for cell in cells.values()],
@@ -87,7 +96,7 @@ def _answer(reader: Reader, pool: Pool, hearing: Hearing, warnings: list[str]) -
             views.Disagreement(
                 one=cells[clash.one].id.hex(),
                 other=cells[clash.other].id.hex(),
-                dispute=clash.dispute.hex() if clash.dispute else None,
+                dispute=clash.pair.dispute_id.hex(),
                 confidence=clash.confidence,
             )
             for clash in hearing.standing

@@ -35,7 +35,7 @@ def _doubts(reader: Reader, cell: Header[kinds.Cell]) -> Iterator[tuple[str, str
 
     if now.backers and all(ledger.score(txn, backer) < rules.policy.min_trust for backer in now.backers):
         yield "weakly_verified", f"verified, but only by authors of low trust: {', '.join(now.backers[:5])}", []
-    elif not now.backers and (struck := _distrusted_confirmers(reader, cell)):
+    elif not now.backers and (struck := standing.distrusted_confirmers(txn, rules, cell.id)):
         yield "weakly_verified", f"confirmed only by distrusted authors: {', '.join(struck[:5])}", []
 
     later = (each.new for each in disputes.unsettled_over(txn, cell.id, now_us) if each.prior == cell.id)
@@ -56,13 +56,3 @@ def _doubts(reader: Reader, cell: Header[kinds.Cell]) -> Iterator[tuple[str, str
 
     if max(cell.time_us, now.confirmed_us, now.kept_us) > now_us + freshness.DAY_US:
         yield "from_the_future", "written or confirmed at a time that is still to come, so it does not age", []
-
-
-def _distrusted_confirmers(reader: Reader, cell: Header[kinds.Cell]) -> list[str]:
-    found = set()
-    for given in mentions.of(reader.txn, cell.id, kinds.Confirmation) if reader.rules.distrusted else ():
-        by = given.payload.by
-        source = log.any_header(reader.txn, by if by != cell.id else given.payload.cell) if by else given
-        if source and not reader.rules.counts(source):
-            found.add(source.author)
-    return sorted(found)

@@ -88,12 +88,13 @@ def _call(reader: Reader, pool: Pool, claim: str, statuses: Container[Status], m
         current = (cell for cell in current if not gate.is_answered(txn, reader.rules, cell, reader.now_us))
         return [_Witness(candidate, cell, live=True) for cell in current][:1]
 
+    def status_of(cell: Header[kinds.Cell]) -> Status:
+        outdated = reader.is_listed(cell) and not reader.is_offered(cell)
+        return Status.SUPERSEDED if outdated else standing.load(txn, cell.id).status
+
     def taken_back_in(candidate: Candidate) -> list[_Witness]:
-        gone = (
-            cell
-            for cell in candidate.cells
-            if cell.payload.consent and reader.access.may_find(cell) and standing.load(txn, cell.id).status in statuses
-        )
+        seen = (cell for cell in candidate.cells if cell.payload.consent and reader.access.may_find(cell))
+        gone = (cell for cell in seen if status_of(cell) in statuses)
         return [_Witness(candidate, cell, live=False) for cell in gone][-1:]
 
     same = [each for each in pool.ranked if catalog.normal_text(each.text).casefold() == words]

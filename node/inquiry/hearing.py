@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import product
 
 from sayso.node.inquiry.candidates import Candidate, Pool
+from sayso.node.memory import keyed
 from sayso.node.memory.reading import Reader
 from sayso.store import backlog, kinds, log
 from sayso.store.diff import Header
-from sayso.trust import disputes, gate, inheritance
+from sayso.trust import disputes, gate, inheritance, restatements
 from sayso.trust.disputes import Stage
 from sayso.trust.gate import Demands, Reason
 from sayso.trust.mentions import Pair
@@ -22,7 +23,7 @@ Sides = frozenset[Candidate]
 class Clash:
     one: Candidate
     other: Candidate
-    dispute: bytes | None
+    pair: Pair
     confidence: float | None
 
 
@@ -73,9 +74,9 @@ class Hearing:
         """What took the place of a relevant cell is relevant too, however it is worded."""
         reader = self._reader
         for cell in (cell for each in relevant if not self._passes(each) for cell in each.cells):
-            for later in (
-                log.cell(reader.txn, each) for each in inheritance.line_after(reader.txn, reader.rules, cell.id)
-            ):
+            line = [log.cell(reader.txn, each) for each in inheritance.line_after(reader.txn, reader.rules, cell.id)]
+            key = reader.content(cell).key
+            for later in filter(None, [*line, keyed.holder(reader.txn, cell.payload.namespace, key or cell.id.hex())]):
                 at_home = later.payload.namespace == cell.payload.namespace
                 if at_home and reader.is_offered(later) and (candidate := self._pool.of(reader, later.id)):
                     yield candidate
@@ -87,7 +88,7 @@ class Hearing:
             if other is not one and self._passes(other):
                 on_record.add(other)
                 found = self._reader.finding(dispute)
-                yield Clash(one, other, dispute.id, found.payload.confidence / 1000 if found else None)
+                yield Clash(one, other, dispute.pair, found.payload.confidence / 1000 if found else None)
             elif other is not one:
                 self.contested[one] = other
         for other in rivals:
@@ -96,15 +97,13 @@ class Hearing:
                 if sides not in self._noticed:
                     self.unjudged.setdefault(sides, (one, other))
                 elif confidence := self._noticed[sides]:
-                    yield Clash(one, other, None, confidence)
+                    first, second = (self.passed[each][0].id for each in (one, other))
+                    yield Clash(one, other, restatements.pair_of(self._reader.txn, first, second), confidence)
 
     def _passes(self, candidate: Candidate) -> bool:
         reader = self._reader
         if candidate not in self.passed:
-            heard = [
-                (cell, gate.objection(reader.txn, reader.rules, self._demands, cell, reader.now_us))
-                for cell in candidate.cells
-            ]
+            heard = [(cell, self._objection(cell)) for cell in candidate.cells]
             clear = [cell for cell, objection in heard if objection is None]
             self.passed[candidate] = clear + [cell for cell, objection in heard if objection in gate.MAY_STILL_OPPOSE]
             told = [(cell, objection) for cell, objection in heard if objection and reader.access.may_find(cell)]
@@ -113,6 +112,12 @@ class Hearing:
             elif told:
                 self.objections[candidate] = max(reversed(told), key=lambda each: reader.is_offered(each[0]))
         return bool(self.passed[candidate])
+
+    def _objection(self, cell: Header[kinds.Cell]) -> str | None:
+        reader = self._reader
+        if reader.is_listed(cell) and not reader.is_offered(cell):
+            return Reason.OUTDATED
+        return gate.objection(reader.txn, reader.rules, self._demands, cell, reader.now_us)
 
     def _gives_way(self, side: Candidate, other: Candidate) -> bool:
         return gate.gives_way(self._reader.txn, self._reader.rules, self.passed[side], self.passed[other])
@@ -123,5 +128,5 @@ class Hearing:
     def _is_open(self, one: Candidate, other: Candidate) -> bool:
         """Whether two texts are for the classifier to judge: no judge or vote has found that they stand together."""
         pairs = product(self.passed[one][:4], self.passed[other][:4])
-        held = (disputes.load(self._reader.txn, Pair.of(first.id, second.id).dispute_id) for first, second in pairs)
+        held = (disputes.between(self._reader.txn, first.id, second.id) for first, second in pairs)
         return not any(dispute and dispute.stage in (Stage.DISMISS, Stage.REJECTED) for dispute in held)

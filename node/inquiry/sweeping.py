@@ -162,7 +162,7 @@ def _excuse(reader: Reader, pair: _Pair) -> str | None:
     txn, rules, cells = reader.txn, reader.rules, (pair.prior, pair.new)
     if not all(standing.is_live(txn, cell, reader.now_us) for cell in cells):
         return "archived"
-    if disputes.load(txn, pair.id):
+    if disputes.between(txn, pair.new.id, pair.prior.id):
         return "already_raised"
     if nominations.may_solve(pair.prior.payload, pair.new.payload):
         linked = any(gate.is_answered(txn, rules, cell, reader.now_us) for cell in cells)

@@ -66,6 +66,7 @@ def labels(cell: views.Cell, most: int = FEW) -> Reply:
         "namespace": cell.namespace != "default" and cell.namespace,
         "type": cell.type != "fact" and cell.type,
         "status": cell.status != "live" and cell.status,
+        "outdated": cell.outdated,
         "layer": cell.layer or None,
         "key": cell.key,
         "expires_at": cell.expires_at and cell.expires_at.isoformat(timespec="seconds"),

@@ -94,7 +94,12 @@ async def resolve(call: Caller, given: arguments.Resolve) -> Reply:
     """
     try:
         ruled: views.Dispute = await call(
-            "resolve", dispute_id=given.id, verdict=given.verdict, wrong=given.wrong, reason=given.reason
+            "resolve",
+            dispute_id=given.id,
+            verdict=given.verdict,
+            wrong=given.wrong,
+            reason=given.reason,
+            break_tie=False,
         )
     except Forbidden as error:
         raise Forbidden(f"{error}. Show the user both sides: they can rule with `sayso review`") from None

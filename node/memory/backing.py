@@ -5,7 +5,7 @@ from sayso.node.memory.replica import Change
 from sayso.store import kinds, limits
 from sayso.store.diff import Header
 from sayso.store.errors import Refused
-from sayso.trust import mentions, promotion, rules, standing
+from sayso.trust import mentions, promotion, restatements, rules, standing
 
 RECONFIRM_US = 86_400 * 10**6  # Confirming again earns nothing. After this long it at least renews the cell's age.
 
@@ -18,9 +18,10 @@ def confirm(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
         raise Refused(f"{author} wrote this cell, and only another author can confirm it", "own_cell")
     if not standing.is_live(txn, cell, change.now_us):
         raise Refused("the cell is no longer live, so it cannot be confirmed", "not_live")
-    given = (each for each in mentions.of(txn, cell.id, kinds.Confirmation) if not each.payload.by)
+    first = restatements.original(txn, cell).id
+    given = (each for each in mentions.of(txn, first, kinds.Confirmation) if not each.payload.by)
     if not any(each.author == author and each.time_us > change.now_us - RECONFIRM_US for each in given):
-        change.sign(agent, kinds.Confirmation(cell.id))
+        change.sign(agent, kinds.Confirmation(first))
     return cell
 
 

@@ -47,11 +47,11 @@ class _Run:
 
     def takes(self, prepared: Prepared) -> bool:
         txn, (draft, facts, content, request) = self._change.txn, prepared
-        words = facts.namespace, catalog.normal_text(content.text)
+        words = facts.namespace, catalog.bare_text(content.text)
         if (
             (draft.key, draft.supersedes, draft.copy_of) != (None, None, None)
             or words in self._drafts
-            or catalog.has_words(txn, *words)
+            or catalog.has_alike(txn, facts.namespace, content.text)
             or (request and (request in self._requests or txn.get(Table.REQUESTS, request)))
         ):
             return False

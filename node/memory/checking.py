@@ -18,8 +18,7 @@ from sayso.store.backlog import Priority, Ticket
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table, Txn
 from sayso.store.vectors import Vector
-from sayso.trust import disputes, nominations, rules, rulings, standing
-from sayso.trust.mentions import Pair
+from sayso.trust import disputes, nominations, restatements, rules, rulings, standing
 
 EMBED_BATCH = 16  # Higher embeds an import a little faster, and makes a new write wait longer for its turn.
 MAX_HELD = 256  # Findings that wait in case a peer reports them first. Past this they are recorded at once.
@@ -100,12 +99,14 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
     if log.header(txn, ticket.subject, kinds.Cell) is None:
         dispute = disputes.load(txn, ticket.subject)
         if dispute and opinions.would_count(txn, change.replica.signer.node, dispute, _contradicts(check)):
-            change.sign(NODE_AGENT, kinds.Opinion(dispute.new, dispute.prior, _contradicts(check), detector))
+            change.sign(
+                NODE_AGENT, kinds.Opinion(dispute.first_new, dispute.first_prior, _contradicts(check), detector)
+            )
         return
     if check.unreadable:
         txn.put(Table.UNREADABLE, ticket.subject)
     for finding in check.findings:
-        sides = rulings.sides(txn, rules.load(txn), Pair.of(ticket.subject, finding.neighbour.id))
+        sides = rulings.sides(txn, rules.load(txn), restatements.pair_of(txn, ticket.subject, finding.neighbour.id))
         if sides is None or not _is_new(txn, ticket.subject, finding.neighbour.id):
             continue
         prior, new = sides
@@ -176,7 +177,7 @@ def _contradicts(check: Check) -> bool:
 
 
 def _is_new(txn: Txn, one: bytes, other: bytes) -> bool:
-    dispute = disputes.load(txn, Pair.of(one, other).dispute_id)
+    dispute = disputes.between(txn, one, other)
     return not ((dispute and (dispute.report or dispute.ruling)) or standing.agree(txn, rules.load(txn), one, other))
 
 

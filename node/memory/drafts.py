@@ -37,7 +37,8 @@ def prepare(draft: Draft) -> tuple[kinds.Cell, Content]:
     expires_us = None
     if draft.expires_at:
         expires_us = min(max(0, (draft.expires_at - EPOCH) // timedelta(microseconds=1)), limits.MAX_TIME_US)
-    return kinds.Cell(draft.namespace, draft.type, round(draft.salience * 1000), expires_us, draft.consent), content
+    consent = draft.consent is not False
+    return kinds.Cell(draft.namespace, draft.type, round(draft.salience * 1000), expires_us, consent), content
 
 
 def explain(error: Exception) -> str:

@@ -6,7 +6,7 @@ from sayso.node import views
 from sayso.node.memory.reading import Reader, moment
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
-from sayso.trust import inheritance, links, mentions
+from sayso.trust import inheritance, links, mentions, restatements
 
 MAX_VERSIONS = 1000  # The nearest to the cell that was asked for.
 
@@ -23,9 +23,9 @@ def _versions(reader: Reader, start: Header[kinds.Cell]) -> list[Header[kinds.Ce
     txn, rules = reader.txn, reader.rules
     line, seen = [start], {start.id}
     for cell in line:
-        pairs = mentions.pairs_of(txn, cell.id)
-        others = (log.header(txn, low if low != cell.id else high, kinds.Cell) for low, high in pairs)
-        earlier = [other.id for other in others if other and cell.id in inheritance.successors(txn, rules, other)]
+        earlier = [
+            other.id for other in (*inheritance.predecessors(txn, rules, cell), restatements.original(txn, cell))
+        ]
         for cell_id in (*earlier, *inheritance.successors(txn, rules, cell)):
             if cell_id not in seen and len(line) < MAX_VERSIONS:
                 seen.add(cell_id)

@@ -1,7 +1,6 @@
 """Ids as people give them: hexadecimal, and often only the first few digits."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from itertools import islice
 from typing import TypeVar
 
@@ -9,8 +8,6 @@ from sayso.store import kinds, limits, log
 from sayso.store.diff import Header
 from sayso.store.errors import Invalid, NotFound
 from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, inheritance, rules
-from sayso.trust.disputes import Dispute
 
 P = TypeVar("P", bound=kinds.Payload)
 
@@ -26,15 +23,6 @@ def diff(txn: Txn, prefix: str, kind: type[P], visible: Callable[[Header[P]], bo
     found = log.header(txn, expand(txn, Table.HEADERS, kind.__name__.lower(), prefix, fits), kind)
     assert found is not None
     return found
-
-
-def dispute(txn: Txn, prefix: str, now_us: int) -> Dispute:
-    """Any pair that has been raised, also one that only inherits a contradiction."""
-    with suppress(NotFound):
-        if found := disputes.load(txn, expand(txn, Table.DISPUTES, "dispute", prefix)):
-            return found
-    inherited = {each.id: each for each in inheritance.every(txn, rules.load(txn), now_us)}
-    return inherited[one_of(inherited, "dispute", prefix)]
 
 
 def expand(txn: Txn, table: Table, what: str, prefix: str, fits: Callable[[bytes], bool] = bool) -> bytes:

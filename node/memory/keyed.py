@@ -1,20 +1,21 @@
 """Which cell holds a key.
 
 An author cannot withdraw another's cell, so several with one key may be live. The key is the latest one's, and is
-vacant if that one was withdrawn. An older value comes back only if the later is ruled against or distrusted.
+vacant if that one was withdrawn. The others are **outdated**, and one comes back only if those after it are ruled
+against or distrusted. Keys are in bodies, so this is worked out when reading.
 """
 
 from collections.abc import Iterator
 from itertools import islice
 
-from sayso.node.views import OVERRULED
 from sayso.store import catalog, kinds, log
 from sayso.store.diff import Header
 from sayso.store.tables import Txn
-from sayso.trust import mentions, standing
+from sayso.trust import mentions, rules, standing
 from sayso.trust.standing import Status
 
 MAX_VERSIONS = 64  # Of one key, that a write looks through for its author's own.
+OVERRULED = (Status.DISTRUSTED, Status.WRONG, Status.ARCHIVED)
 
 
 def versions(txn: Txn, namespace: str, key: str) -> Iterator[Header[kinds.Cell]]:
@@ -23,18 +24,44 @@ def versions(txn: Txn, namespace: str, key: str) -> Iterator[Header[kinds.Cell]]
 
 
 def holder(txn: Txn, namespace: str, key: str) -> Header[kinds.Cell] | None:
-    """It may not be live. A cell that names another as superseded is the later of the two, whatever the clocks said."""
+    """It may not be live."""
+    return next(contenders(txn, namespace, key), None)
 
-    def stands(cell: Header[kinds.Cell]) -> bool:
-        return standing.load(txn, cell.id).status not in OVERRULED
 
-    def is_followed(cell: Header[kinds.Cell]) -> bool:
-        later = mentions.of(txn, cell.id, kinds.Cell)
-        return any(stands(each) and (words := log.content(txn, each.id)) and words.key == key for each in later)
+def contenders(txn: Txn, namespace: str, key: str) -> Iterator[Header[kinds.Cell]]:
+    """The holder, and then those that would hold the key in its absence."""
+    return (cell for cell in versions(txn, namespace, key) if _stands(txn, cell) and not _has_lost(txn, cell, key))
 
-    return next((cell for cell in versions(txn, namespace, key) if stands(cell) and not is_followed(cell)), None)
+
+def is_outdated(txn: Txn, cell: Header[kinds.Cell]) -> bool:
+    """One that says just what the holder does is not. A cell with no key has its id for one, as LangGraph sees it."""
+    content = log.content_at(txn, cell.position)
+    if content is None or content.key is None:
+        return mentions.exist(txn, cell.id) and _has_lost(txn, cell, cell.id.hex())
+    held_by = holder(txn, cell.payload.namespace, content.key)
+    if held_by is None or held_by.id == cell.id:
+        return held_by is None
+    held = log.content_at(txn, held_by.position)
+    return not (
+        held
+        and (held.text, held.value) == (content.text, content.value)
+        and (held_by.payload.consent, held_by.payload.expires_us) == (cell.payload.consent, cell.payload.expires_us)
+        and standing.load(txn, held_by.id).status is Status.LIVE
+    )
 
 
 def live_by(txn: Txn, author: str, namespace: str, key: str) -> list[Header[kinds.Cell]]:
     recent = islice(versions(txn, namespace, key), MAX_VERSIONS)
     return [cell for cell in recent if cell.author == author and standing.load(txn, cell.id).status is Status.LIVE]
+
+
+def _stands(txn: Txn, cell: Header[kinds.Cell]) -> bool:
+    return standing.load(txn, cell.id).status not in OVERRULED
+
+
+def _has_lost(txn: Txn, cell: Header[kinds.Cell], key: str) -> bool:
+    """A cell that names another as superseded is the later of the two, whatever the clocks said."""
+    later = (each for each in mentions.of(txn, cell.id, kinds.Cell) if _stands(txn, each))
+    return any((words := log.content(txn, each.id)) and words.key == key for each in later) or any(
+        map(rules.load(txn).counts, mentions.of(txn, cell.id, kinds.Vacated))
+    )

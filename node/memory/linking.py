@@ -1,7 +1,7 @@
 """Making links between cells, taking them back, and showing them."""
 
 from sayso.node import views
-from sayso.node.memory import ids, settling, writing
+from sayso.node.memory import ids, ruling, settling, writing
 from sayso.node.memory.reading import Reader, moment
 from sayso.node.memory.replica import Change
 from sayso.store import kinds, limits, log
@@ -11,7 +11,9 @@ from sayso.trust import links, mentions, rules, standing
 from sayso.trust.mentions import Pair
 
 
-def link(change: Change, source_id: str, verb: str, target_id: str, agent: str) -> tuple[Header[kinds.Link], list[str]]:
+def link(
+    change: Change, source_id: str, verb: str, target_id: str, agent: str, seen: str | None = None
+) -> tuple[Header[kinds.Link], list[str]]:
     """The link, which the author may have made before, and what the author should know."""
     txn, in_force = change.txn, rules.load(change.txn)
     limits.check_agent_name(agent)
@@ -20,6 +22,7 @@ def link(change: Change, source_id: str, verb: str, target_id: str, agent: str) 
     source, target = change.cell(source_id), change.cell(target_id)
     if source.id == target.id:
         raise Invalid("a cell cannot be linked to itself")
+    ruling.require_as_seen(change, Pair.of(source.id, target.id).dispute_id, seen)
     wanted = kinds.Link(source.id, verb, target.id)
     between = links.of(txn, in_force, Pair.of(source.id, target.id).dispute_id)
     made = next((each for each in between if (each.payload, each.author) == (wanted, change.author(agent))), None)

@@ -61,7 +61,7 @@ class Filter:
         return (
             set(self.tags) <= set(content.tags)
             and all(name in held and _same(held[name], value) for name, value in (self.metadata or {}).items())
-            and not (self.latest and content.key is not None and not _holds(reader, cell, content.key))
+            and (not self.latest or _holds(reader, cell, content.key))
         )
 
 
@@ -71,7 +71,7 @@ def cells(reader: Reader, wanted: Filter, withdrawn: bool, before: str | None, l
         log.cell(reader.txn, cell_id)
         for cell_id in catalog.newest_first(reader.txn, start, wanted.namespace, wanted.labels)
     )
-    shown = reader.access.may_find if withdrawn else reader.is_offered
+    shown = reader.access.may_find if withdrawn else reader.is_listed
     page = islice((each for each in headers if wanted.passes(reader, each) and shown(each)), limit)
     return [reader.cell(cell) for cell in list(reader.within_a_page(page))]
 
@@ -87,11 +87,13 @@ def lookup(reader: Reader, namespace: str, key: str) -> views.Cell:
 
 def namespaces(reader: Reader, root: str | None) -> list[views.Namespace]:
     headers = (log.cell(reader.txn, cell_id) for cell_id in catalog.newest_first(reader.txn, None, root))
-    counts = Counter(cell.payload.namespace for cell in headers if reader.is_offered(cell))
+    counts = Counter(cell.payload.namespace for cell in headers if reader.is_listed(cell))
     return [views.Namespace(name=name, cells=counts[name]) for name in sorted(counts)]
 
 
-def _holds(reader: Reader, cell: Header[kinds.Cell], key: str) -> bool:
+def _holds(reader: Reader, cell: Header[kinds.Cell], key: str | None) -> bool:
+    if key is None:
+        return not keyed.is_outdated(reader.txn, cell)
     found = keyed.holder(reader.txn, cell.payload.namespace, key)
     return found is not None and found.id == cell.id
 

@@ -9,7 +9,6 @@ from sayso.store.backlog import Priority
 from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, mentions, rules
 from sayso.trust.disputes import Dispute
-from sayso.trust.mentions import Pair
 
 
 def queue(txn: Txn, node: str, dispute: Dispute) -> None:
@@ -24,7 +23,7 @@ def queue(txn: Txn, node: str, dispute: Dispute) -> None:
 def would_count(txn: Txn, node: str, dispute: Dispute, contradicts: bool) -> bool:
     if not _open_to(txn, node, dispute):
         return False
-    lead = disputes.votes(txn, rules.load(txn), Pair.of(dispute.new, dispute.prior)).lead
+    lead = disputes.votes(txn, rules.load(txn), dispute.pair).lead
     return (lead <= 0 or dispute.unwitnessed) if contradicts else lead >= 0
 
 

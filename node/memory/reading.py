@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sayso.detect.explain import differing_words
 from sayso.node import views
 from sayso.node.access import Access
-from sayso.node.memory import ids
+from sayso.node.memory import ids, keyed
 from sayso.store import backlog, catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
@@ -51,8 +51,10 @@ class Reader:
 
     def is_offered(self, cell: Header[kinds.Cell]) -> bool:
         """Whether a search may return it."""
-        live = cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
-        return live and not log.is_damaged(self.txn, cell)
+        return self.is_listed(cell) and not keyed.is_outdated(self.txn, cell)
+
+    def is_listed(self, cell: Header[kinds.Cell]) -> bool:
+        return cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
 
     def may_name(self, cell_id: str) -> bool:
         cell = self.access.author and log.header(self.txn, bytes.fromhex(cell_id), kinds.Cell)
@@ -61,7 +63,7 @@ class Reader:
     def opening(self, cell_id: bytes) -> str:
         """Enough of a cell's text to know it by. Empty if the id is not a cell's."""
         cell = log.header(self.txn, cell_id, kinds.Cell)
-        return self.content(cell).text[:OPENING_CHARACTERS] if cell and self.access.may_find(cell) else ""
+        return self.content(cell).text[:OPENING_CHARACTERS] if cell and self.access.may_touch(cell) else ""
 
     def arrivals(self, arrived: Iterable[views.Arrival]) -> list[views.Arrival]:
         shown = (each for each in arrived if all(map(self.may_name, each.cells)))
@@ -114,6 +116,7 @@ class Reader:
             "written_at": moment(cell.time_us),
             "confirmed_at": moment(now.confirmed_us) if now.confirmed_us else None,
             "stale": now.status is Status.LIVE and not expired and age_days > freshness.fresh_days(cell),
+            "outdated": now.status is Status.LIVE and keyed.is_outdated(txn, cell),
             "consent": facts.consent,
             "expires_at": None if facts.expires_us is None else moment(facts.expires_us),
             "key": content.key,
@@ -143,7 +146,7 @@ class Reader:
         new, prior, report = self.side(dispute.new), self.side(dispute.prior), self.finding(dispute)
         told = report.payload if report and isinstance(report.payload, kinds.Contradiction) else None
         prior_words, new_words = differing_words(prior.text, new.text)
-        sides: dict[bytes | None, Literal["new", "prior"]] = {dispute.new: "new", dispute.prior: "prior"}
+        sides: dict[bytes | None, Literal["new", "prior"]] = {dispute.first_new: "new", dispute.first_prior: "prior"}
         return views.Dispute(
             id=dispute.id.hex(),
             stage=dispute.stage.value,

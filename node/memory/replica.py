@@ -7,7 +7,7 @@ from typing import TypeVar, cast
 
 from sayso.node.access import Access
 from sayso.node.inbox import notices
-from sayso.node.memory import ids, mending, opinions
+from sayso.node.memory import forgotten, ids, mending, opinions
 from sayso.store import backlog, catalog, codec, intake, kinds, log, vectors
 from sayso.store.backlog import Priority
 from sayso.store.clock import Clock
@@ -18,7 +18,7 @@ from sayso.store.errors import Refused
 from sayso.store.keys import SigningKey, cluster_id
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import Table, Txn
-from sayso.trust import derive, rules, standing
+from sayso.trust import derive, restatements, rules, standing
 from sayso.trust.rules import Rules
 
 P = TypeVar("P", bound=kinds.Payload)
@@ -57,7 +57,11 @@ class Replica:
 
     def prepare(self, txn: Txn) -> None:
         """Make a store ready for use, whether it is new or an earlier release wrote it."""
-        derive.bring_up_to_date(txn, self.admin_public)
+        if not derive.is_up_to_date(txn):
+            derive.rebuild(txn, self.admin_public)
+            for key, _ in list(txn.scan(Table.FORGETS)):  # Release 1 kept the reasons given about a forgotten cell.
+                if standing.load(txn, key[:32]).status is standing.Status.FORGOTTEN:
+                    forgotten.erase_reasons(txn, key[:32])
         catalog.bring_up_to_date(txn)
         self.resume(txn)
 
@@ -154,6 +158,8 @@ class Change:
         for diff in taken.stored:
             if diff.header.kind == kinds.Cell.kind and diff.body is not None:
                 cells.append((cast("Header[kinds.Cell]", diff.header), codec.unpack_body(diff.body)))
+            elif diff.header.kind == kinds.Cell.kind:
+                forgotten.erase_reasons(txn, diff.header.id)
             elif diff.header.kind == kinds.Tombstone.kind:
                 notices.on_tombstone(txn, self.replica.signer.node, diff.header, self.now_us)
         if cells:
@@ -175,6 +181,8 @@ class Change:
                 self._confirm_twins(cell, content)
 
     def _unindex(self, cell: Header[kinds.Cell], content: Content) -> None:
+        forgotten.note(self.txn, cell.id, content, self.replica.random_bytes)
+        forgotten.erase_reasons(self.txn, cell.id)
         catalog.remove(self.txn, cell, content)
         backlog.leave(self.txn, cell.position)
         if (slot := vectors.slot_of(self.txn, cell.id)) is not None:
@@ -190,7 +198,8 @@ class Change:
         live = [twin for twin in twins if twin.payload.consent and standing.is_live(txn, twin, self.now_us)]
         earlier = [(twin, cell) for twin in live if twin.position < cell.position]
         later = [(cell, twin) for twin in live if twin.position > cell.position]
-        for first, second in earlier[:CONFIRMED_TWINS] + (later if len(earlier) < CONFIRMED_TWINS else []):
+        for pair in earlier[:CONFIRMED_TWINS] + (later if len(earlier) < CONFIRMED_TWINS else []):
+            first, second = sorted((restatements.original(txn, each) for each in pair), key=lambda each: each.position)
             if (
                 second.signer == self.replica.signer.key.public
                 and len(standing.load(txn, first.id).backers) < AMPLY_BACKED

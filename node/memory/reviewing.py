@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from sayso.detect.explain import differing_spans
 from sayso.node import views
-from sayso.node.memory import settling
+from sayso.node.memory import noticed, ruling
 from sayso.node.memory.reading import Reader
+from sayso.node.memory.replica import NODE_AGENT
 from sayso.store import catalog, kinds, log
 from sayso.store.diff import Header
 from sayso.store.tables import Table
 from sayso.trust import disputes, inheritance, keeping, links, nominations, standing
 from sayso.trust.disputes import Dispute, Stage
-from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
 from sayso.trust.state import decode
 
@@ -42,9 +42,14 @@ def _queue(reader: Reader) -> Iterator[_Waiting]:
     txn, now_us = reader.txn, reader.now_us
     for table in (Table.UNSETTLED, Table.NOMINATED):
         found = filter(None, (disputes.load(txn, dispute_id) for dispute_id, _ in txn.scan(table)))
-        yield from (dispute for dispute in found if not disputes.has_lapsed(txn, dispute, now_us))
-    inherited = {each.id: each for each in inheritance.every(txn, reader.rules, now_us)}
-    yield from (each for each in inherited.values() if disputes.load(txn, each.id) is None)
+        yield from (dispute for dispute in found if disputes.awaits_a_judge(txn, dispute, now_us))
+    shown = (
+        each
+        for each in noticed.every(txn)
+        if all(reader.is_offered(log.cell(txn, side)) for side in (each.new, each.prior))
+    )
+    unrecorded = {each.id: each for each in chain(shown, inheritance.every(txn, reader.rules, now_us))}
+    yield from (each for each in unrecorded.values() if disputes.load(txn, each.id) is None)
     for cell in (log.cell(txn, cell_id) for cell_id, _ in txn.scan(Table.PROPOSED)):
         if reader.access.may_find(cell) and not standing.is_expired(cell, now_us):
             yield cell
@@ -86,17 +91,19 @@ def _place(reader: Reader, waiting: _Waiting) -> tuple[int, int, bytes, bytes]:
 def _pair(reader: Reader, dispute: Dispute) -> views.Item:
     txn = reader.txn
     raiser = log.any_header(txn, dispute.raised_by) if dispute.raised_by else None
-    assert raiser is not None
     assert dispute.hint is not None
-    inherited = raiser.payload if dispute.hint is Hint.INHERITED and isinstance(raiser.payload, kinds.Link) else None
+    link = raiser.payload if raiser and isinstance(raiser.payload, kinds.Link) else None
+    inherited = link if dispute.hint is Hint.INHERITED else None
     sides = reader.side(dispute.prior), reader.side(dispute.new)
     between = links.of(txn, reader.rules, dispute.id)
     return views.Item(
         id=dispute.id.hex(),
         hint=dispute.hint.value,
-        raised_by=raiser.author,
+        state=ruling.state_of(txn, dispute, reader.now_us),
+        costs=ruling.costs(txn, dispute),
+        raised_by=raiser.author if raiser else NODE_AGENT,
         reason=None,
-        against={verdict: settling.doubted(txn, dispute, verdict).hex() for verdict in ("conflict", "replaces")},
+        against={verdict: ruling.doubted(txn, dispute, verdict).hex() for verdict in ("conflict", "replaces")},
         cell=reader.side(dispute.doubted or dispute.prior),
         dispute=reader.dispute(dispute),
         through=reader.in_brief(inherited.target) if inherited else None,
@@ -111,6 +118,8 @@ def _proposal(reader: Reader, cell: Header[kinds.Cell]) -> views.Item:
     return views.Item(
         id=cell.id.hex(),
         hint=Hint.RETRACT.value,
+        state=ruling.state_of(reader.txn, cell.id, reader.now_us),
+        costs={},
         raised_by=proposals[0].author,
         reason=next(filter(None, (reader.reason(proposal.id) for proposal in proposals)), None),
         against={},
@@ -134,9 +143,8 @@ def _record(reader: Reader) -> list[views.HintRecord]:
     matched: Counter[Hint] = Counter()
     for dispute in (decode(row, Dispute) for _, row in reader.txn.scan(Table.DISPUTES)):
         hint = Hint.CONTRADICTS if dispute.report else dispute.hint
-        pair = Pair.of(dispute.new, dispute.prior)
         if hint and (
-            dispute.ruling or (hint is Hint.ANSWERS and nominations.is_answered(reader.txn, reader.rules, pair))
+            dispute.ruling or (hint is Hint.ANSWERS and nominations.is_answered(reader.txn, reader.rules, dispute.pair))
         ):
             ruled[hint] += 1
             matched[hint] += dispute.stage not in (Stage.DISMISS, *([Stage.CONFLICT] if hint in _HARMLESS else []))

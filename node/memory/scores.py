@@ -2,11 +2,14 @@
 
 from collections import deque
 
+from msgspec.structs import asdict
+
 from sayso.node import views
 from sayso.node.memory.reading import Reader, moment
-from sayso.store.diff import time_at
+from sayso.store import kinds, log
+from sayso.store.diff import Header, time_at
 from sayso.store.errors import NotFound
-from sayso.trust import disputes, ledger
+from sayso.trust import disputes, ledger, mentions, restatements, rules, standing
 from sayso.trust.ledger import Entry
 
 MOST_POINTS = 200
@@ -14,7 +17,11 @@ MOST_POINTS = 200
 
 def every(reader: Reader) -> list[views.Trust]:
     accounts = sorted(ledger.accounts(reader.txn), key=lambda account: account.author)
-    return [views.Trust(author=account.author, score=account.score / 1000) for account in accounts]
+    shut_out = rules.distrusts(reader.txn)
+    return [
+        views.Trust(author=each.author, score=each.score / 1000, distrusted=bool(_covering(shut_out, each.author)))
+        for each in accounts
+    ]
 
 
 def ledger_of(reader: Reader, name: str, limit: int | None = None) -> views.Ledger:
@@ -23,8 +30,14 @@ def ledger_of(reader: Reader, name: str, limit: int | None = None) -> views.Ledg
     for position, entry in ledger.entries(reader.txn, author):
         score, total = score + entry.change, total + 1
         latest.append((position, entry, score))
+    distrusts = _distrusts(reader, author)
     return views.Ledger(
-        author=author, score=score / 1000, total=total, entries=[_entry(reader, *each) for each in latest]
+        author=author,
+        score=score / 1000,
+        distrusted=any(each.author == author for each in distrusts),
+        total=total,
+        entries=[_entry(reader, *each) for each in latest],
+        distrusts=distrusts,
     )
 
 
@@ -38,16 +51,20 @@ def trends(reader: Reader) -> list[views.Trend]:
                 changes.append((time_at(position), score))
         kept = changes[:: -max(1, -(-len(changes) // MOST_POINTS))][::-1]
         points = [(moment(time_us), score / 1000) for time_us, score in kept]
-        found.append(views.Trend(author=account.author, score=account.score, points=points))
+        found.append(views.Trend(**asdict(account), points=points))
     return found
 
 
 def _entry(reader: Reader, position: bytes, entry: Entry, score: int) -> views.LedgerEntry:
     shown = reader.may_name(entry.cell.hex())
-    dispute = disputes.load(reader.txn, entry.dispute) if entry.dispute and shown else None
-    other = dispute.other_than(entry.cell).hex() if dispute else None
+    dispute = disputes.load(reader.txn, entry.dispute) if entry.dispute else None
+    own = dispute and next(each for each in dispute.pair if restatements.original_id(reader.txn, each) == entry.cell)
+    other = dispute.other_than(own).hex() if dispute and own and shown else None
+    ruling = dispute.ruling if dispute else None
     return views.LedgerEntry(
-        at=moment(time_at(position)),
+        at=moment(log.cell(reader.txn, dispute.first_new).time_us if dispute else time_at(position)),
+        ruled_at=moment(time_at(position)) if ruling else None,
+        reason=reader.reason(ruling) if ruling and other and reader.may_name(other) else None,
         cause=entry.cause.value,
         cell=entry.cell.hex() if shown else None,
         by=entry.by,
@@ -58,6 +75,21 @@ def _entry(reader: Reader, position: bytes, entry: Entry, score: int) -> views.L
         limited_by=entry.limited_by.value if entry.limited_by else None,
         score=score / 1000,
     )
+
+
+def _distrusts(reader: Reader, author: str) -> list[views.Distrust]:
+    txn, shut_out = reader.txn, rules.distrusts(reader.txn)
+    cells = (log.header(txn, each, kinds.Cell) for each in (mentions.confirmed(txn) if shut_out else ()))
+    own = (cell.id for cell in cells if cell and cell.author == author)
+    whom = {author}.union(*(standing.distrusted_confirmers(txn, reader.rules, cell_id) for cell_id in own))
+    found = sorted((min(times), who) for who in whom if (times := _covering(shut_out, who)))
+    return [views.Distrust(at=moment(time_us), author=who) for time_us, who in found]
+
+
+def _covering(distrusts: list[Header[kinds.Member]], author: str) -> list[int]:
+    """The times of those that shut this author out."""
+    agent, _, node = author.partition("@")
+    return [each.time_us for each in distrusts if each.payload.name == node and each.payload.agent in (None, agent)]
 
 
 def _author(reader: Reader, name: str) -> str:

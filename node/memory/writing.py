@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sayso.node import views
-from sayso.node.memory import drafts, keyed
+from sayso.node.memory import drafts, keyed, restating
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.views import Draft
@@ -72,6 +72,8 @@ def cautions(change: Change, cells: Sequence[Header[kinds.Cell]]) -> Iterator[li
             warnings.append("the cell has already expired")
         if not in_force.counts(cell):
             warnings.append(f"{cell.author} is distrusted, so the cell does not count")
+        if cell.payload.restates and standing.load(change.txn, cell.id).status is Status.WRONG:
+            warnings.append("a judge has ruled these words wrong, so the cell is not live until that is reopened")
         if removed:
             warnings.append("this node has been removed from the cluster, so its peers will not take the cell from it")
         yield warnings
@@ -106,35 +108,45 @@ def _add(change: Change, draft: Draft, facts: kinds.Cell, content: Content) -> A
             f"and the new one would be in {facts.namespace!r}: give the same namespace"
         )
     holder = None if content.key is None else keyed.holder(txn, facts.namespace, content.key)
+    displaced = (holder, replaced if replaced and not standing.load(txn, replaced.id).withdrawn_at else None)
+    withheld = draft.consent is None and any(each and not each.payload.consent for each in displaced)
+    facts = replace(facts, consent=False) if withheld else facts
     repeated = _repeat_of(change, draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
     if repeated and (holder is None or (holder.id == repeated.id and _is_exactly(change, holder, facts, content))):
         return Added(repeated, False, [])
     if holder and not replaced and _takes_over(change, holder, author, facts, content):
         replaced = holder
     own = [] if content.key is None else keyed.live_by(txn, author, facts.namespace, content.key)
-    cell = change.sign(draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
+    cell = sign(change, draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
     for earlier in own:
         if replaced is None or earlier.id != replaced.id:
             change.sign(draft.agent, kinds.Link(cell.id, "replaces", earlier.id))
-    warnings = []
+    warnings = ["the cell has no consent, as the one that it replaces had none: give consent to offer it"] * withheld
     if replaced and standing.is_live(txn, replaced, change.now_us):
-        warnings.append(only_proposed(replaced, "supersede"))
+        warnings.append(only_proposed(replaced, "supersede", outdated=keyed.is_outdated(txn, replaced)))
     warnings += next(cautions(change, [cell]))
     if not facts.consent and (shared := _repeat_of(change, draft.agent, replace(facts, consent=True), content)):
         warnings.append(f"{shared.id.hex()[:8]} has these words with consent, and is still offered: `forget` it")
     return Added(cell, True, warnings)
 
 
-def only_proposed(cell: Header[kinds.Cell], act: str) -> str:
+def sign(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell]:
+    return change.sign(agent, replace(facts, restates=restating.original_of(change, agent, facts, content)), content)
+
+
+def only_proposed(cell: Header[kinds.Cell], act: str, *, outdated: bool = False) -> str:
+    stays = "stays live, though outdated" if outdated else "stays live"
     return (
-        f"{cell.id.hex()[:8]} stays live: only {cell.author} or a judge may {act} it, "
+        f"{cell.id.hex()[:8]} {stays}: only {cell.author} or a judge may {act} it, "
         "so this is a proposal, and waits in `sayso review`"
     )
 
 
 def _is_exactly(change: Change, cell: Header[kinds.Cell], facts: kinds.Cell, content: Content) -> bool:
     """An upsert replaces the whole cell, so a field that it leaves out makes it no repeat."""
-    return replace(cell.payload, supersedes=None) == facts and log.content(change.txn, cell.id) == content
+    return (
+        replace(cell.payload, supersedes=None, restates=None) == facts and log.content(change.txn, cell.id) == content
+    )
 
 
 def _takes_over(change: Change, holder: Header[kinds.Cell], author: str, facts: kinds.Cell, content: Content) -> bool:

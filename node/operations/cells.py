@@ -40,7 +40,7 @@ class Cells(Operations):
         source: str | None = None,
         expires_at: datetime | None = None,
         supersedes: str | None = None,
-        consent: bool = True,
+        consent: bool | None = None,
         request_id: str | None = None,
         wait: bool = False,
     ) -> views.Written:
@@ -110,10 +110,12 @@ class Cells(Operations):
         """A cell's layer, and why the gate would refuse to raise it."""
         return await self._session.view(lambda reader: reader.promotion(cell_id))
 
-    async def link(self, source: str, verb: Verb, target: str, *, agent: str = OWNER) -> views.Link:
+    async def link(
+        self, source: str, verb: Verb, target: str, *, agent: str = OWNER, seen: str | None = None
+    ) -> views.Link:
         """Say that one cell builds on, needs, answers or otherwise relates to another."""
         return await self._session.write(
-            lambda change: engine.linking.link(change, source, verb, target, agent),
+            lambda change: engine.linking.link(change, source, verb, target, agent, seen),
             lambda reader, made: engine.linking.show(reader, *made),
         )
 

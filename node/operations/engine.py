@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from sayso.node.memory import (
         backing,
         batches,
+        forgetting,
         history,
         ids,
         linking,
         listing,
         reviewing,
         revising,
+        ruling,
         scores,
         search,
         settling,
@@ -37,6 +39,7 @@ __all__ = [
     "bundling",
     "checkup",
     "claims",
+    "forgetting",
     "health",
     "history",
     "ids",
@@ -46,6 +49,7 @@ __all__ = [
     "policy",
     "reviewing",
     "revising",
+    "ruling",
     "scores",
     "search",
     "sessions",
@@ -62,7 +66,8 @@ _PACKAGES = {
     "sayso.node.inbox": "beacons briefing inboxes",
     "sayso.node.inquiry": "asking audit checkup claims sweeping",
     "sayso.node.memory": (
-        "backing batches history ids linking listing reviewing revising scores search settling writing"
+        "backing batches forgetting history ids linking listing reviewing revising ruling scores search settling "
+        "writing"
     ),
     "sayso.node.monitoring": "health",
     "sayso.trust": "policy",

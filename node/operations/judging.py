@@ -12,20 +12,35 @@ from sayso.store.errors import Invalid
 
 if TYPE_CHECKING:
     from sayso.node.memory.reading import Reader
+    from sayso.node.memory.replica import Change
+    from sayso.store import kinds
+    from sayso.store.diff import Header
 
 
 class Judging(Operations):
-    async def retract(self, cell_id: str, *, agent: str = OWNER, reason: str | None = None) -> views.Retracted:
+    async def retract(
+        self, cell_id: str, *, agent: str = OWNER, reason: str | None = None, seen: str | None = None
+    ) -> views.Retracted:
         """Take a cell back. It stays readable by its id. From anyone but its author or a judge, this is a proposal."""
+
+        def work(change: Change) -> tuple[Header[kinds.Cell], list[str]]:
+            engine.ruling.require_as_seen(change, change.cell(cell_id).id, seen)
+            return engine.settling.retract(change, cell_id, agent, reason)
+
         return await self._session.write(
-            lambda change: engine.settling.retract(change, cell_id, agent, reason),
-            lambda reader, done: views.Retracted(**reader.fields(done[0]), warnings=done[1]),
+            work, lambda reader, done: views.Retracted(**reader.fields(done[0]), warnings=done[1])
         )
 
-    async def forget(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:
-        """Erase a cell's words on every node, for good."""
+    async def forget(
+        self, cell_id: str, *, agent: str = OWNER, only: bool = False, dry_run: bool = False
+    ) -> views.Forgotten:
+        """Erase a note on every node, for good: this cell, its earlier versions, their copies and the reasons given.
+
+        With `only`, just this cell and its reasons. With `dry_run`, say what would go.
+        """
         return await self._session.write(
-            lambda change: engine.settling.forget(change, cell_id, agent), lambda reader, cell: reader.cell(cell)
+            lambda change: engine.forgetting.forget(change, cell_id, agent, only=only, dry_run=dry_run),
+            engine.forgetting.show,
         )
 
     async def resolve(
@@ -37,17 +52,25 @@ class Judging(Operations):
         agent: str = OWNER,
         reason: str | None = None,
         overriding: str | None = None,
+        seen: str | None = None,
+        break_tie: bool = True,
     ) -> views.Dispute:
         """Rule on a pair, as a judge. `wrong` names the cell that the ruling goes against.
 
         With `overriding`, it is refused unless that is the id of the ruling in force, or is "" and there is none.
+        With `seen`, it is refused unless that is still the `state` of the item in `review`.
+        Without `break_tie`, a `conflict` between equally backed cells is refused unless `wrong` names one.
         """
         return await self._session.write(
-            lambda change: engine.settling.resolve(change, dispute_id, verdict, wrong, agent, reason, overriding),
+            lambda change: engine.ruling.resolve(
+                change, dispute_id, verdict, wrong, agent, reason, overriding, seen, break_tie
+            ),
             lambda reader, ruled: reader.dispute(ruled),
         )
 
-    async def keep(self, finding: Keepable, finding_id: str, *, agent: str = OWNER, undo: bool = False) -> views.Kept:
+    async def keep(
+        self, finding: Keepable, finding_id: str, *, agent: str = OWNER, undo: bool = False, seen: str | None = None
+    ) -> views.Kept:
         """Leave something as it is, in spite of a finding of the checkup or a proposal to retract it."""
         if finding not in (known := get_args(Keepable)):
             raise Invalid(f"{finding!r} is nothing that can be kept: give {', '.join(known)}")
@@ -58,8 +81,12 @@ class Judging(Operations):
             crowds = engine.checkup.crowded(list(engine.checkup.live_cells(reader, None)))
             return engine.ids.one_of((crowd.id for crowd in crowds), "crowded subject", finding_id)
 
+        def work(change: Change) -> None:
+            engine.ruling.require_as_seen(change, about, seen)
+            engine.settling.keep(change, finding, about, agent, undo)
+
         about = await self._session.view(subject)
-        await self._session.commit(lambda change: engine.settling.keep(change, finding, about, agent, undo))
+        await self._session.commit(work)
         return views.Kept(finding=finding, id=about.hex(), kept=not undo)
 
     async def conflicts(self, *, namespace: str | None = None) -> list[views.Dispute]:

@@ -12,7 +12,7 @@ from sayso._client import Client
 from sayso._langgraph import filters, items
 from sayso._langgraph.labels import to_labels, to_path
 from sayso._langgraph.text import NOT_INDEXED, clip
-from sayso.node.views import MAX_BATCH, OVERRULED, Cell
+from sayso.node.views import MAX_BATCH, Cell
 from sayso.store import limits
 from sayso.store.errors import Invalid, NotFound
 
@@ -37,8 +37,14 @@ def note(client: Client, path: str, key: str) -> Cell | None:
     if _ID.fullmatch(key):
         with suppress(NotFound):
             cell = client.get(key)
-            if (cell.namespace, cell.key, cell.status, cell.consent) == (path, None, "live", True):
-                return cell if _is_item(client, cell) else None
+            if (cell.namespace, cell.key, cell.status, cell.consent, cell.outdated) == (
+                path,
+                None,
+                "live",
+                True,
+                False,
+            ):
+                return cell
     return None
 
 
@@ -49,7 +55,7 @@ def search(client: Client, op: SearchOp) -> list[SearchItem]:
         return []
     wanted, query = op.offset + op.limit, clip((op.query or "").strip())
     found = _ranked(client, root, query, wanted) if query else ((cell, None) for cell in _newest(client, root, wanted))
-    kept = (each for each in _once_each(found) if admits(items.value_of(each[0])) and _is_item(client, each[0]))
+    kept = (each for each in _once_each(found) if admits(items.value_of(each[0])))
     return [items.hit(cell, score) for cell, score in islice(kept, op.offset, wanted)]
 
 
@@ -69,16 +75,7 @@ def namespaces(client: Client, op: ListNamespacesOp) -> list[tuple[str, ...]]:
 
 def _has_an_item(client: Client, path: str) -> bool:
     """The node also lists a namespace whose live cells have all lost their keys to another author's delete."""
-    return any(cell.namespace == path and _is_item(client, cell) for cell in _newest(client, path, 1))
-
-
-def _is_item(client: Client, cell: Cell) -> bool:
-    """A note stays live when another author puts or deletes at its id, and yet the key is no longer the note's."""
-    if cell.key is not None:
-        return True
-    events = client.history(cell.id).events
-    later = (client.get(each.cell) for each in events if (each.what, each.other) == ("supersede_proposed", cell.id))
-    return not any(each.key == cell.id and each.status not in OVERRULED for each in later)
+    return any(cell.namespace == path for cell in _newest(client, path, 1))
 
 
 def _newest(client: Client, root: str | None, expected: int) -> Iterator[Cell]:

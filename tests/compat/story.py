@@ -104,6 +104,9 @@ def _cells(node):
     secret = node.add("The password is swordfish", agent="ben")
     node.revise(secret.id, "Ask the vault", agent="ben")
     node.forget(secret.id, agent="ben")
+    node.add("The door code is on the wiki", agent="ana", key="door")
+    node.forget(node.add("It is 4711", agent="ben", key="door").id, agent="ben")
+    node.add("Ask at the desk", agent="cy", key="door")
     # So many terms have the postings up to here sorted into a segment, while those of later cells are not.
     node.add("Reserved ports: " + " ".join(map(str, range(1000, 2700))), agent="ben", namespace="ports")
     decision = node.add("We chose Postgres for orders", agent="ana", type="decision")

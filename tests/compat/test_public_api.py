@@ -11,6 +11,9 @@ from sayso import Client
 from tests.compat import breaking, replies, surface
 from tests.compat.releases import RELEASES
 
+# Changes that users gain by. CHANGELOG.md has the upgrade step for each.
+ANNOUNCED = ("consent no longer defaults to True",)
+
 
 @pytest.fixture(scope="module")
 def today():
@@ -18,7 +21,8 @@ def today():
 
 
 def test_nothing_public_is_gone_or_changed(release, today):
-    assert breaking.changes(release.load("api"), today) == []
+    found = breaking.changes(release.load("api"), today)
+    assert [each for each in found if not each.endswith(ANNOUNCED)] == []
 
 
 def test_commands_and_tools_answer_the_same_calls_with_at_least_the_same_fields(release, directory):

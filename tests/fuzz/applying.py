@@ -15,7 +15,7 @@ from sayso.node.background import promoter
 from sayso.node.cli import questions, render, review, terminal
 from sayso.node.cluster import administration
 from sayso.node.inbox import briefing, inboxes
-from sayso.node.memory import backing, checking, listing, scores, search, settling, writing
+from sayso.node.memory import backing, checking, forgetting, listing, ruling, scores, search, settling, writing
 from sayso.node.memory.listing import Filter
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change, Replica
@@ -192,11 +192,11 @@ def _act(change, dice, cell_ids, dispute_ids):
         case 2:
             settling.retract(change, cell, "owner", None)
         case 3:
-            settling.forget(change, cell, "owner")
+            forgetting.forget(change, cell, "owner")
         case 4:
             administration.set_policy(change, {key: 1 for key in policy.KEYS if key.startswith("promotion.")})
         case _ if dispute_ids:
-            settling.resolve(change, dice.pick(dispute_ids), dice.pick(rulings.VERDICTS), None, "owner", None)
+            ruling.resolve(change, dice.pick(dispute_ids), dice.pick(rulings.VERDICTS), None, "owner", None)
 
 
 def _check_convergence(store, peer):

@@ -90,7 +90,7 @@ def test_a_contradiction_is_not_queued_as_a_mere_proposal(a):
         a.resolve(old.id, "replaces")
 
 
-def test_the_likeliest_come_first_and_an_expired_dispute_leaves():
+def test_the_likeliest_come_first_and_an_expired_pair_leaves_unless_someone_pays():
     class Graded(Scripted):
         def classify(self, prior, new):
             """The later note gives the confidence."""
@@ -109,7 +109,7 @@ def test_the_likeliest_come_first_and_an_expired_dispute_leaves():
     assert [(each.hint, each.stage) for each in node.scan().nominations] == [("doubtful", "nominated")]
     assert [item.dispute.confidence for item in node.review().items] == [0.95, 0.85, 0.75, 0.6]
     world.skip(days=80)
-    assert [item.dispute.confidence for item in node.review().items] == [0.95, 0.85]
+    assert [item.dispute.confidence for item in node.review().items] == [0.95, 0.85, 0.75]
 
 
 @pytest.mark.parametrize("verdict", ["dismiss", "conflict"])
@@ -200,7 +200,7 @@ def test_history_has_every_version_and_what_happened(world, a, b):
     second = a.add("The port is 90", agent="ana", supersedes=first.id)
     third = a.add("The port is 91", agent="ana", supersedes=second.id)
     a.retract(third.id, agent="ana", reason="A typo")
-    a.forget(second.id)
+    a.forget(second.id, only=True)
     world.settle()
     history = b.history(second.id)
     assert [(each.text, each.status) for each in history.versions] == [

@@ -223,7 +223,7 @@ async def test_the_same_words_with_another_value_confirm_nothing(node):
     await node.add_many(
         [Draft("Queue limit", agent, key="limit", value=value) for agent, value in [("ana", 5), ("ben", 9)]]
     )
-    assert [hit.backers for hit in await node.search("limit")] == [[], []]
+    assert [hit.backers for hit in await node.cells()] == [[], []]
 
 
 async def test_many_authors_of_one_text_cost_a_few_diffs_each(node):

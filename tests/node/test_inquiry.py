@@ -48,7 +48,9 @@ async def test_ask_notices_a_disagreement_that_the_backlog_has_not_reached(clust
         assert (await node.conflicts(), (await node.status()).backlog) == ([], 3)
     finally:
         gate.set()
-    assert (answer.outcome, len(answer.cells), answer.disagreements[0].dispute) == ("conflict", 2, None)
+    assert (answer.outcome, len(answer.cells)) == ("conflict", 2)
+    await node.wait()
+    assert [each.id for each in await node.conflicts()] == [answer.disagreements[0].dispute]
 
 
 async def test_a_classifier_that_fails_gives_no_answer_rather_than_one_side(cluster):

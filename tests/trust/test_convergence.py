@@ -37,7 +37,7 @@ POLICIES = [
 ]
 ACTS = ["cell"] * 3 + ["report"] * 5 + ["confirm"] * 4 + ["agree", "rule", "opine"] * 2
 ACTS += ["supersede", "retract", "forget", "promote", "policy", "member", "keep", "undo"]
-ACTS += ["link"] * 3 + ["nominate"] * 2
+ACTS += ["restate"] * 4 + ["link"] * 3 + ["nominate"] * 2
 
 
 @st.composite
@@ -62,6 +62,13 @@ def histories(draw):
             case "supersede":
                 cells.append(world.cell(author, at=at, supersedes=(replaced := any_cell())))
                 pairs.append((cells[-1], replaced))
+            case "restate":
+                first = rng.choice([*rng.choice(pairs), any_cell()])
+                its = next((diff.header.author for diff in world.diffs[3:] if diff.header.id == first), "admin@admin")
+                odd = rng.choice([{}, {"supersedes": first}, {"supersedes": cells[-1]}, {"expires_us": at}])
+                by = author if its == "admin@admin" or rng.random() < 0.1 else its
+                cells.append(world.cell(by, at=at, restates=first, **odd))
+                pairs.append((cells[-1], any_cell()))
             case "report":
                 pairs.append((any_cell(), any_cell()))
                 world.report(*pairs[-1], by=rng.choice("abc"), at=at)

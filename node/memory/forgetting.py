@@ -1,0 +1,166 @@
+"""`forget`: which cells go with the one that is named, and erasing them, in one transaction."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from sayso.node import views
+from sayso.node.memory import forgotten, keyed, settling
+from sayso.node.memory.reading import Reader
+from sayso.node.memory.replica import NODE_AGENT, Change
+from sayso.store import catalog, kinds, log
+from sayso.store.diff import AnyHeader, Header
+from sayso.store.errors import Forbidden
+from sayso.trust import inheritance, restatements, rules, standing
+from sayso.trust.standing import Status
+
+MOST_WARNINGS = 20
+
+_Cell = Header[kinds.Cell]
+_STAYS = {
+    "later": "{id} by {author} is a later version with the same words, so it stays: forget it too",
+    "not_yours": "{id} stays: only {author} or a judge can forget it",
+    "other_node": "{id} by {author} stays: forget it on that node, or on one with the admin key",
+}
+
+
+@dataclass
+class Plan:
+    cell: _Cell
+    erased: dict[_Cell, str] = field(default_factory=dict)  # With why, as are those spared.
+    spared: dict[_Cell, str] = field(default_factory=dict)
+    reasons: set[AnyHeader] = field(default_factory=set)
+    shortfalls: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+
+
+def forget(change: Change, cell_id: str, agent: str, *, only: bool = False, dry_run: bool = False) -> Plan:
+    txn, cell = change.txn, change.cell(cell_id)
+    settling.require_author_or_judge(change, cell, agent, "forget")
+    if _has_words(change, cell) and not _may_sign_for(change, cell):
+        raise Forbidden(f"only the node {cell.node}, which wrote this cell, or one with the admin key can forget it")
+    plan = _plan(change, cell, agent, only)
+    if dry_run:
+        return plan
+    keys = {(each.payload.namespace, key) for each in plan.erased if (key := _key_of(change, each)) is not None}
+    behind = {each for namespace, key in keys for each in _behind_the_holder(change, namespace, key)}
+    # Every node erases a forgotten cell's reasons unasked, but for a node of release 1, which needs their own forgets.
+    targets = [*plan.erased, *(each for each in plan.reasons if _may_sign_for(change, each))]
+    own = change.replica.signer.key.public
+    change.sign_all([(agent, kinds.Tombstone(each.id, True), None) for each in targets if each.signer == own])
+    for each in (each for each in targets if each.signer != own):
+        change.sign_as_admin(kinds.Tombstone(each.id, True))
+    # A key is erased with its cell, which then no longer shows that it took the key from others.
+    exposed = [each for namespace, key in sorted(keys) for each in keyed.contenders(txn, namespace, key)]
+    exposed += [each for each in behind if _key_of(change, each) is None and not keyed.is_outdated(txn, each)]
+    for each in (each for each in exposed if each in behind and each not in plan.erased):
+        change.sign(NODE_AGENT, kinds.Vacated(each.id))
+    return plan
+
+
+def show(reader: Reader, plan: Plan) -> views.Forgotten:
+    def listed(cells: dict[_Cell, str]) -> list[views.Affected]:
+        return [
+            views.Affected(id=cell.id.hex(), author=cell.author, text=reader.opening(cell.id), why=why)
+            for cell, why in cells.items()
+        ]
+
+    return views.Forgotten(
+        **reader.fields(plan.cell),
+        erased=listed(plan.erased),
+        spared=listed(plan.spared),
+        reasons=len(plan.reasons),
+        complete=not plan.shortfalls,
+        warnings=[*plan.shortfalls, *plan.cautions][:MOST_WARNINGS],
+    )
+
+
+def _plan(change: Change, cell: _Cell, agent: str, only: bool) -> Plan:
+    """A cell that the caller may not see is left out, or a forget of one's own guess would reveal it."""
+    txn, plan = change.txn, Plan(cell)
+    after = (log.cell(txn, each) for each in inheritance.line_after(txn, rules.load(txn), cell.id))
+    later = [each for each in after if each.id != cell.id and _has_words(change, each)]
+    copies = _copies(change, [cell])
+    wanted = {cell: "named"} if only else _the_whole_note(change, cell, copies, set(later))
+    for each, why in wanted.items():
+        if not _has_words(change, each):
+            continue
+        if not settling.is_author_or_judge(change, each, agent):
+            plan.spared[each] = "not_yours"
+        elif _may_sign_for(change, each):
+            plan.erased[each] = why
+        else:
+            plan.spared[each] = "other_node"
+    staying = plan.spared | {each: "later" for each in copies if each in later and not only}
+    plan.shortfalls = [_STAYS[why].format(id=each.id.hex()[:8], author=each.author) for each, why in staying.items()]
+    plan.spared = staying | {each: "later" for each in later if standing.is_live(txn, each, change.now_us)}
+    if only:
+        plan.cautions = [f"{each.id.hex()[:8]} by {each.author} has the same words, and stays" for each in copies]
+    about = {each for gone in plan.erased for each in (gone.id, restatements.original(txn, gone).id)}
+    plan.reasons = {reason for each in about for reason in forgotten.reasons_about(txn, each)}
+    return plan
+
+
+def _the_whole_note(change: Change, cell: _Cell, copies: list[_Cell], later: set[_Cell]) -> dict[_Cell, str]:
+    """Under another key these words go, but that key's past is its own, as are other keys' copies of this one's."""
+    key = _key_of(change, cell)
+
+    def is_on_the_subject(each: _Cell) -> bool:
+        return key is None or _key_of(change, each) in (None, key)
+
+    same = [each for each in copies if each not in later]
+    earlier = _earlier(change, [cell, *filter(is_on_the_subject, same)], later)
+    still_said = later.union(_copies(change, later))
+    same += [each for each in _copies(change, earlier) if each not in still_said and is_on_the_subject(each)]
+    whys = dict.fromkeys(same, "copy") | dict.fromkeys(earlier, "earlier")
+    return {cell: "named"} | {each: why for each, why in whys.items() if each != cell}
+
+
+def _earlier(change: Change, cells: list[_Cell], later: set[_Cell]) -> list[_Cell]:
+    """All that these replaced, through forgotten ones too. A cell ruled wrong beside one is no version of it."""
+    txn, in_force = change.txn, rules.load(change.txn)
+    found: dict[_Cell, None] = {}
+    for cell in cells:
+        for each in inheritance.predecessors(txn, in_force, cell):
+            opposed = standing.load(txn, each.id).status is Status.WRONG and cell.payload.supersedes != each.id
+            if not (each in found or each in later or opposed) and change.access.may_touch(each):
+                found[each] = None
+                cells.append(each)
+    return list(found)
+
+
+def _copies(change: Change, cells: Iterable[_Cell]) -> list[_Cell]:
+    """The other cells with their words, in their namespaces."""
+    txn, found = change.txn, dict[_Cell, None]()
+    for cell in cells:
+        if cell in found or (content := log.content(txn, cell.id)) is None:
+            continue
+        for other_id in catalog.alike(txn, cell.payload.namespace, content.text):
+            other, held = log.cell(txn, other_id), log.content(txn, other_id) or content
+            records = forgotten.is_a_record(content) and forgotten.is_a_record(held)
+            apart = records and held.key != content.key and held.value != content.value
+            if other_id != cell.id and not apart and change.access.may_touch(other):
+                found[other] = None
+    return sorted(found, key=lambda cell: cell.position)
+
+
+def _behind_the_holder(change: Change, namespace: str, key: str) -> Iterator[_Cell]:
+    txn = change.txn
+    holder = keyed.holder(txn, namespace, key)
+    for cell in keyed.versions(txn, namespace, key):
+        if cell != holder and (standing.load(txn, cell.id).withdrawn_at or keyed.is_outdated(txn, cell)):
+            yield cell
+        if (replaced := cell.payload.supersedes) and replaced.hex() == key:
+            yield from filter(None, [log.header(txn, replaced, kinds.Cell)])
+
+
+def _key_of(change: Change, cell: _Cell) -> str | None:
+    content = log.content(change.txn, cell.id)
+    return content.key if content else None
+
+
+def _has_words(change: Change, cell: _Cell) -> bool:
+    return change.access.may_touch(cell) and standing.load(change.txn, cell.id).status is not Status.FORGOTTEN
+
+
+def _may_sign_for(change: Change, diff: AnyHeader) -> bool:
+    return diff.signer == change.replica.signer.key.public or change.replica.admin_signer is not None

@@ -1,0 +1,42 @@
+"""Whether a new cell only says again what its author has said. trust/restatements.py has what follows from that."""
+
+from itertools import chain, islice
+
+from sayso.node.memory.replica import Change
+from sayso.store import catalog, kinds, log
+from sayso.store.content import Content
+from sayso.store.diff import Header
+from sayso.trust import disputes, restatements, rulings, standing
+
+
+def original_of(change: Change, agent: str, facts: kinds.Cell, content: Content) -> bytes | None:
+    """The text and the value are what a cell says. Two keys make two subjects, unless the one supersedes the other."""
+    txn, author, bare = change.txn, change.author(agent), catalog.bare_text(content.text)
+    alike = islice(catalog.alike(txn, facts.namespace, content.text, by=author), catalog.MAX_TWINS)
+    for cell_id in chain(filter(None, [facts.supersedes]), alike) if facts.consent else ():
+        cell, held = log.cell(txn, cell_id), log.content(txn, cell_id)
+        if (
+            held
+            and (cell.signer, cell.author, cell.payload.consent) == (change.replica.signer.key.public, author, True)
+            and (catalog.bare_text(held.text), held.value) == (bare, content.value)
+            and (cell_id == facts.supersedes or None in (held.key, content.key) or held.key == content.key)
+            and _still_matters(change, first := restatements.original(txn, cell))
+        ):
+            return first.id
+    return None
+
+
+def _still_matters(change: Change, first: Header[kinds.Cell]) -> bool:
+    """If not, the words are a new claim: what was once out of date, or wrong beside a cell now gone, may be true."""
+    txn = change.txn
+
+    def opposes(cell_id: bytes) -> bool:
+        other = standing.current(txn, log.cell(txn, cell_id))
+        return other.author != first.author and standing.is_live(txn, other, change.now_us)
+
+    if lost := rulings.against(txn, first.id):
+        return any(each.payload.verdict == "conflict" and opposes(rulings.winner(each)) for each in lost)
+    last = standing.current(txn, first)
+    return standing.is_live(txn, last, change.now_us) or any(
+        opposes(each.other_than(last.id)) for each in disputes.over(txn, last.id) if each.report or each.ruling
+    )

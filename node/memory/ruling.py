@@ -1,0 +1,207 @@
+"""A judge's ruling on a pair of cells: which pair, what it costs whom, and whether it is still as the judge saw it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import sha256
+from itertools import chain
+
+from msgspec.structs import replace
+
+from sayso.node import views
+from sayso.node.access import Access
+from sayso.node.memory import ids, noticed, settling
+from sayso.node.memory.replica import Change
+from sayso.store import catalog, kinds, log
+from sayso.store.content import Content
+from sayso.store.errors import Invalid, NotFound, Refused
+from sayso.store.tables import Table, Txn
+from sayso.trust import disputes, inheritance, keeping, ledger, restatements, rules, rulings, standing
+from sayso.trust.disputes import Dispute, Stage
+from sayso.trust.mentions import Pair
+from sayso.trust.nominations import Hint
+from sayso.trust.standing import Status
+
+
+def resolve(
+    change: Change,
+    dispute_id: str,
+    verdict: str,
+    wrong: str | None,
+    agent: str,
+    reason: str | None,
+    overriding: str | None = None,
+    seen: str | None = None,
+    break_tie: bool = True,
+) -> Dispute:
+    """A ruling is on words, so it also settles the same dispute between other authors' copies of them."""
+    txn = change.txn
+    if verdict not in rulings.VERDICTS:
+        raise Invalid(f"{verdict!r} is not a verdict: give {', '.join(rulings.VERDICTS)}")
+    dispute = _to_rule_on(change, dispute_id)
+    settling.require_judge(change, agent, "rule on a dispute")
+    require_as_seen(change, dispute.id, seen)
+    if overriding not in (None, (dispute.ruling or b"").hex()):
+        raise Refused("another ruling has been made on that pair in the meantime, and it stands", "ruled_since")
+    if verdict == "conflict" and wrong is None and not break_tie and _is_a_tie(txn, dispute):
+        sides = (f"{each.hex()[:8]} by {log.cell(txn, each).author}" for each in (dispute.prior, dispute.new))
+        raise Refused(f"nothing says which cell is wrong: name {' or '.join(sides)} with --wrong", "tie")
+    against = _against(change, dispute, verdict, wrong)
+    if against:
+        _require_a_winner(change, dispute, dispute.other_than(against), verdict)
+    hint = Hint.INHERITED.value if dispute.hint is Hint.INHERITED else None
+    for new, prior in _named(txn, dispute):
+        overrides = rulings.not_overridden(txn, rules.load(txn), Pair.of(new, prior))
+        loser = against and (new if against == dispute.new else prior)
+        ruling = kinds.Ruling(new, prior, verdict, loser, tuple(earlier.id for earlier in overrides), hint)
+        change.sign(agent, ruling, Content(reason) if reason else None)
+    return disputes.load(txn, dispute.id) or replace(
+        dispute, stage=Stage.NOMINATED, edge=False, penalty=None, ruling=None
+    )
+
+
+def doubted(txn: Txn, dispute: Dispute, verdict: str) -> bytes:
+    """The cell that a verdict goes against, unless the judge names one."""
+    if dispute.doubted and not (verdict == "conflict" and dispute.hint is Hint.CONTRADICTS):
+        return dispute.doubted
+    paying = dispute.penalty or disputes.who_pays(txn, disputes.first_sides(txn, dispute))
+    return dispute.side_of(paying[0]) if paying and verdict == "conflict" else dispute.prior
+
+
+def costs(txn: Txn, dispute: Dispute) -> dict[str, list[views.Cost]]:
+    """For each side, all who pay if `conflict` goes against it."""
+    penalty, found = rules.load(txn).policy.contradiction_penalty, {}
+    for side, cell_ids in zip((dispute.new, dispute.prior), zip(*_named(txn, dispute), strict=True), strict=True):
+        owed, paid = Counter[str](), Counter[str]()
+        for cell in dict.fromkeys(restatements.original(txn, log.cell(txn, each)) for each in cell_ids):
+            owed[cell.author] += penalty
+            paid[cell.author] += ledger.paid_for(txn, cell.author, cell.id)
+        found[side.hex()] = [
+            views.Cost(author=who, amount=min(owed[who], taken + ledger.score(txn, who)) / 1000, paid=taken / 1000)
+            for who, taken in paid.items()
+        ]
+    return found
+
+
+def state_of(txn: Txn, item: Dispute | bytes, now_us: int) -> str:
+    """A digest of all that a verdict rests on, for a dispute or for a cell that someone proposes to retract."""
+    in_force = rules.load(txn)
+    if isinstance(item, Dispute):
+        cell_ids, ruled = [item.new, item.prior], rulings.not_overridden(txn, in_force, item.pair)
+        facts: list[object] = [item.stage is Stage.CLOSED, [each.id for each in ruled], sorted(_named(txn, item))]
+    else:
+        cell_ids, facts = [item], [each.id for each in keeping.proposed_retractions(txn, in_force, log.cell(txn, item))]
+    for cell_id in cell_ids:
+        now = standing.load(txn, cell_id)
+        facts += [cell_id, now.status.value, now.backers, standing.is_expired(log.cell(txn, cell_id), now_us)]
+    return sha256(repr(facts).encode()).hexdigest()[:32]
+
+
+def require_as_seen(change: Change, item_id: bytes, seen: str | None) -> None:
+    if seen is None:
+        return
+    txn, state = change.txn, None
+    with suppress(NotFound):
+        item = item_id if log.holds(txn, item_id) else _find(txn, change.access, item_id.hex(), change.now_us)
+        state = state_of(txn, item, change.now_us)
+    if state != seen:
+        raise Refused("that has changed since it was shown, so nothing was done: look at it again", "changed")
+
+
+def _find(txn: Txn, access: Access, prefix: str, now_us: int) -> Dispute:
+    """Any pair that has been raised, and that the caller may see."""
+
+    def is_visible(dispute: Dispute | None) -> bool:
+        return dispute is not None and all(access.may_find(log.cell(txn, each)) for each in dispute.pair)
+
+    with suppress(NotFound):
+        dispute_id = ids.expand(txn, Table.DISPUTES, "dispute", prefix, lambda key: is_visible(disputes.load(txn, key)))
+        if found := disputes.load(txn, dispute_id):
+            return found
+    unrecorded = chain(noticed.every(txn), inheritance.every(txn, rules.load(txn), now_us))
+    by_id = {each.id: each for each in unrecorded if is_visible(each)}
+    return by_id[ids.one_of(by_id, "dispute", prefix)]
+
+
+def _named(txn: Txn, dispute: Dispute) -> list[tuple[bytes, bytes]]:
+    """The pairs that a ruling on this one names, each with the side of `new` first."""
+    pairs = [(dispute.first_new, dispute.first_prior), *_between_copies(txn, dispute)]
+    firsts = [(restatements.original_id(txn, new), restatements.original_id(txn, prior)) for new, prior in pairs]
+    return list(dict.fromkeys(pairs + [(new, prior) for new, prior in firsts if new != prior]))
+
+
+def _between_copies(txn: Txn, dispute: Dispute) -> Iterator[tuple[bytes, bytes]]:
+    """Those that stand as this one does."""
+
+    def copies(cell_id: bytes) -> set[bytes]:
+        content = log.content(txn, cell_id)
+        return {cell_id, *(catalog.twins(txn, log.cell(txn, cell_id).payload.namespace, content) if content else ())}
+
+    news, priors = copies(dispute.new), copies(dispute.prior)
+    for new in sorted(news) if news.isdisjoint(priors) else ():
+        for each in disputes.over(txn, new):
+            alike = each.stage is dispute.stage or {each.stage, dispute.stage} == set(disputes.UNSETTLED)
+            if alike and each.other_than(new) in priors:
+                yield (each.first_new, each.first_prior) if each.new == new else (each.first_prior, each.first_new)
+
+
+def _to_rule_on(change: Change, dispute_id: str) -> Dispute:
+    txn = change.txn
+    try:
+        dispute = _find(txn, change.access, dispute_id, change.now_us)
+    except NotFound:
+        with suppress(NotFound):
+            raise Invalid(_it_is_a_cell(change, change.cell(dispute_id).id)) from None
+        raise
+    if dispute.hint is Hint.INHERITED and dispute.doubted is None:
+        # Once it is ruled on, only the links tell which of the two is the dependent cell.
+        in_force, pair = rules.load(txn), (dispute.new, dispute.prior)
+        dependent = (each for each in pair if inheritance.depends_on(txn, in_force, each, dispute.other_than(each)))
+        return replace(dispute, doubted=next(dependent, None))
+    return dispute
+
+
+def _it_is_a_cell(change: Change, cell_id: bytes) -> str:
+    name = cell_id.hex()[:8]
+    if change.txn.get(Table.PROPOSED, cell_id):
+        return (
+            f"{name} is a cell that someone proposes to retract: agree with `sayso retract {name}`, "
+            f"or decline with `sayso keep retraction {name}`"
+        )
+    its = [each.id.hex()[:8] for each in disputes.unsettled_over(change.txn, cell_id, change.now_us)]
+    return f"{name} is a cell, and not a dispute; " + (f"it is in {', '.join(its[:5])}" if its else "it is in none")
+
+
+def _is_a_tie(txn: Txn, dispute: Dispute) -> bool:
+    paying = dispute.penalty or disputes.who_pays(txn, disputes.first_sides(txn, dispute))
+    hinted = dispute.doubted and dispute.hint is not Hint.CONTRADICTS
+    return not hinted and (paying is None or paying[1] is ledger.Cause.CONTRADICTED)
+
+
+def _against(change: Change, dispute: Dispute, verdict: str, wrong: str | None) -> bytes | None:
+    """A ruling names its cell outright, so that backing which arrives later cannot change what the judge decided."""
+    if verdict not in rulings.AGAINST_A_CELL:
+        if wrong is not None:
+            raise Invalid(f"a ruling of {verdict} goes against neither cell, so it names none as wrong")
+        return None
+    if wrong is None:
+        return doubted(change.txn, dispute, verdict)
+    named = change.cell(wrong)
+    for each in (named, restatements.original(change.txn, named)):
+        if each.id in (dispute.new, dispute.prior, *dispute.pair):
+            return dispute.side_of(each.id)
+    raise Invalid(f"{wrong} is not in this dispute: give {dispute.prior.hex()[:8]} or {dispute.new.hex()[:8]}")
+
+
+def _require_a_winner(change: Change, dispute: Dispute, winner: bytes, verdict: str) -> None:
+    """Ruling for a cell that is gone, against one that is live, would leave neither."""
+    txn = change.txn
+    status, loser = standing.load(txn, winner).status, log.cell(txn, dispute.other_than(winner))
+    by_this_dispute = any(each.id == dispute.ruling for each in rulings.against(txn, winner))
+    expired = verdict == "replaces" and standing.is_expired(log.cell(txn, winner), change.now_us)
+    if (expired or (status is not Status.LIVE and not by_this_dispute)) and standing.is_live(txn, loser, change.now_us):
+        raise Refused(
+            f"{winner.hex()[:8]} is now {'expired' if expired else status}, so ruling for it would leave neither cell. "
+            f"If that is meant, retract {loser.id.hex()[:8]}",
+            "changed",
+        )

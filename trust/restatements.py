@@ -1,0 +1,46 @@
+"""A cell that says again what its author has said: with other punctuation, tags or expiry, or after retracting it.
+
+The first such cell is the **original**. Nodes name it in every report, ruling and confirmation, so that all of them
+hold for its restatements too, and an author gains nothing by repeating itself.
+"""
+
+from sayso.store import kinds, log
+from sayso.store.diff import Header
+from sayso.store.tables import Table, Txn
+from sayso.trust.mentions import Pair
+from sayso.trust.state import State
+
+_TRUE = b"\xc3"  # In msgpack.
+
+
+def original(txn: Txn, cell: Header[kinds.Cell]) -> Header[kinds.Cell]:
+    """The cell itself, unless it restates an original that is here, and is its own author's."""
+    first = cell.payload.restates and log.header(txn, cell.payload.restates, kinds.Cell)
+    if not first or first.payload.restates or not (first.payload.consent and cell.payload.consent):
+        return cell
+    same = (first.signer, first.author, first.payload.namespace) == (cell.signer, cell.author, cell.payload.namespace)
+    return first if same else cell
+
+
+def original_id(txn: Txn, cell_id: bytes) -> bytes:
+    cell = log.header(txn, cell_id, kinds.Cell)
+    return original(txn, cell).id if cell else cell_id
+
+
+def pair_of(txn: Txn, one: bytes, other: bytes) -> Pair:
+    """The pair that stands for two cells in a dispute."""
+    firsts = original_id(txn, one), original_id(txn, other)
+    return Pair.of(one, other) if firsts[0] == firsts[1] else Pair.of(*firsts)
+
+
+def of(txn: Txn, cell_id: bytes, *, live: bool = False) -> list[Header[kinds.Cell]]:
+    """An original's restatements; with `live`, only those that are not withdrawn."""
+    rows = txn.scan(Table.RESTATED, cell_id)
+    found = (log.cell(txn, key[32:]) for key, is_live in rows if is_live == _TRUE or not live)
+    return [cell for cell in found if original(txn, cell) is not cell]
+
+
+def record(state: State, cell: Header[kinds.Cell], *, live: bool) -> None:
+    """Whether or not the original is here yet."""
+    if cell.payload.restates:
+        state.write(Table.RESTATED, cell.payload.restates + cell.id, live)
