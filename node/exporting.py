@@ -28,17 +28,23 @@ Row = dict[str, Any]
 
 
 def oldest_first(page_before: Callable[[str | None], list[Row]], *, withdrawn: bool) -> Iterator[Row]:
-    """Pages come newest first, so they wait on disk until the last has come."""
+    """Pages come newest first, so they wait on disk until the last has come. A cell of a deleted key is left out."""
     with tempfile.TemporaryFile() as waiting:
-        sizes, before = [], None
+        sizes, before, held = [], None, set()
         while page := page_before(before):
             before = page[-1]["id"]
             rows = [{name: cell[name] for name in COLUMNS} for cell in page if withdrawn or cell["status"] == "live"]
+            held |= {_key(row) for row in rows if row["key"] is not None and not row["outdated"]}
             sizes.append(waiting.write(msgspec.json.encode(rows[::-1])))
         start = waiting.tell()
         for size in reversed(sizes):
             start = waiting.seek(start - size)
-            yield from json.loads(waiting.read(size))
+            rows = json.loads(waiting.read(size))
+            yield from (row for row in rows if withdrawn or not row["outdated"] or _key(row) in held)
+
+
+def _key(row: Row) -> tuple[str, str]:
+    return row["namespace"], row["id"] if row["key"] is None else row["key"]
 
 
 def as_json_lines(rows: Iterable[Row]) -> Iterator[str]:

@@ -80,7 +80,7 @@ def read(paths: Iterable[Path], *, everywhere: bool = False) -> tuple[list[File]
                 file.scopes |= scopes
                 file.copies += [text.name] * (text.name not in (file.name, *file.copies))
                 continue
-            for line, draft in NoteFile(text, Choices(format=None if Scope() in own else "markdown")):
+            for line, draft, _ in NoteFile(text, Choices(format=None if Scope() in own else "markdown")):
                 note = notes.setdefault((draft.namespace, draft.text), Note(draft.text, draft.namespace))
                 section = (draft.metadata or {}).get("section")
                 note.sayings.append(Saying(file, line, section if isinstance(section, str) else None))

@@ -56,6 +56,27 @@ class Draft(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     copy_of: str | None = None  # The id of an exported cell. A node that holds it, with these words, returns that.
 
 
+class Row(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What a file says of a draft, beyond its fields."""
+
+    place: Annotated[int, Meta(ge=0, le=2**62)] = 0  # In the file's order.
+    name: Annotated[str, Meta(max_length=256)] | None = None  # Its id there, by which an edit of it is known.
+    # `earlier`: a later row has its key. `outdated`: it had lost its key when it was exported.
+    standing: Literal["current", "earlier", "outdated", "withdrawn"] = "current"
+    located: bool = False  # Its source is only the line that it stands on, and moving it changes nothing.
+
+
+class Imported(View, frozen=True, kw_only=True):
+    imported: int  # Cells written.
+    changed: int  # Cells that those replaced, as edits of them.
+    already_held: int  # Nothing differs.
+    withdrawn_since: int  # This and the next two are left out, unless the import revives them.
+    forgotten: int
+    held_back: int  # The file has given a forgotten note, and this caller may not learn whether it is one of these.
+    retracted: int  # The file has them as withdrawn, or was pruned of them.
+    removed: int  # Live cells that the file no longer has.
+
+
 class Opponent(View, frozen=True, kw_only=True):
     id: str
     text: str
@@ -311,7 +332,7 @@ class Compaction(View, frozen=True, kw_only=True):
     bytes_after: int
 
 
-class Trust(View, frozen=True, kw_only=True):
+class Trust(View, frozen=True, kw_only=True, omit_defaults=True):
     author: str
     score: float
     distrusted: bool = False  # Then nothing that it has signed counts, whatever the score.
@@ -337,7 +358,7 @@ class Distrust(View, frozen=True, kw_only=True):
     author: str  # The ledger's own, or one whose confirmations of it have stopped counting.
 
 
-class Ledger(Trust, frozen=True, kw_only=True):
+class Ledger(Trust, frozen=True, kw_only=True, omit_defaults=False):
     total: int  # Entries, beyond the limit too.
     entries: list[LedgerEntry]  # In the order in which they moved the score.
     distrusts: list[Distrust] = []  # They take entries away, and so are no entries themselves.

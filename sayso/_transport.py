@@ -61,6 +61,8 @@ def call(transport: Transport, operation: str, arguments: tuple[Any, ...], optio
     if operation != "add_each" and (fault := next(filter(None, faults), None)):
         raise type(fault)(f"item {faults.index(fault) + 1}: {fault}")
     sound = [draft for draft, fault in zip(drafts, faults, strict=True) if fault is None]
+    if operation != "add_each":
+        return transport.send(operation, given | {"drafts": drafts})
     results = iter(transport.send(operation, given | {"drafts": sound}))
     return [
         Outcome(cell=None, error=Problem(code=fault.code, message=str(fault))) if fault else next(results)

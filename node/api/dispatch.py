@@ -68,7 +68,7 @@ def _confine(operation: str, arguments: dict[str, Any], access: Access) -> None:
     for act in (each for each in acts if isinstance(each, dict)):
         if act.setdefault("agent", agent) != agent:
             raise Forbidden(f"this token acts only as {agent}, and never as {OWNER} or another agent")
-    if access.namespaces and operation in ("add", "add_many", "add_each", "lookup", "add_beacon"):
+    if access.namespaces and operation in ("add", "add_many", "add_each", "import_notes", "lookup", "add_beacon"):
         for act in (each for each in acts or [arguments] if isinstance(each, dict)):
             act.setdefault("namespace", access.namespaces[0])
 

@@ -22,6 +22,7 @@ ROUTES = {
     "add": Route("POST", "/v1/cells", writes=True),
     "add_many": Route("POST", "/v1/batches", writes=True),
     "add_each": Route("POST", "/v1/batches/each", writes=True),
+    "import_notes": Route("POST", "/v1/imports", writes=True),
     "revise": Route("POST", "/v1/cells/{cell_id}/revise", writes=True),
     "confirm": Route("POST", "/v1/cells/{cell_id}/confirm", writes=True),
     "promote": Route("POST", "/v1/cells/{cell_id}/promote", writes=True),

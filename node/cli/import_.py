@@ -3,10 +3,14 @@
 import io
 import json
 import os
+import socket
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -23,12 +27,24 @@ from sayso.node.importing import source
 from sayso.node.importing.drafting import Choices
 from sayso.node.importing.formats import FORMATS
 from sayso.node.importing.notes import NoteFile
-from sayso.node.importing.spool import BATCH_CELLS, Spool
+from sayso.node.importing.spool import BATCH_CELLS, Spool, batches
 from sayso.node.views import Draft
 from sayso.store import limits
 from sayso.store.errors import SaysoError
 
 SHOWN_NOTES = 1000  # In a dry run. With --json it shows all.
+
+_REMARKS = {
+    "changed": "{} replaced by an edit.",
+    "retracted": "{} retracted.",
+    "withdrawn_since": "Left out {} withdrawn since an earlier import; --revive writes such notes again.",
+    "forgotten": "Left out {} that had been forgotten; --revive writes such notes again.",
+    "held_back": (
+        "Left out {}: one from this file was forgotten, and this import cannot tell which. "
+        "Take that one out of the file, and give --revive."
+    ),
+    "removed": "Still live, though no longer in the file: {}; --prune retracts such notes.",
+}
 
 
 def _an_encoding(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
@@ -49,14 +65,18 @@ def _an_encoding(context: click.Context, parameter: click.Parameter, name: str |
     "--dates", "date_order", type=click.Choice(("dmy", "mdy"), case_sensitive=False), help="How to read 03/04/2026."
 )
 @click.option("--encoding", metavar="NAME", callback=_an_encoding, help="For a file that is not Unicode or Western.")
+@click.option("--revive", is_flag=True, help="Also write notes that were withdrawn or forgotten since.")
+@click.option("--prune", is_flag=True, help="Retract the notes that a file gave before, and no longer has.")
 @options.dir_option
 @options.json_option
-def import_(files: Sequence[str], dry_run: bool, encoding: str | None, **chosen: Any) -> None:
+def import_(
+    files: Sequence[str], dry_run: bool, encoding: str | None, revive: bool, prune: bool, **chosen: Any
+) -> None:
     """Write the notes of each FILE, in order. A FILE of - is standard input.
 
     It reads JSON Lines of {"text", "author", "namespace"}, a JSON array, CSV, TSV, plain text, Markdown, mem0 dumps,
-    the MCP reference server's memory.jsonl, and signed bundles. Nothing is written unless every note is good, and a
-    second run adds nothing.
+    the MCP reference server's memory.jsonl, and signed bundles. Nothing is written unless every note is good. A
+    second run adds nothing, and after an edit to the file replaces the notes that were edited.
     """
     choices = Choices(**chosen)
     if choices.agent is not None:
@@ -70,7 +90,7 @@ def import_(files: Sequence[str], dry_run: bool, encoding: str | None, **chosen:
     node = None if dry_run else options.node()
     caller = node.call("whoami") if node else {}
     with tempfile.TemporaryFile() as waiting:
-        spool, read = Spool(waiting), list[Json]()
+        spool, read, parts = Spool(waiting), list[Json](), list[tuple[str | None, int]]()
         for name in files:
             with opened(name, encoding) as each:
                 if each.is_bundle():
@@ -82,9 +102,11 @@ def import_(files: Sequence[str], dry_run: bool, encoding: str | None, **chosen:
 
                     options.show(bundles.import_bundle(node, each.rewound(), dry_run), render.summary)
                     return
+                before = spool.count
                 read.append(_check(NoteFile(each, choices), spool, caller))
+                parts.append((_origin(name, choices), spool.count - before))
         if node:
-            _report(_write(node, spool), spool.count, read)
+            _report(_write(node, spool, parts, revive=revive, prune=prune), read)
         else:
             _preview(spool, read)
 
@@ -97,9 +119,9 @@ def opened(name: str, encoding: str | None = None) -> Iterator[source.Source]:
 
 
 def _check(file: NoteFile, spool: Spool, caller: Json) -> Json:
-    before = spool.count
+    count = 0
     with click.progressbar(
-        file,
+        file.with_withdrawn(),
         label=f"Checking {plain(file.source.name)}",
         bar_template="%(label)s  %(info)s",
         show_pos=True,
@@ -108,17 +130,21 @@ def _check(file: NoteFile, spool: Spool, caller: Json) -> Json:
         hidden=not sys.stderr.isatty(),
     ) as notes:
         for note in notes:
-            if caller.get("agent") and (refusal := _beyond_the_token(note.draft, caller)):
+            live = note.row.standing != "withdrawn"
+            refusal = _beyond_the_token(note.draft, caller) if caller.get("agent") else None
+            if live and refusal:
                 raise file.source.fault(note.line, refusal)
-            spool.add(note.draft)
-    if spool.count == before and not file.withdrawn:
+            if live or (note.row.name and not refusal):
+                spool.add(note.draft, note.row)
+            count += live
+    if not count and not file.withdrawn:
         file.source.warn("it holds no notes")
     for warning in file.source.warnings:
         warn(warning)
     return {
         "name": file.source.name,
         "format": file.format,
-        "notes": spool.count - before,
+        "notes": count,
         "withdrawn": file.withdrawn,
         "ignored_fields": sorted(file.ignored_fields),
         "warnings": file.source.warnings,
@@ -135,31 +161,45 @@ def _beyond_the_token(draft: Draft, caller: Json) -> str | None:
     return None
 
 
-def _write(node: Remote, spool: Spool) -> int:
-    sent = created = 0
+def _origin(name: str, choices: Choices) -> str | None:
+    """A pipe is never the same file twice. Under another author or namespace, a file gives other notes."""
+    if name == "-" or not Path(name).is_file():
+        return None
+    where = socket.gethostname(), str(Path(name).resolve()), choices.agent, choices.namespace
+    return sha256(ascii(where).encode()).hexdigest()
+
+
+def _write(node: Remote, spool: Spool, parts: list[tuple[str | None, int]], **how: bool) -> Counter[str]:
+    """Each part is a file's origin, and how many of the notes are its own."""
+    sent, counts, notes = 0, Counter[str](), iter(spool)
     hidden = spool.count <= BATCH_CELLS or not sys.stderr.isatty()
     with click.progressbar(length=spool.count, label="Writing", show_pos=True, file=sys.stderr, hidden=hidden) as bar:
-        for batch in spool.batches():
-            try:
-                created += sum(written["created"] for written in node.call("add_many", drafts=batch, revive=False))
-            except SaysoError as error:
-                raise type(error)(
-                    f"{error}. {sent:,} of {spool.count:,} notes are in: import again to finish"
-                ) from None
-            sent += len(batch)
-            bar.update(len(batch))
-    return created
+        for origin, count in parts:
+            call = partial(node.call, "import_notes", origin=origin, run=os.urandom(8).hex(), **how)
+            for drafts, rows, last in batches(notes, count):
+                try:
+                    counts.update(call(drafts=drafts, rows=rows, last=last))
+                except SaysoError as error:
+                    raise type(error)(
+                        f"{error}. {sent:,} of {spool.count:,} notes are in: import again to finish"
+                    ) from None
+                sent += len(rows)
+                bar.update(len(rows))
+    return counts
 
 
-def _report(created: int, total: int, read: list[Json]) -> None:
-    result = {"imported": created, "already_held": total - created, **_totals(read)}
-    held = f"; {total - created:,} already held" if total > created else ""
-    options.show(result, lambda _: click.echo(f"Imported {counted(created, 'cell')}{held}.{_left_out(result)}"))
+def _report(counts: Counter[str], read: list[Json]) -> None:
+    result = {**counts, **_totals(read)}
+    held = f"; {counts['already_held']:,} already held" if counts["already_held"] else ""
+    lines = [f"Imported {counted(counts['imported'], 'cell')}{held}.{_left_out(result)}"]
+    lines += [remark.format(counted(counts[name], "note")) for name, remark in _REMARKS.items() if counts[name]]
+    options.show(result, lambda _: click.echo("\n".join(lines)))
 
 
 def _preview(spool: Spool, read: list[Json]) -> None:
-    result = {"dry_run": True, "imported": 0, "would_import": spool.count, **_totals(read)}
-    notes = (_as_note(msgspec.convert(json.loads(line), Draft)) for line in spool)
+    count = sum(each["notes"] for each in read)
+    result = {"dry_run": True, "imported": 0, "would_import": count, **_totals(read)}
+    notes = (_as_note(msgspec.json.decode(draft, type=Draft)) for draft, row in spool if row.standing != "withdrawn")
     if options.wants_json():
         click.echo(json.dumps(result, indent=2).removesuffix("\n}") + ',\n  "notes": [', nl=False)
         for number, note in enumerate(notes):
@@ -175,14 +215,16 @@ def _preview(spool: Spool, read: list[Json]) -> None:
             if value != usual[name] or name == "author"
         )
         click.echo(f"    {dim(', '.join(facts))}")
-    if spool.count > SHOWN_NOTES:
+    if count > SHOWN_NOTES:
         click.echo(f"These are the first {SHOWN_NOTES:,}. With --json a dry run prints them all.")
     formats = ", ".join(dict.fromkeys(each["format"] for each in read))
-    click.echo(f"Would import {counted(spool.count, 'note')} ({formats}), less any already held.{_left_out(result)}")
+    click.echo(f"Would import {counted(count, 'note')} ({formats}), less any already held.{_left_out(result)}")
 
 
 def _as_note(draft: Draft) -> Json:
-    fields = msgspec.to_builtins(msgspec.structs.asdict(draft) | {"tags": list(draft.tags)})
+    fields = msgspec.to_builtins(
+        msgspec.structs.asdict(draft) | {"tags": list(draft.tags), "consent": draft.consent is not False}
+    )
     del fields["request_id"], fields["supersedes"], fields["copy_of"]
     return {"author" if name == "agent" else name: value for name, value in fields.items()}
 

@@ -30,6 +30,15 @@ def read(given: object, order: Order | None = None) -> datetime:
         raise Invalid(f"{spelled[:60]!r} is not a date: write it as 2030-01-31 or 2030-01-31T09:00:00Z") from None
 
 
+def is_a_day(spelled: str) -> bool:
+    """Whether it has no time of day, as a clock's or a count of seconds has."""
+    return not re.search(r":|\d{9}|\dT\d", spelled)
+
+
+def end_of(day: datetime) -> datetime:
+    return min(day, datetime.max - timedelta(days=1)).replace(tzinfo=UTC) + timedelta(days=1)  # noqa: DTZ901
+
+
 def _read(spelled: str, order: Order | None) -> datetime:
     rest = _WEEKDAY.sub("", spelled.lower())
     clock = _TIME.search(rest)

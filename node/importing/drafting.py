@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from sayso.node.importing import dates, json_values, records
 from sayso.node.importing.source import Source
 from sayso.node.memory import drafts
-from sayso.node.views import Draft
+from sayso.node.views import Draft, Row
 from sayso.store.errors import Invalid
 
 MOST_IGNORED = 20
@@ -19,8 +20,12 @@ _WITHDRAWN = ("expired", "superseded", "retracted", "archived", "wrong", "distru
 _TRUTH = dict.fromkeys(("true", "yes", "y", "t", "1", "on", "wahr", "vrai", "verdadero"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "off", "falsch", "faux", "falso"), False
 )
-_NOTHING = ("", "null", "none", "nan", "n/a", "na", "#n/a", "-", "\\n")
-_TYPED = ("type", "salience", "tags", "metadata", "expires_at", "created_at", "consent")
+_BLANK = ("", "null", "\\n")
+# A note can have no expiry or no tags. It always has a type, a salience and consent, so there "n/a" is unreadable.
+_ABSENT = dict.fromkeys(("type", "salience", "consent"), _BLANK) | dict.fromkeys(
+    ("tags", "metadata", "expires_at", "created_at"), (*_BLANK, "none", "nan", "n/a", "na", "-")
+)
+_A_LAST_DAY = ("expirationdate", "expirydate", "expireson")
 
 
 @dataclass(frozen=True)
@@ -41,26 +46,32 @@ class Drafter:
         given = {"agent": choices.agent, "namespace": choices.namespace}
         self._defaults = {name: value for name, value in given.items() if value is not None}
 
-    def draft(self, record: dict[str, Any]) -> Draft | None:
-        """None for a cell that had been withdrawn when it was exported."""
+    def draft(self, record: dict[str, Any], row: Row) -> tuple[Draft, Row]:
+        """Of a note that the file has as withdrawn, only its author and its namespace are read."""
         layout = records.layout(tuple(record))
         if len(self.ignored_fields) < MOST_IGNORED:
             self.ignored_fields.update(name[:40] for name in layout.ignored[:MOST_IGNORED])
+        exported = layout.status and re.fullmatch(r"[0-9a-f]{64}", str(record.get("id")))
+        row = replace(row, name=record["id"]) if exported else row
         if layout.status and _is_withdrawn(record[layout.status]):
-            return None
+            row = replace(row, standing="withdrawn")
+        elif layout.outdated and _TRUTH.get(str(record[layout.outdated]).strip().lower()):
+            row = replace(row, standing="outdated")
         fields = {
             field: record[name]
             for field, name in layout.names.items()
             if not _is_absent(field, record[name], exported=bool(layout.status))
         }
+        if row.standing == "withdrawn":
+            fields = {name: fields[name] for name in fields.keys() & {"author", "namespace"}} | {"text": "withdrawn"}
         if "text" not in fields:
             raise Invalid("the text is empty" if "text" in layout.names else 'there is no "text" field')
         for field, value in fields.items():
             try:
-                fields[field] = self._read(field, value)
+                fields[field] = self._read(field, value, layout.names.get(field, field))
             except Invalid as error:
                 raise type(error)(f"{layout.names[field]}: {error}") from None
-        if layout.status and re.fullmatch(r"[0-9a-f]{64}", str(record.get("id"))):
+        if exported:
             fields["copy_of"] = record["id"]
         if "author" in fields:
             fields["agent"] = fields.pop("author")
@@ -71,11 +82,13 @@ class Drafter:
         except (msgspec.ValidationError, UnicodeError) as error:
             raise Invalid(drafts.explain(error).replace("agent: ", "author: ")) from None
         drafts.prepare(draft)
-        return draft
+        return draft, row
 
-    def _read(self, field: str, value: Any) -> Any:
+    def _read(self, field: str, value: Any, spelled: str) -> Any:
         """What is not understood here is left for the draft's own check to refuse."""
         match field, value:
+            case "expires_at", str() if records.bare(spelled) in _A_LAST_DAY and dates.is_a_day(value):
+                return dates.end_of(dates.read(value, self._order))
             case "expires_at", _:
                 return self._moment(value)
             case "created_at", _:
@@ -106,8 +119,8 @@ class Drafter:
 def _is_absent(field: str, value: object, *, exported: bool) -> bool:
     if not isinstance(value, str):
         return value is None
-    if field in _TYPED:
-        return value.strip().lower() in _NOTHING
+    if field in _ABSENT:
+        return value.strip().lower() in _ABSENT[field]
     return not value and field != "value" and not (exported and field in ("key", "source"))
 
 

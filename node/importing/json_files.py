@@ -10,6 +10,8 @@ from sayso.store.errors import Invalid, TooLarge
 
 LISTS = ("results", "memories", "records", "notes", "cells", "items", "data", "entities", "relations")
 
+_TOTALS = ("count", "total", "totalcount")
+_MORE = ("next", "nextpage", "nextcursor", "hasmore")
 _EXAMPLE = '{"text": "…"}'
 
 
@@ -28,12 +30,20 @@ def read_lines(source: Source) -> Iterator[Record]:
 def read_document(source: Source) -> Iterator[Record]:
     """An array, an object that holds one, or one record; or several of these in a row, as `jq` prints them."""
     with source.text() as text:
-        scanner = json_values.Scanner(text)
+        scanner, count, page = json_values.Scanner(text), 0, dict[str, Any]()
         try:
             while start := scanner.peek():
-                yield from _array(scanner) if start == "[" else _object(scanner, source)
+                for record in _array(scanner) if start == "[" else _object(scanner, source, page):
+                    count += 1
+                    yield record
         except Invalid as error:
             raise source.fault(scanner.line, error) from None
+    totals = [page[name] for name in _TOTALS if type(page.get(name)) is int]
+    if totals and max(totals) > count:
+        missing = f"it has {count:,} of {max(totals):,} notes, and {max(totals) - count:,} are missing"
+        source.warn(f"this is only a part: {missing}. Fetch and import the other pages too")
+    elif not totals and any(page.get(name) for name in _MORE):
+        source.warn("this is only a part: it names a next page, whose notes are missing. Fetch and import that too")
 
 
 def _array(scanner: json_values.Scanner) -> Iterator[Record]:
@@ -44,7 +54,8 @@ def _array(scanner: json_values.Scanner) -> Iterator[Record]:
         yield Record(line, item if isinstance(item, dict) else {"text": item})
 
 
-def _object(scanner: json_values.Scanner, source: Source) -> Iterator[Record]:
+def _object(scanner: json_values.Scanner, source: Source, page: dict[str, Any]) -> Iterator[Record]:
+    """What stands beside a list of notes, and says whether that list is whole, goes into `page`."""
     line, held_a_list = scanner.line, False
     fields: dict[str, Any] = {}
     for _ in scanner.members("{", "}"):
@@ -65,8 +76,10 @@ def _object(scanner: json_values.Scanner, source: Source) -> Iterator[Record]:
         yield Record(line, fields)
     elif _has_text(fields):
         raise Invalid("an object has both a text and a list of notes: put its text first, or leave one out")
-    elif unread := [name[:40] for name, value in fields.items() if value]:
-        source.warn(f"ignored beside the list of notes: {', '.join(unread[:10])}")
+    else:
+        page |= {bare(name): value for name, value in fields.items() if bare(name) in (*_TOTALS, *_MORE)}
+        if unread := [name[:40] for name, value in fields.items() if value and bare(name) not in page]:
+            source.warn(f"ignored beside the list of notes: {', '.join(unread[:10])}")
 
 
 def _has_text(fields: dict[str, Any]) -> bool:

@@ -10,7 +10,7 @@ from sayso.node.importing import formats, json_files, markdown, other_memories, 
 from sayso.node.importing.drafting import Choices, Drafter
 from sayso.node.importing.records import Record
 from sayso.node.importing.source import Source
-from sayso.node.views import Draft
+from sayso.node.views import Draft, Row
 from sayso.store.errors import Invalid
 
 _READERS = {
@@ -21,7 +21,7 @@ _READERS = {
     "text": plain_text.read,
     "markdown": markdown.read,
 }
-# These go into request ids, which nodes keep. If one changed, a second import of a file would not know the first.
+# These went into the request ids of release 1, by which its nodes still know the notes that were forgotten then.
 _STAMPED_AS = {
     "jsonl": "sayso.node.importing.json_files",
     "json": "sayso.node.importing.json_files",
@@ -35,6 +35,7 @@ _STAMPED_AS = {
 class Note(NamedTuple):
     line: int
     draft: Draft
+    row: Row
 
 
 class NoteFile:
@@ -55,31 +56,31 @@ class NoteFile:
         return self._drafter.ignored_fields
 
     def __iter__(self) -> Iterator[Note]:
+        return (note for note in self.with_withdrawn() if note.row.standing != "withdrawn")
+
+    def with_withdrawn(self) -> Iterator[Note]:
         stamp, number, self.withdrawn = self._stamp(), 0, 0
         for record in _READERS[self._layout](self.source):
             try:
-                drafts = [self._drafter.draft(fields) for fields in self._translated(record)]
+                drafts = [self._drafter.draft(*each) for each in self._translated(record)]
             except Invalid as error:
                 raise self.source.fault(record.line, error) from None
-            for draft in drafts:
+            for draft, row in drafts:
                 number += 1
-                if draft is None:
-                    self.withdrawn += 1
-                else:
-                    yield Note(record.line, msgspec.structs.replace(draft, request_id=f"import:{stamp}:{number}"))
+                self.withdrawn += row.standing == "withdrawn"
+                yield Note(record.line, msgspec.structs.replace(draft, request_id=f"import:{stamp}:{number}"), row)
 
     def _stamp(self) -> str:
-        """Of the whole file, since a node keeps it for ever, and a digest of one note would outlive `forget`.
-
-        It covers how the file is read too: a second try with another --format numbers other notes.
-        """
+        """Of the whole file, and of how it is read. A node looks it up, and does not keep it."""
         choices = self._choices
         reading = (choices.agent, choices.namespace, choices.date_order, _STAMPED_AS[self._layout])
         return hashlib.sha256(self.source.digest() + ascii((*reading, self.source.encoding)).encode()).hexdigest()[:40]
 
-    def _translated(self, record: Record) -> Iterable[dict[str, Any]]:
+    def _translated(self, record: Record) -> Iterable[tuple[dict[str, Any], Row]]:
         maker = other_memories.maker_of(record.fields) if self._layout in ("json", "jsonl") else None
         self.format = maker or self.format
         if maker == "mem0":
-            return other_memories.from_mem0(record.fields, self._choices.namespace)
-        return other_memories.from_mcp(record.fields) if maker == "mcp" else [record.fields]
+            row = other_memories.row_of_mem0(record.fields)
+            return ((fields, row) for fields in other_memories.from_mem0(record.fields, self._choices.namespace))
+        row = Row(located=self._layout in ("text", "markdown"))
+        return ((fields, row) for fields in (other_memories.from_mcp(record.fields) if maker else [record.fields]))

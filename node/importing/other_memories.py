@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from sayso.node.importing.records import bare, field_of
+from sayso.node.views import Row
 from sayso.store.errors import Invalid
 
 Fields = dict[str, Any]
+
+_RETIRING = ("replacedby", "lifecyclestate")
 
 
 def maker_of(record: Fields) -> str | None:
@@ -21,6 +24,13 @@ def maker_of(record: Fields) -> str | None:
     return None
 
 
+def row_of_mem0(record: Fields) -> Row:
+    given = {bare(name): value for name, value in record.items() if value not in (None, "")}
+    retired = given.get("replacedby") or str(given.get("lifecyclestate", "active")).strip().lower() != "active"
+    name = f"mem0:{given['id']}"[:256] if "id" in given and "memory" in given else None
+    return Row(name=name, standing="withdrawn" if retired else "current")
+
+
 def from_mem0(record: Fields, namespace: str | None) -> Iterator[Fields]:
     """Each user gets a namespace, since "Likes tea" and "Dislikes tea" do not conflict when said of two people."""
     given = {bare(name): value for name, value in record.items() if value not in (None, "")}
@@ -28,7 +38,11 @@ def from_mem0(record: Fields, namespace: str | None) -> Iterator[Fields]:
         yield {"text": _relation(given, "source", "relationship", "target")}
         return
     origin = {"id": "mem0_id", "userid": "user_id", "runid": "run_id", "updatedat": "updated_at"}
-    fields = {name: value for name, value in record.items() if bare(name) not in (*origin, "agentid", "categories")}
+    fields = {
+        name: value
+        for name, value in record.items()
+        if bare(name) not in (*origin, *_RETIRING, "agentid", "categories")
+    }
     named = {field_of(name): name for name in fields}
     metadata = given.get("metadata", {})
     kept = {ours: given[theirs] for theirs, ours in origin.items() if theirs in given}

@@ -46,6 +46,7 @@ class Layout(NamedTuple):
     names: dict[str, str]  # For each field, the file's name for it.
     ignored: tuple[str, ...]
     status: str | None  # The name of the status column, if `sayso export` or `sayso list` wrote the record.
+    outdated: str | None  # The same, for that column.
 
 
 @lru_cache(maxsize=64)
@@ -65,5 +66,5 @@ def layout(names: tuple[str, ...]) -> Layout:
     status = spelled.get("status") if "writtenat" in spelled else None
     if status:
         found.pop("created_at")  # An export comes back with the metadata that it had.
-        used |= {status, spelled.get("id", status)}
-    return Layout(found, tuple(name for name in names if name not in used), status)
+        used |= {status, spelled.get("id", status), spelled.get("outdated", status)}
+    return Layout(found, tuple(name for name in names if name not in used), status, status and spelled.get("outdated"))

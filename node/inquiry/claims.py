@@ -89,7 +89,7 @@ def _call(reader: Reader, pool: Pool, claim: str, statuses: Container[Status], m
         return [_Witness(candidate, cell, live=True) for cell in current][:1]
 
     def status_of(cell: Header[kinds.Cell]) -> Status:
-        outdated = reader.is_listed(cell) and not reader.is_offered(cell)
+        outdated = reader.is_live(cell) and not reader.is_offered(cell)
         return Status.SUPERSEDED if outdated else standing.load(txn, cell.id).status
 
     def taken_back_in(candidate: Candidate) -> list[_Witness]:

@@ -14,36 +14,39 @@ from sayso.store.errors import Forbidden, Invalid, NotFound, SaysoError
 from sayso.store.tables import Table
 
 
-def add_all(change: Change, batch: Sequence[Draft], revive: bool) -> list[Added]:
+def add_all(change: Change, batch: Sequence[Draft]) -> list[Added]:
     added = []
-    for number, result in enumerate(add_each(change, batch, revive), 1):
+    for number, result in enumerate(add_each(change, batch), 1):
         if isinstance(result, SaysoError):
             raise result.__class__(f"item {number}: {result}") if len(batch) > 1 else result
         added.append(result)
     return added
 
 
-def add_each(change: Change, batch: Sequence[Draft], revive: bool = True) -> Iterator[Added | SaysoError]:
-    run = _Run(change)
+def add_each(change: Change, batch: Sequence[Draft]) -> Iterator[Added | SaysoError]:
+    run = Run(change)
     for draft in batch:
         try:
             prepared = writing.prepare(change, draft)
             if not run.takes(prepared):
                 yield from run.write()
-                yield writing.add_prepared(change, prepared, revive=revive)
+                yield writing.add_prepared(change, prepared)
         except (Invalid, NotFound, Forbidden) as error:
             yield from run.write()
             yield error
     yield from run.write()
 
 
-class _Run:
+class Run:
     """Drafts with new words and a new request id, that name no key and no other cell."""
 
     def __init__(self, change: Change) -> None:
         self._change = change
         self._drafts: dict[tuple[str, str], Prepared] = {}
         self._requests: set[bytes] = set()
+
+    def has_alike(self, prepared: Prepared) -> bool:
+        return (prepared.facts.namespace, catalog.bare_text(prepared.content.text)) in self._drafts
 
     def takes(self, prepared: Prepared) -> bool:
         txn, (draft, facts, content, request) = self._change.txn, prepared

@@ -50,6 +50,15 @@ def is_outdated(txn: Txn, cell: Header[kinds.Cell]) -> bool:
     )
 
 
+def is_left_behind(txn: Txn, cell: Header[kinds.Cell], now_us: int) -> bool:
+    """Outdated, and by nothing that is live: its key has been deleted."""
+    if not is_outdated(txn, cell):
+        return False
+    content = log.content_at(txn, cell.position)
+    held_by = holder(txn, cell.payload.namespace, content.key if content and content.key is not None else cell.id.hex())
+    return held_by is None or not standing.is_live(txn, held_by, now_us)
+
+
 def live_by(txn: Txn, author: str, namespace: str, key: str) -> list[Header[kinds.Cell]]:
     recent = islice(versions(txn, namespace, key), MAX_VERSIONS)
     return [cell for cell in recent if cell.author == author and standing.load(txn, cell.id).status is Status.LIVE]

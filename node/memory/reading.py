@@ -51,9 +51,13 @@ class Reader:
 
     def is_offered(self, cell: Header[kinds.Cell]) -> bool:
         """Whether a search may return it."""
-        return self.is_listed(cell) and not keyed.is_outdated(self.txn, cell)
+        return self.is_live(cell) and not keyed.is_outdated(self.txn, cell)
 
     def is_listed(self, cell: Header[kinds.Cell]) -> bool:
+        return self.is_live(cell) and not keyed.is_left_behind(self.txn, cell, self.now_us)
+
+    def is_live(self, cell: Header[kinds.Cell]) -> bool:
+        """And the caller's to see."""
         return cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
 
     def may_name(self, cell_id: str) -> bool:

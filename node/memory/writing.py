@@ -1,5 +1,6 @@
 """Writing cells. Each function is part of one transaction."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
@@ -21,6 +22,8 @@ from sayso.trust import rules, standing
 from sayso.trust.standing import Status
 
 DISOWNED = (Status.RETRACTED, Status.WRONG)
+# It holds a digest of a file, so to honour it for anyone who gives it would confirm a guess at a forgotten note.
+_OF_AN_IMPORT = re.compile(r"import:[0-9a-f]{40}:\d+")
 
 
 class Added(NamedTuple):
@@ -38,17 +41,21 @@ class Prepared(NamedTuple):
 
 
 def add(change: Change, draft: Draft) -> Added:
-    return add_prepared(change, prepare(change, draft), revive=True)
+    return add_prepared(change, prepare(change, draft))
 
 
 def prepare(change: Change, draft: Draft) -> Prepared:
     facts, content = drafts.prepare(draft)
     change.access.require(facts.namespace)
-    request = sha256(f"{draft.agent}\0{draft.request_id}".encode()).digest() if draft.request_id else None
-    return Prepared(draft, facts, content, request)
+    counts = draft.request_id and not _OF_AN_IMPORT.fullmatch(draft.request_id)
+    return Prepared(draft, facts, content, request_key(draft) if counts else None)
 
 
-def add_prepared(change: Change, prepared: Prepared, *, revive: bool) -> Added:
+def request_key(draft: Draft) -> bytes:
+    return sha256(f"{draft.agent}\0{draft.request_id}".encode()).digest()
+
+
+def add_prepared(change: Change, prepared: Prepared) -> Added:
     """Raises only before it has written anything, so a batch can go on past a bad item."""
     txn, (draft, facts, content, request) = change.txn, prepared
     if request and (earlier := txn.get(Table.REQUESTS, request)):
@@ -56,8 +63,7 @@ def add_prepared(change: Change, prepared: Prepared, *, revive: bool) -> Added:
             raise Forbidden("that request id was used for a cell that this token may not see")
         return Added(cell, False, [])
     added = _original(change, draft.copy_of, facts, content) if draft.copy_of is not None else None
-    added = added or (None if revive else _said_before(change, draft.agent, facts, content))
-    added = added or _add(change, draft, facts, content)
+    added = added or write(change, draft, facts, content)
     if request:
         txn.put(Table.REQUESTS, request, added.cell.id)
     return added
@@ -99,7 +105,7 @@ def show(reader: Reader, added: Added, reworded: Sequence[Header[kinds.Cell]] = 
     )
 
 
-def _add(change: Change, draft: Draft, facts: kinds.Cell, content: Content) -> Added:
+def write(change: Change, draft: Draft, facts: kinds.Cell, content: Content, *, even_a_repeat: bool = False) -> Added:
     txn, author = change.txn, change.author(draft.agent)
     replaced = change.cell(draft.supersedes) if draft.supersedes is not None else None
     if replaced and replaced.payload.namespace != facts.namespace:
@@ -111,7 +117,8 @@ def _add(change: Change, draft: Draft, facts: kinds.Cell, content: Content) -> A
     displaced = (holder, replaced if replaced and not standing.load(txn, replaced.id).withdrawn_at else None)
     withheld = draft.consent is None and any(each and not each.payload.consent for each in displaced)
     facts = replace(facts, consent=False) if withheld else facts
-    repeated = _repeat_of(change, draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
+    asked = replace(facts, supersedes=replaced and replaced.id)
+    repeated = None if even_a_repeat else _repeat_of(change, draft.agent, asked, content)
     if repeated and (holder is None or (holder.id == repeated.id and _is_exactly(change, holder, facts, content))):
         return Added(repeated, False, [])
     if holder and not replaced and _takes_over(change, holder, author, facts, content):
@@ -169,14 +176,6 @@ def _original(change: Change, cell_id: str, facts: kinds.Cell, content: Content)
         same = (held.text, held.key, held.value) == (content.text, content.key, content.value)
         if same and cell.payload.namespace == facts.namespace:
             return Added(cell, False, [])
-    return None
-
-
-def _said_before(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Added | None:
-    for cell_id in catalog.said_by(change.txn, change.author(agent), facts.namespace, content.text):
-        held = log.content(change.txn, cell_id)
-        if held and (held.key, held.value) == (content.key, content.value):
-            return Added(log.cell(change.txn, cell_id), False, [])
     return None
 
 

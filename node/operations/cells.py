@@ -50,7 +50,7 @@ class Cells(Operations):
         """
         details = key, value, tags, metadata, source, expires_at, supersedes, consent, request_id
         draft = Draft(text, agent, namespace, type, salience, *details)
-        return await self._write(lambda change: engine.batches.add_all(change, [draft], True)[0], wait)
+        return await self._write(lambda change: engine.batches.add_all(change, [draft])[0], wait)
 
     async def revise(
         self,
@@ -73,10 +73,10 @@ class Cells(Operations):
         return await self._write(lambda change: engine.revising.revise(change, cell_id, changes), wait)
 
     async def add_many(self, drafts: Sequence[Draft], *, revive: bool = True) -> list[views.Written]:
-        """Store cells in order: all of them, or none. Without `revive`, not those that their author has withdrawn."""
+        """Store cells in order: all of them, or none. Without `revive`, not those that were withdrawn or forgotten."""
         _check_batch(drafts)
         return await self._session.write(
-            lambda change: engine.batches.add_all(change, drafts, revive),
+            lambda change: (engine.batches if revive else engine.importing).add_all(change, drafts),
             lambda reader, added: [engine.writing.show(reader, each) for each in added],
         )
 
@@ -87,6 +87,31 @@ class Cells(Operations):
             lambda change: list(engine.batches.add_each(change, drafts)),
             lambda reader, results: [_outcome(reader, each) for each in results],
         )
+
+    async def import_notes(
+        self,
+        drafts: Sequence[Draft],
+        rows: Sequence[views.Row],
+        *,
+        run: str,
+        origin: str | None = None,
+        last: bool = True,
+        revive: bool = False,
+        prune: bool = False,
+    ) -> views.Imported:
+        """One batch of `sayso import`. `origin` names the file for good, and `run` this reading of it.
+
+        With the `last` batch, the cells that the file gave before are replaced by its edits of them.
+        """
+        _check_batch(drafts)
+        limits.check_size("the run", run, 64)
+
+        def work(change: Change) -> views.Imported:
+            counts = engine.importing.take(change, drafts, rows, origin, run, revive)
+            counts.update(engine.edits.finish(change, origin, run, revive=revive, prune=prune) if last else {})
+            return engine.importing.show(counts)
+
+        return await self._session.commit(work)
 
     async def confirm(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:
         """Back another author's cell."""

@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from sayso.node.memory import (
         backing,
         batches,
+        edits,
         forgetting,
         history,
         ids,
+        importing,
         linking,
         listing,
         reviewing,
@@ -39,10 +41,12 @@ __all__ = [
     "bundling",
     "checkup",
     "claims",
+    "edits",
     "forgetting",
     "health",
     "history",
     "ids",
+    "importing",
     "inboxes",
     "linking",
     "listing",
@@ -66,8 +70,8 @@ _PACKAGES = {
     "sayso.node.inbox": "beacons briefing inboxes",
     "sayso.node.inquiry": "asking audit checkup claims sweeping",
     "sayso.node.memory": (
-        "backing batches forgetting history ids linking listing reviewing revising ruling scores search settling "
-        "writing"
+        "backing batches edits forgetting history ids importing linking listing reviewing revising ruling scores "
+        "search settling writing"
     ),
     "sayso.node.monitoring": "health",
     "sayso.trust": "policy",

@@ -45,6 +45,7 @@ class SimulatedNode:
     unlink = blocking(Memory.unlink)
     keep = blocking(Memory.keep)
     add_each = blocking(Memory.add_each)
+    import_notes = blocking(Memory.import_notes)
     lookup = blocking(Memory.lookup)
     namespaces = blocking(Memory.namespaces)
     get = blocking(Memory.get)

@@ -27,7 +27,7 @@ SAVED = {
     "windows-1252": CLEAN.encode("cp1252"),
     "german": "Text;Author;Salience;Created At;\nBackups run, nightly.;ana;0,75;24.03.2026;\nThe café is open.;ben\n",
     "sep": "sep=|\ntext|author|salience|created\nBackups run, nightly.|ana|75%|Mar 24, 2026\nThe café is open.|ben||",
-    "tabs": "TEXT \t agent\tsalience\tdate\nBackups run, nightly.\tana\t.75\t3/24/2026\nThe café is open.\tben\tn/a\t",
+    "tabs": "TEXT \t agent\tsalience\tdate\nBackups run, nightly.\tana\t.75\t3/24/2026\nThe café is open.\tben\tNULL\t",
     "title": "Notes,,,\nExported on Monday\n\n" + CLEAN,
     "empty rows": CLEAN.replace("\n", "\n,,,\n\n"),
     "header again": CLEAN.replace("The café", "text,author,salience,created_at\nThe café"),

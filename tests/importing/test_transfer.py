@@ -40,8 +40,9 @@ def test_importing_again_revives_nothing(node):
     forgotten, retracted = node.call("cells", namespace="again")
     node.call("retract", cell_id=retracted["id"])
     node.call("forget", cell_id=forgotten["id"])
-    assert "Imported 0 cells; 2 already held" in node.run(*command, input=b"Retracted.\nForgotten.\n").stdout
-    node.run(*command, input=b"New.\nRetracted.\n")
+    said = node.run(*command, input=b"Retracted.\nForgotten.\n").stdout
+    assert all(each in said for each in ("Imported 0 cells.", "1 note withdrawn", "1 note that had been forgotten"))
+    node.run(*command, input=b"New.\nRetracted.\nForgotten.\n")
     assert texts(node, "again") == ["New."]
 
 

@@ -1,0 +1,168 @@
+"""Taking in a file's notes. One is held only if nothing differs, and what was withdrawn or forgotten stays so.
+
+Nothing here may let an agent's token confirm a guess at forgotten words. So only the owner's notes are compared with
+them, and an agent is refused every new note of a file that has given a forgotten one.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Literal
+
+from msgspec.structs import replace
+
+from sayso.node import views
+from sayso.node.memory import batches, edits, forgotten, keyed, origins, writing
+from sayso.node.memory.origins import Member, Origin
+from sayso.node.memory.replica import Change
+from sayso.node.memory.writing import Added, Prepared
+from sayso.node.views import Draft, Row
+from sayso.store import catalog, kinds, log
+from sayso.store.diff import Header
+from sayso.store.errors import Invalid, NotFound, SaysoError
+from sayso.store.tables import Table
+from sayso.trust import standing
+from sayso.trust.standing import Status
+
+_Cell = Header[kinds.Cell]
+_Fate = Literal["imported", "already_held", "withdrawn_since", "forgotten", "held_back", "retracted", "left_out"]
+
+
+def take(
+    change: Change, drafts: Sequence[Draft], rows: Sequence[Row], origin: str | None, run: str, revive: bool
+) -> Counter[str]:
+    """With no origin, the notes are of no file that a later import could name."""
+    if len(drafts) != len(rows):
+        raise Invalid("give one row for each draft")
+    file = Origin(change.txn, origin or run)
+    intake, counts = _Intake(change, file, revive), Counter[str]()
+    for row, (fate, cell) in zip(rows, intake.of(drafts, rows), strict=True):
+        counts[fate] += 1
+        if cell and row.standing != "withdrawn":
+            before = file.get(cell)
+            file.set(cell, Member(run, row.place, before.settled if before else None))
+            if row.name:
+                origins.set_name(change.txn, cell, row.name)
+    counts["changed"] = intake.changed
+    return counts
+
+
+def add_all(change: Change, drafts: Sequence[Draft]) -> list[Added]:
+    """For `add_many` without `revive`."""
+    taken = _Intake(change, None, revive=False).of(drafts, [Row()] * len(drafts))
+    found = [(cell, fate == "imported") for fate, cell in taken if cell]
+    cautions = writing.cautions(change, [cell for cell, _ in found])
+    return [Added(cell, created, warnings) for (cell, created), warnings in zip(found, cautions, strict=True)]
+
+
+def show(counts: Counter[str]) -> views.Imported:
+    return views.Imported(**{name: counts[name] for name in views.Imported.__struct_fields__})
+
+
+class _Intake:
+    def __init__(self, change: Change, file: Origin | None, revive: bool) -> None:
+        self.changed = 0
+        self._change = change
+        self._file = file
+        self._revive = revive
+        forgets = (log.header(change.txn, key[:32], kinds.Cell) for key, _ in change.txn.scan(Table.FORGETS))
+        lost = (cell for cell in forgets if cell and file and file.get(cell))
+        self._unsure = bool(file and not revive and any(edits.may_come_back_unseen(change, cell) for cell in lost))
+
+    def of(self, drafts: Sequence[Draft], rows: Sequence[Row]) -> Iterator[tuple[_Fate, _Cell | None]]:
+        run = batches.Run(self._change)
+
+        def written() -> Iterator[tuple[_Fate, _Cell]]:
+            return (("imported", added.cell) for added in run.write())
+
+        for number, (draft, row) in enumerate(zip(drafts, rows, strict=True), 1):
+            try:
+                note = writing.prepare(self._change, draft)._replace(request=None)
+                if run.has_alike(note):
+                    yield from written()
+                named = self._named(note, row)
+                settled = self._without_writing(note, row, named)
+                plain = note._replace(draft=replace(draft, copy_of=None))
+                if settled or named or row.standing == "outdated" or not run.takes(plain):
+                    yield from written()
+                    yield settled or ("imported", self._write(note, row, named))
+            except SaysoError as error:
+                raise type(error)(f"item {number}: {error}") if len(drafts) > 1 else error from None
+        yield from written()
+
+    def _named(self, note: Prepared, row: Row) -> _Cell | None:
+        """The cell that this row gave before, or was exported from."""
+        change, namespace = self._change, note.facts.namespace
+        earlier = origins.named(change.txn, namespace, row.name) if row.name else None
+        if cell_id := earlier.hex() if earlier else note.draft.copy_of:
+            with suppress(NotFound):
+                cell = change.cell(cell_id)
+                return cell if cell.payload.namespace == namespace or self._is_forgotten(cell) else None
+        return None
+
+    def _without_writing(self, note: Prepared, row: Row, named: _Cell | None) -> tuple[_Fate, _Cell | None] | None:
+        change, txn = self._change, self._change.txn
+        if row.standing == "withdrawn":
+            return "retracted" if named and row.name and edits.retract(change, named) else "left_out", None
+        own = catalog.said_by(txn, change.author(note.draft.agent), note.facts.namespace, note.content.text)
+        found = [*filter(None, [named]), *(log.cell(txn, each) for each in own)]
+        same = [cell for cell in found if self._is_exactly(cell, note, row)]
+        for cell in same:
+            live = standing.load(txn, cell.id).status is Status.LIVE
+            if row.standing == "earlier" or (live and (row.standing == "outdated" or not keyed.is_outdated(txn, cell))):
+                return "already_held", cell
+        if self._revive:
+            if change.access.author is None:
+                forgotten.allow(txn, note.content)
+            return None
+        for cell in same:
+            if not origins.was_dropped(txn, cell) and (cell == named or not self._only_lost_its_key(cell, note)):
+                return "withdrawn_since", cell
+        if gone := named if named and self._is_forgotten(named) else self._forgotten_with(note):
+            return "forgotten", gone
+        return ("held_back", None) if self._unsure else None
+
+    def _is_exactly(self, cell: _Cell, note: Prepared, row: Row) -> bool:
+        facts, content, held = note.facts, note.content, log.content(self._change.txn, cell.id)
+        if note.draft.consent is None and content.key is not None:
+            facts = replace(facts, consent=cell.payload.consent)
+        return (
+            held is not None
+            and cell.agent == note.draft.agent
+            and replace(cell.payload, supersedes=None, restates=None) == facts
+            and edits.comparable(held, with_source=not row.located)
+            == edits.comparable(content, with_source=not row.located)
+        )
+
+    def _only_lost_its_key(self, cell: _Cell, note: Prepared) -> bool:
+        """A file may set a key back, but an unchanged line does not undo what an agent has written since."""
+        displaced = standing.load(self._change.txn, cell.id).status in (Status.LIVE, Status.SUPERSEDED)
+        return note.content.key is not None and displaced and not (self._file and self._file.get(cell))
+
+    def _is_forgotten(self, cell: _Cell) -> bool:
+        return standing.load(self._change.txn, cell.id).status is Status.FORGOTTEN
+
+    def _forgotten_with(self, note: Prepared) -> _Cell | None:
+        txn = self._change.txn
+        if self._change.access.author is not None:
+            return None
+        if cell_id := forgotten.with_words(txn, note.content):
+            return log.cell(txn, cell_id)
+        # Release 1 kept no digest of forgotten words. It knew a file's notes by their request ids.
+        stamped = note.draft.request_id and txn.get(Table.REQUESTS, writing.request_key(note.draft))
+        return cell if stamped and self._is_forgotten(cell := log.cell(txn, stamped)) else None
+
+    def _write(self, note: Prepared, row: Row, named: _Cell | None) -> _Cell:
+        change, txn, (draft, facts, content, _) = self._change, self._change.txn, note
+        if row.standing == "outdated":
+            cell = writing.sign(change, draft.agent, facts, content)
+            change.sign(draft.agent, kinds.Vacated(cell.id))
+        else:
+            holder = None if content.key is None else keyed.holder(txn, facts.namespace, content.key)
+            current = holder and standing.is_live(txn, holder, change.now_us)
+            cell = writing.write(change, draft, facts, content, even_a_repeat=True).cell
+            if holder and current:
+                origins.drop(txn, holder)
+        if named and row.name:
+            self.changed += edits.supersede(change, named, cell)
+        return cell
