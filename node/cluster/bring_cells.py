@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from sayso.node import damage
 from sayso.node.cluster import identity, old_node
 from sayso.node.inbox import notices
-from sayso.node.memory import forgetting, keyed, linking, revising, writing
+from sayso.node.memory import forgetting, forgotten, keyed, linking, origins, revising, writing
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.runtime import Runtime
@@ -119,6 +119,7 @@ def _carry_local_tables(change: Change, old: Reader, new_ids: dict[bytes, bytes]
         for table in (Table.TOKENS, Table.BEACONS):
             for key, value in old.txn.scan(table):
                 change.txn.put(table, key, value)
+        forgotten.carry(old.txn, change.txn, lambda cell_id: _left_behind(change, log.cell(old.txn, cell_id)))
 
 
 def _carry_what_names_them(change: Change, old: Reader, new_ids: dict[bytes, bytes]) -> None:
@@ -136,6 +137,9 @@ def _carry_what_names_them(change: Change, old: Reader, new_ids: dict[bytes, byt
         notice = msgspec.msgpack.decode(row, type=notices.Notice)
         if notice.kind == "match" and notice.cell in new_ids:
             change.txn.put(Table.INBOX, key, msgspec.msgpack.encode(replace(notice, cell=new_ids[notice.cell])))
+    for cell in origins.carry(old.txn, change.txn, new_ids):
+        if (content := log.content(old.txn, cell.id)) and not origins.was_dropped(old.txn, cell):
+            forgotten.note(change.txn, _left_behind(change, cell), content, change.replica.random_bytes)
     for request, cell_id in old.txn.scan(Table.REQUESTS):
         change.txn.put(
             Table.REQUESTS, request, new_ids.get(cell_id) or _left_behind(change, log.cell(old.txn, cell_id))
@@ -143,8 +147,8 @@ def _carry_what_names_them(change: Change, old: Reader, new_ids: dict[bytes, byt
 
 
 def _left_behind(change: Change, cell: Header[kinds.Cell]) -> bytes:
-    """A forgotten cell for such requests to return, so that a second import does not revive what was withdrawn."""
+    """A forgotten cell to stand for one that was not brought, so that a second import does not revive that."""
     namespace = cell.payload.namespace
     request_id = "left behind " + sha256(namespace.encode()).hexdigest()
-    stand_in = writing.add(change, Draft("Withdrawn", cell.agent, namespace, consent=False, request_id=request_id)).cell
-    return forgetting.forget(change, stand_in.id.hex(), cell.agent).cell.id
+    stand_in = writing.add(change, Draft(request_id, cell.agent, namespace, consent=False, request_id=request_id)).cell
+    return forgetting.forget(change, stand_in.id.hex(), cell.agent, only=True).cell.id

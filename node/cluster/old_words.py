@@ -9,7 +9,7 @@ from hashlib import sha256
 from sayso.node import damage
 from sayso.node.cluster import identity, old_node
 from sayso.node.directory import Directory
-from sayso.node.memory import settling
+from sayso.node.memory import forgetting
 from sayso.node.memory.replica import Change, Replica
 from sayso.store import catalog, kinds, log, remnants
 from sayso.store.database import Database
@@ -60,4 +60,4 @@ def _forget(change: Change, cells: list[Header[kinds.Cell]]) -> None:
         copies = list(catalog.with_words(txn, cell.payload.namespace, content.text)) if content else []
         for cell_id in (cell.id, *copies):
             with suppress(Forbidden):  # Another node of the old cluster wrote it, and this one had no admin key.
-                settling.forget(change, cell_id.hex(), log.cell(txn, cell_id).agent)
+                forgetting.forget(change, cell_id.hex(), log.cell(txn, cell_id).agent)

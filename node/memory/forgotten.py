@@ -54,6 +54,15 @@ def allow(txn: Txn, content: Content) -> None:
         txn.delete(Table.FORGOTTEN, digest)
 
 
+def carry(old: Txn, txn: Txn, stand_in: Callable[[bytes], bytes]) -> None:
+    """To a new store. `stand_in` gives a forgotten cell of its own for each of the old one's."""
+    if secret := old.get(Table.FORGOTTEN, _SECRET):
+        txn.put(Table.FORGOTTEN, _SECRET, secret)
+    for digest, cell_id in old.scan(Table.FORGOTTEN):
+        if cell_id and digest != _SECRET:
+            txn.put(Table.FORGOTTEN, digest, stand_in(cell_id))
+
+
 def _digests(txn: Txn, content: Content) -> list[bytes]:
     """Of the text, and of the text with the value."""
     if (secret := txn.get(Table.FORGOTTEN, _SECRET)) is None:

@@ -3,14 +3,14 @@
 An **origin** stands for one file. Its rows say which cells the file gave, and in what order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
 import msgspec
 
 from sayso.store import kinds, log
-from sayso.store.diff import Header, id_at
+from sayso.store.diff import POSITION_BYTES, Header, id_at
 from sayso.store.tables import Table, Txn
 
 _MEMBER = b"m"  # + origin + position -> Member
@@ -60,6 +60,18 @@ def drop(txn: Txn, cell: _Cell) -> None:
 
 def was_dropped(txn: Txn, cell: _Cell) -> bool:
     return txn.get(Table.IMPORTED, _DROPPED + cell.id) is not None
+
+
+def carry(old: Txn, txn: Txn, new_ids: Mapping[bytes, bytes]) -> Iterator[_Cell]:
+    """To a store in which cells have been written anew. Yields the files' cells that were not."""
+    for key, row in old.scan(Table.IMPORTED, _MEMBER):
+        if new_id := new_ids.get(key[-32:]):
+            txn.put(Table.IMPORTED, key[:-POSITION_BYTES] + log.place(txn, new_id), row)
+        else:
+            yield log.cell(old, key[-32:])
+    for key, cell_id in old.scan(Table.IMPORTED, _NAME):
+        if cell_id in new_ids:
+            txn.put(Table.IMPORTED, key, new_ids[cell_id])
 
 
 def _name_key(namespace: str, name: str) -> bytes:
