@@ -58,7 +58,8 @@ class Reader:
 
     def is_live(self, cell: Header[kinds.Cell]) -> bool:
         """And the caller's to see."""
-        return cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
+        live = cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
+        return live and not log.is_damaged(self.txn, cell)
 
     def may_name(self, cell_id: str) -> bool:
         cell = self.access.author and log.header(self.txn, bytes.fromhex(cell_id), kinds.Cell)
