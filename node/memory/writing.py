@@ -190,6 +190,7 @@ def _repeat_of(change: Change, agent: str, facts: kinds.Cell, content: Content) 
             held
             and standing.load(txn, cell_id).status is Status.LIVE
             and (cell.payload.expires_us, cell.payload.consent) == (facts.expires_us, facts.consent)
+            and not keyed.is_outdated(txn, cell)
             and asked.items() <= (codec.fields_of(cell.payload) | codec.fields_of(held)).items()
         ):
             return cell
