@@ -7,7 +7,6 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
-from hashlib import sha256
 
 import msgspec
 import trio
@@ -149,6 +148,6 @@ def _carry_what_names_them(change: Change, old: Reader, new_ids: dict[bytes, byt
 def _left_behind(change: Change, cell: Header[kinds.Cell]) -> bytes:
     """A forgotten cell to stand for one that was not brought, so that a second import does not revive that."""
     namespace = cell.payload.namespace
-    request_id = "left behind " + sha256(namespace.encode()).hexdigest()
+    request_id = old_node.stand_in_request(namespace)
     stand_in = writing.add(change, Draft(request_id, cell.agent, namespace, consent=False, request_id=request_id)).cell
     return forgetting.forget(change, stand_in.id.hex(), cell.agent, only=True).cell.id

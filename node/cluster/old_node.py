@@ -1,6 +1,7 @@
 """Leaving one cluster for another: the old node's files move into a folder, by steps that a crash cannot spoil."""
 
 from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
 
 from sayso.node.directory import Directory
@@ -61,6 +62,11 @@ def finished(directory: Directory) -> Directory | None:
 
 def finish(directory: Directory) -> Path:
     return _bringing(directory).replace(_done(directory))
+
+
+def stand_in_request(namespace: str) -> str:
+    """The request id of the forgotten cell that stands for a namespace's cells that were not brought."""
+    return "left behind " + sha256(namespace.encode()).hexdigest()
 
 
 def _leaving(directory: Directory) -> Path:

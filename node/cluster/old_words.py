@@ -4,18 +4,19 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
-from hashlib import sha256
 
 from sayso.node import damage
 from sayso.node.cluster import identity, old_node
 from sayso.node.directory import Directory
-from sayso.node.memory import forgetting
+from sayso.node.memory import forgetting, forgotten, writing
 from sayso.node.memory.replica import Change, Replica
+from sayso.node.views import Draft
 from sayso.store import catalog, kinds, log, remnants
 from sayso.store.database import Database
 from sayso.store.diff import Header
 from sayso.store.errors import Forbidden
 from sayso.store.tables import Table, Txn
+from sayso.trust import standing
 
 
 def erase(directory: Directory, current: Database, check_cancelled: Callable[[], object] = bool) -> None:
@@ -33,7 +34,7 @@ def erase(directory: Directory, current: Database, check_cancelled: Callable[[],
                 doomed = []
                 for cell_id in catalog.newest_first(txn):
                     check_cancelled()
-                    if _is_forgotten(now, cell := log.cell(txn, cell_id)):
+                    if _is_forgotten(now, txn, cell := log.cell(txn, cell_id)):
                         doomed.append(cell)
             database.write(lambda txn: _forget(Change(replica, txn), doomed))
             with database.read() as txn:
@@ -42,14 +43,19 @@ def erase(directory: Directory, current: Database, check_cancelled: Callable[[],
                 database.compact(None, check_cancelled)
 
 
-def _is_forgotten(now: Txn, old: Header[kinds.Cell]) -> bool:
-    """A cell was brought with its old id as the request id."""
-    brought = now.get(Table.REQUESTS, sha256(f"{old.agent}\0{old.id.hex()}".encode()).digest())
-    return (
-        brought is not None
-        and now.get(Table.BODIES, log.place(now, brought)) is None
-        and bool(now.first(Table.FORGETS, brought))
-    )
+def _is_forgotten(now: Txn, old: Txn, cell: Header[kinds.Cell]) -> bool:
+    """A cell was brought with its old id as the request id. One that stayed behind is known by its words."""
+
+    def written_for(agent: str, request_id: str) -> bytes | None:
+        return now.get(Table.REQUESTS, writing.request_key(Draft("", agent, request_id=request_id)))
+
+    if brought := written_for(cell.agent, cell.id.hex()):
+        return standing.load(now, brought).status is standing.Status.FORGOTTEN
+    content, namespace = log.content(old, cell.id), cell.payload.namespace
+    gone = log.header(now, same, kinds.Cell) if content and (same := forgotten.with_words(now, content)) else None
+    if gone is None or gone.payload.namespace != namespace:
+        return False
+    return gone.id != written_for(gone.agent, old_node.stand_in_request(namespace))
 
 
 def _forget(change: Change, cells: list[Header[kinds.Cell]]) -> None:

@@ -76,7 +76,11 @@ def _rows(txn: Txn, damaged: set[bytes]) -> Iterator[archive.Rows]:
     left_out = _would_confirm_a_guess(txn)
     for table in Table:
         for rows in () if table in left_out else snapshot.whole_table(txn, table, _FRAME_BYTES):
-            kept = [row for row in rows if id_at(row[0]) not in damaged] if table is Table.BODIES else rows
+            kept = rows
+            if table is Table.BODIES:
+                kept = [row for row in rows if id_at(row[0]) not in damaged]
+            elif table is Table.IMPORTED:  # A row's own id may have been made from its words.
+                kept = [row for row in rows if not (len(row[1]) == 32 and txn.first(Table.FORGETS, row[1]))]
             yield archive.Rows(table.value, kept)
 
 

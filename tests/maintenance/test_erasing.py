@@ -119,15 +119,17 @@ async def test_status_says_what_is_in_the_way_and_the_node_tries_again(tmp_path,
 async def test_a_forget_reaches_the_node_that_was_left_behind_on_joining(tmp_path):
     async with Node.open(tmp_path / "laptop", settings=SETTINGS) as alone:
         await alone.add("Deploys are weekly")
+        await alone.revise((await alone.add(f"An earlier version: {FORGOTTEN}", agent="ana")).id, SECRET)
         await alone.retract((await alone.add("A mistake that stays behind")).id)
         await alone.retract((await alone.add(SECRET, agent="ben")).id, agent="ben")
-        await alone.add(SECRET, agent="ana")
+        await alone.retract((await alone.add(f"Withdrawn, and then written anew: {FORGOTTEN}")).id)
     async with Node.open(tmp_path / "team", name="team", settings=SETTINGS) as team:
         plan = startup.Plan(tmp_path / "laptop", None, await team.invite("laptop"), SETTINGS, bring_cells=True)
         async with Node._start(plan):
             (secret,) = await until(lambda: team.search(FORGOTTEN))
             assert holds(tmp_path / "laptop" / "before-joining")
             await team.forget(secret.id)
+            await team.forget((await team.add(f"Withdrawn, and then written anew: {FORGOTTEN}")).id)
             await erased(tmp_path)
     old = tmp_path / "laptop" / "before-joining"
     async with Node.open(old, settings=SETTINGS) as alone:

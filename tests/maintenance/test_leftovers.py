@@ -79,3 +79,16 @@ def test_a_backup_holds_nothing_that_confirms_a_guess_and_the_node_keeps_it(comm
         assert command(directory, *arguments).returncode == 0
     assert rows(old, private) == private
     assert [len(each) for each in rows(new, private).values()] == [0, requests]
+
+
+def test_a_backup_does_not_know_the_own_id_of_an_imported_row_that_was_forgotten(command, tmp_path):
+    old, new, notes = tmp_path / "old", tmp_path / "new", tmp_path / "notes.jsonl"
+    notes.write_text(
+        '{"id": "4821", "memory": "The PIN is 4821", "hash": ""}\n{"id": "b", "memory": "Fine", "hash": ""}\n'
+    )
+    with Client.embed(old, settings=LOOPBACK | NO_MODELS) as node:
+        assert command(old, "import", notes).returncode == 0
+        node.forget(node.search("PIN")[0].id)
+    assert command(old, "backup", tmp_path / "file").returncode == command(new, "restore", tmp_path / "file").returncode
+    named = [[key for key, _ in rows(each)[Table.IMPORTED] if key.startswith(b"n")] for each in (old, new)]
+    assert list(map(len, named)) == [2, 1]
