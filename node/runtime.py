@@ -77,6 +77,7 @@ class Runtime:
         self.checker = Checker(models, self.replica, database, self.committer, self.metrics, self._round_trip_s)
         self.index, self.models = self.checker.index, models
         self._sweeping = trio.Lock()
+        self.settling = trio.Semaphore(8)  # Each `wait` polls the peers, and all wait for the same thing.
         self.promoter = Promoter(self.replica, database, self.committer, self.checker)
         self.eraser = Eraser(directory, database, self.committer)
         database.write(self._prepare)
@@ -121,7 +122,7 @@ class Runtime:
     async def until(self, holds: Callable[[Txn], bool], patience_s: float) -> None:
         self.require_running()
         with trio.move_on_after(patience_s):
-            await self.committer.until(holds)
+            await self.checker.waiters.until(holds)
 
     async def commit(self, work: Callable[[Change], T]) -> T:
         return await self.committer.commit(work)

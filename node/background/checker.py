@@ -20,6 +20,7 @@ from sayso.detect.detector import Check, Detector
 from sayso.detect.protocols import Embedder
 from sayso.node import models
 from sayso.node.background.committer import Committer
+from sayso.node.background.waiters import Waiters
 from sayso.node.memory import checking
 from sayso.node.memory.replica import Replica
 from sayso.node.models import Models
@@ -69,6 +70,7 @@ class Checker:
         self.models = loaded
         self.index = VectorIndex()
         self.queues = backlog.QUEUES[: bool(loaded.embedder) + bool(loaded.detector)]
+        self.waiters = Waiters(database, committer)
         self._database = database
         self._committer = committer
         self._metrics = metrics
@@ -133,6 +135,7 @@ class Checker:
 
     async def run(self, concurrent_checks: int) -> None:
         async with trio.open_nursery() as nursery:
+            nursery.start_soon(self.waiters.run)
             if self.models.embedder:
                 nursery.start_soon(self._embed_for_ever, self.models.embedder)
             if self.models.detector:
@@ -152,7 +155,7 @@ class Checker:
 
     async def _until(self, holds: Callable[[Txn], bool]) -> None:
         self._awaited.set()
-        await self._committer.until(holds)
+        await self.waiters.until(holds)
 
     async def _embed_for_ever(self, embedder: Embedder) -> None:
         while True:

@@ -62,19 +62,20 @@ async def settle(runtime: Runtime, timeout_s: float) -> None:
     """Wait until the backlog is empty, and each linked peer has said since then that it holds what we hold."""
     gossip, since = runtime.gossip, trio.current_time()
     with trio.move_on_after(timeout_s):
-        while True:
-            await runtime.checker.caught_up()
-            await runtime.promoter.promote_what_is_due()
-            await runtime.committer.until(lambda txn: not txn.count(Table.UNMATCHED))
-            since = trio.current_time()
-            runtime.network.carry_out(gossip.compare(since))
-            while gossip.mesh.membership.first_dials_pending() or any(  # noqa: ASYNC110
-                link.fingerprint_since(since) is None for link in gossip.mesh.peers.values()
-            ):
-                await trio.sleep(_POLL_S)
-            if not gossip.differing(since) and runtime.backlog() == 0:
-                return
-            await trio.sleep(_COMPARE_AGAIN_S)
+        async with runtime.settling:
+            while True:
+                await runtime.checker.caught_up()
+                await runtime.promoter.promote_what_is_due()
+                await runtime.committer.until(lambda txn: not txn.count(Table.UNMATCHED))
+                since = trio.current_time()
+                runtime.network.carry_out(gossip.compare(since))
+                while gossip.mesh.membership.first_dials_pending() or any(  # noqa: ASYNC110
+                    link.fingerprint_since(since) is None for link in gossip.mesh.peers.values()
+                ):
+                    await trio.sleep(_POLL_S)
+                if not gossip.differing(since) and runtime.backlog() == 0:
+                    return
+                await trio.sleep(_COMPARE_AGAIN_S)
     with runtime.database.read() as txn:
         lacking = progress.behind(gossip.mesh, txn)
     if lacking >= progress.FAR_BEHIND:

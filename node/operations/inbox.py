@@ -43,6 +43,10 @@ class Inbox(OfARunningNode):
         _check_cursor(after)
         if timeout:
             await self._runtime.until(lambda txn: engine.inboxes.has_any(txn, agent, after), timeout)
+        await self._runtime.checkpoint()
+        with self._runtime.database.read() as txn:
+            if not engine.inboxes.has_any(txn, agent, after):  # Thousands of quiet streams then need no thread.
+                return views.Inbox(notices=[], cursor=after, more=False)
         return await self._session.view(lambda reader: engine.inboxes.read(reader, agent, after, limit))
 
     async def acknowledge(self, cursor: int, *, agent: str = OWNER) -> views.Acknowledged:
