@@ -31,6 +31,7 @@ class Directory:
         self.api_certificate = self.path / "api.crt"
         self.api_address = self.path / "api.address"
         self._old_api_address = self.path / ".api.address.old"
+        self.stopping = self.path / "stopping"
         self._ports = self.path / "ports.json"
         self.lock = self.path / "lock"
         self.restoring = self.path / "restoring"
@@ -57,10 +58,12 @@ class Directory:
             raise Unavailable(f"cannot use {self.path} as a data directory: {error.strerror}") from None
         with held:
             self.withdraw_api_address()
+            self.stopping.unlink(missing_ok=True)
             try:
                 yield
             finally:
                 self.withdraw_api_address()
+                self.stopping.unlink(missing_ok=True)
 
     def is_in_use(self) -> bool:
         """Asks with a shared lock, so that two clients never take each other for a node."""
@@ -90,6 +93,12 @@ class Directory:
     def withdraw_api_address(self) -> None:
         with suppress(FileNotFoundError):
             self.api_address.replace(self._old_api_address)
+
+    def announce_stop(self) -> None:
+        """Without this, a node that has the lock and no address is taken to be starting."""
+        with suppress(OSError):
+            self.stopping.touch(0o600)
+        self.withdraw_api_address()
 
     def last_ports(self) -> dict[str, int]:
         try:

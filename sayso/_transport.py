@@ -33,7 +33,7 @@ class OverHttp:
         arguments, deadline, pause_s = _with_request_ids(operation, arguments), None, 0.02
         while True:
             try:
-                return self._remote.send(operation, arguments, dispatch.result_of(operation))
+                return self._remote.send(operation, arguments, dispatch.result_of(operation), patient=self._retry_s > 0)
             except Unreachable as error:
                 deadline = deadline or time.monotonic() + self._retry_s
                 if operation in _MAKE_A_SECRET or time.monotonic() >= deadline:

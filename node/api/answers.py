@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from sayso.node.api import openapi
+from sayso.node.api.endpoint import RETRY_AFTER_S, Busy, Stopping
 from sayso.store.errors import NotFound, SaysoError
 
 logger = logging.getLogger("sayso")
@@ -20,16 +21,23 @@ def as_json(value: object, status: int = 200, headers: dict[str, str] | None = N
 
 
 async def of_error(request: Request, error: Exception) -> Response:
-    headers = {}
     if isinstance(error, SaysoError):
-        status = next((status for kind, status in openapi.STATUS.items() if isinstance(error, kind)), 503)
-        code, message = error.code, str(error)
-        headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-    elif isinstance(error, HTTPException):
-        status, code, message = error.status_code, NotFound.code, f"there is no route for {request.method} at this path"
-        headers = dict(error.headers or {})
-    else:
-        status, code, message = 500, SaysoError.code, "the node hit a bug: its log has the details"
-    logger.debug("answered a request with %d (%s)", status, code)
-    body = {"code": code, "message": message, "reason": getattr(error, "reason", None)}
+        return refusal(error)
+    if isinstance(error, HTTPException):
+        no_route = NotFound(f"there is no route for {request.method} at this path")
+        return _failure(no_route, error.status_code, dict(error.headers or {}))
+    return _failure(SaysoError("the node hit a bug: its log has the details"), 500, {})
+
+
+def refusal(error: SaysoError) -> Response:
+    status = next((status for kind, status in openapi.STATUS.items() if isinstance(error, kind)), 503)
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    if isinstance(error, Busy | Stopping):
+        headers["Retry-After"] = str(RETRY_AFTER_S)
+    return _failure(error, status, headers)
+
+
+def _failure(error: SaysoError, status: int, headers: dict[str, str]) -> Response:
+    logger.debug("answered a request with %d (%s)", status, error.code)
+    body = {"code": error.code, "message": str(error), "reason": getattr(error, "reason", None)}
     return as_json({"error": body}, status, headers)

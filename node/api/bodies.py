@@ -1,11 +1,14 @@
 """Requests' bodies, in bounded memory however many come at once."""
 
+import math
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 import trio
 from starlette.requests import Request
 
+from sayso.node.api.authentication import bearer
+from sayso.node.api.quota import Quota
 from sayso.node.api.routes import MAX_REQUEST_BYTES, TOO_LARGE
 from sayso.node.views import MAX_BATCH
 from sayso.store.errors import Invalid, TooLarge
@@ -16,35 +19,52 @@ MAX_VALUES = 1_000_000
 SMALL_BYTES = 2**20
 SMALL_VALUES = 20_000
 LARGE_AT_ONCE = 2  # More lets bulk writers overlap, at up to 250 MB each.
+LARGE_WAIT_S = 120.0  # For a turn. One batch can take most of a minute.
+# Small bodies share these. A tiny one is not counted, since the number of requests bounds what they all take.
+SMALL_KIB_AT_ONCE = 32 * 1024
+SMALL_VALUES_AT_ONCE = 400_000
+TINY_BYTES = 8 * 1024
+TINY_VALUES = 200
 PATIENCE_S = 30.0  # For each further SMALL_BYTES, so that a caller that stalls gives up its turn.
 
 
 class Bodies:
     def __init__(self) -> None:
-        self._turns = trio.Semaphore(LARGE_AT_ONCE)
+        self._turns = Quota(LARGE_AT_ONCE, "large requests")
+        self._kib = Quota(SMALL_KIB_AT_ONCE, "KiB of requests in hand")
+        self._values = Quota(SMALL_VALUES_AT_ONCE, "JSON values of requests in hand")
 
     @asynccontextmanager
     async def read(self, request: Request) -> AsyncIterator[bytearray]:
         """Answer inside the block, since what is made from a large body is large too."""
-        too_large = TooLarge(TOO_LARGE)
-        if int(request.headers.get("content-length") or 0) > MAX_REQUEST_BYTES:
-            raise too_large
-        body = bytearray()
-        async with AsyncExitStack() as turn, aclosing(request.stream()) as chunks:
-            more = await _extend(body, chunks)
-            if more or _marks(body) > SMALL_VALUES:
-                await turn.enter_async_context(self._turns)
+        declared = int(request.headers.get("content-length") or 0)
+        if declared > MAX_REQUEST_BYTES:
+            raise TooLarge(TOO_LARGE)
+        body, token = bytearray(), bearer(request)
+        async with AsyncExitStack() as held, aclosing(request.stream()) as chunks:
+            more = declared > TINY_BYTES or await _extend(body, chunks, TINY_BYTES)
+            if more and declared <= SMALL_BYTES:
+                await held.enter_async_context(self._kib.hold(token, max(declared or SMALL_BYTES, len(body)) // 1024))
+                more = await _extend(body, chunks, SMALL_BYTES - len(body))
+            values = _marks(body)
+            if more or values > SMALL_VALUES:
+                await held.enter_async_context(self._turns.hold(token, patience_s=LARGE_WAIT_S))
                 while more:
-                    more = await _extend(body, chunks)
+                    more = await _extend(body, chunks, SMALL_BYTES)
                     if len(body) > MAX_REQUEST_BYTES:
-                        raise too_large
+                        raise TooLarge(TOO_LARGE)
                 _check_values(body)
+            elif values > TINY_VALUES:
+                await held.enter_async_context(self._values.hold(token, values))
+            if len(body) > TINY_BYTES or values > TINY_VALUES:
+                # The queue of commits keeps a write whose caller has left, so the body must stay counted.
+                request.scope["connection"].hang_up_grace_s = math.inf
             yield body
 
 
-async def _extend(body: bytearray, chunks: AsyncIterator[bytes]) -> bool:
+async def _extend(body: bytearray, chunks: AsyncIterator[bytes], by: int) -> bool:
     """Returns whether more may follow."""
-    enough = len(body) + SMALL_BYTES
+    enough = len(body) + by
     with trio.move_on_after(PATIENCE_S):
         async for chunk in chunks:
             body += chunk

@@ -30,11 +30,18 @@ def files(directory: Directory, settings: ApiSettings, host: str) -> tuple[Path,
         named = {*settings.names, *([] if addresses.is_wildcard(host) else [host])}
         if not (key.exists() and {_alternative(name) for name in named} <= _names_in(certificate) != set()):
             _make(certificate, key, {*named, "localhost", "::1", socket.gethostname(), *addresses.of_this_machine()})
+    context(certificate, key)  # It refuses files that are unfit.
+    return certificate, key
+
+
+def context(certificate: Path, key: Path) -> ssl.SSLContext:
+    made = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    made.set_alpn_protocols(["http/1.1"])
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+        made.load_cert_chain(certificate, key, password="")
     except OSError as error:
         raise Unavailable(f"cannot use {certificate} and {key} for TLS: {error.strerror or error}") from None
-    return certificate, key
+    return made
 
 
 def _alternative(name: str) -> x509.GeneralName:

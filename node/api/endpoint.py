@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 STARTING_PATIENCE_S = 60.0
 CONNECT_PATIENCE_S = 10.0
 GLANCE_PATIENCE_S = 2.0
+RETRY_AFTER_S = 1
 
 
 class Unreachable(Unavailable):
@@ -31,6 +32,16 @@ class Stopping(Unreachable):
     """The node did nothing with the request, and may be back soon."""
 
     reason = "stopping"
+
+
+class Busy(Unavailable):
+    """The node is at one of its limits, and did nothing with the request."""
+
+    reason = "busy"
+
+    @classmethod
+    def at(cls, limit: str) -> Busy:
+        return cls(f"the node is at its limit of {limit}: try again shortly")
 
 
 @dataclass(frozen=True)
@@ -121,6 +132,8 @@ def _published(directory: Directory, patience_s: float) -> str:
             try:
                 return directory.api_address.read_text("utf-8").strip()
             except FileNotFoundError:
+                if directory.stopping.exists():
+                    raise Stopping(f"the node in {directory.path} is stopping") from None
                 if time.monotonic() > deadline:
                     raise Unavailable(f"the node in {directory.path} is still starting, or has its API off") from None
                 time.sleep(0.05)

@@ -2,7 +2,9 @@
 
 import http.client
 import os
+import random
 import select
+import time
 import weakref
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -10,17 +12,19 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from sayso.node.api import endpoint
-from sayso.node.api.endpoint import Endpoint, Stopping, Unreachable
+from sayso.node.api.endpoint import RETRY_AFTER_S, Busy, Endpoint, Stopping, Unreachable
 from sayso.node.api.routes import AGENT_HEADER, MAX_REQUEST_BYTES, ROUTES, TOO_LARGE
 from sayso.node.directory import Directory
 from sayso.store import errors, limits
 from sayso.store.errors import Invalid, SaysoError, TooLarge, Unavailable
 
 ANSWER_PATIENCE_S = 300.0
+BUSY_PATIENCE_S = 60.0
 MAX_IDLE = 16
 
 _UNHURRIED = ("scan", "compact")
 _ERRORS = {kind.code: kind for kind in vars(errors).values() if isinstance(kind, type) and issubclass(kind, SaysoError)}
+_REASONS = {kind.reason: kind for kind in (Busy, Stopping)}
 _Idle = list[tuple[int, Endpoint, http.client.HTTPConnection]]
 
 
@@ -46,7 +50,22 @@ class Remote:
         """The answer as plain JSON. An argument that is None is left to its default."""
         return self.send(operation, arguments, Any)
 
-    def send(self, operation: str, arguments: dict[str, Any], shape: Any) -> Any:
+    def send(self, operation: str, arguments: dict[str, Any], shape: Any, *, patient: bool = True) -> Any:
+        """A busy node has done nothing, so a patient caller asks again, at times that differ from other callers'."""
+        deadline, pause_s = time.monotonic() + min(self._timeout_s, BUSY_PATIENCE_S), RETRY_AFTER_S
+        while True:
+            try:
+                return self._send_once(operation, arguments, shape)
+            except Busy:
+                if not patient or time.monotonic() + 2 * pause_s > deadline:
+                    raise
+            time.sleep(random.uniform(pause_s, 2 * pause_s))
+            pause_s = min(2 * pause_s, 4 * RETRY_AFTER_S)
+
+    def close(self) -> None:
+        _close_all(self._idle)
+
+    def _send_once(self, operation: str, arguments: dict[str, Any], shape: Any) -> Any:
         given = {name: value for name, value in arguments.items() if value is not None}
         path, body = _request(operation, given)
         there, connection = self._connection()
@@ -67,9 +86,6 @@ class Remote:
         else:
             self._idle.append((os.getpid(), there, connection))
         return _decode(there, response.status, answer, shape)
-
-    def close(self) -> None:
-        _close_all(self._idle)
 
     def _connection(self) -> tuple[Endpoint, http.client.HTTPConnection]:
         while True:
@@ -128,7 +144,7 @@ def _decode(there: Endpoint, status: int, answer: bytes, shape: Any) -> Any:
         if status == 200:
             return msgspec.json.decode(answer, type=shape)
         problem = msgspec.json.decode(answer)["error"]
-        named = Stopping if problem.get("reason") == Stopping.reason else _ERRORS.get(problem["code"], SaysoError)
+        named = _REASONS.get(problem.get("reason")) or _ERRORS.get(problem["code"], SaysoError)
         failure = named(problem["message"])
     except (ValueError, LookupError, TypeError):
         kind = Unreachable if status in (500, 502, 503, 504) else Unavailable

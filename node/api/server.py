@@ -1,31 +1,28 @@
-"""The HTTP API: starlette on hypercorn's trio worker."""
+"""The HTTP API: its routes, on starlette."""
 
 import logging
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
 
-import hypercorn.trio
 import msgspec
 import trio
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from sayso.node import addresses, views
-from sayso.node.api import answers, arguments, certificate, dispatch, openapi
+from sayso.node.api import answers, arguments, certificate, openapi
+from sayso.node.api.admission import Admission
 from sayso.node.api.authentication import Authenticator, bearer
 from sayso.node.api.bodies import Bodies
-from sayso.node.api.closing import closing_on
-from sayso.node.api.event_stream import EventStream
-from sayso.node.api.lingering import lingering
+from sayso.node.api.event_stream import HEARTBEAT, HEARTBEAT_S, EventStream
+from sayso.node.api.listener import Listener
 from sayso.node.api.routes import ROUTES
-from sayso.node.backend import Session
 from sayso.node.console import files, sessions
 from sayso.node.console.pulse import Pulses
 from sayso.node.mcp.route import McpRoute
@@ -36,43 +33,36 @@ from sayso.store.errors import Invalid, SaysoError
 
 logger = logging.getLogger("sayso")
 
-HEARTBEAT_S = 15.0  # On a quiet stream, so that a proxy does not close it.
-
 
 @asynccontextmanager
 async def serving(node: Everything, runtime: Runtime, listening: socket.socket) -> AsyncIterator[None]:
     host, port = listening.getsockname()[:2]
-    config, tls = hypercorn.Config(), certificate.files(runtime.directory, runtime.settings.api, host)
-    if tls:
-        config.certfile, config.keyfile = map(str, tls)
-    elif not addresses.is_loopback(host):
+    tls = certificate.files(runtime.directory, runtime.settings.api, host)
+    if not tls and not addresses.is_loopback(host):
         logger.warning("api.tls is off beyond loopback, so tokens and cells cross the network in the clear")
-    config.bind = [f"fd://{listening.detach()}"]
-    config.errorlog = logging.getLogger("sayso.http")
-    config.errorlog.setLevel(logging.WARNING)
-    config.include_server_header = False
-    config.graceful_timeout = 1.0
-    config.backlog = 1024
-    stop = trio.Event()
+    api = _Api(node, runtime)
+    listener = Listener(listening, tls and certificate.context(*tls), partial(api.admission.serve, api.application()))
     async with trio.open_nursery() as nursery:
-        app: Any = lingering(closing_on(stop, _Api(node, runtime, stop).application()))
-        await nursery.start(partial(hypercorn.trio.serve, app, config, shutdown_trigger=stop.wait))
+        nursery.start_soon(listener.run)
         runtime.api = addresses.join(addresses.from_this_machine(host), port)
         runtime.api_url = f"{'https' if tls else 'http'}://{runtime.api}"
         runtime.directory.publish_api_address(f"{runtime.api}\n{tls[0]}" if tls else runtime.api)
-        yield
-        runtime.directory.withdraw_api_address()
-        stop.set()
+        try:
+            yield
+        finally:
+            runtime.directory.announce_stop()
+            api.admission.stop()
+            listener.stop()
 
 
 class _Api:
-    def __init__(self, node: Everything, runtime: Runtime, stopping: trio.Event) -> None:
-        self._node = node
-        self._stopping = stopping
+    def __init__(self, node: Everything, runtime: Runtime) -> None:
         self._runtime = runtime
         self._bodies = Bodies()
+        self._pulses = Pulses(runtime)
         authenticator = Authenticator(runtime)
         self._authenticate, self._check_origin = authenticator.authenticate, authenticator.check_origin
+        self.admission = Admission(node, runtime, self._authenticate)
 
     def application(self) -> Starlette:
         by_path: dict[str, dict[str, str]] = {}
@@ -83,8 +73,10 @@ class _Api:
         routes += [Route(openapi.EVENTS, self._events), Route("/ui/session", self._session, methods=["POST", "DELETE"])]
         routes += [Route(path, self._console) for path in ("/", "/ui", "/ui/", "/ui/{name}")]
         routes += [Route("/metrics", self._metrics), Route("/healthz", self._alive), Route("/readyz", self._ready)]
-        routes += [Route("/mcp", McpRoute(self._node, self._runtime.identity.name, self._authenticate, self._bodies))]
-        handlers = dict.fromkeys((SaysoError, HTTPException, ClientDisconnect, Exception), answers.of_error)
+        routes += [
+            Route("/mcp", McpRoute(self.admission, self._runtime.identity.name, self._authenticate, self._bodies))
+        ]
+        handlers = dict.fromkeys((SaysoError, HTTPException, Exception), answers.of_error)
         return Starlette(routes=routes, exception_handlers=handlers)
 
     def _operation(self, names: dict[str, str]) -> Callable[[Request], Awaitable[Response]]:
@@ -95,9 +87,9 @@ class _Api:
                     raise Invalid("this route takes its arguments in a JSON body, not in the URL")
                 async with self._bodies.read(request) as body:
                     given = arguments.in_body(body) | request.path_params
-                    return answers.as_json(await dispatch.call(self._node, name, given, access))
+                    return answers.as_json(await self.admission.call(request, name, given, access))
             given = arguments.in_query(request, name) | request.path_params
-            result = await dispatch.call(self._node, name, given, access, from_text=True)
+            result = await self.admission.call(request, name, given, access, from_text=True)
             if name == "inbox":  # The token may have been revoked during the wait.
                 self._authenticate(request)
             logger.debug("answered a request for %s", name)
@@ -115,8 +107,8 @@ class _Api:
 
         async def page(timeout: float) -> views.Inbox:
             """The token is checked before the wait and after it, so that revoking it ends the stream."""
-            found: views.Inbox = await dispatch.call(
-                self._node, "inbox", asked | {"timeout": timeout}, self._authenticate(request), from_text=True
+            found: views.Inbox = await self.admission.call(
+                request, "inbox", asked | {"timeout": timeout}, self._authenticate(request), from_text=True
             )
             self._authenticate(request)
             asked["after"] = found.cursor
@@ -124,25 +116,16 @@ class _Api:
 
         def as_events(found: views.Inbox) -> bytes:
             events = (b"id: %d\ndata: %b\n\n" % (each.cursor, msgspec.json.encode(each)) for each in found.notices)
-            return b"".join(events) or b":\n\n"
+            return b"".join(events) or HEARTBEAT
 
         async def more() -> bytes:
             return as_events(await page(HEARTBEAT_S))
 
-        return EventStream(as_events(await page(0)), more, self._stopping)
+        return EventStream(as_events(await page(0)), more)
 
     async def _events(self, request: Request) -> Response:
-        pulses = Pulses(self._runtime)
-
-        async def event() -> bytes:
-            pulse = await pulses.take(Session(self._runtime, self._authenticate(request)))
-            return b"data: %b\n\n" % msgspec.json.encode(pulse)
-
-        async def more() -> bytes:
-            await pulses.wait()
-            return await event()
-
-        return EventStream(await event(), more, self._stopping)
+        next_event = self._pulses.watch(partial(self._authenticate, request))
+        return EventStream(await next_event(), next_event)
 
     async def _console(self, request: Request) -> Response:
         self._check_origin(request)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 from click import echo
 
-from sayso.node.api.endpoint import Unreachable
+from sayso.node.api.endpoint import Busy, Unreachable
 from sayso.node.api.remote import Remote
 from sayso.node.cli import options, render, terminal
 from sayso.node.cli.options import agent_option, scope_option, show, talks_to_node
@@ -95,7 +95,7 @@ def watch(node: Remote, agent: str | None, keep: bool) -> None:
             if page["cursor"] > cursor and not keep:
                 node.call("acknowledge", cursor=page["cursor"], agent=agent)
             cursor = page["cursor"]
-        except Unreachable as error:
+        except (Unreachable, Busy) as error:
             if not wait_s:
                 raise
             if not lost:

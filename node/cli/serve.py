@@ -13,14 +13,12 @@ from sayso.node.cli import options, terminal
 from sayso.node.directory import Directory
 from sayso.node.monitoring import logs
 from sayso.node.node import Node
-from sayso.node.process import allocator, systemd
+from sayso.node.process import allocator, descriptors, stopping, systemd
 from sayso.node.startup import Plan
 from sayso.store.errors import Invalid, Refused, SaysoError
 from sayso.trust import policy
 
 logger = logging.getLogger("sayso")
-
-DRAIN_S = 5.0  # Then whatever is left is cancelled. A commit that has begun always ends first.
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -57,6 +55,7 @@ def serve(
     chosen = settings.load(options.directory().settings, given).log
     logs.configure(chosen)
     allocator.share_one_arena()
+    descriptors.raise_the_limit()
     plan = Plan(options.directory().path, name, join, given, bring_cells=bring_cells, stoppable=True)
     try:
         trio.run(_serve, plan, policies, options.wants_json())
@@ -73,7 +72,7 @@ async def _serve(plan: Plan, policies: dict[str, str], as_json: bool) -> None:
     logger.info("starting in %s", directory.path)
     async with trio.open_nursery() as nursery:
         scopes = [nursery.cancel_scope]
-        await nursery.start(_cancel_on_signal, scopes)
+        await nursery.start(_cancel_on_signal, directory, scopes)
         async with Node._start(plan) as node:
             # Saved only now, so that a setting with which the node cannot start does not stop the next start too.
             if settings.save(directory.settings, given):
@@ -91,13 +90,15 @@ async def _serve(plan: Plan, policies: dict[str, str], as_json: bool) -> None:
             with trio.CancelScope() as serving:
                 scopes.append(serving)
                 await trio.sleep_forever()
-            nursery.cancel_scope.relative_deadline = DRAIN_S
         nursery.cancel_scope.cancel()
     logger.info("stopped")
 
 
 async def _cancel_on_signal(
-    scopes: list[trio.CancelScope], *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
+    directory: Directory,
+    scopes: list[trio.CancelScope],
+    *,
+    task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Each signal cancels the innermost scope that is left, so a second one cuts the wait for requests short."""
     with trio.open_signal_receiver(*_SIGNALS) as signals:
@@ -105,4 +106,5 @@ async def _cancel_on_signal(
         async for received in signals:
             logger.info("stopping, on %s", signal.Signals(received).name)
             systemd.notify("STOPPING=1")
+            stopping.begin(directory)
             scopes.pop().cancel()

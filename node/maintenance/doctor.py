@@ -95,6 +95,8 @@ def _settings(directory: Directory, *, running: bool) -> tuple[settings.Settings
 
 
 def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Status | None, list[Finding]]:
+    if directory.stopping.exists():
+        return None, [Finding("node", "warning", "it is stopping", "see its log")]
     if not directory.api_address.exists():
         if chosen.api.enabled:
             return None, [Finding("node", "warning", "it is still starting, perhaps downloading models", "see its log")]

@@ -10,11 +10,11 @@ from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
 from sayso.node.access import Access
-from sayso.node.api import dispatch
+from sayso.node.api.admission import Admission
 from sayso.node.api.bodies import Bodies
+from sayso.node.api.event_stream import HEARTBEAT, HEARTBEAT_S, EventStream
 from sayso.node.mcp import caller
 from sayso.node.mcp.caller import Caller
-from sayso.node.operations import Everything
 from sayso.store.errors import Invalid
 
 UNNAMED_AGENT = "mcp"
@@ -22,10 +22,10 @@ UNNAMED_AGENT = "mcp"
 
 class McpRoute:
     def __init__(
-        self, node: Everything, node_name: str, authenticate: Callable[[Request], Access], bodies: Bodies
+        self, admission: Admission, node_name: str, authenticate: Callable[[Request], Access], bodies: Bodies
     ) -> None:
         self._bodies = bodies
-        self._node = node
+        self._admission = admission
         self._node_name = node_name
         self._authenticate = authenticate
 
@@ -38,6 +38,9 @@ class McpRoute:
             raise Invalid("the only parameter that this URL takes is ns, for the default namespace")
         namespace = request.query_params.get("ns")
         caller.check(access.agent or "", namespace)
+        if request.method in ("GET", "HEAD"):
+            await EventStream(HEARTBEAT, partial(self._heartbeat, request))(scope, receive, send)
+            return
         async with self._bodies.read(request) as body:
             unread: list[Message] = [{"type": "http.request", "body": bytes(body)}]
 
@@ -46,10 +49,16 @@ class McpRoute:
 
             # The first import takes a second, for which the node must not stand still.
             answer = await trio.to_thread.run_sync(_load, abandon_on_cancel=True)
-            await answer(Caller(partial(self._send, access), namespace), scope, again, send)
+            await answer(Caller(partial(self._send, request, access), namespace), scope, again, send)
 
-    async def _send(self, access: Access, operation: str, arguments: dict[str, Any]) -> Any:
-        return await dispatch.call(self._node, operation, arguments, access)
+    async def _heartbeat(self, request: Request) -> bytes:
+        """Without sessions the server has nothing to say unasked, so the stream that clients open needs no SDK."""
+        await trio.sleep(HEARTBEAT_S)
+        self._authenticate(request)
+        return HEARTBEAT
+
+    async def _send(self, request: Request, access: Access, operation: str, arguments: dict[str, Any]) -> Any:
+        return await self._admission.call(request, operation, arguments, access)
 
 
 @cache

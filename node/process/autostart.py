@@ -106,6 +106,8 @@ def _privately(path: str, flags: int) -> int:
 
 
 def _still_starting(directory: Directory) -> str:
+    if directory.stopping.exists():
+        return f"the node in {directory.path} is stopping: try again shortly"
     message = f"the node in {directory.path} is still starting"
     if not is_ours(directory):
         return f"{message}, or has its API off: try again shortly"

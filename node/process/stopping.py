@@ -1,7 +1,9 @@
 """Ending the node that runs in a directory. It goes by the process, so it works while the node is still starting."""
 
+import logging
 import os
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +16,10 @@ from sayso.node.process.detached import Detached
 from sayso.store.errors import Refused, Unavailable
 from sayso.store.files import write_privately
 
+logger = logging.getLogger("sayso")
+
 PATIENCE_S = 30.0
+HALT_S = 6.0
 
 
 @contextmanager
@@ -26,6 +31,24 @@ def recorded(directory: Directory) -> Iterator[None]:
         yield
     finally:
         directory.process.unlink(missing_ok=True)
+
+
+def begin(directory: Directory) -> None:
+    """Says that this process is stopping, and ends it soon even if a thread is still at work.
+
+    A thread cannot be cancelled, and one batch can keep it for a minute. A commit that is cut short has not been
+    acknowledged, and leaves nothing behind.
+    """
+
+    def halt() -> None:
+        logger.warning("stopped after %g s, without the work that was still in hand", HALT_S)
+        os._exit(0)
+
+    if (process := _recorded(directory)) and process.pid == os.getpid():
+        directory.announce_stop()
+    timer = threading.Timer(HALT_S, halt)
+    timer.daemon = True
+    timer.start()
 
 
 def stop(directory: Directory) -> bool:

@@ -15,14 +15,12 @@ import tempfile
 import threading
 from contextlib import closing, suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import trio
 
 from sayso import Client, Draft, Refused, SaysoError, Unavailable
-from sayso.node.api import server
-from sayso.node.api.closing import closing_on
+from sayso.node.api.admission import Admission
 from sayso.node.api.remote import Remote
 from sayso.node.directory import Directory
 from sayso.node.monitoring import pace, progress
@@ -60,8 +58,8 @@ def test_sigterm_under_writes_exits_0_and_loses_nothing_acknowledged(processes, 
 
 async def test_a_request_that_begins_as_the_node_stops_does_nothing_and_a_client_tries_again(tmp_path, monkeypatch):
     stopping = iter([True, True, True])
-    event = SimpleNamespace(is_set=lambda: next(stopping, False))
-    monkeypatch.setattr(server, "closing_on", lambda _, app: closing_on(event, app))
+    is_stopping = property(lambda _: next(stopping, False), lambda _, value: None)
+    monkeypatch.setattr(Admission, "_stopping", is_stopping, raising=False)
     async with running_cluster(tmp_path) as cluster:
         node = await cluster.start("a", {"api.enabled": True})
         with closing(Remote(Directory(tmp_path / "a"))) as remote, pytest.raises(Unavailable, match="is stopping"):
