@@ -104,9 +104,14 @@ def _write(change: Change, old: Reader, new_ids: dict[bytes, bytes], cells: list
         draft = replace(revising.as_a_draft(old, cell), request_id=cell.id.hex())
         holder = None if draft.key is None else keyed.holder(change.txn, draft.namespace, draft.key)
         if holder and holder.time_us > cell.time_us and holder.node != change.replica.signer.node:
-            logger.warning("the cluster has a newer cell for the key of %s, which comes without it", cell.id.hex()[:8])
-            draft = replace(draft, key=None)
-        new_ids[cell.id] = writing.add(change, draft).cell.id
+            logger.warning("the cluster has a newer cell for the key of %s, which comes as outdated", cell.id.hex()[:8])
+            note = writing.prepare(change, draft)
+            if (brought := change.txn.get(Table.REQUESTS, writing.request_key(draft))) is None:
+                brought = writing.outdated(change, draft.agent, note.facts, note.content).id
+                change.txn.put(Table.REQUESTS, writing.request_key(draft), brought)
+            new_ids[cell.id] = brought
+        else:
+            new_ids[cell.id] = writing.add(change, draft).cell.id
 
 
 def _carry_local_tables(change: Change, old: Reader, new_ids: dict[bytes, bytes]) -> None:

@@ -2,18 +2,20 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
 
 from msgspec.structs import replace
 
-from sayso.node.memory import forgotten, keyed, origins, settling
+from sayso.node.memory import forgetting, forgotten, keyed, origins, settling
 from sayso.node.memory.origins import Member, Origin
 from sayso.node.memory.replica import Change
 from sayso.node.views import OWNER
 from sayso.store import catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
+from sayso.store.errors import Forbidden
 from sayso.trust import standing
 from sayso.trust.standing import Status
 
@@ -29,6 +31,7 @@ def finish(change: Change, origin: str | None, run: str, *, revive: bool, prune:
     file, counts = Origin(change.txn, origin or run), Counter[str]()
     members = dict(file.members())
     present = sorted((cell for cell, member in members.items() if member.run == run), key=lambda c: members[c].place)
+    in_the_file = set(present)
     new = [cell for cell in present if members[cell].settled is None and _is_current(change, cell)]
     gone = [cell for cell, member in members.items() if member.run != run and _is_current(change, cell)]
     edited = _with_the_same_words(change, gone, new)
@@ -39,6 +42,10 @@ def finish(change: Change, origin: str | None, run: str, *, revive: bool, prune:
     removed = {cell for cell in gone if cell not in edited}
     if prune:
         counts["retracted"] = sum(retract(change, cell) for cell in gone if cell in removed)
+    for cell in (cell for cell in new if not cell.payload.consent):
+        for old in _erase_what_had_consent(change, cell, in_the_file):
+            file.set(old, None)
+            members.pop(old, None)
     for cell, member in members.items():
         if origin and member.run == run:
             file.set(cell, member._replace(settled=member.place))
@@ -73,13 +80,16 @@ def comparable(content: Content, *, with_source: bool) -> Content:
 
 
 def _withdraw(change: Change, old: _Cell, how: kinds.Payload) -> bool:
-    """As the cell's own agent, if that is on this node. Otherwise it takes a judge, or is only a proposal."""
     if standing.load(change.txn, old.id).status is not Status.LIVE:
         return False
-    agent = change.access.agent or (old.agent if settling.is_author_or_judge(change, old, old.agent) else OWNER)
-    change.sign(agent, how)
+    change.sign(_agent_for(change, old), how)
     origins.drop(change.txn, old)
     return True
+
+
+def _agent_for(change: Change, old: _Cell) -> str:
+    """The cell's own, if that is on this node. Otherwise withdrawing it takes a judge, or is only a proposal."""
+    return change.access.agent or (old.agent if settling.is_author_or_judge(change, old, old.agent) else OWNER)
 
 
 def _is_current(change: Change, cell: _Cell) -> bool:
@@ -150,6 +160,18 @@ def _likeness(change: Change, one: _Cell, other: _Cell) -> float:
     unspaced = any(len(words) == 1 for words in split)
     before, now = (list("".join(words)) if unspaced else words for words in split)
     return SequenceMatcher(None, before[:COMPARED_WORDS], now[:COMPARED_WORDS], autojunk=False).ratio()
+
+
+def _erase_what_had_consent(change: Change, cell: _Cell, present: Container[_Cell]) -> Iterator[_Cell]:
+    """An agent can read a superseded cell, so the versions with these words go. The new cell keeps them."""
+    content = _content(change, cell)
+    for old in forgetting.earlier(change, [cell]):
+        same = catalog.bare_text(_content(change, old).text) == catalog.bare_text(content.text)
+        if same and old.payload.consent and old not in present:
+            with suppress(Forbidden):
+                forgetting.forget(change, old.id.hex(), _agent_for(change, old), only=True)
+                forgotten.allow(change.txn, content)
+                yield old
 
 
 def _with_consent(change: Change, cell: _Cell) -> Iterator[_Cell]:

@@ -1,6 +1,6 @@
 """`forget`: which cells go with the one that is named, and erasing them, in one transaction."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from sayso.node import views
@@ -108,14 +108,14 @@ def _the_whole_note(change: Change, cell: _Cell, copies: list[_Cell], later: set
         return key is None or _key_of(change, each) in (None, key)
 
     same = [each for each in copies if each not in later]
-    earlier = _earlier(change, [cell, *filter(is_on_the_subject, same)], later)
+    before = earlier(change, [cell, *filter(is_on_the_subject, same)], later)
     still_said = later.union(_copies(change, later))
-    same += [each for each in _copies(change, earlier) if each not in still_said and is_on_the_subject(each)]
-    whys = dict.fromkeys(same, "copy") | dict.fromkeys(earlier, "earlier")
+    same += [each for each in _copies(change, before) if each not in still_said and is_on_the_subject(each)]
+    whys = dict.fromkeys(same, "copy") | dict.fromkeys(before, "earlier")
     return {cell: "named"} | {each: why for each, why in whys.items() if each != cell}
 
 
-def _earlier(change: Change, cells: list[_Cell], later: set[_Cell]) -> list[_Cell]:
+def earlier(change: Change, cells: list[_Cell], later: Container[_Cell] = ()) -> list[_Cell]:
     """All that these replaced, through forgotten ones too. A cell ruled wrong beside one is no version of it."""
     txn, in_force = change.txn, rules.load(change.txn)
     found: dict[_Cell, None] = {}

@@ -155,8 +155,7 @@ class _Intake:
     def _write(self, note: Prepared, row: Row, named: _Cell | None) -> _Cell:
         change, txn, (draft, facts, content, _) = self._change, self._change.txn, note
         if row.standing == "outdated":
-            cell = writing.sign(change, draft.agent, facts, content)
-            change.sign(draft.agent, kinds.Vacated(cell.id))
+            cell = writing.outdated(change, draft.agent, facts, content)
         else:
             holder = None if content.key is None else keyed.holder(txn, facts.namespace, content.key)
             current = holder and standing.is_live(txn, holder, change.now_us)

@@ -124,7 +124,7 @@ def write(change: Change, draft: Draft, facts: kinds.Cell, content: Content, *, 
     if holder and not replaced and _takes_over(change, holder, author, facts, content):
         replaced = holder
     own = [] if content.key is None else keyed.live_by(txn, author, facts.namespace, content.key)
-    cell = sign(change, draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
+    cell = _sign(change, draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
     for earlier in own:
         if replaced is None or earlier.id != replaced.id:
             change.sign(draft.agent, kinds.Link(cell.id, "replaces", earlier.id))
@@ -133,11 +133,18 @@ def write(change: Change, draft: Draft, facts: kinds.Cell, content: Content, *, 
         warnings.append(only_proposed(replaced, "supersede", outdated=keyed.is_outdated(txn, replaced)))
     warnings += next(cautions(change, [cell]))
     if not facts.consent and (shared := _repeat_of(change, draft.agent, replace(facts, consent=True), content)):
-        warnings.append(f"{shared.id.hex()[:8]} has these words with consent, and is still offered: `forget` it")
+        warnings.append(f"{shared.id.hex()[:8]} has these words with consent, and is still offered: `forget --only` it")
     return Added(cell, True, warnings)
 
 
-def sign(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell]:
+def outdated(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell]:
+    """Write a cell that has already lost its key, and so takes it from no other."""
+    cell = _sign(change, agent, facts, content)
+    change.sign(agent, kinds.Vacated(cell.id))
+    return cell
+
+
+def _sign(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell]:
     return change.sign(agent, replace(facts, restates=restating.original_of(change, agent, facts, content)), content)
 
 

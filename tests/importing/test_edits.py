@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso import Invalid, NotFound
+from sayso import Client, Invalid, NotFound
 from tests.support.at_hand import at_hand
 
 LATER = datetime(2099, 1, 1, tzinfo=UTC)
@@ -207,3 +207,14 @@ def test_a_last_day_is_a_whole_day(read):
 def test_no_unreadable_value_passes_for_the_default(read, field, unreadable):
     with pytest.raises(Invalid, match=f"line 2: {field}"):
         read(f"text,{field}\nA note,{unreadable}", "a.csv")
+
+
+@pytest.mark.parametrize("key", [None, "k"])
+def test_once_consent_is_withdrawn_no_version_shows_an_agent_the_words(here, ns, load, key):
+    row = {"text": "Mira is on leave", "key": key}
+    for edit in ({}, {"tags": ["hr"]}, {"consent": False}, {"consent": False, "tags": ["hr"]}):
+        assert load(row | edit)["imported"] == 1
+    with Client(here.path, agent="cy") as cy:
+        replies = [cy.cells(namespace=ns, withdrawn=True), cy.ask("Is Mira on leave?", namespace=ns)]
+        assert "Mira" not in repr([*replies, cy.check("Mira is on leave", namespace=ns)])
+    assert [each["text"] for each in here.json("export", "--ns", ns)] == ["Mira is on leave"]

@@ -94,6 +94,7 @@ def test_joining_revives_nothing_and_overwrites_nothing_newer(processes, tmp_pat
     with Client(alone.start(*joining).path) as client:
         assert (client.lookup("region").text, alone.json("import", notes)["imported"]) == ("New region", 0)
         assert sorted(cell.text for cell in client.cells()) == ["Deploys are weekly.", "New region", "Old region"]
+        assert [hit.text for hit in client.search("region")] == ["New region"]
         assert client.inbox(agent="ana").notices[0].cursor <= cursor
         client.add("Deploys are paused")
         assert client.inbox(agent="ana", after=cursor, timeout=60).notices
