@@ -9,7 +9,7 @@ from sayso.node.monitoring.metrics import Metrics
 from sayso.trust import policy
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
 MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
 
 
