@@ -1,11 +1,13 @@
-from contextlib import closing
+from contextlib import ExitStack
+from datetime import timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 from sayso import Client
+from sayso.node import runtime
 from tests.support import browser as browsers
-from tests.support.processes import STANDINS, Processes
+from tests.support.standins import NegationClassifier, WordEmbedder
 
 expect.set_options(timeout=60_000)
 
@@ -19,25 +21,57 @@ def browser(request):
         yield launched
 
 
-@pytest.fixture
-def node(browser, tmp_path):
-    with closing(Processes(tmp_path)) as processes:
-        founder = processes.found("a", *STANDINS)
-        founder.processes = processes
-        yield founder
+class Nodes:
+    """Real nodes, in this process: they start sooner there, and their clock can be moved."""
+
+    def __init__(self, root, stack):
+        self.root = root
+        self._stack = stack
+        self._running = {}
+
+    def start(self, name, **how):
+        settings = {} if (self.root / name).exists() else {"node.listen": "127.0.0.1:0", "api.listen": "127.0.0.1:0"}
+        models = {"embedder": WordEmbedder(), "classifier": NegationClassifier()}
+        self._running[name] = self._stack.enter_context(ExitStack())
+        node = Client.embed(self.root / name, name=name, settings=settings, **models, **how)
+        return self._running[name].enter_context(node)
+
+    def stop(self, name):
+        self._running.pop(name).close()
 
 
 @pytest.fixture
-def memory(node):
-    with Client(node.path) as client:
-        yield client
+def nodes(browser, tmp_path):
+    with ExitStack() as stack:
+        yield Nodes(tmp_path, stack)
+
+
+@pytest.fixture
+def memory(nodes):
+    return nodes.start("a")
+
+
+@pytest.fixture
+def other(nodes, memory):
+    return nodes.start("b", join=memory.invite("b"))
+
+
+@pytest.fixture
+def skip(monkeypatch):
+    """Moves the nodes' clock on."""
+
+    def forward(**time):
+        now_us, more_us = runtime.wall_clock_us, timedelta(**time) // timedelta(microseconds=1)
+        monkeypatch.setattr(runtime, "wall_clock_us", lambda: now_us() + more_us)
+
+    return forward
 
 
 @pytest.fixture
 def page(browser, memory):
     """Signed in. An error in a script, or a breach of the content security policy, fails the test."""
     problems = []
-    with browser.new_context() as context:
+    with browser.new_context(has_touch=True) as context:
         opened = context.new_page()
         opened.set_default_timeout(60_000)
         opened.on("pageerror", lambda error: problems.append(error))

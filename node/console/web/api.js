@@ -1,11 +1,12 @@
 // The node's HTTP API, and the browser's token for it.
 
 export const TOKEN = "sayso.token";
+const ENDING = "sayso.ending"; // A token that was signed out, until the node has been told.
 
 export class Refusal extends Error {}
 export class Unreachable extends Error {}
 
-/** Fires "pulse", "offline" and "signed-out". */
+/** Fires "pulse", "offline", "expired", and "ended" once the node knows of a sign-out. */
 export const node = new EventTarget();
 export const isSignedIn = () => Boolean(localStorage.getItem(TOKEN));
 
@@ -15,30 +16,55 @@ async function send(method, path, { body, token = localStorage.getItem(TOKEN), s
     throw new Unreachable("The node is unreachable.");
   });
   if (response.ok) return response;
-  if (response.status === 401 && token === localStorage.getItem(TOKEN)) forgetToken();
+  if (response.status === 401 && token && token === localStorage.getItem(TOKEN)) {
+    localStorage.removeItem(TOKEN);
+    node.dispatchEvent(new Event("expired"));
+  }
   const problem = await response.json().catch(() => null);
-  throw problem?.error ? new Refusal(problem.error.message) : new Unreachable("The node is unreachable.");
+  if (!problem?.error) throw new Unreachable("The node is unreachable.");
+  throw Object.assign(new Refusal(problem.error.message), { status: response.status });
 }
 
-function forgetToken() {
-  localStorage.removeItem(TOKEN);
-  node.dispatchEvent(new Event("signed-out"));
+/** An answer that arrives after a sign-out is not shown. */
+async function call(method, path, body) {
+  const answer = await (await send(method, `../v1/${path}`, { body })).json();
+  if (!isSignedIn()) throw new Refusal("You are signed out.");
+  return answer;
 }
 
-export async function get(path, query = {}) {
+export function get(path, query = {}) {
   const pairs = Object.entries(query).flatMap(([name, value]) => [value ?? []].flat().map((each) => [name, each]));
-  return (await send("GET", `../v1/${path}?${new URLSearchParams(pairs)}`)).json();
+  return call("GET", `${path}?${new URLSearchParams(pairs)}`);
 }
 
-export const post = async (path, body = {}) => (await send("POST", `../v1/${path}`, { body })).json();
-export const remove = async (path) => (await send("DELETE", `../v1/${path}`)).json();
+export const post = (path, body = {}) => call("POST", path, body);
+export const remove = (path) => call("DELETE", path);
 
 export async function signIn(code) {
-  localStorage.setItem(TOKEN, (await (await send("POST", "session", { token: code })).json()).token);
+  const { token } = await (await send("POST", "session", { token: code })).json();
+  await finishSignOut();
+  localStorage.setItem(TOKEN, token);
 }
 
-export async function signOut() {
-  await send("DELETE", "session").finally(forgetToken);
+export function signOut() {
+  localStorage.setItem(ENDING, localStorage.getItem(TOKEN));
+  localStorage.removeItem(TOKEN);
+}
+
+export const isSigningOut = () => Boolean(localStorage.getItem(ENDING));
+let retry;
+
+/** The token works until the node has heard of the sign-out, so this keeps trying. */
+export async function finishSignOut() {
+  clearTimeout(retry);
+  const token = localStorage.getItem(ENDING);
+  try {
+    if (token) await send("DELETE", "session", { token, signal: AbortSignal.timeout(3000) });
+  } catch (error) {
+    if (error.status !== 401) return void (retry = setTimeout(finishSignOut, 1000));
+  }
+  localStorage.removeItem(ENDING);
+  node.dispatchEvent(new Event("ended"));
 }
 
 const SILENCE_MS = 8000; // The node speaks every two seconds.
@@ -63,7 +89,7 @@ async function readEvents() {
   const response = await send("GET", "../v1/events", { signal: silence.signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
-  for (let chunk = await reader.read(); !chunk.done && !document.hidden; chunk = await reader.read()) {
+  for (let chunk = await reader.read(); !chunk.done && !document.hidden && isSignedIn(); chunk = await reader.read()) {
     clearTimeout(timer);
     timer = setTimeout(() => silence.abort(), SILENCE_MS);
     const events = (unread + chunk.value).split("\n\n");

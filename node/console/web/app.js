@@ -1,16 +1,18 @@
 // The frame: signing in, choosing the page, and keeping it live.
 //
 // A page is a function of the rest of its address. It returns its `element`, and any of `load` (called at first and
-// whenever the memory changes), `pulse` and `key`.
+// whenever the memory changes), `pulse`, `key`, and `go` (for another address within the page, which then stays).
 
 import * as api from "./api.js";
 import { cellPage } from "./cell.js";
 import { checkupPage } from "./checkup.js";
 import { clusterPage } from "./cluster.js";
+import { act, announce, drafts, toast } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { memoryPage } from "./memory.js";
-import { act, empty, sentence, toast } from "./parts.js";
+import { empty, sentence } from "./parts.js";
 import { reviewPage } from "./review.js";
+import { direction } from "./text.js";
 import { trustPage } from "./trust.js";
 
 const PAGES = new Map(
@@ -33,22 +35,27 @@ let refreshing = false,
 async function route() {
   const [, name = "review", rest = ""] = location.hash.match(/^#\/([a-z-]+)[/?]?(.*)$/s) ?? [];
   document.querySelector("dialog")?.close();
+  announce();
+  toast();
   if (name === "sign-in") return signIn(rest);
-  if (!api.isSignedIn()) return signedOut();
+  if (!api.isSignedIn()) return finishSignOut();
   document.querySelector("nav").hidden = byId("sign-out").hidden = false;
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#/${name === "cell" ? "memory" : name}` ? "page" : null;
   }
   const make = (/^[\w%.~*+=&!'()@-]*$/.test(rest) && (name !== "cell" || rest) && PAGES.get(name)) || nowhere;
-  const staying = make === trustPage && page?.make === trustPage;
+  if (page?.make === make && page.go) {
+    page.go(rest);
+    return load();
+  }
   document.title = make === nowhere ? "sayso" : `${name[0].toUpperCase()}${name.slice(1)} · sayso`;
   const shown = (page = { make, ...make(rest) });
   const top = history.state?.top ?? 0;
-  if (!staying) show(shown.element, loading);
+  show(shown.element, loading);
   api.listen();
   if (lastPulse) shown.pulse?.(lastPulse);
   await load();
-  if (shown === page && !staying) scrollTo(0, top);
+  if (shown === page) scrollTo(0, top);
 }
 
 const loading = h("p.faint.loading", {}, "Loading…");
@@ -79,22 +86,37 @@ async function signIn(code) {
   try {
     await api.signIn(code);
   } catch (error) {
-    if (!api.isSignedIn()) return signedOut(sentence(error.message));
+    if (!api.isSignedIn()) return signedOut(empty("Sign in", sentence(error.message)));
   }
   await route();
 }
 
-function signedOut(why) {
+const askToSignIn = (why) =>
+  empty("Sign in", why, "Run ", h("code", {}, "sayso ui"), " on the node's machine, and open the link that it prints.");
+
+/** Leaves nothing of the memory in the document. */
+function signedOut(said = askToSignIn()) {
   page = lastPulse = state = undefined;
   document.querySelector("nav").hidden = byId("sign-out").hidden = byId("offline").hidden = true;
-  fill(byId("node"));
-  fill(
-    main,
-    empty(
-      "Sign in",
-      why ?? ["Run ", h("code", {}, "sayso ui"), " on the node's machine, and open the link that it prints."],
-    ),
+  document.querySelector("dialog")?.remove();
+  for (const id of ["node", "waiting", "announced", "toast"]) fill(byId(id));
+  fill(main, said);
+}
+
+async function finishSignOut() {
+  if (!api.isSigningOut()) return signedOut();
+  drafts.clear();
+  signedOut(empty("Signing out…"));
+  api.node.addEventListener("ended", () => api.isSignedIn() || signedOut(), { once: true });
+  await api.finishSignOut();
+  if (!api.isSigningOut() || api.isSignedIn()) return;
+  const unfinished = h(
+    "span.outcome.warm",
+    { role: "alert" },
+    "The sign-out is not complete: the node is unreachable, so this browser's token still works. ",
+    "The console keeps trying while it is open, and when it is next opened.",
   );
+  signedOut(askToSignIn(unfinished));
 }
 
 /** One at a time, and with a rest as long as the work, so that a busy cluster does not keep the node busy too. */
@@ -130,7 +152,7 @@ api.node.addEventListener("offline", () => {
   byId("offline").hidden = false;
   byId("node").querySelector(".dot")?.classList.replace("good", "bad");
 });
-api.node.addEventListener("signed-out", () => signedOut());
+api.node.addEventListener("expired", () => signedOut(askToSignIn("Your sign-in has expired. ")));
 
 addEventListener("hashchange", route);
 addEventListener("storage", ({ key }) => key === api.TOKEN && route());
@@ -144,7 +166,11 @@ addEventListener("keydown", (event) => {
 addEventListener("unhandledrejection", ({ reason }) =>
   toast(sentence(reason?.message ?? "that failed"), { bad: true }),
 );
-byId("sign-out").addEventListener("click", act(api.signOut));
+byId("sign-out").addEventListener(
+  "click",
+  act(() => (api.signOut(), route())),
+);
+addEventListener("input", ({ target }) => target.matches("textarea, input") && (target.dir = direction(target.value)));
 
 function setTheme(theme) {
   document.documentElement.dataset.theme = theme;

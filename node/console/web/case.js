@@ -1,7 +1,8 @@
 // One item of the queue, laid out for a judge.
 
 import { h } from "./dom.js";
-import { age, author, cellLink, counted, idLink, labels, note, tag } from "./parts.js";
+import { age, author, cellLink, counted, idLink, labels, tag } from "./parts.js";
+import { compared, note } from "./text.js";
 
 export const HINTS = {
   contradicts: ["contradiction", () => "The model reads these as a contradiction"],
@@ -14,13 +15,14 @@ export const HINTS = {
   duplicate: ["duplicate", () => "The model reads these as duplicates"],
 };
 const ROLES = { supersede: "to be replaced", inherited: "dependent", answers: "the problem" };
-const CONTEXT = 160; // Characters kept on either side of a difference, in a long text.
 
-export function heading(item) {
+export const cellsOf = ({ dispute, cell }) => (dispute ? [dispute.prior, dispute.new] : [cell]);
+
+export function heading(item, held) {
   const { dispute, links } = item;
   const facts = [
     dispute?.confidence != null && `confidence ${dispute.confidence.toFixed(2)}`,
-    dispute && `${dispute.paying ?? "nobody"} pays for now`,
+    dispute && !held && (dispute.paying ? `${dispute.paying} pays for now, in lost trust` : "nobody pays for now"),
     links.length > 0 && `already linked by ${links.join(", ")}`,
     dispute?.detector?.split("@")[0],
   ];
@@ -36,13 +38,14 @@ export function heading(item) {
 
 /** Each side says which of the `verdicts` would fall on it. */
 export function sides(item, verdicts) {
-  const named = item.dispute ? { Earlier: item.dispute.prior, Later: item.dispute.new } : { "The cell": item.cell };
+  // Such cells are not meant to be alike, so their differing words say nothing.
+  const unlike = ["inherited", "answers"].includes(item.hint);
+  const texts = cellsOf(item).map(({ id, text }) => ({ text, marks: (!unlike && item.marks[id]) || [] }));
   return h(
     "div.sides",
     {},
-    Object.entries(named).map(([name, cell]) => {
-      // Such cells are not meant to be alike, so their differing words say nothing.
-      const marks = ["inherited", "answers"].includes(item.hint) ? [] : (item.marks[cell.id] ?? []);
+    cellsOf(item).map((cell, side) => {
+      const name = item.dispute ? ["Earlier", "Later"][side] : "The cell";
       const falling = verdicts.filter((each) => item.dispute && !each.harmless && each.cell.id === cell.id);
       const backers =
         cell.backers.slice(0, 5).join(", ") + (cell.backers.length > 5 ? ` and ${cell.backers.length - 5} more` : "");
@@ -59,7 +62,11 @@ export function sides(item, verdicts) {
           labels({ ...cell, disputes: [] }),
           idLink(cell.id),
         ),
-        h("p.said", { tabindex: cell.text.length > 600 && 0, "data-key": name }, note(cell.text, marks, CONTEXT)),
+        h(
+          "p.said",
+          { tabindex: cell.text.length > 600 && 0, "data-key": item.id + name },
+          compared(texts[side], texts.at(side - 1)),
+        ),
         h(
           "p.facts",
           {},
@@ -68,6 +75,7 @@ export function sides(item, verdicts) {
           cell.namespace !== "default" && h("bdi", {}, cell.namespace),
         ),
         item.dispute &&
+          verdicts.length > 0 &&
           h(
             "p.facts.falls",
             {},

@@ -1,26 +1,13 @@
 // One cell: where it came from, where it stands, what it is linked with, and what has happened to it.
 
 import * as api from "./api.js";
+import { button, dialog, showMore, toast } from "./controls.js";
 import { drawn, fieldsOf, h, latestOnly, svg } from "./dom.js";
 import { write } from "./editing.js";
-import {
-  age,
-  author,
-  button,
-  cellLink,
-  dialog,
-  field,
-  idLink,
-  labels,
-  note,
-  row,
-  sentence,
-  toast,
-  visible,
-  words,
-} from "./parts.js";
+import { forget } from "./forgetting.js";
+import { age, author, cellLink, counted, field, idLink, labels, row, sentence, textOf, words } from "./parts.js";
+import { note, visible } from "./text.js";
 
-const MOST_EVENTS = 100;
 const EDGE_HEIGHT = 56; // As in pages.css.
 // Read from this cell, as the source of the link and as its target.
 const VERBS = {
@@ -36,10 +23,18 @@ const EVENTS = { contradicted: "Reported as in contradiction with", agreed: "Fou
 
 export function cellPage(id) {
   const element = h("div");
-  let mostEdges = 12;
+  const most = { edges: 12, versions: 30, events: 100 };
   const path = `cells/${encodeURIComponent(id)}`;
   const parts = () => Promise.all(["", "/promotion", "/links", "/history"].map((part) => api.get(path + part)));
-  const load = latestOnly(parts, (found) => draw(...found, mostEdges));
+  const load = latestOnly(parts, (found) => draw(...found, most));
+
+  function more(list, total, noun) {
+    const showAll = () => {
+      most[list] = total;
+      return load();
+    };
+    return total > most[list] && showMore(showAll, `Show ${counted(total - most[list], noun)}`);
+  }
 
   async function change(operation, said, body) {
     const cell = await api.post(`${path}/${operation}`, body);
@@ -47,31 +42,17 @@ export function cellPage(id) {
     await load();
   }
 
-  function actions(cell, versions) {
-    const reason = field("Why, for the record", h("input", { name: "reason" }));
+  function actions(cell) {
     const retract = () =>
       dialog(
         "Retract this cell?",
-        [h("p", {}, "It stays readable, and is no longer offered to agents. This cannot be undone."), reason],
+        [
+          h("p", {}, "It stays readable, and is no longer offered to agents. This cannot be undone."),
+          field("Why, for the record", h("input", { name: "reason" })),
+        ],
         "Retract",
         (form) => change("retract", "Retracted.", fieldsOf(form)),
-        { grave: true },
-      );
-    const forget = () =>
-      dialog(
-        "Forget this cell?",
-        h(
-          "p",
-          {},
-          "Its words are erased on every node, for good. ",
-          h("code", {}, "sayso compact"),
-          " then clears them from a node's file.",
-          versions.some((each) => each.id !== cell.id && each.text) &&
-            h("b", {}, " Its other versions keep their words, and must each be forgotten too."),
-        ),
-        "Forget",
-        () => change("forget", "Forgotten."),
-        { grave: true },
+        { grave: true, draft: `retract ${cell.id}` },
       );
     return h(
       "div.actions",
@@ -81,7 +62,7 @@ export function cellPage(id) {
         button("Revise", () => write(cell)),
         button("Retract", retract),
       ],
-      cell.status !== "forgotten" && button("Forget", forget),
+      cell.status !== "forgotten" && button("Forget", () => forget(cell, load)),
     );
   }
 
@@ -109,9 +90,9 @@ export function cellPage(id) {
     h(
       "article.card.whole",
       {},
-      h("h1.said", {}, note(cell.text)),
+      h("h1.said", {}, textOf(cell)),
       h("p.facts", {}, author(cell.author, cell.trust), h("span", {}, cell.type), age(cell.written_at), labels(cell)),
-      actions(cell, history.versions),
+      actions(cell),
     ),
     h(
       "div.columns",
@@ -120,22 +101,22 @@ export function cellPage(id) {
         "div",
         {},
         h("h2", {}, "Links and disputes"),
-        graph(cell, links, mostEdges, () => {
-          mostEdges += 100;
-          return load();
-        }),
+        graph(cell, links, most.edges),
+        more("edges", cell.disputes.length + links.length, "other cell"),
         history.versions.length > 1 && [
           h("h2", {}, "Versions"),
+          more("versions", history.versions.length, "earlier version"),
           h(
             "ul.rows",
             {},
             history.versions
-              .slice(-20)
+              .slice(-most.versions)
               .map((each) => row(each, each.id === cell.id && h("p.faint", {}, "This version"))),
           ),
         ],
         h("h2", {}, "History"),
-        events(cell, history.events),
+        events(cell, history.events.slice(-most.events)),
+        more("events", history.events.length, "earlier event"),
       ),
       h("div", {}, layer(cell, gate), h("h2", {}, "Provenance"), provenance(cell)),
     ),
@@ -171,7 +152,7 @@ function provenance(cell) {
 }
 
 /** The cell is the dot on the left, and an edge leads to each of its neighbours. */
-function graph(cell, links, mostEdges, more) {
+function graph(cell, links, mostEdges) {
   const all = [
     ...cell.disputes.map((each) => ({
       other: each.other,
@@ -203,49 +184,38 @@ function graph(cell, links, mostEdges, more) {
       svg("circle", { cx: 74, cy: y, r: 4.5 }),
     );
   };
-  return [
-    h(
-      "div.graph",
-      {},
-      svg(
-        "svg",
-        { width: 84, height: 2 * middle, "aria-hidden": "true" },
-        edges.map(line),
-        svg("circle.self", { cx: 12, cy: middle, r: 9 }),
-      ),
-      h(
-        "ul",
-        {},
-        edges.map((edge) => h("li", {}, h("span.facts", {}, edge.says), cellLink(edge.other))),
-      ),
+  return h(
+    "div.graph",
+    {},
+    svg(
+      "svg",
+      { width: 84, height: 2 * middle, "aria-hidden": "true" },
+      edges.map(line),
+      svg("circle.self", { cx: 12, cy: middle, r: 9 }),
     ),
-    all.length > edges.length && button(`Show ${all.length - edges.length} more`, more),
-  ];
+    h(
+      "ul",
+      {},
+      edges.map((edge) => h("li", {}, h("span.facts", {}, edge.says), cellLink(edge.other))),
+    ),
+  );
 }
 
-function events(cell, every) {
-  const told = every
-    .slice(-MOST_EVENTS)
-    .reverse()
-    .map((event) =>
-      h(
-        "li",
-        {},
-        h(
-          "p",
-          {},
-          EVENTS[event.what] ?? [
-            sentence(words(event.what)).slice(0, -1),
-            event.detail && [" (", note(event.detail), ")"],
-          ],
-          [event.cell, event.other].map((each) => each && each !== cell.id && [" ", idLink(each)]),
-          event.reason && [": ", note(event.reason)],
-        ),
-        h("p.facts", {}, h("bdi", {}, event.by), age(event.at)),
-      ),
+function events(cell, shown) {
+  const named = (id) => (id === cell.id ? "this version" : idLink(id));
+  const happened = ({ what, detail, cell: subject, other }) =>
+    what === "written" && other
+      ? ["Revised from ", named(other), " to ", named(subject)]
+      : [
+          EVENTS[what] ?? [sentence(words(what)).slice(0, -1), detail && [" (", note(detail), ")"]],
+          [subject, other].map((each) => each && each !== cell.id && [" ", idLink(each)]),
+        ];
+  const told = (event) =>
+    h(
+      "li",
+      {},
+      h("p", {}, happened(event), event.reason && [": ", note(event.reason)]),
+      h("p.facts", {}, h("bdi", {}, event.by), age(event.at)),
     );
-  return [
-    h("ol.timeline", {}, told),
-    every.length > MOST_EVENTS && h("p.faint", {}, h("code", {}, "sayso history"), " shows the earlier ones."),
-  ];
+  return h("ol.timeline", {}, shown.toReversed().map(told));
 }

@@ -1,22 +1,10 @@
 // The question box, the claim box, the sweep, and the lists of what needs care.
 
 import * as api from "./api.js";
+import { act, button, toast } from "./controls.js";
 import { drawn, fieldsOf, fill, h, latestOnly } from "./dom.js";
-import {
-  act,
-  age,
-  button,
-  cellLink,
-  choices,
-  counted,
-  field,
-  note,
-  row,
-  sentence,
-  tag,
-  toast,
-  words,
-} from "./parts.js";
+import { against, age, cellLink, choices, counted, field, row, sentence, tag, words } from "./parts.js";
+import { direction, note, quoted } from "./text.js";
 
 const OUTCOMES = {
   answer: ["good", "Answer: these cells bear on it"],
@@ -134,38 +122,58 @@ export function checkupPage() {
   };
 }
 
-/** What was last asked is kept with the page's place in the history, and asked again when the memory changes. */
+/**
+ * What was last asked is kept with the page's place in the history, and asked again when the memory changes. An answer
+ * goes as soon as the form no longer says what was asked.
+ */
 function box(title, name, example, verb, path, more) {
   const result = h("div", { "aria-live": "polite" });
+  const draw = drawn(result, (answer) => {
+    if (answer?.problem) return h("p.problem", { role: "alert" }, sentence(answer.problem));
+    return answer && (answer.cells ? receipts(answer) : h("p.faint.loading", {}, "Looking…"));
+  });
   let asked = history.state?.[path];
-  const ask = latestOnly(() => api.post(path, asked), drawn(result, receipts));
-  const submit = () => {
-    history.replaceState({ ...history.state, [path]: (asked = fieldsOf(form)) }, "");
-    return ask();
+  const again = latestOnly(
+    async () => asked && api.post(path, asked).catch((error) => ({ problem: error.message })),
+    draw,
+  );
+  function ask(fields) {
+    if (fields || asked) history.replaceState({ ...history.state, [path]: (asked = fields) }, "");
+    draw(fields && {});
+    again();
+  }
+  const onsubmit = (event) => {
+    event.preventDefault();
+    ask(fieldsOf(form));
   };
   const input = h("input", { name, required: true, placeholder: example, "aria-label": title, autocomplete: "off" });
   const form = h(
     "form",
-    { onsubmit: act(submit) },
+    { onsubmit, oninput: () => ask(undefined) },
     h("div.inline", {}, input, h("button.main", {}, verb)),
     h("div.fields", {}, field("Namespace", h("input", { name: "namespace", placeholder: "all" })), more),
   );
   for (const [key, value] of Object.entries(asked ?? {})) form.elements.namedItem(key).value = value;
-  return {
-    element: h("section.card", {}, h("h2", {}, title), form, result),
-    again: () => asked && ask().catch(() => {}),
-  };
+  input.dir = direction(input.value);
+  return { element: h("section.card", {}, h("h2", {}, title), form, result), again };
 }
 
-function receipts({ outcome, verdict, cells, dropped = [], warnings }) {
+function receipts({ outcome, verdict, cells, disagreements = [], dropped = [], warnings }) {
   const [tone, heading] = OUTCOMES[outcome ?? verdict];
   const stance = (cell) => cell.stance && h("p.facts", {}, tag(cell.stance, OUTCOMES[cell.stance][0]));
+  const known = [...cells, ...cells.flatMap((cell) => cell.disputes.map((each) => each.other))];
+  const opponents = ({ id }) =>
+    disagreements
+      .filter(({ one, other }) => id === one || id === other)
+      .map(({ one, other, dispute }) =>
+        against(dispute, known.find((each) => each.id === (id === one ? other : one)) ?? { text: "another cell" }),
+      );
   return [
     h(`p.outcome.${tone}`, {}, heading),
     h(
       "ul.rows",
       {},
-      cells.map((cell) => row(cell, stance(cell))),
+      cells.map((cell) => row(cell, stance(cell), opponents(cell))),
     ),
     warnings.map((warning) => h("p.faint", {}, sentence(warning))),
     dropped.length > 0 && [
@@ -243,9 +251,9 @@ function finding({ kind, id, why, cells, triage, terms }, reload) {
   const mark = (undo) => api.post(`findings/${id}/keep`, { finding: kind, undo });
   const keep = async () => {
     await mark(false);
-    item.closest("details").querySelector("summary").focus();
+    item.closest("details").querySelector("summary").focus({ preventScroll: true });
     item.hidden = true;
-    toast("Kept.", {
+    toast(["Kept: ", quoted(kind === "crowded" ? { text: terms.join(", ") } : cells[0])], {
       undo: act(async () => {
         await mark(true);
         item.hidden = false;

@@ -78,6 +78,11 @@ export function clusterPage() {
         "section.card",
         {},
         h("div.heading", {}, h("h2", {}, "Diffs as they arrive"), h("span.faint", {}, "Energy")),
+        h(
+          "p.faint.lead",
+          {},
+          "A diff is one change to the memory. Its energy is its priority between nodes: more travels sooner, and it halves at each hop.",
+        ),
         feed,
       ),
     ),

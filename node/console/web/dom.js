@@ -28,16 +28,14 @@ export function svg(selector, attributes, ...children) {
 export function fill(container, ...children) {
   const identity = (element) => element.dataset.key ?? element.getAttribute("href") ?? element.textContent;
   const keyed = () => [...container.querySelectorAll("[data-key]")];
-  const before = new Map(
-    keyed().map((each) => [each.dataset.key, { open: each.open, top: each.scrollTop, text: each.textContent }]),
-  );
+  const before = new Map(keyed().map((each) => [each.dataset.key, { open: each.open, top: each.scrollTop }]));
   const focused = container.contains(document.activeElement) && document.activeElement !== container;
   const was = focused && identity(document.activeElement);
   container.replaceChildren(...present(children));
   for (const each of keyed()) {
-    const { open, top, text } = before.get(each.dataset.key) ?? {};
+    const { open, top } = before.get(each.dataset.key) ?? {};
     if (open) each.open = true;
-    if (top && text === each.textContent) each.scrollTop = top;
+    if (top) each.scrollTop = top;
   }
   if (focused) {
     const again = [...container.querySelectorAll("a, button, summary, [tabindex]")].find(
@@ -58,14 +56,18 @@ export function drawn(container, draw) {
   };
 }
 
-/** Of several requests that overlap, only the last to start is drawn. */
+/** Of several requests that overlap, only the last to start is drawn, or fails. */
 export function latestOnly(request, draw) {
   let started = 0;
-  return async (...given) => {
+  return (...given) => {
     const mine = ++started;
-    const answer = await request(...given);
-    if (mine === started) draw(answer);
+    return request(...given).then(
+      (answer) => mine === started && draw(answer),
+      (error) => mine === started && Promise.reject(error),
+    );
   };
 }
 
-export const fieldsOf = (form) => Object.fromEntries([...new FormData(form)].filter(([, value]) => value.trim()));
+/** Those that are filled in, without the spaces round them. */
+export const fieldsOf = (form) =>
+  Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value));

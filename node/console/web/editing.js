@@ -1,20 +1,16 @@
 // The form for a new cell, or for a new version of one.
 
 import * as api from "./api.js";
+import { dialog, toast } from "./controls.js";
 import { fieldsOf, h } from "./dom.js";
-import { choices, dialog, field, same, toast, TYPES } from "./parts.js";
-
-const unsent = new Map(); // Text that was typed and not stored, by the id of the cell that it revises.
+import { choices, field, listed, same, TYPES } from "./parts.js";
+import { direction } from "./text.js";
 
 export function write(old) {
-  const oninput = () => unsent.set(old?.id, text.value);
-  const text = h(
-    "textarea",
-    { name: "text", rows: 4, required: true, autofocus: true, oninput },
-    unsent.get(old?.id) ?? old?.text,
-  );
+  const dir = direction(old?.text ?? "");
+  const text = h("textarea", { name: "text", rows: 4, required: true, autofocus: true, dir }, old?.text);
   const type = choices("type", same(TYPES));
-  type.value = TYPES.includes(old?.type) ? old.type : "fact";
+  type.options[Math.max(0, TYPES.indexOf(old?.type))].defaultSelected = true;
   const shownTags = old?.tags.join(", ") ?? "";
   const body = [
     field("Text", text),
@@ -27,20 +23,18 @@ export function write(old) {
     ),
     old?.backers.length > 0 && h("p.faint", {}, "The new version starts with no backers."),
   ];
-  dialog(old ? "Revise the cell" : "Add a cell", body, old ? "Revise" : "Add", async (form) => {
-    const { tags = "", ...given } = fieldsOf(form);
-    const typed = tags
-      .split(",")
-      .map((each) => each.trim())
-      .filter(Boolean);
-    const draft = { ...given, text: text.value, tags: old && tags === shownTags ? old.tags : typed };
-    if (old && text.value === old.text.replace(/\r\n?/g, "\n") && type.value === old.type && tags === shownTags)
+  async function submit(form) {
+    const sameTags = old && form.elements.tags.value === shownTags;
+    const edit = { text: text.value, type: type.value, tags: sameTags ? old.tags : listed(form.elements.tags.value) };
+    if (sameTags && edit.text === old.text.replace(/\r\n?/g, "\n") && edit.type === old.type)
       throw new Error("nothing has changed");
     const written = await (old
-      ? api.post(`cells/${old.id}/revise`, { text: draft.text, type: draft.type, tags: draft.tags })
-      : api.post("cells", draft));
-    unsent.delete(old?.id);
+      ? api.post(`cells/${old.id}/revise`, edit)
+      : api.post("cells", { ...edit, namespace: fieldsOf(form).namespace }));
+    // At once, since a change of page clears the toast.
+    history.pushState(null, "", `#/cell/${written.id}`);
+    dispatchEvent(new HashChangeEvent("hashchange"));
     toast(written.warnings.join("; ") || (written.created ? "Stored." : "You had written that already."));
-    location.hash = `#/cell/${written.id}`;
-  });
+  }
+  dialog(old ? "Revise the cell" : "Add a cell", body, old ? "Revise" : "Add", submit, { draft: old?.id ?? "new" });
 }

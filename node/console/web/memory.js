@@ -1,9 +1,10 @@
 // Searching and listing cells. The filters are kept in the address, so Back returns to the same list.
 
 import * as api from "./api.js";
+import { button, showMore } from "./controls.js";
 import { drawn, fieldsOf, fill, h, latestOnly } from "./dom.js";
 import { write } from "./editing.js";
-import { button, choices, empty, field, note, row, same, sentence, TYPES } from "./parts.js";
+import { against, choices, empty, field, listed, row, same, sentence, TYPES } from "./parts.js";
 
 const PAGE = 50;
 const TYPING_MS = 250;
@@ -30,7 +31,7 @@ export function memoryPage(address) {
       field("Namespace", h("input", { name: "namespace" })),
       field("Author", h("input", { name: "author" })),
       field("Type", choices("type", [["", "any"], ...same(TYPES)])),
-      field("Tag", h("input", { name: "tags" })),
+      field("Tag", h("input", { name: "tags", placeholder: "one, or all of several" })),
       field("Written since", h("input", { name: "since", type: "date" })),
       field(
         "Layer",
@@ -70,6 +71,7 @@ export function memoryPage(address) {
 
   function changed() {
     limit = PAGE;
+    results.ariaBusy = "true";
     history.replaceState(null, "", `#/memory?${new URLSearchParams(fieldsOf(form))}`);
     clearTimeout(timer);
     timer = setTimeout(load, TYPING_MS);
@@ -77,10 +79,9 @@ export function memoryPage(address) {
 
   async function find() {
     const { query, withdrawn, tags, since, min_layer = 0, min_trust = 0, ...rest } = fieldsOf(form);
-    const wanted = { ...rest, tags: tags ? [tags] : [], min_layer: +min_layer, min_trust: +min_trust, limit };
+    const wanted = { ...rest, tags: listed(tags), min_layer: +min_layer, min_trust: +min_trust, limit };
     try {
-      const named =
-        /^[0-9a-f]{8,64}$/i.test(query?.trim()) && (await api.get(`cells/${query.trim()}`).catch(() => null));
+      const named = /^[0-9a-f]{8,64}$/i.test(query ?? "") && (await api.get(`cells/${query}`).catch(() => null));
       if (named) return [named];
       if (since) wanted.since = new Date(`${since}T00:00`).toISOString();
       return await (query ? api.post("search", { query, ...wanted }) : api.get("cells", { withdrawn, ...wanted }));
@@ -90,6 +91,7 @@ export function memoryPage(address) {
   }
 
   const draw = drawn(results, (cells, narrowed) => {
+    if (!cells) return null;
     if (!cells.length && narrowed) return empty("Nothing found", "Try other words, or fewer filters.");
     if (!cells.length) {
       return empty(
@@ -101,12 +103,7 @@ export function memoryPage(address) {
         ".",
       );
     }
-    const against = (cell) =>
-      cell.disputes
-        .slice(0, 2)
-        .map((each) =>
-          h("a.against.clamp", { href: `#/review/${each.id}` }, "Against: ", note(each.other.text.slice(0, 300))),
-        );
+    const opponents = (cell) => cell.disputes.slice(0, 2).map((each) => against(each.id, each.other));
     const more = () => {
       history.replaceState({ limit: (limit += PAGE) }, "");
       return load();
@@ -115,15 +112,23 @@ export function memoryPage(address) {
       h(
         "ul.rows",
         {},
-        cells.map((cell) => row(cell, against(cell))),
+        cells.map((cell) => row(cell, opponents(cell))),
       ),
-      cells.length >= limit && button("Show more", more),
+      cells.length >= limit && showMore(more),
     ];
   });
-  const load = latestOnly(find, (found) => {
-    fill(problem, found instanceof Error && sentence(found.message));
-    if (Array.isArray(found)) draw(found, Object.keys(fieldsOf(form)).length > 0);
-  });
+  const filled = () => JSON.stringify(fieldsOf(form));
+  const load = latestOnly(
+    async () => [filled(), await find()],
+    ([asked, found]) => {
+      if (asked !== filled()) return; // The typing that changed it loads again.
+      const failed = found instanceof Error;
+      fill(problem, failed && sentence(found.message));
+      // A list stays through a failed refresh, but never under another search.
+      if (!failed || results.ariaBusy) draw(failed ? null : found, asked !== "{}");
+      results.ariaBusy = null;
+    },
+  );
 
   const heading = h(
     "div.heading",

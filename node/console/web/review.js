@@ -1,147 +1,158 @@
-// The review queue. A verdict falls only on what the judge has had in view: the item and its losers stay as they were
-// first shown, and after any change that the judge did not ask for, verdicts wait a moment.
+// The review queue. A verdict falls only on the item that the judge has in view, in the state in which it was shown.
+// An item that someone else changes or settles is held: it stays, and takes no verdict, until the judge moves on.
 
 import * as api from "./api.js";
 import { context, heading, HINTS, record, sides } from "./case.js";
+import { since } from "./changes.js";
+import { act, announce, button, dialog, DOUBLE_MS, showMore, toast } from "./controls.js";
 import { drawn, h, latestOnly } from "./dom.js";
-import { act, announce, button, dialog, empty, note, quoted, tag, toast } from "./parts.js";
+import { empty, short, tag } from "./parts.js";
+import { note, quoted } from "./text.js";
 import { defaultLosers, turnedRound, verdicts } from "./verdicts.js";
 
 const PAGE = 50;
-const SETTLING_MS = 350;
 
 // These outlive the page, so that a look at one of the cells loses nothing.
 let undoes = [];
-let pinned = {};
+let lastAim = {};
 
 export function reviewPage(wanted) {
   let queue = { items: [], total: 0, hints: [] };
-  let quietly = false; // One ruling can close the next item too.
+  let item, // The one in view, as the judge has seen it.
+    held, // Once that has changed: how to show it now, and the news.
+    aim = lastAim; // Which cell each verdict goes against.
   let limit = PAGE,
     address = location.hash,
-    currentId = wanted,
     place = 0,
-    loaded = false,
+    lost = false, // The address names an item that is gone, and no other takes its place.
     busy = false,
     settlingTimer,
     asking;
-  const current = () => queue.items.find((item) => item.id === currentId);
+  const inQueue = (id, { items } = queue) => id && items.find((each) => each.id.startsWith(id.toLowerCase()));
+  const nearest = () => queue.items[Math.min(place, queue.items.length - 1)];
+  // The address changes a moment before the page does.
+  const inView = () => body.isConnected && location.hash === address;
 
   const list = h("aside.queue", { "aria-label": "The queue" });
-  const detail = h("section.case", {
-    onkeydown: (event) => event.repeat && event.key === "Enter" && event.preventDefault(),
-  });
+  const detail = h("section.case");
   const body = h("div.review", {}, detail, list);
   const drawList = drawn(list, listOf),
     drawDetail = drawn(detail, caseOf);
 
   function draw() {
-    body.classList.toggle("is-empty", !queue.total);
-    drawList(queue, currentId);
-    drawDetail(current() ?? null, pinned, undoes.at(-1)?.said, queue.hints, queue.total > 0);
-    for (const each of detail.querySelectorAll(".verdicts button")) each.ariaDisabled = busy || Boolean(settlingTimer);
+    body.classList.toggle("is-empty", !queue.total && !item);
+    drawList(queue, item?.id);
+    drawDetail(held?.[0] ?? item, held?.[1], aim, undoes.at(-1)?.title, queue.hints, queue.total > 0);
+    for (const each of detail.querySelectorAll(".verdicts button"))
+      each.ariaDisabled = Boolean(busy || held || settlingTimer);
   }
 
-  function select(item, { unasked } = {}) {
-    if (item?.id !== currentId) asking?.close();
-    if (item && item.id !== pinned.id) {
-      pinned = { id: item.id, losers: defaultLosers(item), turned: false };
-      announce(`${HINTS[item.hint][1](item)}: ${quoted(item.cell)}`);
-      if (unasked) {
-        clearTimeout(settlingTimer);
-        settlingTimer = setTimeout(() => {
-          settlingTimer = undefined;
-          draw();
-        }, SETTLING_MS);
-      }
-    }
-    currentId = item?.id;
-    if (item) place = queue.items.indexOf(item);
-    // The address changes a moment before the page does.
-    if (body.isConnected && location.hash === address) {
-      address = item ? `#/review/${item.id}` : "#/review";
-      history.replaceState(history.state, "", address);
-    }
+  /** Where an item takes another's place at a press, a doubled press must not fall on it. */
+  function select(next, { settling } = {}) {
+    const other = item && next?.id !== item.id;
+    if (next && next.id !== aim.id) aim = { id: next.id, losers: defaultLosers(next), turned: false };
+    [item, held] = [next, undefined];
+    if (item) [place, lost] = [queue.items.indexOf(item), false];
+    asking?.close();
+    clearTimeout(settlingTimer);
+    settlingTimer = settling && setTimeout(() => ((settlingTimer = undefined), draw()), DOUBLE_MS);
     draw();
+    if (!inView()) return;
+    [lastAim, address] = [aim, item ? `#/review/${item.id}` : "#/review"];
+    history.replaceState(history.state, "", address);
+    announce(item && [`${HINTS[item.hint][1](item)}: `, quoted(item.cell)]);
+    if (other) scrollTo(0, 0);
   }
 
-  const nearest = () => queue.items[Math.min(place, queue.items.length - 1)];
+  const fetchQueue = (including) => api.get("review", { limit, including: including || undefined });
 
-  const load = latestOnly(
-    () => api.get("review", { limit, including: currentId || undefined }),
-    (answer) => {
+  const refresh = latestOnly(
+    async () => {
+      const seen = item,
+        answer = await fetchQueue(seen?.id ?? wanted),
+        fresh = inQueue(seen?.id, answer);
+      return [seen, answer, seen && (held || fresh?.state !== seen.state) && (await since(seen, fresh))];
+    },
+    ([seen, answer, change]) => {
       if (busy) return; // The verdict that is under way loads the queue again.
-      const shownNothing = !currentId && queue.items.length > 0;
+      if (seen?.id !== item?.id || seen?.state !== item?.state) return refresh();
+      const first = wanted !== undefined;
       queue = answer;
-      const held = currentId && queue.items.find((item) => item.id.startsWith(currentId));
-      // An item that was asked for by its address, and is gone, is not replaced by another.
-      const nothingChosen = loaded ? shownNothing : Boolean(wanted);
-      if (currentId && !held && loaded && !quietly) toast("That item has been settled elsewhere.");
-      select(held || (nothingChosen ? undefined : nearest()), { unasked: loaded });
-      loaded = true;
+      if (first) lost = Boolean(wanted);
+      if (!item) select(inQueue(wanted) || (lost ? undefined : nearest()), { settling: !first });
+      else if (change) {
+        if (change[1] !== held?.[1]) announce(change[1]);
+        held = change;
+        asking?.close();
+      } else item = inQueue(item.id);
+      wanted = undefined;
+      if (inQueue(item?.id)) place = queue.items.indexOf(inQueue(item.id));
+      draw();
     },
   );
 
-  async function settle(item, verdict) {
+  /** Runs a verdict or its undoing, and then shows the item that `work` names, or the next. */
+  async function change(work) {
     busy = true;
     draw();
     try {
-      const made = await verdict.run();
-      const said = `${verdict.said}: ${quoted(verdict.cell)}`;
-      undoes = verdict.undo ? [...undoes, { id: item.id, said, undo: () => verdict.undo(made) }] : [];
-      toast(said, { undo: verdict.undo && undoLast });
-      queue = { ...queue, items: queue.items.filter((each) => each.id !== item.id), total: queue.total - 1 };
-      select(current() ?? nearest(), { unasked: true });
+      const back = await work();
+      // One ruling can settle other items too, so the next is chosen from a new queue.
+      const rest = queue.items.filter((each) => each.id !== item?.id);
+      queue = await fetchQueue(back).catch(() => ({ ...queue, items: rest, total: rest.length }));
+      select(inQueue(back) || nearest(), { settling: true });
     } finally {
       busy = false;
       draw();
+      if (inView()) refresh().catch(() => {}); // The frame says if the node is unreachable.
     }
-    quietly = true;
-    await load().finally(() => (quietly = false));
   }
 
-  const give = (item, verdict) =>
-    act((event) => {
-      if (busy || settlingTimer || event?.detail > 1) return;
-      if (verdict.undo) return settle(item, verdict);
-      const warning = [
-        h("blockquote.clamp", {}, note(item.cell.text)),
-        h("p", {}, "It stays readable, and this cannot be undone."),
-      ];
-      asking = dialog("Retract this cell?", warning, "Retract", () => settle(item, verdict), { grave: true });
+  const settle = ({ id }, verdict) =>
+    change(async () => {
+      const made = await verdict.run();
+      const last = { id, title: `${verdict.said}: ${short(verdict.cell.id)}`, undo: () => verdict.undo(made) };
+      undoes = verdict.undo ? [...undoes, last] : [];
+      toast([`${verdict.said}: `, quoted(verdict.cell)], { undo: verdict.undo && undoLast });
     });
 
-  const undoLast = act(async () => {
-    const last = undoes.at(-1);
-    if (!last || busy) return;
-    try {
-      await last.undo();
-    } catch (error) {
-      if (error instanceof api.Refusal) undoes.pop();
-      draw();
-      throw error;
-    }
-    undoes.pop();
-    toast(`Undone. ${last.said}`);
-    currentId = last.id;
-    await load();
+  const give = (seen, verdict) =>
+    act(() => {
+      if (held) scrollTo(0, 0); // To the news.
+      if (busy || held || settlingTimer) return;
+      if (verdict.undo) return settle(seen, verdict);
+      const warning = [
+        h("blockquote.clamp", {}, note(seen.cell.text)),
+        h("p", {}, "It stays readable, and this cannot be undone."),
+      ];
+      asking = dialog("Retract this cell?", warning, "Retract", () => settle(seen, verdict), { grave: true });
+    });
+
+  const undoLast = act(() => {
+    if (busy || !undoes.length) return;
+    return change(async () => {
+      const last = undoes.pop();
+      await last.undo().catch((error) => {
+        if (error instanceof api.Unreachable) undoes.push(last);
+        throw error;
+      });
+      toast(`Undone. ${last.title}`);
+      return last.id;
+    });
   });
 
   function turn() {
-    const item = current();
-    if (!item?.dispute) return;
-    pinned = { id: item.id, losers: turnedRound(item, pinned.losers), turned: !pinned.turned };
-    announce(
-      verdicts(item, pinned.losers)
-        .map((each) => `${each.name}: ${each.effect}.`)
-        .join(" "),
-    );
+    if (!item?.dispute || held || busy) return;
+    lastAim = aim = { id: item.id, losers: turnedRound(item, aim.losers), turned: !aim.turned };
+    announce(verdicts(item, aim.losers).map((each) => `${each.name}: ${each.effect}. `));
     draw();
   }
 
   function step(by) {
     if (busy) return;
-    select(queue.items[current() ? Math.min(Math.max(place + by, 0), queue.items.length - 1) : 0]);
+    // Once an item has left the queue, the next one has its place.
+    const to = item ? place + (inQueue(item.id) ? by : Math.min(by, 0)) : 0;
+    select(queue.items[Math.min(Math.max(to, 0), queue.items.length - 1)]);
     const chosen = list.querySelector("[aria-current]");
     if (chosen) list.scrollTop = chosen.offsetTop - list.clientHeight / 2;
     if (place === queue.items.length - 1 && place < queue.total - 1) more();
@@ -149,11 +160,11 @@ export function reviewPage(wanted) {
 
   function more() {
     limit += PAGE;
-    return load();
+    return refresh();
   }
 
-  function caseOf(item) {
-    const undo = undoes.length > 0 && hotkey("u", "Undo", undoLast, { title: undoes.at(-1).said });
+  function caseOf(item, news) {
+    const undo = undoes.length > 0 && hotkey("u", "Undo", undoLast, { title: undoes.at(-1).title });
     if (!item) {
       const sweep = h("a", { href: "#/checkup" }, "sweep");
       const said = queue.total
@@ -161,10 +172,12 @@ export function reviewPage(wanted) {
         : empty("Nothing to review", "Disputes appear here as agents write. A ", sweep, " looks for hidden ones.");
       return [said, h("p.keys", {}, undo), record(queue.hints)];
     }
-    const offered = verdicts(item, pinned.losers);
+    const offered = verdicts(item, aim.losers);
+    const onward = inQueue(item.id) ? ["Review it as it is now", () => step(0)] : ["Move on", () => step(1)];
     return [
-      heading(item),
-      sides(item, offered),
+      news && h("div.outcome.warm.news", {}, h("bdi", {}, news), button(...onward)),
+      heading(item, news),
+      sides(item, news ? [] : offered),
       h(
         "div.verdicts",
         {},
@@ -180,20 +193,26 @@ export function reviewPage(wanted) {
       h(
         "p.keys",
         {},
-        item.dispute && hotkey("x", "Rule against the other cell", turn, { "aria-pressed": String(pinned.turned) }),
+        item.dispute && hotkey("x", "Rule against the other cell", turn, { "aria-pressed": String(aim.turned) }),
         undo,
         hotkey("j", "Next", () => step(1)),
         hotkey("k", "Previous", () => step(-1)),
       ),
+      item.dispute &&
+        h(
+          "p.faint",
+          {},
+          "To pay is to lose trust: the score beside each author's name, which runs from 0 to 1 and starts at 0.50.",
+        ),
       context(item),
       record(queue.hints),
     ];
   }
 
-  function listOf({ items, total }) {
+  function listOf({ items, total }, currentId) {
     const choose = (id) => () => {
-      if (!busy) select(queue.items.find((item) => item.id === id));
-      detail.scrollIntoView({ block: "nearest" });
+      if (!busy) select(inQueue(id));
+      scrollTo(0, 0);
     };
     const entry = (item) =>
       h(
@@ -220,14 +239,13 @@ export function reviewPage(wanted) {
           {},
           items.map((item) => h("li", {}, entry(item))),
         ),
-        items.length < total && button("Show more", more),
+        items.length < total && showMore(more),
       ]
     );
   }
 
   function key(event) {
-    const item = current();
-    const verdict = item && verdicts(item, pinned.losers).find((each) => each.key === event.key);
+    const verdict = item && verdicts(item, aim.losers).find((each) => each.key === event.key);
     const moves = { j: () => step(1), k: () => step(-1) };
     const handler =
       moves[event.key] ?? (!event.repeat && (verdict ? give(item, verdict) : { x: turn, u: undoLast }[event.key]));
@@ -235,7 +253,7 @@ export function reviewPage(wanted) {
     return Boolean(handler);
   }
 
-  return { element: h("div", {}, h("h1", {}, "Review"), body), load, key };
+  return { element: h("div", {}, h("h1", {}, "Review"), body), load: refresh, key };
 }
 
 const hotkey = (key, label, onclick, more) =>

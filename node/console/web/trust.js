@@ -1,10 +1,13 @@
-// Each author's score over time, and the ledger behind one of them.
+// Each author's score, and the ledger behind one of them.
 
 import * as api from "./api.js";
-import { drawn, fill, h, latestOnly, svg } from "./dom.js";
-import { age, author, button, cellLink, empty, words } from "./parts.js";
+import { chart, penOf } from "./chart.js";
+import { showMore } from "./controls.js";
+import { drawn, h, latestOnly } from "./dom.js";
+import { age, author, cellLink, empty, tag } from "./parts.js";
+import { note } from "./text.js";
 
-const PLOTTED = 7; // As many as there are colours.
+const PLOTTED = 20;
 const LISTED = 100;
 const CAUSES = {
   confirmed: "Confirmed by",
@@ -12,15 +15,48 @@ const CAUSES = {
   outbacked: "Lost on backing to",
   ruled_wrong: "Ruled wrong against",
 };
+const LIMITS = {
+  once_per_cell: "a cell is penalised only once",
+  tie_limit: "an author pays for only so many equally backed disputes",
+  influence_limit: "one author can move another's score only so far",
+  unwitnessed: "too few nodes have seen the dispute for it to make this author untrusted",
+  end_of_scale: "a score stays between 0 and 1",
+};
 
 export function trustPage(address) {
-  const chosen = new URLSearchParams(`author=${address}`).get("author");
-  let limit = 50,
+  let chosen,
+    limit,
+    arriving, // At a ledger, which is then brought into view.
     listed = LISTED,
     found;
   const plot = h("div.plot"),
-    rest = h("div");
-  const element = h("div", {}, h("h1", {}, "Trust"), plot, rest);
+    authors = h("div"),
+    account = h("div.ledger"),
+    nobody = empty(
+      "Nobody has written yet",
+      "Each author starts at 0.50, with its first ",
+      h("a", { href: "#/memory" }, "cell"),
+      ".",
+    );
+  const scores = h(
+    "div",
+    { hidden: true },
+    h(
+      "p.lead",
+      {},
+      "An author's score starts at 0.50, rises when others confirm its cells, and falls when it loses a dispute.",
+    ),
+    plot,
+    h("div.columns.reversed", {}, authors, account),
+  );
+  nobody.hidden = true;
+  const element = h("div", {}, h("h1", {}, "Trust"), nobody, scores);
+
+  function go(to) {
+    chosen = new URLSearchParams(`author=${to}`).get("author");
+    [limit, arriving] = [50, Boolean(chosen)];
+  }
+  go(address);
 
   const ledgerOf = () => chosen && api.get("ledger", { author: chosen, limit });
   const load = latestOnly(
@@ -28,179 +64,128 @@ export function trustPage(address) {
     (answers) => {
       found = answers;
       draw();
+      if (arriving) requestAnimationFrame(reveal);
+      arriving = false;
     },
   );
-
-  const drawPlot = drawn(plot, chart),
-    drawRest = drawn(rest, (scores, floor, ledger) => {
-      const more = (grow) =>
-        button("Show more", () => {
-          grow();
-          return load();
-        });
-      return h(
-        "div.columns.reversed",
-        {},
-        h(
-          "div",
-          {},
-          h("h2", {}, "Authors"),
-          h(
-            "ul.authors",
-            {},
-            scores
-              .slice(0, listed)
-              .map(([name, score]) =>
-                h(
-                  "li",
-                  {},
-                  h(
-                    "a",
-                    { href: `#/trust/${encodeURIComponent(name)}`, "aria-current": name === chosen && "true" },
-                    h("bdi", {}, name),
-                    h(score < floor ? "span.meter.low" : "span.meter", { style: { "--share": `${100 * score}%` } }),
-                    h("b", {}, score.toFixed(2)),
-                  ),
-                ),
-              ),
-          ),
-          scores.length > listed && more(() => (listed += LISTED)),
-        ),
-        h(
-          ledger ? "div.ledger" : "div",
-          {},
-          ledger
-            ? [
-                h("h2", {}, "The ledger of ", h("bdi", {}, ledger.author)),
-                entries(ledger),
-                ledger.total > limit && more(() => (limit += 100)),
-              ]
-            : [
-                h("h2", {}, "Ledger"),
-                h("p.faint", {}, "Choose an author to see each reward and penalty behind the score."),
-              ],
-        ),
-      );
+  // The list scrolls by itself, and is short enough for both to fit.
+  const reveal = () =>
+    [account.querySelector("li, p"), authors.querySelector("[aria-current]")].forEach((each) =>
+      each?.scrollIntoView({ block: "nearest" }),
+    );
+  const more = (grow) =>
+    showMore(() => {
+      grow();
+      return load();
     });
+
+  const drawPlot = drawn(plot, chart);
+  const drawAuthors = drawn(authors, (all, floor, current, plotted) => {
+    const entry = ({ author: name, score, distrusted }) =>
+      h(
+        "a",
+        { href: `#/trust/${encodeURIComponent(name)}`, "aria-current": name === current && "true" },
+        h("span", {}, plotted.includes(name) && penOf(name), h("bdi", {}, name)),
+        distrusted
+          ? tag("distrusted", "warm")
+          : h(score < floor ? "span.meter.low" : "span.meter", { style: { "--share": `${100 * score}%` } }),
+        h("b", {}, distrusted ? "–" : score.toFixed(2)),
+      );
+    return [
+      h("h2", {}, "Authors"),
+      h(
+        "ul.authors",
+        { "data-key": "authors" },
+        all.slice(0, listed).map((each) => h("li", {}, entry(each))),
+      ),
+      all.length > listed && more(() => (listed += LISTED)),
+    ];
+  });
+  const drawLedger = drawn(account, (ledger) =>
+    ledger
+      ? [
+          h(
+            "h2",
+            {},
+            "The ledger of ",
+            h("bdi", {}, ledger.author),
+            ledger.distrusted && [" ", tag("distrusted", "warm")],
+          ),
+          entries(ledger),
+          ledger.total > limit && more(() => (limit += 100)),
+        ]
+      : [h("h2", {}, "Ledger"), h("p.faint", {}, "Choose an author to see each reward and penalty behind the score.")],
+  );
 
   function draw() {
     const [trends, policy, ledger] = found,
-      floor = policy["promotion.min_trust"];
-    plot.hidden = !trends.length;
-    if (!trends.length)
-      return fill(
-        rest,
-        empty(
-          "Nobody has written yet",
-          "Each author starts at 0.50, with its first ",
-          h("a", { href: "#/memory" }, "cell"),
-          ".",
-        ),
-      );
-    const moved = (trend) => (trend.author === chosen ? 1 : Math.abs(trend.score - 0.5));
-    const lines = trends
-      .filter((each) => each.points.length || each.author === chosen)
-      .sort((a, b) => moved(b) - moved(a));
-    const byName = (a, b) => a.author.localeCompare(b.author); // So that a colour does not change with the choice.
-    drawPlot(lines.slice(0, PLOTTED).sort(byName), lines.length > PLOTTED, floor, chosen, plot.clientWidth);
-    drawRest(
-      trends.map((each) => [each.author, each.score]).sort((a, b) => a[1] - b[1]),
+      floor = policy["promotion.min_trust"],
+      current = ledger?.author;
+    [nobody.hidden, scores.hidden] = [trends.length > 0, !trends.length];
+    if (!trends.length) return;
+    const moved = trends.filter((each) => each.points.length);
+    const most = moved.toSorted((a, b) => Math.abs(b.score - 0.5) - Math.abs(a.score - 0.5)).slice(0, PLOTTED);
+    const lines = trends.filter((each) => most.includes(each) || each.author === current);
+    drawPlot(lines, moved.length > PLOTTED, floor, current, plot.clientWidth);
+    const lowestFirst = trends.toSorted((a, b) => !a.distrusted - !b.distrusted || a.score - b.score);
+    drawAuthors(
+      lowestFirst,
       floor,
-      ledger,
+      current,
+      lines.map((each) => each.author),
       listed,
     );
+    drawLedger(ledger);
   }
 
   new ResizeObserver(() => found && plot.isConnected && requestAnimationFrame(draw)).observe(plot);
-  return { element, load };
+  return { element, load, go };
 }
 
-function entries({ entries }) {
-  if (!entries.length) return h("p.faint", {}, "Nobody has confirmed or contradicted this author yet.");
-  const signed = (change) =>
-    h(
-      change < 0 ? "span.loss" : change > 0 ? "span.gain" : "span.faint",
-      {},
-      `${change < 0 ? "−" : "+"}${Math.abs(change).toFixed(2)}`,
-    );
-  const told = entries
-    .toReversed()
-    .map((entry) =>
-      h(
-        "li.entry",
-        {},
-        h("p", {}, signed(entry.change), h("span.faint", {}, `to ${entry.score.toFixed(2)}`)),
-        h(
-          "div",
-          {},
-          entry.cell && h("div.clamp", {}, cellLink({ id: entry.cell, text: entry.text })),
-          h(
-            "p.facts",
-            {},
-            h("span", {}, `${CAUSES[entry.cause]} `, author(entry.by)),
-            entry.other && h("a", { href: `#/cell/${entry.other}` }, "their cell"),
-            entry.limited_by && h("span", {}, `held back: ${words(entry.limited_by)}`),
-            age(entry.at),
-          ),
-        ),
-      ),
-    );
-  return h("ol.rows", {}, told);
-}
-
-function chart(lines, more, floor, chosen, outer) {
-  if (!lines.length)
-    return h("p.card.faint", {}, "No score has moved yet. Confirmations raise one, and lost disputes lower it.");
-  const width = outer - 34,
-    height = 240,
-    left = 36,
-    top = 8,
-    bottom = height - 24,
-    right = width - 6;
-  const times = lines.flatMap((line) => line.points.map(([time]) => +new Date(time)));
-  const scores = [0.5, floor, ...lines.flatMap((line) => line.points.map(([, score]) => score))];
-  const [first, last] = times.length ? [Math.min(...times), Math.max(...times)] : [Date.now(), Date.now()];
-  const margin = Math.max((last - first) * 0.06, 1000),
-    start = first - margin,
-    end = last + margin;
-  const low = Math.max(0, Math.floor(10 * Math.min(...scores) - 0.5) / 10),
-    high = Math.min(1, Math.ceil(10 * Math.max(...scores) + 0.5) / 10);
-  const x = (time) => left + ((time - start) / (end - start)) * (right - left),
-    y = (score) => bottom - ((score - low) / (high - low)) * (bottom - top);
-  const label = (time) =>
-    new Date(time).toLocaleString(undefined, end - start > 864e5 ? { dateStyle: "medium" } : { timeStyle: "medium" });
-  const levels = Array.from({ length: Math.round(10 * (high - low)) + 1 }, (_, step) => low + step / 10);
-  const steps = (line) =>
-    `M${left} ${y(0.5)}${line.points.map(([time, score]) => `H${x(+new Date(time)).toFixed(1)}V${y(score).toFixed(1)}`).join("")}H${right}`;
+/** Newest first. A distrust takes entries away, and so is told among them. */
+function entries({ author: owner, entries, distrusts }) {
+  const rows = entries.map((each) => [new Date(each.ruled_at ?? each.at), entry(each)]).reverse();
+  for (const { author: name, at } of distrusts) {
+    const says =
+      name === owner
+        ? "Distrusted by an admin: nothing that it has signed counts."
+        : [author(name), " was distrusted, so its confirmations no longer count."];
+    const later = rows.findLastIndex(([time]) => time > new Date(at));
+    const told = h("li.entry", {}, h("p"), h("div", {}, h("p", {}, says), h("p.facts", {}, age(at))));
+    rows.splice(later + 1, 0, [new Date(at), told]);
+  }
+  if (!rows.length) return h("p.faint", {}, "Nobody has confirmed or contradicted this author yet.");
   return h(
-    "figure.card",
+    "ol.rows",
     {},
-    svg(
-      "svg",
-      { width, height, role: "img", "aria-label": "Each author's trust over time" },
-      levels.map((level) => [
-        svg("path.grid", { d: `M${left} ${y(level)}H${right}` }),
-        svg("text", { x: left - 8, y: y(level) + 4, "text-anchor": "end" }, level.toFixed(1)),
-      ]),
-      svg("path.floor", { d: `M${left} ${y(floor)}H${right}` }),
-      svg("text", { x: left + 6, y: y(floor) + 15 }, "not trusted below this"),
-      svg("text", { x: left, y: height - 4 }, label(start)),
-      svg("text", { x: right, y: height - 4, "text-anchor": "end" }, label(end)),
-      lines
-        .map((line, number) =>
-          svg(
-            `path.line.c${number}${line.author === chosen ? ".chosen" : ""}`,
-            { d: steps(line) },
-            svg("title", {}, line.author),
-          ),
-        )
-        .reverse(),
+    rows.map(([, told]) => told),
+  );
+}
+
+function entry({ change, score, cell, text, cause, by, other, reason, limited_by, at, ruled_at }) {
+  const tone = change < 0 ? "loss" : change > 0 ? "gain" : "faint";
+  return h(
+    "li.entry",
+    {},
+    h(
+      "p",
+      {},
+      h(`span.${tone}`, {}, `${change < 0 ? "−" : "+"}${Math.abs(change).toFixed(2)}`),
+      h("span.faint", {}, `to ${score.toFixed(2)}`),
     ),
     h(
-      "figcaption.legend",
+      "div",
       {},
-      lines.map((line, number) => h(`span.c${number}`, {}, author(line.author))),
-      more && h("i.faint", {}, "the authors who moved most"),
+      cell && h("div.clamp", {}, cellLink({ id: cell, text })),
+      h(
+        "p.facts",
+        {},
+        h("span", {}, `${CAUSES[cause]} `, author(by)),
+        other && h("a", { href: `#/cell/${other}` }, "their cell"),
+        age(ruled_at ?? at),
+      ),
+      reason && h("p.faint", {}, "The judge's reason: ", note(reason)),
+      limited_by && h("p.faint", {}, `Some or all of this was held back, because ${LIMITS[limited_by]}.`),
     ),
   );
 }

@@ -12,9 +12,10 @@ export function turnedRound(item, losers) {
 
 /** Each has its `key`, `name` and `effect`; the `cell` that it falls on; what is `said` once done; `run` and `undo`. */
 export function verdicts(item, losers) {
-  const { id, cell, dispute } = item;
+  // The node refuses a verdict unless the item is still as it was `seen`.
+  const { id, cell, dispute, state: seen } = item;
   if (!dispute) {
-    const keep = (undo) => api.post(`findings/${id}/keep`, { finding: "retraction", undo });
+    const keep = (how) => api.post(`findings/${id}/keep`, { finding: "retraction", ...how });
     return [
       {
         key: "y",
@@ -22,7 +23,7 @@ export function verdicts(item, losers) {
         effect: "take the cell back, for good",
         cell,
         said: "Retracted",
-        run: () => api.post(`cells/${id}/retract`),
+        run: () => api.post(`cells/${id}/retract`, { seen }),
       },
       {
         key: "d",
@@ -30,17 +31,16 @@ export function verdicts(item, losers) {
         effect: "the cell stays",
         cell,
         said: "Kept",
-        run: () => keep(false),
-        undo: () => keep(true),
+        run: () => keep({ seen }),
+        undo: () => keep({ undo: true }),
         harmless: true,
       },
     ];
   }
-  // Neither a ruling nor its undoing overrides what another judge has done in the meantime.
-  const rule = (verdict, wrong, overriding) => api.post(`disputes/${id}/resolve`, { verdict, wrong, overriding });
+  const rule = (how) => api.post(`disputes/${id}/resolve`, how);
   const ruling = (verdict) => ({
-    run: () => rule(verdict, losers[verdict], ""),
-    undo: (made) => rule("reopen", undefined, made.ruling),
+    run: () => rule({ verdict, wrong: losers[verdict], seen }),
+    undo: (made) => rule({ verdict: "reopen", overriding: made.ruling }),
   });
   const [wrong, archived] = [losers.conflict, losers.replaces].map((each) =>
     each === dispute.prior.id ? dispute.prior : dispute.new,
@@ -54,13 +54,13 @@ export function verdicts(item, losers) {
       effect: "the problem is closed",
       cell,
       said: "Closed",
-      run: () => api.post("links", { source: answer.id, verb: "answers", target: cell.id }),
+      run: () => api.post("links", { source: answer.id, verb: "answers", target: cell.id, seen }),
       undo: (made) => api.remove(`links/${made.id}`),
     },
     {
       key: "c",
       name: "Conflict",
-      effect: `the ${which(wrong)} is wrong, and its author pays`,
+      effect: `the ${which(wrong)} is wrong, and ${payers(item.costs[wrong.id])}`,
       cell: wrong,
       said: "Ruled wrong",
       ...ruling("conflict"),
@@ -83,4 +83,13 @@ export function verdicts(item, losers) {
       ...ruling("dismiss"),
     },
   ].filter(Boolean);
+}
+
+function payers(costs) {
+  const figure = (amount) => Math.abs(amount).toFixed(2);
+  const told = costs.map(({ author, amount, paid }) => {
+    const taken = paid === amount ? " (already taken)" : ` (${figure(paid)} already taken)`;
+    return `${author} pays ${figure(amount)}${paid ? taken : ""}`;
+  });
+  return told.join(", ") || "nobody pays";
 }
