@@ -61,6 +61,8 @@ def assert_busy(client, limit):
 
 @pytest.mark.skipif(resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 8192, reason="needs `ulimit -Hn` of 8,192")
 def test_five_thousand_waiting_requests_and_streams_are_served_or_refused(start):
+    # The node inherits the usual soft limit, and must raise it. So does the crowd.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     node = hold_the_classifier(start)
     kinds = [
         request(node.reader, "/v1/inbox?timeout=60"),
