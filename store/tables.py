@@ -26,7 +26,7 @@ class Table(StrEnum):
     PAIRS = "pairs"  # cell id + the id of a cell reported, nominated or ruled against it
     VERDICTS = "verdicts"  # cell id + dispute id -> the ruling that went against the cell
     STANDINGS = "standings"  # cell id -> Standing, where it is not the default
-    RESTATED = "restated"  # cell id + the id of a cell that restates it -> whether that one is live
+    RESTATED = "restated"  # cell id + the liveness, expiry and position of a cell that restates it
     ELIGIBLE = "eligible"  # node key + the id of a cell with the confirmers for a higher layer
     DISPUTES = "disputes"  # dispute id -> Dispute
     UNSETTLED = "unsettled"  # the id of an open or suspect dispute

@@ -20,7 +20,7 @@ from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.ledger import Cause, Entry, Ledgers
 from sayso.trust.mentions import Pair
 from sayso.trust.rules import Rules
-from sayso.trust.standing import Status
+from sayso.trust.standing import Standing, Status
 from sayso.trust.state import State
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
@@ -78,8 +78,12 @@ class _Pass:
         moved |= {restatements.original_id(self._txn, cell_id) for cell_id in moved}
         for cell_id in moved:
             cells |= standing.agreeing(self._txn, cell_id)
-        cells |= self._restatements(cells, live=True)
-        backed = {cell.id: had for cell in self._held(cells) if (had := self._update_backing(cell)) is not None}
+        before = {cell.id: self._update_backing(cell) for cell in self._held(cells)}
+        changed_backing = {cell_id for cell_id, old in before.items() if old != standing.load(self._txn, cell_id)}
+        for cell in self._held(self._restatements(changed_backing, live=True)):
+            self._update_backing(cell)
+        had = {cell_id: before[cell_id].backers for cell_id in changed_backing}
+        backed = {cell_id: len(old) for cell_id, old in had.items() if old != standing.load(self._txn, cell_id).backers}
         pairs |= self._pairs_of(moved)
         close = disputes.close_in_backing(self._txn, backed)
         pairs |= {pair for pair in close - pairs if disputes.turns_on_backing(self._txn, pair)}
@@ -126,8 +130,8 @@ class _Pass:
         restatements.record(self._state, cell, live=status is Status.LIVE)
         return standing.save(self._state, cell.id, new)
 
-    def _update_backing(self, cell: Header[kinds.Cell]) -> int | None:
-        """If its backers changed, returns how many it had."""
+    def _update_backing(self, cell: Header[kinds.Cell]) -> Standing:
+        """Returns its standing as it was."""
         old = standing.load(self._txn, cell.id)
         layers = (
             diff.payload.layer for diff in mentions.of(self._txn, cell.id, kinds.Promoted) if self._rules.counts(diff)
@@ -141,7 +145,7 @@ class _Pass:
             self._ledgers.enter(cell.author, position, Entry(Cause.CONFIRMED, cell.id, by))
         eligible = new.status is Status.LIVE and promotion.earned_layer(self._rules.policy, cell, new) > promoted
         self._state.write(Table.ELIGIBLE, cell.signer + cell.id, eligible or None)
-        return len(old.backers) if new.backers != old.backers else None
+        return old
 
     def _update_dispute(self, pair: Pair) -> Dispute | None:
         old, new = disputes.load(self._txn, pair.dispute_id), disputes.find(self._txn, self._rules, pair)

@@ -4,13 +4,15 @@ The first such cell is the **original**. Nodes name it in every report, ruling a
 hold for its restatements too, and an author gains nothing by repeating itself.
 """
 
+from collections.abc import Iterator
+
 from sayso.store import kinds, log
 from sayso.store.diff import Header
 from sayso.store.tables import Table, Txn
 from sayso.trust.mentions import Pair
 from sayso.trust.state import State
 
-_TRUE = b"\xc3"  # In msgpack.
+_WITHDRAWN, _LIVE = b"0", b"1"
 
 
 def original(txn: Txn, cell: Header[kinds.Cell]) -> Header[kinds.Cell]:
@@ -33,14 +35,19 @@ def pair_of(txn: Txn, one: bytes, other: bytes) -> Pair:
     return Pair.of(one, other) if firsts[0] == firsts[1] else Pair.of(*firsts)
 
 
-def of(txn: Txn, cell_id: bytes, *, live: bool = False) -> list[Header[kinds.Cell]]:
-    """An original's restatements; with `live`, only those that are not withdrawn."""
-    rows = txn.scan(Table.RESTATED, cell_id)
-    found = (log.cell(txn, key[32:]) for key, is_live in rows if is_live == _TRUE or not live)
-    return [cell for cell in found if original(txn, cell) is not cell]
+def of(txn: Txn, cell_id: bytes, *, live: bool = False) -> Iterator[Header[kinds.Cell]]:
+    """An original's restatements, or only those that are not withdrawn. Of those, the longest lasting come first."""
+    found = (log.cell(txn, key[-32:]) for key, _ in txn.scan(Table.RESTATED, cell_id + _LIVE * live, reverse=True))
+    return (cell for cell in found if original(txn, cell) is not cell)
+
+
+def lasting(cell: Header[kinds.Cell]) -> bytes:
+    """Sorts cells by their expiry, and then by their time."""
+    return (2**63 if cell.payload.expires_us is None else cell.payload.expires_us).to_bytes(8) + cell.position
 
 
 def record(state: State, cell: Header[kinds.Cell], *, live: bool) -> None:
     """Whether or not the original is here yet."""
-    if cell.payload.restates:
-        state.write(Table.RESTATED, cell.payload.restates + cell.id, live)
+    if first := cell.payload.restates:
+        state.write(Table.RESTATED, first + _LIVE + lasting(cell), live or None)
+        state.write(Table.RESTATED, first + _WITHDRAWN + lasting(cell), not live or None)

@@ -1,6 +1,7 @@
 """Where a cell stands: whether it is still asserted, and who backs it."""
 
 from enum import StrEnum
+from itertools import islice
 
 from msgspec import Struct, structs
 
@@ -58,9 +59,9 @@ def current(txn: Txn, cell: Header[kinds.Cell]) -> Header[kinds.Cell]:
     """Of an original and its restatements, the live one that lasts longest, or else the last to be withdrawn."""
     if txn.first(Table.RESTATED, cell.id) is None:
         return cell
-    live = restatements.of(txn, cell.id, live=True) + [cell] * (load(txn, cell.id).status is Status.LIVE)
+    live = [*islice(restatements.of(txn, cell.id, live=True), 1), *[cell] * (load(txn, cell.id).status is Status.LIVE)]
     if live:
-        return max(live, key=lambda each: (each.payload.expires_us is None, each.payload.expires_us, each.position))
+        return max(live, key=restatements.lasting)
     every = [cell, *restatements.of(txn, cell.id)]
     return max(every, key=lambda each: (load(txn, each.id).withdrawn_at, each.position))
 

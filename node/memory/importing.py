@@ -4,10 +4,10 @@ Nothing here may let an agent's token confirm a guess at forgotten words. So onl
 them, and an agent is refused every new note of a file that has given a forgotten one.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,6 +18,7 @@ from sayso.node.memory.replica import Change
 from sayso.node.memory.writing import Added, Prepared
 from sayso.node.views import Draft, Row
 from sayso.store import catalog, kinds, log
+from sayso.store.content import Content
 from sayso.store.diff import Header
 from sayso.store.errors import Invalid, NotFound, SaysoError
 from sayso.store.tables import Table
@@ -26,6 +27,14 @@ from sayso.trust.standing import Status
 
 _Cell = Header[kinds.Cell]
 _Fate = Literal["imported", "already_held", "withdrawn_since", "forgotten", "held_back", "retracted", "left_out"]
+_Fields = tuple[kinds.Cell, Content]
+
+
+class _Words(NamedTuple):
+    author: str
+    namespace: str
+    text: str
+    with_source: bool  # Whether that field is compared too.
 
 
 def take(
@@ -65,6 +74,7 @@ class _Intake:
         self._change = change
         self._file = file
         self._revive = revive
+        self._held: dict[_Words, defaultdict[_Fields, list[_Cell]]] = {}
         forgets = (log.header(change.txn, key[:32], kinds.Cell) for key, _ in change.txn.scan(Table.FORGETS))
         lost = (cell for cell in forgets if cell and file and file.get(cell))
         self._unsure = bool(file and not revive and any(edits.may_come_back_unseen(change, cell) for cell in lost))
@@ -73,7 +83,7 @@ class _Intake:
         run = batches.Run(self._change)
 
         def written() -> Iterator[tuple[_Fate, _Cell]]:
-            return (("imported", added.cell) for added in run.write())
+            return (self._written(added.cell) for added in run.write())
 
         for number, (draft, row) in enumerate(zip(drafts, rows, strict=True), 1):
             try:
@@ -85,7 +95,7 @@ class _Intake:
                 plain = note._replace(draft=replace(draft, copy_of=None))
                 if settled or named or row.standing == "outdated" or not run.takes(plain):
                     yield from written()
-                    yield settled or ("imported", self._write(note, row, named))
+                    yield settled or self._written(self._write(note, row, named))
             except SaysoError as error:
                 raise type(error)(f"item {number}: {error}") if len(drafts) > 1 else error from None
         yield from written()
@@ -104,9 +114,7 @@ class _Intake:
         change, txn = self._change, self._change.txn
         if row.standing == "withdrawn":
             return "retracted" if named and row.name and edits.retract(change, named) else "left_out", None
-        own = catalog.said_by(txn, change.author(note.draft.agent), note.facts.namespace, note.content.text)
-        found = [*filter(None, [named]), *(log.cell(txn, each) for each in own)]
-        same = [cell for cell in found if self._is_exactly(cell, note, row)]
+        same = self._exactly(note, row, named)
         for cell in same:
             live = standing.load(txn, cell.id).status is Status.LIVE
             if row.standing == "earlier" or (live and (row.standing == "outdated" or not keyed.is_outdated(txn, cell))):
@@ -122,17 +130,35 @@ class _Intake:
             return "forgotten", gone
         return ("held_back", None) if self._unsure else None
 
-    def _is_exactly(self, cell: _Cell, note: Prepared, row: Row) -> bool:
-        facts, content, held = note.facts, note.content, log.content(self._change.txn, cell.id)
-        if note.draft.consent is None and content.key is not None:
-            facts = replace(facts, consent=cell.payload.consent)
-        return (
-            held is not None
-            and cell.agent == note.draft.agent
-            and replace(cell.payload, supersedes=None, restates=None) == facts
-            and edits.comparable(held, with_source=not row.located)
-            == edits.comparable(content, with_source=not row.located)
-        )
+    def _exactly(self, note: Prepared, row: Row, named: _Cell | None) -> list[_Cell]:
+        """The cells of this agent that differ in no field. A text may have thousands, so they are read once a batch."""
+        txn, (draft, facts, content, _) = self._change.txn, note
+        words = _Words(self._change.author(draft.agent), facts.namespace, content.text, not row.located)
+        if words not in self._held:
+            self._held[words] = defaultdict(list)
+            for cell_id in catalog.alike(txn, facts.namespace, content.text, by=words.author):
+                self._remember(words, log.cell(txn, cell_id))
+        any_consent = draft.consent is None and content.key is not None
+        wanted = [
+            (replace(facts, consent=consent), edits.comparable(content, with_source=words.with_source))
+            for consent in ((True, False) if any_consent else (facts.consent,))
+        ]
+        is_named = named and named.agent == draft.agent and self._fields(named, words.with_source) in wanted
+        return [*filter(None, [named] if is_named else []), *(each for it in wanted for each in self._held[words][it])]
+
+    def _remember(self, words: _Words, cell: _Cell) -> None:
+        if words in self._held:
+            self._held[words][self._fields(cell, words.with_source)].append(cell)
+
+    def _fields(self, cell: _Cell, with_source: bool) -> _Fields:
+        content = log.content(self._change.txn, cell.id) or Content("")
+        return replace(cell.payload, supersedes=None, restates=None), edits.comparable(content, with_source=with_source)
+
+    def _written(self, cell: _Cell) -> tuple[_Fate, _Cell]:
+        text = (log.content(self._change.txn, cell.id) or Content("")).text
+        for with_source in (True, False):
+            self._remember(_Words(cell.author, cell.payload.namespace, text, with_source), cell)
+        return "imported", cell
 
     def _only_lost_its_key(self, cell: _Cell, note: Prepared) -> bool:
         """A file may set a key back, but an unchanged line does not undo what an agent has written since."""

@@ -218,3 +218,8 @@ def test_once_consent_is_withdrawn_no_version_shows_an_agent_the_words(here, ns,
         replies = [cy.cells(namespace=ns, withdrawn=True), cy.ask("Is Mira on leave?", namespace=ns)]
         assert "Mira" not in repr([*replies, cy.check("Mira is on leave", namespace=ns)])
     assert [each["text"] for each in here.json("export", "--ns", ns)] == ["Mira is on leave"]
+
+
+def test_a_text_that_hundreds_of_rows_share_is_held_for_each_of_them(here, ns, load):
+    rows = [{"text": "Prefers email", "metadata": {"user": number}} for number in range(150)]
+    assert (load(*rows, rows[0])["imported"], load(*rows, name="again.jsonl")["already_held"]) == (150, 150)
