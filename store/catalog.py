@@ -1,5 +1,6 @@
 """Local indexes of the cells whose words this node holds: by time, by namespace, by exact text and by keyword."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
@@ -17,7 +18,13 @@ FEW_ROWS = 2048  # So many cells are quicker to sort by time than to come upon i
 _REBUILT_AT_ONCE = 64
 _BEFORE_A_WORD = "\"'`(«»„“”\u2018¿¡"
 _AFTER_A_WORD = "\"'`)«»“”.,;:!?…،؟।\u06d4"
-_ANYWHERE = dict.fromkeys(map(ord, "。、「」\uff0c\uff01\uff1f\uff1b\uff1a\u00ad\u200b\u2060\ufeff")) | {0x2019: "'"}
+_ANYWHERE: dict[int, str | None] = dict.fromkeys(
+    map(ord, "。、「」\uff0c\uff01\uff1f\uff1b\uff1a\u00ad\u200b\u2060\ufeff")
+)
+_ANYWHERE |= {0x2019: "'", 0x2013: "-", 0x2014: " "}
+_EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})(\w[^*]*)\1(?![\w*])")
+_HYPHEN = re.compile(r"(?<=[^\W\d])-(?=[^\W\d])")
+_WITHIN_A_WORD = re.compile(r"(?<=\w)'(?=\w)")
 _VERSION = f"7/{postings.SEGMENT_ROWS}/{postings.CHUNK_ROWS}/{terms.VERSION}".encode()
 
 
@@ -145,10 +152,12 @@ def normal_text(text: str) -> str:
 
 
 def bare_text(text: str) -> str:
-    """Without spacing, punctuation round words, or the case of plain words. 1.5, -v, != and .env stay as they are."""
+    """Without spacing, case, emphasis, or punctuation between words. 1.5, -v, !=, *.py and .env stay as they are."""
     plain = text if text.isascii() else unicodedata.normalize("NFC", text).translate(_ANYWHERE)
+    if "-" in plain or "*" in plain or "'" in plain:
+        plain = _WITHIN_A_WORD.sub("", _HYPHEN.sub(" ", _EMPHASIS.sub(r"\2", plain)))
     words = [word.rstrip(_AFTER_A_WORD).lstrip(_BEFORE_A_WORD) for word in plain.split()]
-    return " ".join([word.lower() if word.isalpha() else word for word in words if word]) or normal_text(text)
+    return " ".join([word if word[0] == "-" else word.lower() for word in words if word]) or normal_text(text)
 
 
 def namespace_number(txn: Txn, namespace: str) -> int:

@@ -81,8 +81,8 @@ class _Pass:
         before = {cell.id: self._update_backing(cell) for cell in self._held(cells)}
         changed_backing = {cell_id for cell_id, old in before.items() if old != standing.load(self._txn, cell_id)}
         for cell in self._held(self._restatements(changed_backing, live=True)):
-            self._update_backing(cell)
-        had = {cell_id: before[cell_id].backers for cell_id in changed_backing}
+            before.setdefault(cell.id, self._update_backing(cell))
+        had = {cell_id: old.backers for cell_id, old in before.items()}
         backed = {cell_id: len(old) for cell_id, old in had.items() if old != standing.load(self._txn, cell_id).backers}
         pairs |= self._pairs_of(moved)
         close = disputes.close_in_backing(self._txn, backed)

@@ -159,6 +159,10 @@ class Connection:
     async def _read_ahead(self) -> bool:
         """Requests that are sent behind this one wait their turn. If they are too many, this one is the last."""
         data = await self._stream.receive_some(READ_BYTES)
+        if self._http.our_state is h11.DONE and not self._closing:
+            # The answer has promised to keep the connection, and a quick client is already sending its next request.
+            self._http.receive_data(bytes(data))
+            await trio.sleep_forever()
         self._unwanted_bytes += len(data)
         self._closing |= self._unwanted_bytes + len(self._http.trailing_data[0]) > 2 * READ_BYTES
         if not self._closing:

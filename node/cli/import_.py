@@ -165,8 +165,8 @@ def _origin(name: str, choices: Choices) -> str | None:
     """A pipe is never the same file twice. Under another author or namespace, a file gives other notes."""
     if name == "-" or not Path(name).is_file():
         return None
-    where = socket.gethostname(), str(Path(name).resolve()), choices.agent, choices.namespace
-    return sha256(ascii(where).encode()).hexdigest()
+    where, way = (socket.gethostname(), str(Path(name).resolve())), (choices.agent, choices.namespace)
+    return "#".join(sha256(ascii(each).encode()).hexdigest() for each in (where, way))
 
 
 def _write(node: Remote, spool: Spool, parts: list[tuple[str | None, int]], **how: bool) -> Counter[str]:
@@ -176,9 +176,9 @@ def _write(node: Remote, spool: Spool, parts: list[tuple[str | None, int]], **ho
     with click.progressbar(length=spool.count, label="Writing", show_pos=True, file=sys.stderr, hidden=hidden) as bar:
         for origin, count in parts:
             call = partial(node.call, "import_notes", origin=origin, run=os.urandom(8).hex(), **how)
-            for drafts, rows, last in batches(notes, count):
+            for number, (drafts, rows, last) in enumerate(batches(notes, count)):
                 try:
-                    counts.update(call(drafts=drafts, rows=rows, last=last))
+                    counts.update(call(drafts=drafts, rows=rows, first=not number, last=last))
                 except SaysoError as error:
                     raise type(error)(
                         f"{error}. {sent:,} of {spool.count:,} notes are in: import again to finish"

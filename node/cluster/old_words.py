@@ -52,10 +52,11 @@ def _is_forgotten(now: Txn, old: Txn, cell: Header[kinds.Cell]) -> bool:
     if brought := written_for(cell.agent, cell.id.hex()):
         return standing.load(now, brought).status is standing.Status.FORGOTTEN
     content, namespace = log.content(old, cell.id), cell.payload.namespace
-    gone = log.header(now, same, kinds.Cell) if content and (same := forgotten.with_words(now, content)) else None
-    if gone is None or gone.payload.namespace != namespace:
-        return False
-    return gone.id != written_for(gone.agent, old_node.stand_in_request(namespace))
+    gone = (log.cell(now, each) for each in (forgotten.with_words(now, content) if content else ()))
+    return any(
+        each.payload.namespace == namespace and each.id != written_for(each.agent, old_node.stand_in_request(namespace))
+        for each in gone
+    )
 
 
 def _forget(change: Change, cells: list[Header[kinds.Cell]]) -> None:

@@ -105,15 +105,19 @@ def embed_again(txn: Txn, cell_id: bytes) -> None:
 
 
 def _in_order_of_need(found: Txn) -> Iterator[bytes]:
-    """Admissions, then forgets, and then the diffs that the door would refuse without those."""
+    """Admissions, forgets, what those erase, and then the diffs that the door would refuse without them."""
     first: dict[bytes, int] = {}
     for diff_id, row in found.scan(Table.HEADERS):
         try:
             payload = codec.stored_header(row[SIGNATURE_BYTES:]).payload
         except (ValueError, OverflowError, RecursionError):
             continue
-        if isinstance(payload, kinds.Member) or (isinstance(payload, kinds.Tombstone) and payload.forget):
-            first[diff_id] = isinstance(payload, kinds.Tombstone)
+        if isinstance(payload, kinds.Member):
+            first[diff_id] = 0
+        elif isinstance(payload, kinds.Tombstone) and payload.forget:
+            first[diff_id] = 1
+            if log.header(found, payload.target, kinds.Cell):
+                first[payload.target] = 2
     yield from sorted(first, key=first.__getitem__)
     yield from (diff_id for diff_id, _ in found.scan(Table.HEADERS) if diff_id not in first)
 

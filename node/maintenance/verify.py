@@ -99,7 +99,9 @@ def _check(report: Report, copy: Database, admin_key: bytes, folder: Path, size:
         fresh.write(partial(derive.rebuild, admin_key=admin_key))
         with fresh.read() as rebuilt:
             report.state_hash = state_hash(rebuilt)
-            report.note(_flaws("index", _differences(found, rebuilt, TRUTH_TABLES)))
+            # Release 1 kept the reasons given about a forgotten cell, and the next start erases them.
+            compared = [each for each in TRUTH_TABLES if each is not Table.BODIES or derive.is_up_to_date(found)]
+            report.note(_flaws("index", _differences(found, rebuilt, compared)))
             if derive.is_up_to_date(found):
                 report.note(_flaws("derived", _derived_differences(found, rebuilt)))
             else:

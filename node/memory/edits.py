@@ -1,81 +1,95 @@
-"""Once a whole file is in: which of its earlier cells did the new ones replace, and which has it merely lost?"""
+"""Once a whole file is in: which of its earlier cells do the new ones replace, and which has it merely lost?
 
-import json
+That takes the whole file, so it is worked out in a snapshot, and carried out in steps that hold up no other write.
+"""
+
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
+from functools import partial
 
 from msgspec.structs import replace
 
 from sayso.node.memory import forgetting, forgotten, keyed, origins, settling
 from sayso.node.memory.origins import Member, Origin
+from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.views import OWNER
 from sayso.store import catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
 from sayso.store.errors import Forbidden
+from sayso.store.tables import Txn
 from sayso.trust import standing
 from sayso.trust.standing import Status
 
 REWORDED = 0.5  # The share of words that two notes in one place must have in common to be one note, edited.
 REACH = 8  # How many new notes in that place an old one is compared with.
 COMPARED_WORDS = 200
+STEPS_A_COMMIT = 500
 NOWHERE = -1  # The place of a cell that is live, and that the file no longer has.
 
 _Cell = Header[kinds.Cell]
+Step = Callable[[Change], str | None]  # It returns what it counts as.
 
 
-def finish(change: Change, origin: str | None, run: str, *, revive: bool, prune: bool) -> Counter[str]:
-    file, counts = Origin(change.txn, origin or run), Counter[str]()
-    members = dict(file.members())
+def plan(reader: Reader, origin: str | None, run: str, *, revive: bool, prune: bool) -> list[Step]:
+    """Cells are replaced first, so that an import which is cut short is finished by the next."""
+    txn, name = reader.txn, origin or run
+    if Origin(txn, name).run != run:  # A later import of the file has begun, and will do this.
+        return []
+    members = dict(Origin(txn, name).members())
     present = sorted((cell for cell, member in members.items() if member.run == run), key=lambda c: members[c].place)
-    in_the_file = set(present)
-    new = [cell for cell in present if members[cell].settled is None and _is_current(change, cell)]
-    gone = [cell for cell, member in members.items() if member.run != run and _is_current(change, cell)]
-    edited = _with_the_same_words(change, gone, new)
-    edited |= _reworded(change, members, present, gone, new, edited)
-    for cell in (cell for cell in new if not cell.payload.consent):
-        edited |= {old: cell for old in _with_consent(change, cell) if old not in members}
-    counts["changed"] = sum(supersede(change, old, cell) for old, cell in edited.items())
-    removed = {cell for cell in gone if cell not in edited}
-    if prune:
-        counts["retracted"] = sum(retract(change, cell) for cell in gone if cell in removed)
-    for cell in (cell for cell in new if not cell.payload.consent):
-        for old in _erase_what_had_consent(change, cell, in_the_file):
-            file.set(old, None)
-            members.pop(old, None)
-    for cell, member in members.items():
+    new = [cell for cell in present if members[cell].settled is None and _is_current(reader, cell)]
+    gone = [cell for cell, member in members.items() if member.run != run and _is_current(reader, cell)]
+    withheld = [cell for cell in new if not cell.payload.consent]
+    edited = _with_the_same_words(txn, gone, new)
+    edited |= _reworded(txn, members, present, gone, new, edited)
+    edited |= {old: cell for cell in withheld for old in _with_consent(txn, cell) if old not in members}
+    removed = dict.fromkeys(cell for cell in gone if cell not in edited)
+
+    def settle(change: Change, cell: _Cell) -> str | None:
+        member, file = members[cell], Origin(change.txn, name)
+        if file.run != run:
+            return None
         if origin and member.run == run:
             file.set(cell, member._replace(settled=member.place))
-        elif cell in removed and _is_current(change, cell):
+        elif cell in removed and not prune:
             file.set(cell, member._replace(settled=NOWHERE))
-            counts["removed"] += 1
-        elif not origin or (change.access.may_touch(cell) and (revive or not may_come_back_unseen(change, cell))):
+            return "removed"
+        elif revive or not origin or not may_come_back_unseen(change, cell):
             file.set(cell, None)
-    return counts
+        return None
+
+    steps: list[Step] = [partial(supersede, old=old, new=cell) for old, cell in edited.items()]
+    steps += [partial(retract, old=cell) for cell in removed if prune]
+    steps += [partial(settle, cell=cell) for cell in members if reader.access.may_touch(cell)]
+    in_the_file = set(present)
+    return steps + [partial(_erase_what_had_consent, cell=cell, kept=in_the_file) for cell in withheld]
+
+
+def carry_out(change: Change, steps: list[Step]) -> Counter[str]:
+    return Counter(filter(None, [step(change) for step in steps]))
 
 
 def may_come_back_unseen(change: Change, cell: _Cell) -> bool:
     """Whether it is forgotten, and this caller's notes cannot be compared with its words."""
     comparing = change.access.author is None and forgotten.is_noted(change.txn, cell.id)
-    return standing.load(change.txn, cell.id).status is Status.FORGOTTEN and not comparing
+    is_forgotten = standing.load(change.txn, cell.id).status is Status.FORGOTTEN
+    return is_forgotten and not comparing and not origins.was_dropped(change.txn, cell, erased=True)
 
 
-def supersede(change: Change, old: _Cell, new: _Cell) -> bool:
-    return _withdraw(change, old, kinds.Link(new.id, "replaces", old.id))
+def supersede(change: Change, old: _Cell, new: _Cell) -> str | None:
+    return "changed" if _withdraw(change, old, kinds.Link(new.id, "replaces", old.id)) else None
 
 
-def retract(change: Change, old: _Cell) -> bool:
-    return _withdraw(change, old, kinds.Tombstone(old.id))
+def retract(change: Change, old: _Cell) -> str | None:
+    return "retracted" if _withdraw(change, old, kinds.Tombstone(old.id)) else None
 
 
 def comparable(content: Content, *, with_source: bool) -> Content:
-    """The order of an object's fields means nothing."""
-    value, metadata = (
-        each and json.dumps(json.loads(each), sort_keys=True) for each in (content.value, content.metadata)
-    )
+    value, metadata = map(forgotten.in_order, (content.value, content.metadata))
     return replace(content, value=value, metadata=metadata, source=content.source if with_source else None)
 
 
@@ -92,23 +106,35 @@ def _agent_for(change: Change, old: _Cell) -> str:
     return change.access.agent or (old.agent if settling.is_author_or_judge(change, old, old.agent) else OWNER)
 
 
-def _is_current(change: Change, cell: _Cell) -> bool:
-    live = standing.load(change.txn, cell.id).status is Status.LIVE
-    return live and change.access.may_touch(cell) and not keyed.is_outdated(change.txn, cell)
+def _erase_what_had_consent(change: Change, cell: _Cell, kept: Container[_Cell]) -> None:
+    """An agent can read a superseded cell, so the versions that say much the same go. The new cell keeps the words."""
+    txn = change.txn
+    for old in forgetting.earlier(change, [cell]):
+        content = _content(txn, old)
+        if old.payload.consent and old not in kept and _overlap(content, _content(txn, cell)) >= REWORDED:
+            with suppress(Forbidden):
+                forgetting.forget(change, old.id.hex(), _agent_for(change, old), only=True)
+                forgotten.allow(txn, content, [old.id])
+                origins.drop(txn, old, erased=True)
 
 
-def _content(change: Change, cell: _Cell) -> Content:
-    return log.content_at(change.txn, cell.position) or Content("")
+def _is_current(reader: Reader, cell: _Cell) -> bool:
+    live = standing.load(reader.txn, cell.id).status is Status.LIVE
+    return live and reader.access.may_touch(cell) and not keyed.is_outdated(reader.txn, cell)
 
 
-def _with_the_same_words(change: Change, gone: list[_Cell], new: list[_Cell]) -> dict[_Cell, _Cell]:
+def _content(txn: Txn, cell: _Cell) -> Content:
+    return log.content(txn, cell.id) or Content("")
+
+
+def _with_the_same_words(txn: Txn, gone: list[_Cell], new: list[_Cell]) -> dict[_Cell, _Cell]:
     """Another of its fields was edited. One with the same author and namespace is the likelier."""
     edited: dict[_Cell, _Cell] = {}
     for loosely in (False, True) if gone else ():
 
         def words(cell: _Cell, loosely: bool = loosely) -> object:
             whose = None if loosely else (cell.author, cell.payload.namespace)
-            return whose, catalog.bare_text(_content(change, cell).text)
+            return whose, catalog.bare_text(_content(txn, cell).text)
 
         waiting: defaultdict[object, list[_Cell]] = defaultdict(list)
         taken = set(edited.values())
@@ -119,17 +145,14 @@ def _with_the_same_words(change: Change, gone: list[_Cell], new: list[_Cell]) ->
 
 
 def _reworded(
-    change: Change,
+    txn: Txn,
     members: dict[_Cell, Member],
     present: list[_Cell],
     gone: list[_Cell],
     new: list[_Cell],
     edited: dict[_Cell, _Cell],
 ) -> dict[_Cell, _Cell]:
-    """An old note and a new one that are alike, and stand between the same unchanged notes.
-
-    A file with no unchanged note is another file under the old name, and replaces nothing.
-    """
+    """An old note and a new one that are alike, and stand between the same unchanged notes."""
     was_at = {cell: members[cell].settled for cell in present} | {n: members[o].settled for o, n in edited.items()}
     anchors = {place for place in was_at.values() if place is not None} - {NOWHERE}
     after: defaultdict[int | None, list[_Cell]] = defaultdict(list)
@@ -140,45 +163,48 @@ def _reworded(
         elif cell in fresh:
             after[last].append(cell)
     old = {place: cell for cell in gone if cell not in edited and (place := members[cell].settled) is not None}
+    old.pop(NOWHERE, None)
+    if not anchors:
+        return _all_reworded(txn, [old[place] for place in sorted(old)], after[None])
     found, last = {}, None
-    for place in sorted(anchors | old.keys() - {NOWHERE}) if anchors else ():
+    for place in sorted(anchors | old.keys()):
         if place in anchors:
             last = place
             continue
-        likeness = {cell: _likeness(change, old[place], cell) for cell in after[last][:REACH]}
+        likeness = {cell: _likeness(txn, old[place], cell) for cell in after[last][:REACH]}
         if likeness and likeness[best := max(likeness, key=likeness.__getitem__)] >= REWORDED:
             found[old[place]] = best
             after[last].remove(best)
     return found
 
 
-def _likeness(change: Change, one: _Cell, other: _Cell) -> float:
-    first, second = _content(change, one), _content(change, other)
-    if (one.payload.namespace, first.key) != (other.payload.namespace, second.key):
-        return 0
-    split = [catalog.bare_text(each.text).split() for each in (first, second)]
-    unspaced = any(len(words) == 1 for words in split)
+def _all_reworded(txn: Txn, old: list[_Cell], new: list[_Cell]) -> dict[_Cell, _Cell]:
+    """With no note unchanged, it may be a new batch under the old name. An edit changes only texts, a little."""
+
+    def is_an_edit(one: _Cell, other: _Cell) -> bool:
+        rest = {replace(comparable(_content(txn, each), with_source=False), text="") for each in (one, other)}
+        return len(rest) == 1 and one.author == other.author and _likeness(txn, one, other) >= REWORDED
+
+    return dict(zip(old, new, strict=True)) if len(old) == len(new) and all(map(is_an_edit, old, new)) else {}
+
+
+def _likeness(txn: Txn, one: _Cell, other: _Cell) -> float:
+    first, second = _content(txn, one), _content(txn, other)
+    return _overlap(first, second) if (one.payload.namespace, first.key) == (other.payload.namespace, second.key) else 0
+
+
+def _overlap(one: Content, other: Content) -> float:
+    """By characters, in a script without spaces."""
+    split = [catalog.bare_text(each.text).split() for each in (one, other)]
+    unspaced = any(len(words) == 1 and not words[0].isascii() for words in split)
     before, now = (list("".join(words)) if unspaced else words for words in split)
     return SequenceMatcher(None, before[:COMPARED_WORDS], now[:COMPARED_WORDS], autojunk=False).ratio()
 
 
-def _erase_what_had_consent(change: Change, cell: _Cell, present: Container[_Cell]) -> Iterator[_Cell]:
-    """An agent can read a superseded cell, so the versions with these words go. The new cell keeps them."""
-    content = _content(change, cell)
-    for old in forgetting.earlier(change, [cell]):
-        same = catalog.bare_text(_content(change, old).text) == catalog.bare_text(content.text)
-        if same and old.payload.consent and old not in present:
-            with suppress(Forbidden):
-                forgetting.forget(change, old.id.hex(), _agent_for(change, old), only=True)
-                forgotten.allow(change.txn, content)
-                yield old
-
-
-def _with_consent(change: Change, cell: _Cell) -> Iterator[_Cell]:
+def _with_consent(txn: Txn, cell: _Cell) -> Iterator[_Cell]:
     """Withdrawing consent holds whatever the file is now called."""
-    txn, content = change.txn, _content(change, cell)
+    content = comparable(_content(txn, cell), with_source=False)
     for other_id in catalog.said_by(txn, cell.author, cell.payload.namespace, content.text):
         other = log.cell(txn, other_id)
-        same = comparable(_content(change, other), with_source=False) == comparable(content, with_source=False)
-        if same and other.payload.consent:
+        if other.payload.consent and comparable(_content(txn, other), with_source=False) == content:
             yield other

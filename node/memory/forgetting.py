@@ -91,10 +91,16 @@ def _plan(change: Change, cell: _Cell, agent: str, only: bool) -> Plan:
         else:
             plan.spared[each] = "other_node"
     staying = plan.spared | {each: "later" for each in copies if each in later and not only}
-    plan.shortfalls = [_STAYS[why].format(id=each.id.hex()[:8], author=each.author) for each, why in staying.items()]
+    for each, why in staying.items():
+        # A value that the cell displaced is in no search or answer, and was never the caller's to erase.
+        displaced = each not in copies and wanted.get(each) == "earlier" and standing.is_live(txn, each, change.now_us)
+        told = _STAYS[why].format(id=each.id.hex()[:8], author=each.author)
+        (plan.cautions if displaced else plan.shortfalls).append(told)
     plan.spared = staying | {each: "later" for each in later if standing.is_live(txn, each, change.now_us)}
-    if only:
-        plan.cautions = [f"{each.id.hex()[:8]} by {each.author} has the same words, and stays" for each in copies]
+    plan.cautions += [f"{each.id.hex()[:8]} by {each.author} has the same words, and stays" for each in copies if only]
+    proposed = None if only else _named_as_replaced(change, cell)
+    if proposed and proposed not in wanted and proposed not in later and _has_words(change, proposed):
+        plan.cautions.append(f"{proposed.id.hex()[:8]} by {proposed.author}, which it only proposed to replace, stays")
     about = {each for gone in plan.erased for each in (gone.id, restatements.original(txn, gone).id)}
     plan.reasons = {reason for each in about for reason in forgotten.reasons_about(txn, each)}
     return plan
@@ -110,7 +116,8 @@ def _the_whole_note(change: Change, cell: _Cell, copies: list[_Cell], later: set
     same = [each for each in copies if each not in later]
     before = earlier(change, [cell, *filter(is_on_the_subject, same)], later)
     still_said = later.union(_copies(change, later))
-    same += [each for each in _copies(change, before) if each not in still_said and is_on_the_subject(each)]
+    own = earlier(change, [cell], later) if same else before
+    same += [each for each in _copies(change, own) if each not in still_said and is_on_the_subject(each)]
     whys = dict.fromkeys(same, "copy") | dict.fromkeys(before, "earlier")
     return {cell: "named"} | {each: why for each, why in whys.items() if each != cell}
 
@@ -119,13 +126,24 @@ def earlier(change: Change, cells: list[_Cell], later: Container[_Cell] = ()) ->
     """All that these replaced, through forgotten ones too. A cell ruled wrong beside one is no version of it."""
     txn, in_force = change.txn, rules.load(change.txn)
     found: dict[_Cell, None] = {}
-    for cell in cells:
-        for each in inheritance.predecessors(txn, in_force, cell):
+    for cell in (cells := list(cells)):
+        for each in (*inheritance.predecessors(txn, in_force, cell), *_displaced_by(change, cell)):
             opposed = standing.load(txn, each.id).status is Status.WRONG and cell.payload.supersedes != each.id
             if not (each in found or each in later or opposed) and change.access.may_touch(each):
                 found[each] = None
                 cells.append(each)
     return list(found)
+
+
+def _displaced_by(change: Change, cell: _Cell) -> list[_Cell]:
+    """Another author's value of its key. That is an earlier version, though the cell could not withdraw it."""
+    replaced, key = _named_as_replaced(change, cell), _key_of(change, cell)
+    same = replaced and key is not None and _key_of(change, replaced) == key
+    return [replaced] if replaced and same and keyed.is_outdated(change.txn, replaced) else []
+
+
+def _named_as_replaced(change: Change, cell: _Cell) -> _Cell | None:
+    return log.header(change.txn, cell.payload.supersedes, kinds.Cell) if cell.payload.supersedes else None
 
 
 def _copies(change: Change, cells: Iterable[_Cell]) -> list[_Cell]:

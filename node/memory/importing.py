@@ -20,10 +20,12 @@ from sayso.node.views import Draft, Row
 from sayso.store import catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
-from sayso.store.errors import Invalid, NotFound, SaysoError
+from sayso.store.errors import Invalid, NotFound, Refused, SaysoError
 from sayso.store.tables import Table
 from sayso.trust import standing
 from sayso.trust.standing import Status
+
+FEWEST_WORDS = 3  # Of a forgotten note that is looked for within others. Fewer would match by chance.
 
 _Cell = Header[kinds.Cell]
 _Fate = Literal["imported", "already_held", "withdrawn_since", "forgotten", "held_back", "retracted", "left_out"]
@@ -38,12 +40,23 @@ class _Words(NamedTuple):
 
 
 def take(
-    change: Change, drafts: Sequence[Draft], rows: Sequence[Row], origin: str | None, run: str, revive: bool
+    change: Change,
+    drafts: Sequence[Draft],
+    rows: Sequence[Row],
+    origin: str | None,
+    run: str,
+    *,
+    first: bool,
+    revive: bool,
 ) -> Counter[str]:
     """With no origin, the notes are of no file that a later import could name."""
     if len(drafts) != len(rows):
         raise Invalid("give one row for each draft")
     file = Origin(change.txn, origin or run)
+    if first:
+        file.begin(run)
+    elif file.run != run:
+        raise Refused("another import of this file has begun since this one did", "importing")
     intake, counts = _Intake(change, file, revive), Counter[str]()
     for row, (fate, cell) in zip(rows, intake.of(drafts, rows), strict=True):
         counts[fate] += 1
@@ -76,8 +89,12 @@ class _Intake:
         self._revive = revive
         self._held: dict[_Words, defaultdict[_Fields, list[_Cell]]] = {}
         forgets = (log.header(change.txn, key[:32], kinds.Cell) for key, _ in change.txn.scan(Table.FORGETS))
-        lost = (cell for cell in forgets if cell and file and file.get(cell))
-        self._unsure = bool(file and not revive and any(edits.may_come_back_unseen(change, cell) for cell in lost))
+        lost = [cell for cell in forgets if cell and file.gave(cell)] if file else []
+        self._unsure = not revive and any(edits.may_come_back_unseen(change, cell) for cell in lost)
+        # A heading or a lead-in can put words round a forgotten line.
+        self._lengths = {
+            length for cell in lost if (length := forgotten.length_of(change.txn, cell.id)) >= FEWEST_WORDS
+        }
 
     def of(self, drafts: Sequence[Draft], rows: Sequence[Row]) -> Iterator[tuple[_Fate, _Cell | None]]:
         run = batches.Run(self._change)
@@ -121,7 +138,7 @@ class _Intake:
                 return "already_held", cell
         if self._revive:
             if change.access.author is None:
-                forgotten.allow(txn, note.content)
+                forgotten.allow(txn, note.content, list(forgotten.with_words(txn, note.content)))
             return None
         for cell in same:
             if not origins.was_dropped(txn, cell) and (cell == named or not self._only_lost_its_key(cell, note)):
@@ -172,11 +189,20 @@ class _Intake:
         txn = self._change.txn
         if self._change.access.author is not None:
             return None
-        if cell_id := forgotten.with_words(txn, note.content):
-            return log.cell(txn, cell_id)
+        said = set(forgotten.with_words(txn, note.content))
+        for cell in (log.cell(txn, each) for each in forgotten.with_words(txn, note.content, self._lengths)):
+            here = cell.id in said and cell.payload.namespace == note.facts.namespace
+            if (here or (self._file and self._file.gave(cell))) and not self._is_withheld(note):
+                return cell
         # Release 1 kept no digest of forgotten words. It knew a file's notes by their request ids.
         stamped = note.draft.request_id and txn.get(Table.REQUESTS, writing.request_key(note.draft))
         return cell if stamped and self._is_forgotten(cell := log.cell(txn, stamped)) else None
+
+    def _is_withheld(self, note: Prepared) -> bool:
+        """Whether the words were erased only to withdraw consent, as this note does too."""
+        txn, facts = self._change.txn, note.facts
+        same = (log.cell(txn, each) for each in catalog.with_words(txn, facts.namespace, note.content.text))
+        return not facts.consent and any(not cell.payload.consent for cell in same)
 
     def _write(self, note: Prepared, row: Row, named: _Cell | None) -> _Cell:
         change, txn, (draft, facts, content, _) = self._change, self._change.txn, note
@@ -189,5 +215,5 @@ class _Intake:
             if holder and current:
                 origins.drop(txn, holder)
         if named and row.name:
-            self.changed += edits.supersede(change, named, cell)
+            self.changed += bool(edits.supersede(change, named, cell))
         return cell

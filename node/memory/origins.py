@@ -10,10 +10,12 @@ from typing import NamedTuple
 import msgspec
 
 from sayso.store import kinds, log
-from sayso.store.diff import POSITION_BYTES, Header, id_at
+from sayso.store.diff import POSITION_BYTES, Header
 from sayso.store.tables import Table, Txn
 
-_MEMBER = b"m"  # + origin + position -> Member
+_WAY_BYTES = 8
+_MEMBER = b"m"  # + file + position + way -> Member
+_RUN = b"r"  # + file + way -> the import that began last
 _NAME = b"n"  # + digest of a namespace and a row's own id -> the id of the cell that the row last gave
 _DROPPED = b"d"  # + the id of a cell that an import took away, and that another may therefore bring back
 
@@ -27,23 +29,42 @@ class Member(NamedTuple):
 
 
 class Origin:
+    """Its name is the file's, and after any `#` the way in which the file was read."""
+
     def __init__(self, txn: Txn, name: str) -> None:
+        file, _, way = name.partition("#")
         self._txn = txn
-        self._prefix = _MEMBER + sha256(name.encode(errors="replace")).digest()[:16]
+        self._file, self._way = _digest(file)[:16], _digest(way)[:_WAY_BYTES]
+
+    @property
+    def run(self) -> str:
+        """The import that began last."""
+        return (self._txn.get(Table.IMPORTED, _RUN + self._file + self._way) or b"").decode()
+
+    def begin(self, run: str) -> None:
+        self._txn.put(Table.IMPORTED, _RUN + self._file + self._way, run.encode())
+
+    def gave(self, cell: _Cell) -> bool:
+        """However it was read."""
+        return self._txn.first(Table.IMPORTED, _MEMBER + self._file + cell.position) is not None
 
     def get(self, cell: _Cell) -> Member | None:
-        row = self._txn.get(Table.IMPORTED, self._prefix + cell.position)
+        row = self._txn.get(Table.IMPORTED, self._key(cell))
         return None if row is None else _decode(row)
 
     def set(self, cell: _Cell, member: Member | None) -> None:
         if member is None:
-            self._txn.delete(Table.IMPORTED, self._prefix + cell.position)
+            self._txn.delete(Table.IMPORTED, self._key(cell))
         else:
-            self._txn.put(Table.IMPORTED, self._prefix + cell.position, msgspec.msgpack.encode(member))
+            self._txn.put(Table.IMPORTED, self._key(cell), msgspec.msgpack.encode(member))
 
     def members(self) -> Iterator[tuple[_Cell, Member]]:
-        for key, row in self._txn.scan(Table.IMPORTED, self._prefix):
-            yield log.cell(self._txn, id_at(key[len(self._prefix) :])), _decode(row)
+        for key, row in self._txn.scan(Table.IMPORTED, _MEMBER + self._file):
+            if key.endswith(self._way):
+                yield log.cell(self._txn, key[:-_WAY_BYTES][-32:]), _decode(row)
+
+    def _key(self, cell: _Cell) -> bytes:
+        return _MEMBER + self._file + cell.position + self._way
 
 
 def named(txn: Txn, namespace: str, name: str) -> bytes | None:
@@ -54,28 +75,34 @@ def set_name(txn: Txn, cell: _Cell, name: str) -> None:
     txn.put(Table.IMPORTED, _name_key(cell.payload.namespace, name), cell.id)
 
 
-def drop(txn: Txn, cell: _Cell) -> None:
-    txn.put(Table.IMPORTED, _DROPPED + cell.id)
+def drop(txn: Txn, cell: _Cell, *, erased: bool = False) -> None:
+    txn.put(Table.IMPORTED, _DROPPED + cell.id, b"erased" * erased)
 
 
-def was_dropped(txn: Txn, cell: _Cell) -> bool:
-    return txn.get(Table.IMPORTED, _DROPPED + cell.id) is not None
+def was_dropped(txn: Txn, cell: _Cell, *, erased: bool = False) -> bool:
+    row = txn.get(Table.IMPORTED, _DROPPED + cell.id)
+    return bool(row) if erased else row is not None
 
 
 def carry(old: Txn, txn: Txn, new_ids: Mapping[bytes, bytes]) -> Iterator[_Cell]:
     """To a store in which cells have been written anew. Yields the files' cells that were not."""
     for key, row in old.scan(Table.IMPORTED, _MEMBER):
-        if new_id := new_ids.get(key[-32:]):
-            txn.put(Table.IMPORTED, key[:-POSITION_BYTES] + log.place(txn, new_id), row)
+        place, way = key[:-_WAY_BYTES], key[-_WAY_BYTES:]
+        if new_id := new_ids.get(place[-32:]):
+            txn.put(Table.IMPORTED, place[:-POSITION_BYTES] + log.place(txn, new_id) + way, row)
         else:
-            yield log.cell(old, key[-32:])
+            yield log.cell(old, place[-32:])
     for key, cell_id in old.scan(Table.IMPORTED, _NAME):
         if cell_id in new_ids:
             txn.put(Table.IMPORTED, key, new_ids[cell_id])
 
 
 def _name_key(namespace: str, name: str) -> bytes:
-    return _NAME + sha256(f"{namespace}\0{name}".encode(errors="replace")).digest()
+    return _NAME + _digest(f"{namespace}\0{name}")
+
+
+def _digest(text: str) -> bytes:
+    return sha256(text.encode(errors="replace")).digest()
 
 
 _decode = msgspec.msgpack.Decoder(Member).decode

@@ -6,24 +6,30 @@ from sayso.node.memory.replica import Change
 from sayso.store import catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
-from sayso.trust import disputes, restatements, rulings, standing
+from sayso.store.tables import Txn
+from sayso.trust import disputes, mentions, restatements, rulings, standing
 
 
 def original_of(change: Change, agent: str, facts: kinds.Cell, content: Content) -> bytes | None:
-    """The text and the value are what a cell says. Two keys make two subjects, unless the one supersedes the other."""
+    """Another value or key makes another claim, unless the text by itself is in dispute."""
     txn, author, bare = change.txn, change.author(agent), catalog.bare_text(content.text)
     alike = islice(catalog.alike(txn, facts.namespace, content.text, by=author), catalog.MAX_TWINS)
     for cell_id in chain(filter(None, [facts.supersedes]), alike) if facts.consent else ():
         cell, held = log.cell(txn, cell_id), log.content(txn, cell_id)
-        if (
-            held
-            and (cell.signer, cell.author, cell.payload.consent) == (change.replica.signer.key.public, author, True)
-            and (catalog.bare_text(held.text), held.value) == (bare, content.value)
-            and (cell_id == facts.supersedes or None in (held.key, content.key) or held.key == content.key)
-            and _still_matters(change, first := restatements.original(txn, cell))
+        own = (cell.signer, cell.author, cell.payload.consent) == (change.replica.signer.key.public, author, True)
+        if not (own and held and (held.text == content.text or catalog.bare_text(held.text) == bare)):
+            continue
+        first = restatements.original(txn, cell)
+        one_subject = cell_id == facts.supersedes or None in (held.key, content.key) or held.key == content.key
+        if ((one_subject and held.value == content.value) or _is_reported(txn, first)) and _still_matters(
+            change, first
         ):
             return first.id
     return None
+
+
+def _is_reported(txn: Txn, first: Header[kinds.Cell]) -> bool:
+    return any(mentions.of(txn, pair.dispute_id, kinds.Contradiction) for pair in mentions.pairs_of(txn, first.id))
 
 
 def _still_matters(change: Change, first: Header[kinds.Cell]) -> bool:

@@ -129,7 +129,7 @@ def write(change: Change, draft: Draft, facts: kinds.Cell, content: Content, *, 
         if replaced is None or earlier.id != replaced.id:
             change.sign(draft.agent, kinds.Link(cell.id, "replaces", earlier.id))
     warnings = ["the cell has no consent, as the one that it replaces had none: give consent to offer it"] * withheld
-    if replaced and standing.is_live(txn, replaced, change.now_us):
+    if replaced and change.access.may_touch(replaced) and standing.is_live(txn, replaced, change.now_us):
         warnings.append(only_proposed(replaced, "supersede", outdated=keyed.is_outdated(txn, replaced)))
     warnings += next(cautions(change, [cell]))
     if not facts.consent and (shared := _repeat_of(change, draft.agent, replace(facts, consent=True), content)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from sayso.node import views
@@ -95,6 +96,7 @@ class Cells(Operations):
         *,
         run: str,
         origin: str | None = None,
+        first: bool = True,
         last: bool = True,
         revive: bool = False,
         prune: bool = False,
@@ -105,13 +107,16 @@ class Cells(Operations):
         """
         _check_batch(drafts)
         limits.check_size("the run", run, 64)
-
-        def work(change: Change) -> views.Imported:
-            counts = engine.importing.take(change, drafts, rows, origin, run, revive)
-            counts.update(engine.edits.finish(change, origin, run, revive=revive, prune=prune) if last else {})
-            return engine.importing.show(counts)
-
-        return await self._session.commit(work)
+        session, edits = self._session, engine.edits
+        counts = await session.commit(
+            lambda change: engine.importing.take(change, drafts, rows, origin, run, first=first, revive=revive)
+        )
+        steps = (
+            await session.view(partial(edits.plan, origin=origin, run=run, revive=revive, prune=prune)) if last else []
+        )
+        for start in range(0, len(steps), edits.STEPS_A_COMMIT):
+            counts += await session.commit(partial(edits.carry_out, steps=steps[start : start + edits.STEPS_A_COMMIT]))
+        return engine.importing.show(counts)
 
     async def confirm(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:
         """Back another author's cell."""

@@ -1,6 +1,7 @@
 """Forgotten words are in no reply and no file, no import brings them back, and nothing that leaves confirms a guess."""
 
 import json
+from contextlib import closing
 from itertools import count
 
 import pytest
@@ -12,11 +13,14 @@ from sayso.node.importing.drafting import Choices
 from sayso.node.importing.notes import NoteFile
 from sayso.node.importing.source import Source
 from sayso.node.memory import forgotten, writing
+from sayso.store.database import Database
+from sayso.store.tables import Table
 from tests.compat.story import settle
 from tests.support.at_hand import at_hand
 from tests.support.processes import sayso
 
 ACTS = ["copy", "copy on the peer", "keyed", "revise", "tag", "retract", "rule", "import", "import on the peer"]
+RECORD = '{"text": "%s", "key": "db", "value": {%s}}'
 _numbers = count(1000)
 
 
@@ -114,7 +118,7 @@ def test_an_agent_s_import_treats_a_right_guess_as_a_wrong_one(node, tmp_path, n
     for guess in (4710, 4711, 4712):
         (tmp_path / name).write_text(f"The PIN is {guess}\n")
         result = node.json("import", tmp_path / name, token=token)
-        outcomes.append((result | {"removed": None}, f"The PIN is {guess}" in node.texts()))
+        outcomes.append((result | {"changed": None}, f"The PIN is {guess}" in node.texts()))
     assert outcomes[0] == outcomes[1] == outcomes[2]
     assert outcomes[1][1] == (name != "pin.txt")
 
@@ -155,3 +159,53 @@ def test_a_key_written_without_consent_stays_so_until_consent_is_asked_for(node)
     with pytest.raises(NotFound):
         node.client.lookup("mira")
     assert node.json("add", "Mira is here", "--key", "mira", "--consent")["id"] == node.client.lookup("mira").id
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("a.md", "- Use token zq7", "When deploying:\n- Use token zq7"),
+        ("a.jsonl", RECORD % ("db creds", '"a": 1, "pw": "zq7"'), RECORD % ("db creds", '"pw": "zq7", "a": 1')),
+        ("a.jsonl", RECORD % ("db creds", '"pw": "zq7"'), RECORD % ("database login", '"pw": "zq7"')),
+    ],
+)
+def test_an_edit_round_the_forgotten_words_does_not_bring_them_back(node, tmp_path, name, before, after):
+    (file := tmp_path / name).write_text(before)
+    node.json("import", file)
+    node.client.forget(node.client.cells()[0].id)
+    file.write_text(after)
+    assert [node.json("import", file, *flags)["forgotten"] for flags in ([], ["--ns", "other"])] == [1, 1]
+
+
+def test_the_same_words_from_another_file_for_another_namespace_are_another_note(node):
+    node.client.forget(node.client.add("Prefers email", namespace="ann").id)
+    results = [node.json("import", "-", "--ns", name, input="Prefers email")["imported"] for name in ("ann", "carol")]
+    assert results == [0, 1]
+
+
+def test_a_peer_imports_a_file_whose_consent_was_withdrawn(pair, tmp_path):
+    for node, consent in zip((pair[0], *pair), (True, False, False), strict=True):
+        (file := tmp_path / "hr.jsonl").write_text(json.dumps({"text": "Mira is on leave", "consent": consent}))
+        assert node.json("import", file, "--ns", "hr")["imported"] == 1
+        settle(*(each.client for each in pair))
+
+
+def test_verify_takes_a_reason_that_went_with_its_cell_and_one_that_release_1_kept(tmp_path, monkeypatch):
+    with at_hand(tmp_path / "a") as a, at_hand(tmp_path / "b", join=a.client.invite("b")) as b:
+        cells = b.client.add_many([Draft(f"Secret {number}") for number in range(10)])
+        settle(a.client, b.client)
+        for cell in cells:
+            a.client.retract(cell.id, reason=cell.text)
+        settle(a.client, b.client)
+        for cell in cells[1:]:
+            b.client.forget(cell.id)
+        assert sayso("verify", "--dir", b.path).returncode == 0
+        with monkeypatch.context() as as_in_release_1:
+            as_in_release_1.setattr(forgotten, "erase_reasons", lambda *_: None)
+            b.client.forget(cells[0].id)
+    with closing(Database(b.path / "data.mdb")) as database:
+        database.write(lambda txn: txn.put(Table.META, b"derived", b"6"))
+    assert (sayso("verify", "--dir", b.path).returncode, b"Secret 0" in files_of(b)) == (0, True)
+    with at_hand(b.path) as upgraded:
+        assert "Secret" not in repr(upgraded.client.history(cells[0].id))
+    assert b"Secret 0" not in files_of(b)

@@ -118,3 +118,21 @@ def test_forgetting_a_middle_version_leaves_the_last_whatever_the_clock_said(wor
     assert third.written_at < a.history(third.id).versions[-1].written_at
     a.forget(second.id, only=only)
     assert a.lookup("k").id == third.id
+
+
+def test_another_author_s_value_of_the_key_is_an_earlier_version_and_a_proposal_s_target_is_not(world):
+    a = world.nodes[0]
+    old, new = (a.add(text, agent=agent, key="k") for agent, text in (("ana", "PIN 1"), ("ben", "PIN 1, for now")))
+    by_ben = a.forget(new.id, agent="ben", dry_run=True)
+    assert (fates(by_ben.spared), by_ben.complete, len(by_ben.warnings)) == ({old.id: "not_yours"}, True, 1)
+    assert fates(a.forget(new.id).erased) == {new.id: "named", old.id: "earlier"}
+    note = a.add("Deploys are weekly", agent="ana")
+    done = a.forget(a.revise(note.id, "Deploys need PIN 2", agent="ben").id)
+    assert (len(done.erased), note.id[:8] in done.warnings[0], a.get(note.id).status) == (1, True, "live")
+
+
+def test_what_others_wrote_of_a_copy_s_earlier_version_stays(world):
+    a = world.nodes[0]
+    secret, bystander = a.add("PIN 1", agent="ana"), a.add("Ask the desk", agent="cy")
+    a.revise(a.add("Ask the desk", agent="ben").id, "PIN 1", agent="ben")
+    assert (len(a.forget(secret.id).erased), a.get(bystander.id).status) == (3, "live")

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso import Client, Invalid, NotFound
+from sayso import Client, Draft, Invalid, NotFound, Refused
+from sayso.node.views import Row
 from tests.support.at_hand import at_hand
 
 LATER = datetime(2099, 1, 1, tzinfo=UTC)
@@ -159,10 +160,26 @@ def test_a_reworded_line_replaces_its_note_a_moved_one_is_held_and_a_removed_one
     assert load(*edited, "- Lint first", name="AGENTS.md")["imported"] == 1
 
 
-def test_a_new_batch_under_an_old_name_replaces_nothing(here, ns, load):
-    load({"text": "Job 17 has finished"})
-    load({"text": "Job 18 has finished"})
-    assert len(here.texts(ns)) == 2
+def test_a_file_whose_every_note_is_new_is_an_edit_only_if_each_is_much_like_the_old(here, ns, load):
+    load({"text": "The port is 80"}, {"text": "Backups are weekly"})
+    assert load({"text": "The port is 90"}, {"text": "Backups are daily"})["changed"] == 2
+    assert load({"text": "The port is open"}, {"text": "Job 17 has finished"})["changed"] == 0
+    assert (
+        load(*({"text": text, "tags": ["b"]} for text in ("The port is shut", "Job 18 has finished")))["changed"] == 0
+    )
+    assert len(here.texts(ns)) == 6
+
+
+def test_an_import_that_another_has_overtaken_stops_and_replaces_nothing(here, ns):
+    def send(run, user, **where):
+        draft = Draft("Prefers email", namespace=ns, metadata={"user": user})
+        return here.client.import_notes([draft], [Row()], run=run, origin=ns, **where)
+
+    send("one", "ann", last=False)
+    send("two", "ann", last=False)
+    with pytest.raises(Refused, match="another import"):
+        send("one", "bob", first=False)
+    assert (send("two", "bob", first=False).changed, len(here.texts(ns))) == (0, 2)
 
 
 def test_an_edited_export_is_known_by_its_ids_under_any_name(here, ns, load):
@@ -212,12 +229,17 @@ def test_no_unreadable_value_passes_for_the_default(read, field, unreadable):
 @pytest.mark.parametrize("key", [None, "k"])
 def test_once_consent_is_withdrawn_no_version_shows_an_agent_the_words(here, ns, load, key):
     row = {"text": "Mira is on leave", "key": key}
-    for edit in ({}, {"tags": ["hr"]}, {"consent": False}, {"consent": False, "tags": ["hr"]}):
-        assert load(row | edit)["imported"] == 1
+    for edit in (
+        {},
+        {"tags": ["hr"]},
+        {"consent": False, "text": "Mira is on sick leave"},
+        {"consent": False, "tags": ["hr"]},
+    ):
+        assert load(row | edit, {"text": "Deploys are weekly"})["imported"] == (1 if edit else 2)
     with Client(here.path, agent="cy") as cy:
         replies = [cy.cells(namespace=ns, withdrawn=True), cy.ask("Is Mira on leave?", namespace=ns)]
         assert "Mira" not in repr([*replies, cy.check("Mira is on leave", namespace=ns)])
-    assert [each["text"] for each in here.json("export", "--ns", ns)] == ["Mira is on leave"]
+    assert [each["text"] for each in here.json("export", "--ns", ns)] == ["Deploys are weekly", "Mira is on leave"]
 
 
 def test_a_text_that_hundreds_of_rows_share_is_held_for_each_of_them(here, ns, load):

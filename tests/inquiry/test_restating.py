@@ -10,7 +10,7 @@ from sayso import Refused
 from sayso.store.catalog import bare_text
 from sayso.testing import Simulation
 
-ACTS = ["full stop", "capitals", "tag", "type", "expiry", "say again", "retract and say again", "upsert"]
+ACTS = ["full stop", "capitals", "tag", "type", "expiry", "say again", "retract and say again", "upsert", "value"]
 RULINGS = [None, ("dismiss", None), ("conflict", "ana"), ("conflict", "ben")]
 
 
@@ -22,6 +22,8 @@ def act_on(node, cell, act, step):
     agent = cell.author.partition("@")[0]
     if act == "retract and say again":
         node.retract(cell.id, agent=agent)
+    if act == "value":
+        return node.add(cell.text, agent=agent, key=f"{agent}{step}", value=step)
     if act in ("say again", "retract and say again", "upsert"):
         key = f"{agent}'s" if act == "upsert" else None
         return node.add(cell.text, agent=agent, tags=[f"again{step}"], key=key)
@@ -117,6 +119,8 @@ def test_archiving_a_duplicate_leaves_the_other_way_of_saying_it(a):
     [
         ("Deploys are on", ' "deploys,  are ON!" ', True),
         ("数据库已满", "数据库已满。", True),
+        ("web-app's port is 80", "Web app\u2019s port is **80**", True),
+        ("Lint *.py and *.js", "Lint .py and .js", False),
         ("The limit is 1.5", "The limit is 15", False),
         ("Use -v", "Use -V", False),
         ("a != b", "a = b", False),

@@ -3,12 +3,14 @@
 import json
 import re
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
+import trio
 
 from sayso import Client, Draft
-from sayso.node.api import admission, connection
+from sayso.node.api import admission, connection, endpoint
+from sayso.node.api.remote import Remote
 from tests.limits.crowd import Crowd, answer, request
 from tests.support.cluster import LOOPBACK, NO_MODELS
 from tests.support.processes import eventually
@@ -118,3 +120,16 @@ def test_a_client_that_leaves_in_the_middle_of_its_body_writes_nothing(served, c
     with suppress(ConnectionError):
         everything(client)
     assert served.status().diffs == before
+
+
+def test_a_large_request_that_follows_an_answer_at_once_is_served(served, monkeypatch):
+    write = connection.Connection._write
+
+    async def write_and_dawdle(self, data):
+        await write(self, data)
+        await trio.sleep(0.1)
+
+    monkeypatch.setattr(connection.Connection, "_write", write_and_dawdle)
+    with closing(Remote(endpoint.at(f"http://{served.status().api}", served.token, None))) as remote:
+        for number in range(2):
+            assert remote.call("add", text=f"Large {number}", value="v" * 250_000, expires_at="2000-01-01T00:00:00Z")
