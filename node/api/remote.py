@@ -144,7 +144,7 @@ def _decode(there: Endpoint, status: int, answer: bytes, shape: Any) -> Any:
         if status == 200:
             return msgspec.json.decode(answer, type=shape)
         problem = msgspec.json.decode(answer)["error"]
-        named = _REASONS.get(problem.get("reason")) or _ERRORS.get(problem["code"], SaysoError)
+        named = (status == 503 and _REASONS.get(problem.get("reason"))) or _ERRORS.get(problem["code"], SaysoError)
         failure = named(problem["message"])
     except (ValueError, LookupError, TypeError):
         kind = Unreachable if status in (500, 502, 503, 504) else Unavailable
