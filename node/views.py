@@ -213,6 +213,7 @@ class Event(View, frozen=True, kw_only=True):
 class History(View, frozen=True, kw_only=True):
     versions: list[Cell]  # The cell, those that it replaced, and those that replaced it, earliest first.
     events: list[Event]
+    states: dict[str, str] = {}  # By the id of each live version, what `retract` takes as `seen`.
 
 
 class Cost(View, frozen=True, kw_only=True):

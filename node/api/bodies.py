@@ -48,7 +48,7 @@ class Bodies:
                 more = await _extend(body, chunks, SMALL_BYTES - len(body))
             values = _marks(body)
             if more or values > SMALL_VALUES:
-                await held.enter_async_context(self._turns.hold(token, patience_s=LARGE_WAIT_S))
+                await held.enter_async_context(self._turns.hold(token, share=0.5, patience_s=LARGE_WAIT_S))
                 while more:
                     more = await _extend(body, chunks, SMALL_BYTES)
                     if len(body) > MAX_REQUEST_BYTES:

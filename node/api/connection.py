@@ -124,9 +124,6 @@ class Connection:
                 nursery.cancel_scope.cancel()
         finally:
             self._on_spare(self, True)
-        with suppress(h11.RemoteProtocolError):  # What has arrived of a body that nobody read may be all of it.
-            while self._http.their_state is h11.SEND_BODY and self._http.next_event() is not h11.NEED_DATA:
-                pass
         if self._http.their_state is h11.ERROR:
             raise h11.RemoteProtocolError("the body is malformed")
 
@@ -192,7 +189,11 @@ class Connection:
         if message["type"] == "http.response.start":
             status, headers = HTTPStatus(message["status"]), list(message.get("headers", ()))
             headers.append((b"date", formatdate(usegmt=True).encode()))
-            if self._closing or status is HTTPStatus.SERVICE_UNAVAILABLE:
+            with suppress(h11.RemoteProtocolError):  # What has arrived of a body that nobody read may be all of it.
+                while self._http.their_state is h11.SEND_BODY and self._http.next_event() is not h11.NEED_DATA:
+                    pass
+            unread = self._http.their_state in (h11.SEND_BODY, h11.ERROR)
+            if self._closing or unread or status is HTTPStatus.SERVICE_UNAVAILABLE:
                 headers.append((b"connection", b"close"))
             self._head = self._http.send(h11.Response(status_code=status, headers=headers, reason=status.phrase))
             return

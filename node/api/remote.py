@@ -140,6 +140,8 @@ def _explain(there: Endpoint, error: BaseException) -> BaseException:
 
 
 def _decode(there: Endpoint, status: int, answer: bytes, shape: Any) -> Any:
+    if status == 431:
+        raise TooLarge("the request's URL and headers are over the limit of 16 KiB: give a shorter filter")
     try:
         if status == 200:
             return msgspec.json.decode(answer, type=shape)

@@ -2,7 +2,7 @@
 
 from sayso.gossip import energy
 from sayso.node.memory.replica import Change
-from sayso.store import kinds, limits
+from sayso.store import kinds, limits, log
 from sayso.store.diff import Header
 from sayso.store.errors import Refused
 from sayso.trust import mentions, promotion, restatements, rules, standing
@@ -14,6 +14,7 @@ def confirm(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
     txn = change.txn
     limits.check_agent_name(agent)
     cell, author = change.cell(cell_id), change.author(agent)
+    log.require_sound(txn, cell)
     if cell.author == author:
         raise Refused(f"{author} wrote this cell, and only another author can confirm it", "own_cell")
     if not standing.is_live(txn, cell, change.now_us):

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from sayso.node import views
+from sayso.node.memory import ruling
 from sayso.node.memory.reading import Reader, moment
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
-from sayso.trust import inheritance, links, mentions, restatements
+from sayso.trust import inheritance, links, mentions, restatements, standing
 
 MAX_VERSIONS = 1000  # The nearest to the cell that was asked for.
 
@@ -16,7 +17,12 @@ def of(reader: Reader, cell_id: str) -> views.History:
     diffs = {diff.id: (diff, cell) for cell in reversed(versions) for diff in _about(reader, cell)}
     diffs |= {cell.id: (cell, cell) for cell in versions}
     events = (_event(reader, diff, cell) for diff, cell in sorted(diffs.values(), key=lambda each: each[0].position))
-    return views.History(versions=[reader.cell(cell) for cell in versions], events=list(filter(None, events)))
+    live = (cell.id for cell in versions if standing.is_live(reader.txn, cell, reader.now_us))
+    return views.History(
+        versions=[reader.cell(cell) for cell in versions],
+        events=list(filter(None, events)),
+        states={cell_id.hex(): ruling.state_of(reader.txn, cell_id, reader.now_us) for cell_id in live},
+    )
 
 
 def _versions(reader: Reader, start: Header[kinds.Cell]) -> list[Header[kinds.Cell]]:

@@ -41,6 +41,8 @@ def resolve(
     dispute = _to_rule_on(change, dispute_id)
     settling.require_judge(change, agent, "rule on a dispute")
     require_as_seen(change, dispute.id, seen)
+    for cell_id in (dispute.new, dispute.prior):
+        log.require_sound(txn, log.cell(txn, cell_id))
     if overriding not in (None, (dispute.ruling or b"").hex()):
         raise Refused("another ruling has been made on that pair in the meantime, and it stands", "ruled_since")
     if verdict == "conflict" and wrong is None and not break_tie and _is_a_tie(txn, dispute):
@@ -84,13 +86,14 @@ def costs(txn: Txn, dispute: Dispute) -> dict[str, list[views.Cost]]:
 
 
 def state_of(txn: Txn, item: Dispute | bytes, now_us: int) -> str:
-    """A digest of all that a verdict rests on, for a dispute or for a cell that someone proposes to retract."""
+    """A digest of all that a verdict rests on, for a dispute or for a cell that may be retracted."""
     in_force = rules.load(txn)
     if isinstance(item, Dispute):
         cell_ids, ruled = [item.new, item.prior], rulings.not_overridden(txn, in_force, item.pair)
         facts: list[object] = [item.stage is Stage.CLOSED, [each.id for each in ruled], sorted(_named(txn, item))]
     else:
         cell_ids, facts = [item], [each.id for each in keeping.proposed_retractions(txn, in_force, log.cell(txn, item))]
+        facts += [each.id for each in disputes.unsettled_over(txn, item, now_us)]
     for cell_id in cell_ids:
         now = standing.load(txn, cell_id)
         facts += [cell_id, now.status.value, now.backers, standing.is_expired(log.cell(txn, cell_id), now_us)]

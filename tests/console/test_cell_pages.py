@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.console.steps import button, double_click, go, settle, visit
+from tests.console.steps import button, dispute, double_click, go, settle, visit
 
 
 def test_a_cell_is_added_found_revised_confirmed_retracted_and_forgotten(memory, page):
@@ -138,3 +138,23 @@ def test_revisions_are_named_and_every_version_can_be_reached(memory, page):
     expect(page.locator(".timeline li", has_text="Written")).to_have_count(1)
     button(page, "Show 5 earlier versions").click()
     expect(page.get_by_role("link", name="Version 0")).to_be_visible()
+
+
+def test_a_retraction_is_refused_if_the_cell_has_won_its_dispute_meanwhile(memory, page):
+    earlier, later = dispute(memory, "Builds")
+    visit(page, f"cell/{later.id}")
+    button(page, "Retract").click()
+    memory.resolve(later.disputes[0].id, "conflict", wrong=earlier.id)
+    button(page.get_by_role("dialog"), "Retract").click()
+    expect(page.get_by_role("dialog")).to_contain_text("has changed")
+    assert memory.get(later.id).status == "live"
+
+
+def test_a_settled_item_keeps_no_other_cell_s_words_on_screen(memory, page):
+    earlier, later = dispute(memory, "Builds")
+    memory.link(memory.add("The PIN is 4471").id, "builds-on", earlier.id)
+    visit(page, f"review/{later.disputes[0].id}")
+    expect(page.locator(".case")).to_contain_text("4471")
+    memory.resolve(later.disputes[0].id, "dismiss")
+    expect(page.locator(".case")).to_contain_text("settled elsewhere")
+    expect(page.locator(".case")).not_to_contain_text("4471")

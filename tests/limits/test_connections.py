@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 import pytest
 import trio
 
-from sayso import Client, Draft
+from sayso import Client, Draft, TooLarge
 from sayso.node.api import admission, connection, endpoint
 from sayso.node.api.remote import Remote
 from tests.limits.crowd import Crowd, answer, request
@@ -26,6 +26,7 @@ def served(tmp_path_factory):
         with Client.embed(path, name="a", settings=LOOPBACK | NO_MODELS) as node:
             node.large = node.add_many([Draft(f"n{number}", value="v" * 250_000) for number in range(32)])[0].id
             node.token = (path / "token").read_text().strip()
+            node.slow_token = node.create_token("slow", read_only=True).secret
             yield node
 
 
@@ -133,3 +134,20 @@ def test_a_large_request_that_follows_an_answer_at_once_is_served(served, monkey
     with closing(Remote(endpoint.at(f"http://{served.status().api}", served.token, None))) as remote:
         for number in range(2):
             assert remote.call("add", text=f"Large {number}", value="v" * 250_000, expires_at="2000-01-01T00:00:00Z")
+
+
+def test_a_refusal_that_leaves_the_body_unread_says_that_it_closes(crowd):
+    client = crowd.send(b"POST /v1/cells HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n")
+    head = client.recv(4096).lower()
+    assert (head.startswith(b"http/1.1 401"), b"connection: close" in head) == (True, True)
+
+
+def test_one_token_s_slow_uploads_leave_a_turn_for_another_s(served, crowd):
+    head = "POST /v1/search HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\nContent-Length: 9000000\r\n\r\n"
+    for _ in range(2):
+        crowd.send(head.format(served.slow_token).encode())
+    with closing(Remote(endpoint.at(f"http://{served.status().api}", served.token, None), timeout_s=20)) as remote:
+        drafts = [Draft(f"Bulk {number}", value="v" * 250_000, consent=False) for number in range(5)]
+        assert len(remote.call("add_many", drafts=drafts)) == 5
+        with pytest.raises(TooLarge, match="URL"):
+            remote.call("cells", metadata={"a": "é" * 30_000})

@@ -167,6 +167,8 @@ def test_with_no_peer_no_command_passes_over_it_and_it_can_be_forgotten(tmp_path
             assert (done.returncode, "is damaged" in done.stderr, (tmp_path / name).exists()) == (1, True, False)
         with pytest.raises(Refused, match="is damaged"):
             node.lookup("limit", namespace="billing")
+        with pytest.raises(Refused, match="is damaged"):
+            node.confirm(cell.id, agent="ben")
         assert node.forget(cell.id).status == "forgotten"
         assert "damaged" not in node.status().warning_codes
         assert command(directory, "export", tmp_path / "all.jsonl").returncode == 0

@@ -1,7 +1,7 @@
 // One item of the queue, laid out for a judge.
 
 import { h } from "./dom.js";
-import { age, author, cellLink, counted, idLink, labels, tag } from "./parts.js";
+import { age, author, cellLink, counted, idLink, labels, tag, textOf } from "./parts.js";
 import { compared, note } from "./text.js";
 
 export const HINTS = {
@@ -65,7 +65,7 @@ export function sides(item, verdicts) {
         h(
           "p.said",
           { tabindex: cell.text.length > 600 && 0, "data-key": item.id + name },
-          compared(texts[side], texts.at(side - 1)),
+          cell.text ? compared(texts[side], texts.at(side - 1)) : textOf(cell),
         ),
         h(
           "p.facts",

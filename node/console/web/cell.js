@@ -42,7 +42,7 @@ export function cellPage(id) {
     await load();
   }
 
-  function actions(cell) {
+  function actions(cell, seen) {
     const retract = () =>
       dialog(
         "Retract this cell?",
@@ -51,7 +51,7 @@ export function cellPage(id) {
           field("Why, for the record", h("input", { name: "reason" })),
         ],
         "Retract",
-        (form) => change("retract", "Retracted.", fieldsOf(form)),
+        (form) => change("retract", "Retracted.", { ...fieldsOf(form), seen }),
         { grave: true, draft: `retract ${cell.id}` },
       );
     return h(
@@ -92,7 +92,7 @@ export function cellPage(id) {
       {},
       h("h1.said", {}, textOf(cell)),
       h("p.facts", {}, author(cell.author, cell.trust), h("span", {}, cell.type), age(cell.written_at), labels(cell)),
-      actions(cell),
+      actions(cell, history.states[cell.id] ?? ""),
     ),
     h(
       "div.columns",

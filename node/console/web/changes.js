@@ -32,6 +32,9 @@ export async function since(seen, fresh) {
     ...seen,
     cell: cells[ids.indexOf(seen.cell.id)],
     dispute: seen.dispute && { ...seen.dispute, prior, new: later },
+    // These may have been forgotten since, and a settled item has no need of them.
+    dependents: [],
+    through: null,
     ...(cells.some((cell) => !cell.text) && { marks: {}, reason: null }),
   };
   const lead = fresh ? "This item has changed" : "This item has been settled elsewhere";
