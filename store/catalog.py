@@ -23,8 +23,8 @@ _ANYWHERE: dict[int, str | None] = dict.fromkeys(
 )
 _ANYWHERE |= {0x2019: "'", 0x2013: "-", 0x2014: " "}
 _EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})(\w[^*]*)\1(?![\w*])")
-_HYPHEN = re.compile(r"(?<=[^\W\d])-(?=[^\W\d])")
-_WITHIN_A_WORD = re.compile(r"(?<=\w)'(?=\w)")
+_HYPHEN = re.compile(r"-(?<=[^\W\d]-)(?=[^\W\d])")
+_APOSTROPHE = re.compile(r"'(?<=\w')(?=\w)")
 _VERSION = f"7/{postings.SEGMENT_ROWS}/{postings.CHUNK_ROWS}/{terms.VERSION}".encode()
 
 
@@ -107,13 +107,13 @@ def with_key(txn: Txn, namespace: str, key: str) -> Iterator[bytes]:
     return (row[-32:] for row, _ in txn.scan(Table.KEYS, _key_digest(namespace, key), reverse=True))
 
 
-def has_alike(txn: Txn, namespace: str, text: str) -> bool:
-    return txn.first(Table.TEXTS, _bare_digest(namespace, text)) is not None
+def has_alike(txn: Txn, bare: bytes) -> bool:
+    return txn.first(Table.TEXTS, bare) is not None
 
 
 def alike(txn: Txn, namespace: str, text: str, by: str | None = None) -> Iterator[bytes]:
     """The ids of all the cells with this bare text, or of one author's. Those spelt alike come latest first."""
-    rows = txn.scan(Table.TEXTS, _bare_digest(namespace, text), reverse=True)
+    rows = txn.scan(Table.TEXTS, bare_digest(namespace, text), reverse=True)
     return (key[-32:] for key, author in rows if by is None or author.decode() == by)
 
 
@@ -154,10 +154,13 @@ def normal_text(text: str) -> str:
 def bare_text(text: str) -> str:
     """Without spacing, case, emphasis, or punctuation between words. 1.5, -v, !=, *.py and .env stay as they are."""
     plain = text if text.isascii() else unicodedata.normalize("NFC", text).translate(_ANYWHERE)
-    if "-" in plain or "*" in plain or "'" in plain:
-        plain = _WITHIN_A_WORD.sub("", _HYPHEN.sub(" ", _EMPHASIS.sub(r"\2", plain)))
-    words = [word.rstrip(_AFTER_A_WORD).lstrip(_BEFORE_A_WORD) for word in plain.split()]
-    return " ".join([word if word[0] == "-" else word.lower() for word in words if word]) or normal_text(text)
+    plain = _EMPHASIS.sub(r"\2", plain) if "*" in plain else plain
+    plain = _HYPHEN.sub(" ", plain) if "-" in plain else plain
+    plain = _APOSTROPHE.sub("", plain) if "'" in plain else plain
+    words = [word if word.isalnum() else word.rstrip(_AFTER_A_WORD).lstrip(_BEFORE_A_WORD) for word in plain.split()]
+    if "-" in plain:
+        return " ".join([word if word[0] == "-" else word.lower() for word in words if word])
+    return " ".join(filter(None, words)).lower() or normal_text(text)
 
 
 def namespace_number(txn: Txn, namespace: str) -> int:
@@ -194,10 +197,10 @@ def _entry(cell: Header[kinds.Cell], number: int, content: Content) -> postings.
 
 
 def _digest(namespace: str, text: str) -> bytes:
-    return _bare_digest(namespace, text) + sha256(normal_text(text).encode()).digest()[:16]
+    return bare_digest(namespace, text) + sha256(normal_text(text).encode()).digest()[:16]
 
 
-def _bare_digest(namespace: str, text: str) -> bytes:
+def bare_digest(namespace: str, text: str) -> bytes:
     return sha256(f"{namespace}\0{bare_text(text)}".encode()).digest()[:16]
 
 

@@ -91,7 +91,11 @@ def position_of(txn: Txn, diff_id: bytes) -> bytes | None:
 def content(txn: Txn, diff_id: bytes) -> Content | None:
     """None if it is forgotten or damaged."""
     found = any_header(txn, diff_id)
-    body = None if found is None else _body(txn, found)
+    return None if found is None else content_of(txn, found)
+
+
+def content_of(txn: Txn, found: AnyHeader) -> Content | None:
+    body = _body(txn, found)
     return None if body is None else codec.unpack_body(body)
 
 

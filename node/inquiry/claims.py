@@ -89,8 +89,7 @@ def _call(reader: Reader, pool: Pool, claim: str, statuses: Container[Status], m
         return [_Witness(candidate, cell, live=True) for cell in current][:1]
 
     def status_of(cell: Header[kinds.Cell]) -> Status:
-        outdated = reader.is_live(cell) and not reader.is_offered(cell)
-        return Status.SUPERSEDED if outdated else standing.load(txn, cell.id).status
+        return Status.SUPERSEDED if reader.is_outdated(cell) else standing.load(txn, cell.id).status
 
     def taken_back_in(candidate: Candidate) -> list[_Witness]:
         seen = (cell for cell in candidate.cells if cell.payload.consent and reader.access.may_find(cell))

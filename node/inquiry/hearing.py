@@ -115,7 +115,7 @@ class Hearing:
 
     def _objection(self, cell: Header[kinds.Cell]) -> str | None:
         reader = self._reader
-        if reader.is_live(cell) and not reader.is_offered(cell):
+        if reader.is_outdated(cell):
             return Reason.OUTDATED
         return gate.objection(reader.txn, reader.rules, self._demands, cell, reader.now_us)
 

@@ -42,19 +42,19 @@ class Run:
 
     def __init__(self, change: Change) -> None:
         self._change = change
-        self._drafts: dict[tuple[str, str], Prepared] = {}
+        self._drafts: dict[bytes, Prepared] = {}
         self._requests: set[bytes] = set()
 
     def has_alike(self, prepared: Prepared) -> bool:
-        return (prepared.facts.namespace, catalog.bare_text(prepared.content.text)) in self._drafts
+        return catalog.bare_digest(prepared.facts.namespace, prepared.content.text) in self._drafts
 
     def takes(self, prepared: Prepared) -> bool:
         txn, (draft, facts, content, request) = self._change.txn, prepared
-        words = facts.namespace, catalog.bare_text(content.text)
+        words = catalog.bare_digest(facts.namespace, content.text)
         if (
             (draft.key, draft.supersedes, draft.copy_of) != (None, None, None)
             or words in self._drafts
-            or catalog.has_alike(txn, facts.namespace, content.text)
+            or catalog.has_alike(txn, words)
             or (request and (request in self._requests or txn.get(Table.REQUESTS, request)))
         ):
             return False

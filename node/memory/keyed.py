@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from itertools import islice
 
 from sayso.store import catalog, kinds, log
+from sayso.store.content import Content
 from sayso.store.diff import Header
-from sayso.store.tables import Txn
+from sayso.store.tables import Table, Txn
 from sayso.trust import mentions, rules, standing
 from sayso.trust.standing import Status
 
@@ -33,11 +34,11 @@ def contenders(txn: Txn, namespace: str, key: str) -> Iterator[Header[kinds.Cell
     return (cell for cell in versions(txn, namespace, key) if _stands(txn, cell) and not _has_lost(txn, cell, key))
 
 
-def is_outdated(txn: Txn, cell: Header[kinds.Cell]) -> bool:
+def is_outdated(txn: Txn, cell: Header[kinds.Cell], content: Content | None = None) -> bool:
     """One that says just what the holder does is not. A cell with no key has its id for one, as LangGraph sees it."""
-    content = log.content_at(txn, cell.position)
+    content = content or log.content_of(txn, cell)
     if content is None or content.key is None:
-        return mentions.exist(txn, cell.id) and _has_lost(txn, cell, cell.id.hex())
+        return txn.first(Table.MENTIONS, cell.id) is not None and _has_lost(txn, cell, cell.id.hex())
     held_by = holder(txn, cell.payload.namespace, content.key)
     if held_by is None or held_by.id == cell.id:
         return held_by is None
@@ -51,9 +52,7 @@ def is_outdated(txn: Txn, cell: Header[kinds.Cell]) -> bool:
 
 
 def is_left_behind(txn: Txn, cell: Header[kinds.Cell], now_us: int) -> bool:
-    """Outdated, and by nothing that is live: its key has been deleted."""
-    if not is_outdated(txn, cell):
-        return False
+    """Of an outdated cell: whether nothing live has its key, as after a delete."""
     content = log.content_at(txn, cell.position)
     held_by = holder(txn, cell.payload.namespace, content.key if content and content.key is not None else cell.id.hex())
     return held_by is None or not standing.is_live(txn, held_by, now_us)

@@ -17,7 +17,7 @@ from sayso.store.content import Content
 from sayso.store.diff import Header
 from sayso.store.errors import TooLarge
 from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, freshness, ledger, promotion, rules, standing
+from sayso.trust import disputes, freshness, ledger, mentions, promotion, rules, standing
 from sayso.trust.disputes import Dispute
 from sayso.trust.standing import Status
 
@@ -51,15 +51,15 @@ class Reader:
 
     def is_offered(self, cell: Header[kinds.Cell]) -> bool:
         """Whether a search may return it."""
-        return self.is_live(cell) and not keyed.is_outdated(self.txn, cell)
+        return self._currency(cell) == "current"
 
     def is_listed(self, cell: Header[kinds.Cell]) -> bool:
-        return self.is_live(cell) and not keyed.is_left_behind(self.txn, cell, self.now_us)
+        found = self._currency(cell)
+        return found == "current" or (found == "outdated" and not keyed.is_left_behind(self.txn, cell, self.now_us))
 
-    def is_live(self, cell: Header[kinds.Cell]) -> bool:
+    def is_outdated(self, cell: Header[kinds.Cell]) -> bool:
         """And the caller's to see."""
-        live = cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
-        return live and not log.is_damaged(self.txn, cell)
+        return self._currency(cell) == "outdated"
 
     def may_name(self, cell_id: str) -> bool:
         cell = self.access.author and log.header(self.txn, bytes.fromhex(cell_id), kinds.Cell)
@@ -106,7 +106,9 @@ class Reader:
         expired = now.status is Status.LIVE and standing.is_expired(cell, self.now_us)
         damaged = not content.text and log.is_damaged(txn, cell)
         age_days = freshness.age_days(cell, now, self.now_us)
-        unsettled = islice(disputes.unsettled_over(txn, cell.id, self.now_us), most_disputes)
+        spoken_of = facts.restates or mentions.exist(txn, cell.id)  # Most cells are not.
+        unsettled = islice(disputes.unsettled_over(txn, cell.id, self.now_us), most_disputes) if spoken_of else ()
+        contested = now.status is Status.LIVE and bool(spoken_of or content.key is not None)
         return {
             "id": cell.id.hex(),
             "text": content.text,
@@ -121,7 +123,7 @@ class Reader:
             "written_at": moment(cell.time_us),
             "confirmed_at": moment(now.confirmed_us) if now.confirmed_us else None,
             "stale": now.status is Status.LIVE and not expired and age_days > freshness.fresh_days(cell),
-            "outdated": now.status is Status.LIVE and keyed.is_outdated(txn, cell),
+            "outdated": contested and keyed.is_outdated(txn, cell),
             "consent": facts.consent,
             "expires_at": None if facts.expires_us is None else moment(facts.expires_us),
             "key": content.key,
@@ -200,12 +202,19 @@ class Reader:
         return log.header(self.txn, dispute.raised_by, kinds.Nomination) if dispute.raised_by else None
 
     def content(self, cell: Header[kinds.Cell]) -> Content:
-        return (self.access.may_touch(cell) and log.content_at(self.txn, cell.position)) or Content("")
+        return (self.access.may_touch(cell) and log.content_of(self.txn, cell)) or Content("")
 
     def reason(self, diff_id: bytes) -> str | None:
         """For a ruling or a tombstone."""
         content = log.content(self.txn, diff_id)
         return content.text if content else None
+
+    def _currency(self, cell: Header[kinds.Cell]) -> Literal["current", "outdated"] | None:
+        """None unless it is live, sound and the caller's to see."""
+        live = cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
+        if not (live and (content := log.content_of(self.txn, cell))):
+            return None
+        return "outdated" if keyed.is_outdated(self.txn, cell, content) else "current"
 
     def _opposition(self, dispute: Dispute, own_id: bytes) -> views.Opposition:
         report = self.finding(dispute)

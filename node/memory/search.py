@@ -94,7 +94,7 @@ class _Pool:
 
     def _earliest_twin(self, cell_id: bytes) -> bytes:
         txn, cell = self._reader.txn, self.cells[cell_id]
-        content = log.content_at(txn, cell.position)
+        content = log.content_of(txn, cell)
         assert content is not None
         if catalog.is_first_with_its_words(txn, cell, content):
             return cell_id
