@@ -78,10 +78,7 @@ def yielding(call: Callable[[], T]) -> T:
     def run() -> None:  # In a thread of its own, since a priority cannot be raised again.
         with suppress(OSError):
             os.nice(BACKGROUND_NICENESS)
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
+        _settle(outcome, call)
 
     threading.Thread(target=run, daemon=True).start()
     return outcome.result()
@@ -89,19 +86,24 @@ def yielding(call: Callable[[], T]) -> T:
 
 async def in_thread(call: Callable[[], T], limiter: trio.CapacityLimiter, grace_s: float = STOP_GRACE_S) -> T:
     """On cancellation a model gets a moment to finish, since the process may be about to exit; a stuck one is left."""
-    started, finished = threading.Event(), threading.Event()
+    outcome: Future[T] = Future()
 
-    def run() -> T:
-        started.set()
-        try:
-            return call()
-        finally:
-            finished.set()
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():  # A thread may begin only after the node has stopped.
+            _settle(outcome, call)
 
     try:
-        return await trio.to_thread.run_sync(run, abandon_on_cancel=True, limiter=limiter)
+        await trio.to_thread.run_sync(run, abandon_on_cancel=True, limiter=limiter)
     except trio.Cancelled:
         with trio.move_on_after(grace_s, shield=True):
-            while started.is_set() and not finished.is_set():  # noqa: ASYNC110 - the thread may outlive the loop.
+            while not (outcome.cancel() or outcome.done()):  # noqa: ASYNC110 - the thread may outlive the loop.
                 await trio.sleep(0.01)
         raise
+    return outcome.result()
+
+
+def _settle(outcome: Future[T], call: Callable[[], T]) -> None:
+    try:
+        outcome.set_result(call())
+    except BaseException as error:
+        outcome.set_exception(error)

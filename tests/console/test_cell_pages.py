@@ -69,7 +69,7 @@ def test_forgetting_says_what_will_go_and_erases_no_more_than_that(memory, other
     assert memory.get(cell.id).text == cell.text
     button(box, "Forget").press("Enter")
     expect(page.locator(".whole .tag")).to_have_text(["forgotten"])
-    assert "The PIN" not in page.content()
+    expect(page.locator("body")).not_to_contain_text("The PIN")
     go(page, "Cluster")
     expect(page.locator(".feed")).to_contain_text("Withdrawal")
     expect(page.locator(".feed")).not_to_contain_text("The PIN")
