@@ -26,6 +26,8 @@ def test_only_what_both_texts_have_is_folded(memory, page):
     expect(page.locator(".fold")).to_have_count(6)
     for _ in range(6):
         page.locator(".fold").first.click()
+    memory.link(memory.add("Ships need loading").id, "needs", one.id)
+    expect(page.locator(".case")).to_contain_text("Ships need loading")
     assert page.locator(".said").all_text_contents() == texts
 
 

@@ -40,7 +40,7 @@ export function heading(item, held) {
 export function sides(item, verdicts) {
   // Such cells are not meant to be alike, so their differing words say nothing.
   const unlike = ["inherited", "answers"].includes(item.hint);
-  const texts = cellsOf(item).map(({ id, text }) => ({ text, marks: (!unlike && item.marks[id]) || [] }));
+  const texts = cellsOf(item).map(({ id, text }) => ({ id, text, marks: (!unlike && item.marks[id]) || [] }));
   return h(
     "div.sides",
     {},

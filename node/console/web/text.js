@@ -25,7 +25,9 @@ export function quoted({ text }) {
   return ["“", note(text, visible(points.slice(0, 60).join("")) + (points.length > 60 ? "…" : "")), "”"];
 }
 
-/** Each has its `text` and `marks`, which are spans of code points. A long run that both have is folded. */
+const unfolded = new Set(); // So that a run stays open when the item is drawn again.
+
+/** Each has its `id`, `text` and `marks`, which are spans of code points. A long run that both have is folded. */
 export function compared(own, other) {
   const points = [...own.text];
   const raw = (from, to) => points.slice(from, to).join("");
@@ -35,7 +37,12 @@ export function compared(own, other) {
       end = to < points.length ? to - CONTEXT : to;
     if (end - start <= CONTEXT || to - from === points.length || !other.text.includes(raw(start, end)))
       return part(from, to);
-    const unfold = (event) => event.target.replaceWith(part(start, end));
+    const place = `${own.id} ${start}`;
+    if (unfolded.has(place)) return part(from, to);
+    const unfold = (event) => {
+      unfolded.add(place);
+      event.target.replaceWith(part(start, end));
+    };
     const label = `${(end - start).toLocaleString()} characters in common`;
     return [part(from, start), h("button.fold", { type: "button", dir: "ltr", onclick: unfold }, label), part(end, to)];
   };
