@@ -127,7 +127,8 @@ def test_the_node_refuses_a_verdict_on_a_change_that_the_page_has_not_heard_of(m
 def test_conflict_names_all_who_pay_and_waits_when_they_change(memory, page):
     earlier, _ = dispute(memory, "Builds")
     expect(button(page, "Conflict")).to_contain_text("the earlier is wrong, and ana@a pays 0.05 (already taken)")
-    memory.add(earlier.text, agent="cy", wait=True)
+    with delayed(page, "/v1/review"):  # It changes twice: the copy backs the cell, and is then disputed too.
+        memory.add(earlier.text, agent="cy", wait=True)
     expect(page.locator(".news")).to_contain_text("This item has changed")
     expect(button(page, "Conflict")).to_be_disabled()
     button(page, "Review it as it is now").click()
