@@ -36,7 +36,7 @@ def centre(control):
 
 def double_click(page, control, between):
     """With time between the clicks for the first to change the page."""
-    page.mouse.click(*centre(control))
+    control.click()
     between()
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)

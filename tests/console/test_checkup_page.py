@@ -66,6 +66,7 @@ def test_a_double_click_on_the_stale_list_keeps_one_cell(memory, page, skip):
     expect(page.get_by_text("Your sign-in has expired")).to_be_visible()
     page.goto(memory.sign_in().url)
     go(page, "Checkup")
+    expect(page.get_by_text("has not swept yet")).to_be_visible()  # That moves the lists down.
     page.get_by_text("Stale cells").click()
     keep = button(page, "Still true")
     double_click(page, keep.first, lambda: expect(page.locator("summary", has_text="Stale")).to_contain_text("2"))
