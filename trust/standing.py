@@ -51,6 +51,10 @@ def is_expired(cell: Header[kinds.Cell], now_us: int) -> bool:
     return cell.payload.expires_us is not None and cell.payload.expires_us <= now_us
 
 
+def is_forgotten(txn: Txn, cell_id: bytes) -> bool:
+    return load(txn, cell_id).status is Status.FORGOTTEN
+
+
 def is_live(txn: Txn, cell: Header[kinds.Cell], now_us: int) -> bool:
     return load(txn, cell.id).status is Status.LIVE and not is_expired(cell, now_us)
 

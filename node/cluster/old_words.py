@@ -50,7 +50,7 @@ def _is_forgotten(now: Txn, old: Txn, cell: Header[kinds.Cell]) -> bool:
         return now.get(Table.REQUESTS, writing.request_key(Draft("", agent, request_id=request_id)))
 
     if brought := written_for(cell.agent, cell.id.hex()):
-        return standing.load(now, brought).status is standing.Status.FORGOTTEN
+        return standing.is_forgotten(now, brought)
     content, namespace = log.content(old, cell.id), cell.payload.namespace
     gone = (log.cell(now, each) for each in (forgotten.with_words(now, content) if content else ()))
     return any(

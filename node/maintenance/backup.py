@@ -25,9 +25,8 @@ _FRAME_BYTES = 2**20
 class Taken(NamedTuple):
     head: archive.Head
     size: int  # In bytes.
-    damaged: list[
-        bytes
-    ]  # The ids of diffs whose bodies are left out. A damaged disk is no time to go without a backup.
+    # The ids of diffs whose bodies are left out. A damaged disk is no time to go without a backup.
+    damaged: list[bytes]
 
 
 def to_stream(directory: Directory, output: IO[bytes]) -> Taken:

@@ -76,7 +76,7 @@ def carry_out(change: Change, steps: list[Step]) -> Counter[str]:
 def may_come_back_unseen(change: Change, cell: _Cell) -> bool:
     """Whether it is forgotten, and this caller's notes cannot be compared with its words."""
     comparing = change.access.author is None and forgotten.is_noted(change.txn, cell.id)
-    is_forgotten = standing.load(change.txn, cell.id).status is Status.FORGOTTEN
+    is_forgotten = standing.is_forgotten(change.txn, cell.id)
     return is_forgotten and not comparing and not origins.was_dropped(change.txn, cell, erased=True)
 
 

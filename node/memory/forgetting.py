@@ -78,8 +78,8 @@ def _plan(change: Change, cell: _Cell, agent: str, only: bool) -> Plan:
     """A cell that the caller may not see is left out, or a forget of one's own guess would reveal it."""
     txn, plan = change.txn, Plan(cell)
     after = (log.cell(txn, each) for each in inheritance.line_after(txn, rules.load(txn), cell.id))
-    later = [each for each in after if each.id != cell.id and _has_words(change, each)]
-    copies = _copies(change, [cell])
+    later = dict.fromkeys(each for each in after if each.id != cell.id and _has_words(change, each))
+    copies = dict.fromkeys(_copies(change, [cell]))
     wanted = {cell: "named"} if only else _the_whole_note(change, cell, copies, set(later))
     for each, why in wanted.items():
         if not _has_words(change, each):
@@ -106,7 +106,7 @@ def _plan(change: Change, cell: _Cell, agent: str, only: bool) -> Plan:
     return plan
 
 
-def _the_whole_note(change: Change, cell: _Cell, copies: list[_Cell], later: set[_Cell]) -> dict[_Cell, str]:
+def _the_whole_note(change: Change, cell: _Cell, copies: Iterable[_Cell], later: set[_Cell]) -> dict[_Cell, str]:
     """Under another key these words go, but that key's past is its own, as are other keys' copies of this one's."""
     key = _key_of(change, cell)
 
@@ -177,7 +177,7 @@ def _key_of(change: Change, cell: _Cell) -> str | None:
 
 
 def _has_words(change: Change, cell: _Cell) -> bool:
-    return change.access.may_touch(cell) and standing.load(change.txn, cell.id).status is not Status.FORGOTTEN
+    return change.access.may_touch(cell) and not standing.is_forgotten(change.txn, cell.id)
 
 
 def _may_sign_for(change: Change, diff: AnyHeader) -> bool:

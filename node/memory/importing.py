@@ -183,7 +183,7 @@ class _Intake:
         return note.content.key is not None and displaced and not (self._file and self._file.get(cell))
 
     def _is_forgotten(self, cell: _Cell) -> bool:
-        return standing.load(self._change.txn, cell.id).status is Status.FORGOTTEN
+        return standing.is_forgotten(self._change.txn, cell.id)
 
     def _forgotten_with(self, note: Prepared) -> _Cell | None:
         txn = self._change.txn

@@ -60,7 +60,7 @@ class Replica:
         if not derive.is_up_to_date(txn):
             derive.rebuild(txn, self.admin_public)
             for key, _ in list(txn.scan(Table.FORGETS)):  # Release 1 kept the reasons given about a forgotten cell.
-                if standing.load(txn, key[:32]).status is standing.Status.FORGOTTEN:
+                if standing.is_forgotten(txn, key[:32]):
                     forgotten.erase_reasons(txn, key[:32])
         catalog.bring_up_to_date(txn)
         self.resume(txn)

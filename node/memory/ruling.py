@@ -66,7 +66,7 @@ def doubted(txn: Txn, dispute: Dispute, verdict: str) -> bytes:
     """The cell that a verdict goes against, unless the judge names one."""
     if dispute.doubted and not (verdict == "conflict" and dispute.hint is Hint.CONTRADICTS):
         return dispute.doubted
-    paying = dispute.penalty or disputes.who_pays(txn, disputes.first_sides(txn, dispute))
+    paying = _paying(txn, dispute)
     return dispute.side_of(paying[0]) if paying and verdict == "conflict" else dispute.prior
 
 
@@ -175,8 +175,12 @@ def _it_is_a_cell(change: Change, cell_id: bytes) -> str:
     return f"{name} is a cell, and not a dispute; " + (f"it is in {', '.join(its[:5])}" if its else "it is in none")
 
 
+def _paying(txn: Txn, dispute: Dispute) -> tuple[bytes, ledger.Cause] | None:
+    return dispute.penalty or disputes.who_pays(txn, disputes.first_sides(txn, dispute))
+
+
 def _is_a_tie(txn: Txn, dispute: Dispute) -> bool:
-    paying = dispute.penalty or disputes.who_pays(txn, disputes.first_sides(txn, dispute))
+    paying = _paying(txn, dispute)
     hinted = dispute.doubted and dispute.hint is not Hint.CONTRADICTS
     return not hinted and (paying is None or paying[1] is ledger.Cause.CONTRADICTED)
 
