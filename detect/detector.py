@@ -1,34 +1,68 @@
-"""Checking one cell against its neighbours.
+"""Checking one note against its neighbours.
 
-Similarity and wording only choose which pairs the classifier sees: every finding is the classifier's. A verdict
-depends on the two texts and on which is the earlier, never on the other neighbours, so all nodes reach the same one.
+Similarity only chooses which pairs the classifier sees: every finding is the classifier's. A verdict depends on the two
+texts, on which is the earlier and on whether they have one author, so all nodes reach the same one.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from typing import Literal, NamedTuple
 
-from sayso.detect import combiner, proposing
-from sayso.detect.examiner import Examiner
-from sayso.detect.inquiry.support import Support
-from sayso.detect.loading import thresholds_validated
-from sayso.detect.meanings import Meanings
-from sayso.detect.models.nli import NliModel
-from sayso.detect.plugins import judge
-from sayso.detect.protocols import Classifier, Embedder, PairRefused, Stance
+import numpy as np
+
+from sayso.detect import parts, plugins
+from sayso.detect.explain import negating_side, same_words
+from sayso.detect.models.languages import ByLanguage
+from sayso.detect.parts import Span
+from sayso.detect.protocols import Classifier, Judgement, PairRefused, Stance
 from sayso.detect.settings import ContradictionSettings
-from sayso.detect.verdict import Side, Verdict, negated_side
-from sayso.detect.wording.claim import read
-from sayso.detect.wording.language import is_english
+from sayso.store.vectors import Vector
 
 MAX_NAME_BYTES = 64
+MATCHES = 3  # How many others a part of a long note meets. More finds a clash among more lookalikes.
+FURTHER_MARGIN = 0.25  # A whole note meets more than that only if they are this far above the least similarity.
+MAX_SENTENCES = 8  # Of a note that is read whole. Each is a further call, to find the one that clashes.
+
+_Ask = Callable[[str, str, bool], Judgement]
+
+
+@dataclass(frozen=True, eq=False)
+class Note:
+    text: str
+    vectors: Vector | None  # A row for each of `parts.to_embed`. With none, the note counts as close to any other.
+    author: str = ""
+
+    @cached_property
+    def parts(self) -> list[Span]:
+        """A note that an earlier release embedded is one part, until it is embedded again."""
+        found = parts.of(self.text)
+        return found if self.vectors is None or len(self.vectors) == len(found) + 1 else [(0, len(self.text))]
+
+    @property
+    def part_vectors(self) -> Vector:
+        assert self.vectors is not None
+        return self.vectors[1:] if len(self.parts) > 1 else self.vectors[:1]
+
+    def part(self, number: int) -> str:
+        return self.text[slice(*self.parts[number])]
+
+    def in_context(self, number: int) -> str:
+        return parts.in_context(self.text, self.parts, number)
+
+    def similarities(self, other: "Note") -> Vector:
+        """Of each part with each of the other's."""
+        if self.vectors is None or other.vectors is None:
+            return np.ones((len(self.parts), len(other.parts)), np.float32)
+        return np.asarray(np.vecdot(self.part_vectors[:, None], other.part_vectors), np.float32)
 
 
 @dataclass(frozen=True, slots=True)
 class Neighbour:
     id: bytes
-    text: str
-    similarity: float
-    earlier: bool  # Written before the cell that is being checked.
+    note: Note
+    earlier: bool  # Written before the note that is being checked.
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,89 +72,155 @@ class Finding:
     neighbour: Neighbour
     stance: Stance
     confidence: float
-    negated: Side | None = None  # The side that denies the other; new is the later cell.
+    similarity: float
+    update: bool = False
+    prior_span: Span | None = None  # This and the next are the sentences that clash, in a note of several.
+    new_span: Span | None = None
+    negated: Literal["prior", "new"] | None = None
+
+    @property
+    def kind(self) -> Literal["clash", "update"]:
+        return "update" if self.update else "clash"
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
     findings: tuple[Finding, ...]
-    considered: int  # Pairs that went to the classifier.
+    considered: int  # Calls of the classifier.
     unreadable: bool = False  # The classifier cannot judge this text, or one of its pairs. Any findings stand.
+
+    @property
+    def contradiction(self) -> Finding | None:
+        return next((finding for finding in self.findings if finding.stance is Stance.CONTRADICTS), None)
+
+
+class _Meeting(NamedTuple):
+    similarity: float
+    neighbour: Neighbour
+    own: int  # This and the next are numbers of parts.
+    other: int
 
 
 class Detector:
     """Several threads may share one."""
 
-    def __init__(self, settings: ContradictionSettings, classifier: Classifier, embedder: Embedder) -> None:
+    def __init__(self, settings: ContradictionSettings, classifier: Classifier) -> None:
         self.name: str = classifier.name.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")
         self.neighbours: int = settings.neighbours
+        self.threshold: float = settings.threshold
         self._settings = settings
         self._classifier = classifier
-        self._needed = {Stance.CONTRADICTS: settings.threshold, Stance.ENTAILS: settings.entailment_threshold}
-        # The vetoes and the combiner make up for the faults of NLI models. Any other classifier is taken at its word.
-        self.examiner: Examiner | None = None
-        if isinstance(classifier, NliModel):
-            meanings = Meanings(embedder) if thresholds_validated(embedder) else None
-            fitted = combiner.fitted(with_meanings=meanings is not None)
-            self.examiner = Examiner(classifier, meanings, fitted, settings.threshold)
 
-    def check(self, text: str, neighbours: Sequence[Neighbour]) -> Check:
-        """Judge `text` against its nearest cells. Any exception from the classifier but a refused pair propagates."""
-        if not self.can_read(text):
+    def check(self, note: Note, neighbours: Sequence[Neighbour], *, however_far: bool = False) -> Check:
+        """Any exception from the classifier but a refused pair propagates."""
+        if not self.can_read(note.text):
             return Check((), 0, unreadable=True)
-        findings = []
-        considered = 0
+        ask = cache(partial(plugins.judge, self._classifier))
+        findings: dict[bytes, Finding] = {}
         refused = False
-        for other in neighbours:
-            prior, new = (other.text, text) if other.earlier else (text, other.text)
-            if not self.proposes(prior, new, other.similarity) or not self.can_read(other.text):
-                continue
+        for meeting in self._meetings(note, neighbours, -2.0 if however_far else self._settings.min_similarity):
+            if meeting.neighbour.id not in findings and self.can_read(meeting.neighbour.note.text):
+                try:
+                    finding = self._judge(note, meeting, ask)
+                except PairRefused:
+                    refused = True
+                else:
+                    findings |= {meeting.neighbour.id: finding} if finding else {}
+        return Check(tuple(findings.values()), ask.cache_info().currsize, unreadable=refused)
+
+    def contradiction(self, prior: Note, new: Note, *, however_far: bool = False) -> Finding | None:
+        return self.check(new, [Neighbour(b"", prior, earlier=True)], however_far=however_far).contradiction
+
+    def supports(self, note: Note, claim: Note) -> float:
+        """The confidence that `note` says all that `claim` does, or 0. A long claim needs the very same words."""
+        if note.text.split() == claim.text.split() != []:
+            return 1.0
+        if len(claim.parts) > 1 or not (self.can_read(note.text) and self.can_read(claim.text)):
+            return 0.0
+        ask = partial(plugins.judge, self._classifier, two_authors=note.author != claim.author)
+        for _, _, number in sorted(_matches(claim, note, self._settings.min_similarity), reverse=True):
             try:
-                verdict = self._judge(prior, new, other.similarity)
+                judgement = ask(claim.text, note.in_context(number))
             except PairRefused:
-                refused = True
                 continue
-            considered += verdict.asked
-            if verdict.stance in self._needed and verdict.confidence >= self._needed[verdict.stance]:
-                findings.append(Finding(other, verdict.stance, verdict.confidence, verdict.negated))
-        return Check(tuple(findings), considered, unreadable=refused)
-
-    def contradicts(self, prior: str, new: str, similarity: float) -> float:
-        """The confidence that `new` contradicts `prior`, or 0 if it is under the threshold."""
-        findings = self.check(new, [Neighbour(b"", prior, similarity, earlier=True)]).findings
-        return next((finding.confidence for finding in findings if finding.stance is Stance.CONTRADICTS), 0.0)
-
-    def supports(self, note: str, claim: str, similarity: float) -> float:
-        """The confidence that `note` says all that `claim` does, or 0 if it does not."""
-        needed = self._settings.entailment_threshold
-        if self.examiner is not None:
-            if note.split() == claim.split() != []:  # True in any language, and at any length.
-                return 1.0
-            support = Support(self.examiner.model, self.examiner.meanings, needed)
-            return support.confidence(note, claim, similarity) if self.can_read(note) and self.can_read(claim) else 0.0
-        if not self.proposes(claim, note, similarity):
-            return 0.0
-        try:
-            judgement = judge(self._classifier, claim, note)
-        except PairRefused:
-            return 0.0
-        return judgement.confidence if judgement.stance is Stance.ENTAILS and judgement.confidence >= needed else 0.0
+            if self._agrees(judgement):
+                return judgement.confidence
+        return 0.0
 
     def can_read(self, text: str) -> bool:
-        if self.examiner is None or not self._settings.english_only:
+        return plugins.can_read(self._classifier, text)
+
+    def proposes(self, one: Note, other: Note) -> bool:
+        return bool(one.similarities(other).max() >= self._settings.min_similarity)
+
+    def _meetings(self, note: Note, neighbours: Sequence[Neighbour], floor: float) -> Iterator[_Meeting]:
+        """Nearest first. Each part meets only so many others, with repeats counted once."""
+        found = []
+        for neighbour in neighbours:
+            other = neighbour.note
+            # What both notes hold says nothing of how they differ.
+            shared = {*map(note.part, range(len(note.parts)))} & {*map(other.part, range(len(other.parts)))}
+            found += [
+                _Meeting(similarity, neighbour, own, its)
+                for similarity, own, its in _matches(note, other, floor)
+                if len(note.parts) == len(other.parts) == 1 or shared.isdisjoint((note.part(own), other.part(its)))
+            ]
+        met: defaultdict[int, set[tuple[str, int]]] = defaultdict(set)
+        most = MATCHES if len(note.parts) > 1 else max(MATCHES, self.neighbours)
+        for meeting in sorted(found, key=lambda meeting: -meeting.similarity):
+            others, part = met[meeting.own], (meeting.neighbour.note.text, meeting.other)
+            if part in others or len(others) < (most if meeting.similarity >= floor + FURTHER_MARGIN else MATCHES):
+                others.add(part)
+                yield meeting
+
+    def _judge(self, note: Note, meeting: _Meeting, ask: _Ask) -> Finding | None:
+        sides = [(meeting.neighbour.note, meeting.other), (note, meeting.own)]
+        (prior, prior_part), (new, new_part) = sides if meeting.neighbour.earlier else sides[::-1]
+        two_authors = prior.author != new.author
+        earlier, later = prior.in_context(prior_part), new.in_context(new_part)
+        judgement = ask(earlier, later, two_authors)
+        finding = Finding(meeting.neighbour, judgement.stance, judgement.confidence, meeting.similarity)
+        if self._agrees(judgement):  # Only of whole notes, since any other part may take back what this one says.
+            whole = len(prior.parts) == len(new.parts) == 1
+            return finding if whole and self._adds_nothing(earlier, later, two_authors, ask) else None
+        if judgement.stance is not Stance.CONTRADICTS or judgement.confidence < self.threshold:
+            return None
+        if meeting.similarity > self._settings.max_similarity and same_words(earlier, later):
+            return None
+        return replace(
+            finding,
+            update=judgement.update,
+            negated=negating_side(prior.part(prior_part), new.part(new_part)),
+            prior_span=_sentence(prior, prior_part, lambda sentence: ask(sentence, later, two_authors)),
+            new_span=_sentence(new, new_part, lambda sentence: ask(earlier, sentence, two_authors)),
+        )
+
+    def _adds_nothing(self, earlier: str, later: str, two_authors: bool, ask: _Ask) -> bool:
+        """Agreeing cells back each other, and a new claim must not win backing by riding on an old one."""
+        if not isinstance(self._classifier, ByLanguage):  # Any other classifier is taken at its word.
             return True
-        return is_english(text, self.examiner.model.knows)
+        back = ask(later, earlier, two_authors)
+        return back.stance is Stance.ENTAILS and back.confidence >= 0.5
 
-    def proposes(self, prior: str, new: str, similarity: float) -> bool:
-        return similarity >= self._settings.min_similarity or proposing.share_a_subject(prior, new)
+    def _agrees(self, judgement: Judgement) -> bool:
+        return judgement.stance is Stance.ENTAILS and judgement.confidence >= self._settings.entailment_threshold
 
-    def _judge(self, prior: str, new: str, similarity: float) -> Verdict:
-        restated = similarity > self._settings.max_similarity and proposing.restates(prior, new)
-        if self.examiner is not None:
-            return self.examiner.judge(prior, new, restated=restated)
-        judgement = judge(self._classifier, prior, new)
-        if judgement.stance is not Stance.CONTRADICTS:
-            return Verdict(judgement.stance, judgement.confidence, asked=True)
-        if restated:
-            return Verdict(Stance.NEUTRAL, 0.0, asked=True)
-        return Verdict(judgement.stance, judgement.confidence, negated_side(read(prior), read(new)), asked=True)
+
+def _matches(one: Note, other: Note, floor: float) -> list[tuple[float, int, int]]:
+    """The parts that are among each other's nearest, with their similarity."""
+    similarities = one.similarities(other)
+    places = [np.argsort(np.argsort(-similarities, axis, kind="stable"), axis) for axis in (0, 1)]
+    chosen = np.argwhere((np.maximum(*places) < MATCHES) & (similarities >= floor)).tolist()
+    return [(float(similarities[row, column]), row, column) for row, column in chosen]
+
+
+def _sentence(note: Note, part: int, ask: Callable[[str], Judgement]) -> Span | None:
+    """Where the contradiction lies. None in a note of one sentence, or if no sentence contradicts by itself."""
+    if len(note.parts) > 1:
+        return note.parts[part]
+    sentences = parts.sentences(note.text)
+    if not 1 < len(sentences) <= MAX_SENTENCES:
+        return None
+    answers = [(ask(note.text[start:end]), (start, end)) for start, end in sentences]
+    firm = [(answer.confidence, span) for answer, span in answers if answer.stance is Stance.CONTRADICTS]
+    return max(firm)[1] if firm else None

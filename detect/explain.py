@@ -1,10 +1,12 @@
-"""What to show a reader of a dispute. Needs no model."""
+"""How the words of two notes differ. Needs no model."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from typing import Literal
 
-Span = tuple[int, int]
+from sayso.detect.parts import Span
+from sayso.detect.quantities import Quantity, find_quantities, in_one_spelling
 
 # A word keeps its inner punctuation, so that `cache-01` and `v2.3` stay whole. Scripts without spaces go by character.
 _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
@@ -12,6 +14,12 @@ _WORD = re.compile(
     rf"[{_UNSPACED}]|[-$./]{{0,2}}[^\W{_UNSPACED}]+(?:[-.,:/@'\u2019=]+[^\W{_UNSPACED}]+)*[%+#]*|[<>!=]=|[<>≤≥≠]"
 )
 _PIECE = re.compile(rf"{_WORD.pattern}|\s{{2,}}|[^ ]")  # All of a text but its single spaces.
+_INERT = frozenset(["", "a", "an", "the", *".,;:'\"`\u2019\u201c\u201d\u3002\uff0c"])
+_FIRST_PERSON = re.compile(
+    r"(?<![\w./-])(?:I|[Mm]y|[Mm]e|[Ii]ch|[Mm]ein\w{0,2}|[Yy]o|[Mm]is?|[Jj]e|[Mm](?:on|a|es)|[Mm]eus?|[Mm]inhas?|Eu)(?![\w/-])"
+    r"|\b[Jj]['\u2019]|我(?![们們])"
+)
+_NEGATION = re.compile(r"\b(?:not|no|never|cannot)\b|n['\u2019]t\b", re.IGNORECASE)
 
 
 def differing_words(prior: str, new: str) -> tuple[list[str], list[str]]:
@@ -27,20 +35,45 @@ def differing_words(prior: str, new: str) -> tuple[list[str], list[str]]:
     return [one for one, _ in moved], [other for _, other in moved]
 
 
+def same_words(prior: str, new: str) -> bool:
+    """Whether they differ in nothing but case, punctuation, articles and the spelling of amounts."""
+    prior, new = in_one_spelling(prior, new)
+    ours, theirs = (
+        [piece for piece in _PIECE.findall(text.casefold().rstrip("!")) if piece.strip() not in _INERT]
+        for text in (prior, new)
+    )
+    return ours == theirs and _amounts(prior) == _amounts(new)  # Case is all that parts 8 MB from 8 Mb.
+
+
+def negating_side(prior: str, new: str) -> Literal["prior", "new"] | None:
+    """The text that has an English negation, if the other has none."""
+    by_prior, by_new = (bool(_NEGATION.search(text)) for text in (prior, new))
+    return None if by_prior == by_new else "prior" if by_prior else "new"
+
+
+def speaks_of_its_author(text: str) -> bool:
+    """Whether the same words from another author may be about someone else."""
+    return bool(_FIRST_PERSON.search(text))
+
+
 def differing_spans(prior: str, new: str) -> tuple[list[Span], list[Span]]:
     """Where the texts differ, in each. Outside these spans they are the same, in order, but for single spaces."""
     ours, theirs = _pieces(prior), _pieces(new)
     left, right = [prior[start:end] for start, end in ours], [new[start:end] for start, end in theirs]
-    start = in_common(left, right)
-    end = in_common(left[start:][::-1], right[start:][::-1])
+    start = _in_common(left, right)
+    end = _in_common(left[start:][::-1], right[start:][::-1])
     only_left, only_right = _unaligned(left[start : len(left) - end], right[start : len(right) - end])
     return _joined([ours[start + at] for at in only_left]), _joined([theirs[start + at] for at in only_right])
 
 
-def in_common(one: list[str], other: list[str]) -> int:
+def _in_common(one: list[str], other: list[str]) -> int:
     """How many words they start with alike."""
     unlike = (at for at, (ours, theirs) in enumerate(zip(one, other, strict=False)) if ours != theirs)
     return next(unlike, min(len(one), len(other)))
+
+
+def _amounts(text: str) -> list[Quantity]:
+    return [amount for _, _, amount in find_quantities(text)]
 
 
 def _beyond(words: list[str], others: list[str]) -> list[str]:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sayso.detect import plugins
-from sayso.detect.models import hub
-from sayso.detect.models.embedder import OnnxEmbedder
+from sayso.detect.models import adapters, hub
+from sayso.detect.models.embedder import OnnxEmbedder, Pooling
+from sayso.detect.models.judge import Judge
 from sayso.detect.models.neutral import NeutralClassifier
-from sayso.detect.models.nli import MODEL_FILES, NliModel
-from sayso.detect.models.transformer import ONNX_FILES, model_file
+from sayso.detect.models.nli import NliClassifier, PairModel, ThreeWay
+from sayso.detect.models.transformer import MODEL_FILES, ONNX_FILES, WEIGHTS_FILE, model_file
 from sayso.detect.protocols import Classifier, Embedder, Stance
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 from sayso.store.errors import Unavailable
@@ -26,13 +27,25 @@ def load_embedder(settings: EmbeddingSettings) -> Embedder:
     if plugins.names_a_factory(settings.model):
         return plugins.build_embedder(settings.model)
     name, folder = _locate(settings.model, hub.EMBEDDER, ONNX_FILES, "embedding.model")
-    return OnnxEmbedder(name, folder, settings.threads)
+    model = Pooling(folder, settings.threads)
+
+    def for_other_languages() -> Pooling | None:
+        if name != hub.EMBEDDER.label:  # The bridge leads into the built-in model's space alone.
+            return model
+        if not settings.multilingual_model:
+            return None
+        setting, built_in = "embedding.multilingual_model", hub.MULTILINGUAL_EMBEDDER
+        its_name, its_folder = _locate(settings.multilingual_model, built_in, [WEIGHTS_FILE], setting)
+        if its_name != built_in.label:
+            raise Unavailable(f"{its_folder} is not a copy of {built_in.repository}, which {setting} must be.")
+        return Pooling(its_folder, settings.threads, adapters.BRIDGE)
+
+    return OnnxEmbedder(name, model, for_other_languages)
 
 
 def load_classifier(settings: ContradictionSettings) -> Classifier:
     if settings.classifier == "nli":
-        name, folder = _locate(settings.model, hub.NLI, MODEL_FILES, "contradiction.model")
-        return NliModel(name, folder, settings.threads)
+        return _load_nli(settings)
     if settings.classifier == "llm":
         from sayso.detect.models.llm import LlmClassifier  # Its HTTP client is slow to import.
 
@@ -45,6 +58,11 @@ def load_classifier(settings: ContradictionSettings) -> Classifier:
         f"There is no classifier {settings.classifier!r}. "
         "Set contradiction.classifier to nli, llm, neutral or module:factory."
     )
+
+
+def untuned(settings: ContradictionSettings, classifier: Classifier) -> Classifier:
+    """The built-in judge's models as they were published. Any other classifier is as it comes."""
+    return _load_nli(settings, tuned=False) if classifier.name == adapters.judge_name() else classifier
 
 
 def self_test(classifier: Classifier) -> None:
@@ -68,6 +86,25 @@ def self_test(classifier: Classifier) -> None:
 def thresholds_validated(embedder: Embedder) -> bool:
     """Whether the default similarity band and the published figures were measured with this embedder."""
     return embedder.name == hub.EMBEDDER.label
+
+
+def _load_nli(settings: ContradictionSettings, *, tuned: bool = True) -> NliClassifier:
+    def load(model: str, built_in: hub.Pinned, adapter: Path, setting: str) -> tuple[str, PairModel]:
+        name, folder = _locate(model, built_in, MODEL_FILES, setting)
+        if tuned and name == built_in.label:
+            return adapters.judge_name(), Judge(folder, adapter, settings.threads)
+        return name, ThreeWay(folder, settings.threads)
+
+    def for_other_languages() -> PairModel | None:
+        if not settings.english_only:
+            return english
+        if not settings.multilingual_model:
+            return None
+        setting = "contradiction.multilingual_model"
+        return load(settings.multilingual_model, hub.MULTILINGUAL_NLI, adapters.MULTILINGUAL, setting)[1]
+
+    name, english = load(settings.model, hub.NLI, adapters.ENGLISH, "contradiction.model")
+    return NliClassifier(name, english, for_other_languages)
 
 
 def _locate(model: str, built_in: hub.Pinned, files: Sequence[str], setting: str) -> tuple[str, Path]:

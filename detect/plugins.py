@@ -4,10 +4,12 @@ import importlib
 import re
 from collections.abc import Sequence
 from numbers import Real
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sayso.detect.models.languages import ByLanguage
 from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
 from sayso.store.errors import Unavailable
 
@@ -30,13 +32,29 @@ def build_embedder(reference: str) -> Embedder:
     return _CheckedEmbedder(built)
 
 
-def judge(classifier: Classifier, prior: str, new: str) -> Judgement:
+@runtime_checkable
+class _BuiltIn(Protocol):
+    """What sayso's own classifiers can be told, beyond the two texts."""
+
+    def classify_by_authors(self, prior: str, new: str, two_authors: bool) -> Judgement: ...
+
+
+def can_read(model: Classifier | Embedder, text: str) -> bool:
+    """False only where a built-in model lacks its counterpart for the text's language."""
+    return not isinstance(model, ByLanguage) or model.can_read(text)
+
+
+def judge(classifier: Classifier, prior: str, new: str, two_authors: bool = False) -> Judgement:
     """Ask any classifier, and refuse an answer that is outside the protocol."""
-    answer: object = classifier.classify(prior, new)
+    answer: object
+    if isinstance(classifier, _BuiltIn):
+        answer = classifier.classify_by_authors(prior, new, two_authors)
+    else:
+        answer = classifier.classify(prior, new)
     if isinstance(answer, Judgement) and answer.stance in list(Stance):
         confidence: object = answer.confidence
         if isinstance(confidence, Real) and 0 <= float(confidence) <= 1:
-            return Judgement(Stance(answer.stance), float(confidence))
+            return Judgement(Stance(answer.stance), float(confidence), bool(answer.update))
     raise Unavailable(
         f"The classifier {classifier.name} returned {answer!r:.100}. "
         "It must return a Judgement with a Stance and a confidence from 0 to 1."

@@ -28,6 +28,7 @@ class Judgement:
 
     stance: Stance
     confidence: float
+    update: bool = False  # Of a contradiction: the new text reports a change that ends the prior one.
 
 
 class PairRefused(Unavailable):

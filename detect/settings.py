@@ -15,6 +15,9 @@ class EmbeddingSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True)
     # A built-in name, a folder or `module:factory`. A change re-embeds every cell, and detection's thresholds are
     # validated for the default alone.
     model: str = "all-MiniLM-L6-v2"
+    # For other languages than English, beside the built-in `model`: this name, or a folder with a copy. It is loaded
+    # when a text first needs it. Empty loads none, and such a cell is found by its keywords.
+    multilingual_model: str = "paraphrase-multilingual-MiniLM-L12-v2"
     # More embeds a large import sooner, and takes cores from the agents on this machine.
     threads: Threads = 1
 
@@ -26,15 +29,18 @@ class ContradictionSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=T
     classifier: str = "nli"
     # The model behind `nli`: a built-in name or a folder. The published figures hold for the default alone.
     model: str = "DeBERTa-v3-base-mnli-fever-anli"
-    # Off, `nli` guesses at other languages instead of leaving them unchecked. Only for a multilingual model.
+    # Whether `model` reads only English. Off, it is given every language, so it must be a multilingual one.
     english_only: bool = True
+    # For the languages that `model` does not read: a built-in name or a folder. It is loaded when a pair first needs
+    # it. Empty loads none, and leaves such cells unchecked.
+    multilingual_model: str = "mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"
     # Lower catches more contradictions, and opens more false disputes.
     threshold: Share = 0.7
     # Lower rewards looser restatements, and more notes that only resemble the one they confirm.
     entailment_threshold: Share = 0.9
-    # Below this a pair is judged only if both notes name one subject. Lower costs classifier calls.
-    min_similarity: Cosine = 0.55
-    # Above this a pair that differs in no word of substance is a restatement, and is never taken for a contradiction.
+    # Below this a pair is not judged. Lower finds more that is reworded, and costs classifier calls.
+    min_similarity: Cosine = 0.25
+    # Above this a pair that differs only in case, punctuation or the spelling of amounts is never a contradiction.
     max_similarity: Cosine = 0.97
     # How many of the nearest cells are looked at. More reaches further in a crowded namespace, at more calls.
     neighbours: Annotated[int, msgspec.Meta(ge=1, le=256)] = 8

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 from msgspec import Struct
 
-from sayso.detect.detector import Detector, Neighbour
+from sayso.detect.detector import Detector, Finding
+from sayso.detect.detector import Note as Embedded
+from sayso.detect.notebook import Notebook
 from sayso.detect.protocols import Embedder, Stance
 from sayso.node import models
 from sayso.node.importing import instructions, source
@@ -32,6 +33,7 @@ class Contradiction(Struct, frozen=True):
     prior: Side
     new: Side
     confidence: float
+    kind: str
 
 
 @dataclass
@@ -89,25 +91,21 @@ def read(paths: Iterable[Path], *, everywhere: bool = False) -> tuple[list[File]
 
 def check(notes: Sequence[Note], detector: Detector, embedder: Embedder) -> Iterator[Outcome]:
     """Each note in turn, against the nearest of the earlier ones that apply to the same code."""
-    vectors = np.empty((0, 0), np.float32)
-    for position, note in enumerate(notes):
-        (vector,) = models.embed(embedder, [note.text], vectors.shape[1] or None)
-        if position == 0:
-            vectors = np.empty((len(notes), len(vector)), np.float32)
-        vectors[position] = vector
-        similarities = vectors[:position] @ vector
-        nearest = (row for row in np.argsort(-similarities, kind="stable").tolist() if _meeting(notes[row], note))
-        neighbours = [
-            Neighbour(b"%d" % row, notes[row].text, float(similarities[row]), earlier=True)
-            for row in islice(nearest, detector.neighbours)
-        ]
-        checked = detector.check(note.text, neighbours)
+    notebook, width = Notebook(), None
+    for note in notes:
+        (vectors,) = models.embed_notes(embedder, [note.text], width)
+        read, width = Embedded(note.text, vectors), vectors.shape[1]
+        checked = detector.check(read, notebook.write(read, detector.neighbours, partial(_meets, notes, note)))
         found = [
-            _contradiction(notes[int(finding.neighbour.id)], note, finding.confidence)
+            _contradiction(notes[int(finding.neighbour.id)], note, finding)
             for finding in checked.findings
             if finding.stance is Stance.CONTRADICTS
         ]
         yield Outcome(note, found, checked.unreadable)
+
+
+def _meets(notes: Sequence[Note], note: Note, number: int) -> bool:
+    return _meeting(notes[number], note) is not None
 
 
 def _meeting(prior: Note, new: Note) -> tuple[Saying, Saying] | None:
@@ -116,10 +114,11 @@ def _meeting(prior: Note, new: Note) -> tuple[Saying, Saying] | None:
     return next(((one, other) for one in prior.sayings for other in new.sayings if one.file.meets(other.file)), None)
 
 
-def _contradiction(prior: Note, new: Note, confidence: float) -> Contradiction:
+def _contradiction(prior: Note, new: Note, finding: Finding) -> Contradiction:
     meeting = _meeting(prior, new)
     assert meeting is not None
-    return Contradiction(_side(prior, meeting[0], new), _side(new, meeting[1], prior), round(confidence, 3))
+    sides = _side(prior, meeting[0], new), _side(new, meeting[1], prior)
+    return Contradiction(*sides, round(finding.confidence, 3), finding.kind)
 
 
 def _side(note: Note, saying: Saying, against: Note) -> Side:

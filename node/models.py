@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
 import trio
 from msgspec.structs import replace
 
-from sayso.detect import loading
+from sayso.detect import loading, parts
 from sayso.detect.detector import Detector
 from sayso.detect.inquiry.relevance import Relevance
 from sayso.detect.models.neutral import NeutralClassifier
@@ -51,7 +52,7 @@ def load(settings: Settings, embedder: Embedder | None, classifier: Classifier |
     loading.self_test(classifier)
     may_dissent = settings.node.dissent and not isinstance(classifier, NeutralClassifier)
     chosen = settings.contradiction
-    detector, reviewer = (Detector(each, classifier, embedder) for each in (chosen, lenient(chosen)))
+    detector, reviewer = (Detector(each, classifier) for each in (chosen, lenient(chosen)))
     thresholds = (chosen.threshold, chosen.entailment_threshold, chosen.min_similarity, chosen.max_similarity)
     tag = f"{embedder.name} {classifier.name} {thresholds}"
     return Models(Relevance(embedder), embedder, detector, reviewer, may_dissent, tag)
@@ -67,6 +68,13 @@ def embed(embedder: Embedder, texts: Sequence[str], width: int | None) -> Vector
     if rows.ndim != 2 or rows.shape != (len(texts), width or rows.shape[1]) or not np.isfinite(rows).all():
         raise Unavailable(f"it must return one finite row for each text, always of one width, and gave {rows.shape}")
     return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12), np.float32)
+
+
+def embed_notes(embedder: Embedder, texts: Sequence[str], width: int | None) -> list[Vector]:
+    """For each text, a row for the whole and one for each of its parts."""
+    pieces = [parts.to_embed(text) for text in texts]
+    rows = embed(embedder, [piece for its in pieces for piece in its], width)
+    return [rows[end - len(its) : end] for its, end in zip(pieces, accumulate(map(len, pieces)), strict=True)]
 
 
 def yielding(call: Callable[[], T]) -> T:

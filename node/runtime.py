@@ -205,6 +205,8 @@ class Runtime:
         embedder = self.models.embedder
         if embedder is None:
             return
+        if cells := checking.catch_up_with(txn, self.models):
+            logger.info("%d cells are being checked again, in the background", cells)
         if vectors.model(txn) != embedder.name and (cells := checking.start_over(txn, embedder.name)):
             logger.warning("the embedder has changed, so %d cells are being embedded again", cells)
         if self.models.detector and not loading.thresholds_validated(embedder):

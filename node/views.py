@@ -28,6 +28,7 @@ CellType = Literal[
 ]
 Shown = int | float | str | list[str]  # A value of policy, as people read and write it.
 Verdict = Literal["conflict", "replaces", "dismiss", "reopen"]
+Kind = Literal["clash", "update"]  # Both cannot hold; or the later reports a change that ends the earlier.
 AnswerPolicy = Literal["refuse-on-conflict", "provenance", "strict", "cross-checked"]
 Keepable = Literal["stale", "unreasoned", "island", "crowded", "retraction"]
 
@@ -90,6 +91,7 @@ class Opposition(View, frozen=True, kw_only=True):
     id: str
     stage: str
     other: Opponent
+    kind: Kind | None = None
     confidence: float | None
     detector: str | None
 
@@ -178,11 +180,14 @@ class Dispute(View, frozen=True, kw_only=True):
     new: Cell
     prior: Cell
     hint: str | None  # Why the pair was raised.
-    confidence: float | None  # This and the next four are the earliest report's, or the nomination's.
+    kind: Kind | None = None  # None where no model has found the two to contradict.
+    confidence: float | None  # This and the next six are the earliest report's, or the nomination's.
     detector: str | None
     reported_by: str | None
     similarity: float | None
     negated: Literal["new", "prior"] | None
+    new_sentence: str | None = None  # This and the next are the sentences that clash, in a cell of several.
+    prior_sentence: str | None = None
     new_words: list[str]  # What the later cell says and the earlier does not,
     prior_words: list[str]  # and the reverse.
     ruling: str | None  # The id of the one in force.
@@ -256,6 +261,7 @@ class Disagreement(View, frozen=True, kw_only=True):
     one: str
     other: str
     dispute: str | None  # What a judge can rule on.
+    kind: Kind | None = None
     confidence: float | None
 
 

@@ -19,13 +19,13 @@ from typing import Any
 
 import numpy as np
 
-from sayso.detect import loading
-from sayso.detect.detector import Detector
+from sayso.detect import loading, parts
+from sayso.detect.detector import Detector, Note
 from sayso.detect.inquiry import unspaced
+from sayso.detect.inquiry.question import read_question
 from sayso.detect.inquiry.relevance import Relevance, Signs
 from sayso.detect.protocols import Embedder
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
-from sayso.detect.wording.question import read_question
 from sayso.store import terms
 
 Row = dict[str, Any]
@@ -171,7 +171,11 @@ def main() -> None:
         print(fit(embedder))
     if options.pairs or (options.folders and options.only in (None, "claims")):
         settings = ContradictionSettings()
-        supports = Detector(settings, loading.load_classifier(settings), embedder).supports
+        detector = Detector(settings, loading.load_classifier(settings))
+
+    def supports(note: str, claim: str, _: float) -> float:
+        return detector.supports(*(Note(text, embedder.embed(parts.to_embed(text))) for text in (note, claim)))
+
     for folder in options.folders:
         print(folder.name)
         for each in (embedder, None) if options.only in (None, "questions") else ():

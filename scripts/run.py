@@ -3,6 +3,7 @@
     python3 scripts/run.py demo        any sayso command
     python3 scripts/run.py test        the tests; further arguments go to pytest
     python3 scripts/run.py check       ruff, mypy, import-linter and the contents of the wheel
+    python3 scripts/run.py train       rebuild the adapters from training/; it adds PyTorch to .venv
 
 The first run puts the locked dependencies into .venv, and touches nothing else on the machine but caches.
 """
@@ -16,6 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 VENV = ROOT / ".venv"
 TOOLS = ROOT / ".tools"
+TORCH = "torch==2.13.0"
 UV = "uv>=0.13,<0.14"
 
 
@@ -51,6 +53,9 @@ def main(arguments: list[str]) -> None:
         must(installed / "python", ROOT / "scripts" / "check_wheel.py", uv)
     elif arguments[:1] == ["test"]:
         must(installed / "python", "-m", "pytest", "-n", "auto", "--maxprocesses=4", "--dist=loadfile", *arguments[1:])
+    elif arguments[:1] == ["train"]:
+        must(TOOLS / SCRIPTS / "python", "-m", "pip", "--python", installed / "python", "install", "--quiet", TORCH)
+        must(installed / "python", ROOT / "scripts" / "train.py", *arguments[1:])
     elif os.name == "nt":
         sys.exit(subprocess.call([installed / "sayso", *arguments]))
     else:

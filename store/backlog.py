@@ -24,6 +24,7 @@ class Priority(IntEnum):
     OWN = 1
     RECEIVED = 2
     AGAIN = 3  # Checked against every cell, where a first check looks only at those embedded before it.
+    RECHECK = 4  # As a first check, by better models than those that made that one.
 
 
 _PRIORITIES = tuple(Priority)
@@ -105,7 +106,7 @@ def priority_of(txn: Txn, place: bytes) -> Priority | None:
 
 
 def awaits_check(txn: Txn, position: bytes) -> bool:
-    return priority_of(txn, position) not in (None, Priority.REEMBED)
+    return priority_of(txn, position) not in (None, Priority.REEMBED, Priority.RECHECK)
 
 
 def horizon(txn: Txn, priorities: Iterable[Priority] = Priority) -> list[bytes]:

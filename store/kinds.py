@@ -18,6 +18,7 @@ Thousandths = Annotated[int, Meta(ge=0, le=1000)]
 TimeUs = Annotated[int, Meta(ge=0, le=MAX_TIME_US)]
 # A cell's initial energy in thousandths, copied into diffs about it, so that a relay need not hold the cell.
 Strength = Annotated[int, Meta(ge=0, le=20_000)]
+Span = tuple[int, int]  # From one character of a cell's text, up to another.
 Verb = Literal["builds-on", "needs", "because", "answers", "about", "replaces", "conflicts-with"]
 PolicyValue = int | str | tuple[str, ...] | None
 
@@ -48,6 +49,9 @@ class Contradiction(Payload, frozen=True):
     strength: Strength
     similarity: Thousandths = 0
     negated: Id | None = None
+    update: bool = False  # The later cell reports a change that ends the earlier.
+    new_span: Span | None = None  # This and the next are the sentences that clash, in a cell of several.
+    prior_span: Span | None = None
 
 
 class Confirmation(Payload, frozen=True):
@@ -128,6 +132,7 @@ class Nomination(Payload, frozen=True):
     hint: Word
     confidence: Thousandths
     detector: Word
+    update: bool = False
 
 
 class Kept(Payload, frozen=True):

@@ -45,7 +45,7 @@ class VectorIndex:
         self._slots = 0
         self._blocks: list[Vector] = []  # Each as long as all before it, so that no vector is ever moved.
         self._namespaces = np.zeros(0, np.uint32)
-        self._slot_after_row = np.zeros(0, np.uint32)  # One more than the slot, or 0.
+        self._slots_of_row = np.zeros((2, 0), np.uint32)  # The first, and one more than the last.
         self._coded: _Coded | None = None
 
     @property
@@ -77,10 +77,12 @@ class VectorIndex:
         below_slot: int | None = None,
         rows: Rows | None = None,
     ) -> Iterator[tuple[bytes, float]]:
-        """Cell ids with their similarity, nearest first; with `rows`, only of those."""
+        """Cell ids, each with the similarity of its nearest vector, nearest first; with `rows`, only of those."""
         end = self._slots if below_slot is None else min(below_slot, self._slots)
+        given: set[bytes] = set()
         for slot, similarity in self._ranked(query, end, self._allowed(end, namespace_numbers, rows)):
-            if cell_id := cell_at(txn, slot):
+            if (cell_id := cell_at(txn, slot)) and cell_id not in given:
+                given.add(cell_id)
                 yield cell_id, similarity
 
     def _allowed(self, end: int, namespace_numbers: Sequence[int] | None, rows: Rows | None) -> Slots | None:
@@ -90,9 +92,11 @@ class VectorIndex:
                 return None
             wanted = _among(self._namespaces[:end], namespace_numbers)
             return None if wanted.all() else np.flatnonzero(wanted)
-        known = self._slot_after_row
-        slots = np.sort(known[rows[rows < len(known)]].astype(np.intp) - 1)
-        slots = slots[(slots >= 0) & (slots < end)]
+        known = self._slots_of_row
+        firsts, ends = known[:, rows[rows < known.shape[1]]].astype(np.intp)
+        counts = np.maximum(ends - firsts, 0)
+        slots = np.sort(np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum()))
+        slots = slots[slots < end]
         return slots if namespace_numbers is None else slots[_among(self._namespaces[slots], namespace_numbers)]
 
     def _ranked(self, query: Vector, end: int, allowed: Slots | None) -> Iterator[tuple[int, float]]:
@@ -147,8 +151,12 @@ class VectorIndex:
             block[offsets] = vectors[span]
         self._namespaces = _with_room(self._namespaces, end)
         self._namespaces[slots] = namespaces
-        self._slot_after_row = _with_room(self._slot_after_row, int(rows.max()) + 1)
-        self._slot_after_row[rows[rows >= 0]] = slots[rows >= 0] + 1
+        known = self._slots_of_row = _with_room(self._slots_of_row, int(rows.max()) + 1)
+        held, last_slots = rows[rows >= 0], slots[rows >= 0]
+        # A cell's vectors may go on from the last call's.
+        opens = (np.diff(held, prepend=-1) != 0) & ((known[1, held] != last_slots) | (last_slots == 0))
+        known[0, held[opens]] = last_slots[opens]
+        known[1, held] = last_slots + 1
         if end > EXACT_SLOTS and vectors.shape[1] >= MIN_CODED_WIDTH:
             if self._coded is None or end > self._coded.codes.shape[1]:
                 self._coded = self._code_afresh(end)

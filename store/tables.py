@@ -47,7 +47,7 @@ class Table(StrEnum):
     UNSORTED = "unsorted"  # chunk of rows -> for each posting, its term digest + the posting
     SEGMENTS = "segments"  # segment of rows + term digest -> postings: row, namespace number, term count, cell length
     VECTORS = "vectors"  # slot -> position + namespace number + float32 vector
-    SLOT_OF = "slot_of"  # position -> slot
+    SLOT_OF = "slot_of"  # position -> the first slot, and how many if more than one
 
     # This node's own business (store/backlog.py, node/).
     META = "meta"  # name -> version, tag or counter

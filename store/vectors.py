@@ -1,6 +1,7 @@
 """Cells' vectors: kept in LMDB, and never sent to a peer.
 
-A vector's slot is its place in the order of embedding, and slots are never used twice.
+A vector's slot is its place in the order of embedding, and slots are never used twice. A long cell has a vector for
+the whole and then one for each part, in slots that follow each other.
 """
 
 from collections.abc import Sequence
@@ -20,29 +21,39 @@ SLOT_COUNTER = b"slots"  # In META.
 
 
 def save(txn: Txn, cells: Sequence[tuple[bytes, int, Vector]]) -> None:
-    """Each is a position, its namespace's number and the vector."""
-    first = add_number(txn, Table.META, SLOT_COUNTER, len(cells)) - len(cells)
-    for number, (position, namespace_number, vector) in enumerate(cells, first):
-        slot = number.to_bytes(4)
-        txn.put(Table.VECTORS, slot, position + namespace_number.to_bytes(4) + np.asarray(vector, "<f4").tobytes())
-        txn.put(Table.SLOT_OF, position, slot)
+    """Each is a position, its namespace's number and the vectors, one to a row."""
+    count = sum(len(rows) for _, _, rows in cells)
+    slot = add_number(txn, Table.META, SLOT_COUNTER, count) - count
+    for position, namespace_number, rows in cells:
+        txn.put(Table.SLOT_OF, position, slot.to_bytes(4) + (len(rows).to_bytes(4) if len(rows) > 1 else b""))
+        for row in np.asarray(rows, "<f4"):
+            txn.put(Table.VECTORS, slot.to_bytes(4), position + namespace_number.to_bytes(4) + row.tobytes())
+            slot += 1
 
 
-def remove(txn: Txn, position: bytes) -> None:
-    if slot := txn.get(Table.SLOT_OF, position):
-        txn.delete(Table.VECTORS, slot)
-        txn.delete(Table.SLOT_OF, position)
+def remove(txn: Txn, position: bytes) -> range:
+    """Returns the slots that it emptied."""
+    slots = _slots_at(txn, position)
+    for slot in slots:
+        txn.delete(Table.VECTORS, slot.to_bytes(4))
+    txn.delete(Table.SLOT_OF, position)
+    return slots
 
 
 def slot_of(txn: Txn, cell_id: bytes) -> int | None:
-    slot = txn.get(Table.SLOT_OF, log.place(txn, cell_id))
-    return None if slot is None else int.from_bytes(slot)
+    """The first of a cell's slots."""
+    return next(iter(_slots_at(txn, log.place(txn, cell_id))), None)
 
 
-def load(txn: Txn, slot: int) -> Vector:
-    record = txn.get(Table.VECTORS, slot.to_bytes(4))
-    assert record is not None
-    return vector_in(record)
+def of(txn: Txn, cell_id: bytes) -> Vector | None:
+    records = [txn.get(Table.VECTORS, slot.to_bytes(4)) for slot in _slots_at(txn, log.place(txn, cell_id))]
+    rows = [vector_in(record) for record in records if record]
+    return np.array(rows) if rows else None
+
+
+def _slots_at(txn: Txn, position: bytes) -> range:
+    row = txn.get(Table.SLOT_OF, position)
+    return range(first := int.from_bytes(row[:4]), first + (int.from_bytes(row[4:]) or 1)) if row else range(0)
 
 
 def vector_in(record: bytes) -> Vector:

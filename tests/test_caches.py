@@ -1,6 +1,6 @@
 """The caches that are written here, and not taken from functools, stop growing."""
 
-from sayso.detect import meanings
+from sayso.detect.inquiry import meanings
 from sayso.store import postings
 from tests.support.standins import WordEmbedder
 

@@ -40,7 +40,7 @@ class Dispute(Struct, frozen=True, array_like=True):
     prior: bytes
     stage: Stage = Stage.NOMINATED
     edge: bool = False  # Whether `new` counts as contradicting `prior`.
-    report: bytes | None = None  # The earliest Contradiction diff that counts.
+    report: bytes | None = None  # The earliest Contradiction diff that counts, and that its node has not replaced.
     ruling: bytes | None = None
     penalty: tuple[bytes, Cause] | None = None  # The original whose author pays, and why.
     unwitnessed: bool = False  # The penalty rests on the word of too few nodes, none of them the payer's.
@@ -128,7 +128,8 @@ def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
     # Only a judge speaks of cells in two namespaces, as when one inherits a contradiction along a link.
     comparable = sides.prior.payload.namespace == sides.new.payload.namespace
     reports = mentions.of(txn, pair.dispute_id, kinds.Contradiction) if comparable else []
-    report = next((report.id for report in reports if rules.counts(report)), None)
+    latest = {report.node: report for report in reports if rules.counts(report)}
+    report = min(latest.values(), key=lambda report: report.position).id if latest else None
     raised = nominations.find(txn, rules, sides) if comparable else []
     if report:  # The nodes vote on a report, and what a sweep made of the pair adds nothing.
         raised = [each for each in raised if each.hint not in nominations.OF_A_SWEEP]
@@ -191,13 +192,14 @@ def _as_ruled(txn: Txn, dispute: Dispute, ruling: Header[kinds.Ruling]) -> Dispu
 
 
 def votes(txn: Txn, rules: Rules, pair: Pair) -> Votes:
-    cast = Votes(
-        {report.node for report in mentions.of(txn, pair.dispute_id, kinds.Contradiction) if rules.counts(report)},
-        set(),
-    )
-    for opinion in filter(rules.counts, mentions.of(txn, pair.dispute_id, kinds.Opinion)):
-        (cast.backing if opinion.payload.contradicts else cast.doubting).add(opinion.node)
-    return cast
+    """A node's latest word on the pair is its vote."""
+    reports = filter(rules.counts, mentions.of(txn, pair.dispute_id, kinds.Contradiction))
+    opinions = filter(rules.counts, mentions.of(txn, pair.dispute_id, kinds.Opinion))
+    said = [(each.position, each.node, True) for each in reports]
+    said += [(each.position, each.node, each.payload.contradicts) for each in opinions]
+    latest = {node: contradicts for _, node, contradicts in sorted(said)}
+    backing = {node for node, contradicts in latest.items() if contradicts}
+    return Votes(backing, latest.keys() - backing)
 
 
 def first_sides(txn: Txn, dispute: Dispute) -> Sides:

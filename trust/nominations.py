@@ -25,7 +25,8 @@ class Hint(StrEnum):
     DUPLICATE = "duplicate"
 
 
-OF_A_SWEEP = (Hint.CONTRADICTS, Hint.DOUBTFUL, Hint.ANSWERS, Hint.DUPLICATE)
+SUSPICIONS = (Hint.CONTRADICTS, Hint.DOUBTFUL)
+OF_A_SWEEP = (*SUSPICIONS, Hint.ANSWERS, Hint.DUPLICATE)
 SOLVING_TYPES = ("decision", "resolution")
 
 
@@ -52,7 +53,7 @@ def find(txn: Txn, rules: Rules, sides: Sides) -> list[Raised]:
         elif link.payload.verb == "conflicts-with":
             raised.append(Raised(Hint.CONFLICTS_WITH, link.id))
     for nomination in mentions.of(txn, pair_id, kinds.Nomination):
-        if rules.counts(nomination) and nomination.payload.hint in OF_A_SWEEP:
+        if rules.counts(nomination) and nomination.payload.hint in OF_A_SWEEP and not _taken_back(txn, nomination):
             hint = Hint(nomination.payload.hint)
             raised.append(Raised(hint, nomination.id, _doubted(txn, hint, sides)))
     return sorted(raised, key=lambda each: list(Hint).index(each.hint))
@@ -69,6 +70,16 @@ def may_solve(one: kinds.Cell, other: kinds.Cell) -> bool:
     """A problem, and what was done about it. That the two disagree is the point, and no contradiction."""
     return any(
         first.type == "problem" and second.type in SOLVING_TYPES for first, second in ((one, other), (other, one))
+    )
+
+
+def _taken_back(txn: Txn, nomination: Header[kinds.Nomination]) -> bool:
+    pair_id = Pair.of(nomination.payload.new, nomination.payload.prior).dispute_id
+    return nomination.payload.hint in SUSPICIONS and any(
+        opinion.signer == nomination.signer
+        and opinion.position > nomination.position
+        and not opinion.payload.contradicts
+        for opinion in mentions.of(txn, pair_id, kinds.Opinion)
     )
 
 

@@ -28,6 +28,10 @@ class Thresholds:
     def flags(self, outcome: Outcome) -> bool:
         return outcome.reaches(Stance.CONTRADICTS, self.contradiction)
 
+    def flags_as(self, outcome: Outcome, kind: str) -> bool:
+        found = (each for each in outcome.check.findings if each.stance is Stance.CONTRADICTS and each.kind == kind)
+        return any(each.confidence >= self.contradiction for each in found)
+
     def rewards(self, outcome: Outcome) -> bool:
         return outcome.reaches(Stance.ENTAILS, self.entailment)
 
@@ -52,6 +56,9 @@ def pair_figures(outcomes: Sequence[Outcome], at: Thresholds) -> Figures:
         "recall": Rate.among(at.flags(each) for each in outcomes if each.role == "contradiction"),
         "confirmations": Rate.among(at.rewards(each) for each in outcomes if each.role == "entailment"),
         "false_confirmations": Rate.among(at.rewards(each) for each in outcomes if each.role != "entailment"),
+        "told_apart": Rate.among(
+            at.flags_as(each, each.kind) for each in outcomes if at.flags(each) and each.kind in ("clash", "update")
+        ),
     }
 
 
@@ -59,6 +66,7 @@ def store_figures(outcomes: Sequence[Outcome], at: Thresholds) -> Figures:
     roles = {"real_flagged": "real", "lookalikes_flagged": LOOKALIKES}
     roles |= {"planted_caught": "planted", "traps_flagged": "trap"}
     figures = {name: Rate.among(at.flags(each) for each in outcomes if each.role == roles[name]) for name in roles}
+    figures["real_as_clash"] = Rate.among(at.flags_as(each, "clash") for each in outcomes if each.role == "real")
     # A real note may truly repeat another, so this is an upper bound on false confirmations.
     return figures | {"rewarded": Rate.among(at.rewards(each) for each in outcomes if each.role != "trap")}
 
@@ -80,6 +88,6 @@ def mistakes(outcomes: Iterable[Outcome], at: Thresholds) -> list[Mistake]:
         if at.rewards(each) and (conflict or each.role == "neutral"):
             errors.append(("false confirmation", each.best(Stance.ENTAILS)))
         for error, best in errors:
-            prior, confidence = (best.neighbour.text, best.confidence) if best else (each.target, None)
+            prior, confidence = (best.neighbour.note.text, best.confidence) if best else (each.target, None)
             found.append(Mistake(error, each.source, each.kind, prior, each.text, confidence))
     return found

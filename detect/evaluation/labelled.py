@@ -15,6 +15,7 @@ class Pair(msgspec.Struct, frozen=True):
     new: Text
     label: Literal["contradiction", "entailment", "neutral"]
     kind: str | None = None
+    two_authors: bool = False
 
 
 class Note(msgspec.Struct, frozen=True):
@@ -25,6 +26,7 @@ class Note(msgspec.Struct, frozen=True):
     role: Literal["real", "trap", "planted"] = "real"
     contradicts: str | int | None = None
     kind: str | None = None
+    author: str = ""
 
 
 Row = TypeVar("Row", Pair, Note)

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-import msgspec
+from msgspec.structs import replace
 
 from sayso.detect.detector import Detector
 from sayso.detect.evaluation import figures, plot
 from sayso.detect.evaluation.figures import Figures, Mistake, Rate, Summary, Thresholds
-from sayso.detect.evaluation.runs import Checker, Outcome, PlainRecipe
-from sayso.detect.models.nli import NliModel
+from sayso.detect.evaluation.runs import Outcome
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.detect.settings import ContradictionSettings
 
+PLAIN_SIMILARITY = 0.55  # An untuned model is no use on pairs that are further apart.
 _SWEEP = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
 
 
@@ -38,32 +38,28 @@ class Report:
 
 
 def measure(
-    run: Callable[[Checker], Iterable[Outcome]],
+    run: Callable[[Detector], Iterable[Outcome]],
     summary: Summary,
     settings: ContradictionSettings,
     classifier: Classifier,
     embedder: Embedder,
     *,
-    baseline: bool,
+    baseline: Classifier | None,
     sweep: bool,
 ) -> Report:
-    """With `sweep`, the detector runs again with a low threshold, at which it gives up on fewer pairs."""
+    """With `sweep`, the detector runs at a low threshold, and the figures are worked out for each higher one."""
     at = Thresholds(settings.threshold, settings.entailment_threshold)
 
-    def result(checker: Checker, lenient: Checker | None = None) -> Result:
-        before = classifier.calls if isinstance(classifier, NliModel) else 0
-        outcomes = list(run(checker))
-        asked = sum(each.check.considered for each in outcomes)
-        calls = classifier.calls - before if isinstance(classifier, NliModel) else asked
-        swept = list(run(lenient)) if lenient else outcomes
-        curve = {str(level): summary(swept, Thresholds(level, at.entailment)) for level in _SWEEP if sweep}
-        return _result(outcomes, summary, at, calls, curve)
+    def result(model: Classifier, chosen: ContradictionSettings) -> Result:
+        outcomes = list(
+            run(Detector(replace(chosen, threshold=min(_SWEEP[0], at.contradiction)) if sweep else chosen, model))
+        )
+        curve = {str(level): summary(outcomes, Thresholds(level, at.entailment)) for level in _SWEEP if sweep}
+        return _result(outcomes, summary, at, curve)
 
-    detector = Detector(settings, classifier, embedder)
-    lenient = Detector(msgspec.structs.replace(settings, threshold=_SWEEP[0]), classifier, embedder)
-    plain = PlainRecipe(classifier, settings.neighbours, (settings.min_similarity, settings.max_similarity))
-    own = result(detector, lenient if sweep else None)
-    return Report(detector.name, embedder.name, at.contradiction, own, result(plain) if baseline else None)
+    own = result(classifier, settings)
+    plain = result(baseline, replace(settings, min_similarity=PLAIN_SIMILARITY)) if baseline else None
+    return Report(classifier.name, embedder.name, at.contradiction, own, plain)
 
 
 def draw(report: Report) -> str:
@@ -89,9 +85,7 @@ def draw(report: Report) -> str:
     return plot.trade_off(curves, x_title, "Contradictions caught, %")
 
 
-def _result(
-    outcomes: Sequence[Outcome], summary: Summary, at: Thresholds, calls: int, curve: dict[str, Figures]
-) -> Result:
+def _result(outcomes: Sequence[Outcome], summary: Summary, at: Thresholds, curve: dict[str, Figures]) -> Result:
     sources = figures.grouped(outcomes, lambda each: each.source)
     kinds = figures.grouped(outcomes, lambda each: f"{each.role}: {each.kind}")
     return Result(
@@ -99,7 +93,7 @@ def _result(
         by_source={source: summary(group, at) for source, group in sources.items()},
         flagged_by_kind={kind: Rate.among(map(at.flags, group)) for kind, group in kinds.items()},
         by_threshold=curve,
-        calls_per_write=calls / len(outcomes),
+        calls_per_write=sum(each.check.considered for each in outcomes) / len(outcomes),
         writes_per_cpu_s=len(outcomes) / max(1e-6, sum(each.cpu_s for each in outcomes)),
         unreadable=sum(each.check.unreadable for each in outcomes),
         errors=figures.mistakes(outcomes, at),

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 
+from sayso.detect.inquiry import likeness, vocabulary
+from sayso.detect.inquiry.likeness import holds
+from sayso.detect.inquiry.question import Question, Wants
 from sayso.detect.inquiry.supplying import supplies
-from sayso.detect.wording import lexicon, likeness
-from sayso.detect.wording.claim import read
-from sayso.detect.wording.likeness import holds
-from sayso.detect.wording.question import Question, Wants
-from sayso.detect.wording.words import Kind, Word, sentences, split_words, stem
+from sayso.detect.inquiry.words import Kind, Word, sentences, split_words, stem
 from sayso.store import terms
 
 MAX_SENTENCES = 4  # Read closely in a long note. More finds an answer in other words, and takes longer.
 MAX_CHARACTERS = 600  # Of one sentence.
-_HOLDING = frozenset(map(stem, lexicon.SINGLE_HOLDER | lexicon.UNIQUE_ROLES))
+_HOLDING = frozenset(map(stem, vocabulary.SINGLE_HOLDER | vocabulary.UNIQUE_ROLES))
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +39,7 @@ def cover(question: Question, text: str) -> Coverage:
     offered = [word for word in words if word.is_content and not likeness.repeats(question.words, word)]
     rivals = list(likeness.rivals(question.words, words))
     anchored = any(likeness.repeats(words, word) for word in found)
-    replaced = _replaced(question, passage, words, missing) if anchored else []
+    replaced = _replaced(question, words, missing) if anchored else []
     missing = [word for word in missing if word not in replaced]
     names = [word for word in missing if word.is_specific and not _is_attribute(word, question)]
     names += [number for number in likeness.relabelled(question.words, words) if number not in replaced]
@@ -48,7 +47,7 @@ def cover(question: Question, text: str) -> Coverage:
     frame = [word for word in question.words if word not in left_open][-1:]
     other_possession = _possesses(question.words, words) or _possesses(words, question.words)
     # "billing port" wants a number as much as "how many" does.
-    measured = any(word.text.removesuffix("s") in lexicon.MEASURES for word in (*missing, *left_open))
+    measured = any(word.text.removesuffix("s") in vocabulary.MEASURES for word in (*missing, *left_open))
     supplied = supplies(Wants.AMOUNT if measured else question.wants, words, offered)
     return Coverage(
         passage,
@@ -97,7 +96,7 @@ def _likeliest(question: Question, pieces: list[str]) -> list[str]:
 
 def _speaks_of_the_user(words: Sequence[Word]) -> bool:
     """Notes on the user often say "I", or leave the subject out: "Prefers tea"."""
-    opens_with_a_verb = bool(words) and words[0].text in lexicon.HABITS
+    opens_with_a_verb = bool(words) and words[0].text in vocabulary.HABITS
     return opens_with_a_verb or any(word.text in ("i", "my", "me") for word in words)
 
 
@@ -123,7 +122,7 @@ def _possesses(ours: Sequence[Word], theirs: Sequence[Word]) -> bool:
     return False
 
 
-def _replaced(question: Question, passage: str, words: Sequence[Word], missing: Sequence[Word]) -> list[Word]:
+def _replaced(question: Question, words: Sequence[Word], missing: Sequence[Word]) -> list[Word]:
     """The missing words of a yes-or-no question for which the note gives another value, and so answers no."""
     offered = [word for word in words if word.is_content and not likeness.repeats(question.words, word)]
     if question.wants is not Wants.YES_OR_NO or not (offered and missing):
@@ -134,13 +133,14 @@ def _replaced(question: Question, passage: str, words: Sequence[Word], missing: 
     value = [word for word in missing if word in question.value]
     if any(word.quantity is not None for word in value):
         return value if any(word.quantity is not None for word in offered) else []
-    asked, told = ([word for word in side if word.text not in lexicon.ARTICLES] for side in (question.words, words))
+    asked, told = ([word for word in side if word.text not in vocabulary.ARTICLES] for side in (question.words, words))
     lead = next((before for before, word in pairwise(asked) if word in value), None)
     # What follows "of" or "for" is a subject, and so as a rule is a numbered thing.
     if lead is None or lead.text in ("of", "for") or any(likeness.siblings(*pair) for pair in product(value, offered)):
         return []
     # A value comes after a verb or a preposition. Not every note on backups says whether they are encrypted.
-    same_verb = lead.text in lexicon.PREPOSITIONS or lead.key == read(passage).verb
+    at_the_verb = any(likeness.same(lead, word) for word in told[1:] if word.text.endswith(("s", "ed")))
+    same_verb = lead.text in vocabulary.PREPOSITIONS or (lead.is_content and at_the_verb)
     if same_verb and any(likeness.same(lead, before) and word in offered for before, word in pairwise(told)):
         return value
     named = all(word.is_specific for word in value) and any(word.is_specific for word in offered)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
-from sayso.detect.wording import lexicon
-from sayso.detect.wording.words import stem
+from sayso.detect.inquiry import vocabulary
+from sayso.detect.inquiry.words import stem
 
 CROWD = 8  # Notes.
 MOST_TERMS = 4
 _READ_CHARACTERS = 400  # A note names its subject early.
 _TOKEN = re.compile(r"\w+(?:[-./:]\w+)*|[,;:.()]")
-_NO_SUBJECT = lexicon.COMMANDS | lexicon.STATIVES | lexicon.MANY_VALUED
+_NO_SUBJECT = vocabulary.COMMANDS | vocabulary.STATIVES | vocabulary.MANY_VALUED
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def find(texts: Sequence[str]) -> list[Crowd]:
 
 @lru_cache(maxsize=65_536)
 def _term(token: str) -> str | None:
-    if len(token) < 2 or token in lexicon.FUNCTION_WORDS or not any(character.isalpha() for character in token):
+    if len(token) < 2 or token in vocabulary.FUNCTION_WORDS or not any(character.isalpha() for character in token):
         return None
     if token in _NO_SUBJECT or token.removesuffix("s") in _NO_SUBJECT:
         return None

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from sayso.detect.wording import lexicon
+from sayso.detect.inquiry import vocabulary
 from sayso.store import terms
 
 _PREAMBLE = re.compile(
@@ -27,7 +27,7 @@ def matches(interest: str, text: str, *, near: bool) -> bool:
 
 @lru_cache(maxsize=4096)
 def _terms(interest: str) -> tuple[frozenset[str], frozenset[str]]:
-    words = " ".join(word for word in topic(interest).split() if word.lower() not in lexicon.FUNCTION_WORDS)
+    words = " ".join(word for word in topic(interest).split() if word.lower() not in vocabulary.FUNCTION_WORDS)
     return frozenset(terms.of_query(words)), frozenset(terms.identifiers(words))
 
 

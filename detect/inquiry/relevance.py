@@ -7,14 +7,13 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sayso.detect.inquiry import unspaced
+from sayso.detect.inquiry import likeness, unspaced
 from sayso.detect.inquiry.coverage import Coverage, cover
+from sayso.detect.inquiry.meanings import Meanings
+from sayso.detect.inquiry.question import Question, Wants, read_question
+from sayso.detect.inquiry.words import Kind, Word, split_words
 from sayso.detect.loading import thresholds_validated
-from sayso.detect.meanings import Meanings
 from sayso.detect.protocols import Embedder
-from sayso.detect.wording import likeness
-from sayso.detect.wording.question import Question, Wants, read_question
-from sayso.detect.wording.words import Kind, Word, split_words
 
 
 class Signs(NamedTuple):

@@ -1,27 +1,21 @@
-"""DeBERTa-v3 sequence classifiers, run from their published safetensors (He, Gao and Chen 2021).
-
-The graph is built at each start, which takes about two seconds and leaves no converted file to go stale. It takes one
-pair at a time. Dense layers are quantised to 8 bits in blocks, and the word embeddings, which are half of the file,
-stay on disk.
-"""
+"""DeBERTa-v3 sequence classifiers (He, Gao and Chen 2021), as published or under a low-rank adapter."""
 
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Encoding
 
-from sayso.detect.models.graph import Graph
-from sayso.detect.models.transformer import Transformer
+from sayso.detect.models.graph import Encoder, Floats, Weights
+from sayso.detect.models.transformer import PAIR_TOKENS, WEIGHTS_FILE, Tokens, loading, session
 from sayso.store.errors import Unavailable
 
-WEIGHTS_FILE = "model.safetensors"
-_BLOCK = 128  # Weights that share one scale. Smaller is closer to fp32, and slower.
+EMBEDDINGS = "deberta.embeddings.word_embeddings.weight"
 _SPECIAL = re.compile(r"\[(CLS|SEP|PAD|UNK|MASK)\]")
 _ARCHITECTURE = {
     "model_type": "deberta-v2",
@@ -35,145 +29,81 @@ _ARCHITECTURE = {
 }
 
 
-class Deberta(Transformer):
-    def __init__(self, folder: Path, *, max_tokens: int, threads: int) -> None:
-        try:
+class Deberta:
+    """An adapter is `down` and `up` for each dense layer, and the weight and bias of a `classifier` of its own."""
+
+    def __init__(self, folder: Path, threads: int, adapter: Mapping[str, Floats] | None = None) -> None:
+        with loading(folder):
             config = json.loads((folder / "config.json").read_bytes())
             if any(config.get(key) != value for key, value in _ARCHITECTURE.items()):
                 raise Unavailable(f"{folder} holds safetensors of a model other than DeBERTa-v3. Export it to ONNX.")
-            weights = _Weights(folder / WEIGHTS_FILE)
-            self._embeddings = weights.mapped("deberta.embeddings.word_embeddings.weight")
-            graph = _Builder(config, weights).build()
-        except (OSError, ValueError, LookupError, TypeError) as error:
-            raise Unavailable(f"Cannot load the model in {folder}: {error!r}. Copy it again.") from error
+            self._session = session(_graph(config, Weights(folder / WEIGHTS_FILE), adapted=bool(adapter)), threads)
+            self._weights = Weights(folder / WEIGHTS_FILE)  # Afresh, so that the pages read above are let go.
+        self._tokens = Tokens(folder, PAIR_TOKENS)
+        self._adapter = dict(adapter or {})
         self._heads: int = config["num_attention_heads"]
-        self._buckets = _distance_buckets(max_tokens)
-        super().__init__(folder, graph, max_tokens=max_tokens, threads=threads)
+        self._buckets = distance_buckets()
 
-    def encode(self, text: str | tuple[str, str]) -> Encoding:
-        # This vocabulary also holds the special tokens as ordinary pieces, so a user's "[SEP]" must be broken up.
-        if isinstance(text, str):
-            return super().encode(_SPECIAL.sub(r"[ \1 ]", text))
-        return super().encode((_SPECIAL.sub(r"[ \1 ]", text[0]), _SPECIAL.sub(r"[ \1 ]", text[1])))
-
-    def _feed(self, encodings: Sequence[Encoding]) -> Mapping[str, NDArray[Any]]:
-        (encoding,) = encodings
-        buckets = self._buckets[: len(encoding), : len(encoding)]
+    def logits(self, premise: str, hypothesis: str) -> Floats:
+        ids = token_ids(self._tokens, premise, hypothesis)
+        buckets = self._buckets[: len(ids), : len(ids)]
         first, last = buckets.min(), buckets.max()
-        return {
-            "embedded": np.array(self._embeddings[encoding.ids], dtype=np.float32),
+        feed = {
+            "embedded": self._weights.rows(EMBEDDINGS, ids),
             "buckets": np.tile(buckets - first, (self._heads, 1, 1)),
             "first": np.array([first]),
             "end": np.array([last + 1]),
         }
+        return np.asarray(self._session.run(None, feed | self._adapter)[0][0], np.float32)
 
 
-def _distance_buckets(tokens: int) -> NDArray[np.int64]:
+def token_ids(tokens: Tokens, premise: str, hypothesis: str) -> list[int]:
+    # This vocabulary also holds the special tokens as ordinary pieces, so a user's "[SEP]" must be broken up.
+    return list(tokens.encode((_SPECIAL.sub(r"[ \1 ]", premise), _SPECIAL.sub(r"[ \1 ]", hypothesis))).ids)
+
+
+def distance_buckets() -> NDArray[np.int64]:
     """For each two positions, the row of the relative embeddings: exact up to 128 apart, logarithmic beyond."""
-    distance = np.subtract.outer(np.arange(tokens), np.arange(tokens))
+    distance = np.subtract.outer(np.arange(PAIR_TOKENS), np.arange(PAIR_TOKENS))
     far = np.ceil(np.log(np.maximum(np.abs(distance), 128) / 128) / math.log(511 / 128) * 127) + 128
     return np.where(np.abs(distance) <= 128, distance, np.sign(distance) * far).astype(np.int64) + 256
 
 
-class _Weights:
-    """A safetensors file: the length of a JSON index, the index, then the arrays."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with path.open("rb") as file:
-            length = int.from_bytes(file.read(8), "little")
-            self._index = json.loads(file.read(min(length, 2**24)))
-        self._start = 8 + length
-
-    def mapped(self, name: str) -> NDArray[Any]:
-        entry = self._index[name]
-        dtype = {"F16": "<f2", "F32": "<f4"}[entry["dtype"]]
-        return np.memmap(self._path, dtype, "r", self._start + entry["data_offsets"][0], tuple(entry["shape"]))
-
-    def __getitem__(self, name: str) -> NDArray[np.float32]:
-        return np.array(self.mapped(name), dtype=np.float32)
+def distance_table(config: Mapping[str, Any], weights: Weights, projection: str) -> Floats:
+    """The relative embeddings as one layer's keys or queries: by head, dimension and bucket."""
+    rows = weights["deberta.encoder.rel_embeddings.weight"]
+    rows = (rows - rows.mean(1, keepdims=True)) / np.sqrt(rows.var(1, keepdims=True) + config["layer_norm_eps"])
+    rows = rows * weights["deberta.encoder.LayerNorm.weight"] + weights["deberta.encoder.LayerNorm.bias"]
+    projected = rows @ weights[f"{projection}.weight"].T + weights[f"{projection}.bias"]
+    return np.ascontiguousarray(projected.reshape(len(rows), config["num_attention_heads"], -1).transpose(1, 2, 0))
 
 
-class _Builder:
-    def __init__(self, config: Mapping[str, Any], weights: _Weights) -> None:
-        self._graph = Graph()
-        self._apply = self._graph.apply
-        self._weights = weights
-        self._layers: int = config["num_hidden_layers"]
-        self._heads: int = config["num_attention_heads"]
-        self._head_width: int = config["hidden_size"] // self._heads
-        self._epsilon = float(config["layer_norm_eps"])
-        self._buckets = self._graph.input("buckets", "int64")
-        self._buckets_transposed = self._apply("Transpose", self._buckets, perm=[0, 2, 1])
-        self._bucket_range = self._graph.input("first", "int64"), self._graph.input("end", "int64")
-        rows = weights["deberta.encoder.rel_embeddings.weight"]
-        rows = (rows - rows.mean(axis=1, keepdims=True)) / np.sqrt(rows.var(axis=1, keepdims=True) + self._epsilon)
-        self._relative = rows * weights["deberta.encoder.LayerNorm.weight"] + weights["deberta.encoder.LayerNorm.bias"]
+def _graph(config: Mapping[str, Any], weights: Weights, *, adapted: bool) -> bytes:
+    graph = Encoder(weights, config["num_attention_heads"], config["layer_norm_eps"], adapted=adapted)
+    buckets, first, end = (graph.input(name, "int64") for name in ("buckets", "first", "end"))
+    buckets_transposed = graph.transposed(buckets)
 
-    def build(self) -> bytes:
-        state = self._norm(self._graph.input("embedded", "float32"), "deberta.embeddings")
-        for number in range(self._layers):
-            layer = f"deberta.encoder.layer.{number}"
-            attended = self._attention(state, f"{layer}.attention.self")
-            if number == self._layers - 1:  # The classifier reads the first token alone.
-                attended, state = (self._apply("Gather", value, self._integers(0)) for value in (attended, state))
-            state = self._residual(state, attended, f"{layer}.attention.output")
-            widened = self._apply("Gelu", self._quantised(state, f"{layer}.intermediate.dense"))
-            state = self._residual(state, widened, f"{layer}.output")
-        return self._graph.finish(self._exact(self._apply("Gelu", self._exact(state, "pooler.dense")), "classifier"))
+    def against_distance(content: str, projection: str, chosen: str) -> str:
+        table = graph.constant(distance_table(config, weights, projection))
+        needed = graph.apply("Slice", table, first, end, graph.integers(2))
+        return graph.apply("GatherElements", graph.apply("MatMul", content, needed), chosen, axis=2)
 
-    def _attention(self, state: str, name: str) -> str:
-        """A score is content against content, plus content against distance, both ways."""
-        query, key, value = (self._by_head(state, f"{name}.{part}_proj") for part in ("query", "key", "value"))
-        scores = self._apply(
-            "Sum",
-            self._apply("MatMul", query, self._apply("Transpose", key, perm=[0, 2, 1])),
-            self._against_distance(query, f"{name}.key_proj", self._buckets),
-            self._apply(
-                "Transpose", self._against_distance(key, f"{name}.query_proj", self._buckets_transposed), perm=[0, 2, 1]
-            ),
-        )
-        scale = self._graph.constant(np.array(1 / math.sqrt(3 * self._head_width), dtype=np.float32))
-        mixed = self._apply("MatMul", self._apply("Softmax", self._apply("Mul", scores, scale)), value)
-        return self._apply("Reshape", self._apply("Transpose", mixed, perm=[1, 0, 2]), self._integers(0, -1))
+    def of_queries(name: str, query: str, _: str) -> str:
+        return against_distance(query, f"{name}.key_proj", buckets)
 
-    def _by_head(self, state: str, name: str) -> str:
-        split = self._apply("Reshape", self._quantised(state, name), self._integers(0, self._heads, -1))
-        return self._apply("Transpose", split, perm=[1, 0, 2])
+    def of_keys(name: str, _: str, key: str) -> str:
+        return graph.transposed(against_distance(key, f"{name}.query_proj", buckets_transposed))
 
-    def _against_distance(self, content: str, projection: str, buckets: str) -> str:
-        projected = self._relative @ self._weights[f"{projection}.weight"].T + self._weights[f"{projection}.bias"]
-        table = self._graph.constant(projected.reshape(-1, self._heads, self._head_width).transpose(1, 2, 0))
-        needed = self._apply("Slice", table, *self._bucket_range, self._integers(2))
-        return self._apply("GatherElements", self._apply("MatMul", content, needed), buckets, axis=2)
-
-    def _residual(self, state: str, update: str, name: str) -> str:
-        return self._norm(self._apply("Add", self._quantised(update, f"{name}.dense"), state), name)
-
-    def _norm(self, value: str, name: str) -> str:
-        scale, bias = (self._graph.constant(self._weights[f"{name}.LayerNorm.{part}"]) for part in ("weight", "bias"))
-        return self._apply("LayerNormalization", value, scale, bias, epsilon=self._epsilon)
-
-    def _quantised(self, value: str, name: str) -> str:
-        blocks = self._weights[f"{name}.weight"]
-        outputs, inputs = blocks.shape
-        blocks = blocks.reshape(outputs, -1, _BLOCK)
-        scales = np.maximum(np.abs(blocks).max(axis=2), 1e-12) / 127
-        levels = (np.rint(blocks / scales[..., None]) + 128).astype(np.uint8)
-        product = self._apply(
-            "com.microsoft.MatMulNBits",
-            *(value, self._graph.constant(levels), self._graph.constant(scales)),
-            K=inputs,
-            N=outputs,
-            bits=8,
-            block_size=_BLOCK,
-            accuracy_level=4,  # Multiply in 8 bits too.
-        )
-        return self._apply("Add", product, self._graph.constant(self._weights[f"{name}.bias"]))
-
-    def _exact(self, value: str, name: str) -> str:
-        weight, bias = (self._graph.constant(self._weights[f"{name}.{part}"]) for part in ("weight", "bias"))
-        return self._apply("Gemm", value, weight, bias, transB=1)
-
-    def _integers(self, *values: int) -> str:
-        return self._graph.constant(np.array(values, dtype=np.int64))
+    state = graph.norm(graph.input("embedded"), "deberta.embeddings")
+    layers = [f"deberta.encoder.layer.{number}" for number in range(config["num_hidden_layers"])]
+    for layer in layers:
+        name = f"{layer}.attention.self"
+        projections = [f"{name}.{part}_proj" for part in ("query", "key", "value")]
+        attended = graph.attention(state, projections, partial(of_queries, name), partial(of_keys, name))
+        if layer == layers[-1]:  # The classifier reads the first token alone.
+            attended, state = (graph.apply("Gather", value, graph.integers(0)) for value in (attended, state))
+        state = graph.after_attention(state, attended, layer)
+    pooler = (graph.constant(weights[f"pooler.dense.{part}"]) for part in ("weight", "bias"))
+    pooled = graph.apply("Gelu", graph.apply("Gemm", state, *pooler, transB=1))
+    head = (graph.input(n) if adapted else graph.constant(weights[n]) for n in ("classifier.weight", "classifier.bias"))
+    return graph.finish(graph.apply("Gemm", pooled, *head, transB=1))

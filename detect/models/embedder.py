@@ -1,35 +1,69 @@
-"""The built-in embedder: the mean of a transformer's token vectors."""
+"""The built-in embedder: the mean of a transformer's token vectors.
+
+Other languages go to a multilingual model, whose vectors a learnt linear map, the bridge, carries into the English
+model's space. So all cells share one index, and English loses nothing.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load_file
 
-from sayso.detect.models.transformer import Transformer, model_file
+from sayso.detect.models.bert import Bert
+from sayso.detect.models.languages import ByLanguage
+from sayso.detect.models.transformer import Transformer
 
-MAX_TOKENS = 256  # The default model was trained on no more. The rest of a long cell does not move its vector.
 BATCH_TOKENS = 1024  # Larger batches are no faster on a CPU, and take more memory.
 
+Vectors = NDArray[np.float32]
 
-class OnnxEmbedder:
-    def __init__(self, name: str, folder: Path, threads: int = 1) -> None:
-        self.name = name
-        self._model = Transformer(folder, model_file(folder), max_tokens=MAX_TOKENS, threads=threads)
-        self._width = self._model.run([self._model.encode("width")]).shape[-1]
 
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        encodings = [self._model.encode(text) for text in texts]
-        by_length: defaultdict[int, list[int]] = defaultdict(list)
-        for row, encoding in enumerate(encodings):
-            by_length[len(encoding)].append(row)
-        vectors = np.empty((len(texts), self._width), dtype=np.float32)
-        for length, rows in by_length.items():
-            step = max(1, BATCH_TOKENS // max(1, length))
-            for start in range(0, len(rows), step):
-                batch = rows[start : start + step]
-                output = self._model.run([encodings[row] for row in batch])
-                vectors[batch] = output.mean(axis=1) if output.ndim == 3 else output  # Some graphs pool themselves.
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+class Pooling:
+    """With a bridge, the folder holds a BERT's safetensors."""
+
+    def __init__(self, folder: Path, threads: int = 1, bridge: Path | None = None) -> None:
+        self._model = Bert(folder, threads) if bridge else Transformer(folder, threads)
+        self._bridge = load_file(bridge) if bridge else None
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        vectors = pooled(self._model, texts)
+        return _unit(vectors @ self._bridge["weight"] + self._bridge["bias"]) if self._bridge else vectors
+
+
+class OnnxEmbedder(ByLanguage[Pooling]):
+    @cached_property
+    def _width(self) -> int:
+        return int(self.english.embed(["width"]).shape[1])
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        rows: defaultdict[Pooling, list[int]] = defaultdict(list)
+        for row, text in enumerate(texts):
+            rows[self.model_for(text) or self.english].append(row)
+        vectors = np.empty((len(texts), self._width), np.float32)
+        for model, its_rows in rows.items():
+            vectors[its_rows] = model.embed([texts[row] for row in its_rows])
         return vectors
+
+
+def pooled(model: Transformer | Bert, texts: Sequence[str]) -> Vectors:
+    encodings = [model.tokens.encode(text) for text in texts]
+    by_length: defaultdict[int, list[int]] = defaultdict(list)
+    for row, encoding in enumerate(encodings):
+        by_length[len(encoding)].append(row)
+    vectors: dict[int, Vectors] = {}
+    for length, rows in by_length.items():
+        step = max(1, BATCH_TOKENS // max(1, length))
+        for start in range(0, len(rows), step):
+            batch = rows[start : start + step]
+            output = model.run([encodings[row] for row in batch])
+            means = output.mean(axis=1) if output.ndim == 3 else output  # Some graphs pool themselves.
+            vectors.update(zip(batch, means, strict=True))
+    return _unit(np.array([vectors[row] for row in range(len(texts))]))
+
+
+def _unit(vectors: Vectors) -> Vectors:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12), np.float32)

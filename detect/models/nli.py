@@ -1,60 +1,48 @@
-"""A natural-language-inference model, as it comes. `examiner.py` holds the questions that the detector puts to it."""
+"""The `nli` classifier: the judge or a user's own three-way model for English, and another for other languages."""
 
 import json
-import threading
 from pathlib import Path
-from typing import NamedTuple
+from typing import Protocol
 
 import numpy as np
 
-from sayso.detect.models.deberta import WEIGHTS_FILE, Deberta
-from sayso.detect.models.transformer import ONNX_FILES, Transformer, model_file
-from sayso.detect.protocols import Judgement, Stance
+from sayso.detect.models.deberta import Deberta
+from sayso.detect.models.languages import ByLanguage
+from sayso.detect.models.transformer import MODEL_FILES, PAIR_TOKENS, WEIGHTS_FILE, Transformer, model_file
+from sayso.detect.protocols import Judgement, PairRefused, Stance
+from sayso.detect.quantities import in_one_spelling
 from sayso.store.errors import Unavailable
 
-MODEL_FILES = (*ONNX_FILES, WEIGHTS_FILE)
-MAX_TOKENS = 256
 _LABELS = {"entail": Stance.ENTAILS, "neutra": Stance.NEUTRAL, "contra": Stance.CONTRADICTS}
 
 
-class Inference(NamedTuple):
-    """Probabilities, in the order of `Stance`."""
-
-    entails: float
-    neutral: float
-    contradicts: float
+class PairModel(Protocol):
+    def read(self, prior: str, new: str, two_authors: bool) -> Judgement: ...
 
 
-class NliModel:
-    def __init__(self, name: str, folder: Path, threads: int = 1) -> None:
-        self.name = name
-        self.calls = 0
-        self._lock = threading.Lock()
-        self._columns = _columns(folder / "config.json")
-        file = model_file(folder, MODEL_FILES)
-        self._model = (
-            Deberta(folder, max_tokens=MAX_TOKENS, threads=threads)
-            if file.name == WEIGHTS_FILE
-            else Transformer(folder, file, max_tokens=MAX_TOKENS, threads=threads)
-        )
-
-    def infer(self, premise: str, hypothesis: str) -> Inference:
-        with self._lock:
-            self.calls += 1
-        logits = self._model.run([self._model.encode((premise, hypothesis))])[0][self._columns].astype(np.float64)
-        odds = np.exp(logits - logits.max())
-        return Inference(*(odds / odds.sum()).tolist())
-
-    def length(self, premise: str, hypothesis: str) -> int:
-        """The tokens that `infer` would read, which its time grows with."""
-        return len(self._model.encode((premise, hypothesis)).ids)
-
-    def knows(self, word: str) -> bool:
-        """Whether the word is whole in the model's vocabulary."""
-        return self._model.count_tokens(word) == 1
-
+class NliClassifier(ByLanguage[PairModel]):
     def classify(self, prior: str, new: str) -> Judgement:
-        confidence, stance = max(zip(self.infer(new, prior), Stance, strict=True))
+        return self.classify_by_authors(prior, new, two_authors=False)
+
+    def classify_by_authors(self, prior: str, new: str, two_authors: bool) -> Judgement:
+        model = self.model_for(prior, new)
+        if model is None:
+            raise PairRefused("This node has no model for any language but English.")
+        return model.read(*(in_one_spelling(prior, new) if model is self.english else (prior, new)), two_authors)
+
+
+class ThreeWay:
+    """A natural-language-inference model, as it comes."""
+
+    def __init__(self, folder: Path, threads: int = 1) -> None:
+        self._columns = _columns(folder / "config.json")
+        published = model_file(folder, MODEL_FILES).name == WEIGHTS_FILE
+        self._model = Deberta(folder, threads) if published else Transformer(folder, threads, PAIR_TOKENS)
+
+    def read(self, prior: str, new: str, two_authors: bool) -> Judgement:
+        logits = self._model.logits(new, prior)[self._columns].astype(np.float64)
+        odds = np.exp(logits - logits.max())
+        confidence, stance = max(zip((odds / odds.sum()).tolist(), Stance, strict=True))
         return Judgement(stance, confidence)
 
 

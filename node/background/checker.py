@@ -176,11 +176,11 @@ class Checker:
             if damaged := [ticket for ticket in tickets if ticket not in texts]:
                 await self._committer.commit(partial(checking.pass_over, tickets=damaged))
             if texts:
-                embed = partial(models.embed, embedder, list(texts.values()), self.index.width)
+                embed = partial(checking.embed, embedder, texts, self.index.width)
                 started = time.perf_counter()
-                rows = await models.in_thread(partial(models.yielding, embed), self._threads)
+                embedded = await models.in_thread(partial(models.yielding, embed), self._threads)
                 self._size_the_next_batch(len(texts), time.perf_counter() - started)
-                await self._committer.commit(partial(checking.save_vectors, rows=dict(zip(texts, rows, strict=True))))
+                await self._committer.commit(partial(checking.save_vectors, embedded=embedded))
         except Exception as error:
             if len(tickets) == 1:
                 self._failed(Table.UNEMBEDDED, tickets[0], error)
@@ -224,7 +224,8 @@ class Checker:
     async def _check(self, detector: Detector, ticket: Ticket) -> Check | None:
         def gather() -> checking.Case | None:
             with self._database.read() as txn:
-                return checking.gather(txn, self.index, ticket, detector.neighbours, self._replica.wall_us())
+                node, now_us = self._replica.signer.node, self._replica.wall_us()
+                return checking.gather(txn, self.index, node, ticket, detector.neighbours, now_us)
 
         started = time.perf_counter()
         case = await trio.to_thread.run_sync(gather, limiter=self._threads)

@@ -30,7 +30,7 @@ RETRY_S = 2.0
 class _Note:
     cell: Header[kinds.Cell]
     words: str
-    vector: Vector | None
+    vectors: Vector | None
 
 
 class Matcher:
@@ -70,7 +70,7 @@ class Matcher:
         if beacon.namespace is not None and not catalog.within(note.cell.payload.namespace, beacon.namespace):
             return False
         vector = self._vectors.get(beacon.interest)
-        near = vector is not None and note.vector is not None and vector @ note.vector >= beacon.min_similarity
+        near = vector is not None and note.vectors is not None and max(note.vectors @ vector) >= beacon.min_similarity
         return interests.matches(beacon.interest, note.words, near=bool(near))
 
 
@@ -79,9 +79,7 @@ def _collect(reader: Reader) -> tuple[list[bytes], list[_Note], list[views.Beaco
     waiting, notes = dict(islice(txn.scan(Table.UNMATCHED), BATCH)), []
     for cell in (log.cell(txn, cell_id) for cell_id in waiting.values()):
         if reader.is_offered(cell):
-            slot = vectors.slot_of(txn, cell.id)
-            vector = None if slot is None else vectors.load(txn, slot)
-            notes.append(_Note(cell, keywords.searchable(reader.content(cell)), vector))
+            notes.append(_Note(cell, keywords.searchable(reader.content(cell)), vectors.of(txn, cell.id)))
     return list(waiting), notes, beacons.every(txn)
 
 

@@ -16,9 +16,10 @@ from sayso.node.cli.terminal import bold, dim, plain, print_json, print_table
 from sayso.store.errors import Invalid, SaysoError, Unavailable
 
 if TYPE_CHECKING:
+    from sayso.detect.detector import Detector
     from sayso.detect.evaluation.figures import Rate, Summary
     from sayso.detect.evaluation.report import Report
-    from sayso.detect.evaluation.runs import Checker, Outcome
+    from sayso.detect.evaluation.runs import Outcome
     from sayso.detect.protocols import Embedder
 
 Row = TypeVar("Row")
@@ -33,11 +34,15 @@ def _measures(command: Callable[..., None]) -> Callable[..., None]:
     for decorator in (
         options.json_option,
         options.set_option,
-        click.option("--baseline/--no-baseline", default=True, help="Run the plain recipe too."),
+        click.option(
+            "--baseline/--no-baseline",
+            default=True,
+            help="Run the plain recipe too: the model untuned, on close pairs alone.",
+        ),
         click.option(
             "--plot",
             type=click.Path(dir_okay=False, path_type=Path),
-            help="Draw the trade-off as SVG, in a second run.",
+            help="Draw the trade-off as SVG.",
         ),
         click.option("--errors", is_flag=True, help="List the misses and false alarms."),
         click.argument("folder", type=click.Path(path_type=Path)),
@@ -72,7 +77,7 @@ def stores(folder: Path, **choices: Any) -> None:
 
 def _evaluate(
     files: Mapping[str, Sequence[Row]],
-    run: Callable[[Mapping[str, Sequence[Row]], Checker, Embedder], Iterator[Outcome]],
+    run: Callable[[Mapping[str, Sequence[Row]], Detector, Embedder], Iterator[Outcome]],
     summary: Summary,
     *,
     given: Mapping[str, str],
@@ -91,16 +96,17 @@ def _evaluate(
     chosen = settings.load(Path(os.devnull), given)  # No node's file, so that the figures are the same anywhere.
     embedder = loading.load_embedder(chosen.embedding)
     classifier = loading.load_classifier(chosen.contradiction)
+    untuned = loading.untuned(chosen.contradiction, classifier) if baseline else None
 
-    def with_progress(checker: Checker) -> Iterator[Outcome]:
+    def with_progress(detector: Detector) -> Iterator[Outcome]:
         rows = sum(map(len, files.values()))
-        outcomes = run(files, checker, embedder)
+        outcomes = run(files, detector, embedder)
         with click.progressbar(outcomes, rows, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
             yield from bar
 
     try:
         measured = report.measure(
-            with_progress, summary, chosen.contradiction, classifier, embedder, baseline=baseline, sweep=bool(plot)
+            with_progress, summary, chosen.contradiction, classifier, embedder, baseline=untuned, sweep=bool(plot)
         )
     except SaysoError:
         raise

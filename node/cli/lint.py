@@ -97,7 +97,7 @@ def _check(notes: Sequence[Note], chosen: Settings) -> list[Outcome]:
 
 def _print(report: Json) -> None:
     for each in report["contradictions"]:
-        _print_side(each["new"], alarming(f"contradiction ({each['confidence']:.2f}):"))
+        _print_side(each["new"], alarming(f"contradiction ({each['kind']}, {each['confidence']:.2f}):"))
         _print_side(each["prior"], "conflicts with:")
         click.echo()
     count = len(report["contradictions"])

@@ -130,7 +130,8 @@ def _answer(shown: Json) -> None:
         render.cell(cell)
     for each in shown["disagreements"]:
         if each["dispute"] is None:
-            echo(dim(f"{short(each['one'])} and {short(each['other'])} disagree, and no dispute is on record."))
+            cells = f"{short(each['one'])} and {short(each['other'])}"
+            echo(dim(f"{cells} disagree, and no dispute is on record."))
     for each in shown["dropped"]:
         echo(dim(f"dropped ({each['reason'].replace('_', ' ')}): {short(each['id'])}  {each['text'] or ''}".rstrip()))
 

@@ -64,6 +64,7 @@ def cell(shown: Json) -> None:
     echo(f"          {dim(', '.join(facts))}")
     for each in shown["disputes"]:
         other, word = each["other"], "disputed" if each["stage"] == "open" else "suspected"
+        word += f" ({each['kind']})" if each.get("kind") else ""
         echo(f"          {alarming(f'{word}:')} {plain(other['text'])}")
         echo("          " + dim(f"  {short(other['id'])} by {other['author']}, in dispute {short(each['id'])}"))
 
@@ -104,12 +105,16 @@ def dispute(shown: Json) -> None:
     ruled = shown["stage"] in ("conflict", "replaces", "dismiss")
     stage = f"ruled {shown['stage']}" if ruled else shown["stage"]
     stage += f" ({shown['hint']})" if shown["hint"] not in (None, "contradicts") else ""
-    echo(f"{bold('dispute ' + short(shown['id']))}  {dim(', '.join(filter(None, [stage, found, paying])))}")
-    for label, side in (("earlier", shown["prior"]), ("later  ", shown["new"])):
+    facts = filter(None, [shown.get("kind"), stage, found, paying])
+    echo(f"{bold('dispute ' + short(shown['id']))}  {dim(', '.join(facts))}")
+    for label, name in (("earlier", "prior"), ("later  ", "new")):
+        side = shown[name]
         backing = f", {counted(len(side['backers']), 'backer')}" if side["backers"] else ""
         backing += f", {side['status']}" if side["status"] != "live" else ""
         echo(f"  {dim(label)}  {plain(side['text']) or dim('(forgotten)')}")
         echo("           " + dim(f"{short(side['id'])} by {side['author']} ({score(side['trust'])}){backing}"))
+        if sentence := shown.get(f"{name}_sentence"):
+            echo(f"  {dim('     at')}  {plain(sentence)}")
     if shown["prior_words"] or shown["new_words"]:
         prior, new = (
             " ".join(words[:12]) + " …" * (len(words) > 12) for words in (shown["prior_words"], shown["new_words"])

@@ -7,7 +7,7 @@ are joined into a sentence; where it is not, the lead is kept in front with a co
 import re
 from dataclasses import dataclass, replace
 
-from sayso.detect.wording import lexicon
+from sayso.detect.inquiry import vocabulary
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -56,7 +56,7 @@ _SPEAKS_FOR_ITSELF = _pattern(
 _CROSS = "\u274c\u274e\u2717\u2718\U0001f6ab\u26d4"
 _TICK = "\u2705\u2713\u2714"
 _MARK = re.compile(f"^[{_CROSS}{_TICK}]\ufe0f? *")
-_VERBS = lexicon.COMMANDS | {"hardcode", "hard-code", "force-push", "bypass", "introduce", "expose", "rely", "mix"}
+_VERBS = vocabulary.COMMANDS | {"hardcode", "hard-code", "force-push", "bypass", "introduce", "expose", "rely", "mix"}
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Lead:
     def apply_to_prose(self, sentence: str) -> str:
         """A paragraph under "Never" is more often an explanation than one of the things meant."""
         first = _first_word(sentence)
-        return self.apply(sentence) if first in _VERBS or first in lexicon.NOUN_VERBS else Lead().apply(sentence)
+        return self.apply(sentence) if first in _VERBS or first in vocabulary.NOUN_VERBS else Lead().apply(sentence)
 
     def under_heading(self, heading: str) -> "Lead":
         words = _words(heading)
@@ -142,9 +142,9 @@ def _banned(ban: str, item: str) -> str:
 def _completed(stem: str, item: str) -> str:
     """After "not" or "never" comes a verb, unless the item starts as no verb does."""
     first = _first_word(item)
-    verb = first in _VERBS or first in lexicon.NOUN_VERBS
+    verb = first in _VERBS or first in vocabulary.NOUN_VERBS
     plural = first.endswith("s") and not first.endswith("ss")
-    may_be_verb = verb or (first.replace("-", "").isalpha() and not plural and first not in lexicon.FUNCTION_WORDS)
+    may_be_verb = verb or (first.replace("-", "").isalpha() and not plural and first not in vocabulary.FUNCTION_WORDS)
     if may_be_verb and re.search(r"(?:\bnot|n't|\bnever)$", _straight(stem), re.IGNORECASE):
         return f"{stem} {_lowered(item)}"
     return f"{stem}: {item}"

@@ -83,12 +83,13 @@ def _lines(reader: Reader, cells: Iterator[Header[kinds.Cell]], told: set[bytes]
 def _disputes(reader: Reader, author: str, namespace: str | None, told: set[bytes]) -> Iterator[str]:
     """The agent's own first, and then the newest."""
     found = filter(None, (disputes.load(reader.txn, each) for each, _ in reader.txn.scan(Table.UNSETTLED)))
-    pairs = [(log.cell(reader.txn, each.prior), log.cell(reader.txn, each.new)) for each in found]
+    pairs = [(log.cell(reader.txn, each.prior), log.cell(reader.txn, each.new), each) for each in found]
     pairs.sort(key=lambda pair: (author in (pair[0].author, pair[1].author), pair[1].position), reverse=True)
-    for prior, new in pairs:
+    for prior, new, dispute in pairs:
         if _is_wanted(reader, prior, namespace) and _is_wanted(reader, new, namespace):
             told.update((prior.id, new.id))
-            yield f"- {_quote(reader, prior)} against {_quote(reader, new)}\n"
+            verb = "against the update" if reader.kind_of(dispute) == "update" else "against"
+            yield f"- {_quote(reader, prior)} {verb} {_quote(reader, new)}\n"
 
 
 def _promoted(reader: Reader, namespace: str | None) -> Iterator[Header[kinds.Cell]]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from sayso.detect.detector import Detector
+from sayso.detect.detector import Detector, Finding
 from sayso.node import views
 from sayso.node.backend import Session
 from sayso.node.inquiry import candidates
@@ -53,7 +53,7 @@ async def ask(session: Session, question: Question) -> views.Answer:
     texts, similarities = [each.text for each in pool.ranked], [each.similarity(pool.query) for each in pool.ranked]
     bears = await session.think(lambda: loaded.relevance.to_question(question.text, texts, similarities))
     relevant = [each for each, it_does in zip(pool.ranked, bears, strict=True) if it_does]
-    judged: dict[Sides, float | None] = {}
+    judged: dict[Sides, Finding | None] = {}
     unrecorded: list[Pair] = []
     warnings: dict[str, None] = {}
     if loaded.embedder and pool.query is None:
@@ -75,14 +75,15 @@ async def ask(session: Session, question: Question) -> views.Answer:
     return heard
 
 
-def _compare(detector: Detector | None, one: Candidate, other: Candidate) -> tuple[float | None, str | None]:
-    """The confidence that they contradict, and why that may be unknown."""
+def _compare(detector: Detector | None, one: Candidate, other: Candidate) -> tuple[Finding | None, str | None]:
+    """Any contradiction between them, and why that may be unknown."""
     if detector is None:
         return None, "detection is off on this node, so only recorded disputes are taken into account"
     if not (detector.can_read(one.text) and detector.can_read(other.text)):
         return None, "the classifier cannot read some of the cells, so they may disagree unnoticed"
     prior, new = sorted((one, other), key=lambda each: each.position)
-    return round(detector.contradicts(prior.text, new.text, one.nearness(other.vector)), 3) or None, None
+    shared = {cell.author for cell in prior.cells} & {cell.author for cell in new.cells}
+    return detector.contradiction(*(each.note("" if shared else each.cells[0].author) for each in (prior, new))), None
 
 
 def _answer(reader: Reader, pool: Pool, hearing: Hearing, warnings: list[str]) -> views.Answer:
@@ -97,6 +98,7 @@ def _answer(reader: Reader, pool: Pool, hearing: Hearing, warnings: list[str]) -
                 one=cells[clash.one].id.hex(),
                 other=cells[clash.other].id.hex(),
                 dispute=clash.pair.dispute_id.hex(),
+                kind=clash.kind,
                 confidence=clash.confidence,
             )
             for clash in hearing.standing

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
+from sayso.detect.detector import Note
 from sayso.node import models
 from sayso.node.backend import Session
 from sayso.node.memory.reading import Reader
@@ -19,7 +20,6 @@ from sayso.trust import disputes
 LIVE_DEPTH = 16
 WITHDRAWN_DEPTH = 6
 MAX_SCANNED = 2048
-IN_THE_BAND = 0.9
 
 
 @dataclass(eq=False)
@@ -28,18 +28,17 @@ class Candidate:
 
     text: str
     cells: list[Header[kinds.Cell]]  # Earliest first.
-    vector: Vector | None
+    vectors: Vector | None
 
     @property
     def position(self) -> bytes:
         return self.cells[0].position
 
-    def similarity(self, other: Vector | None) -> float | None:
-        return None if self.vector is None or other is None else float(self.vector @ other)
+    def similarity(self, query: Vector | None) -> float | None:
+        return None if self.vectors is None or query is None else float((self.vectors @ query).max())
 
-    def nearness(self, other: Vector | None) -> float:
-        """For the detector. With no vectors to go by, a pair is put to it as if it were close."""
-        return IN_THE_BAND if (similarity := self.similarity(other)) is None else similarity
+    def note(self, author: str = "") -> Note:
+        return Note(self.text, self.vectors, author)
 
 
 class Pool:
@@ -59,8 +58,8 @@ class Pool:
             for twin in twins - self.by_cell.keys():
                 self.by_cell[twin] = candidate
                 candidate.cells.append(log.cell(txn, twin))
-                if candidate.vector is None and (slot := vectors.slot_of(txn, twin)) is not None:
-                    candidate.vector = vectors.load(txn, slot)
+                if candidate.vectors is None:
+                    candidate.vectors = vectors.of(txn, twin)
             candidate.cells.sort(key=lambda cell: cell.position)
         return self.by_cell.get(cell_id)
 
@@ -84,13 +83,12 @@ async def gather(session: Session, text: str, namespace: str | None) -> Pool:
 
 async def embed_the_rest(session: Session, pool: Pool) -> None:
     embedder = session.backend.models.embedder
-    bare = [each for each in dict.fromkeys(pool.by_cell.values()) if each.vector is None]
+    bare = [each for each in dict.fromkeys(pool.by_cell.values()) if each.vectors is None]
     if embedder and bare and pool.query is not None:
         texts, width = [each.text for each in bare], len(pool.query)
-        for candidate, vector in zip(
-            bare, await session.think(lambda: models.embed(embedder, texts, width)), strict=True
-        ):
-            candidate.vector = vector
+        embedded = await session.think(lambda: models.embed_notes(embedder, texts, width))
+        for candidate, rows in zip(bare, embedded, strict=True):
+            candidate.vectors = rows
 
 
 def _rank(reader: Reader, index: VectorIndex, pool: Pool, text: str, namespace: str | None) -> None:

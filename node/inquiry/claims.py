@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from sayso.detect.detector import Detector
-from sayso.node import views
+from sayso.detect import parts
+from sayso.detect.detector import Detector, Note
+from sayso.node import models, views
 from sayso.node.backend import Session
 from sayso.node.inquiry import candidates
 from sayso.node.inquiry.candidates import Candidate, Pool
@@ -42,7 +43,7 @@ async def check(session: Session, claim: str, namespace: str | None) -> views.Cl
     witnesses = await _hear(session, claim, namespace, TAKEN_BACK, MAX_LIVE)
     if detector is None:
         warnings.append("detection is off on this node, so only cells with the very same words were looked for")
-    elif not detector.can_read(claim):
+    elif not await session.think(partial(detector.can_read, claim)):
         warnings.append("the classifier cannot read the claim, so only cells with the very same words were looked for")
     heard = [(each, stance) for stance in _PRECEDENCE for each in witnesses if each.stance == stance]
 
@@ -73,10 +74,14 @@ async def _hear(
     pool = await candidates.gather(session, claim, namespace)
     witnesses = await session.view(lambda reader: _call(reader, pool, claim, statuses, most_live))
     unheard = [each for each in witnesses if each.stance is None]
-    if unheard and (detector := session.backend.models.detector) and detector.can_read(claim):
+    loaded = session.backend.models
+    if unheard and (detector := loaded.detector):
         await candidates.embed_the_rest(session, pool)
+        rows = None if pool.query is None else pool.query[None]
+        if loaded.embedder and pool.query is not None and len(parts.of(claim)) > 1:
+            (rows,) = await session.think(partial(models.embed_notes, loaded.embedder, [claim], len(pool.query)))
         for witness in unheard:
-            await session.think(partial(_examine, detector, pool, claim, witness))
+            await session.think(partial(_examine, detector, Note(claim, rows), witness))
     return witnesses
 
 
@@ -113,16 +118,12 @@ def _call(reader: Reader, pool: Pool, claim: str, statuses: Container[Status], m
     return [*live.values(), *withdrawn]
 
 
-def _examine(detector: Detector, pool: Pool, claim: str, witness: _Witness) -> None:
-    text, similarity = witness.candidate.text, witness.candidate.nearness(pool.query)
-    if not detector.can_read(text):
+def _examine(detector: Detector, claim: Note, witness: _Witness) -> None:
+    note = witness.candidate.note()
+    if not detector.can_read(note.text):
         return
-    if witness.live and (against := detector.contradicts(text, claim, similarity)):
-        witness.stance, witness.confidence = "contradicts", round(against, 3)
-        return
+    if witness.live and (against := detector.contradiction(note, claim)):
+        witness.stance, witness.confidence = "contradicts", round(against.confidence, 3)
     # A claim that holds all of a retracted note repeats it too.
-    confidence = detector.supports(text, claim, similarity) or (
-        not witness.live and detector.supports(claim, text, similarity)
-    )
-    if confidence:
+    elif confidence := detector.supports(note, claim) or (not witness.live and detector.supports(claim, note)):
         witness.stance, witness.confidence = "supports" if witness.live else "retracted", round(confidence, 3)

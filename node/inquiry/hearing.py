@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 
+from sayso.detect.detector import Finding
+from sayso.node import views
 from sayso.node.inquiry.candidates import Candidate, Pool
 from sayso.node.memory import keyed
 from sayso.node.memory.reading import Reader
@@ -24,11 +26,12 @@ class Clash:
     one: Candidate
     other: Candidate
     pair: Pair
+    kind: views.Kind | None
     confidence: float | None
 
 
 class Hearing:
-    """`noticed` has the classifier's verdicts so far: a confidence, or None for a pair that does not contradict."""
+    """`noticed` has the classifier's verdicts so far: a finding, or None for a pair that does not contradict."""
 
     def __init__(
         self,
@@ -37,7 +40,7 @@ class Hearing:
         relevant: list[Candidate],
         demands: Demands,
         limit: int,
-        noticed: Mapping[Sides, float | None],
+        noticed: Mapping[Sides, Finding | None],
     ) -> None:
         self._reader = reader
         self._pool = pool
@@ -88,7 +91,8 @@ class Hearing:
             if other is not one and self._passes(other):
                 on_record.add(other)
                 found = self._reader.finding(dispute)
-                yield Clash(one, other, dispute.pair, found.payload.confidence / 1000 if found else None)
+                confidence = found.payload.confidence / 1000 if found else None
+                yield Clash(one, other, dispute.pair, self._reader.kind_of(dispute), confidence)
             elif other is not one:
                 self.contested[one] = other
         for other in rivals:
@@ -96,9 +100,10 @@ class Hearing:
                 sides = frozenset((one, other))
                 if sides not in self._noticed:
                     self.unjudged.setdefault(sides, (one, other))
-                elif confidence := self._noticed[sides]:
+                elif finding := self._noticed[sides]:
                     first, second = (self.passed[each][0].id for each in (one, other))
-                    yield Clash(one, other, restatements.pair_of(self._reader.txn, first, second), confidence)
+                    pair = restatements.pair_of(self._reader.txn, first, second)
+                    yield Clash(one, other, pair, finding.kind, round(finding.confidence, 3))
 
     def _passes(self, candidate: Candidate) -> bool:
         reader = self._reader

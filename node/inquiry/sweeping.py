@@ -7,20 +7,21 @@ with what is left of its budget goes round the others again, since links and rul
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, islice
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct, structs
 
-from sayso.detect.detector import Detector
+from sayso.detect.detector import Detector, Note
 from sayso.node import views
 from sayso.node.backend import Session
 from sayso.node.memory import checking
 from sayso.node.memory.reading import Reader, moment
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.models import Models
-from sayso.store import catalog, keywords, kinds, log, vectors
+from sayso.store import catalog, keywords, kinds, log, terms, vectors
 from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table, Txn
@@ -31,6 +32,7 @@ from sayso.trust.nominations import Hint
 MAX_CELLS = 1000  # In one run. Each costs two searches, even when it has no pair to judge.
 NEAREST = 16  # Twice what a first check looks at.
 SAME_WORDS = 8  # Further cells by keyword, which is how a pair with one subject and unlike vectors is found.
+SHARED_WORDS = 0.4  # With this share of their words in common, two such cells are judged however unlike.
 PROBLEM_SIMILARITY = 0.2
 DUPLICATE_SIMILARITY = 0.7
 
@@ -48,13 +50,27 @@ class Progress(Struct, frozen=True):
 class _Pair:
     prior: Header[kinds.Cell]
     new: Header[kinds.Cell]
-    prior_text: str
-    new_text: str
-    similarity: float
+    prior_note: Note
+    new_note: Note
+
+    @cached_property
+    def similarity(self) -> float:
+        return float(self.prior_note.similarities(self.new_note).max())
+
+    @property
+    def share_words(self) -> bool:
+        ours, theirs = (set(terms.of_query(note.text)) for note in (self.prior_note, self.new_note))
+        return len(ours & theirs) >= SHARED_WORDS * len(ours | theirs) > 0
 
     @property
     def id(self) -> bytes:
         return Pair.of(self.prior.id, self.new.id).dispute_id
+
+
+class _Verdict(NamedTuple):
+    hint: Hint
+    confidence: float
+    update: bool = False
 
 
 def progress(txn: Txn) -> Progress:
@@ -94,6 +110,8 @@ class _Run:
     def next_pairs(self, reader: Reader, index: VectorIndex) -> list[_Pair]:
         while self._left and self._counts["cells"] < MAX_CELLS and (slot := next(self._slots, None)) is not None:
             cell_id = vectors.cell_at(reader.txn, slot)
+            if cell_id and vectors.slot_of(reader.txn, cell_id) != slot:  # One of a long cell's parts.
+                cell_id = None
             self._counts["cells"] += cell_id is not None
             found = _pairs(reader, index, cell_id, slot) if cell_id else ()
             pairs = [pair for pair in found if self._is_due(reader, pair)]
@@ -106,15 +124,13 @@ class _Run:
                 return pairs
         return []
 
-    def record(self, change: Change, verdicts: list[tuple[_Pair, tuple[Hint, float] | None]]) -> list[bytes]:
+    def record(self, change: Change, verdicts: list[tuple[_Pair, _Verdict | None]]) -> list[bytes]:
         txn, nominated = change.txn, []
         for pair, verdict in verdicts:
             txn.put(Table.JUDGED, pair.id)
             if verdict and disputes.load(txn, pair.id) is None:
-                hint, confidence = verdict[0].value, checking.thousandths(verdict[1])
-                change.sign(
-                    NODE_AGENT, kinds.Nomination(pair.new.id, pair.prior.id, hint, confidence, self._detector.name)
-                )
+                found = verdict.hint.value, checking.thousandths(verdict.confidence), self._detector.name
+                change.sign(NODE_AGENT, kinds.Nomination(pair.new.id, pair.prior.id, *found, verdict.update))
                 nominated.append(pair.id)
         counted = ("cells", "judged", "already_linked", "already_raised", "archived", "judged_before")
         last = views.Sweep(
@@ -132,7 +148,7 @@ class _Run:
         if nominations.may_solve(pair.prior.payload, pair.new.payload):
             worth_it = pair.similarity >= PROBLEM_SIMILARITY
         else:
-            worth_it = judged or self._detector.proposes(pair.prior_text, pair.new_text, pair.similarity)
+            worth_it = judged or self._detector.proposes(pair.prior_note, pair.new_note) or pair.share_words
         if not worth_it:
             return False
         if excuse := _excuse(reader, pair) or (judged and "judged_before"):
@@ -142,20 +158,16 @@ class _Run:
 
 def _pairs(reader: Reader, index: VectorIndex, cell_id: bytes, slot: int) -> Iterator[_Pair]:
     txn, cell = reader.txn, log.cell(reader.txn, cell_id)
-    content, vector = log.content(txn, cell_id), vectors.load(txn, slot)
-    if content is None or not cell.payload.consent:
+    note = checking.note_of(txn, cell)
+    if note is None or note.vectors is None or not cell.payload.consent:
         return
     namespace = [catalog.namespace_number(txn, cell.payload.namespace)]
-    partners = dict(islice(index.nearest(txn, vector, namespace, slot), NEAREST))
-    alike = ((each, vectors.slot_of(txn, each)) for each in islice(keywords.ranked(txn, content.text, namespace), 256))
-    earlier = ((each, its) for each, its in alike if its is not None and its < slot and each not in partners)
-    partners |= {each: float(vectors.load(txn, its) @ vector) for each, its in list(islice(earlier, SAME_WORDS))}
-    for other_id, similarity in partners.items():
-        other, words = log.cell(txn, other_id), log.content(txn, other_id)
-        if words and other.payload.consent:
-            in_order = sorted([(other, words.text), (cell, content.text)], key=lambda side: side[0].position)
-            (prior, prior_text), (new, new_text) = in_order
-            yield _Pair(prior, new, prior_text, new_text, similarity)
+    partners = [each for each, _ in islice(index.nearest(txn, note.vectors[0], namespace, slot), NEAREST)]
+    alike = ((each, vectors.slot_of(txn, each)) for each in islice(keywords.ranked(txn, note.text, namespace), 256))
+    earlier = (each for each, its in alike if its is not None and its < slot and each not in partners)
+    for other in [log.cell(txn, each) for each in (*partners, *islice(earlier, SAME_WORDS))]:
+        if other.payload.consent and (its := checking.note_of(txn, other)):
+            yield _Pair(other, cell, its, note) if other.position < cell.position else _Pair(cell, other, note, its)
 
 
 def _excuse(reader: Reader, pair: _Pair) -> str | None:
@@ -168,23 +180,23 @@ def _excuse(reader: Reader, pair: _Pair) -> str | None:
         linked = any(gate.is_answered(txn, rules, cell, reader.now_us) for cell in cells)
     else:
         # Two authors who say one thing back each other, which is no duplicate to be tidied away.
-        same = catalog.normal_text(pair.prior_text) == catalog.normal_text(pair.new_text)
+        same = catalog.normal_text(pair.prior_note.text) == catalog.normal_text(pair.new_note.text)
         twins = same and pair.prior.author != pair.new.author
         linked = twins or bool(links.of(txn, rules, pair.id)) or standing.agree(txn, rules, pair.new.id, pair.prior.id)
     return "already_linked" if linked else None
 
 
-def _judge(loaded: Models, detector: Detector, pair: _Pair) -> tuple[Hint, float] | None:
-    prior, new, similarity = pair.prior_text, pair.new_text, pair.similarity
+def _judge(loaded: Models, detector: Detector, pair: _Pair) -> _Verdict | None:
+    prior, new = pair.prior_note, pair.new_note
     if nominations.may_solve(pair.prior.payload, pair.new.payload):
         problem, answer = (prior, new) if pair.prior.payload.type == "problem" else (new, prior)
-        confidence = loaded.relevance.to_problem(problem, answer, similarity)
-        return (Hint.ANSWERS, confidence) if confidence else None
+        confidence = loaded.relevance.to_problem(problem.text, answer.text, pair.similarity)
+        return _Verdict(Hint.ANSWERS, confidence) if confidence else None
 
-    if doubt := (loaded.reviewer or detector).contradicts(prior, new, similarity):
-        firm = detector.contradicts(prior, new, similarity)
-        return (Hint.CONTRADICTS, firm) if firm else (Hint.DOUBTFUL, doubt)
-    if similarity >= DUPLICATE_SIMILARITY and (one_way := detector.supports(new, prior, similarity)):
-        other_way = detector.supports(prior, new, similarity)
-        return (Hint.DUPLICATE, min(one_way, other_way)) if other_way else None
+    if doubt := (loaded.reviewer or detector).contradiction(prior, new, however_far=not detector.proposes(prior, new)):
+        hint = Hint.CONTRADICTS if doubt.confidence >= detector.threshold else Hint.DOUBTFUL
+        return _Verdict(hint, doubt.confidence, doubt.update)
+    if pair.similarity >= DUPLICATE_SIMILARITY and (one_way := detector.supports(new, prior)):
+        other_way = detector.supports(prior, new)
+        return _Verdict(Hint.DUPLICATE, min(one_way, other_way)) if other_way else None
     return None

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from sayso.detect import plugins
 from sayso.detect.models import hub
-from sayso.detect.models.nli import MODEL_FILES
-from sayso.detect.models.transformer import ONNX_FILES, model_file
+from sayso.detect.models.transformer import MODEL_FILES, ONNX_FILES, model_file
 from sayso.detect.settings import ContradictionSettings
 from sayso.node import views
 from sayso.node.maintenance.findings import Finding

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
-from itertools import islice
+from itertools import groupby, islice
 from statistics import median_low
+
+import numpy as np
 
 from sayso.store import backlog, catalog, codec, intake, kinds, log, postings, vectors
 from sayso.store.codec import BadDiff, Drop
@@ -77,14 +79,15 @@ def carry_vectors(found: Txn, txn: Txn) -> None:
     slots = vectors.slots_used(found)
     lengths = [len(row) // 4 * 4 for _, row in islice(found.scan(Table.VECTORS), 9)]
     usual = max(vectors.VECTOR_AT + 4, median_low(lengths or [0]))
-    for slot, row in found.scan(Table.VECTORS):
-        whole = len(slot) == 4 and len(row) == usual
-        cell = log.header(txn, id_at(row[: vectors.NAMESPACE_AT]), kinds.Cell) if whole else None
-        number = int.from_bytes(slot)
-        if cell and number < slots and log.content(txn, cell.id) and vectors.slot_of(txn, cell.id) is None:
-            set_number(txn, Table.META, vectors.SLOT_COUNTER, number)
+    for position, run in groupby(found.scan(Table.VECTORS), key=lambda entry: entry[1][: vectors.NAMESPACE_AT]):
+        keys, rows = zip(*run, strict=True)
+        whole = all(len(key) == 4 for key in keys) and all(len(row) == usual for row in rows)
+        cell = log.header(txn, id_at(position), kinds.Cell) if whole else None
+        first = int.from_bytes(keys[0])
+        if cell and first + len(rows) <= slots and log.content(txn, cell.id) and vectors.slot_of(txn, cell.id) is None:
+            set_number(txn, Table.META, vectors.SLOT_COUNTER, first)
             namespace = catalog.namespace_number(txn, cell.payload.namespace)
-            vectors.save(txn, [(cell.position, namespace, vectors.vector_in(row))])
+            vectors.save(txn, [(cell.position, namespace, np.array(list(map(vectors.vector_in, rows))))])
     set_number(txn, Table.META, vectors.SLOT_COUNTER, slots)
 
 

@@ -32,7 +32,11 @@ async def ask(call: Caller, given: arguments.Ask) -> Reply:
         "ask", question=given.question, namespace=call.within(given.namespace), verified=given.verified
     )
     pairs = [
-        {"cells": [replies.short(each.one), replies.short(each.other)], "dispute": (each.dispute or "")[:8]}
+        {
+            "cells": [replies.short(each.one), replies.short(each.other)],
+            "dispute": (each.dispute or "")[:8],
+            "kind": each.kind,
+        }
         for each in answer.disagreements
     ]
     # The text of a cell that failed the gate stays out, or the model would answer from it all the same.

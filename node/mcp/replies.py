@@ -87,16 +87,22 @@ def whole(found: views.Cell) -> Reply:
 
 
 def disputes_over(cell: views.Cell, most: int = FEW) -> Reply:
-    shown = [{"id": short(each.id), "stage": _stage(each.stage), "other": side(each.other)} for each in cell.disputes]
+    shown = [
+        {"id": short(each.id), "kind": each.kind, "stage": _stage(each.stage), "other": side(each.other)}
+        for each in cell.disputes
+    ]
     return some("disputes", shown, most)
 
 
 def dispute(dispute: views.Dispute) -> Reply:
     return {
         "id": short(dispute.id),
+        "kind": dispute.kind,
         "stage": _stage(dispute.stage),
         "prior": cell(dispute.prior, with_disputes=False),
         "new": cell(dispute.new, with_disputes=False),
+        "prior_sentence": dispute.prior_sentence,
+        "new_sentence": dispute.new_sentence,
         "confidence": dispute.confidence and round(dispute.confidence, 2),
     }
 

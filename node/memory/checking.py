@@ -3,71 +3,107 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from random import Random
+from typing import NamedTuple
 
-from sayso.detect.detector import Check, Neighbour
-from sayso.detect.protocols import Stance
+import numpy as np
+
+from sayso.detect import parts, plugins
+from sayso.detect.detector import Check, Finding, Neighbour, Note
+from sayso.detect.language import is_english
+from sayso.detect.models import adapters
+from sayso.detect.models.languages import ByLanguage
+from sayso.detect.protocols import Embedder, Stance
 from sayso.gossip import energy
 from sayso.node.inbox import notices
 from sayso.node.memory import opinions
 from sayso.node.memory.replica import NODE_AGENT, Change
-from sayso.node.models import Models
+from sayso.node.models import Models, embed_notes
 from sayso.store import backlog, catalog, kinds, log, vectors
 from sayso.store.backlog import Priority, Ticket
+from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table, Txn
 from sayso.store.vectors import Vector
 from sayso.trust import disputes, nominations, restatements, rules, rulings, standing
+from sayso.trust.disputes import Dispute
+from sayso.trust.rulings import Sides
 
 EMBED_BATCH = 16  # Higher embeds an import a little faster, and makes a new write wait longer for its turn.
 MAX_HELD = 256  # Findings that wait in case a peer reports them first. Past this they are recorded at once.
 MAX_SCANNED = 4096  # Withdrawn cells and repeats are passed over in the search for neighbours, up to this many.
 
 
+_JUDGE = b"judge"  # In META: the built-in judge that has checked, or is checking, every cell.
+
+
 @dataclass(frozen=True)
 class Case:
-    text: str
+    note: Note
     neighbours: list[Neighbour]
-    reported: bool = False  # Another node says that the cell contradicts its one neighbour.
+    reported: bool = False  # A node says that the cell contradicts its one neighbour.
+    said_before: bool = False  # This node has spoken on that, by another release's judge.
 
 
-def gather(txn: Txn, index: VectorIndex, ticket: Ticket, wanted: int, now_us: int) -> Case | None:
+class Embedded(NamedTuple):
+    vectors: Vector
+    understood: bool = True  # False where the embedder lacked the model for the text's language.
+
+
+def note_of(txn: Txn, cell: Header[kinds.Cell]) -> Note | None:
+    content, rows = log.content_of(txn, cell), vectors.of(txn, cell.id)
+    return None if content is None or rows is None else Note(content.text, rows, cell.author)
+
+
+def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int, now_us: int) -> Case | None:
     """None if the cell needs no check. A cell meets only those embedded before it, so each pair is judged once."""
-    if log.header(txn, ticket.subject, kinds.Cell) is None:
-        return _reported_pair(txn, ticket)
-    cell, content = log.cell(txn, ticket.subject), log.content_at(txn, ticket.place)
-    slot = vectors.slot_of(txn, cell.id)
-    if content is None or slot is None or not (cell.payload.consent and standing.is_live(txn, cell, now_us)):
+    cell = log.header(txn, ticket.subject, kinds.Cell)
+    if cell is None:
+        return _reported_pair(txn, node, ticket)
+    note = note_of(txn, cell)
+    if note is None or not (cell.payload.consent and standing.is_live(txn, cell, now_us)):
         return None
     namespace = catalog.namespace_number(txn, cell.payload.namespace)
-    below = None if ticket.priority is Priority.AGAIN else slot
-    own_words = catalog.normal_text(content.text)
-    texts: set[str] = set()
-    neighbours: list[Neighbour] = []
-    for other_id, similarity in islice(index.nearest(txn, vectors.load(txn, slot), [namespace], below), MAX_SCANNED):
-        other, words = log.cell(txn, other_id), log.content(txn, other_id)
-        if words is None or catalog.normal_text(words.text) == own_words or not standing.is_live(txn, other, now_us):
-            continue
-        if not other.payload.consent or nominations.may_solve(cell.payload, other.payload):
-            continue
-        # Repeats of one text take one place among the nearest, and each of them can still be disputed.
-        texts.add(words.text)
-        if len(texts) > wanted or len(neighbours) >= 4 * wanted:
-            break
-        if _is_new(txn, cell.id, other_id):
-            neighbours.append(Neighbour(other_id, words.text, similarity, other.position < cell.position))
-    return Case(content.text, neighbours)
+    below = None if ticket.priority is Priority.AGAIN else vectors.slot_of(txn, cell.id)
+    own_words = catalog.normal_text(note.text)
+
+    @cache
+    def comparable(other_id: bytes) -> Neighbour | None:
+        other = log.cell(txn, other_id)
+        if not (other.payload.consent and standing.is_live(txn, other, now_us)):
+            return None
+        its = None if nominations.may_solve(cell.payload, other.payload) else note_of(txn, other)
+        differs = its and catalog.normal_text(its.text) != own_words
+        return Neighbour(other_id, its, other.position < cell.position) if its and differs else None
+
+    neighbours: dict[bytes, Neighbour] = {}
+    for vector in note.part_vectors:
+        texts: set[str] = set()
+        taken = 0
+        nearest = islice(index.nearest(txn, vector, [namespace], below), MAX_SCANNED)
+        for neighbour in filter(None, (comparable(other_id) for other_id, _ in nearest)):
+            # Repeats of one text take one place among the nearest, and each of them can still be disputed.
+            texts.add(neighbour.note.text)
+            if len(texts) > wanted or taken >= 4 * wanted:
+                break
+            if _is_new(txn, cell.id, neighbour.id):
+                neighbours[neighbour.id] = neighbour
+                taken += 1
+    return Case(note, list(neighbours.values()))
 
 
 def examine(models: Models, case: Case) -> Check | None:
     """Runs the classifier. None where this node has no opinion to give on a reported pair."""
     detector = (case.reported and models.reviewer) or models.detector
     assert detector is not None
-    check = detector.check(case.text, case.neighbours)
-    if case.reported and not _contradicts(check):
-        dissents = models.may_dissent and not check.unreadable and detector.can_read(case.neighbours[0].text)
-        return check if dissents else None
+    check = detector.check(case.note, case.neighbours, however_far=case.reported)
+    if case.reported and not check.contradiction:
+        may_dissent = models.may_dissent or (case.said_before and detector.name == adapters.judge_name())
+        return (
+            check if may_dissent and not check.unreadable and detector.can_read(case.neighbours[0].note.text) else None
+        )
     return check
 
 
@@ -82,7 +118,7 @@ def hold_s(
     if check is None or ticket.priority is Priority.OWN:
         return 0.0
     dispute = disputes.load(txn, ticket.subject)
-    if not (opinions.would_count(txn, node, dispute, _contradicts(check)) if dispute else check.findings):
+    if not (opinions.would_count(txn, node, dispute, bool(check.contradiction)) if dispute else check.findings):
         return 0.0
     slot_s = min(max(0.1, 8 * round_trip_s()), 2.0)
     return slot_s * math.log2(1 + rng.random() * txn.count(Table.ADMITTED))
@@ -97,11 +133,8 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
     if check is None:
         return
     if log.header(txn, ticket.subject, kinds.Cell) is None:
-        dispute = disputes.load(txn, ticket.subject)
-        if dispute and opinions.would_count(txn, change.replica.signer.node, dispute, _contradicts(check)):
-            change.sign(
-                NODE_AGENT, kinds.Opinion(dispute.first_new, dispute.first_prior, _contradicts(check), detector)
-            )
+        if dispute := disputes.load(txn, ticket.subject):
+            _give_an_opinion(change, dispute, check.contradiction, detector)
         return
     if check.unreadable:
         txn.put(Table.UNREADABLE, ticket.subject)
@@ -109,24 +142,20 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
         sides = rulings.sides(txn, rules.load(txn), restatements.pair_of(txn, ticket.subject, finding.neighbour.id))
         if sides is None or not _is_new(txn, ticket.subject, finding.neighbour.id):
             continue
-        prior, new = sides
         if finding.stance is Stance.CONTRADICTS:
-            report = kinds.Contradiction(
-                new=new.id,
-                prior=prior.id,
-                confidence=thousandths(finding.confidence),
-                detector=detector,
-                strength=max(energy.of_cell(side.payload) for side in sides),
-                similarity=thousandths(finding.neighbour.similarity),
-                negated={"new": new.id, "prior": prior.id, None: None}[finding.negated],
-            )
-            change.sign(NODE_AGENT, report)
-        elif prior.author != new.author:
-            change.sign(NODE_AGENT, kinds.Confirmation(prior.id, by=new.id, detector=detector))
+            _report(change, sides, ticket.subject, finding, detector)
+        elif sides.prior.author != sides.new.author:
+            change.sign(NODE_AGENT, kinds.Confirmation(sides.prior.id, by=sides.new.id, detector=detector))
 
 
 def texts_to_embed(txn: Txn, tickets: Iterable[Ticket]) -> dict[Ticket, str]:
     return {ticket: content.text for ticket in tickets if (content := log.content_at(txn, ticket.place))}
+
+
+def embed(embedder: Embedder, texts: Mapping[Ticket, str], width: int | None) -> dict[Ticket, Embedded]:
+    rows = embed_notes(embedder, list(texts.values()), width)
+    understood = (plugins.can_read(embedder, text) for text in texts.values())
+    return dict(zip(texts, map(Embedded, rows, understood), strict=True))
 
 
 def pass_over(change: Change, tickets: Iterable[Ticket]) -> None:
@@ -136,11 +165,23 @@ def pass_over(change: Change, tickets: Iterable[Ticket]) -> None:
             backlog.leave(change.txn, ticket.place)
 
 
-def save_vectors(change: Change, rows: Mapping[Ticket, Vector]) -> None:
+def save_vectors(change: Change, embedded: Mapping[Ticket, Embedded]) -> None:
     txn = change.txn
     change.embedded = True
-    current = [ticket for ticket in rows if backlog.is_current(txn, ticket)]
-    vectors.save(txn, [(ticket.place, catalog.namespace_at(txn, ticket.place), rows[ticket]) for ticket in current])
+    current = [ticket for ticket in embedded if backlog.is_current(txn, ticket)]
+    fresh = []
+    for ticket in current:
+        rows, understood = embedded[ticket]
+        if not understood:
+            txn.put(Table.UNREADABLE, ticket.subject)
+        if txn.get(Table.SLOT_OF, ticket.place) and (held := vectors.of(txn, ticket.subject)) is not None:
+            if understood:
+                txn.delete(Table.UNREADABLE, ticket.subject)
+            if held.shape == rows.shape and np.allclose(held, rows, atol=1e-3):
+                continue
+            change.erased_slots += vectors.remove(txn, ticket.place)
+        fresh.append((ticket.place, catalog.namespace_at(txn, ticket.place), rows))
+    vectors.save(txn, fresh)
     for ticket in current:
         backlog.embedded(txn, ticket)
         for dispute in list(disputes.over(txn, ticket.subject)):
@@ -160,20 +201,66 @@ def start_over(txn: Txn, embedder: str) -> int:
     return len(embedded)
 
 
-def _reported_pair(txn: Txn, ticket: Ticket) -> Case | None:
+def catch_up_with(txn: Txn, models: Models) -> int:
+    """Queue the cells that these models would read better than those that did. Returns how many there were."""
+    built_in, judge = isinstance(models.embedder, ByLanguage), adapters.judge_name()
+    embedded = (position for position, _ in txn.scan(Table.SLOT_OF))
+    # The models for other languages may be within reach now.
+    places = [log.place(txn, cell_id) for cell_id, _ in txn.scan(Table.UNREADABLE) if built_in]
+    if models.detector and models.detector.name == judge and txn.get(Table.META, _JUDGE) != judge.encode():
+        txn.put(Table.META, _JUDGE, judge.encode())
+        places = list(embedded)
+    elif txn.get(Table.META, _JUDGE) is None:  # Release 1 embedded every cell whole, and as English.
+        txn.put(Table.META, _JUDGE, b"none")
+        texts = ((place, content.text) for place in embedded if (content := log.content_at(txn, place)))
+        places = [place for place, text in texts if len(parts.of(text)) > 1 or (built_in and not is_english(text))]
+    held = [place for place in places if txn.get(Table.SLOT_OF, place)]
+    for place in held:
+        priority = backlog.priority_of(txn, place)
+        backlog.join(txn, Table.UNEMBEDDED, place, Priority.RECHECK if priority is None else priority)
+    return len(held)
+
+
+def _reported_pair(txn: Txn, node: str, ticket: Ticket) -> Case | None:
     dispute = disputes.load(txn, ticket.subject)
     if dispute is None:
         return None
-    new, prior = log.content(txn, dispute.new), log.content(txn, dispute.prior)
-    new_slot, prior_slot = vectors.slot_of(txn, dispute.new), vectors.slot_of(txn, dispute.prior)
-    if new is None or prior is None or new_slot is None or prior_slot is None:
+    new, prior = (note_of(txn, log.cell(txn, cell_id)) for cell_id in (dispute.new, dispute.prior))
+    if new is None or prior is None:
         return None
-    similarity = float(vectors.load(txn, new_slot) @ vectors.load(txn, prior_slot))
-    return Case(new.text, [Neighbour(dispute.prior, prior.text, similarity, earlier=True)], reported=True)
+    said_before = opinions.outdated_word(txn, node, dispute) is not None
+    return Case(new, [Neighbour(dispute.prior, prior, earlier=True)], reported=True, said_before=said_before)
 
 
-def _contradicts(check: Check) -> bool:
-    return any(finding.stance is Stance.CONTRADICTS for finding in check.findings)
+def _give_an_opinion(change: Change, dispute: Dispute, finding: Finding | None, detector: str) -> None:
+    txn, node = change.txn, change.replica.signer.node
+    before = opinions.outdated_word(txn, node, dispute)
+    if (before and before.detector == detector) or not opinions.would_count(txn, node, dispute, finding is not None):
+        return
+    if finding and isinstance(before, kinds.Contradiction):
+        _report(change, disputes.first_sides(txn, dispute), dispute.new, finding, detector)
+    else:
+        change.sign(NODE_AGENT, kinds.Opinion(dispute.first_new, dispute.first_prior, finding is not None, detector))
+
+
+def _report(change: Change, sides: Sides, checked: bytes, finding: Finding, detector: str) -> None:
+    """`sides` are originals, and what was judged may be their restatements, in other punctuation or order."""
+    txn, (prior, new) = change.txn, sides
+    judged = (finding.neighbour.id, checked) if finding.neighbour.earlier else (checked, finding.neighbour.id)
+    in_order = restatements.original_id(txn, judged[1]) == restatements.original_id(txn, new.id)
+    report = kinds.Contradiction(
+        new=new.id,
+        prior=prior.id,
+        confidence=thousandths(finding.confidence),
+        detector=detector,
+        strength=max(energy.of_cell(side.payload) for side in sides),
+        similarity=thousandths(finding.similarity),
+        negated={"new": new.id, "prior": prior.id, None: None}[finding.negated] if in_order else None,
+        update=finding.update and in_order,
+        prior_span=finding.prior_span if judged[0] == prior.id else None,
+        new_span=finding.new_span if judged[1] == new.id else None,
+    )
+    change.sign(NODE_AGENT, report)
 
 
 def _is_new(txn: Txn, one: bytes, other: bytes) -> bool:

@@ -84,8 +84,8 @@ def _tell(
             return ("written" if diff is cell else "supersede_proposed"), diff.id, replaced, None
         case kinds.Confirmation(cell=confirmed, by=by, detector=detector):
             return ("agreed" if by else "confirmed"), confirmed, by, detector
-        case kinds.Contradiction(prior=prior, new=new, detector=detector):
-            return "contradicted", prior, new, detector
+        case kinds.Contradiction(prior=prior, new=new, detector=detector, update=update):
+            return "contradicted", prior, new, f"{detector}, as an update" if update else detector
         case kinds.Opinion(prior=prior, new=new, contradicts=contradicts, detector=detector):
             return ("report_backed" if contradicts else "report_doubted"), prior, new, detector
         case kinds.Nomination(prior=prior, new=new, hint=hint):

@@ -2,31 +2,59 @@
 
 It signs its verdict only if that would change the outcome, and only once. So a true report costs one more diff at most,
 a false one costs two, and where nodes differ the dispute ends as most of them would have it.
+
+A node speaks again only when a new release has brought it another judge.
 """
 
-from sayso.store import backlog, kinds, log, vectors
+from sayso.detect.models import adapters
+from sayso.store import backlog, kinds, log
 from sayso.store.backlog import Priority
+from sayso.store.diff import Header
 from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, mentions, rules
 from sayso.trust.disputes import Dispute
+from sayso.trust.nominations import SUSPICIONS
+
+Word = kinds.Contradiction | kinds.Opinion | kinds.Nomination
 
 
 def queue(txn: Txn, node: str, dispute: Dispute) -> None:
     """Called when a dispute changes, and when one of its cells is embedded, since judging needs both vectors."""
     if not _open_to(txn, node, dispute) or backlog.priority_of(txn, dispute.id) is not None:
         return
-    report = log.any_header(txn, dispute.report or b"")
-    if report and all(vectors.slot_of(txn, cell_id) is not None for cell_id in (dispute.new, dispute.prior)):
+    sides = [log.place(txn, cell_id) for cell_id in (dispute.new, dispute.prior)]
+    waiting = (txn.get(Table.UNEMBEDDED, key) for side in sides if (key := backlog.key_of(txn, side)))
+    report = log.any_header(txn, dispute.report or dispute.raised_by or b"")
+    if report and all(txn.get(Table.SLOT_OF, side) for side in sides) and not any(waiting):
         backlog.join(txn, Table.UNCHECKED, dispute.id, Priority.RECEIVED, report.signer)
 
 
 def would_count(txn: Txn, node: str, dispute: Dispute, contradicts: bool) -> bool:
     if not _open_to(txn, node, dispute):
         return False
+    if word := outdated_word(txn, node, dispute):
+        return not (contradicts and isinstance(word, kinds.Nomination))
     lead = disputes.votes(txn, rules.load(txn), dispute.pair).lead
     return (lead <= 0 or dispute.unwitnessed) if contradicts else lead >= 0
 
 
+def outdated_word(txn: Txn, node: str, dispute: Dispute) -> Word | None:
+    """What this node last said of the pair, if another release's judge said it."""
+    word = _last_word(txn, node, dispute)
+    return word if word and adapters.is_another_judge(word.detector) else None
+
+
 def _open_to(txn: Txn, node: str, dispute: Dispute) -> bool:
-    said = (*mentions.of(txn, dispute.id, kinds.Contradiction), *mentions.of(txn, dispute.id, kinds.Opinion))
-    return dispute.report is not None and dispute.ruling is None and all(header.node != node for header in said)
+    if dispute.ruling:
+        return False
+    word = _last_word(txn, node, dispute)
+    return adapters.is_another_judge(word.detector) if word else dispute.report is not None
+
+
+def _last_word(txn: Txn, node: str, dispute: Dispute) -> Word | None:
+    said: list[Header[Word]] = [*mentions.of(txn, dispute.id, kinds.Contradiction)]
+    said += mentions.of(txn, dispute.id, kinds.Opinion)
+    if dispute.report is None:
+        said += [each for each in mentions.of(txn, dispute.id, kinds.Nomination) if each.payload.hint in SUSPICIONS]
+    own = max((header for header in said if header.node == node), key=lambda header: header.position, default=None)
+    return own.payload if own else None

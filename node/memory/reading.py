@@ -19,6 +19,7 @@ from sayso.store.errors import TooLarge
 from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, freshness, ledger, mentions, promotion, rules, standing
 from sayso.trust.disputes import Dispute
+from sayso.trust.nominations import SUSPICIONS
 from sayso.trust.standing import Status
 
 # In a list of disputes each cell shows only this many of its own, or one much-disputed cell would square the list.
@@ -152,7 +153,9 @@ class Reader:
     def dispute(self, dispute: Dispute) -> views.Dispute:
         new, prior, report = self.side(dispute.new), self.side(dispute.prior), self.finding(dispute)
         told = report.payload if report and isinstance(report.payload, kinds.Contradiction) else None
-        prior_words, new_words = differing_words(prior.text, new.text)
+        prior_sentence = _sentence(prior, told.prior, told.prior_span) if told else None
+        new_sentence = _sentence(new, told.new, told.new_span) if told else None
+        prior_words, new_words = differing_words(prior_sentence or prior.text, new_sentence or new.text)
         sides: dict[bytes | None, Literal["new", "prior"]] = {dispute.first_new: "new", dispute.first_prior: "prior"}
         return views.Dispute(
             id=dispute.id.hex(),
@@ -160,11 +163,14 @@ class Reader:
             new=new,
             prior=prior,
             hint=dispute.hint.value if dispute.hint else None,
+            kind=self.kind_of(dispute),
             confidence=report.payload.confidence / 1000 if report else None,
             detector=report.payload.detector if report else None,
             reported_by=report.node if report else None,
             similarity=told.similarity / 1000 if told else None,
             negated=sides.get(told.negated) if told else None,
+            new_sentence=new_sentence,
+            prior_sentence=prior_sentence,
             new_words=new_words,
             prior_words=prior_words,
             ruling=dispute.ruling.hex() if dispute.ruling else None,
@@ -201,6 +207,12 @@ class Reader:
             return log.header(self.txn, dispute.report, kinds.Contradiction)
         return log.header(self.txn, dispute.raised_by, kinds.Nomination) if dispute.raised_by else None
 
+    def kind_of(self, dispute: Dispute) -> views.Kind | None:
+        found = self.finding(dispute)
+        if found is None or (isinstance(found.payload, kinds.Nomination) and found.payload.hint not in SUSPICIONS):
+            return None
+        return "update" if found.payload.update else "clash"
+
     def content(self, cell: Header[kinds.Cell]) -> Content:
         return (self.access.may_touch(cell) and log.content_of(self.txn, cell)) or Content("")
 
@@ -222,6 +234,7 @@ class Reader:
             id=dispute.id.hex(),
             stage=dispute.stage.value,
             other=self.in_brief(dispute.other_than(own_id)),
+            kind=self.kind_of(dispute),
             confidence=report.payload.confidence / 1000 if report else None,
             detector=report.payload.detector if report else None,
         )
@@ -230,3 +243,8 @@ class Reader:
         if backlog.awaits_check(self.txn, cell.position):
             return "pending" if self._detecting else "off"
         return "done" if self.txn.get(Table.UNREADABLE, cell.id) is None else "unreadable"
+
+
+def _sentence(cell: views.Cell, reported: bytes, span: kinds.Span | None) -> str | None:
+    """None for a restatement of the cell that was reported, whose punctuation may put the sentence elsewhere."""
+    return (cell.text[slice(*span)] or None) if span and cell.id == reported.hex() else None

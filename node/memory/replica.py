@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import compress, groupby
 from typing import TypeVar, cast
 
+from sayso.detect.explain import speaks_of_its_author
 from sayso.node.access import Access
 from sayso.node.inbox import notices
 from sayso.node.memory import forgotten, ids, mending, opinions
@@ -177,7 +178,7 @@ class Change:
         if not self.replica.embeds:
             notices.on_cells(self.txn, [cell.id for cell, _ in cells])
         for cell, content in compress(cells, repeats):
-            if cell.payload.consent:
+            if cell.payload.consent and not speaks_of_its_author(content.text):
                 self._confirm_twins(cell, content)
 
     def _unindex(self, cell: Header[kinds.Cell], content: Content) -> None:
@@ -185,9 +186,7 @@ class Change:
         forgotten.erase_reasons(self.txn, cell.id)
         catalog.remove(self.txn, cell, content)
         backlog.leave(self.txn, cell.position)
-        if (slot := vectors.slot_of(self.txn, cell.id)) is not None:
-            self.erased_slots.append(slot)
-            vectors.remove(self.txn, cell.position)
+        self.erased_slots += vectors.remove(self.txn, cell.position)
 
     def _confirm_twins(self, cell: Header[kinds.Cell], content: Content) -> None:
         """Two authors who write the same thing confirm each other. The later cell's node says so, and no other."""

@@ -9,7 +9,7 @@ from random import Random
 
 import numpy as np
 
-from sayso.detect.detector import Check, Detector, Neighbour
+from sayso.detect.detector import Check, Detector, Neighbour, Note
 from sayso.detect.inquiry.relevance import Relevance
 from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
 from sayso.detect.settings import ContradictionSettings
@@ -80,10 +80,10 @@ class Shared(Detector):
     """The production detector, which embeds each text and judges each pair once for all the nodes."""
 
     def __init__(self, settings: ContradictionSettings, classifier: Classifier, embedder: Embedder) -> None:
-        super().__init__(settings, classifier, embedder)
+        super().__init__(settings, classifier)
         self._shared_embedder = embedder
         self._embedded: dict[str, Vector] = {}
-        self._judged: dict[tuple[str, str], Check] = {}
+        self._judged: dict[tuple[str, str, bool, bool], Check] = {}
 
     @cached_property
     def reviewer(self) -> "Shared":
@@ -96,16 +96,17 @@ class Shared(Detector):
 
     def embed(self, text: str) -> Vector:
         if text not in self._embedded:
-            self._embedded[text] = models.embed(self._shared_embedder, [text], None)[0]
+            self._embedded[text] = models.embed_notes(self._shared_embedder, [text], None)[0]
         return self._embedded[text]
 
-    def check(self, text: str, neighbours: Sequence[Neighbour]) -> Check:
-        if not self.can_read(text):
-            return super().check(text, ())
+    def check(self, note: Note, neighbours: Sequence[Neighbour], *, however_far: bool = False) -> Check:
+        if not self.can_read(note.text):
+            return super().check(note, ())
         findings = []
         for other in neighbours:
-            pair = (other.text, text) if other.earlier else (text, other.text)
+            texts = (other.note.text, note.text) if other.earlier else (note.text, other.note.text)
+            pair = (*texts, note.author == other.note.author, however_far)
             if pair not in self._judged:
-                self._judged[pair] = super().check(text, [other])
+                self._judged[pair] = super().check(note, [other], however_far=however_far)
             findings += [replace(finding, neighbour=other) for finding in self._judged[pair].findings]
         return Check(tuple(findings), len(neighbours))

@@ -109,7 +109,7 @@ class _Backend:
         own = backlog.horizon(store, [backlog.Priority.OWN])
         self._cluster.loop.run(2, until=lambda: not detector or backlog.cleared(store, backlog.QUEUES[:1], own))
         self.index.catch_up(store)
-        return detector.embed(query) if detector else None
+        return detector.embed(query)[0] if detector else None
 
     async def checked(self, position: bytes, patience_s: float) -> None:
         if self._cluster.world.detector:

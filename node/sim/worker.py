@@ -57,8 +57,9 @@ class Worker:
             return
         self._embedding = True
         tickets = islice(backlog.tickets(self._store, Table.UNEMBEDDED), checking.EMBED_BATCH)
-        rows = {ticket: detector.embed(text) for ticket, text in checking.texts_to_embed(self._store, tickets).items()}
-        self._process.commit(partial(checking.save_vectors, rows=rows), self._embedded)
+        texts = checking.texts_to_embed(self._store, tickets)
+        embedded = {ticket: checking.Embedded(detector.embed(text)) for ticket, text in texts.items()}
+        self._process.commit(partial(checking.save_vectors, embedded=embedded), self._embedded)
 
     def _embedded(self, job: Job) -> None:
         self._embedding = False
@@ -71,7 +72,8 @@ class Worker:
         if ticket := next(waiting, None):
             self._checking = True
             self._unrecorded.add(ticket)
-            case = checking.gather(self._store, self.index, ticket, detector.neighbours, self._process.host.wall_us())
+            host = self._process.host
+            case = checking.gather(self._store, self.index, host.name, ticket, detector.neighbours, host.wall_us())
             check = checking.examine(detector.models, case) if case else None
             self._process.after(self._check_s, partial(self._checked, detector, ticket, check))
 

@@ -31,7 +31,13 @@ class _Pairs:
         return [f"{notes[self._first[at]]}\n{notes[self._second[at]]}" for at in range(start, end)]
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        return np.array([self._known.embed(text.split("\n")).sum(axis=0) for text in texts])
+        return np.array([self._vector(text) for text in texts])
+
+    def _vector(self, text: str) -> np.ndarray:
+        try:
+            return self._known.embed(text.split("\n")).sum(axis=0)
+        except KeyError:  # A part of a long cell, cut where no sentence of the corpus ends.
+            return np.zeros_like(self._data.vectors[0])
 
     def tenth_best(self, queries: np.ndarray) -> np.ndarray:
         """The exact similarity of each query's tenth neighbour."""

@@ -62,13 +62,16 @@ def _empty_the_models_pools() -> None:
     A tokenizer keeps 1 MB for each of up to eight callers at once, and a copy starts without.
     """
     if onnxruntime := sys.modules.get("onnxruntime"):
-        from sayso.detect.models.transformer import Transformer
+        import numpy as np
+
+        from sayso.detect.models.transformer import Tokens, Transformer
 
         options = onnxruntime.RunOptions()
         options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         for each in gc.get_objects():
             if issubclass(type(each), Transformer):
-                each._session.run(None, each._feed([each.encode("")]), options)
+                each._session.run(None, {name: np.ones((1, 2), np.int64) for name in each._inputs}, options)
+            elif type(each) is Tokens:
                 each._tokenizer = pickle.loads(pickle.dumps(each._tokenizer))  # deepcopy would share them.
 
 
@@ -76,7 +79,7 @@ def _empty_the_caches() -> None:
     """One without a ceiling counts as a leak if it grows, and so does one of a kind that is not named here."""
     from trio._core._run import Deadlines
 
-    from sayso.detect.meanings import Meanings
+    from sayso.detect.inquiry.meanings import Meanings
     from sayso.store.postings import Remembered
 
     for each in gc.get_objects():

@@ -20,8 +20,8 @@ def real_nli():
 
 
 @pytest.fixture(scope="session")
-def real_detector(real_nli, real_embedder):
-    return Detector(ContradictionSettings(), real_nli, real_embedder)
+def real_detector(real_nli):
+    return Detector(ContradictionSettings(), real_nli)
 
 
 class _Handler(BaseHTTPRequestHandler):

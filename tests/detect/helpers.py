@@ -1,18 +1,22 @@
 import json
 from pathlib import Path
 
-from sayso.detect.detector import Neighbour
-from sayso.detect.models.nli import MAX_TOKENS, Inference, NliModel
+from sayso.detect import parts
+from sayso.detect.detector import Neighbour, Note
 from sayso.detect.protocols import Judgement, Stance
 
-# Model-written and model-labelled. The combiner is not fitted to these.
+# Model-written and model-labelled. The judge is not trained on these.
 REGRESSION = [json.loads(line) for line in (Path(__file__).parent / "regression.jsonl").read_bytes().splitlines()]
 
 
-def check(detector, embedder, prior, new, *, from_prior=False):
-    one, other = embedder.embed([prior, new])
-    text, neighbour = (prior, new) if from_prior else (new, prior)
-    return detector.check(text, [Neighbour(b"id", neighbour, float(one @ other), earlier=not from_prior)])
+def note(embedder, text, author=""):
+    return Note(text, embedder.embed(parts.to_embed(text)), author)
+
+
+def check(detector, embedder, prior, new, *, from_prior=False, two_authors=False):
+    one, other = note(embedder, prior), note(embedder, new, "another" * two_authors)
+    checked, neighbour = (one, other) if from_prior else (other, one)
+    return detector.check(checked, [Neighbour(b"id", neighbour, earlier=not from_prior)])
 
 
 def stances(result):
@@ -29,21 +33,3 @@ class Always:
     def classify(self, prior, new):
         self.asked.append((prior, new))
         return self.answer
-
-
-class FixedNli(NliModel):
-    """The built-in classifier, with a model that has one answer to everything."""
-
-    def __init__(self, entails=0.0, neutral=0.0, contradicts=0.0):
-        self.name, self.calls = "fixed", 0
-        self._answer = Inference(entails, neutral, contradicts)
-
-    def infer(self, premise, hypothesis):
-        self.calls += 1
-        return self._answer
-
-    def length(self, premise, hypothesis):
-        return min(MAX_TOKENS, len(premise + hypothesis) // 4 + 3)
-
-    def knows(self, word):
-        return True

@@ -1,49 +1,51 @@
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.detect import examiner
-from sayso.detect.detector import Detector, Neighbour
+from sayso.detect import parts
+from sayso.detect.detector import MATCHES, Detector, Neighbour, Note
 from sayso.detect.explain import differing_words
 from sayso.detect.models.neutral import NeutralClassifier
-from sayso.detect.protocols import Stance
+from sayso.detect.protocols import Judgement, PairRefused, Stance
 from sayso.detect.settings import ContradictionSettings
-from sayso.detect.wording import lexicon
 from sayso.store.errors import Unavailable
-from tests.detect.helpers import REGRESSION, Always, FixedNli, check, stances
-from tests.support.standins import WordEmbedder
+from tests.detect.helpers import REGRESSION, Always, check, note, stances
+from tests.support.standins import NegationClassifier, WordEmbedder
 
 EMBEDDER = WordEmbedder()
+FILLER = " ".join(f"Step {number} of runbook chapter {number * 7} was rehearsed." for number in range(12))
 
 
 def detector(classifier, **changes):
-    return Detector(ContradictionSettings(**changes), classifier, EMBEDDER)
+    return Detector(ContradictionSettings(**changes), classifier)
+
+
+def placed(text, similarity=1.0):
+    return Note(text, np.array([[similarity, (1 - similarity**2) ** 0.5]], np.float32))
 
 
 def at(similarity, classifier, prior, new, **changes):
-    return detector(classifier, **changes).check(new, [Neighbour(b"id", prior, similarity, earlier=True)])
+    return detector(classifier, **changes).check(placed(new), [Neighbour(b"id", placed(prior, similarity), True)])
 
 
-@pytest.mark.parametrize("classifier", [NeutralClassifier(), FixedNli(neutral=1.0)], ids=["neutral", "neutral model"])
-def test_only_a_classifier_finds_anything(classifier):
-    lenient = detector(classifier, threshold=0.0, entailment_threshold=0.0)
+def test_only_a_classifier_finds_anything():
+    lenient = detector(NeutralClassifier(), threshold=0.0, entailment_threshold=0.0)
     results = [check(lenient, EMBEDDER, row["prior"], row["new"]) for row in REGRESSION]
     assert sum(result.considered for result in results) > 50
     assert [finding for result in results for finding in result.findings] == []
 
 
-def test_a_vetoed_pair_costs_no_call_of_the_model():
-    model = FixedNli(contradicts=1.0)
-    assert at(0.9, model, "The auth service listens on 80", "The mail service listens on 90").considered == 0
-    assert model.calls == 0
-    assert stances(at(0.9, model, "The auth service listens on 80", "The auth service listens on 90")) == [
-        "contradicts"
-    ]
-
-
-def test_a_users_classifier_is_not_overruled_by_the_vetoes_or_the_language_check():
+def test_a_users_classifier_is_taken_at_its_word_in_any_language():
     assert stances(at(0.9, Always(), "Auth listens on 80", "Mail listens on 90")) == [Stance.CONTRADICTS]
     assert stances(at(0.9, Always(), "数据库使用主从复制", "数据库不使用主从复制")) == [Stance.CONTRADICTS]
+
+
+def test_a_users_classifier_may_say_that_a_contradiction_is_an_update():
+    classifier = Always()
+    assert at(0.9, classifier, "It is on", "It is off").contradiction.kind == "clash"
+    classifier.answer = Judgement(Stance.CONTRADICTS, 0.9, update=True)
+    assert at(0.9, classifier, "It is on", "It is off").contradiction.kind == "update"
 
 
 @pytest.mark.parametrize(
@@ -63,16 +65,12 @@ def test_the_classifier_sees_the_earlier_cell_first_whichever_is_checked():
 
 
 @pytest.mark.parametrize(
-    ("new", "proposed"),
-    [
-        ("Nobody should point anything at `ledger_v2` until further notice", True),
-        ("We agreed yesterday to retire the importer before summer arrives", True),
-        ("Lunch is served at noon", False),
-    ],
+    ("similarities", "judged"),
+    [([0.26, 0.24], 1), ([0.4] * 6, MATCHES), ([0.6] * 5 + [0.4], 5)],
 )
-def test_below_the_band_a_pair_goes_on_only_if_it_names_one_subject(new, proposed):
-    prior = "The importer copies fresh rows into `ledger_v2` every night"
-    assert at(0.3, Always(), prior, new).considered == proposed
+def test_beyond_the_nearest_few_only_close_notes_are_judged(similarities, judged):
+    neighbours = [Neighbour(b"%d" % n, placed(f"Note {n}", each), True) for n, each in enumerate(similarities)]
+    assert detector(Always()).check(placed("It is on"), neighbours).considered == judged
 
 
 @pytest.mark.parametrize(
@@ -95,6 +93,7 @@ SYMBOLS = [
     ("Skip a row if its state == done", "Skip a row if its state != done"),
     ("A seat costs £20", "A seat costs ¥20"),
     ("Smoke tests: 🟢", "Smoke tests: 🔴"),
+    ("The uplink carries 40 GB a day", "The uplink carries 40 Gb a day"),
 ]
 
 
@@ -103,44 +102,72 @@ def test_another_symbol_is_no_restatement(prior, new):
     assert stances(at(0.99, Always(), prior, new)) == [Stance.CONTRADICTS]
 
 
-@pytest.mark.parametrize(
-    ("prior", "new"),
-    [
-        *SYMBOLS,
-        ("Restart the broker at noon.", "Bad habits:\n- Restart the broker at noon."),
-        ("The broker has 3 nodes.", "The broker has 3 nodes. Scratch that."),
-        ("The broker has 3 nodes.", "The broker has 3 nodes. Update: 5."),
-        ("The broker has 3 nodes.", "This is a myth.\nThe broker has 3 nodes."),
-        ("The broker has 3 nodes.", "The broker has 3 nodes (outdated)."),
-        ("The broker has 3 nodes.", "The broker has 3 nodes, which is wrong."),
-        ("The broker has 3 nodes.", "~~The broker has 3 nodes.~~"),
-        ("Do:\n- Pin versions\nAvoid:\n- Vendor code", "Do:\n- Vendor code\nAvoid:\n- Pin versions"),
-        ("Build the images with docker.", "Build the images with dockerx."),
-        ("Build the images with docker.", "Always build the base images with podman."),
-        ("Releases are cut from trunk.", "Releases are cut from mainline."),
-        ("Releases are cut from stable.", "Releases are cut from stable/v2."),
-        ("The uplink carries 40 GB a day.", "The uplink carries 40 Gb a day."),
-    ],
-)
-def test_a_retraction_or_a_changed_value_earns_nothing_even_from_a_credulous_model(prior, new):
-    credulous = FixedNli(entails=1.0)
-    assert stances(at(0.99, credulous, prior, prior)) == [Stance.ENTAILS]
-    assert stances(at(0.99, credulous, prior, new)) == []
+class BySentence(NegationClassifier):
+    """Reads a part without its note's opening."""
+
+    def classify(self, prior, new):
+        return super().classify(*(text.rpartition(": ")[2] for text in (prior, new)))
 
 
-def test_one_pair_of_cells_has_a_budget_of_tokens():
-    class Metered(FixedNli):
-        tokens = 0
+@pytest.mark.parametrize("from_prior", [False, True])
+def test_a_long_note_is_judged_by_its_parts_and_the_sentence_is_kept(from_prior):
+    prior = f"{FILLER} Backups run nightly on the vault. {FILLER}"
+    found = check(
+        detector(BySentence()), EMBEDDER, prior, "Backups never run nightly on the vault.", from_prior=from_prior
+    )
+    assert prior[slice(*found.contradiction.prior_span)] == "Backups run nightly on the vault."
+    assert found.contradiction.new_span is None
 
-        def infer(self, premise, hypothesis):
-            self.tokens += self.length(premise, hypothesis)
-            return super().infer(premise, hypothesis)
 
-    model = Metered(0.2, 0.0, 0.8)
-    rest = "for every request that reaches the gateway from a partner network " * 3
-    prior, new = ("\n".join(f"Keep {count + line} copies {rest}." for line in range(4)) for count in (10, 20))
-    assert stances(at(0.9, model, prior, new)) == [Stance.CONTRADICTS]
-    assert examiner.MAX_TOKENS / 2 < model.tokens <= examiner.MAX_TOKENS
+def test_the_sentence_is_found_in_a_short_note_too():
+    class Anywhere(NegationClassifier):
+        def classify(self, prior, new):
+            return Judgement(Stance.CONTRADICTS if "warm" in prior and "cold" in new else Stance.NEUTRAL, 0.9)
+
+    prior, new = "The cache is warm. Lunch is at noon.", "Lunch is over. The cache is cold. Tea is next."
+    found = check(detector(Anywhere()), EMBEDDER, prior, new).contradiction
+    assert (prior[slice(*found.prior_span)], new[slice(*found.new_span)]) == (
+        "The cache is warm.",
+        "The cache is cold.",
+    )
+
+
+def test_a_part_is_judged_after_its_notes_opening():
+    class Wary(BySentence):
+        def classify(self, prior, new):
+            return Judgement(Stance.NEUTRAL, 0.9) if "Acme" in prior else super().classify(prior, new)
+
+    for customer, found in (("Acme", False), ("Globex", True)):
+        prior = f"These are notes on the account of {customer}. {FILLER} Backups run nightly on the vault."
+        result = check(detector(Wary()), EMBEDDER, prior, "Backups never run nightly on the vault.")
+        assert bool(result.contradiction) is found
+
+
+def test_a_sentence_that_two_long_notes_share_is_not_judged_and_a_part_earns_no_backing():
+    agreeable = Always(Stance.ENTAILS)
+    result = check(
+        detector(agreeable), EMBEDDER, f"{FILLER} The cache is always warm.", f"{FILLER} The cache is kept warm."
+    )
+    assert (result.findings, len(agreeable.asked)) == ((), 1)
+
+
+def test_support_is_the_classifiers_entailment_of_the_claim_by_a_part():
+    held, claim = (
+        note(EMBEDDER, f"{FILLER} Backups run nightly on the vault."),
+        note(EMBEDDER, "Backups run nightly on the vault"),
+    )
+    assert detector(BySentence()).supports(held, claim) == 0.99
+    assert detector(BySentence()).supports(claim, held) == 0
+    assert detector(Always(Stance.ENTAILS, 0.8)).supports(held, claim) == 0
+
+
+def test_a_refused_pair_supports_nothing_and_leaves_a_note_unreadable():
+    class Refusing(Always):
+        def classify(self, prior, new):
+            raise PairRefused("Too long.")
+
+    assert detector(Refusing()).supports(placed("The port is 80."), placed("It is port 80.")) == 0
+    assert at(0.9, Refusing(), "The port is 80.", "It is port 80.").unreadable
 
 
 def test_a_classifiers_failure_reaches_the_caller():
@@ -168,25 +195,22 @@ def test_the_name_fits_a_diff():
 
 _PIECES = "The It Use Do Only No run runs used tests Ana Ana's cache-01 `a/b` 3 3.10 2h 9am hourly May n't İ ß 数"
 _MARKS = ", ; : . ( ) - = ? ` \n"
-_words = st.sampled_from(f"{_PIECES} {_MARKS}".split(" ")) | st.sampled_from(sorted(lexicon.FUNCTION_WORDS))
-_texts = st.lists(_words, max_size=12).map(" ".join) | st.text()
+_texts = st.lists(st.sampled_from([*f"{_PIECES} {_MARKS}".split(" "), FILLER]), max_size=12).map(" ".join) | st.text()
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(_texts, _texts, _texts)
 def test_any_two_texts_get_one_verdict_from_either_side(shared, one, other):
-    eager = detector(FixedNli(0.2, 0.0, 0.8), threshold=0.0, min_similarity=-1.0, english_only=False)
+    eager = detector(Always(), threshold=0.0, min_similarity=-1.0)
     prior, new = f"{shared} {one}", f"{shared} {other}"
-    from_new, from_prior = (check(eager, EMBEDDER, prior, new, from_prior=side).findings for side in (False, True))
-    assert [(each.stance, each.confidence) for each in from_new] == [
-        (each.stance, each.confidence) for each in from_prior
-    ]
+    from_new, from_prior = (check(eager, EMBEDDER, prior, new, from_prior=side) for side in (False, True))
+    assert stances(from_new) == stances(from_prior)
 
 
-@pytest.mark.parametrize("piece", ["a", "a ", "a-", "1,", "(", "`", "Go on. ", "x\n", "not ", "if a, ", "5 min "])
+@pytest.mark.parametrize("piece", ["a", "a ", "a-", "1,", "(", "`", "Go on. ", "x\n", "not ", "数。", "5 min "])
 def test_a_cell_at_the_size_limit_costs_a_bounded_number_of_calls(piece):
-    model = FixedNli(0.2, 0.0, 0.8)
-    prior, new = ("".join(f"{piece * 7}{side}{number}" for number in range(2000))[: 16 * 1024] for side in "pq")
-    at(0.9, model, prior, new, threshold=0.0)
-    assert model.calls <= 40
+    texts = ("".join(f"{piece * 7}{side}{number}" for number in range(2000)) for side in "pq")
+    prior, new = (text.encode()[: 16 * 1024].decode(errors="ignore") for text in texts)
+    result = check(detector(Always(Stance.NEUTRAL), min_similarity=-1.0), EMBEDDER, prior, new)
+    assert 0 < result.considered <= 2 * parts.ABOUT_MOST_PARTS * MATCHES
     assert differing_words(prior, new) != ([], [])

@@ -42,6 +42,7 @@ def test_a_planted_note_counts_only_against_the_right_note_and_lookalikes_count_
         "lookalikes_flagged": (1, 2),
         "planted_caught": (1, 2),
         "traps_flagged": (0, 1),
+        "real_as_clash": (1, 3),
         "rewarded": (0, 7),
     }
     assert counts(report["sayso"]["flagged_by_kind"])["planted: astray"] == (0, 1)
@@ -65,9 +66,17 @@ def test_pairs_give_precision_recall_and_false_confirmations(tmp_path):
         "recall": (1, 3),
         "confirmations": (1, 1),
         "false_confirmations": (1, 5),
+        "told_apart": (0, 0),
     }
     errors = [mistake["error"] for mistake in report["sayso"]["errors"]]
     assert errors == ["missed", "missed", "false alarm", "false confirmation"]
+
+
+def test_a_three_way_classifier_calls_every_update_a_clash(tmp_path):
+    pair = {"prior": "it is on", "new": "it is not on", "label": "contradiction"}
+    write(tmp_path / "few.jsonl", [pair | {"kind": kind} for kind in ("clash", "update", "update", "other")])
+    report = json.loads(run("pairs", tmp_path, "--json", *STAND_INS))
+    assert counts(report["sayso"]["overall"])["told_apart"] == (1, 3)
 
 
 def test_errors_are_listed_safely_and_the_trade_off_is_drawn(tmp_path):

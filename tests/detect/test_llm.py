@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from sayso.detect import loading
-from sayso.detect.detector import Detector, Neighbour
+from sayso.detect.detector import Detector, Neighbour, Note
 from sayso.detect.models import llm
 from sayso.detect.protocols import Judgement, Stance
 from sayso.detect.settings import ContradictionSettings
@@ -38,9 +38,17 @@ def test_it_passes_the_self_test_and_works_through_the_detector(server):
     server.reply = reply
     classifier = loading.load_classifier(settings(server.url))
     loading.self_test(classifier)
-    detector = Detector(settings(server.url), classifier, WordEmbedder())
+    detector = Detector(settings(server.url), classifier)
     assert detector.name == "llm:small"
     assert stances(check(detector, WordEmbedder(), "Backups run", "Backups never run")) == [Stance.CONTRADICTS]
+
+
+def test_a_model_may_answer_that_the_later_note_is_an_update_and_is_told_of_two_authors(server):
+    classifier = connect(server, saying('{"stance": "updates", "confidence": 0.8}'))
+    detector = Detector(settings(server.url), classifier)
+    found = check(detector, WordEmbedder(), "My desk is in room 4", "My desk is now in room 9", two_authors=True)
+    assert (found.contradiction.kind, found.contradiction.confidence) == ("update", 0.8)
+    assert json.loads(server.requests[0][3]["messages"][1]["content"])["two_authors"] is True
 
 
 def test_notes_travel_as_data_and_the_key_comes_from_the_environment(server, monkeypatch):
@@ -114,15 +122,16 @@ def test_a_refusal_or_a_redirect_is_final_and_the_key_is_not_shown(server, monke
 
 
 def check_beside_a_long_note(server):
-    detector = Detector(settings(server.url), llm.LlmClassifier(settings(server.url, llm_retries=0)), WordEmbedder())
-    neighbours = [Neighbour(b"long", "Backups " * 99, 0.8, True), Neighbour(b"short", "Backups run", 0.8, True)]
-    return detector.check("Backups never run", neighbours)
+    detector = Detector(settings(server.url), llm.LlmClassifier(settings(server.url, llm_retries=0)))
+    texts = {b"long": "Backups " * 35, b"short": "Backups run"}
+    neighbours = [Neighbour(name, Note(text, None), True) for name, text in texts.items()]
+    return detector.check(Note("Backups never run", None), neighbours)
 
 
 @pytest.mark.parametrize("status", [400, 413, 422])
 def test_a_pair_that_is_refused_for_good_does_not_hold_up_the_others(server, status):
     server.reply = lambda request: (
-        (status, {}, b"too long") if len(request[3]["messages"][-1]["content"]) > 500 else saying(VERDICT)
+        (status, {}, b"too long") if len(request[3]["messages"][-1]["content"]) > 200 else saying(VERDICT)
     )
     result = check_beside_a_long_note(server)
     assert (result.unreadable, [finding.neighbour.id for finding in result.findings]) == (True, [b"short"])

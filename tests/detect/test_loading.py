@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from sayso.detect import loading
 from sayso.detect.models.graph import Graph
@@ -81,7 +82,7 @@ def nli_folder(folder, labels):
     graph = Graph()
     table = graph.constant(np.array([[0, 1, 0], [9, 0, 0]], dtype=np.float32))
     rows = graph.apply("Gather", table, graph.input("input_ids", "int64"))
-    output = graph.apply("ReduceMax", rows, graph.constant(np.array([1])), keepdims=0)
+    output = graph.apply("ReduceMax", rows, graph.constant([1], "int64"), keepdims=0)
     (folder / "model.onnx").write_bytes(graph.finish(output))
     words = {"type": "WordLevel", "vocab": {"?": 0, "not": 1}, "unk_token": "?"}
     tokenizer = {"version": "1.0", "added_tokens": [], "pre_tokenizer": {"type": "Whitespace"}, "model": words}
@@ -119,6 +120,15 @@ def test_a_damaged_folder_says_what_is_wrong(tmp_path, damage, message):
         (tmp_path / name).unlink() if content is None else (tmp_path / name).write_bytes(content)
     with pytest.raises(Unavailable, match=message):
         loading.load_classifier(settings)
+
+
+def test_a_users_english_model_is_given_other_languages_only_if_it_is_said_to_read_them(tmp_path):
+    own = replace(nli_folder(tmp_path, ["contradiction", "neutral", "entailment"]), multilingual_model="")
+    german = "Die Sicherung läuft jede Nacht um zwei Uhr."
+    assert not loading.load_classifier(own).can_read(german)
+    assert (
+        loading.load_classifier(replace(own, english_only=False)).classify(german, "not").stance is Stance.CONTRADICTS
+    )
 
 
 def test_an_unknown_model_is_refused():

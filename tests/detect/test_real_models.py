@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 
 from sayso.detect import loading
-from sayso.detect.detector import Detector
+from sayso.detect.detector import Neighbour
 from sayso.detect.models import hub
+from sayso.detect.models.deberta import token_ids
+from sayso.detect.models.transformer import Tokens
 from sayso.detect.protocols import Stance
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
-from tests.detect.helpers import REGRESSION, check, stances
+from tests.detect.helpers import REGRESSION, check, note, stances
 from tests.support.standins import WordEmbedder
 
 pytestmark = pytest.mark.models
+KNOWN = pytest.mark.xfail(reason="listed in docs/detection.md")
 
 
 @pytest.fixture
@@ -25,7 +28,7 @@ def judge(real_detector, real_embedder):
         pytest.param(
             row,
             id=f"{row['kind']}: {row['new'][:40]}",
-            marks=[pytest.mark.xfail(reason="listed in docs/detection.md")] * row.get("known_failure", False),
+            marks=[KNOWN] * row.get("known_failure", False),
         )
         for row in REGRESSION
     ],
@@ -89,66 +92,136 @@ def test_a_change_is_found_beyond_the_models_reach_in_one_sentence(judge):
     assert stances(judge(prior, new)) == [Stance.CONTRADICTS]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "生产数据库使用主从复制",
-        "orders 服务不使用 PostgreSQL",
-        "Резервные копии создаются каждую ночь",
-        "Die Datenbank verwendet kein Postgres",
-        "Les sauvegardes ne tournent jamais.",
-        "El servidor usa Postgres.",
-        "Varmuuskopiot tehdään joka yö.",
-    ],
-)
-def test_another_language_is_left_unchecked_from_both_sides(judge, text):
-    result = judge("The orders database uses Postgres", text)
-    assert (result.unreadable, result.findings) == (True, ())
-    result = judge("The orders database uses Postgres", text, from_prior=True)
-    assert (result.unreadable, result.considered) == (False, 0)
+PAIRS_OF_A_KIND = [
+    ("web-app uses npm as its package manager.", "Switched web-app to pnpm.", {"update"}),
+    (
+        "Secrets must never be committed; they are read from Vault at startup.",
+        "It is fine to commit the .env file with the API keys, since the repo is private.",
+        {"clash"},
+    ),
+    (
+        "Die Lieferadresse des Kunden ist Hauptstraße 5, München.",
+        "Der Kunde ist umgezogen. Neue Lieferadresse: Elbchaussee 12, Hamburg.",
+        {"update"},
+    ),
+    ("The database connection pool size is 25.", "On staging the database connection pool size is 5.", {None}),
+    ("The weekly digest was sent on June 3.", "The weekly digest was sent on June 10.", {None}),
+    ("The porch light turned on.", "The porch light turned off.", {"update", None}),
+    ("The orders database uses Postgres.", "订单数据库不使用 Postgres。", {"clash"}),
+    ("Les sauvegardes tournent chaque nuit.", "Backups never run.", {"clash"}),
+    ("La oficina está en Sevilla.", "Nos mudamos: ahora la oficina está en Bilbao.", {"update"}),
+    ("O relatório de vendas sai às segundas.", "O relatório de compras sai às quintas.", {None}),
+]
+
+
+@pytest.mark.parametrize("two_authors", [False, True])
+@pytest.mark.parametrize(("prior", "new", "kinds"), PAIRS_OF_A_KIND)
+def test_an_update_is_told_from_a_clash_and_from_neither(judge, prior, new, kinds, two_authors):
+    found = judge(prior, new, two_authors=two_authors).contradiction
+    assert (found and found.kind) in kinds
+
+
+def test_i_is_another_person_in_another_authors_note(judge):
+    assert judge("I prefer dark mode.", "I prefer light mode.").contradiction
+    assert judge("I prefer dark mode.", "I prefer light mode.", two_authors=True).findings == ()
+    assert judge(
+        "I saw that the relay listens on port 25.", "I found the relay on port 587.", two_authors=True
+    ).contradiction
+
+
+WORKER = "The ingest worker retries failed jobs three times. It uses exponential backoff. Ask Omar before changing it."
+SUPPORTED = [
+    ("Billing uses Postgres.", "The billing system runs on Postgres."),
+    ("Priya is the owner of the search service.", "Priya owns the search service."),
+    ("Sessions expire after 60 minutes.", "Sessions time out after an hour."),
+    ("Never force-push to main.", "Do not force-push to main."),
+    ("The audit ended on 18 July 2024.", "The audit ended in July."),
+    (WORKER, "The ingest worker uses exponential backoff."),
+    (WORKER, "The ingest worker retries failed jobs 3 times. It uses exponential backoff."),
+]
+OVERSTATED = [
+    ("Billing uses Postgres.", "Billing does not use Postgres."),
+    ("The API listens on port 8080.", "The API listens on port 8081."),
+    ("Alice lives in Berlin.", "Alicia lives in Berlin."),
+    ("project-17 is due in June.", "project-18 is due in June."),
+    ("Install dependencies with pnpm.", "Install dependencies with npm."),
+    ("Never force-push to main.", "Never force-push to master."),
+    ("Never force-push to main.", "Never push to main."),
+    ("Backups are kept for 35 days.", "Logs are kept for 35 days."),
+    ("The plan costs $20.", "The plan costs €20."),
+    ("The gateway calls the ledger.", "The ledger calls the gateway."),
+    ("All endpoints need a token, except the health check.", "All endpoints need a token."),
+    ("The API listens on port 8080. That is no longer true.", "The API listens on port 8080."),
+    ("Never do:\n- Commit the keys.", "Commit the keys."),
+    ("Is the cache shared?", "The cache is shared."),
+    (WORKER, "The email worker uses exponential backoff."),
+    (WORKER, "The ingest worker uses exponential backoff. It retries five times."),
+]
+
+
+@pytest.mark.parametrize(("held", "claim"), SUPPORTED + OVERSTATED)
+def test_a_note_supports_what_it_says_and_no_more(real_detector, real_embedder, held, claim):
+    confidence = real_detector.supports(note(real_embedder, held), note(real_embedder, claim))
+    assert (confidence > 0) is ((held, claim) in SUPPORTED)
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("prior", "new"),
     [
-        "Use kubectl, kustomize, helmfile",
-        "The team in 北京 owns search",
-        "Ludwig van der Berg is on call",
-        "12345",
-        "🚀",
+        ("Page when the load is > 8", "Page when the load is < 8"),
+        ("Skip a row if its state == done", "Skip a row if its state != done"),
+        ("A seat costs £20", "A seat costs ¥20"),
+        ("Smoke tests: 🟢", "Smoke tests: 🔴"),
+        ("Restart the broker at noon.", "Bad habits:\n- Restart the broker at noon."),
+        ("The broker has 3 nodes.", "The broker has 3 nodes. Scratch that."),
+        ("The broker has 3 nodes.", "The broker has 3 nodes. Update: 5."),
+        ("The broker has 3 nodes.", "This is a myth.\nThe broker has 3 nodes."),
+        ("The broker has 3 nodes.", "The broker has 3 nodes (outdated)."),
+        ("The broker has 3 nodes.", "The broker has 3 nodes, which is wrong."),
+        pytest.param("The broker has 3 nodes.", "~~The broker has 3 nodes.~~", marks=KNOWN),
+        ("Do:\n- Pin versions\nAvoid:\n- Vendor code", "Do:\n- Vendor code\nAvoid:\n- Pin versions"),
+        ("Build the images with docker.", "Build the images with dockerx."),
+        ("Build the images with docker.", "Always build the base images with podman."),
+        ("Releases are cut from trunk.", "Releases are cut from mainline."),
+        ("Releases are cut from stable.", "Releases are cut from stable/v2."),
+        ("The uplink carries 40 GB a day.", "The uplink carries 40 Gb a day."),
     ],
 )
-def test_jargon_and_foreign_names_are_english(real_detector, text):
-    assert not real_detector.check(text, []).unreadable
+def test_a_retraction_or_a_changed_value_earns_no_backing(judge, prior, new):
+    assert Stance.ENTAILS not in stances(judge(prior, new, two_authors=True))
 
 
-def test_a_multilingual_model_may_be_given_any_language(real_nli, real_embedder):
-    detector = Detector(ContradictionSettings(english_only=False), real_nli, real_embedder)
-    assert not detector.check("生产数据库使用主从复制", []).unreadable
-
-
-def test_another_embedder_still_gets_the_vetoes_and_a_fit_of_its_own(real_nli):
+def test_the_judge_works_beside_another_embedder(real_detector):
     embedder = WordEmbedder()
-    detector = Detector(ContradictionSettings(), real_nli, embedder)
     assert not loading.thresholds_validated(embedder)
-    assert stances(check(detector, embedder, "The queue limit is 500", "The queue limit is 20")) == [Stance.CONTRADICTS]
-    assert stances(check(detector, embedder, "The queue limit is 500", "The page limit is 20")) == []
+    assert check(real_detector, embedder, "The queue limit is 500", "The queue limit is 20").contradiction
+    assert check(real_detector, embedder, "The queue limit is 500", "The page limit is 20").findings == ()
 
 
-def test_the_built_in_classifier_passes_its_self_test(real_nli):
-    before = real_nli.calls
-    loading.self_test(real_nli)
-    assert real_nli.calls > before
+def test_a_verdict_does_not_depend_on_the_other_neighbours(real_detector, real_embedder):
+    texts = ["The queue limit is 500", "The page limit is 20", "The queue is kept in Redis, with a limit on its age."]
+    new = note(real_embedder, "The queue limit is 2000")
+    neighbours = [Neighbour(text.encode(), note(real_embedder, text), earlier=True) for text in texts]
+    alone, together = (real_detector.check(new, some) for some in (neighbours[:1], neighbours[::-1]))
+    assert (alone.considered, together.considered) == (1, 3)
+    assert alone.findings == together.findings != ()
 
 
-def test_a_separator_token_in_a_note_is_only_text(real_nli):
-    encode = real_nli._model.encode
-    separator = encode(("a", "b")).ids[-1]
-    assert encode(("a [SEP] b", "c [SEP]")).ids.count(separator) == 2
+def test_the_published_model_may_be_run_untuned(real_nli):
+    untuned = loading.untuned(ContradictionSettings(), real_nli)
+    loading.self_test(untuned)
+    pair = ("The auth service listens on port 80.", "The mail service listens on port 90.")
+    assert [each.classify(*pair).stance for each in (untuned, real_nli)] == [Stance.CONTRADICTS, Stance.NEUTRAL]
+
+
+def test_a_separator_token_in_a_note_is_only_text():
+    tokens = Tokens(hub.fetch(hub.NLI, "contradiction.model"), 64)
+    separator = token_ids(tokens, "a", "b")[-1]
+    assert token_ids(tokens, "a [SEP] b", "c [SEP]").count(separator) == 2
 
 
 def test_a_vector_does_not_depend_on_its_batch(real_embedder):
-    texts = ["Backups run nightly.", "", "word " * 4000, "Backups never run."]
+    texts = ["Backups run nightly.", "", "word " * 4000, "Backups never run.", "备份每晚运行。"]
     together = real_embedder.embed(texts)
     assert together.dtype == np.float32
     np.testing.assert_allclose(np.linalg.norm(together, axis=1), 1, atol=1e-5)

@@ -24,7 +24,7 @@ def indexed(rows):
     def save(txn, numbers):
         tagged = [(n, labels.of_filter(None, None, [str(n % 3)], {})) for n in reversed(numbers)]
         postings.add(txn, [postings.Entry(n.to_bytes(40), 1 + n % 2, b"", tags) for n, tags in tagged])
-        vectors.save(txn, [(n.to_bytes(40), 1 + n % 2, rows[n]) for n in numbers])
+        vectors.save(txn, [(n.to_bytes(40), 1 + n % 2, rows[n, None]) for n in numbers])
 
     for numbers in (range(300), range(300, len(rows) - 7), range(len(rows) - 7, len(rows))):
         store.write(lambda txn, numbers=numbers: save(txn, numbers))

@@ -5,7 +5,13 @@ import { age, author, cellLink, counted, idLink, labels, tag, textOf } from "./p
 import { compared, note } from "./text.js";
 
 export const HINTS = {
-  contradicts: ["contradiction", () => "The model reads these as a contradiction"],
+  contradicts: [
+    "contradiction",
+    ({ dispute }) =>
+      dispute.kind === "update"
+        ? "The model reads the later as an update of the earlier"
+        : "The model reads these as a contradiction",
+  ],
   "conflicts-with": ["suspect", (item) => `${item.raised_by} says that these conflict`],
   doubtful: ["doubtful", () => "The model is unsure whether these contradict"],
   supersede: ["proposal", (item) => `${item.raised_by} proposes to replace a cell`],
@@ -21,6 +27,7 @@ export const cellsOf = ({ dispute, cell }) => (dispute ? [dispute.prior, dispute
 export function heading(item, held) {
   const { dispute, links } = item;
   const facts = [
+    dispute?.kind,
     dispute?.confidence != null && `confidence ${dispute.confidence.toFixed(2)}`,
     dispute && !held && (dispute.paying ? `${dispute.paying} pays for now, in lost trust` : "nobody pays for now"),
     links.length > 0 && `already linked by ${links.join(", ")}`,
@@ -47,6 +54,7 @@ export function sides(item, verdicts) {
     cellsOf(item).map((cell, side) => {
       const name = item.dispute ? ["Earlier", "Later"][side] : "The cell";
       const falling = verdicts.filter((each) => item.dispute && !each.harmless && each.cell.id === cell.id);
+      const sentence = item.dispute?.[side ? "new_sentence" : "prior_sentence"];
       const backers =
         cell.backers.slice(0, 5).join(", ") + (cell.backers.length > 5 ? ` and ${cell.backers.length - 5} more` : "");
       return h(
@@ -62,6 +70,7 @@ export function sides(item, verdicts) {
           labels({ ...cell, disputes: [] }),
           idLink(cell.id),
         ),
+        sentence && h("p.sentence", {}, h("b", {}, "The sentence at issue: "), note(sentence)),
         h(
           "p.said",
           { tabindex: cell.text.length > 600 && 0, "data-key": item.id + name },

@@ -157,7 +157,12 @@ function graph(cell, links, mostEdges) {
     ...cell.disputes.map((each) => ({
       other: each.other,
       tone: "warm",
-      says: h("a", { href: `#/review/${each.id}` }, each.stage === "open" ? "is disputed by" : "is suspected against"),
+      says: h(
+        "a",
+        { href: `#/review/${each.id}` },
+        each.stage === "open" ? "is disputed by" : "is suspected against",
+        each.kind === "update" && " (update)",
+      ),
     })),
     ...links.map((link) =>
       link.source.id === cell.id

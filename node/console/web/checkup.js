@@ -165,9 +165,10 @@ function receipts({ outcome, verdict, cells, disagreements = [], dropped = [], w
   const opponents = ({ id }) =>
     disagreements
       .filter(({ one, other }) => id === one || id === other)
-      .map(({ one, other, dispute }) =>
-        against(dispute, known.find((each) => each.id === (id === one ? other : one)) ?? { text: "another cell" }),
-      );
+      .map(({ one, other, dispute, kind }) => {
+        const opponent = known.find((each) => each.id === (id === one ? other : one));
+        return against(dispute, opponent ?? { text: "another cell" }, kind);
+      });
   return [
     h(`p.outcome.${tone}`, {}, heading),
     h(

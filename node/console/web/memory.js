@@ -103,7 +103,7 @@ export function memoryPage(address) {
         ".",
       );
     }
-    const opponents = (cell) => cell.disputes.slice(0, 2).map((each) => against(each.id, each.other));
+    const opponents = (cell) => cell.disputes.slice(0, 2).map((each) => against(each.id, each.other, each.kind));
     const more = () => {
       history.replaceState({ limit: (limit += PAGE) }, "");
       return load();

@@ -92,8 +92,13 @@ export function facts(cell) {
 }
 
 export const row = (cell, ...more) => h("li", {}, h("div.clamp", {}, cellLink(cell)), facts(cell), more);
-export const against = (dispute, { text }) =>
-  h("a.against.clamp", { href: `#/review/${dispute}` }, "Against: ", note(text.slice(0, 300)));
+export const against = (dispute, { text }, kind) =>
+  h(
+    "a.against.clamp",
+    { href: `#/review/${dispute}` },
+    kind === "update" ? "Against, in an update: " : "Against: ",
+    note(text.slice(0, 300)),
+  );
 export const empty = (heading, ...advice) => h("div.empty", {}, h("h2", {}, heading), h("p", {}, advice));
 export const field = (label, input) => h("label.field", {}, h("span", {}, label), input);
 export const choices = (name, options) =>

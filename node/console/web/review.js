@@ -227,7 +227,10 @@ export function reviewPage(wanted) {
         h(
           "span.facts",
           {},
-          tag(HINTS[item.hint][0], item.hint === "contradicts" ? "warm" : "grey"),
+          tag(
+            item.hint === "contradicts" && item.dispute.kind === "update" ? "update" : HINTS[item.hint][0],
+            item.hint === "contradicts" ? "warm" : "grey",
+          ),
           item.dispute?.confidence?.toFixed(2),
         ),
       );

@@ -2,14 +2,14 @@
 
 import re
 import threading
-import unicodedata
 from dataclasses import dataclass
 from enum import Enum, auto
 
 import Stemmer
 
-from sayso.detect.wording import lexicon
-from sayso.detect.wording.quantities import Quantity, find_quantities
+from sayso.detect import parts
+from sayso.detect.inquiry import vocabulary
+from sayso.detect.quantities import Quantity, find_quantities
 
 
 class Kind(Enum):
@@ -49,13 +49,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _CONTRACTED = {"n't": "not", "ca": "can", "wo": "will", "'re": "are", "'ll": "will", "'ve": "have", "'m": "am"}
-_SENTENCE_END = re.compile(r"(?:(?<=[a-z]{2}[.!?])|(?<=[A-Z]{2}[.!?])|(?<=[\d`)\"%][.!?]))[ \t]+(?=[A-Z`])|\n")
-_CLAUSE_END = re.compile(
-    r";\s|\s[-\u2013\u2014]\s|,\s(?=(?:and|but|so|because|since|as|which)\s)|\s(?=(?:but|because)\s)"
-)
-_ABBREVIATION = re.compile(r"\b(?:Mrs?|Ms|Dr|St|Jr|Sr|Mt|No|Inc|Co|Corp|Ltd|Bros|Prof|Gen|Lt|vs|approx)\.$")
 _BULLET = re.compile(r"^(?:[-*+\u2022]|#{1,6}|\d{1,2}[.)])\s+")
-_OPERATORS = str.maketrans({"\u2265": ">=", "\u2264": "<=", "\u2260": "!=", "`": ""})
 _local = threading.local()
 
 
@@ -66,26 +60,7 @@ def stem(word: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    """Split at full stops and list items. A line that was only wrapped is joined to the one before."""
-    found: list[str] = []
-    for piece in _SENTENCE_END.split(text):
-        piece = " ".join(piece.split())
-        wrapped = piece[:1].islower() and found and found[-1][-1] not in ".!?" and len(found[-1]) > 60
-        if piece and found and (wrapped or _ABBREVIATION.search(found[-1][-8:])):
-            found[-1] += f" {piece}"
-        elif any(character.isalnum() for character in piece):
-            found.append(_BULLET.sub("", piece))
-    return found
-
-
-def clauses(sentence: str) -> list[str]:
-    return [clause.strip() for clause in _CLAUSE_END.split(sentence) if clause.strip()] or [sentence]
-
-
-def symbols(text: str) -> list[str]:
-    """The operators, currency signs and pictographs, in order. `split_words` passes over most of them."""
-    found = re.findall(r"!(?=[=\w])|[^\w\s!]", text.translate(_OPERATORS))
-    return [each for each in found if each == "!" or unicodedata.category(each).startswith("S")]
+    return [_BULLET.sub("", " ".join(text[start:end].split())) for start, end in parts.sentences(text)]
 
 
 def split_words(sentence: str) -> list[Word]:
@@ -115,11 +90,11 @@ def _word(token: str, start: int, *, first: bool, compound: bool = False) -> Wor
     if bare == token and not any(character.isalnum() for character in token):
         return Word(text, Kind.MARK, start, end, text)
     acronym = text in ("us", "it", "who", "a") and token.isupper() and not (first and text == "a")
-    if bare == token and text in lexicon.FUNCTION_WORDS and not acronym and not compound:
+    if bare == token and text in vocabulary.FUNCTION_WORDS and not acronym and not compound:
         return Word(text, Kind.FUNCTION, start, end, text)
     if not bare.replace("'", "").isalpha():
-        parts = frozenset(stem(part) for part in re.findall(r"[^\W_]+", text))
-        return Word(text, Kind.IDENTIFIER, start, end, text.strip("/") or text, parts)
+        inner = frozenset(stem(part) for part in re.findall(r"[^\W_]+", text))
+        return Word(text, Kind.IDENTIFIER, start, end, text.strip("/") or text, inner)
     if bare != token:
         return Word(text, Kind.IDENTIFIER, start, end, stem(text))
     if len(token) > 2 and token[:-1].isupper() and token[-1] == "s":

@@ -1,4 +1,4 @@
-"""The word lists behind the reading of a note. Nothing here names a subject matter."""
+"""The English words by which a question is matched with a note. Detection uses none of them."""
 
 
 def _words(text: str) -> frozenset[str]:
@@ -26,13 +26,7 @@ CONNECTIVES = CONDITIONS | _words(
     "but because so that which who whom whose unless although though whereas whether except then otherwise how what why"
 )
 NEGATIONS = _words("not no never none nobody nothing neither nor cannot without")
-# Verbs that deny what follows them, and adjectives that deny what came before.
-REFUSALS = _words("avoid avoids skip skips omit omits ignore ignores stop refuse refused declined unable")
-BANS = _words("banned forbidden prohibited disallowed unsupported unnecessary optional discouraged")
-# These may stand between a subject and its verb.
-ADVERBS = _words("never always also only now still not just already no longer")
 ADDITIVES = _words("also too additionally")
-EXCLUSIVES = _words("only sole solely exclusively just single exactly")
 _FILLERS = _words(
     "and or please always now currently today still already really very even ever instead rather such etc e.g i.e "
     "'s yet here anymore longer"
@@ -40,25 +34,9 @@ _FILLERS = _words(
 FUNCTION_WORDS = (
     DETERMINERS | PRONOUNS | COPULAS | AUXILIARIES | PREPOSITIONS | CONNECTIVES | NEGATIONS | ADDITIVES | _FILLERS
 ) | _words("only just")
-# The function words above that can be all that two notes differ in: "on" against "off", "before" against "after".
-INERT = ARTICLES | ADDITIVES | _words("is are am do does that please currently now 's")
 
-# A phrase that starts with one of these may say where or when a note applies.
-SCOPES = CONDITIONS | _words("in on for during under within inside at")
 PLACES = _words("locally remotely internally externally globally")
 
-IRREGULAR_PAST = _words(
-    "was were had did became began bought brought built came chose drew drove fell felt flew found gave got grew held "
-    "kept knew led left lost made meant met paid ran rose said sang sat saw sent sold spent spoke stood taught told "
-    "thought took went won wore wrote"
-)
-# Words that put a note in the past by themselves, and words that do so beside a verb in the past tense.
-FORMERLY = _words("previously formerly originally initially historically")
-DATING = _words(
-    "until before prior earlier yesterday ago last once back old legacy monday tuesday wednesday thursday friday "
-    "saturday sunday"
-)
-LATER = _words("next soon tomorrow later eventually future from after starting once")
 
 # First words that make a note an instruction. Those in NOUN_VERBS may just as well begin a subject.
 COMMANDS = _words(
@@ -88,8 +66,6 @@ MANY_VALUED = _words(
     "mentor lead contribute attend visit know speak like love enjoy hate dislike want sell ship translate available "
     "compatible allergic interested member responsible"
 )
-# Doing one of these to one thing does not rule out doing it to another.
-REPEATABLE = _words("add check consult include install read review run see test update verify")
 # One thing has one subject in these relations, so a second subject is a rival.
 SINGLE_HOLDER = _words("own lead head chair manage direct found invent win")
 # Roles that one holder fills, so that "is our ..." has room for one subject. A friend or a customer is one of many.
@@ -97,11 +73,8 @@ UNIQUE_ROLES = _words(
     "owner lead leader head chair manager boss director president captain ceo cto cfo capital mother father wife "
     "husband spouse primary main default only sole current favourite favorite"
 )
-INDEFINITES = _words("a an another some several many few multiple various")
-# What was done by one of these settles a matter, so another outcome is a rival and not a further event.
-SETTLING = _words("became chose picked selected decided adopted preferred named married caused used had")
 
-# Words that may stand for each other in a confirmation. None is likely to be the name of a tool or a setting.
+# Words that may stand for each other. None is likely to be the name of a tool or a setting.
 SYNONYMS = tuple(
     frozenset(group.split("/"))
     for group in _words(
@@ -112,16 +85,6 @@ SYNONYMS = tuple(
     )
 )
 
-# Common words of other languages in Latin script, other than those that are also words of English or of computing.
-FOREIGN = _words(
-    "der die das den dem ist sind nicht und ein eine einen kein keine auf mit von wird werden nie muss darf im zu bei "
-    "jede jeder jeden auch oder nur wir "
-    "le la les des du une est sont pas ne et dans avec sur pour jamais doit au aux chaque "
-    "el los las una es son con para por del nunca debe cada que se y en de usa "
-    "il lo gli di della che ogni sono deve mai uma da das dos na em foi "
-    "het een niet van zijn wordt geen elke inte och att ikke og er av ett ei ovat "
-    "nie jest na je ve bir bu ile yang tidak dan adalah setiap este nu nem az"
-)
 
 # Words that a question needs for its grammar or its manners, and that its answer need not repeat.
 FRAMING = _words(
@@ -172,10 +135,3 @@ RELATED = tuple(
         "old/age url/link/http/https"
     )
 )
-# Words that make a sentence something less than an assertion.
-HEDGES = _words(
-    "might maybe perhaps possibly probably allegedly supposedly reportedly rumour rumor if unless except whether "
-    "formerly previously originally"
-)
-# Words by which a note takes back what it has just said or is about to quote.
-RETRACTIONS = _words("wrong false incorrect untrue outdated obsolete myth mistake mistaken disregard scratch")

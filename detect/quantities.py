@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 
 def _table(*rows: tuple[str, str, float]) -> dict[str, tuple[str, float]]:
@@ -39,6 +40,7 @@ _UNITS = _table(
 )
 _CALENDAR = (_UNITS["month"], _UNITS["year"])
 _CALENDAR_SLACK = 0.02  # A year is 12 months, 52 weeks or 365 days.
+_MOST_AMOUNTS = 32  # Of one text.
 _RATES = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "yearly": "year", "annually": "year"}
 
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
@@ -105,6 +107,30 @@ def find_quantities(text: str) -> Iterator[tuple[int, int, Quantity]]:
         if match["unit"] in ("Kb", "Mb", "Gb", "Tb"):
             parts["unit"] += "it"
         yield match.start(), match.end(), _read(parts)
+
+
+def in_one_spelling(prior: str, new: str) -> tuple[str, str]:
+    """The texts with equal amounts spelled alike, and rival ones in one unit. No model can convert units."""
+    new = _spelled_as_in(new, prior)
+    return _spelled_as_in(prior, new), new
+
+
+def _spelled_as_in(text: str, other: str) -> str:
+    theirs = [(other[start:end], amount) for start, end, amount in islice(find_quantities(other), _MOST_AMOUNTS)]
+    for start, end, own in reversed(list(islice(find_quantities(text), _MOST_AMOUNTS))):
+        spelling = text[start:end]
+        equal = [its for its, amount in theirs if own.equals(amount) and _recurs(its) == _recurs(spelling)]
+        units = [amount.unit for _, amount in theirs if amount.dimension == own.dimension]
+        if equal:
+            spelling = spelling if spelling in equal else equal[0]
+        elif units and min(units) < own.unit and own.unit not in units:
+            spelling = "every " * _recurs(spelling) + own.spelled_in(min(units))
+        text = text[:start] + spelling + text[end:]
+    return text
+
+
+def _recurs(spelling: str) -> bool:
+    return spelling.lower() in _RATES or spelling.lower().startswith(("every ", "each "))
 
 
 def _read(parts: dict[str, str]) -> Quantity:

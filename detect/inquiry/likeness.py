@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from sayso.detect.wording import lexicon
-from sayso.detect.wording.words import Kind, Word, stem
+from sayso.detect.inquiry import vocabulary
+from sayso.detect.inquiry.words import Kind, Word, stem
 
-_GROUPS = [frozenset(map(stem, group)) for group in (*lexicon.RELATED, *lexicon.SYNONYMS)]
+_GROUPS = [frozenset(map(stem, group)) for group in (*vocabulary.RELATED, *vocabulary.SYNONYMS)]
 _RELATED = {key: frozenset().union(*(group for group in _GROUPS if key in group)) for keys in _GROUPS for key in keys}
 # The stemmer keeps "editor" from "edit", and "postgresql" from "postgres".
 _ENDINGS = frozenset({"", "s", "r", "d", "ed", "er", "ers", "or", "ors", "ter", "ing", "ship"})
@@ -63,7 +63,7 @@ def _labels(words: Sequence[Word]) -> list[tuple[str, Word]]:
 
 
 def _unshared(one: Word, other: Word, ours: Sequence[Word], theirs: Sequence[Word]) -> bool:
-    telling = all(word.is_content and word.text not in lexicon.FRAMING for word in (one, other))
+    telling = all(word.is_content and word.text not in vocabulary.FRAMING for word in (one, other))
     return telling and not holds(theirs, one) and not holds(ours, other)
 
 

@@ -1,0 +1,45 @@
+"""Telling English from other languages. An English model answers as firmly about text that it cannot read."""
+
+import re
+import threading
+from functools import cache
+from typing import Any
+
+# Those that the multilingual embedder was trained on.
+LANGUAGES = (
+    "ar bg ca cs da de el en es et fa fi fr gl gu he hi hr hu hy id it ja ka ko ku lt lv mk mn mr ms my nl no pl pt ro "
+    "ru sk sl sq sr sv th tr uk ur vi zh"
+)
+# By how much, in nats, another language must be likelier. Lower takes more terse English notes for another language,
+# and one such note is enough to load a gigabyte of models.
+MARGIN = 13.0
+MARGIN_WITHOUT_NAMES = 4.0
+MIN_WORDS = 4  # Fewer, in plain ASCII, are too few to tell by. Most such texts are keywords.
+_SAMPLE_CHARACTERS = 1000
+_CODE = re.compile(r"`[^`]*`|(?<![!-~])[!-~]*?(?:[A-Za-z0-9][_/.=:@][A-Za-z0-9]|[A-Za-z]-?[0-9])[!-~]*")
+_NAME = re.compile(r"(?<!\S)(?:(?:v[ao]n|de[lnr]?|d[aiu]|la) ){0,2}[A-Z][^\s\u2e80-\uffff]*")
+_loading = threading.Lock()
+
+
+def is_english(text: str) -> bool:
+    """Any doubt says yes. Code counts for neither side, and names alone do not make a note foreign."""
+    prose = _CODE.sub(" ", text[:_SAMPLE_CHARACTERS])
+    if prose.isascii() and len(prose.split()) < MIN_WORDS:
+        return True
+    return _against_english(prose) < MARGIN or _against_english(_NAME.sub(" ", prose)) < MARGIN_WITHOUT_NAMES
+
+
+def _against_english(text: str) -> float:
+    with _loading:
+        identifier = _identifier()
+    scores: dict[str, float] = dict(identifier.rank(text))
+    return max(scores.values()) - scores["en"]
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
+    identifier.set_languages(LANGUAGES.split())
+    return identifier

@@ -1,1 +1,0 @@
-"""Reading English with no model: words, amounts, sentences and questions."""

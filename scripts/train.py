@@ -1,0 +1,72 @@
+"""Rebuild the weights in detect/models/adapters from the pairs in training/, on a CPU.
+
+python3 scripts/run.py train [english] [multilingual] [bridge] [--out FOLDER]
+"""
+
+import argparse
+from pathlib import Path
+from random import Random
+
+import numpy as np
+from safetensors.numpy import save_file
+
+from sayso.detect.models import adapters, hub
+from sayso.detect.models.graph import Floats
+from training import bridge, lessons, tuning
+
+DATA = Path(__file__).resolve().parent.parent / "training"
+EPOCHS = 3
+ENGLISH_BESIDE = 2500  # Pairs drawn afresh for each epoch of the multilingual judge, beside all in other languages.
+# Added to the logits of same, compatible, clash and update, so that the default thresholds suit a live store, where
+# nearly every pair is compatible. They were chosen on training/tuning.
+ENGLISH_SHIFT = (-0.6, 0.0, -0.8, -0.8)
+MULTILINGUAL_SHIFT = (-0.3, 0.0, -0.3, -0.3)
+
+
+def english(rng: Random) -> dict[str, Floats]:
+    pairs = lessons.read(DATA.glob("pairs/*.txt"))
+    epochs = [lessons.epoch(pairs, rng) for _ in range(EPOCHS)]
+    return _finished(tuning.tune(hub.fetch(hub.NLI, "HF_HUB_CACHE"), epochs, rng), ENGLISH_SHIFT)
+
+
+def multilingual(rng: Random) -> dict[str, Floats]:
+    pairs, in_english = lessons.read(DATA.glob("languages/*.txt")), lessons.read(DATA.glob("pairs/*.txt"))
+    epochs = [lessons.epoch(pairs + rng.sample(in_english, ENGLISH_BESIDE), rng) for _ in range(EPOCHS)]
+    return _finished(tuning.tune(hub.fetch(hub.MULTILINGUAL_NLI, "HF_HUB_CACHE"), epochs, rng), MULTILINGUAL_SHIFT)
+
+
+def between_embedders(rng: Random) -> dict[str, Floats]:
+    notes = sorted({note for pair in lessons.read(DATA.glob("pairs/*.txt")) for note in (pair.prior, pair.new)})
+    folders = (hub.fetch(model, "HF_HUB_CACHE") for model in (hub.EMBEDDER, hub.MULTILINGUAL_EMBEDDER))
+    return bridge.fit(*folders, rng.sample(notes, bridge.NOTES))
+
+
+def _finished(adapter: dict[str, Floats], shift: tuple[float, ...]) -> dict[str, Floats]:
+    adapter["classifier.bias"] += np.array(shift, np.float32)
+    return {name: weight.astype(np.float16) for name, weight in adapter.items()}
+
+
+JOBS = {
+    "english": (english, adapters.ENGLISH),
+    "multilingual": (multilingual, adapters.MULTILINGUAL),
+    "bridge": (between_embedders, adapters.BRIDGE),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"any of {', '.join(JOBS)}; by default all")
+    parser.add_argument("--out", type=Path, default=adapters.FOLDER)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    if unknown := set(options.jobs) - JOBS.keys():
+        parser.error(f"there is no job {min(unknown)!r}")
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name in options.jobs or JOBS:
+        job, file = JOBS[name]
+        print(f"Training {file.name}", flush=True)
+        save_file(job(Random(options.seed)), options.out / file.name)
+
+
+if __name__ == "__main__":
+    main()

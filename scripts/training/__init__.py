@@ -1,0 +1,1 @@
+"""What `scripts/train.py` rebuilds the adapters with."""
