@@ -22,7 +22,9 @@ from sayso.store.vectors import Vector
 
 MAX_NAME_BYTES = 64
 MATCHES = 3  # How many others a part of a long note meets. More finds a clash among more lookalikes.
-FURTHER_MARGIN = 0.25  # A whole note meets more than that only if they are this far above the least similarity.
+# The nearest must reach the least similarity, and each after it a step more, up to a point. Smaller steps find more
+# in a crowded namespace, at more calls.
+STEP, MAX_STEPS = 0.08, 4
 MAX_SENTENCES = 8  # Of a note that is read whole. Each is a further call, to find the one that clashes.
 
 _Ask = Callable[[str, str, bool], Judgement]
@@ -169,7 +171,8 @@ class Detector:
         most = MATCHES if len(note.parts) > 1 else max(MATCHES, self.neighbours)
         for meeting in sorted(found, key=lambda meeting: -meeting.similarity):
             others, part = met[meeting.own], (meeting.neighbour.note.text, meeting.other)
-            if part in others or len(others) < (most if meeting.similarity >= floor + FURTHER_MARGIN else MATCHES):
+            near = meeting.similarity >= floor + STEP * min(len(others), MAX_STEPS)
+            if part in others or (near and len(others) < most):
                 others.add(part)
                 yield meeting
 

@@ -15,8 +15,8 @@ from sayso.detect.models.graph import Floats
 from training import bridge, lessons, tuning
 
 DATA = Path(__file__).resolve().parent.parent / "training"
-EPOCHS = 3
-ENGLISH_BESIDE = 2500  # Pairs drawn afresh for each epoch of the multilingual judge, beside all in other languages.
+EPOCHS, CORRECTING_EPOCHS = 3, 2
+BESIDE = 2500  # Of training/pairs, drawn afresh for each epoch over the corrections or the other languages.
 # Added to the logits of same, compatible, clash and update, so that the default thresholds suit a live store, where
 # nearly every pair is compatible. They were chosen on training/tuning.
 ENGLISH_SHIFT = (-0.6, 0.0, -0.8, -0.8)
@@ -24,15 +24,23 @@ MULTILINGUAL_SHIFT = (-0.3, 0.0, -0.3, -0.3)
 
 
 def english(rng: Random) -> dict[str, Floats]:
-    pairs = lessons.read(DATA.glob("pairs/*.txt"))
-    epochs = [lessons.epoch(pairs, rng) for _ in range(EPOCHS)]
-    return _finished(tuning.tune(hub.fetch(hub.NLI, "HF_HUB_CACHE"), epochs, rng), ENGLISH_SHIFT)
+    folder, pairs = hub.fetch(hub.NLI, "HF_HUB_CACHE"), lessons.read(DATA.glob("pairs/*.txt"))
+    adapter = tuning.tune(folder, [lessons.epoch(pairs, rng) for _ in range(EPOCHS)], rng)
+    return _finished(corrected(folder, adapter, pairs, rng), ENGLISH_SHIFT)
 
 
 def multilingual(rng: Random) -> dict[str, Floats]:
     pairs, in_english = lessons.read(DATA.glob("languages/*.txt")), lessons.read(DATA.glob("pairs/*.txt"))
-    epochs = [lessons.epoch(pairs + rng.sample(in_english, ENGLISH_BESIDE), rng) for _ in range(EPOCHS)]
+    epochs = [lessons.epoch(pairs + rng.sample(in_english, BESIDE), rng) for _ in range(EPOCHS)]
     return _finished(tuning.tune(hub.fetch(hub.MULTILINGUAL_NLI, "HF_HUB_CACHE"), epochs, rng), MULTILINGUAL_SHIFT)
+
+
+def corrected(folder: Path, adapter: dict[str, Floats], pairs: list[lessons.Pair], rng: Random) -> dict[str, Floats]:
+    """Half way between the adapter and what a short last stage makes of it, which flags too much."""
+    corrections = lessons.read(DATA.glob("corrections/*.txt"))
+    epochs = [lessons.epoch(corrections + rng.sample(pairs, BESIDE), rng) for _ in range(CORRECTING_EPOCHS)]
+    after = tuning.tune(folder, epochs, rng, start=adapter)
+    return {name: (adapter[name] + after[name]) / 2 for name in adapter}
 
 
 def between_embedders(rng: Random) -> dict[str, Floats]:

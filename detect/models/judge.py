@@ -1,5 +1,6 @@
 """The built-in classifier: an NLI model under an adapter, which answers same, compatible, clash or update."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,9 @@ from safetensors.numpy import load_file
 from sayso.detect.models.deberta import Deberta
 from sayso.detect.protocols import Judgement, Stance
 
+WORTH_TURNING = (
+    0.05  # Odds of a contradiction. Under these, the other order could hardly bring a pair over the threshold.
+)
 FAINT = 0.1  # Under this, a contradiction or an agreement is not worth telling from neither.
 
 
@@ -17,13 +21,22 @@ class Judge:
         self._model = Deberta(folder, threads, weights)
 
     def read(self, prior: str, new: str, two_authors: bool) -> Judgement:
-        odds = np.exp(self._model.logits(*question(prior, new, two_authors)).astype(np.float64))
-        same, _, clash, update = (odds / odds.sum()).tolist()
-        if max(same, clash + update) < FAINT:
-            return Judgement(Stance.NEUTRAL, 1 - same - clash - update)
-        if same > clash + update:
-            return Judgement(Stance.ENTAILS, same)
-        return Judgement(Stance.CONTRADICTS, min(1.0, clash + update), update=update > clash)
+        same, compatible, clash, update = self._odds(prior, new, two_authors)
+        against = (clash + update) / (same + compatible)
+        if against > WORTH_TURNING:
+            # A contradiction is one in either order, and a misreading seldom is. The kind depends on the order.
+            turned = self._odds(new, prior, two_authors)
+            against = math.sqrt(against * sum(turned[2:]) / sum(turned[:2]))
+        contradicts = against / (1 + against)
+        agrees = (1 - contradicts) * same / (same + compatible)
+        if max(agrees, contradicts) < FAINT:
+            return Judgement(Stance.NEUTRAL, 1 - agrees - contradicts)
+        if agrees > contradicts:
+            return Judgement(Stance.ENTAILS, agrees)
+        return Judgement(Stance.CONTRADICTS, contradicts, update=update > clash)
+
+    def _odds(self, prior: str, new: str, two_authors: bool) -> list[float]:
+        return [math.exp(logit) for logit in self._model.logits(*question(prior, new, two_authors)).tolist()]
 
 
 def question(prior: str, new: str, two_authors: bool) -> tuple[str, str]:

@@ -63,7 +63,7 @@ class Network:
                 outputs, inputs = self._weights[f"{name}.dense.weight"].shape
                 adapter[f"{name}.down"] = torch.randn(inputs, RANK) / math.sqrt(inputs)
                 adapter[f"{name}.up"] = torch.zeros(RANK, outputs)
-        return {name: weight.requires_grad_() for name, weight in adapter.items()}
+        return adapter
 
     def logits(self, adapter: Adapter, batch: list[list[int]]) -> Tensor:
         length = max(map(len, batch))

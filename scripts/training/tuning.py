@@ -23,15 +23,18 @@ AVERAGED = 0.3  # The adapter is the mean of those from this last share of the s
 Batch = list[tuple[list[int], list[bool]]]
 
 
-def tune(folder: Path, epochs: Sequence[Sequence[Lesson]], rng: Random) -> dict[str, Floats]:
+def tune(
+    folder: Path, epochs: Sequence[Sequence[Lesson]], rng: Random, start: dict[str, Floats] | None = None
+) -> dict[str, Floats]:
+    """With `start`, it goes on from that adapter, at half the rate."""
     torch.set_num_threads(1)
     torch.manual_seed(rng.getrandbits(32))
     network, tokens = Network(folder), Tokens(folder, PAIR_TOKENS)
-    adapter = network.fresh_adapter()
-    weights = list(adapter.values())
+    adapter = {name: torch.tensor(weight) for name, weight in start.items()} if start else network.fresh_adapter()
+    weights = [weight.requires_grad_() for weight in adapter.values()]
     batches = [batch for lessons in epochs for batch in _batches(tokens, lessons, rng)]
     steps = len(batches) // BATCHES_PER_STEP
-    optimiser = torch.optim.AdamW(weights, RATE, foreach=True)
+    optimiser = torch.optim.AdamW(weights, RATE / 2 if start else RATE, foreach=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 60, 1 - 0.9 * step / steps))
     total, averaged = [torch.zeros_like(weight) for weight in weights], max(1, int(AVERAGED * steps))
 

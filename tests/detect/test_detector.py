@@ -66,9 +66,9 @@ def test_the_classifier_sees_the_earlier_cell_first_whichever_is_checked():
 
 @pytest.mark.parametrize(
     ("similarities", "judged"),
-    [([0.26, 0.24], 1), ([0.4] * 6, MATCHES), ([0.6] * 5 + [0.4], 5)],
+    [([0.26, 0.24], 1), ([0.4] * 6, 2), ([0.6] * 5 + [0.4], 5)],
 )
-def test_beyond_the_nearest_few_only_close_notes_are_judged(similarities, judged):
+def test_each_further_neighbour_must_be_closer_to_be_judged(similarities, judged):
     neighbours = [Neighbour(b"%d" % n, placed(f"Note {n}", each), True) for n, each in enumerate(similarities)]
     assert detector(Always()).check(placed("It is on"), neighbours).considered == judged
 
