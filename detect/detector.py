@@ -160,12 +160,12 @@ class Detector:
         found = []
         for neighbour in neighbours:
             other = neighbour.note
-            # What both notes hold says nothing of how they differ.
+            # Two parts that both notes hold say nothing of how the notes differ.
             shared = {*map(note.part, range(len(note.parts)))} & {*map(other.part, range(len(other.parts)))}
             found += [
                 _Meeting(similarity, neighbour, own, its)
                 for similarity, own, its in _matches(note, other, floor)
-                if len(note.parts) == len(other.parts) == 1 or shared.isdisjoint((note.part(own), other.part(its)))
+                if len(note.parts) == len(other.parts) == 1 or not shared.issuperset((note.part(own), other.part(its)))
             ]
         met: defaultdict[int, set[tuple[str, int]]] = defaultdict(set)
         most = MATCHES if len(note.parts) > 1 else max(MATCHES, self.neighbours)

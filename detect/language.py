@@ -12,8 +12,10 @@ LANGUAGES = (
 )
 # By how much, in nats, another language must be likelier. Lower takes more terse English notes for another language,
 # and one such note is enough to load a gigabyte of models.
-MARGIN = 13.0
+MARGIN = 9.0
 MARGIN_WITHOUT_NAMES = 4.0
+TRAINED = ("en", "de", "es", "fr", "pt", "zh")
+UNTRAINED_MARGIN = 5.0  # More, for a language that the judge was not trained on.
 MIN_WORDS = 4  # Fewer, in plain ASCII, are too few to tell by. Most such texts are keywords.
 _SAMPLE_CHARACTERS = 1000
 _CODE = re.compile(r"`[^`]*`|(?<![!-~])[!-~]*?(?:[A-Za-z0-9][_/.=:@][A-Za-z0-9]|[A-Za-z]-?[0-9])[!-~]*")
@@ -33,7 +35,7 @@ def _against_english(text: str) -> float:
     with _loading:
         identifier = _identifier()
     scores: dict[str, float] = dict(identifier.rank(text))
-    return max(scores.values()) - scores["en"]
+    return max(score - UNTRAINED_MARGIN * (name not in TRAINED) for name, score in scores.items()) - scores["en"]
 
 
 @cache

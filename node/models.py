@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from sayso.detect import loading, parts
 from sayso.detect.detector import Detector
 from sayso.detect.inquiry.relevance import Relevance
+from sayso.detect.models.languages import ByLanguage
 from sayso.detect.models.neutral import NeutralClassifier
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.detect.settings import ContradictionSettings
@@ -39,6 +40,11 @@ class Models:
     reviewer: Detector | None = None  # For the pairs that peers report.
     may_dissent: bool = False
     tag: str = ""  # Changes with anything that could change a verdict.
+
+    @property
+    def multilingual(self) -> bool:
+        """Whether the embedder is a built-in one, which goes by a text's language."""
+        return isinstance(self.embedder, ByLanguage)
 
 
 def load(settings: Settings, embedder: Embedder | None, classifier: Classifier | None) -> Models:

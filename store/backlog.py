@@ -109,8 +109,8 @@ def awaits_check(txn: Txn, position: bytes) -> bool:
     return priority_of(txn, position) not in (None, Priority.REEMBED, Priority.RECHECK)
 
 
-def horizon(txn: Txn, priorities: Iterable[Priority] = Priority) -> list[bytes]:
-    """Stands for the work that is waiting now. Of what peers sent, it takes in only the front of each lane."""
+def horizon(txn: Txn, priorities: Iterable[Priority] = _PRIORITIES[: Priority.RECHECK]) -> list[bytes]:
+    """Stands for the work that is waiting now, but for rechecks. Of what peers sent, it has only each lane's front."""
     marks = []
     for priority in priorities:
         rank = bytes([priority])

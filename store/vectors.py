@@ -33,7 +33,7 @@ def save(txn: Txn, cells: Sequence[tuple[bytes, int, Vector]]) -> None:
 
 def remove(txn: Txn, position: bytes) -> range:
     """Returns the slots that it emptied."""
-    slots = _slots_at(txn, position)
+    slots = slots_at(txn, position)
     for slot in slots:
         txn.delete(Table.VECTORS, slot.to_bytes(4))
     txn.delete(Table.SLOT_OF, position)
@@ -42,16 +42,16 @@ def remove(txn: Txn, position: bytes) -> range:
 
 def slot_of(txn: Txn, cell_id: bytes) -> int | None:
     """The first of a cell's slots."""
-    return next(iter(_slots_at(txn, log.place(txn, cell_id))), None)
+    return next(iter(slots_at(txn, log.place(txn, cell_id))), None)
 
 
 def of(txn: Txn, cell_id: bytes) -> Vector | None:
-    records = [txn.get(Table.VECTORS, slot.to_bytes(4)) for slot in _slots_at(txn, log.place(txn, cell_id))]
+    records = [txn.get(Table.VECTORS, slot.to_bytes(4)) for slot in slots_at(txn, log.place(txn, cell_id))]
     rows = [vector_in(record) for record in records if record]
     return np.array(rows) if rows else None
 
 
-def _slots_at(txn: Txn, position: bytes) -> range:
+def slots_at(txn: Txn, position: bytes) -> range:
     row = txn.get(Table.SLOT_OF, position)
     return range(first := int.from_bytes(row[:4]), first + (int.from_bytes(row[4:]) or 1)) if row else range(0)
 

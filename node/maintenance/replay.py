@@ -82,6 +82,7 @@ def carry_vectors(found: Txn, txn: Txn) -> None:
     for position, run in groupby(found.scan(Table.VECTORS), key=lambda entry: entry[1][: vectors.NAMESPACE_AT]):
         keys, rows = zip(*run, strict=True)
         whole = all(len(key) == 4 for key in keys) and all(len(row) == usual for row in rows)
+        whole = whole and len(vectors.slots_at(found, position)) in (0, len(rows))  # No part's vector is lost.
         cell = log.header(txn, id_at(position), kinds.Cell) if whole else None
         first = int.from_bytes(keys[0])
         if cell and first + len(rows) <= slots and log.content(txn, cell.id) and vectors.slot_of(txn, cell.id) is None:

@@ -14,7 +14,6 @@ from sayso.detect import parts, plugins
 from sayso.detect.detector import Check, Finding, Neighbour, Note
 from sayso.detect.language import is_english
 from sayso.detect.models import adapters
-from sayso.detect.models.languages import ByLanguage
 from sayso.detect.protocols import Embedder, Stance
 from sayso.gossip import energy
 from sayso.node.inbox import notices
@@ -96,7 +95,7 @@ def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int,
 
 def examine(models: Models, case: Case) -> Check | None:
     """Runs the classifier. None where this node has no opinion to give on a reported pair."""
-    detector = (case.reported and models.reviewer) or models.detector
+    detector = (case.reported and not case.said_before and models.reviewer) or models.detector
     assert detector is not None
     check = detector.check(case.note, case.neighbours, however_far=case.reported)
     if case.reported and not check.contradiction:
@@ -203,7 +202,7 @@ def start_over(txn: Txn, embedder: str) -> int:
 
 def catch_up_with(txn: Txn, models: Models) -> int:
     """Queue the cells that these models would read better than those that did. Returns how many there were."""
-    built_in, judge = isinstance(models.embedder, ByLanguage), adapters.judge_name()
+    built_in, judge = models.multilingual, adapters.judge_name()
     embedded = (position for position, _ in txn.scan(Table.SLOT_OF))
     # The models for other languages may be within reach now.
     places = [log.place(txn, cell_id) for cell_id, _ in txn.scan(Table.UNREADABLE) if built_in]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice, takewhile
 
+from sayso.detect.language import is_english
 from sayso.node import views
 from sayso.node.memory.listing import Filter
 from sayso.node.memory.reading import Reader
@@ -14,6 +15,7 @@ from sayso.store.vectors import Vector
 
 RANK_DAMPING = 60
 DEPTH = 50  # The rankings are fused this many places at a time, so that a later page never reorders an earlier one.
+ACROSS_LANGUAGES = 10  # How many of the nearest cells have their language looked at.
 MIN_SIMILARITY = 0.2  # Some cell is always nearest. Below this it is left out of a fused search.
 
 
@@ -25,6 +27,8 @@ def search(
     wanted: Filter,
     limit: int,
     offset: int = 0,
+    *,
+    multilingual: bool = False,
 ) -> list[views.Hit]:
     txn, pool, depth = reader.txn, _Pool(reader, wanted), offset + limit
     namespaces = None if wanted.namespace is None else catalog.namespace_numbers(txn, wanted.namespace)
@@ -45,6 +49,8 @@ def search(
             for ranking in (by_keyword, by_vector)
         ]
         fused = _fuse(reader, words or "", *tops)
+        if multilingual and words is not None:
+            _make_up_for_language(reader, words, fused, *tops)
         scores |= {cell_id: fused[cell_id] for cell_id in sorted(fused, key=lambda cell_id: -fused[cell_id])}
     page = (pool.cells[cell_id] for cell_id in islice(scores, offset, offset + limit))
     return [
@@ -70,6 +76,21 @@ def _fuse(
             if content and keywords.has_all(content, identifiers):
                 scores[cell_id] += 1
     return scores
+
+
+def _make_up_for_language(
+    reader: Reader,
+    query: str,
+    scores: dict[bytes, float],
+    by_keyword: list[tuple[int, bytes]],
+    by_vector: list[tuple[int, bytes]],
+) -> None:
+    """No keyword can find a cell in another language than the query's, so its place by vector counts for both."""
+    matched = {cell_id for _, cell_id in by_keyword}
+    for rank, cell_id in by_vector:
+        content = log.content(reader.txn, cell_id) if rank < ACROSS_LANGUAGES and cell_id not in matched else None
+        if content and is_english(content.text) != is_english(query):
+            scores[cell_id] *= 2
 
 
 class _Pool:

@@ -222,7 +222,9 @@ class Cells(Operations):
         if words is None and vector is None:
             raise Unavailable("a search by vectors needs a working embedder: see `sayso status`")
         return await self._session.view(
-            lambda reader: engine.search.search(reader, backend.index, words, vector, wanted, limit, offset)
+            lambda reader: engine.search.search(
+                reader, backend.index, words, vector, wanted, limit, offset, multilingual=backend.models.multilingual
+            )
         )
 
     async def namespaces(self, *, namespace: str | None = None) -> list[views.Namespace]:

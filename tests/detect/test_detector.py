@@ -143,12 +143,18 @@ def test_a_part_is_judged_after_its_notes_opening():
         assert bool(result.contradiction) is found
 
 
-def test_a_sentence_that_two_long_notes_share_is_not_judged_and_a_part_earns_no_backing():
+def test_what_two_long_notes_share_is_not_judged_and_a_part_earns_no_backing():
     agreeable = Always(Stance.ENTAILS)
-    result = check(
-        detector(agreeable), EMBEDDER, f"{FILLER} The cache is always warm.", f"{FILLER} The cache is kept warm."
-    )
-    assert (result.findings, len(agreeable.asked)) == ((), 1)
+    prior, new = f"{FILLER} The cache is always warm.", f"{FILLER} The cache is kept warm."
+    assert check(detector(agreeable), EMBEDDER, prior, new).findings == ()
+    assert agreeable.asked
+    assert all("cache" in one + other for one, other in agreeable.asked)
+
+
+def test_a_long_note_that_quotes_a_sentence_and_then_denies_it_contradicts_it():
+    quoted = "Backups run nightly on the vault."
+    new = f"{quoted} Backups never run nightly on the vault. {FILLER}"
+    assert check(detector(BySentence()), EMBEDDER, quoted, new).contradiction
 
 
 def test_support_is_the_classifiers_entailment_of_the_claim_by_a_part():

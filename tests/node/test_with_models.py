@@ -40,6 +40,9 @@ async def test_what_is_and_is_not_a_dispute_and_what_one_says(cluster):
     chinese = await node.add("生产数据库使用主从复制", wait=True)
     assert (chinese.check, (await node.search("数据库"))[0].id) == ("done", chinese.id)
     assert (await node.search("Is the production database replicated?", by="vectors"))[0].id == chinese.id
+    german = await node.add("Rechnungen werden zehn Jahre lang aufbewahrt.")
+    await node.add("How long the queue is depends on the limit.", wait=True)
+    assert (await node.search("how long are invoices kept"))[0].id == german.id
 
 
 async def test_a_long_note_is_found_and_disputed_by_its_last_sentence(cluster):
