@@ -40,7 +40,9 @@ def load_embedder(settings: EmbeddingSettings) -> Embedder:
             raise Unavailable(f"{its_folder} is not a copy of {built_in.repository}, which {setting} must be.")
         return Pooling(its_folder, settings.threads, adapters.BRIDGE)
 
-    return OnnxEmbedder(name, model, for_other_languages)
+    embedder = OnnxEmbedder(name, model, for_other_languages)
+    embedder.embed(["The first call is slow, and no write should wait for it."])
+    return embedder
 
 
 def load_classifier(settings: ContradictionSettings) -> Classifier:

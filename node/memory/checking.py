@@ -207,7 +207,7 @@ def catch_up_with(txn: Txn, models: Models) -> int:
     # The models for other languages may be within reach now.
     places = [log.place(txn, cell_id) for cell_id, _ in txn.scan(Table.UNREADABLE) if built_in]
     if models.detector and models.detector.name == judge and txn.get(Table.META, _JUDGE) != judge.encode():
-        txn.put(Table.META, _JUDGE, judge.encode())
+        note_the_judge(txn)
         places = list(embedded)
     elif txn.get(Table.META, _JUDGE) is None:  # Release 1 embedded every cell whole, and as English.
         txn.put(Table.META, _JUDGE, b"none")
@@ -218,6 +218,10 @@ def catch_up_with(txn: Txn, models: Models) -> int:
         priority = backlog.priority_of(txn, place)
         backlog.join(txn, Table.UNEMBEDDED, place, Priority.RECHECK if priority is None else priority)
     return len(held)
+
+
+def note_the_judge(txn: Txn) -> None:
+    txn.put(Table.META, _JUDGE, adapters.judge_name().encode())
 
 
 def _reported_pair(txn: Txn, node: str, ticket: Ticket) -> Case | None:

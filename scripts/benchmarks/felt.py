@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -12,6 +13,8 @@ from benchmarks import corpus, labelled, served
 from benchmarks.tables import Target, number, table
 from breaking.nodes import require
 from sayso import Client, Draft
+from sayso.node.memory import checking
+from sayso.store.database import Database
 
 CALLS = ("add", "search", "ask")
 ADDS_A_ROUND = 4  # The target is about writes, so they get the most samples.
@@ -40,6 +43,8 @@ def measure(work: Path, *, quick: bool) -> dict[str, Any]:
             client.add_many([Draft(text, "loader") for text in (*known.notes, *islice(sentences, size.notes))])
             cells = client.wait(timeout=served.PATIENCE_S).cells
             node.stop()
+            with closing(Database(node.directory.database)) as database:
+                database.write(checking.note_the_judge)
             served.start(cluster, node, "contradiction.classifier=nli")
             _rounds(client, sentences, questions[-2:], 2, _Idle(client))  # The models' first calls are slow.
             idle = _rounds(client, sentences, questions, size.rounds, _Idle(client))

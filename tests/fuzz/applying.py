@@ -144,10 +144,10 @@ def _work_through_the_backlog(store, reached):
     def work(txn):
         change, index = Change(store.replica, txn), VectorIndex()
         for ticket in list(backlog.tickets(txn, Table.UNEMBEDDED)):
-            checking.save_vectors(change, {ticket: MODELS.embedder.embed([log.content(txn, ticket.subject).text])[0]})
+            checking.save_vectors(change, checking.embed(MODELS.embedder, checking.texts_to_embed(txn, [ticket]), None))
         index.catch_up(txn)
         for ticket in list(backlog.tickets(txn, Table.UNCHECKED)):
-            case = checking.gather(txn, index, ticket, 8, NOW_US)
+            case = checking.gather(txn, index, store.replica.signer.node, ticket, 8, NOW_US)
             check = case and checking.examine(MODELS, case)
             checking.record(change, ticket, check, "test")
             reached["second opinion" if case and case.reported else "check"] += 1

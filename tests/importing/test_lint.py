@@ -38,7 +38,7 @@ def test_it_names_both_lines_with_no_socket_and_nothing_left(repository, tmp_pat
     monkeypatch.setattr(socket.socket, "__init__", lambda *_, **__: pytest.fail("a socket was opened"))
     result = lint()
     assert result.exit_code == 1
-    assert result.stdout.startswith("CLAUDE.md:3: contradiction (0.99): Never use tabs.  [Never]\nAGENTS.md:2: ")
+    assert result.stdout.startswith("CLAUDE.md:3: contradiction (clash, 0.99): Never use tabs.  [Never]\nAGENTS.md:2: ")
     assert sorted(tmp_path.rglob("*")) == before
     assert lint("--set", "contradiction.classifier=neutral").exit_code == 0
 
@@ -98,7 +98,7 @@ def test_with_the_real_models(repository):
             "CLAUDE.md": "## Do not\n- Commit the lock file.\n- Log tokens.\n",
         }
     )
-    done = processes.sayso("lint", "--json")
+    done = processes.sayso("lint", "--json", "--set", "contradiction.multilingual_model=")
     result = json.loads(done.stdout)
     assert done.returncode == 1
     assert [(each["prior"]["line"], each["new"]["line"]) for each in result["contradictions"]] == [(1, 2)]

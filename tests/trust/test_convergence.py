@@ -207,7 +207,8 @@ def test_one_edge_and_one_penalty_however_a_pair_is_reported(reporters, rng):
         world.report(*((prior, new) if backwards else (new, prior)), by=node, at=at, confidence=at)
         for node, at, backwards in reporters
     ]
-    first = min(reports, key=lambda report: report.header.position).header
+    in_order = sorted((report.header for report in reports), key=lambda header: header.position)
+    first = min({header.node: header for header in in_order}.values(), key=in_order.index)  # Of each node's latest.
     with world.store() as store:
         deliver_in_disorder(store, world.diffs, rng)
         (dispute,) = store.conflicts()
