@@ -203,6 +203,7 @@ async def test_search_keeps_to_a_namespace_and_those_beneath_it(cluster, setting
 async def test_search_finds_a_cell_by_meaning(cluster):
     node = await cluster.start("a", {"contradiction.enabled": False}, embedder=None)
     await node.add_many([Draft(note) for note in [*NOTES, "Invoices are mailed to customers each month"]])
+    await node.wait()  # Some of the notes load the multilingual embedder, which a search would not wait for.
     assert (await node.search("billing schedule"))[0].text.startswith("Invoices")
 
 
