@@ -15,9 +15,9 @@ import numpy as np
 from sayso.detect import parts, plugins
 from sayso.detect.explain import negating_side, same_words
 from sayso.detect.models.languages import ByLanguage
-from sayso.detect.parts import Span
 from sayso.detect.protocols import Classifier, Judgement, PairRefused, Stance
 from sayso.detect.settings import ContradictionSettings
+from sayso.store.kinds import Span
 from sayso.store.vectors import Vector
 
 MAX_NAME_BYTES = 64
@@ -123,11 +123,10 @@ class Detector:
         for meeting in self._meetings(note, neighbours, -2.0 if however_far else self._settings.min_similarity):
             if meeting.neighbour.id not in findings and self.can_read(meeting.neighbour.note.text):
                 try:
-                    finding = self._judge(note, meeting, ask)
+                    if finding := self._judge(note, meeting, ask):
+                        findings[meeting.neighbour.id] = finding
                 except PairRefused:
                     refused = True
-                else:
-                    findings |= {meeting.neighbour.id: finding} if finding else {}
         return Check(tuple(findings.values()), ask.cache_info().currsize, unreadable=refused)
 
     def contradiction(self, prior: Note, new: Note, *, however_far: bool = False) -> Finding | None:

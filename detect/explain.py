@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter, defaultdict
 from typing import Literal
 
-from sayso.detect.parts import Span
 from sayso.detect.quantities import Quantity, find_quantities, in_one_spelling
+from sayso.store.kinds import Span
 
 # A word keeps its inner punctuation, so that `cache-01` and `v2.3` stay whole. Scripts without spaces go by character.
 _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-Span = tuple[int, int]
+from sayso.store.kinds import Span
 
 # Sizes are in bytes of UTF-8, which say better than characters how much a text holds in any script.
 WHOLE_BYTES = 320  # A note up to this size is read whole. Higher lets its other sentences drown the one that matters.

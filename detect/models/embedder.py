@@ -10,16 +10,14 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from sayso.detect.models.bert import Bert
 from sayso.detect.models.languages import ByLanguage
 from sayso.detect.models.transformer import Transformer
+from sayso.store.vectors import Vector
 
 BATCH_TOKENS = 1024  # Larger batches are no faster on a CPU, and take more memory.
-
-Vectors = NDArray[np.float32]
 
 
 class Pooling:
@@ -29,7 +27,7 @@ class Pooling:
         self._model = Bert(folder, threads) if bridge else Transformer(folder, threads)
         self._bridge = load_file(bridge) if bridge else None
 
-    def embed(self, texts: Sequence[str]) -> Vectors:
+    def embed(self, texts: Sequence[str]) -> Vector:
         vectors = pooled(self._model, texts)
         return _unit(vectors @ self._bridge["weight"] + self._bridge["bias"]) if self._bridge else vectors
 
@@ -39,7 +37,7 @@ class OnnxEmbedder(ByLanguage[Pooling]):
     def _width(self) -> int:
         return int(self.english.embed(["width"]).shape[1])
 
-    def embed(self, texts: Sequence[str]) -> Vectors:
+    def embed(self, texts: Sequence[str]) -> Vector:
         rows: defaultdict[Pooling, list[int]] = defaultdict(list)
         for row, text in enumerate(texts):
             rows[self.model_for(text) or self.english].append(row)
@@ -49,12 +47,12 @@ class OnnxEmbedder(ByLanguage[Pooling]):
         return vectors
 
 
-def pooled(model: Transformer | Bert, texts: Sequence[str]) -> Vectors:
+def pooled(model: Transformer | Bert, texts: Sequence[str]) -> Vector:
     encodings = [model.tokens.encode(text) for text in texts]
     by_length: defaultdict[int, list[int]] = defaultdict(list)
     for row, encoding in enumerate(encodings):
         by_length[len(encoding)].append(row)
-    vectors: dict[int, Vectors] = {}
+    vectors: dict[int, Vector] = {}
     for length, rows in by_length.items():
         step = max(1, BATCH_TOKENS // max(1, length))
         for start in range(0, len(rows), step):
@@ -65,5 +63,5 @@ def pooled(model: Transformer | Bert, texts: Sequence[str]) -> Vectors:
     return _unit(np.array([vectors[row] for row in range(len(texts))]))
 
 
-def _unit(vectors: Vectors) -> Vectors:
+def _unit(vectors: Vector) -> Vector:
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12), np.float32)

@@ -86,10 +86,10 @@ def _make_up_for_language(
     by_vector: list[tuple[int, bytes]],
 ) -> None:
     """No keyword can find a cell in another language than the query's, so its place by vector counts for both."""
-    matched = {cell_id for _, cell_id in by_keyword}
+    matched, in_english = {cell_id for _, cell_id in by_keyword}, is_english(query)
     for rank, cell_id in by_vector:
         content = log.content(reader.txn, cell_id) if rank < ACROSS_LANGUAGES and cell_id not in matched else None
-        if content and is_english(content.text) != is_english(query):
+        if content and is_english(content.text) != in_english:
             scores[cell_id] *= 2
 
 
