@@ -1,6 +1,7 @@
 """From settings to working models, or to an error that names the cause and the remedy."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from sayso.detect import plugins
@@ -9,8 +10,10 @@ from sayso.detect.models.embedder import OnnxEmbedder, Pooling
 from sayso.detect.models.judge import Judge
 from sayso.detect.models.neutral import NeutralClassifier
 from sayso.detect.models.nli import NliClassifier, PairModel, ThreeWay
+from sayso.detect.models.reader import TunedReader
 from sayso.detect.models.transformer import MODEL_FILES, ONNX_FILES, WEIGHTS_FILE, model_file
 from sayso.detect.protocols import Classifier, Embedder, Stance
+from sayso.detect.relevance import ByEitherReader, Reading, Wording
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 from sayso.store.errors import Unavailable
 
@@ -59,6 +62,27 @@ def load_classifier(settings: ContradictionSettings) -> Classifier:
     raise Unavailable(
         f"There is no classifier {settings.classifier!r}. "
         "Set contradiction.classifier to nli, llm, neutral or module:factory."
+    )
+
+
+def load_reading(
+    wanted: str, settings: ContradictionSettings, embedder: Embedder | None, classifier: Classifier | None
+) -> Reading:
+    built_in = (embedder and thresholds_validated(embedder)) or (
+        classifier and classifier.name == adapters.judge_name()
+    )
+    if wanted == "off" or (wanted == "auto" and not built_in):
+        return Wording()
+
+    def load(model: str, base: hub.Pinned, adapter: Path, setting: str) -> TunedReader:
+        """From the judge's folder, if that is a copy of the base."""
+        name, folder = _locate(model, base, MODEL_FILES, setting)
+        return TunedReader(folder if name == base.label else hub.fetch(base, "HF_HUB_CACHE"), adapter, settings.threads)
+
+    english = partial(load, settings.model, hub.NLI, adapters.ENGLISH_READER, "contradiction.model")
+    other = partial(load, settings.multilingual_model, hub.MULTILINGUAL_NLI, adapters.MULTILINGUAL_READER)
+    return ByEitherReader(
+        english, lambda: other("contradiction.multilingual_model") if settings.multilingual_model else None
     )
 
 

@@ -1,6 +1,6 @@
 """The local settings of detection: `embedding.*` and `contradiction.*`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -58,3 +58,11 @@ class ContradictionSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=T
     llm_timeout_s: Annotated[float, msgspec.Meta(ge=0.01, le=600.0)] = 30.0
     # Further tries before a check is postponed. More rides out a hiccup, and holds a worker longer in an outage.
     llm_retries: Annotated[int, msgspec.Meta(ge=0, le=10)] = 2
+
+
+class AnswerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    # Whether the reader decides what answers a question. It shares the built-in judge's model, and with none it
+    # downloads that at the first question. auto is on beside the built-in embedder or judge. Off goes by wording.
+    reader: Literal["auto", "on", "off"] = "auto"
+    # The calls of a model that one question makes at once. Fewer answers later, and leaves cores to other work.
+    threads: Threads = 2

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from sayso.node.access import Access
+from sayso.node.views import microseconds
 from sayso.store.errors import SaysoError, Unavailable
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from sayso.node.memory.reading import Reader
     from sayso.node.memory.replica import Change
     from sayso.node.models import Models
@@ -57,6 +60,11 @@ class Session:
 
     backend: Backend
     access: Access = field(default_factory=Access)
+    as_of_us: int | None = None
+
+    def as_of(self, time: datetime | None) -> Session:
+        """For reading the memory as it stood."""
+        return self if time is None else replace(self, as_of_us=microseconds(time))
 
     async def view(self, look: Callable[[Reader], T]) -> T:
         return await self.backend.view(lambda reader: look(self._confined(reader)))
@@ -87,4 +95,6 @@ class Session:
 
     def _confined(self, reader: Reader) -> Reader:
         reader.access = self.access
+        if self.as_of_us is not None:
+            reader.go_back_to(self.as_of_us)
         return reader

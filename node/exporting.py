@@ -21,7 +21,7 @@ PAGE_CELLS = 64  # A cell may be a third of a megabyte, and a page is held whole
 # Import knows an export by `status` together with `written_at`.
 COLUMNS = (
     *("text", "author", "namespace", "type", "salience", "key", "value", "tags", "metadata", "source"),
-    *("expires_at", "consent", "status", "outdated", "written_at", "id"),
+    *("expires_at", "consent", "status", "outdated", "written_at", "id", "said_at"),
 )
 
 Row = dict[str, Any]
@@ -33,7 +33,7 @@ def oldest_first(page_before: Callable[[str | None], list[Row]], *, withdrawn: b
         sizes, before, held = [], None, set()
         while page := page_before(before):
             before = page[-1]["id"]
-            rows = [{name: cell[name] for name in COLUMNS} for cell in page if withdrawn or cell["status"] == "live"]
+            rows = [_row(cell) for cell in page if withdrawn or cell["status"] == "live"]
             held |= {_key(row) for row in rows if row["key"] is not None and not row["outdated"]}
             sizes.append(waiting.write(msgspec.json.encode(rows[::-1])))
         start = waiting.tell()
@@ -41,6 +41,11 @@ def oldest_first(page_before: Callable[[str | None], list[Row]], *, withdrawn: b
             start = waiting.seek(start - size)
             rows = json.loads(waiting.read(size))
             yield from (row for row in rows if withdrawn or not row["outdated"] or _key(row) in held)
+
+
+def _row(cell: Row) -> Row:
+    """Updates are found again wherever the notes go, so `outdated` says only that a cell has lost its key."""
+    return {name: cell.get(name) for name in COLUMNS} | {"outdated": cell.get("key_taken", cell["outdated"])}
 
 
 def _key(row: Row) -> tuple[str, str]:

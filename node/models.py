@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import TypeVar
 
@@ -16,10 +16,10 @@ from msgspec.structs import replace
 
 from sayso.detect import loading, parts
 from sayso.detect.detector import Detector
-from sayso.detect.inquiry.relevance import Relevance
 from sayso.detect.models.languages import ByLanguage
 from sayso.detect.models.neutral import NeutralClassifier
 from sayso.detect.protocols import Classifier, Embedder
+from sayso.detect.relevance import Reading, Wording
 from sayso.detect.settings import ContradictionSettings
 from sayso.node.settings import Settings
 from sayso.store.errors import Unavailable
@@ -34,12 +34,13 @@ DOUBT_MARGIN = 0.2  # Scores differ a little between CPUs, and a borderline pair
 
 @dataclass(frozen=True)
 class Models:
-    relevance: Relevance
+    reading: Reading = field(default_factory=Wording)
     embedder: Embedder | None = None
     detector: Detector | None = None
     reviewer: Detector | None = None  # For the pairs that peers report.
     may_dissent: bool = False
     tag: str = ""  # Changes with anything that could change a verdict.
+    threads: int = 1  # For the calls that one question makes.
 
     @property
     def multilingual(self) -> bool:
@@ -49,19 +50,18 @@ class Models:
 
 def load(settings: Settings, embedder: Embedder | None, classifier: Classifier | None) -> Models:
     """A node that is asked to detect, and cannot, does not start."""
-    if not settings.embedding.enabled:
-        return Models(Relevance(None))
-    embedder = embedder or loading.load_embedder(settings.embedding)
-    if not settings.contradiction.enabled:
-        return Models(Relevance(embedder), embedder)
-    classifier = classifier or loading.load_classifier(settings.contradiction)
+    chosen, threads = settings.contradiction, settings.answers.threads
+    embedder = (embedder or loading.load_embedder(settings.embedding)) if settings.embedding.enabled else None
+    classifier = (classifier or loading.load_classifier(chosen)) if embedder and chosen.enabled else None
+    reading = loading.load_reading(settings.answers.reader, chosen, embedder, classifier)
+    if not (embedder and classifier):
+        return Models(reading, embedder, threads=threads)
     loading.self_test(classifier)
     may_dissent = settings.node.dissent and not isinstance(classifier, NeutralClassifier)
-    chosen = settings.contradiction
     detector, reviewer = (Detector(each, classifier) for each in (chosen, lenient(chosen)))
     thresholds = (chosen.threshold, chosen.entailment_threshold, chosen.min_similarity, chosen.max_similarity)
-    tag = f"{embedder.name} {classifier.name} {thresholds}"
-    return Models(Relevance(embedder), embedder, detector, reviewer, may_dissent, tag)
+    tag = f"{embedder.name} {classifier.name} {thresholds} {type(reading).__name__}"
+    return Models(reading, embedder, detector, reviewer, may_dissent, tag, threads)
 
 
 def lenient(settings: ContradictionSettings) -> ContradictionSettings:

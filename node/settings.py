@@ -12,7 +12,7 @@ import msgspec
 import tomlkit
 from msgspec import Meta, Struct
 
-from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
+from sayso.detect.settings import AnswerSettings, ContradictionSettings, EmbeddingSettings
 from sayso.gossip.settings import GossipSettings
 from sayso.node import addresses
 from sayso.store.errors import Invalid
@@ -75,6 +75,7 @@ class Settings(Struct, frozen=True):
     gossip: GossipSettings = GossipSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()
     contradiction: ContradictionSettings = ContradictionSettings()
+    answers: AnswerSettings = AnswerSettings()
     scan: ScanSettings = ScanSettings()
     log: LogSettings = LogSettings()
 

@@ -4,10 +4,13 @@ Ids are 64 hexadecimal digits. Wherever one is asked for, its first four or more
 """
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+
+from sayso.store.errors import Invalid
+from sayso.store.limits import MAX_TIME_US
 
 OWNER = "owner"
 MAX_BATCH = 10_000
@@ -33,6 +36,12 @@ AnswerPolicy = Literal["refuse-on-conflict", "provenance", "strict", "cross-chec
 Keepable = Literal["stale", "unreasoned", "island", "crowded", "retraction"]
 
 
+def microseconds(time: datetime) -> int:
+    if not isinstance(time, datetime) or time.utcoffset() is None:
+        raise Invalid("give a time with its timezone, as in 2030-01-31T09:00:00Z")
+    return min(max(0, (time - EPOCH) // timedelta(microseconds=1)), MAX_TIME_US)
+
+
 class View(Struct, frozen=True, kw_only=True):
     pass
 
@@ -55,6 +64,7 @@ class Draft(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     consent: bool | None = None  # None is true, unless the cell that this one replaces had none.
     request_id: str | None = None  # The same agent's second write with this id returns the first one's cell.
     copy_of: str | None = None  # The id of an exported cell. A node that holds it, with these words, returns that.
+    said_at: Annotated[datetime, Meta(tz=True)] | None = None  # When it was true, if that is before now.
 
 
 class Row(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -86,7 +96,7 @@ class Opponent(View, frozen=True, kw_only=True):
 
 
 class Opposition(View, frozen=True, kw_only=True):
-    """An unsettled dispute, as seen from one of its cells."""
+    """An unsettled dispute or an update, as seen from one of its cells."""
 
     id: str
     stage: str
@@ -108,9 +118,13 @@ class Cell(View, frozen=True, kw_only=True):
     status: str  # live, expired, superseded, retracted, archived, wrong, distrusted, forgotten or damaged.
     check: str  # On this node: done, pending, unreadable, or off.
     written_at: datetime
+    said_at: datetime | None = None  # When it was true, if its author said. That orders it among the others.
     confirmed_at: datetime | None  # When a backer last confirmed it.
     stale: bool  # It is live, and was not written, confirmed or kept lately enough for its type.
-    outdated: bool = False  # It is live, but a later write has taken its key, so no search or answer has it.
+    outdated: bool = False  # It is live, but a later cell has changed something that it says, or has taken its key.
+    key_taken: bool = False  # In that last case no search has it.
+    outdated_by: list[Opposition] = []  # This and the next are latest first.
+    outdates: list[Opposition] = []
     expires_at: datetime | None
     consent: bool
     key: str | None
@@ -176,7 +190,7 @@ class Hit(Cell, frozen=True, kw_only=True):
 
 class Dispute(View, frozen=True, kw_only=True):
     id: str
-    stage: str  # nominated, suspect, rejected, open or closed; or as ruled: conflict, replaces or dismiss.
+    stage: str  # nominated, suspect, rejected, open, updated or closed; or as ruled: conflict, replaces or dismiss.
     new: Cell
     prior: Cell
     hint: str | None  # Why the pair was raised.
@@ -216,7 +230,7 @@ class Event(View, frozen=True, kw_only=True):
 
 
 class History(View, frozen=True, kw_only=True):
-    versions: list[Cell]  # The cell, those that it replaced, and those that replaced it, earliest first.
+    versions: list[Cell]  # The cell, those that it replaced or outdated, and those that did so to it, earliest first.
     events: list[Event]
     states: dict[str, str] = {}  # By the id of each live version, what `retract` takes as `seen`.
 
@@ -275,6 +289,8 @@ class Dropped(View, frozen=True, kw_only=True):
 class Answer(View, frozen=True, kw_only=True):
     outcome: Literal["answer", "conflict", "unknown"]
     cells: list[Cell]
+    earlier: list[Cell] = []  # The outdated cells behind the answer, latest first.
+    near: list[Cell] = []  # If it is unknown, the nearest cells, for the caller to judge.
     disagreements: list[Disagreement]
     dropped: list[Dropped]
     warnings: list[str]
@@ -349,7 +365,7 @@ class LedgerEntry(View, frozen=True, kw_only=True):
     at: datetime  # Of the confirmation, or of the dispute's later cell.
     ruled_at: datetime | None = None  # Where a ruling made the entry, this is when the score moved,
     reason: str | None = None  # and this is what the judge said.
-    cause: str  # confirmed, contradicted, outbacked or ruled_wrong.
+    cause: str  # confirmed, contradicted, contrarian, outbacked or ruled_wrong.
     cell: str | None  # None if the caller may not see it.
     by: str
     dispute: str | None
@@ -466,7 +482,7 @@ class Beacon(View, frozen=True, kw_only=True):
 class Notice(View, frozen=True, kw_only=True):
     cursor: int
     at: datetime
-    kind: str  # match, dispute, ruling, proposal or retracted.
+    kind: str  # match, dispute, outdated, ruling, proposal or retracted.
     cell: Cell  # The one that matched, or the agent's own; as it is now.
     dispute: Dispute | None
     beacon: Beacon | None

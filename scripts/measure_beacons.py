@@ -3,8 +3,7 @@
 import json
 from pathlib import Path
 
-from sayso.detect import loading
-from sayso.detect.inquiry import interests
+from sayso.detect import interests, loading
 from sayso.detect.settings import EmbeddingSettings
 
 rows = [json.loads(line) for line in (Path(__file__).parent / "inquiry_notes/interests.jsonl").read_text().splitlines()]

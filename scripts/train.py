@@ -1,6 +1,6 @@
-"""Rebuild the weights in detect/models/adapters from the pairs in training/, on a CPU.
+"""Rebuild the weights in detect/models/adapters from the data in training/, on a CPU.
 
-python3 scripts/run.py train [english] [multilingual] [bridge] [--out FOLDER]
+python3 scripts/run.py train [english] [multilingual] [reader] [multilingual-reader] [bridge] [--out FOLDER]
 """
 
 import argparse
@@ -10,12 +10,12 @@ from random import Random
 import numpy as np
 from safetensors.numpy import save_file
 
-from sayso.detect.models import adapters, hub
+from sayso.detect.models import adapters, hub, reader
 from sayso.detect.models.graph import Floats
-from training import bridge, lessons, tuning
+from training import bridge, lessons, questions, tuning
 
 DATA = Path(__file__).resolve().parent.parent / "training"
-EPOCHS, CORRECTING_EPOCHS = 3, 2
+EPOCHS, CORRECTING_EPOCHS, READER_EPOCHS = 3, 2, 2
 BESIDE = 2500  # Of training/pairs, drawn afresh for each epoch over the corrections or the other languages.
 # Added to the logits of same, compatible, clash and update, so that the default thresholds suit a live store, where
 # nearly every pair is compatible. They were chosen on training/tuning.
@@ -25,22 +25,40 @@ MULTILINGUAL_SHIFT = (-0.3, 0.0, -0.3, -0.3)
 
 def english(rng: Random) -> dict[str, Floats]:
     folder, pairs = hub.fetch(hub.NLI, "HF_HUB_CACHE"), lessons.read(DATA.glob("pairs/*.txt"))
-    adapter = tuning.tune(folder, [lessons.epoch(pairs, rng) for _ in range(EPOCHS)], rng)
+    adapter = tuning.tune(folder, lessons.LABELS, [lessons.epoch(pairs, rng) for _ in range(EPOCHS)], rng)
     return _finished(corrected(folder, adapter, pairs, rng), ENGLISH_SHIFT)
 
 
 def multilingual(rng: Random) -> dict[str, Floats]:
     pairs, in_english = lessons.read(DATA.glob("languages/*.txt")), lessons.read(DATA.glob("pairs/*.txt"))
     epochs = [lessons.epoch(pairs + rng.sample(in_english, BESIDE), rng) for _ in range(EPOCHS)]
-    return _finished(tuning.tune(hub.fetch(hub.MULTILINGUAL_NLI, "HF_HUB_CACHE"), epochs, rng), MULTILINGUAL_SHIFT)
+    folder = hub.fetch(hub.MULTILINGUAL_NLI, "HF_HUB_CACHE")
+    return _finished(tuning.tune(folder, lessons.LABELS, epochs, rng), MULTILINGUAL_SHIFT)
 
 
 def corrected(folder: Path, adapter: dict[str, Floats], pairs: list[lessons.Pair], rng: Random) -> dict[str, Floats]:
     """Half way between the adapter and what a short last stage makes of it, which flags too much."""
     corrections = lessons.read(DATA.glob("corrections/*.txt"))
     epochs = [lessons.epoch(corrections + rng.sample(pairs, BESIDE), rng) for _ in range(CORRECTING_EPOCHS)]
-    after = tuning.tune(folder, epochs, rng, start=adapter)
+    after = tuning.tune(folder, lessons.LABELS, epochs, rng, start=adapter)
     return {name: (adapter[name] + after[name]) / 2 for name in adapter}
+
+
+def english_reader(rng: Random) -> dict[str, Floats]:
+    quizzed, labelled = questions.quizzes(DATA.glob("quizzes/*.txt")), _labelled_questions()
+    epochs = [questions.epoch(quizzed, rng) + labelled for _ in range(READER_EPOCHS)]
+    return _finished(tuning.tune(hub.fetch(hub.NLI, "HF_HUB_CACHE"), reader.LABELS, epochs, rng))
+
+
+def multilingual_reader(rng: Random) -> dict[str, Floats]:
+    quizzed = questions.quizzes(DATA.glob("quizzes/languages/*.txt"))
+    in_english = questions.epoch(questions.quizzes(DATA.glob("quizzes/*.txt")), rng) + _labelled_questions()
+    epochs = [questions.epoch(quizzed, rng) + rng.sample(in_english, BESIDE) for _ in range(READER_EPOCHS)]
+    return _finished(tuning.tune(hub.fetch(hub.MULTILINGUAL_NLI, "HF_HUB_CACHE"), reader.LABELS, epochs, rng))
+
+
+def _labelled_questions() -> list[lessons.Lesson]:
+    return questions.labelled([*DATA.glob("questions/*.txt"), *DATA.glob("changes/*.txt")])
 
 
 def between_embedders(rng: Random) -> dict[str, Floats]:
@@ -49,7 +67,7 @@ def between_embedders(rng: Random) -> dict[str, Floats]:
     return bridge.fit(*folders, rng.sample(notes, bridge.NOTES))
 
 
-def _finished(adapter: dict[str, Floats], shift: tuple[float, ...]) -> dict[str, Floats]:
+def _finished(adapter: dict[str, Floats], shift: tuple[float, ...] = (0.0,)) -> dict[str, Floats]:
     adapter["classifier.bias"] += np.array(shift, np.float32)
     return {name: weight.astype(np.float16) for name, weight in adapter.items()}
 
@@ -57,6 +75,8 @@ def _finished(adapter: dict[str, Floats], shift: tuple[float, ...]) -> dict[str,
 JOBS = {
     "english": (english, adapters.ENGLISH),
     "multilingual": (multilingual, adapters.MULTILINGUAL),
+    "reader": (english_reader, adapters.ENGLISH_READER),
+    "multilingual-reader": (multilingual_reader, adapters.MULTILINGUAL_READER),
     "bridge": (between_embedders, adapters.BRIDGE),
 }
 

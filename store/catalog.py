@@ -7,12 +7,13 @@ from hashlib import sha256
 from itertools import groupby, islice
 from typing import cast
 
-from sayso.store import keywords, kinds, labels, log, postings, terms
+from sayso.store import keywords, kinds, labels, log, past, postings, terms
 from sayso.store.content import Content
 from sayso.store.diff import POSITION_BYTES, Header, id_at
 from sayso.store.tables import Table, Txn, add_number
 
 MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-repeated one does not slow writes.
+LATEST_TWINS = 8
 FEW_ROWS = 2048  # So many cells are quicker to sort by time than to come upon in a scan.
 
 _REBUILT_AT_ONCE = 64
@@ -45,6 +46,7 @@ def add(txn: Txn, cells: Sequence[tuple[Header[kinds.Cell], Content]]) -> list[b
 
 def remove(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
     """With no text, as for a damaged cell, its rows are searched for."""
+    past.mark(txn, cell.position, past=False)
     if not content.text:
         for table in (Table.TEXTS, Table.KEYS):
             for key in [key for key, _ in txn.scan(table) if key.endswith(cell.position)]:
@@ -59,11 +61,6 @@ def remove(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
 
 def is_up_to_date(txn: Txn) -> bool:
     return txn.get(Table.META, b"catalog") == _VERSION
-
-
-def bring_up_to_date(txn: Txn) -> None:
-    if not is_up_to_date(txn):
-        rebuild(txn)
 
 
 def rebuild(txn: Txn) -> None:
@@ -122,11 +119,17 @@ def is_first_with_its_words(txn: Txn, cell: Header[kinds.Cell], content: Content
     return txn.first(Table.TEXTS, digest) == digest + cell.position
 
 
-def twins(txn: Txn, namespace: str, content: Content, besides: str | None = None) -> Iterator[bytes]:
-    """The ids of cells with the same words, key and value, earliest first, and not by the author `besides`."""
-    rows = txn.scan(Table.TEXTS, _digest(namespace, content.text))
-    others = (key[-POSITION_BYTES:] for key, author in rows if author.decode() != besides)
-    for position in islice(others, MAX_TWINS):
+def twins(
+    txn: Txn, namespace: str, content: Content, besides: str | None = None, *, latest_too: bool = False
+) -> Iterator[bytes]:
+    """The ids of the first cells with the same words, key and value, and not by the author `besides`."""
+    digest = _digest(namespace, content.text)
+    others = (key[-POSITION_BYTES:] for key, author in txn.scan(Table.TEXTS, digest) if author.decode() != besides)
+    positions = list(islice(others, MAX_TWINS))
+    if latest_too and len(positions) == MAX_TWINS:
+        latest = islice(txn.scan(Table.TEXTS, digest, reverse=True), LATEST_TWINS)
+        positions = sorted({*positions, *(key[-POSITION_BYTES:] for key, _ in latest)})
+    for position in positions:
         other = log.content_at(txn, position)
         if other and (other.key, other.value) == (content.key, content.value):
             yield id_at(position)

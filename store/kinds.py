@@ -36,6 +36,7 @@ class Cell(Payload, frozen=True):
     consent: bool = True
     supersedes: Id | None = None
     restates: Id | None = None  # The signer's first cell with these words, whose disputes and backers this one shares.
+    said_us: TimeUs | None = None  # When it was true, if that is before its writing.
 
 
 class Contradiction(Payload, frozen=True):
@@ -121,6 +122,7 @@ class Opinion(Payload, frozen=True):
     prior: Id
     contradicts: bool
     detector: Word
+    update: bool = False
 
 
 class Nomination(Payload, frozen=True):

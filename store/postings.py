@@ -22,7 +22,7 @@ SEGMENT_ROWS = 2048  # Higher reads fewer segments for each term of a query, and
 CHUNK_ROWS = 8
 DIGEST_BYTES = 8
 MAX_CHUNK_BYTES = 32 * 1024  # Long cells are sorted in sooner, which bounds what a query reads.
-TABLES = (Table.CELLS, Table.ROWS, Table.UNSORTED, Table.SEGMENTS)
+TABLES = (Table.CELLS, Table.ROWS, Table.UNSORTED, Table.SEGMENTS, Table.PAST)
 ROW_COUNTER = b"rows"  # In META.
 
 Rows = NDArray[np.uint32]

@@ -31,6 +31,9 @@ class Table(StrEnum):
     DISPUTES = "disputes"  # dispute id -> Dispute
     UNSETTLED = "unsettled"  # the id of an open or suspect dispute
     NOMINATED = "nominated"  # the id of a pair that awaits review, and is not in dispute
+    UPDATES = "updates"  # the id of either cell, or the later's author digest + the id of a dispute over an update
+    RECORDS = "records"  # author digest -> how many cells it has, and how many are unbacked contradictions
+    CHALLENGES = "challenges"  # author digest + the id of such a cell + dispute id
     PROPOSED = "proposed"  # cell id -> the tombstones of those who may not retract it, and await a judge
     LINKS = "links"  # target id + link id
     ACCOUNTS = "accounts"  # author digest -> Account
@@ -46,6 +49,7 @@ class Table(StrEnum):
     ROWS = "rows"  # row -> position
     UNSORTED = "unsorted"  # chunk of rows -> for each posting, its term digest + the posting
     SEGMENTS = "segments"  # segment of rows + term digest -> postings: row, namespace number, term count, cell length
+    PAST = "past"  # segment of rows -> a bit for each cell that is withdrawn or outdated
     VECTORS = "vectors"  # slot -> position + namespace number + float32 vector
     SLOT_OF = "slot_of"  # position -> the first slot, and how many if more than one
 

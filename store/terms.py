@@ -29,7 +29,7 @@ def of_cell(text: str) -> list[str]:
 def of_token(token: str) -> list[str]:
     """As `of_cell` but quicker, for lower-case ASCII without a space."""
     word = token.strip(_PUNCTUATION)
-    return [_stem(word)] if word.isalnum() else _spaced(token)
+    return [stem(word)] if word.isalnum() else _spaced(token)
 
 
 def of_query(text: str) -> list[str]:
@@ -40,7 +40,7 @@ def of_query(text: str) -> list[str]:
 def identifiers(text: str) -> set[str]:
     """Terms such as `cache-01` or `ruff_python_ast`, of which a near miss is a different thing."""
     return {
-        _stem(compound)
+        stem(compound)
         for compound in _COMPOUND.findall(_UNSPACED_RUN.sub(" ", _fold(text)))
         if re.search(r"[\d_./:@]", compound)
     }
@@ -54,7 +54,7 @@ def _spaced(text: str) -> list[str]:
     terms = []
     for compound in _COMPOUND.findall(_UNSPACED_RUN.sub(" ", text)):
         words = _WORD.findall(compound)
-        terms += [_stem(word) for word in words]
+        terms += [stem(word) for word in words]
         if len(words) > 1:
             terms.append(compound)
     return terms
@@ -64,7 +64,7 @@ def _pairs(run: str) -> list[str]:
     return [run[at : at + 2] for at in range(len(run) - 1)]
 
 
-def _stem(word: str) -> str:
+def stem(word: str) -> str:
     if not word.isalpha():
         return word
     with _stemmer_lock:

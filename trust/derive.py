@@ -3,19 +3,34 @@
 No diff is applied as a step. It marks the rows that it could affect, and each of those is worked out afresh from all
 the diffs that mention it. The rows depend on each other in one direction only, so one pass in this order settles them:
 
-    rulings -> a cell's status -> its backers and rewards -> disputes and penalties -> ledgers
+    rulings -> a cell's status -> its backers and rewards -> disputes and penalties -> ledgers -> updates
+
+Two things about an author feed back into its disputes, and change nothing that they came from: being a contrarian,
+which decides who pays for a tie; and being trusted, which decides whether its updates hold.
 
 Nothing here runs a model, reads a clock or looks at a body.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from sayso.store import kinds, log
+from sayso.store import kinds, log, past
 from sayso.store.diff import AnyHeader, Header
 from sayso.store.tables import DERIVED_TABLES, Table, Txn
-from sayso.trust import disputes, keeping, mentions, promotion, restatements, rules, rulings, standing
+from sayso.trust import (
+    contrarians,
+    disputes,
+    keeping,
+    mentions,
+    promotion,
+    restatements,
+    rules,
+    rulings,
+    standing,
+    updates,
+)
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.ledger import Cause, Entry, Ledgers
 from sayso.trust.mentions import Pair
@@ -24,7 +39,7 @@ from sayso.trust.standing import Standing, Status
 from sayso.trust.state import State
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
-_VERSION = b"8"
+_VERSION = b"9"
 
 
 def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Dispute]:
@@ -40,7 +55,7 @@ def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Disp
 
 
 def rebuild(txn: Txn, admin_key: bytes) -> list[Dispute]:
-    for table in DERIVED_TABLES:
+    for table in (*DERIVED_TABLES, Table.PAST):
         txn.clear(table)
     for header in log.headers(txn):
         rules.record(txn, header)
@@ -52,6 +67,14 @@ def is_up_to_date(txn: Txn) -> bool:
     return txn.get(Table.META, b"derived") == _VERSION
 
 
+def mark_the_past(txn: Txn, cell_ids: Iterable[bytes] | None = None) -> None:
+    """Bring the search indexes' marks in line for these cells, or for all. Call it once they are indexed."""
+    for cell_id in mentions.subjects(txn) | standing.touched(txn) if cell_ids is None else cell_ids:
+        if cell := log.header(txn, cell_id, kinds.Cell):
+            gone = standing.load(txn, cell_id).status is not Status.LIVE or disputes.is_outdated(txn, cell)
+            past.mark(txn, cell.position, past=gone)
+
+
 class _Pass:
     def __init__(self, txn: Txn, admin_key: bytes, in_force: Rules) -> None:
         self._txn = txn
@@ -59,14 +82,23 @@ class _Pass:
         self._rules = in_force
         self._state = State(txn)
         self._ledgers = Ledgers(self._state, in_force.policy)
+        self._records = contrarians.Records(self._state)
+        self._changed: dict[bytes, Dispute | None] = {}
+        self._may_be_past: set[bytes] = set()
 
     def run(self, headers: Iterable[AnyHeader]) -> list[Dispute]:
         pairs, cells, arrived = self._index(headers)
-        changed = self._work_out(pairs, cells, arrived) if pairs or cells else []
+        if pairs or cells:
+            self._work_out(pairs, cells, arrived)
+        for author in sorted(self._records.crossed):
+            self._update_disputes(self._pairs(contrarians.challenges(self._txn, author)))
+        for author in sorted(self._ledgers.fold()):
+            self._update_disputes(self._pairs(updates.by_author(self._txn, author)))
+        mark_the_past(self._txn, self._may_be_past | self._restatements(self._may_be_past, live=True))
         self._state.finish()
-        return changed
+        return list(filter(None, self._changed.values()))
 
-    def _work_out(self, pairs: set[Pair], cells: set[bytes], arrived: set[bytes]) -> list[Dispute]:
+    def _work_out(self, pairs: set[Pair], cells: set[bytes], arrived: set[bytes]) -> None:
         for cell in self._held(arrived):
             restatements.record(self._state, cell, live=True)
         pairs.update(self._pairs_of(arrived | {restatements.original_id(self._txn, cell_id) for cell_id in arrived}))
@@ -87,9 +119,11 @@ class _Pass:
         pairs |= self._pairs_of(moved)
         close = disputes.close_in_backing(self._txn, backed)
         pairs |= {pair for pair in close - pairs if disputes.turns_on_backing(self._txn, pair)}
-        changed = [new for pair in sorted(pairs) if (new := self._update_dispute(pair))]
-        self._ledgers.fold()
-        return changed
+        pairs |= self._pairs_of({each for each, old in backed.items() if not (old and self._is_backed(each))})
+        for cell in self._held({each for each, old in before.items() if old != standing.load(self._txn, each)}):
+            pairs |= self._pairs(updates.of_cell(self._txn, restatements.original(self._txn, cell)))
+        self._may_be_past |= moved
+        self._update_disputes(pairs)
 
     def _index(self, headers: Iterable[AnyHeader]) -> tuple[set[Pair], set[bytes], set[bytes]]:
         """The pairs and the cells to work out again, and the new cells that other diffs were waiting for."""
@@ -97,11 +131,12 @@ class _Pass:
         cells: set[bytes] = set()
         arrived: set[bytes] = set()
         undone: list[bytes] = []
+        written: Counter[str] = Counter()
         for header in headers:
             self._state.count_diff(header.id)
             payload = header.payload
             if isinstance(payload, kinds.Cell):
-                self._ledgers.open_account(header.author)
+                written[header.author] += 1
                 awaited = mentions.exist(self._txn, header.id) or self._txn.first(Table.RESTATED, header.id)
                 if awaited or payload.supersedes or payload.restates or not self._rules.counts(header):
                     arrived.add(header.id)
@@ -114,6 +149,9 @@ class _Pass:
                 undone.append(payload.target)
             if isinstance(payload, kinds.Confirmation) and payload.by is None:
                 self._ledgers.open_account(header.author)
+        for author, count in written.items():
+            self._ledgers.open_account(author)
+            self._records.count(author, cells=count)
         # What a link or a mark says starts to hold when its cells are here, and ends with a tombstone.
         waiting = [link.id for cell_id in arrived for link in mentions.of(self._txn, cell_id, kinds.Link)]
         for diff in filter(None, (log.any_header(self._txn, diff_id) for diff_id in (*undone, *waiting))):
@@ -147,13 +185,23 @@ class _Pass:
         self._state.write(Table.ELIGIBLE, cell.signer + cell.id, eligible or None)
         return old
 
-    def _update_dispute(self, pair: Pair) -> Dispute | None:
+    def _update_disputes(self, pairs: set[Pair]) -> None:
+        for pair in sorted(pairs):
+            self._update_dispute(pair)
+
+    def _update_dispute(self, pair: Pair) -> None:
         old, new = disputes.load(self._txn, pair.dispute_id), disputes.find(self._txn, self._rules, pair)
         if not self._state.write(Table.DISPUTES, pair.dispute_id, new):
-            return None
+            return
+        self._changed[pair.dispute_id] = new
         self._state.write(Table.UNSETTLED, pair.dispute_id, (new and new.stage in disputes.UNSETTLED) or None)
         self._state.write(Table.NOMINATED, pair.dispute_id, (new and new.stage is Stage.NOMINATED) or None)
         for dispute, sign in ((old, -1), (new, 1)):
+            if dispute and (dispute.update or dispute.outdates):
+                updates.index(self._state, dispute.id, dispute.first_prior, dispute.first_new, held=sign > 0)
+                self._may_be_past.add(dispute.first_prior)
+            if dispute and dispute.challenge and not (old and new and old.challenge == new.challenge):
+                self._records.note(log.cell(self._txn, dispute.challenge), dispute.id, held=sign > 0)
             if dispute and dispute.edge:
                 contradicted = standing.load(self._txn, dispute.prior)
                 count = contradicted.contradictions + sign
@@ -163,7 +211,6 @@ class _Pass:
             self._ledgers.strike(*struck)
         if entered and struck != entered:
             self._ledgers.enter(*entered)
-        return new
 
     def _penalty(self, dispute: Dispute | None) -> tuple[str, bytes, Entry] | None:
         """It takes its place in the ledger from the ruling or the later cell, the same whoever reported first."""
@@ -179,6 +226,12 @@ class _Pass:
 
     def _held(self, cell_ids: set[bytes]) -> list[Header[kinds.Cell]]:
         return [cell for cell_id in cell_ids if (cell := log.header(self._txn, cell_id, kinds.Cell))]
+
+    def _is_backed(self, cell_id: bytes) -> bool:
+        return bool(standing.load(self._txn, cell_id).backers)
+
+    def _pairs(self, dispute_ids: Iterable[bytes]) -> set[Pair]:
+        return {dispute.pair for each in dispute_ids if (dispute := disputes.load(self._txn, each))}
 
     def _pairs_of(self, cell_ids: set[bytes]) -> set[Pair]:
         return {pair for cell_id in cell_ids for pair in mentions.pairs_of(self._txn, cell_id)}

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sayso.store import kinds, log
 from sayso.store.diff import Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import mentions, nominations, restatements, rulings, standing
+from sayso.trust import contrarians, mentions, nominations, restatements, rulings, standing, updates
 from sayso.trust.ledger import Cause
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
@@ -24,6 +24,7 @@ class Stage(StrEnum):
     SUSPECT = "suspect"  # A finding that moves nothing: in review mode, from a sweep or a link, or on a tied vote.
     REJECTED = "rejected"  # More nodes doubt it than back it.
     OPEN = "open"
+    UPDATED = "updated"  # The later cell reports a change, and nothing stands in its way.
     CLOSED = "closed"  # One of the cells is no longer live.
     CONFLICT = "conflict"
     REPLACES = "replaces"
@@ -47,6 +48,9 @@ class Dispute(Struct, frozen=True, array_like=True):
     hint: Hint | None = None
     raised_by: bytes | None = None  # The diff that gave the hint.
     doubted: bytes | None = None  # The cell that would give way, where the hint says which.
+    update: bool = False  # Most of the nodes that back it read the later cell as a change, or that cell says it is one.
+    outdates: bool = False  # `prior` is out of date for as long as `new` is live.
+    challenge: bytes | None = None  # The cell written second, if it flatly contradicts another author, unbacked.
 
     @property
     def pair(self) -> Pair:
@@ -68,6 +72,11 @@ class Votes(NamedTuple):
 
     backing: set[str]
     doubting: set[str]
+    for_update: set[str]  # Of those backing.
+
+    @property
+    def update(self) -> bool:
+        return 2 * len(self.for_update) > len(self.backing)
 
     @property
     def lead(self) -> int:
@@ -121,6 +130,22 @@ def unsettled_over(txn: Txn, cell_id: bytes, now_us: int) -> Iterator[Dispute]:
     return (dispute for dispute in over(txn, cell_id) if is_unsettled(txn, dispute, now_us))
 
 
+def report_of(txn: Txn, dispute: Dispute) -> Header[kinds.Contradiction] | None:
+    return log.header(txn, dispute.report, kinds.Contradiction) if dispute.report else None
+
+
+def outdating(txn: Txn, cell: Header[kinds.Cell]) -> Iterator[Dispute]:
+    """Those in which the cell outdates another or is outdated, whatever has become of the two."""
+    for named in {cell, restatements.original(txn, cell)}:
+        yield from (found for each in updates.of_cell(txn, named) if (found := load(txn, each)) and found.outdates)
+
+
+def is_outdated(txn: Txn, cell: Header[kinds.Cell], now_us: int = 0) -> bool:
+    own = (cell.id, restatements.original_id(txn, cell.id))
+    later = (log.cell(txn, each.new) for each in outdating(txn, cell) if each.first_prior in own)
+    return any(standing.is_live(txn, each, now_us) for each in later)
+
+
 def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
     sides = rulings.sides(txn, rules, pair)
     if sides is None:
@@ -131,32 +156,71 @@ def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
     latest = {report.node: report for report in reports if rules.counts(report)}
     report = min(latest.values(), key=lambda report: report.position).id if latest else None
     raised = nominations.find(txn, rules, sides) if comparable else []
+    beside = [each for each in raised if each.hint in (Hint.CONFLICTS_WITH, Hint.ANSWERS)]
     if report:  # The nodes vote on a report, and what a sweep made of the pair adds nothing.
         raised = [each for each in raised if each.hint not in nominations.OF_A_SWEEP]
     # A contradiction goes first, so that declining a proposal on the same pair does not dismiss it unseen.
-    cast = votes(txn, rules, pair) if report else None
+    cast = votes(txn, rules, sides) if report else None
     if cast and report and (cast.lead >= 0 or not raised):
         raised.insert(0, nominations.Raised(Hint.CONTRADICTS, report))
     hint, raised_by = (raised[0].hint, raised[0].by) if raised else (None, None)
     doubted = next((each.doubted for each in raised if each.doubted), None)
-    found = replace(nominated(txn, sides, hint, raised_by, doubted), report=report)
+    found = replace(nominated(txn, sides, hint, raised_by, doubted), report=report, update=bool(cast and cast.update))
     if ruling := rulings.in_force(txn, rules, pair):
-        return _as_ruled(txn, found, ruling)
+        return _as_ruled(txn, rules, sides, found, ruling)
     if hint is None:
         return None
-    closed = any(standing.load(txn, cell_id).withdrawn_at for cell_id in (found.new, found.prior))
-    if cast and cast.lead > 0 and rules.policy.mode == "auto":
-        penalty = who_pays(txn, sides)
-        witnessed = (
-            not penalty or len(cast.backing) >= rules.policy.witnesses or log.cell(txn, penalty[0]).node in cast.backing
-        )
-        stage = Stage.CLOSED if closed else Stage.OPEN
-        return replace(found, stage=stage, edge=True, penalty=penalty, unwitnessed=not witnessed)
-    if cast and cast.lead < 0 and raised_by == report:
+    upheld = cast if cast and cast.lead > 0 and rules.policy.mode == "auto" else None
+    supersedes = any(each.by == sides.new.id for each in raised)
+    may_outdate = rules.policy.updates == "replace" and not _is_objected_to(txn, rules, sides, beside)
+    if may_outdate and (supersedes or (upheld and upheld.update)):
+        found = _as_an_update(txn, rules, sides, replace(found, update=True, edge=bool(upheld)), beside)
+    elif upheld:
+        outdates = may_outdate and updates.outdates(txn, rules, sides, update=False)
+        found = _as_a_clash(txn, rules, sides, replace(found, stage=Stage.OPEN, edge=True, outdates=outdates))
+    elif cast and cast.lead < 0 and raised_by == report:
         return replace(found, stage=Stage.REJECTED)
-    if closed or (hint is Hint.ANSWERS and nominations.is_answered(txn, rules, pair)):
+    elif hint is Hint.ANSWERS and nominations.is_answered(txn, rules, pair):
         return replace(found, stage=Stage.CLOSED)
-    return replace(found, stage=Stage.SUSPECT) if hint in (Hint.CONTRADICTS, Hint.CONFLICTS_WITH) else found
+    elif hint in (Hint.CONTRADICTS, Hint.CONFLICTS_WITH):
+        found = replace(found, stage=Stage.SUSPECT)
+    if found.penalty and upheld:
+        witnessed = len(upheld.backing) >= rules.policy.witnesses
+        found = replace(found, unwitnessed=not (witnessed or log.cell(txn, found.penalty[0]).node in upheld.backing))
+    closed = any(standing.load(txn, cell_id).withdrawn_at for cell_id in (found.new, found.prior))
+    return replace(found, stage=Stage.CLOSED) if closed else found
+
+
+def _is_objected_to(txn: Txn, rules: Rules, sides: Sides, raised: list[nominations.Raised]) -> bool:
+    """Whether the earlier cell's author, or a judge, has linked the two as being in conflict."""
+    said = (log.any_header(txn, each.by) for each in raised if each.hint is Hint.CONFLICTS_WITH)
+    return any(link and rules.may_withdraw(sides.prior, link) for link in said)
+
+
+def _as_an_update(txn: Txn, rules: Rules, sides: Sides, found: Dispute, beside: list[nominations.Raised]) -> Dispute:
+    """Who pays must not depend on trust, which depends on who pays."""
+    if not updates.outdates(txn, rules, sides, update=True):
+        penalty = (sides.new.id, Cause.OUTBACKED) if found.edge and updates.is_outbacked(txn, sides) else None
+        return replace(found, stage=Stage.OPEN if found.edge else Stage.SUSPECT, penalty=penalty)
+    if beside and not nominations.is_answered(txn, rules, found.pair):  # A judge is wanted for another reason.
+        hint, raised_by, doubted = beside[0]
+        return replace(found, outdates=True, hint=hint, raised_by=raised_by, doubted=doubted and found.side_of(doubted))
+    return replace(found, outdates=True, stage=Stage.UPDATED)
+
+
+def _as_a_clash(txn: Txn, rules: Rules, sides: Sides, found: Dispute) -> Dispute:
+    penalty = who_pays(txn, sides)
+    challenger = _challenger(txn, rules, sides) if penalty else None
+    if challenger and penalty and penalty[1] is Cause.CONTRADICTED and contrarians.is_one(txn, challenger.author):
+        penalty = challenger.id, Cause.CONTRARIAN
+    return replace(found, penalty=penalty, challenge=challenger and challenger.id)
+
+
+def _challenger(txn: Txn, rules: Rules, sides: Sides) -> Header[kinds.Cell] | None:
+    """By the order of writing, which an author cannot backdate. Where updates are disputes, they would count too."""
+    first, second = sorted(sides, key=lambda cell: cell.position)
+    counts = rules.policy.updates == "replace" and first.author != second.author
+    return second if counts and not standing.load(txn, second.id).backers else None
 
 
 def close_in_backing(txn: Txn, had: Mapping[bytes, int]) -> set[Pair]:
@@ -184,22 +248,24 @@ def turns_on_backing(txn: Txn, pair: Pair) -> bool:
     return bool(dispute and dispute.doubted)
 
 
-def _as_ruled(txn: Txn, dispute: Dispute, ruling: Header[kinds.Ruling]) -> Dispute:
+def _as_ruled(txn: Txn, rules: Rules, sides: Sides, dispute: Dispute, ruling: Header[kinds.Ruling]) -> Dispute:
     stage, wrong = Stage(ruling.payload.verdict), ruling.payload.against
     penalty = (restatements.original_id(txn, wrong), Cause.RULED_WRONG) if stage is Stage.CONFLICT and wrong else None
     hint = dispute.hint or (Hint.INHERITED if ruling.payload.hint == Hint.INHERITED else None)
-    return replace(dispute, stage=stage, edge=stage is Stage.CONFLICT, ruling=ruling.id, penalty=penalty, hint=hint)
+    challenger = _challenger(txn, rules, sides) if penalty else None
+    ruled = replace(dispute, stage=stage, edge=stage is Stage.CONFLICT, ruling=ruling.id, penalty=penalty, hint=hint)
+    return replace(ruled, challenge=wrong) if challenger and challenger.id == wrong else ruled
 
 
-def votes(txn: Txn, rules: Rules, pair: Pair) -> Votes:
+def votes(txn: Txn, rules: Rules, sides: Sides) -> Votes:
     """A node's latest word on the pair is its vote."""
-    reports = filter(rules.counts, mentions.of(txn, pair.dispute_id, kinds.Contradiction))
-    opinions = filter(rules.counts, mentions.of(txn, pair.dispute_id, kinds.Opinion))
-    said = [(each.position, each.node, True) for each in reports]
-    said += [(each.position, each.node, each.payload.contradicts) for each in opinions]
-    latest = {node: contradicts for _, node, contradicts in sorted(said)}
-    backing = {node for node, contradicts in latest.items() if contradicts}
-    return Votes(backing, latest.keys() - backing)
+    pair_id = Pair.of(sides.prior.id, sides.new.id).dispute_id
+    said: list[Header[kinds.Contradiction | kinds.Opinion]] = [*mentions.of(txn, pair_id, kinds.Contradiction)]
+    said += mentions.of(txn, pair_id, kinds.Opinion)
+    latest = {each.node: each.payload for each in sorted(filter(rules.counts, said), key=lambda each: each.position)}
+    backing = {node for node, word in latest.items() if isinstance(word, kinds.Contradiction) or word.contradicts}
+    for_update = {node for node in backing if latest[node].update and latest[node].new == sides.new.id}
+    return Votes(backing, latest.keys() - backing, for_update)
 
 
 def first_sides(txn: Txn, dispute: Dispute) -> Sides:

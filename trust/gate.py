@@ -6,6 +6,7 @@ Every label is derived from signed diffs. The gate never breaks a tie.
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Protocol
 
 from sayso.store import catalog, kinds, log
 from sayso.store.diff import Header
@@ -22,7 +23,7 @@ class Reason(StrEnum):
 
     NO_CONSENT = "no_consent"
     EXPIRED = "expired"
-    OUTDATED = "outdated"  # A later write has taken its key.
+    OUTDATED = "outdated"  # A later cell has changed what it says on the question, or has taken its key.
     ANSWERED = "answered"  # A problem that a live cell answers.
     UNVERIFIED = "unverified"
     TOO_OLD = "too_old"
@@ -45,17 +46,28 @@ class Demands:
     max_age_days: float | None = None
     min_trust: int = 0
     cross_checked: bool = False
+    vouched: bool = False  # Its author or one of its backers is trusted.
 
 
-def objection(txn: Txn, rules: Rules, demands: Demands, cell: Header[kinds.Cell], now_us: int) -> str | None:
+class Moment(Protocol):
+    """The one at which the memory is read."""
+
+    def status(self, cell: Header[kinds.Cell]) -> Status: ...
+
+    def is_live(self, cell: Header[kinds.Cell]) -> bool: ...
+
+
+def objection(
+    txn: Txn, rules: Rules, demands: Demands, cell: Header[kinds.Cell], now_us: int, moment: Moment
+) -> str | None:
     now = standing.load(txn, cell.id)
     if not cell.payload.consent:
         return Reason.NO_CONSENT
-    if now.status is not Status.LIVE:
-        return now.status
+    if (status := moment.status(cell)) is not Status.LIVE:
+        return status
     if standing.is_expired(cell, now_us):
         return Reason.EXPIRED
-    if is_answered(txn, rules, cell, now_us):
+    if is_answered(txn, rules, cell, moment):
         return Reason.ANSWERED
     if demands.verified and not now.backers:
         return Reason.UNVERIFIED
@@ -63,13 +75,19 @@ def objection(txn: Txn, rules: Rules, demands: Demands, cell: Header[kinds.Cell]
         return reason
     if demands.max_age_days is not None and freshness.age_days(cell, now, now_us, or_kept=False) > demands.max_age_days:
         return Reason.TOO_OLD
-    return Reason.LOW_TRUST if ledger.score(txn, cell.author) < demands.min_trust else None
+    if ledger.score(txn, cell.author) < demands.min_trust or (demands.vouched and not is_vouched(txn, rules, cell)):
+        return Reason.LOW_TRUST
+    return None
 
 
-def is_answered(txn: Txn, rules: Rules, cell: Header[kinds.Cell], now_us: int) -> bool:
+def is_vouched(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> bool:
+    return any(ledger.score(txn, author) >= rules.policy.min_trust for author in _behind(txn, [cell]))
+
+
+def is_answered(txn: Txn, rules: Rules, cell: Header[kinds.Cell], moment: Moment) -> bool:
     """It takes the word of the problem's author or a judge, as any other withdrawal does."""
     return cell.payload.type == "problem" and any(
-        rules.may_withdraw(cell, link) and standing.is_live(txn, log.cell(txn, link.payload.source), now_us)
+        rules.may_withdraw(cell, link) and moment.is_live(log.cell(txn, link.payload.source))
         for link in links.to(txn, rules, cell.id, "answers")
     )
 

@@ -6,6 +6,7 @@ it is worked out when the queue is read.
 
 from collections.abc import Iterator
 from itertools import groupby, product
+from math import inf
 
 from sayso.store import kinds, log
 from sayso.store.diff import Header
@@ -57,12 +58,12 @@ def predecessors(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[Heade
     return [other for other in others if other and cell.id in successors(txn, rules, other)]
 
 
-def line_after(txn: Txn, rules: Rules, cell_id: bytes, *, inherited: bool = False) -> list[bytes]:
+def line_after(txn: Txn, rules: Rules, cell_id: bytes, *, inherited: bool = False, most: float = inf) -> list[bytes]:
     """A cell's successors, and theirs."""
     line, seen = [cell_id], {cell_id}
     for each in line:
         for later in successors(txn, rules, log.cell(txn, each), inherited=inherited):
-            if later not in seen:
+            if later not in seen and len(line) <= most:
                 seen.add(later)
                 line.append(later)
     return line[1:]

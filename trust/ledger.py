@@ -33,6 +33,7 @@ _ACTIVE, _IDLE = b"a", b"i"
 class Cause(StrEnum):
     CONFIRMED = "confirmed"
     CONTRADICTED = "contradicted"  # With equal backing, where the earlier author pays.
+    CONTRARIAN = "contrarian"  # The same, where an author who keeps contradicting others pays instead.
     OUTBACKED = "outbacked"
     RULED_WRONG = "ruled_wrong"
 
@@ -110,7 +111,9 @@ class Ledgers:
     def strike(self, author: str, position: bytes, entry: Entry) -> None:
         self._edits[author][_row_key(position, entry)] = None
 
-    def fold(self) -> None:
+    def fold(self) -> set[str]:
+        """Returns the authors who have become trusted, or have ceased to be."""
+        crossed = set()
         for author, edits in self._edits.items():
             prefix = _digest(author)
             start = read(self._state.txn, Table.ACCOUNTS, prefix, Account) or Account(author)
@@ -120,6 +123,10 @@ class Ledgers:
                 self._state.write(Table.LEDGER, prefix + _IDLE + place, idle)
                 self._state.write(Table.LEDGER, prefix + _ACTIVE + place, None if idle else entry)
             fold.save()
+            if (start.score >= self._policy.min_trust) != (fold.score >= self._policy.min_trust):
+                crossed.add(author)
+        self._edits.clear()
+        return crossed
 
     def _refold(self, prefix: bytes, now: "_Fold", edits: dict[bytes, Entry | None]) -> dict[bytes, Entry | None]:
         """Takes `now` back to the first edit and on to the end. Returns the entries to write."""

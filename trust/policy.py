@@ -32,6 +32,7 @@ class Policy(Struct, frozen=True):
     min_trust: Thousandths = 400
     demotion_threshold: _Count = 2
     mode: Literal["auto", "review"] = "auto"
+    updates: Literal["replace", "dispute"] = "replace"
     witnesses: _Count = 2
     carried_by: tuple[Verb, ...] | None = ("builds-on", "needs", "because")
     judges: tuple[_Judge, ...] = ("owner@*",)
@@ -71,6 +72,7 @@ _FORMS = {
     "promotion.min_trust": _FRACTION,
     "promotion.demotion_threshold": _COUNT,
     "contradiction.mode": _Form("auto or review", str),
+    "contradiction.updates": _Form("replace or dispute", str),
     "contradiction.witnesses": _COUNT,
     "contradiction.carried_by": _Form(f"some of {', '.join(get_args(Verb))}, separated by commas; or off", _names),
     "judges": _Form("authors separated by commas, such as owner@*,ana@laptop", _names),

@@ -21,6 +21,7 @@ _MAY_REACH_THE_TOP = ("decision", "constraint")
 class Refusal(StrEnum):
     RULED_WRONG = "ruled_wrong"
     NOT_LIVE = "not_live"
+    OUTDATED = "outdated"
     DISPUTED = "disputed"
     LOW_TRUST = "low_trust"
     UNCONFIRMED = "unconfirmed"
@@ -63,6 +64,8 @@ def gate(txn: Txn, policy: Policy, cell: Header[kinds.Cell], now_us: int) -> Shu
             f"it is in an open dispute ({dispute_id.hex()[:8]}) with {author}, "
             f"whose trust of {ledger.score(txn, author) / 1000:g} is at least {floor:g}",
         )
+    if disputes.is_outdated(txn, cell, now_us):
+        return Shut(Refusal.OUTDATED, "a later cell has put it out of date")
     if (own := ledger.score(txn, cell.author)) < policy.min_trust:
         return Shut(Refusal.LOW_TRUST, f"its author, {cell.author}, has a trust of {own / 1000:g}, under {floor:g}")
     if earned_layer(policy, cell, now) == 0:

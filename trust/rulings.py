@@ -19,15 +19,25 @@ class Sides(NamedTuple):
     new: Header[kinds.Cell]
 
 
+def said_us(cell: Header[kinds.Cell]) -> int:
+    """When the cell was true. It cannot say that this is later than its writing."""
+    return cell.time_us if cell.payload.said_us is None else min(cell.payload.said_us, cell.time_us)
+
+
+def in_time(cell: Header[kinds.Cell]) -> tuple[int, bytes]:
+    """Sorts cells from the earlier to the later."""
+    return said_us(cell), cell.position
+
+
 def sides(txn: Txn, rules: Rules, pair: Pair) -> Sides | None:
     """The two cells, earlier first, if both are here with consent, and were current at one time."""
     one, other = (log.header(txn, cell_id, kinds.Cell) for cell_id in pair)
     if one is None or other is None or not all(rules.counts(cell) and cell.payload.consent for cell in (one, other)):
         return None
-    prior, new = (one, other) if one.position < other.position else (other, one)
+    prior, new = sorted((one, other), key=in_time)
 
     def outlasts(cell: Header[kinds.Cell]) -> bool:
-        return cell.payload.expires_us is None or cell.payload.expires_us > new.time_us
+        return cell.payload.expires_us is None or cell.payload.expires_us > said_us(new)
 
     return Sides(prior, new) if outlasts(prior) or any(map(outlasts, restatements.of(txn, prior.id))) else None
 

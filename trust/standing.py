@@ -43,6 +43,15 @@ def load(txn: Txn, cell_id: bytes) -> Standing:
     return read(txn, Table.STANDINGS, cell_id, Standing) or UNTOUCHED
 
 
+def touched(txn: Txn) -> set[bytes]:
+    return {cell_id for cell_id, _ in txn.scan(Table.STANDINGS)}
+
+
+def is_spoken_of(txn: Txn, cell: Header[kinds.Cell]) -> bool:
+    """Most cells are not, and then there is nothing more to look up."""
+    return bool(cell.payload.restates or txn.get(Table.STANDINGS, cell.id) or mentions.exist(txn, cell.id))
+
+
 def save(state: State, cell_id: bytes, standing: Standing) -> bool:
     return state.write(Table.STANDINGS, cell_id, None if standing == UNTOUCHED else standing)
 

@@ -29,16 +29,16 @@ class Note(msgspec.Struct, frozen=True):
     author: str = ""
 
 
-Row = TypeVar("Row", Pair, Note)
+Row = TypeVar("Row", bound=msgspec.Struct)
 
 
 def read_pairs(path: Path) -> dict[str, list[Pair]]:
     """The rows of a file, or of each .jsonl file in a folder, by the file's name."""
-    return {file.stem: _rows(file, Pair) for file in _files(path)}
+    return {file.stem: read_rows(file, Pair) for file in _files(path)}
 
 
 def read_stores(path: Path) -> dict[str, list[Note]]:
-    return {file.stem: _checked(file, _rows(file, Note)) for file in _files(path)}
+    return {file.stem: _checked(file, read_rows(file, Note)) for file in _files(path)}
 
 
 def _files(path: Path) -> list[Path]:
@@ -50,7 +50,7 @@ def _files(path: Path) -> list[Path]:
     return files
 
 
-def _rows(file: Path, kind: type[Row]) -> list[Row]:
+def read_rows(file: Path, kind: type[Row]) -> list[Row]:
     try:
         lines = file.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines()
     except OSError as error:

@@ -3,13 +3,16 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load_file
 
 from sayso.detect.models.graph import Encoder, Floats, Weights
 from sayso.detect.models.transformer import PAIR_TOKENS, WEIGHTS_FILE, Tokens, loading, session
@@ -32,19 +35,18 @@ _ARCHITECTURE = {
 class Deberta:
     """An adapter is `down` and `up` for each dense layer, and the weight and bias of a `classifier` of its own."""
 
-    def __init__(self, folder: Path, threads: int, adapter: Mapping[str, Floats] | None = None) -> None:
+    def __init__(self, folder: Path, threads: int, *, adapted: bool = False) -> None:
         with loading(folder):
             config = json.loads((folder / "config.json").read_bytes())
             if any(config.get(key) != value for key, value in _ARCHITECTURE.items()):
                 raise Unavailable(f"{folder} holds safetensors of a model other than DeBERTa-v3. Export it to ONNX.")
-            self._session = session(_graph(config, Weights(folder / WEIGHTS_FILE), adapted=bool(adapter)), threads)
+            self._session = session(_graph(config, Weights(folder / WEIGHTS_FILE), adapted=adapted), threads)
             self._weights = Weights(folder / WEIGHTS_FILE)  # Afresh, so that the pages read above are let go.
         self._tokens = Tokens(folder, PAIR_TOKENS)
-        self._adapter = dict(adapter or {})
         self._heads: int = config["num_attention_heads"]
         self._buckets = distance_buckets()
 
-    def logits(self, premise: str, hypothesis: str) -> Floats:
+    def logits(self, premise: str, hypothesis: str, adapter: Mapping[str, Floats] | None = None) -> Floats:
         ids = token_ids(self._tokens, premise, hypothesis)
         buckets = self._buckets[: len(ids), : len(ids)]
         first, last = buckets.min(), buckets.max()
@@ -54,7 +56,18 @@ class Deberta:
             "first": np.array([first]),
             "end": np.array([last + 1]),
         }
-        return np.asarray(self._session.run(None, feed | self._adapter)[0][0], np.float32)
+        return np.asarray(self._session.run(None, {**feed, **(adapter or {})})[0][0], np.float32)
+
+
+_bases: WeakValueDictionary[Path, Deberta] = WeakValueDictionary()
+_loading = threading.Lock()
+
+
+def adapted(folder: Path, adapter: Path, threads: int) -> Callable[[str, str], Floats]:
+    """The logits of a premise and a hypothesis. All adapters on one base share one copy of it in memory."""
+    with _loading:
+        base = _bases[folder] = _bases.get(folder) or Deberta(folder, threads, adapted=True)
+    return partial(base.logits, adapter={name: each.astype(np.float32) for name, each in load_file(adapter).items()})
 
 
 def token_ids(tokens: Tokens, premise: str, hypothesis: str) -> list[int]:

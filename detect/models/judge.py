@@ -3,22 +3,16 @@
 import math
 from pathlib import Path
 
-import numpy as np
-from safetensors.numpy import load_file
-
-from sayso.detect.models.deberta import Deberta
+from sayso.detect.models import deberta
 from sayso.detect.protocols import Judgement, Stance
 
-WORTH_TURNING = (
-    0.05  # Odds of a contradiction. Under these, the other order could hardly bring a pair over the threshold.
-)
+WORTH_TURNING = 0.05  # Under these odds of a contradiction, the other order could hardly reach the threshold.
 FAINT = 0.1  # Under this, a contradiction or an agreement is not worth telling from neither.
 
 
 class Judge:
     def __init__(self, folder: Path, adapter: Path, threads: int = 1) -> None:
-        weights = {name: weight.astype(np.float32) for name, weight in load_file(adapter).items()}
-        self._model = Deberta(folder, threads, weights)
+        self._logits = deberta.adapted(folder, adapter, threads)
 
     def read(self, prior: str, new: str, two_authors: bool) -> Judgement:
         same, compatible, clash, update = self._odds(prior, new, two_authors)
@@ -36,7 +30,7 @@ class Judge:
         return Judgement(Stance.CONTRADICTS, contradicts, update=update > clash)
 
     def _odds(self, prior: str, new: str, two_authors: bool) -> list[float]:
-        return [math.exp(logit) for logit in self._model.logits(*question(prior, new, two_authors)).tolist()]
+        return [math.exp(logit) for logit in self._logits(*question(prior, new, two_authors)).tolist()]
 
 
 def question(prior: str, new: str, two_authors: bool) -> tuple[str, str]:

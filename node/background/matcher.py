@@ -7,7 +7,7 @@ from itertools import islice
 
 import trio
 
-from sayso.detect.inquiry import interests
+from sayso.detect import interests
 from sayso.node import models, views
 from sayso.node.backend import Backend, Session
 from sayso.node.background.committer import Committer

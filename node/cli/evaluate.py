@@ -1,4 +1,4 @@
-"""`sayso eval`: how well the detector does on labelled files. Needs no running node."""
+"""`sayso eval`: how well the models do on labelled files. Needs no running node."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
+import msgspec
 
 from sayso.node.cli import options
 from sayso.node.cli.terminal import bold, dim, plain, print_json, print_table
@@ -27,7 +28,7 @@ Row = TypeVar("Row")
 
 @click.group("eval")
 def evaluate() -> None:
-    """Measure contradiction detection on labelled files."""
+    """Measure detection and answers on labelled files."""
 
 
 def _measures(command: Callable[..., None]) -> Callable[..., None]:
@@ -73,6 +74,54 @@ def stores(folder: Path, **choices: Any) -> None:
     from sayso.detect.evaluation import figures, labelled, runs
 
     _evaluate(labelled.read_stores(folder), runs.run_stores, figures.store_figures, **choices)
+
+
+@evaluate.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option("--errors", is_flag=True, help="List the questions and claims that went wrong.")
+@options.set_option
+@options.json_option
+def story(folder: Path, errors: bool, given: Mapping[str, str]) -> None:
+    """Right and misleading answers, after a team's agents have written their notes and nobody has ruled.
+
+    FOLDER holds notes.jsonl, of {text, author, namespace, type}; questions.jsonl, of {question, namespace, kind,
+    expect, answer_contains, must_not_contain}; and perhaps claims.jsonl, of {claim, namespace, true_now}.
+    """
+    import trio
+
+    from sayso.node import story as stories
+
+    told = stories.read(folder)
+    steps = len(told.notes) + len(told.questions) + len(told.claims)
+    with click.progressbar(length=steps, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+        report = trio.run(stories.play, told, given, lambda: bar.update(1))
+    if options.wants_json():
+        print_json(msgspec.to_builtins(report))
+        return
+    results = get_args(stories.Result)
+    rows = {"ask": report.ask, **{f"  {kind}": its for kind, its in report.by_kind.items()}}
+    print_table(
+        ["", *(result.replace("_", " ") for result in results)],
+        (
+            [name, *(_share(counts.get(result, 0), sum(counts.values())) for result in results)]
+            for name, counts in (rows | {f"search, top {stories.TOP}": report.search}).items()
+        ),
+    )
+    click.echo(
+        f"\nFalse claims supported: {report.false_claims_supported} of {report.false_claims}"
+        f"\nTrue claims contradicted: {report.true_claims_contradicted} of {report.true_claims}"
+        f"\nTrue claims supported: {report.true_claims_supported} of {report.true_claims}"
+        f"\nWaiting for review: {report.waiting_for_review}"
+        f"\nMedian time of ask: {report.median_ask_s:g} s\n"
+    )
+    print_table(["author", "trust"], ([author, f"{score:.2f}"] for author, score in report.trust.items()))
+    for mistake in report.mistakes if errors else ():
+        click.echo(f"\n{bold(mistake.error)} {dim(plain(mistake.kind))}\n  asked  {plain(mistake.asked)}")
+        click.echo("".join(f"  given  {plain(text)}\n" for text in mistake.given), nl=False)
+
+
+def _share(count: int, of: int) -> str:
+    return f"{count / of:6.1%} {count}/{of}"
 
 
 def _evaluate(
@@ -123,7 +172,7 @@ def _evaluate(
 
 
 def _rate(rate: Rate) -> str:
-    return "-" if rate.share is None else f"{rate.share:6.1%} {rate.count}/{rate.of}"
+    return "-" if rate.share is None else _share(rate.count, rate.of)
 
 
 def _print_figures(report: Report) -> None:

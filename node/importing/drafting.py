@@ -23,7 +23,8 @@ _TRUTH = dict.fromkeys(("true", "yes", "y", "t", "1", "on", "wahr", "vrai", "ver
 _BLANK = ("", "null", "\\n")
 # A note can have no expiry or no tags. It always has a type, a salience and consent, so there "n/a" is unreadable.
 _ABSENT = dict.fromkeys(("type", "salience", "consent"), _BLANK) | dict.fromkeys(
-    ("tags", "metadata", "expires_at", "created_at"), (*_BLANK, "none", "nan", "n/a", "na", "-")
+    ("tags", "metadata", "expires_at", "said_at", "created_at", "written_at"),
+    (*_BLANK, "none", "nan", "n/a", "na", "-"),
 )
 _A_LAST_DAY = ("expirationdate", "expirydate", "expireson")
 
@@ -75,8 +76,11 @@ class Drafter:
             fields["copy_of"] = record["id"]
         if "author" in fields:
             fields["agent"] = fields.pop("author")
-        if (created := fields.pop("created_at", None)) and isinstance(fields.setdefault("metadata", {}), dict):
-            fields["metadata"] = {"created_at": created} | fields["metadata"]
+        created, written = fields.pop("created_at", None), fields.pop("written_at", None)
+        if created and isinstance(fields.setdefault("metadata", {}), dict):
+            fields["metadata"] = {"created_at": created.isoformat().replace("+00:00", "Z")} | fields["metadata"]
+        if (said := created or written) and said <= datetime.now(UTC):  # A later date is of something else.
+            fields.setdefault("said_at", said)
         try:
             draft = msgspec.convert(self._defaults | fields, Draft)
         except (msgspec.ValidationError, UnicodeError) as error:
@@ -89,10 +93,8 @@ class Drafter:
         match field, value:
             case "expires_at", str() if records.bare(spelled) in _A_LAST_DAY and dates.is_a_day(value):
                 return dates.end_of(dates.read(value, self._order))
-            case "expires_at", _:
+            case "expires_at" | "said_at" | "created_at" | "written_at", _:
                 return self._moment(value)
-            case "created_at", _:
-                return self._moment(value).isoformat().replace("+00:00", "Z")
             case "author", str():
                 return re.sub(r"@[\w.-]+$", "", value.strip(" "))
             case "type", str():

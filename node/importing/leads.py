@@ -7,7 +7,7 @@ are joined into a sentence; where it is not, the lead is kept in front with a co
 import re
 from dataclasses import dataclass, replace
 
-from sayso.detect.inquiry import vocabulary
+from sayso.detect import vocabulary
 
 
 def _pattern(text: str) -> re.Pattern[str]:

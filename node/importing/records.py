@@ -28,6 +28,7 @@ _SPELLINGS = {
     "source": "source",
     "expires_at": "expiresat expires expiry expirydate expireson expiration expirationdate",
     "consent": "consent",
+    "said_at": "saidat",
     "created_at": "createdat created createdon writtenat timestamp date",
 }
 _FIELDS = {word: (field, rank) for field, words in _SPELLINGS.items() for rank, word in enumerate(words.split())}
@@ -65,6 +66,6 @@ def layout(names: tuple[str, ...]) -> Layout:
     used = set(found.values())
     status = spelled.get("status") if "writtenat" in spelled else None
     if status:
-        found.pop("created_at")  # An export comes back with the metadata that it had.
+        found["written_at"] = found.pop("created_at")  # An export comes back with the metadata that it had.
         used |= {status, spelled.get("id", status), spelled.get("outdated", status)}
     return Layout(found, tuple(name for name in names if name not in used), status, status and spelled.get("outdated"))

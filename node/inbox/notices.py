@@ -57,6 +57,8 @@ def on_dispute(txn: Txn, node: str, dispute: Dispute, now_us: int) -> None:
     proposed = dispute.stage is Stage.NOMINATED and dispute.hint is Hint.SUPERSEDE
     kind = "proposal" if proposed else _KINDS.get(dispute.stage)
     cells = [log.cell(txn, each) for each in (dispute.new, dispute.prior) if not proposed or each == dispute.doubted]
+    if dispute.update and dispute.outdates and dispute.stage is not Stage.CLOSED:
+        kind, cells = "outdated", [cell for cell in cells[1:] if cell.author != cells[0].author]
     own = {cell.agent: cell.id for cell in cells if cell.node == node}
     said = (kind == "ruling" and dispute.ruling) or (kind or "").encode()
     if own and said != (txn.get(Table.NOTIFIED, dispute.id) or b""):

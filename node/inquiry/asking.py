@@ -3,26 +3,30 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from itertools import islice
 
-from sayso.detect.detector import Detector, Finding
+from sayso.detect.relevance import ByEitherReader
 from sayso.node import views
 from sayso.node.backend import Session
 from sayso.node.inquiry import candidates
 from sayso.node.inquiry.candidates import Candidate, Pool
-from sayso.node.inquiry.hearing import Hearing, Sides
+from sayso.node.inquiry.hearing import Hearing
+from sayso.node.inquiry.verdicts import Verdicts
 from sayso.node.memory import noticed
 from sayso.node.memory.reading import Reader
-from sayso.store import log
+from sayso.node.models import Models
+from sayso.store import catalog, kinds, log
+from sayso.store.diff import Header
 from sayso.store.errors import Unavailable
 from sayso.store.tables import Table
-from sayso.trust import disputes, inheritance, standing
+from sayso.trust import disputes, inheritance, rulings, standing
 from sayso.trust.disputes import Stage
 from sayso.trust.gate import Demands, Reason
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
 
 STRICT_MAX_AGE_DAYS = 90.0
+NEAREST = 5
 NEAR_MISSES = 3
 NEAR_MISS_SIMILARITY = 0.5
 
@@ -44,55 +48,50 @@ class Question:
             max_age_days=STRICT_MAX_AGE_DAYS if strict and self.max_age_days is None else self.max_age_days,
             min_trust=floor * strict if self.min_trust is None else round(self.min_trust * 1000),
             cross_checked=self.policy == "cross-checked",
+            vouched=self.min_trust is None,
         )
 
 
 async def ask(session: Session, question: Question) -> views.Answer:
-    """The answer comes from one snapshot, the first in which no pair is left for the classifier."""
     loaded, pool = session.backend.models, await candidates.gather(session, question.text, question.namespace)
-    texts, similarities = [each.text for each in pool.ranked], [each.similarity(pool.query) for each in pool.ranked]
-    bears = await session.think(lambda: loaded.relevance.to_question(question.text, texts, similarities))
-    relevant = [each for each, it_does in zip(pool.ranked, bears, strict=True) if it_does]
-    judged: dict[Sides, Finding | None] = {}
+    verdicts = Verdicts(session, pool)
     unrecorded: list[Pair] = []
-    warnings: dict[str, None] = {}
-    if loaded.embedder and pool.query is None:
-        warnings["the embedder failed, so cells were found by their keywords alone"] = None
 
-    def hear(reader: Reader) -> views.Answer | Hearing:
-        hearing = Hearing(reader, pool, relevant, question.demands(reader.policy.min_trust), question.limit, judged)
+    def hear(reader: Reader) -> views.Answer | None:
+        hearing = Hearing(reader, loaded, pool, verdicts, question.demands(reader.policy.min_trust), question.limit)
         unrecorded[:] = [clash.pair for clash in hearing.standing if not noticed.is_known(reader.txn, clash.pair)]
-        return hearing if hearing.unjudged else _answer(reader, pool, hearing, list(warnings))
+        return _answer(reader, pool, hearing, _handicaps(loaded, pool)) if verdicts.complete else None
 
-    while isinstance(heard := await session.view(hear), Hearing):
-        await candidates.embed_the_rest(session, pool)
-        for sides, (one, other) in heard.unjudged.items():
-            judged[sides], doubt = await session.think(partial(_compare, loaded.detector, one, other))
-            warnings |= {doubt: None} if doubt else {}
+    answer = await verdicts.settle(hear)
+    assert answer is not None
     if unrecorded:
         with suppress(Unavailable):  # A full disk must not cost the caller its answer.
             await session.commit(lambda change: noticed.record(change.txn, unrecorded))
-    return heard
+    return answer
 
 
-def _compare(detector: Detector | None, one: Candidate, other: Candidate) -> tuple[Finding | None, str | None]:
-    """Any contradiction between them, and why that may be unknown."""
-    if detector is None:
-        return None, "detection is off on this node, so only recorded disputes are taken into account"
-    if not (detector.can_read(one.text) and detector.can_read(other.text)):
-        return None, "the classifier cannot read some of the cells, so they may disagree unnoticed"
-    prior, new = sorted((one, other), key=lambda each: each.position)
-    shared = {cell.author for cell in prior.cells} & {cell.author for cell in new.cells}
-    return detector.contradiction(*(each.note("" if shared else each.cells[0].author) for each in (prior, new))), None
+def _handicaps(loaded: Models, pool: Pool) -> list[str]:
+    failed = ["the embedder failed, so cells were found by their keywords alone"]
+    unread = loaded.reading.warnings if isinstance(loaded.reading, ByEitherReader) else []
+    return unread + failed * bool(loaded.embedder and pool.query is None)
 
 
 def _answer(reader: Reader, pool: Pool, hearing: Hearing, warnings: list[str]) -> views.Answer:
     cells = {each: hearing.passed[each][0] for each in hearing.shown}
     if any(cells[clash.one].payload.namespace != cells[clash.other].payload.namespace for clash in hearing.standing):
         warnings.append("the cells are in different namespaces, where each may be true: ask in one, or rule on it")
+    warnings += hearing.doubts
+    warnings += [caveat for each in hearing.shown for caveat in _caveats(reader, hearing, each)]
+    for cell, reason in () if cells else filter(None, map(hearing.objections.get, hearing.relevant)):
+        if reason == Reason.LOW_TRUST:
+            warnings.append(
+                f"{cell.id.hex()[:8]} would answer, but its author's trust is {reader.trust(cell.author):g}"
+            )
     return views.Answer(
         outcome="conflict" if hearing.standing else "answer" if cells else "unknown",
         cells=[reader.cell(cell) for cell in cells.values()],
+        earlier=[reader.cell(cell) for cell in _earlier(reader, pool, hearing)],
+        near=[] if cells else [reader.cell(cell) for cell in _near(reader, pool, hearing)],
         disagreements=[
             views.Disagreement(
                 one=cells[clash.one].id.hex(),
@@ -104,8 +103,29 @@ def _answer(reader: Reader, pool: Pool, hearing: Hearing, warnings: list[str]) -
             for clash in hearing.standing
         ],
         dropped=_dropped(reader, pool, hearing),
-        warnings=[*warnings, *(caveat for each in hearing.shown for caveat in _caveats(reader, hearing, each))],
+        warnings=warnings,
     )
+
+
+def _earlier(reader: Reader, pool: Pool, hearing: Hearing) -> list[Header[kinds.Cell]]:
+    """Those that the question found, and those that a cell of the answer says it replaces."""
+    replaced = (hearing.passed[each][0].payload.supersedes for each in hearing.shown)
+    behind = (pool.of(reader, each) for each in replaced if each)
+    told = (each for each in dict.fromkeys([*hearing.earlier, *behind]) if each and each not in hearing.shown)
+    said = {catalog.bare_text(each.text) for each in hearing.shown if not reader.content(each.cells[0]).value}
+    found = []
+    for each in told:
+        visible = [cell for cell in each.cells if cell.payload.consent and reader.access.may_find(cell)]
+        over = each in hearing.earlier or not any(map(reader.is_current, visible))
+        found += visible[-1:] if over and catalog.bare_text(each.text) not in said else []
+    return sorted(found, key=rulings.in_time, reverse=True)
+
+
+def _near(reader: Reader, pool: Pool, hearing: Hearing) -> list[Header[kinds.Cell]]:
+    current = (
+        next(filter(reader.is_current, each.cells), None) for each in dict.fromkeys([*hearing.relevant, *pool.ranked])
+    )
+    return list(islice(filter(None, current), NEAREST))
 
 
 def _dropped(reader: Reader, pool: Pool, hearing: Hearing) -> list[views.Dropped]:
@@ -136,6 +156,8 @@ def _caveats(reader: Reader, hearing: Hearing, candidate: Candidate) -> Iterator
     if (other := hearing.contested.get(candidate)) and other in hearing.objections:
         dropped, reason = hearing.objections[other]
         yield f"{name} is disputed by {dropped.id.hex()[:8]}, which was dropped as {reason}"
+    for later, _ in reader.moment.outdating(cell)[:1]:
+        yield f"{name} still answers this, though {later.id.hex()[:8]} has changed something else that it says"
     bases = [log.cell(txn, each) for each in inheritance.foundations(txn, reader.rules, cell.id)]
     if any(
         not standing.is_live(txn, base, now_us) or any(disputes.unsettled_over(txn, base.id, now_us)) for base in bases

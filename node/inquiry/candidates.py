@@ -1,25 +1,26 @@
 """The cells that may bear on a question or a claim, whatever has become of them."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, takewhile
 
+from sayso.detect import relevance
 from sayso.detect.detector import Note
 from sayso.node import models
 from sayso.node.backend import Session
+from sayso.node.memory import search
+from sayso.node.memory.listing import Filter
 from sayso.node.memory.reading import Reader
-from sayso.node.memory.search import MIN_SIMILARITY, RANK_DAMPING
-from sayso.store import catalog, keywords, kinds, log, vectors
+from sayso.store import catalog, kinds, log, vectors
 from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex
 from sayso.store.vectors import Vector
-from sayso.trust import disputes
+from sayso.trust import disputes, rulings
+from sayso.trust.disputes import Dispute
 
-# How far each ranking is read. Withdrawn cells have a quota of their own, so that they cannot crowd out live ones.
-LIVE_DEPTH = 16
-WITHDRAWN_DEPTH = 6
-MAX_SCANNED = 2048
+# How many texts are taken from the ranking. Each costs a call of a model.
+MOST = {"current": 10, "outdated": 4, "gone": 3}
+MAX_LATER = 4  # Texts that outdate one.
 
 
 @dataclass(eq=False)
@@ -29,10 +30,6 @@ class Candidate:
     text: str
     cells: list[Header[kinds.Cell]]  # Earliest first.
     vectors: Vector | None
-
-    @property
-    def position(self) -> bytes:
-        return self.cells[0].position
 
     def similarity(self, query: Vector | None) -> float | None:
         return None if self.vectors is None or query is None else float((self.vectors @ query).max())
@@ -44,7 +41,8 @@ class Candidate:
 class Pool:
     """One candidate for each text, however it is reached."""
 
-    def __init__(self, query: Vector | None) -> None:
+    def __init__(self, question: str, query: Vector | None) -> None:
+        self.question = question
         self.query = query
         self.ranked: list[Candidate] = []
         self.by_cell: dict[bytes, Candidate] = {}
@@ -52,31 +50,43 @@ class Pool:
     def of(self, reader: Reader, cell_id: bytes) -> Candidate | None:
         txn = reader.txn
         if cell_id not in self.by_cell and (content := log.content(txn, cell_id)):
-            twins = {cell_id, *catalog.twins(txn, log.cell(txn, cell_id).payload.namespace, content)}
+            twins = {cell_id, *catalog.twins(txn, log.cell(txn, cell_id).payload.namespace, content, latest_too=True)}
             candidate = next((self.by_cell[twin] for twin in twins if twin in self.by_cell), None)
             candidate = candidate or Candidate(content.text, [], None)
             for twin in twins - self.by_cell.keys():
                 self.by_cell[twin] = candidate
-                candidate.cells.append(log.cell(txn, twin))
+                candidate.cells += filter(reader.moment.has_come, [log.cell(txn, twin)])
                 if candidate.vectors is None:
                     candidate.vectors = vectors.of(txn, twin)
-            candidate.cells.sort(key=lambda cell: cell.position)
+            candidate.cells.sort(key=rulings.in_time)
         return self.by_cell.get(cell_id)
 
-    def opponents(
-        self, reader: Reader, cells: Iterable[Header[kinds.Cell]]
-    ) -> Iterator[tuple[Candidate, disputes.Dispute]]:
+    def passage(self, candidate: Candidate) -> str:
+        return relevance.passage(candidate.text, candidate.vectors, self.question, self.query)
+
+    def opponents(self, reader: Reader, cells: Iterable[Header[kinds.Cell]]) -> Iterator[tuple[Candidate, Dispute]]:
+        """Those with which a cell is in a dispute that neither side's being later has decided."""
         for cell in cells:
             for dispute in disputes.unsettled_over(reader.txn, cell.id, reader.now_us):
-                if other := self.of(reader, dispute.other_than(cell.id)):
-                    yield other, dispute
+                other = log.cell(reader.txn, dispute.other_than(cell.id))
+                decided = dispute.outdates and not reader.moment.are_of_one_file(cell, other)
+                if not decided and (candidate := self.of(reader, other.id)):
+                    yield candidate, dispute
+
+    def outdating(self, reader: Reader, cells: list[Header[kinds.Cell]]) -> list[Candidate]:
+        """The texts that outdate these cells of one candidate. There are none if one of the cells is current."""
+        if not cells or not all(map(reader.moment.outdating, reversed(cells))):
+            return []
+        later = (self.of(reader, other.id) for other, _ in reader.moment.outdating(max(cells, key=rulings.in_time)))
+        return [each for each in dict.fromkeys(later) if each and cells[0] not in each.cells][:MAX_LATER]
 
 
 async def gather(session: Session, text: str, namespace: str | None) -> Pool:
     """A cell that the backlog has not reached is found by its keywords, and embedded here."""
     backend = session.backend
-    pool = Pool(await backend.embed_query(text))
-    await session.view(lambda reader: _rank(reader, backend.index, pool, text, namespace))
+    pool = Pool(text, await backend.embed_query(text))
+    query = search.Query(text, pool.query, Filter(namespace), backend.models.multilingual, inquiry=True)
+    await session.view(lambda reader: _rank(reader, backend.index, pool, query))
     await embed_the_rest(session, pool)
     return pool
 
@@ -91,29 +101,12 @@ async def embed_the_rest(session: Session, pool: Pool) -> None:
             candidate.vectors = rows
 
 
-def _rank(reader: Reader, index: VectorIndex, pool: Pool, text: str, namespace: str | None) -> None:
-    txn = reader.txn
-    namespaces = None if namespace is None else catalog.namespace_numbers(txn, namespace)
-    nearest = () if pool.query is None else index.nearest(txn, pool.query, namespaces)
-    by_vector = (cell_id for cell_id, _ in takewhile(lambda near: near[1] >= MIN_SIMILARITY, nearest))
-    scores: defaultdict[Candidate, float] = defaultdict(float)
-    for ranking in (by_vector, keywords.ranked(txn, text, namespaces)):
-        for rank, candidate in enumerate(_best(reader, pool, ranking)):
-            scores[candidate] += 1 / (RANK_DAMPING + rank)
-    pool.ranked = sorted(scores, key=lambda candidate: -scores[candidate])
-
-
-def _best(reader: Reader, pool: Pool, ranking: Iterable[bytes]) -> Iterable[Candidate]:
-    live: dict[Candidate, None] = {}
-    taken: dict[Candidate, None] = {}
-    for cell_id in islice(ranking, MAX_SCANNED):
-        cell = log.cell(reader.txn, cell_id)
-        if not reader.access.may_find(cell):
-            continue
-        offered = reader.is_offered(cell)
-        if (offered or len(taken) - len(live) < WITHDRAWN_DEPTH) and (candidate := pool.of(reader, cell_id)):
-            taken[candidate] = None
-            live |= {candidate: None} if offered else {}
-        if len(live) == LIVE_DEPTH:
+def _rank(reader: Reader, index: VectorIndex, pool: Pool, query: search.Query) -> None:
+    taken: Counter[str] = Counter()
+    for cell, _, _ in search.ranked(reader, index, query, search.DEPTH):
+        kind = "current" if reader.is_current(cell) else "outdated" if reader.is_offered(cell) else "gone"
+        if taken[kind] < MOST[kind] and (candidate := pool.of(reader, cell.id)) and candidate not in pool.ranked:
+            taken[kind] += 1
+            pool.ranked.append(candidate)
+        if taken["current"] == MOST["current"]:
             break
-    return taken

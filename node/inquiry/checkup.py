@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Literal
 
-from sayso.detect.inquiry import crowds
+from sayso.detect import crowds
 from sayso.node import views
 from sayso.node.memory.reading import Reader
 from sayso.store import catalog, kinds, log
@@ -47,6 +47,7 @@ def findings(reader: Reader, namespace: str | None, stale_days: float | None) ->
         for each in _of_a_cell(reader, cell, content, stale_days, cell.id in spoken_of):
             found[each.kind].append(each)
     found["stale"].sort(key=lambda each: _TRIAGE.index(each.triage or "isolated"))
+    found["island"] = _islands(reader, cells[::-1], spoken_of)
     found["crowded"] = crowded(cells)
     before = sum(map(len, found.values()))
     for kind in KINDS[1:]:  # Keeping a stale cell renews its age instead.
@@ -79,7 +80,7 @@ def show(reader: Reader, found: dict[str, list[Found]], limit: int) -> views.Fin
 def live_cells(reader: Reader, namespace: str | None) -> Iterator[tuple[Header[kinds.Cell], Content]]:
     """Newest first."""
     for cell in (log.cell(reader.txn, cell_id) for cell_id in catalog.newest_first(reader.txn, None, namespace)):
-        if reader.is_offered(cell):
+        if reader.is_current(cell):
             yield cell, reader.content(cell)
 
 
@@ -104,6 +105,24 @@ def crowded(cells: list[tuple[Header[kinds.Cell], Content]]) -> list[Found]:
     return [each for _, each in sorted(found, key=lambda sized: -sized[0])]
 
 
+def _islands(reader: Reader, cells: list[tuple[Header[kinds.Cell], Content]], spoken_of: set[bytes]) -> list[Found]:
+    """Notes that have nothing to do with the rest of their namespace, where the rest have to do with each other."""
+    by_namespace: defaultdict[str, list[tuple[Header[kinds.Cell], Content]]] = defaultdict(list)
+    for each in cells:
+        by_namespace[each[0].payload.namespace].append(each)
+    found = []
+    for namespace, its in by_namespace.items():
+        apart = [its[number] for number in crowds.apart([content.text for _, content in its])]
+        for cell, content in apart if 2 * len(apart) < len(its) else ():
+            tied = cell.id in spoken_of and (
+                links.of(reader.txn, reader.rules, cell.id) or standing.load(reader.txn, cell.id).backers
+            )
+            if not (tied or content.tags):
+                why = f"it shares no subject with the rest of {namespace}, and has no link, tag or backer"
+                found.append(Found("island", cell.id, why, [cell.id]))
+    return found
+
+
 def _of_a_cell(
     reader: Reader, cell: Header[kinds.Cell], content: Content, stale_days: float | None, spoken_of: bool
 ) -> Iterator[Found]:
@@ -113,7 +132,7 @@ def _of_a_cell(
         freshness.age_days(cell, now, reader.now_us),
         freshness.fresh_days(cell) if stale_days is None else stale_days,
     )
-    if age > fresh and not gate.is_answered(txn, reader.rules, cell, reader.now_us):
+    if age > fresh and not gate.is_answered(txn, reader.rules, cell, reader.moment):
         opponents = [each.other_than(cell.id) for each in disputes.unsettled_over(txn, cell.id, reader.now_us)]
         why = f"nobody has vouched for this {cell.payload.type} in {age:,.0f} days"
         if opponents:
@@ -127,5 +146,3 @@ def _of_a_cell(
     )
     if cell.payload.type == "decision" and not (reasoned or _GIVES_A_REASON.search(content.text)):
         yield Found("unreasoned", cell.id, "a decision that gives no reason, and has no `because` link", [cell.id])
-    if not (linked or content.tags):
-        yield Found("island", cell.id, "it has no link and no tag", [cell.id])

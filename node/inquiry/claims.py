@@ -1,28 +1,29 @@
 """`check`: what the memory says to a claim. It stores nothing.
 
 Cells are sorted by role before the model runs. A live one may support the claim or contradict it. One that was taken
-back is asked only whether the claim repeats it, so its words are never evidence for or against.
+back is asked only whether the claim repeats it, so its words are never evidence for or against. An outdated one is
+taken back as far as the claim goes, unless the reader finds that what changed was something else.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from sayso.detect import parts
-from sayso.detect.detector import Detector, Note
+from sayso.detect import parts, relevance
+from sayso.detect.detector import Note
 from sayso.node import models, views
 from sayso.node.backend import Session
 from sayso.node.inquiry import candidates
 from sayso.node.inquiry.candidates import Candidate, Pool
+from sayso.node.inquiry.verdicts import Verdicts
 from sayso.node.memory.reading import Reader
+from sayso.node.models import Models
 from sayso.store import catalog, kinds
 from sayso.store.diff import Header
 from sayso.trust import gate, standing
 from sayso.trust.standing import Status
 
-MAX_LIVE = 10  # Each may cost a few classifier calls.
-MAX_WITHDRAWN = 4
 TAKEN_BACK = (Status.RETRACTED, Status.WRONG, Status.SUPERSEDED, Status.ARCHIVED)
 
 _Stance = Literal["contradicts", "supports", "retracted"]
@@ -34,13 +35,14 @@ class _Witness:
     candidate: Candidate
     cell: Header[kinds.Cell]
     live: bool
+    later: Sequence[Candidate] = ()  # What has outdated it.
     stance: _Stance | None = None
     confidence: float | None = None
 
 
 async def check(session: Session, claim: str, namespace: str | None) -> views.ClaimCheck:
     detector, warnings = session.backend.models.detector, []
-    witnesses = await _hear(session, claim, namespace, TAKEN_BACK, MAX_LIVE)
+    witnesses = await _hear(session, claim, namespace, TAKEN_BACK, live_too=True)
     if detector is None:
         warnings.append("detection is off on this node, so only cells with the very same words were looked for")
     elif not await session.think(partial(detector.can_read, claim)):
@@ -64,37 +66,47 @@ async def repeated(
     session: Session, text: str, namespace: str, statuses: Container[Status]
 ) -> list[Header[kinds.Cell]]:
     """The withdrawn cells of one namespace that say what `text` does, in any words."""
-    witnesses = await _hear(session, text, namespace, statuses, 0)
+    witnesses = await _hear(session, text, namespace, statuses, live_too=False)
     return [each.cell for each in witnesses if each.stance and each.cell.payload.namespace == namespace]
 
 
 async def _hear(
-    session: Session, claim: str, namespace: str | None, statuses: Container[Status], most_live: int
+    session: Session, claim: str, namespace: str | None, statuses: Container[Status], *, live_too: bool
 ) -> list[_Witness]:
     pool = await candidates.gather(session, claim, namespace)
-    witnesses = await session.view(lambda reader: _call(reader, pool, claim, statuses, most_live))
-    unheard = [each for each in witnesses if each.stance is None]
-    loaded = session.backend.models
-    if unheard and (detector := loaded.detector):
-        await candidates.embed_the_rest(session, pool)
-        rows = None if pool.query is None else pool.query[None]
-        if loaded.embedder and pool.query is not None and len(parts.of(claim)) > 1:
-            (rows,) = await session.think(partial(models.embed_notes, loaded.embedder, [claim], len(pool.query)))
-        for witness in unheard:
-            await session.think(partial(_examine, detector, Note(claim, rows), witness))
+    witnesses = await session.view(lambda reader: _call(reader, pool, statuses, live_too))
+    loaded, verdicts = session.backend.models, Verdicts(session, pool)
+    rows = None if pool.query is None else pool.query[None]
+    if loaded.embedder and pool.query is not None and len(parts.of(claim)) > 1:
+        (rows,) = await session.think(partial(models.embed_notes, loaded.embedder, [claim], len(pool.query)))
+    examine = partial(_examine, loaded, pool, Note(claim, rows))
+    await verdicts.settle(lambda _: [verdicts.of(each.cell.id, partial(examine, each)) for each in witnesses])
+    ended = {
+        later for each in witnesses if each.stance == "retracted" and each.confidence is None for later in each.later
+    }
+    for witness in witnesses:  # What outdated the claim's very words contradicts it.
+        if witness.live and witness.candidate in ended and witness.stance is None:
+            witness.stance = "contradicts"
     return witnesses
 
 
-def _call(reader: Reader, pool: Pool, claim: str, statuses: Container[Status], most_live: int) -> list[_Witness]:
-    txn, words = reader.txn, catalog.normal_text(claim).casefold()
+def _call(reader: Reader, pool: Pool, statuses: Container[Status], live_too: bool) -> list[_Witness]:
+    txn, rules, words = reader.txn, reader.rules, catalog.normal_text(pool.question).casefold()
 
     def live_in(candidate: Candidate) -> list[_Witness]:
-        current = (cell for cell in candidate.cells if reader.is_offered(cell))
-        current = (cell for cell in current if not gate.is_answered(txn, reader.rules, cell, reader.now_us))
-        return [_Witness(candidate, cell, live=True) for cell in current][:1]
+        offered = (cell for cell in candidate.cells if live_too and reader.is_offered(cell))
+        heard = [
+            cell
+            for cell in offered
+            if gate.is_vouched(txn, rules, cell) and not gate.is_answered(txn, rules, cell, reader.moment)
+        ]
+        later = pool.outdating(reader, heard)
+        return [
+            _Witness(candidate, cell, True, later) for cell in sorted(heard, key=reader.is_current, reverse=True)[:1]
+        ]
 
     def status_of(cell: Header[kinds.Cell]) -> Status:
-        return Status.SUPERSEDED if reader.is_outdated(cell) else standing.load(txn, cell.id).status
+        return Status.SUPERSEDED if reader.is_replaced(cell) else standing.load(txn, cell.id).status
 
     def taken_back_in(candidate: Candidate) -> list[_Witness]:
         seen = (cell for cell in candidate.cells if cell.payload.consent and reader.access.may_find(cell))
@@ -103,14 +115,14 @@ def _call(reader: Reader, pool: Pool, claim: str, statuses: Container[Status], m
 
     same = [each for each in pool.ranked if catalog.normal_text(each.text).casefold() == words]
     ranked = list(dict.fromkeys([*same, *pool.ranked]))
-    live = {each.candidate: each for each in [each for one in ranked for each in live_in(one)][:most_live]}
-    withdrawn = [each for one in ranked for each in taken_back_in(one)][:MAX_WITHDRAWN]
+    live = {each.candidate: each for one in ranked for each in live_in(one)}
+    withdrawn = [each for one in ranked for each in taken_back_in(one)]
     for witness in (*live.values(), *withdrawn):
         if witness.candidate in same:
-            witness.stance = "supports" if witness.live else "retracted"
+            witness.stance = "supports" if witness.live and not witness.later else "retracted"
     # Whatever is on record against the claim's own words contradicts it, with no need to ask again.
     for one in [each for each in same if each in live]:
-        for other, dispute in pool.opponents(reader, one.cells):
+        for other, dispute in pool.opponents(reader, [cell for cell in one.cells if not reader.moment.outdating(cell)]):
             for witness in live_in(other) if other not in same else ():
                 found = reader.finding(dispute)
                 witness.stance, witness.confidence = "contradicts", found.payload.confidence / 1000 if found else None
@@ -118,12 +130,17 @@ def _call(reader: Reader, pool: Pool, claim: str, statuses: Container[Status], m
     return [*live.values(), *withdrawn]
 
 
-def _examine(detector: Detector, claim: Note, witness: _Witness) -> None:
-    note = witness.candidate.note()
-    if not detector.can_read(note.text):
-        return
-    if witness.live and (against := detector.contradiction(note, claim)):
-        witness.stance, witness.confidence = "contradicts", round(against.confidence, 3)
-    # A claim that holds all of a retracted note repeats it too.
-    elif confidence := detector.supports(note, claim) or (not witness.live and detector.supports(claim, note)):
-        witness.stance, witness.confidence = "supports" if witness.live else "retracted", round(confidence, 3)
+def _examine(loaded: Models, pool: Pool, claim: Note, witness: _Witness) -> None:
+    detector, note = loaded.detector, witness.candidate.note()
+    if witness.stance is None and detector and detector.can_read(note.text):
+        if witness.live and (against := detector.contradiction(note, claim)):
+            witness.stance, witness.confidence = "contradicts", round(against.confidence, 3)
+        # A claim that holds all of a retracted note repeats it too.
+        elif confidence := detector.supports(note, claim) or (not witness.live and detector.supports(claim, note)):
+            witness.stance, witness.confidence = "supports" if witness.live else "retracted", round(confidence, 3)
+    if witness.later and witness.stance in ("supports", "contradicts"):
+        # The reader knows questions that a note answers, and claims that it bears out.
+        said = claim.text if witness.stance == "supports" else f"{claim.text.rstrip('.')}?"
+        passages = (map(pool.passage, (witness.candidate, later)) for later in witness.later)
+        if any(loaded.reading.changes(said, *each) >= relevance.CHANGES for each in passages):
+            witness.stance = "retracted" if witness.stance == "supports" else None

@@ -6,7 +6,7 @@ with what is left of its budget goes round the others again, since links and rul
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct, structs
 
-from sayso.detect.detector import Detector, Note
+from sayso.detect import relevance
+from sayso.detect.detector import Detector, Finding, Note
 from sayso.node import views
 from sayso.node.backend import Session
 from sayso.node.memory import checking
@@ -25,7 +26,8 @@ from sayso.store import catalog, keywords, kinds, log, terms, vectors
 from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, gate, links, nominations, standing
+from sayso.trust import disputes, gate, links, nominations, restatements, rules, rulings, standing, updates
+from sayso.trust.disputes import Stage
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
 
@@ -70,7 +72,7 @@ class _Pair:
 class _Verdict(NamedTuple):
     hint: Hint
     confidence: float
-    update: bool = False
+    finding: Finding | None = None
 
 
 def progress(txn: Txn) -> Progress:
@@ -128,9 +130,7 @@ class _Run:
         txn, nominated = change.txn, []
         for pair, verdict in verdicts:
             txn.put(Table.JUDGED, pair.id)
-            if verdict and disputes.load(txn, pair.id) is None:
-                found = verdict.hint.value, checking.thousandths(verdict.confidence), self._detector.name
-                change.sign(NODE_AGENT, kinds.Nomination(pair.new.id, pair.prior.id, *found, verdict.update))
+            if verdict and not _is_raised(txn, pair) and self._raise(change, pair, verdict):
                 nominated.append(pair.id)
         counted = ("cells", "judged", "already_linked", "already_raised", "archived", "judged_before")
         last = views.Sweep(
@@ -142,6 +142,20 @@ class _Run:
         )
         txn.put(Table.META, _PROGRESS, msgspec.msgpack.encode(structs.replace(self._at, last=last)))
         return nominated
+
+    def _raise(self, change: Change, pair: _Pair, verdict: _Verdict) -> bool:
+        """Returns whether the pair is left to a judge. An update costs nobody anything, and needs none."""
+        txn, finding, in_force = change.txn, verdict.finding, rules.load(change.txn)
+        sides = rulings.sides(txn, in_force, restatements.pair_of(txn, pair.prior.id, pair.new.id))
+        update = bool(finding and finding.update)
+        firm = update and verdict.hint is Hint.CONTRADICTS and in_force.policy.mode == "auto"
+        if firm and finding and sides and updates.outdates(txn, in_force, sides, update=True):
+            found = replace(finding, neighbour=replace(finding.neighbour, id=pair.prior.id))
+            checking.report(change, sides, pair.new.id, found, self._detector.name)
+            return False
+        said = verdict.hint.value, checking.thousandths(verdict.confidence), self._detector.name
+        change.sign(NODE_AGENT, kinds.Nomination(pair.new.id, pair.prior.id, *said, update))
+        return True
 
     def _is_due(self, reader: Reader, pair: _Pair) -> bool:
         judged = reader.txn.get(Table.JUDGED, pair.id) is not None
@@ -164,20 +178,30 @@ def _pairs(reader: Reader, index: VectorIndex, cell_id: bytes, slot: int) -> Ite
     namespace = [catalog.namespace_number(txn, cell.payload.namespace)]
     partners = [each for each, _ in islice(index.nearest(txn, note.vectors[0], namespace, slot), NEAREST)]
     alike = ((each, vectors.slot_of(txn, each)) for each in islice(keywords.ranked(txn, note.text, namespace), 256))
-    earlier = (each for each, its in alike if its is not None and its < slot and each not in partners)
-    for other in [log.cell(txn, each) for each in (*partners, *islice(earlier, SAME_WORDS))]:
+    before = (each for each, its in alike if its is not None and its < slot and each not in partners)
+    for other in [log.cell(txn, each) for each in (*partners, *islice(before, SAME_WORDS))]:
         if other.payload.consent and (its := checking.note_of(txn, other)):
-            yield _Pair(other, cell, its, note) if other.position < cell.position else _Pair(cell, other, note, its)
+            earlier = rulings.in_time(other) < rulings.in_time(cell)
+            yield _Pair(other, cell, its, note) if earlier else _Pair(cell, other, note, its)
+
+
+def _is_raised(txn: Txn, pair: _Pair) -> bool:
+    """A problem that its solution has outdated is still to be closed."""
+    dispute = disputes.between(txn, pair.new.id, pair.prior.id)
+    solved = dispute and dispute.stage is Stage.UPDATED and pair.prior.payload.type == "problem"
+    return bool(dispute) and not (solved and nominations.may_solve(pair.prior.payload, pair.new.payload))
 
 
 def _excuse(reader: Reader, pair: _Pair) -> str | None:
     txn, rules, cells = reader.txn, reader.rules, (pair.prior, pair.new)
     if not all(standing.is_live(txn, cell, reader.now_us) for cell in cells):
         return "archived"
-    if disputes.between(txn, pair.new.id, pair.prior.id):
+    if _is_raised(txn, pair):
         return "already_raised"
+    if not nominations.may_solve(pair.prior.payload, pair.new.payload) and any(map(reader.moment.outdating, cells)):
+        return "archived"
     if nominations.may_solve(pair.prior.payload, pair.new.payload):
-        linked = any(gate.is_answered(txn, rules, cell, reader.now_us) for cell in cells)
+        linked = any(gate.is_answered(txn, rules, cell, reader.moment) for cell in cells)
     else:
         # Two authors who say one thing back each other, which is no duplicate to be tidied away.
         same = catalog.normal_text(pair.prior_note.text) == catalog.normal_text(pair.new_note.text)
@@ -190,12 +214,16 @@ def _judge(loaded: Models, detector: Detector, pair: _Pair) -> _Verdict | None:
     prior, new = pair.prior_note, pair.new_note
     if nominations.may_solve(pair.prior.payload, pair.new.payload):
         problem, answer = (prior, new) if pair.prior.payload.type == "problem" else (new, prior)
-        confidence = loaded.relevance.to_problem(problem.text, answer.text, pair.similarity)
-        return _Verdict(Hint.ANSWERS, confidence) if confidence else None
+        assert problem.vectors is not None
+        stated = problem.part(0) if len(problem.parts) > 1 else problem.text
+        confidence = loaded.reading.answers(
+            stated, relevance.passage(answer.text, answer.vectors, stated, problem.vectors[0])
+        )
+        return _Verdict(Hint.ANSWERS, confidence) if confidence >= relevance.ANSWERS else None
 
     if doubt := (loaded.reviewer or detector).contradiction(prior, new, however_far=not detector.proposes(prior, new)):
         hint = Hint.CONTRADICTS if doubt.confidence >= detector.threshold else Hint.DOUBTFUL
-        return _Verdict(hint, doubt.confidence, doubt.update)
+        return _Verdict(hint, doubt.confidence, doubt)
     if pair.similarity >= DUPLICATE_SIMILARITY and (one_way := detector.supports(new, prior)):
         other_way = detector.supports(prior, new)
         return _Verdict(Hint.DUPLICATE, min(one_way, other_way)) if other_way else None

@@ -55,6 +55,7 @@ def rebuild(directory: Directory, tell: Tell) -> Rebuilt:
 
 def _index(found: Txn, txn: Txn) -> None:
     catalog.rebuild(txn)
+    derive.mark_the_past(txn)
     replay.carry_vectors(found, txn)
     for cell_id in replay.without_a_vector(found, txn):
         replay.embed_again(txn, cell_id)

@@ -111,9 +111,11 @@ def _check(report: Report, copy: Database, admin_key: bytes, folder: Path, size:
             return
         tell("indexing")
         fresh.write(partial(replay.index_as_found, found))
+        fresh.write(derive.mark_the_past)
         fresh.write(partial(replay.carry_vectors, found))
         with fresh.read() as rebuilt:
-            report.note(_flaws("index", _differences(found, rebuilt, _INDEXES)))
+            compared = [each for each in _INDEXES if each is not Table.PAST or derive.is_up_to_date(found)]
+            report.note(_flaws("index", _differences(found, rebuilt, compared)))
             report.note(_flaws("index", _wrong_postings(found, rebuilt)))
             report.note(_flaws("index", _misnumbered(found, rebuilt)))
 

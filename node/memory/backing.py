@@ -5,7 +5,8 @@ from sayso.node.memory.replica import Change
 from sayso.store import kinds, limits, log
 from sayso.store.diff import Header
 from sayso.store.errors import Refused
-from sayso.trust import mentions, promotion, restatements, rules, standing
+from sayso.trust import disputes, links, mentions, promotion, restatements, rules, standing
+from sayso.trust.disputes import Stage
 
 RECONFIRM_US = 86_400 * 10**6  # Confirming again earns nothing. After this long it at least renews the cell's age.
 
@@ -15,6 +16,8 @@ def confirm(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
     limits.check_agent_name(agent)
     cell, author = change.cell(cell_id), change.author(agent)
     log.require_sound(txn, cell)
+    if cell.author == author and _object(change, cell, agent):
+        return cell
     if cell.author == author:
         raise Refused(f"{author} wrote this cell, and only another author can confirm it", "own_cell")
     if not standing.is_live(txn, cell, change.now_us):
@@ -24,6 +27,19 @@ def confirm(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
     if not any(each.author == author and each.time_us > change.now_us - RECONFIRM_US for each in given):
         change.sign(agent, kinds.Confirmation(first))
     return cell
+
+
+def _object(change: Change, cell: Header[kinds.Cell], agent: str) -> bool:
+    """An author who stands by its cell makes an ordinary dispute of each update to it. Returns whether it has any."""
+    txn, own = change.txn, (cell.id, restatements.original_id(change.txn, cell.id))
+    held = (each for each in disputes.over(txn, cell.id) if each.first_prior in own and not each.ruling)
+    against = [each for each in held if (each.update or each.outdates) and each.stage is not Stage.CLOSED]
+    for dispute in against:
+        objection = kinds.Link(dispute.first_prior, "conflicts-with", dispute.first_new)
+        made = links.of(txn, rules.load(txn), dispute.id)
+        if not any((each.payload, each.author) == (objection, cell.author) for each in made):
+            change.sign(agent, objection)
+    return bool(against)
 
 
 def promote(change: Change, cell: Header[kinds.Cell], agent: str) -> promotion.Shut | None:

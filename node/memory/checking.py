@@ -1,9 +1,9 @@
 """The store's side of a check: which cells one is compared with, and the diffs that its findings become."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import islice
 from random import Random
 from typing import NamedTuple
@@ -17,10 +17,10 @@ from sayso.detect.models import adapters
 from sayso.detect.protocols import Embedder, Stance
 from sayso.gossip import energy
 from sayso.node.inbox import notices
-from sayso.node.memory import opinions
+from sayso.node.memory import changes, opinions
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.models import Models, embed_notes
-from sayso.store import backlog, catalog, kinds, log, vectors
+from sayso.store import backlog, catalog, kinds, log, past, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex
@@ -32,8 +32,8 @@ from sayso.trust.rulings import Sides
 
 EMBED_BATCH = 16  # Higher embeds an import a little faster, and makes a new write wait longer for its turn.
 MAX_HELD = 256  # Findings that wait in case a peer reports them first. Past this they are recorded at once.
-MAX_SCANNED = 4096  # Withdrawn cells and repeats are passed over in the search for neighbours, up to this many.
-
+MAX_SCANNED = 4096  # Repeats are passed over in the search for neighbours, up to this many.
+MAX_OUTDATED = 3  # Neighbours, beside the current ones. What they say besides may still be contradicted.
 
 _JUDGE = b"judge"  # In META: the built-in judge that has checked, or is checking, every cell.
 
@@ -44,6 +44,7 @@ class Case:
     neighbours: list[Neighbour]
     reported: bool = False  # A node says that the cell contradicts its one neighbour.
     said_before: bool = False  # This node has spoken on that, by another release's judge.
+    update: bool = False  # The kind that is on record.
 
 
 class Embedded(NamedTuple):
@@ -66,23 +67,36 @@ def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int,
         return None
     namespace = catalog.namespace_number(txn, cell.payload.namespace)
     below = None if ticket.priority is Priority.AGAIN else vectors.slot_of(txn, cell.id)
-    own_words = catalog.normal_text(note.text)
+    own_words, policy = catalog.normal_text(note.text), rules.load(txn).policy
+    updating = (policy.mode, policy.updates) == ("auto", "replace")
+
+    @cache
+    def is_past(other_id: bytes) -> bool:
+        other = log.cell(txn, other_id)
+        return not standing.is_live(txn, other, now_us) or disputes.is_outdated(txn, other, now_us)
+
+    def nearest(vector: Vector) -> Iterator[tuple[bytes, float]]:
+        rank = partial(index.nearest, txn, vector, [namespace], below)
+        return islice(past.thinned(rank(), lambda: rank(past.without(txn, None)), is_past), MAX_SCANNED)
 
     @cache
     def comparable(other_id: bytes) -> Neighbour | None:
         other = log.cell(txn, other_id)
         if not (other.payload.consent and standing.is_live(txn, other, now_us)):
             return None
-        its = None if nominations.may_solve(cell.payload, other.payload) else note_of(txn, other)
+        its = note_of(txn, other) if updating or not nominations.may_solve(cell.payload, other.payload) else None
         differs = its and catalog.normal_text(its.text) != own_words
-        return Neighbour(other_id, its, other.position < cell.position) if its and differs else None
+        return Neighbour(other_id, its, rulings.in_time(other) < rulings.in_time(cell)) if its and differs else None
 
     neighbours: dict[bytes, Neighbour] = {}
     for vector in note.part_vectors:
         texts: set[str] = set()
-        taken = 0
-        nearest = islice(index.nearest(txn, vector, [namespace], below), MAX_SCANNED)
-        for neighbour in filter(None, (comparable(other_id) for other_id, _ in nearest)):
+        taken = outdated = 0
+        for neighbour in filter(None, (comparable(other_id) for other_id, _ in nearest(vector))):
+            if is_past(neighbour.id):
+                if (outdated := outdated + 1) <= MAX_OUTDATED and _is_new(txn, cell.id, neighbour.id):
+                    neighbours[neighbour.id] = neighbour
+                continue
             # Repeats of one text take one place among the nearest, and each of them can still be disputed.
             texts.add(neighbour.note.text)
             if len(texts) > wanted or taken >= 4 * wanted:
@@ -98,6 +112,10 @@ def examine(models: Models, case: Case) -> Check | None:
     detector = (case.reported and not case.said_before and models.reviewer) or models.detector
     assert detector is not None
     check = detector.check(case.note, case.neighbours, however_far=case.reported)
+    if (
+        case.reported and check.contradiction and not (models.may_dissent or case.said_before)
+    ):  # Not on the kind either.
+        return replace(check, findings=(replace(check.contradiction, update=case.update),))
     if case.reported and not check.contradiction:
         may_dissent = models.may_dissent or (case.said_before and detector.name == adapters.judge_name())
         return (
@@ -117,7 +135,7 @@ def hold_s(
     if check is None or ticket.priority is Priority.OWN:
         return 0.0
     dispute = disputes.load(txn, ticket.subject)
-    if not (opinions.would_count(txn, node, dispute, bool(check.contradiction)) if dispute else check.findings):
+    if not (opinions.would_count(txn, node, dispute, check.contradiction) if dispute else check.findings):
         return 0.0
     slot_s = min(max(0.1, 8 * round_trip_s()), 2.0)
     return slot_s * math.log2(1 + rng.random() * txn.count(Table.ADMITTED))
@@ -142,7 +160,7 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
         if sides is None or not _is_new(txn, ticket.subject, finding.neighbour.id):
             continue
         if finding.stance is Stance.CONTRADICTS:
-            _report(change, sides, ticket.subject, finding, detector)
+            report(change, sides, ticket.subject, finding, detector)
         elif sides.prior.author != sides.new.author:
             change.sign(NODE_AGENT, kinds.Confirmation(sides.prior.id, by=sides.new.id, detector=detector))
 
@@ -232,26 +250,32 @@ def _reported_pair(txn: Txn, node: str, ticket: Ticket) -> Case | None:
     if new is None or prior is None:
         return None
     said_before = opinions.outdated_word(txn, node, dispute) is not None
-    return Case(new, [Neighbour(dispute.prior, prior, earlier=True)], reported=True, said_before=said_before)
+    neighbours = [Neighbour(dispute.prior, prior, earlier=True)]
+    return Case(new, neighbours, reported=True, said_before=said_before, update=dispute.update)
 
 
 def _give_an_opinion(change: Change, dispute: Dispute, finding: Finding | None, detector: str) -> None:
     txn, node = change.txn, change.replica.signer.node
     before = opinions.outdated_word(txn, node, dispute)
-    if (before and before.detector == detector) or not opinions.would_count(txn, node, dispute, finding is not None):
+    if (before and before.detector == detector) or not opinions.would_count(txn, node, dispute, finding):
         return
     if finding and isinstance(before, kinds.Contradiction):
-        _report(change, disputes.first_sides(txn, dispute), dispute.new, finding, detector)
+        report(change, disputes.first_sides(txn, dispute), dispute.new, finding, detector)
     else:
-        change.sign(NODE_AGENT, kinds.Opinion(dispute.first_new, dispute.first_prior, finding is not None, detector))
+        pair, update = (
+            (dispute.first_new, dispute.first_prior),
+            finding and opinions.is_an_update(txn, dispute, finding),
+        )
+        change.sign(NODE_AGENT, kinds.Opinion(*pair, finding is not None, detector, bool(update)))
 
 
-def _report(change: Change, sides: Sides, checked: bytes, finding: Finding, detector: str) -> None:
+def report(change: Change, sides: Sides, checked: bytes, finding: Finding, detector: str) -> None:
     """`sides` are originals, and what was judged may be their restatements, in other punctuation or order."""
     txn, (prior, new) = change.txn, sides
     judged = (finding.neighbour.id, checked) if finding.neighbour.earlier else (checked, finding.neighbour.id)
     in_order = restatements.original_id(txn, judged[1]) == restatements.original_id(txn, new.id)
-    report = kinds.Contradiction(
+    prior_span = finding.prior_span if judged[0] == prior.id else None
+    said = kinds.Contradiction(
         new=new.id,
         prior=prior.id,
         confidence=thousandths(finding.confidence),
@@ -259,11 +283,11 @@ def _report(change: Change, sides: Sides, checked: bytes, finding: Finding, dete
         strength=max(energy.of_cell(side.payload) for side in sides),
         similarity=thousandths(finding.similarity),
         negated={"new": new.id, "prior": prior.id, None: None}[finding.negated] if in_order else None,
-        update=finding.update and in_order,
-        prior_span=finding.prior_span if judged[0] == prior.id else None,
+        update=(finding.update and in_order) or changes.is_one(txn, sides, prior_span),
+        prior_span=prior_span,
         new_span=finding.new_span if judged[1] == new.id else None,
     )
-    change.sign(NODE_AGENT, report)
+    change.sign(NODE_AGENT, said)
 
 
 def _is_new(txn: Txn, one: bytes, other: bytes) -> bool:

@@ -1,10 +1,8 @@
 """Checking a draft, and splitting it into the header and the body of a cell."""
 
-from datetime import timedelta
-
 import msgspec
 
-from sayso.node.views import EPOCH, Draft
+from sayso.node.views import Draft, microseconds
 from sayso.store import kinds, limits
 from sayso.store.content import Content
 from sayso.store.errors import Invalid
@@ -34,11 +32,9 @@ def prepare(draft: Draft) -> tuple[kinds.Cell, Content]:
         limits.to_json("the metadata", draft.metadata) if draft.metadata else None,
     )
     content.check()
-    expires_us = None
-    if draft.expires_at:
-        expires_us = min(max(0, (draft.expires_at - EPOCH) // timedelta(microseconds=1)), limits.MAX_TIME_US)
-    consent = draft.consent is not False
-    return kinds.Cell(draft.namespace, draft.type, round(draft.salience * 1000), expires_us, consent), content
+    expires_us, said_us = (microseconds(time) if time else None for time in (draft.expires_at, draft.said_at))
+    salience, consent = round(draft.salience * 1000), draft.consent is not False
+    return kinds.Cell(draft.namespace, draft.type, salience, expires_us, consent, said_us=said_us), content
 
 
 def explain(error: Exception) -> str:

@@ -156,9 +156,12 @@ class _Intake:
             for cell_id in catalog.alike(txn, facts.namespace, content.text, by=words.author):
                 self._remember(words, log.cell(txn, cell_id))
         any_consent = draft.consent is None and content.key is not None
+        # A time that only repeats `created_at`, or an exported cell's `written_at`, is no difference.
+        any_time = draft.copy_of is not None or "created_at" in (draft.metadata or {})
         wanted = [
-            (replace(facts, consent=consent), edits.comparable(content, with_source=words.with_source))
+            (replace(facts, consent=consent, said_us=said_us), edits.comparable(content, with_source=words.with_source))
             for consent in ((True, False) if any_consent else (facts.consent,))
+            for said_us in dict.fromkeys((facts.said_us, None if any_time else facts.said_us))
         ]
         is_named = named and named.agent == draft.agent and self._fields(named, words.with_source) in wanted
         return [*filter(None, [named] if is_named else []), *(each for it in wanted for each in self._held[words][it])]
@@ -211,8 +214,10 @@ class _Intake:
         else:
             holder = None if content.key is None else keyed.holder(txn, facts.namespace, content.key)
             current = holder and standing.is_live(txn, holder, change.now_us)
-            cell = writing.write(change, draft, facts, content, even_a_repeat=True).cell
-            if holder and current:
+            given = self._file.get(holder) if self._file and holder else None
+            an_edit = bool(self._file and given and given.run != self._file.run)
+            cell = writing.write(change, draft, facts, content, even_a_repeat=True, an_edit=an_edit).cell
+            if holder and current and keyed.is_outdated(txn, holder):
                 origins.drop(txn, holder)
         if named and row.name:
             self.changed += bool(edits.supersede(change, named, cell))

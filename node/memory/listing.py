@@ -71,7 +71,10 @@ def cells(reader: Reader, wanted: Filter, withdrawn: bool, before: str | None, l
         log.cell(reader.txn, cell_id)
         for cell_id in catalog.newest_first(reader.txn, start, wanted.namespace, wanted.labels)
     )
-    shown = reader.access.may_find if withdrawn else reader.is_listed
+
+    def shown(cell: Header[kinds.Cell]) -> bool:
+        return reader.access.may_find(cell) and reader.moment.has_come(cell) if withdrawn else reader.is_listed(cell)
+
     page = islice((each for each in headers if wanted.passes(reader, each) and shown(each)), limit)
     return [reader.cell(cell) for cell in list(reader.within_a_page(page))]
 
@@ -92,8 +95,8 @@ def namespaces(reader: Reader, root: str | None) -> list[views.Namespace]:
 
 
 def _holds(reader: Reader, cell: Header[kinds.Cell], key: str | None) -> bool:
-    if key is None:
-        return not keyed.is_outdated(reader.txn, cell)
+    if key is None or not reader.moment.is_now:
+        return not reader.moment.has_lost_its_key(cell)
     found = keyed.holder(reader.txn, cell.payload.namespace, key)
     return found is not None and found.id == cell.id
 

@@ -6,6 +6,7 @@ from sayso.store import backlog, catalog, codec, kinds, vectors
 from sayso.store.content import Content
 from sayso.store.diff import Diff, Header
 from sayso.store.tables import Table, Txn
+from sayso.trust import derive
 
 
 def index_again(txn: Txn, diff: Diff) -> range:
@@ -16,5 +17,6 @@ def index_again(txn: Txn, diff: Diff) -> range:
     slots = vectors.remove(txn, cell.position)
     if diff.header.kind == kinds.Cell.kind and diff.body is not None:
         catalog.add(txn, [(cell, codec.unpack_body(diff.body))])
+        derive.mark_the_past(txn, [cell.id])
         backlog.join(txn, Table.UNEMBEDDED, cell.position, backlog.Priority.AGAIN)
     return slots

@@ -1,12 +1,14 @@
 """Second opinions: a node judges for itself each pair that others report.
 
-It signs its verdict only if that would change the outcome, and only once. So a true report costs one more diff at most,
-a false one costs two, and where nodes differ the dispute ends as most of them would have it.
+It signs its verdict only if that would change the outcome or the kind, and only once. So a true report costs one more
+diff at most, a false one costs two, and where nodes differ the dispute ends as most of them would have it.
 
 A node speaks again only when a new release has brought it another judge.
 """
 
+from sayso.detect.detector import Finding
 from sayso.detect.models import adapters
+from sayso.node.memory import changes
 from sayso.store import backlog, kinds, log
 from sayso.store.backlog import Priority
 from sayso.store.diff import Header
@@ -29,13 +31,19 @@ def queue(txn: Txn, node: str, dispute: Dispute) -> None:
         backlog.join(txn, Table.UNCHECKED, dispute.id, Priority.RECEIVED, report.signer)
 
 
-def would_count(txn: Txn, node: str, dispute: Dispute, contradicts: bool) -> bool:
+def would_count(txn: Txn, node: str, dispute: Dispute, finding: Finding | None) -> bool:
     if not _open_to(txn, node, dispute):
         return False
     if word := outdated_word(txn, node, dispute):
-        return not (contradicts and isinstance(word, kinds.Nomination))
-    lead = disputes.votes(txn, rules.load(txn), dispute.pair).lead
-    return (lead <= 0 or dispute.unwitnessed) if contradicts else lead >= 0
+        return not (finding and isinstance(word, kinds.Nomination))
+    cast = disputes.votes(txn, rules.load(txn), disputes.first_sides(txn, dispute))
+    if finding is None:
+        return cast.lead >= 0
+    return cast.lead <= 0 or dispute.unwitnessed or cast.update != is_an_update(txn, dispute, finding)
+
+
+def is_an_update(txn: Txn, dispute: Dispute, finding: Finding) -> bool:
+    return finding.update or changes.is_one(txn, disputes.first_sides(txn, dispute), finding.prior_span)
 
 
 def outdated_word(txn: Txn, node: str, dispute: Dispute) -> Word | None:

@@ -12,18 +12,20 @@ from sayso.detect.explain import differing_words
 from sayso.node import views
 from sayso.node.access import Access
 from sayso.node.memory import ids, keyed
+from sayso.node.memory.moment import Moment
 from sayso.store import backlog, catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
 from sayso.store.errors import TooLarge
 from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, freshness, ledger, mentions, promotion, rules, standing
+from sayso.trust import disputes, freshness, ledger, mentions, promotion, rules, rulings, standing
 from sayso.trust.disputes import Dispute
 from sayso.trust.nominations import SUSPICIONS
 from sayso.trust.standing import Status
 
 # In a list of disputes each cell shows only this many of its own, or one much-disputed cell would square the list.
 DISPUTES_WITHIN_A_DISPUTE = 20
+MOST_UPDATES = 20
 OPENING_CHARACTERS = 120
 MAX_PAGE_BYTES = 128 * 2**20  # Any 400 cells fit.
 
@@ -39,9 +41,14 @@ class Reader:
         self.rules = rules.load(txn)
         self.policy = self.rules.policy
         self.access = Access()
+        self.moment = Moment(txn, self.rules, now_us)
         self._detecting = detecting
         self._sides: dict[bytes, views.Cell] = {}
         self._trust: dict[str, float] = {}
+
+    def go_back_to(self, time_us: int) -> None:
+        self.now_us = time_us
+        self.moment = Moment(self.txn, self.rules, time_us, is_now=False)
 
     def get(self, cell_id: str) -> views.Cell:
         log.require_sound(self.txn, cell := self.find(cell_id))
@@ -51,16 +58,19 @@ class Reader:
         return ids.cell(self.txn, cell_id, self.access.may_find)
 
     def is_offered(self, cell: Header[kinds.Cell]) -> bool:
-        """Whether a search may return it."""
-        return self._currency(cell) == "current"
+        """Whether a search may return it, as it may one that an update has outdated."""
+        return self._currency(cell) == "offered"
+
+    def is_current(self, cell: Header[kinds.Cell]) -> bool:
+        return self.is_offered(cell) and not self.moment.outdating(cell)
 
     def is_listed(self, cell: Header[kinds.Cell]) -> bool:
         found = self._currency(cell)
-        return found == "current" or (found == "outdated" and not keyed.is_left_behind(self.txn, cell, self.now_us))
+        return found == "offered" or (found == "replaced" and not keyed.is_left_behind(self.txn, cell, self.now_us))
 
-    def is_outdated(self, cell: Header[kinds.Cell]) -> bool:
-        """And the caller's to see."""
-        return self._currency(cell) == "outdated"
+    def is_replaced(self, cell: Header[kinds.Cell]) -> bool:
+        """Whether it is live and the caller's to see, and has lost its key."""
+        return self._currency(cell) == "replaced"
 
     def may_name(self, cell_id: str) -> bool:
         cell = self.access.author and log.header(self.txn, bytes.fromhex(cell_id), kinds.Cell)
@@ -109,7 +119,9 @@ class Reader:
         age_days = freshness.age_days(cell, now, self.now_us)
         spoken_of = facts.restates or mentions.exist(txn, cell.id)  # Most cells are not.
         unsettled = islice(disputes.unsettled_over(txn, cell.id, self.now_us), most_disputes) if spoken_of else ()
-        contested = now.status is Status.LIVE and bool(spoken_of or content.key is not None)
+        live = self.moment.status(cell) is Status.LIVE if now.withdrawn_at else True
+        key_taken = live and bool(spoken_of or content.key is not None) and self.moment.has_lost_its_key(cell)
+        later, earlier = (self.moment.outdating(cell), self.moment.outdated(cell)) if spoken_of and live else ([], [])
         return {
             "id": cell.id.hex(),
             "text": content.text,
@@ -122,9 +134,13 @@ class Reader:
             "status": "damaged" if damaged else "expired" if expired else now.status.value,
             "check": self._check_of(cell),
             "written_at": moment(cell.time_us),
+            "said_at": None if facts.said_us is None else moment(rulings.said_us(cell)),
             "confirmed_at": moment(now.confirmed_us) if now.confirmed_us else None,
             "stale": now.status is Status.LIVE and not expired and age_days > freshness.fresh_days(cell),
-            "outdated": contested and keyed.is_outdated(txn, cell),
+            "outdated": key_taken or bool(later),
+            "key_taken": key_taken,
+            "outdated_by": [self._opposition(each, other.id) for other, each in later[:MOST_UPDATES]],
+            "outdates": [self._opposition(each, other.id) for other, each in earlier[:MOST_UPDATES]],
             "consent": facts.consent,
             "expires_at": None if facts.expires_us is None else moment(facts.expires_us),
             "key": content.key,
@@ -135,7 +151,7 @@ class Reader:
             "supersedes": facts.supersedes.hex() if facts.supersedes else None,
             "backers": list(now.backers),
             "contradictions": now.contradictions,
-            "disputes": [self._opposition(dispute, cell.id) for dispute in unsettled],
+            "disputes": [self._opposition(each, each.other_than(cell.id)) for each in unsettled],
         }
 
     def conflicts(self, namespace: str | None) -> list[views.Dispute]:
@@ -204,10 +220,12 @@ class Reader:
     def finding(self, dispute: Dispute) -> Header[kinds.Contradiction] | Header[kinds.Nomination] | None:
         """What a model made of the pair."""
         if dispute.report:
-            return log.header(self.txn, dispute.report, kinds.Contradiction)
+            return disputes.report_of(self.txn, dispute)
         return log.header(self.txn, dispute.raised_by, kinds.Nomination) if dispute.raised_by else None
 
     def kind_of(self, dispute: Dispute) -> views.Kind | None:
+        if dispute.update or dispute.report:
+            return "update" if dispute.update else "clash"
         found = self.finding(dispute)
         if found is None or (isinstance(found.payload, kinds.Nomination) and found.payload.hint not in SUSPICIONS):
             return None
@@ -221,19 +239,19 @@ class Reader:
         content = log.content(self.txn, diff_id)
         return content.text if content else None
 
-    def _currency(self, cell: Header[kinds.Cell]) -> Literal["current", "outdated"] | None:
+    def _currency(self, cell: Header[kinds.Cell]) -> Literal["offered", "replaced"] | None:
         """None unless it is live, sound and the caller's to see."""
-        live = cell.payload.consent and self.access.may_find(cell) and standing.is_live(self.txn, cell, self.now_us)
+        live = cell.payload.consent and self.access.may_find(cell) and self.moment.is_live(cell)
         if not (live and (content := log.content_of(self.txn, cell))):
             return None
-        return "outdated" if keyed.is_outdated(self.txn, cell, content) else "current"
+        return "replaced" if self.moment.has_lost_its_key(cell, content) else "offered"
 
-    def _opposition(self, dispute: Dispute, own_id: bytes) -> views.Opposition:
+    def _opposition(self, dispute: Dispute, other_id: bytes) -> views.Opposition:
         report = self.finding(dispute)
         return views.Opposition(
             id=dispute.id.hex(),
             stage=dispute.stage.value,
-            other=self.in_brief(dispute.other_than(own_id)),
+            other=self.in_brief(other_id),
             kind=self.kind_of(dispute),
             confidence=report.payload.confidence / 1000 if report else None,
             detector=report.payload.detector if report else None,

@@ -63,7 +63,9 @@ class Replica:
             for key, _ in list(txn.scan(Table.FORGETS)):  # Release 1 kept the reasons given about a forgotten cell.
                 if standing.is_forgotten(txn, key[:32]):
                     forgotten.erase_reasons(txn, key[:32])
-        catalog.bring_up_to_date(txn)
+        if not catalog.is_up_to_date(txn):
+            catalog.rebuild(txn)
+            derive.mark_the_past(txn)
         self.resume(txn)
 
     def resume(self, txn: Txn) -> None:
@@ -173,6 +175,7 @@ class Change:
 
     def _index(self, cells: list[tuple[Header[kinds.Cell], Content]], priority: Priority) -> None:
         repeats = catalog.add(self.txn, cells)
+        derive.mark_the_past(self.txn, (cell.id for cell, _ in cells if standing.is_spoken_of(self.txn, cell)))
         for signer, run in groupby((cell for cell, _ in cells), key=lambda cell: cell.signer):
             backlog.join_new(self.txn, Table.UNEMBEDDED, [cell.position for cell in run], priority, signer)
         if not self.replica.embeds:

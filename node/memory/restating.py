@@ -19,6 +19,8 @@ def original_of(change: Change, agent: str, facts: kinds.Cell, content: Content)
         own = (cell.signer, cell.author, cell.payload.consent) == (change.replica.signer.key.public, author, True)
         if not (own and held and (held.text == content.text or catalog.bare_text(held.text) == bare)):
             continue
+        if cell_id != facts.supersedes and _is_said_anew(change, facts, cell):
+            continue
         first = restatements.original(txn, cell)
         one_subject = cell_id == facts.supersedes or None in (held.key, content.key) or held.key == content.key
         if ((one_subject and held.value == content.value) or _is_reported(txn, first)) and _still_matters(
@@ -26,6 +28,15 @@ def original_of(change: Change, agent: str, facts: kinds.Cell, content: Content)
         ):
             return first.id
     return None
+
+
+def _is_said_anew(change: Change, facts: kinds.Cell, cell: Header[kinds.Cell]) -> bool:
+    """The usual drink was tea, then coffee, and is tea again. A restatement would share the first one's time."""
+    if facts.said_us is not None and facts.said_us == cell.payload.said_us:
+        return False
+    txn = change.txn
+    at_issue = rulings.against(txn, cell.id) or any(not each.outdates for each in disputes.over(txn, cell.id))
+    return (facts.said_us is not None and not at_issue) or disputes.is_outdated(txn, cell, change.now_us)
 
 
 def _is_reported(txn: Txn, first: Header[kinds.Cell]) -> bool:

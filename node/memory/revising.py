@@ -34,7 +34,7 @@ def revise(change: Change, cell_id: str, changes: dict[str, Any]) -> writing.Add
         if reader.content(current).text == changes["text"]:
             return writing.Added(current, False, [])
         raise Refused(f"{old.id.hex()[:8]} has been replaced by {current.id.hex()[:8]}: revise that", "replaced")
-    draft = replace(as_a_draft(reader, old), supersedes=old.id.hex(), source=None)
+    draft = replace(as_a_draft(reader, old), supersedes=old.id.hex(), source=None, said_at=None)
     if standing.is_expired(old, change.now_us):
         draft = replace(draft, expires_at=None)
     return writing.add(change, replace(draft, **changes))

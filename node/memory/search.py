@@ -1,66 +1,85 @@
-"""Hybrid search: the keyword ranking and the vector ranking, fused by reciprocal rank."""
+"""Hybrid search: the keyword ranking and the vector ranking, fused by reciprocal rank. `ask` and `check` use it too."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice, takewhile
+from typing import NamedTuple
 
 from sayso.detect.language import is_english
 from sayso.node import views
 from sayso.node.memory.listing import Filter
 from sayso.node.memory.reading import Reader
-from sayso.store import catalog, keywords, kinds, labels, log, terms
+from sayso.store import catalog, keywords, kinds, labels, log, past, terms
 from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex
+from sayso.store.postings import Rows
 from sayso.store.vectors import Vector
 
 RANK_DAMPING = 60
 DEPTH = 50  # The rankings are fused this many places at a time, so that a later page never reorders an earlier one.
 ACROSS_LANGUAGES = 10  # How many of the nearest cells have their language looked at.
 MIN_SIMILARITY = 0.2  # Some cell is always nearest. Below this it is left out of a fused search.
+MAX_CHAIN = 16  # Cells that are looked through for what is current in place of an outdated one.
+MAX_GONE = 6  # In each ranking of an inquiry, so that they cannot crowd out the live ones.
+
+_Cell = Header[kinds.Cell]
+_Ranking = Iterator[tuple[bytes, float]]
 
 
-def search(
-    reader: Reader,
-    index: VectorIndex,
-    words: str | None,
-    vector: Vector | None,
-    wanted: Filter,
-    limit: int,
-    offset: int = 0,
-    *,
-    multilingual: bool = False,
-) -> list[views.Hit]:
-    txn, pool, depth = reader.txn, _Pool(reader, wanted), offset + limit
+@dataclass(frozen=True)
+class Query:
+    words: str | None
+    vector: Vector | None
+    wanted: Filter
+    multilingual: bool = False
+    # An inquiry also meets a few cells that are not offered, to say why; and only a few of those that are outdated.
+    inquiry: bool = False
+
+
+class Ranked(NamedTuple):
+    cell: _Cell
+    score: float
+    similarity: float | None
+
+
+def search(reader: Reader, index: VectorIndex, query: Query, limit: int, offset: int = 0) -> list[views.Hit]:
+    page = {each.cell: each for each in islice(ranked(reader, index, query, offset + limit), offset, offset + limit)}
+    return [
+        views.Hit(**reader.fields(cell), score=round(page[cell].score, 4), similarity=page[cell].similarity)
+        for cell in list(reader.within_a_page(page))
+    ]
+
+
+def ranked(reader: Reader, index: VectorIndex, query: Query, depth: int) -> Iterator[Ranked]:
+    """At least the best `depth`, if there are so many."""
+    txn, pool, words, vector, wanted = reader.txn, _Pool(reader, query), query.words, query.vector, query.wanted
     namespaces = None if wanted.namespace is None else catalog.namespace_numbers(txn, wanted.namespace)
-    rows = labels.rows_with(txn, wanted.labels)
-    if words is not None:
-        depth = -(-depth // DEPTH) * DEPTH
-    matching = () if words is None else keywords.ranked(txn, words, namespaces, rows)
-    by_keyword = pool.distinct(((cell_id, 0.0) for cell_id in matching), depth)
-    nearest: Iterable[tuple[bytes, float]] = () if vector is None else index.nearest(txn, vector, namespaces, rows=rows)
-    if words is not None:
-        nearest = takewhile(lambda near: near[1] >= MIN_SIMILARITY, nearest)
-    by_vector = pool.distinct(nearest, depth)
+    rows, depth = labels.rows_with(txn, wanted.labels), depth if words is None else -(-depth // DEPTH) * DEPTH
 
-    scores: dict[bytes, float] = {}
+    def matching(among: Rows | None) -> _Ranking:
+        return ((cell_id, 0.0) for cell_id in keywords.ranked(txn, words or "", namespaces, among))
+
+    def nearest(among: Rows | None) -> _Ranking:
+        assert vector is not None
+        found = index.nearest(txn, vector, namespaces, rows=among)
+        return found if words is None else takewhile(lambda near: near[1] >= MIN_SIMILARITY, found)
+
+    by_keyword = {} if words is None else pool.best(matching, rows, depth)
+    by_vector = {} if vector is None else pool.best(nearest, rows, depth)
+    given: set[bytes] = set()
     for reach in range(DEPTH, depth + DEPTH, DEPTH):
         tops = [
-            [each for each in enumerate(islice(ranking, reach)) if each[1] not in scores]
+            [each for each in enumerate(islice(ranking, reach)) if each[1] not in given]
             for ranking in (by_keyword, by_vector)
         ]
         fused = _fuse(reader, words or "", *tops)
-        if multilingual and words is not None:
+        if query.multilingual and words is not None:
             _make_up_for_language(reader, words, fused, *tops)
-        scores |= {cell_id: fused[cell_id] for cell_id in sorted(fused, key=lambda cell_id: -fused[cell_id])}
-    page = (pool.cells[cell_id] for cell_id in islice(scores, offset, offset + limit))
-    return [
-        views.Hit(
-            **reader.fields(cell),
-            score=round(scores[cell.id], 4),
-            similarity=round(by_vector[cell.id], 3) if cell.id in by_vector else None,
-        )
-        for cell in list(reader.within_a_page(page))
-    ]
+        for cell_id, score in pool.current_first(fused):
+            if cell_id not in given:
+                given.add(cell_id)
+                yield Ranked(pool.cells[cell_id], score, round(by_vector[cell_id], 3) if cell_id in by_vector else None)
 
 
 def _fuse(
@@ -94,36 +113,74 @@ def _make_up_for_language(
 
 
 class _Pool:
-    """Live cells only, and one hit for words that several authors wrote: the earliest, which the others back."""
+    """The cells that are wanted, with one hit for words that several authors wrote: the earliest, which they back."""
 
-    def __init__(self, reader: Reader, wanted: Filter) -> None:
-        self._wanted = wanted
+    def __init__(self, reader: Reader, query: Query) -> None:
+        self._query = query
         self._reader = reader
-        self.cells: dict[bytes, Header[kinds.Cell]] = {}  # Those that are wanted.
+        self.cells: dict[bytes, _Cell] = {}
         self._stands_for: dict[bytes, bytes | None] = {}
 
-    def distinct(self, ranking: Iterable[tuple[bytes, float]], depth: int) -> dict[bytes, float]:
+    def best(self, rank: Callable[[Rows | None], _Ranking], rows: Rows | None, depth: int) -> dict[bytes, float]:
+        reader, inquiry = self._reader, self._query.inquiry
         kept: dict[bytes, float] = {}
-        for cell_id, value in ranking:
-            if cell_id not in self._stands_for:
-                self._stands_for[cell_id] = self._earliest_twin(cell_id) if self._is_wanted(cell_id) else None
-            if shown := self._stands_for[cell_id]:
+        gone = 0
+        for cell_id, value in past.thinned(
+            rank(rows),
+            lambda: rank(past.without(reader.txn, rows) if reader.moment.is_now else rows),
+            lambda cell_id: not reader.is_current(log.cell(reader.txn, cell_id)),
+            then_the_rest=not inquiry,
+        ):
+            if shown := self._shown_for(cell_id):
                 kept.setdefault(shown, value)
+            elif inquiry and gone < MAX_GONE and self._may_be_told_of(cell := log.cell(reader.txn, cell_id)):
+                self.cells[cell_id], kept[cell_id], gone = cell, value, gone + 1
             if len(kept) == depth:
                 break
         return kept
 
+    def current_first(self, scores: dict[bytes, float]) -> Iterable[tuple[bytes, float]]:
+        """What outdates a cell goes ahead of it, matching or not. At the end of a long chain, the cell goes last."""
+        last = []
+        for cell_id in sorted(scores, key=lambda cell_id: -scores[cell_id]):
+            heads = self._heads(self.cells[cell_id])
+            if heads is None:
+                last.append((cell_id, min(scores.values())))
+            else:
+                yield from ((each, scores[cell_id]) for each in (*filter(None, map(self._shown_for, heads)), cell_id))
+        yield from last
+
+    def _heads(self, cell: _Cell) -> list[bytes] | None:
+        chain, heads = [cell], []
+        for each in chain:
+            later = [other for other, _ in self._reader.moment.outdating(each)]
+            heads += [] if later or each is cell else [each.id]
+            chain += [other for other in later if other not in chain]
+            if len(chain) > MAX_CHAIN:
+                return heads or None
+        return heads
+
+    def _shown_for(self, cell_id: bytes) -> bytes | None:
+        if cell_id not in self._stands_for:
+            self._stands_for[cell_id] = self._earliest_twin(cell_id) if self._is_wanted(cell_id) else None
+        return self._stands_for[cell_id]
+
     def _earliest_twin(self, cell_id: bytes) -> bytes:
-        txn, cell = self._reader.txn, self.cells[cell_id]
-        content = log.content_of(txn, cell)
+        """The earliest that is current, if one is."""
+        reader, cell = self._reader, self.cells[cell_id]
+        content = log.content_of(reader.txn, cell)
         assert content is not None
-        if catalog.is_first_with_its_words(txn, cell, content):
+        if catalog.is_first_with_its_words(reader.txn, cell, content) and reader.is_current(cell):
             return cell_id
-        twins = catalog.twins(txn, cell.payload.namespace, content)
-        return next((twin for twin in twins if twin == cell_id or self._is_wanted(twin)), cell_id)
+        twins = catalog.twins(reader.txn, cell.payload.namespace, content, latest_too=not reader.is_current(cell))
+        wanted = [each for each in dict.fromkeys((*twins, cell_id)) if self._is_wanted(each)]
+        return next((each for each in wanted if reader.is_current(self.cells[each])), wanted[0])
 
     def _is_wanted(self, cell_id: bytes) -> bool:
         cell = log.cell(self._reader.txn, cell_id)
-        if wanted := self._wanted.passes(self._reader, cell) and self._reader.is_offered(cell):
+        if wanted := self._query.wanted.passes(self._reader, cell) and self._reader.is_offered(cell):
             self.cells[cell_id] = cell
         return wanted
+
+    def _may_be_told_of(self, cell: _Cell) -> bool:
+        return self._reader.access.may_find(cell) and self._reader.moment.has_come(cell)

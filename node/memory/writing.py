@@ -18,9 +18,10 @@ from sayso.store.content import Content
 from sayso.store.diff import Header
 from sayso.store.errors import Forbidden, Invalid, NotFound
 from sayso.store.tables import Table
-from sayso.trust import rules, standing
+from sayso.trust import disputes, rules, standing
 from sayso.trust.standing import Status
 
+CLOCKS_DIFFER_US = 60 * 10**6  # A caller's "now" may be this far ahead of the node's.
 DISOWNED = (Status.RETRACTED, Status.WRONG)
 # It holds a digest of a file, so to honour it for anyone who gives it would confirm a guess at a forgotten note.
 _OF_AN_IMPORT = re.compile(r"import:[0-9a-f]{40}:\d+")
@@ -47,6 +48,8 @@ def add(change: Change, draft: Draft) -> Added:
 def prepare(change: Change, draft: Draft) -> Prepared:
     facts, content = drafts.prepare(draft)
     change.access.require(facts.namespace)
+    if facts.said_us is not None and facts.said_us > change.now_us + CLOCKS_DIFFER_US:
+        raise Invalid("said_at is in the future: it is when the note was true, and is never later than its writing")
     counts = draft.request_id and not _OF_AN_IMPORT.fullmatch(draft.request_id)
     return Prepared(draft, facts, content, request_key(draft) if counts else None)
 
@@ -105,7 +108,16 @@ def show(reader: Reader, added: Added, reworded: Sequence[Header[kinds.Cell]] = 
     )
 
 
-def write(change: Change, draft: Draft, facts: kinds.Cell, content: Content, *, even_a_repeat: bool = False) -> Added:
+def write(
+    change: Change,
+    draft: Draft,
+    facts: kinds.Cell,
+    content: Content,
+    *,
+    even_a_repeat: bool = False,
+    an_edit: bool = False,
+) -> Added:
+    """An edit of the cell that holds its key takes the key, whenever the two were said."""
     txn, author = change.txn, change.author(draft.agent)
     replaced = change.cell(draft.supersedes) if draft.supersedes is not None else None
     if replaced and replaced.payload.namespace != facts.namespace:
@@ -121,6 +133,8 @@ def write(change: Change, draft: Draft, facts: kinds.Cell, content: Content, *, 
     repeated = None if even_a_repeat else _repeat_of(change, draft.agent, asked, content)
     if repeated and (holder is None or (holder.id == repeated.id and _is_exactly(change, holder, facts, content))):
         return Added(repeated, False, [])
+    if holder and not (replaced or an_edit) and _is_older(facts, holder.payload):
+        return Added(outdated(change, draft.agent, facts, content), True, ["a cell said later keeps the key"])
     if holder and not replaced and _takes_over(change, holder, author, facts, content):
         replaced = holder
     own = [] if content.key is None else keyed.live_by(txn, author, facts.namespace, content.key)
@@ -129,7 +143,8 @@ def write(change: Change, draft: Draft, facts: kinds.Cell, content: Content, *, 
         if replaced is None or earlier.id != replaced.id:
             change.sign(draft.agent, kinds.Link(cell.id, "replaces", earlier.id))
     warnings = ["the cell has no consent, as the one that it replaces had none: give consent to offer it"] * withheld
-    if replaced and change.access.may_touch(replaced) and standing.is_live(txn, replaced, change.now_us):
+    stays = replaced and standing.is_live(txn, replaced, change.now_us) and not disputes.is_outdated(txn, replaced)
+    if replaced and stays and change.access.may_touch(replaced):
         warnings.append(only_proposed(replaced, "supersede", outdated=keyed.is_outdated(txn, replaced)))
     warnings += next(cautions(change, [cell]))
     if not facts.consent and (shared := _repeat_of(change, draft.agent, replace(facts, consent=True), content)):
@@ -161,6 +176,10 @@ def _is_exactly(change: Change, cell: Header[kinds.Cell], facts: kinds.Cell, con
     return (
         replace(cell.payload, supersedes=None, restates=None) == facts and log.content(change.txn, cell.id) == content
     )
+
+
+def _is_older(facts: kinds.Cell, than: kinds.Cell) -> bool:
+    return facts.said_us is not None and than.said_us is not None and facts.said_us < than.said_us
 
 
 def _takes_over(change: Change, holder: Header[kinds.Cell], author: str, facts: kinds.Cell, content: Content) -> bool:
@@ -198,6 +217,7 @@ def _repeat_of(change: Change, agent: str, facts: kinds.Cell, content: Content) 
             and standing.load(txn, cell_id).status is Status.LIVE
             and (cell.payload.expires_us, cell.payload.consent) == (facts.expires_us, facts.consent)
             and not keyed.is_outdated(txn, cell)
+            and (facts.said_us is not None or not disputes.is_outdated(txn, cell, change.now_us))
             and asked.items() <= (codec.fields_of(cell.payload) | codec.fields_of(held)).items()
         ):
             return cell

@@ -43,14 +43,16 @@ class Cells(Operations):
         supersedes: str | None = None,
         consent: bool | None = None,
         request_id: str | None = None,
+        said_at: datetime | None = None,
         wait: bool = False,
     ) -> views.Written:
         """Store a cell. With `wait`, answer once it is checked, or after 30 s with `check` still "pending".
 
         A `key` replaces the cell that had it. A second write with one `request_id` returns the first one's cell.
+        `said_at` is when the note was true, if that is before now.
         """
         details = key, value, tags, metadata, source, expires_at, supersedes, consent, request_id
-        draft = Draft(text, agent, namespace, type, salience, *details)
+        draft = Draft(text, agent, namespace, type, salience, *details, said_at=said_at)
         return await self._write(lambda change: engine.batches.add_all(change, [draft])[0], wait)
 
     async def revise(
@@ -119,7 +121,7 @@ class Cells(Operations):
         return engine.importing.show(counts)
 
     async def confirm(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:
-        """Back another author's cell."""
+        """Back another author's cell; or stand by your own against an update, which makes a dispute of that."""
         return await self._session.write(lambda change: engine.backing.confirm(change, cell_id, agent), _show)
 
     async def promote(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:
@@ -179,6 +181,7 @@ class Cells(Operations):
         latest: bool = False,
         withdrawn: bool = False,
         before: str | None = None,
+        as_of: datetime | None = None,
         limit: int = 100,
     ) -> list[views.Cell]:
         """Live cells, newest first. For the next page, give the last one's id as `before`."""
@@ -186,7 +189,9 @@ class Cells(Operations):
         wanted = engine.listing.Filter(
             namespace, author, type, tags, since, until, min_layer, min_trust, metadata, latest
         )
-        return await self._session.view(lambda reader: engine.listing.cells(reader, wanted, withdrawn, before, limit))
+        return await self._session.as_of(as_of).view(
+            lambda reader: engine.listing.cells(reader, wanted, withdrawn, before, limit)
+        )
 
     async def search(
         self,
@@ -203,6 +208,7 @@ class Cells(Operations):
         metadata: dict[str, Any] | None = None,
         latest: bool = False,
         by: Literal["both", "keywords", "vectors"] = "both",
+        as_of: datetime | None = None,
         offset: int = 0,
         limit: int = 10,
     ) -> list[views.Hit]:
@@ -221,10 +227,9 @@ class Cells(Operations):
         vector = None if by == "keywords" else await backend.embed_query(query)
         if words is None and vector is None:
             raise Unavailable("a search by vectors needs a working embedder: see `sayso status`")
-        return await self._session.view(
-            lambda reader: engine.search.search(
-                reader, backend.index, words, vector, wanted, limit, offset, multilingual=backend.models.multilingual
-            )
+        asked = engine.search.Query(words, vector, wanted, backend.models.multilingual)
+        return await self._session.as_of(as_of).view(
+            lambda reader: engine.search.search(reader, backend.index, asked, limit, offset)
         )
 
     async def namespaces(self, *, namespace: str | None = None) -> list[views.Namespace]:

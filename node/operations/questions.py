@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import TYPE_CHECKING, get_args
 
 from msgspec.structs import asdict
@@ -30,6 +31,7 @@ class Questions(Operations):
         verified: bool = False,
         max_age_days: float | None = None,
         min_trust: float | None = None,
+        as_of: datetime | None = None,
         limit: int = 5,
     ) -> views.Answer:
         """The cells that answer a question; or both sides, if they disagree; or that nothing is known."""
@@ -40,7 +42,7 @@ class Questions(Operations):
         if policy not in get_args(AnswerPolicy):
             raise Invalid(f"{policy!r} is not a policy of the gate: give {', '.join(get_args(AnswerPolicy))}")
         asked = engine.asking.Question(question, namespace, policy, verified, max_age_days, min_trust, limit)
-        return await engine.asking.ask(self._session, asked)
+        return await engine.asking.ask(self._session.as_of(as_of), asked)
 
     async def check(self, claim: str, *, namespace: str | None = None) -> views.ClaimCheck:
         """Whether the memory supports a claim, contradicts it, has retracted it or is silent. It stores nothing."""

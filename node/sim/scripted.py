@@ -9,8 +9,8 @@ from random import Random
 
 import numpy as np
 
+from sayso.detect import loading
 from sayso.detect.detector import Check, Detector, Neighbour, Note
-from sayso.detect.inquiry.relevance import Relevance
 from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
 from sayso.detect.settings import ContradictionSettings
 from sayso.node import models
@@ -92,7 +92,9 @@ class Shared(Detector):
 
     @cached_property
     def models(self) -> Models:
-        return Models(Relevance(self._shared_embedder), self._shared_embedder, self, self.reviewer, True, self.name)
+        embedder = self._shared_embedder
+        reading = loading.load_reading("auto", self._settings, embedder, self._classifier)
+        return Models(reading, embedder, self, self.reviewer, True, self.name)
 
     def embed(self, text: str) -> Vector:
         if text not in self._embedded:

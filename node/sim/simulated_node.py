@@ -5,7 +5,6 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from sayso.detect.inquiry.relevance import Relevance
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.models import Models
@@ -86,7 +85,7 @@ class _Backend:
     @property
     def models(self) -> Models:
         detector = self._cluster.world.detector
-        return detector.models if detector else Models(Relevance(None))
+        return detector.models if detector else Models()
 
     async def think(self, call: Callable[[], T]) -> T:
         return call()

@@ -79,7 +79,6 @@ def _empty_the_caches() -> None:
     """One without a ceiling counts as a leak if it grows, and so does one of a kind that is not named here."""
     from trio._core._run import Deadlines
 
-    from sayso.detect.inquiry.meanings import Meanings
     from sayso.store.postings import Remembered
 
     for each in gc.get_objects():
@@ -88,8 +87,6 @@ def _empty_the_caches() -> None:
             each.cache_clear()
         elif kind is Remembered or (kind is deque and each.maxlen):
             each.clear()
-        elif kind is Meanings:
-            each._vectors.clear()
         elif kind is Deadlines:  # trio keeps up to a thousand that no longer apply.
             each._prune()
 

@@ -6,6 +6,7 @@ that it will meet, and trains twice as fast as it would in floats.
 
 import json
 import math
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -53,16 +54,16 @@ class Network:
         self._buckets = torch.from_numpy(deberta.distance_buckets())
         self._layers = [f"deberta.encoder.layer.{number}" for number in range(self._config["num_hidden_layers"])]
 
-    def fresh_adapter(self) -> Adapter:
-        """One that changes nothing. Clash and update both start as the published model's contradiction."""
+    def fresh_adapter(self, outputs: Iterable[str]) -> Adapter:
+        """One that changes nothing. Each output starts as the published model's of that name."""
         labels = {label: int(row) for row, label in self._config["id2label"].items()}
-        rows = [labels[label] for label in ("entailment", "neutral", "contradiction", "contradiction")]
+        rows = [labels[label] for label in outputs]
         adapter = {name: self._tensor(name)[rows] for name in ("classifier.weight", "classifier.bias")}
         for layer in self._layers:
             for name in (f"{layer}.attention.output", f"{layer}.intermediate", f"{layer}.output"):
-                outputs, inputs = self._weights[f"{name}.dense.weight"].shape
+                width, inputs = self._weights[f"{name}.dense.weight"].shape
                 adapter[f"{name}.down"] = torch.randn(inputs, RANK) / math.sqrt(inputs)
-                adapter[f"{name}.up"] = torch.zeros(RANK, outputs)
+                adapter[f"{name}.up"] = torch.zeros(RANK, width)
         return adapter
 
     def logits(self, adapter: Adapter, batch: list[list[int]]) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor
 from sayso.detect.models.deberta import token_ids
 from sayso.detect.models.graph import Floats
 from sayso.detect.models.transformer import PAIR_TOKENS, Tokens
-from training.lessons import LABELS, Lesson
+from training.lessons import Lesson
 from training.network import Network
 
 RATE = 1e-3
@@ -20,19 +20,30 @@ BATCH, BATCHES_PER_STEP = 8, 2  # A batch is of one length, and runs on a core o
 SMOOTHING = 0.01  # Keeps one wrong label from being learnt by heart.
 AVERAGED = 0.3  # The adapter is the mean of those from this last share of the steps.
 
+_STARTS_AS = {
+    **dict.fromkeys(("same", "answers"), "entailment"),
+    **dict.fromkeys(("fine", "no"), "neutral"),
+    **dict.fromkeys(("clash", "update", "changes"), "contradiction"),
+}
+
 Batch = list[tuple[list[int], list[bool]]]
 
 
 def tune(
-    folder: Path, epochs: Sequence[Sequence[Lesson]], rng: Random, start: dict[str, Floats] | None = None
+    folder: Path,
+    labels: Sequence[str],
+    epochs: Sequence[Sequence[Lesson]],
+    rng: Random,
+    start: dict[str, Floats] | None = None,
 ) -> dict[str, Floats]:
     """With `start`, it goes on from that adapter, at half the rate."""
     torch.set_num_threads(1)
     torch.manual_seed(rng.getrandbits(32))
     network, tokens = Network(folder), Tokens(folder, PAIR_TOKENS)
-    adapter = {name: torch.tensor(weight) for name, weight in start.items()} if start else network.fresh_adapter()
+    adapter = network.fresh_adapter(_STARTS_AS[label] for label in labels)
+    adapter |= {name: torch.tensor(weight) for name, weight in (start or {}).items()}
     weights = [weight.requires_grad_() for weight in adapter.values()]
-    batches = [batch for lessons in epochs for batch in _batches(tokens, lessons, rng)]
+    batches = [batch for lessons in epochs for batch in _batches(tokens, labels, lessons, rng)]
     steps = len(batches) // BATCHES_PER_STEP
     optimiser = torch.optim.AdamW(weights, RATE / 2 if start else RATE, foreach=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min((step + 1) / 60, 1 - 0.9 * step / steps))
@@ -64,9 +75,9 @@ def tune(
     return {name: (weight / averaged).numpy() for name, weight in zip(adapter, total, strict=True)}
 
 
-def _batches(tokens: Tokens, lessons: Sequence[Lesson], rng: Random) -> list[Batch]:
+def _batches(tokens: Tokens, labels: Sequence[str], lessons: Sequence[Lesson], rng: Random) -> list[Batch]:
     """In random order, with those of one step of about one length, so that no core waits for another."""
-    rows = [(token_ids(tokens, *lesson[:2]), [label in lesson.right for label in LABELS]) for lesson in lessons]
+    rows = [(token_ids(tokens, *lesson[:2]), [label in lesson.right for label in labels]) for lesson in lessons]
     rows.sort(key=lambda row: len(row[0]) + rng.random())
     size = BATCH * BATCHES_PER_STEP
     starts = list(range(len(rows) % size, len(rows), size))

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from sayso import Draft, NotFound
-from sayso.detect.inquiry import interests
+from sayso.detect import interests
 from tests.support.cluster import NO_MODELS
 
 

@@ -6,7 +6,6 @@ import pytest
 import trio
 
 from sayso import Draft, Judgement, NotFound, Stance, Unavailable
-from sayso.detect.inquiry.relevance import Relevance
 from sayso.node.access import Access
 from sayso.node.api import dispatch
 from sayso.node.api.routes import ROUTES

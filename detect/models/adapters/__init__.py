@@ -7,6 +7,8 @@ from pathlib import Path
 FOLDER = Path(__file__).parent
 ENGLISH = FOLDER / "judge-english.safetensors"
 MULTILINGUAL = FOLDER / "judge-multilingual.safetensors"
+ENGLISH_READER = FOLDER / "reader-english.safetensors"
+MULTILINGUAL_READER = FOLDER / "reader-multilingual.safetensors"
 BRIDGE = FOLDER / "bridge.safetensors"
 
 _JUDGES = ("sayso-judge@", "DeBERTa-v3-base-mnli-fever-anli@6f5cf0a2")  # As they stand in stored diffs.

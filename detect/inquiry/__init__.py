@@ -1,1 +1,0 @@
-"""Judgements other than contradiction: whether a note answers a question, supports a claim or is of interest."""
