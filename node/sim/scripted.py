@@ -6,12 +6,14 @@ from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
 from sayso.detect import loading
 from sayso.detect.detector import Check, Detector, Neighbour, Note
 from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
+from sayso.detect.relevance import Reading, Wording
 from sayso.detect.settings import ContradictionSettings
 from sayso.node import models
 from sayso.node.models import Models
@@ -20,17 +22,37 @@ from sayso.store.vectors import Vector
 DENIAL = "It is not true that "
 _WIDTH = 64  # Each coordinate is ±1/8, so a vector has unit length and every product is exact on every machine.
 _QUESTION = re.compile(r"(?:what|who|where|when|which) (?:is|are) (.*)\?", re.DOTALL)
-_CLAIM = re.compile(r"(?P<subject>.*?)(?:(?: is | are |: | = )(?P<value>.*?))?\.?(?: \([^()]*\))?\.?", re.DOTALL)
+_CLAIM = re.compile(
+    r"(?P<subject>.*?)(?:(?: is | are |: | = )(?P<now>now )?(?P<not>not )?(?P<value>.*?))?\.?(?: \([^()]*\))?\.?",
+    re.DOTALL,
+)
 
 
-def read(text: str) -> tuple[str, str, bool]:
-    """ "The port is 80 (from the logs)" has the subject "the port" and the value "80", and is not a denial."""
+class Claim(NamedTuple):
+    subject: str
+    value: str = ""
+    denied: bool = False
+    changed: bool = False  # It says "is now".
+
+
+def read(text: str) -> Claim:
+    """ "The port is 80 (from the logs)" has the subject "the port" and the value "80"."""
     if asked := _QUESTION.fullmatch(text.strip().lower()):
-        return asked[1], "", False
+        return Claim(asked[1])
     claim = _CLAIM.fullmatch(text.removeprefix(DENIAL).strip().lower())
     assert claim is not None
-    value = claim["value"] or ""
-    return claim["subject"], value.removeprefix("not "), text.startswith(DENIAL) != value.startswith("not ")
+    denial = text.startswith(DENIAL)
+    return Claim(
+        claim["subject"], claim["value"] or "", denial != bool(claim["not"]), bool(claim["now"] and not denial)
+    )
+
+
+class ScriptedReader(Wording):
+    """ "What is SUBJECT?" is answered by the notes on that subject, and any other question by its wording."""
+
+    def answers(self, question: str, note: str) -> float:
+        asked = _QUESTION.fullmatch(question.strip().lower())
+        return float(read(note).subject == asked[1]) if asked else super().answers(question, note)
 
 
 class Scripted:
@@ -49,24 +71,23 @@ class Scripted:
         return np.stack([self._vectors[text] if text in self._vectors else self._place(text) for text in texts])
 
     def classify(self, prior: str, new: str) -> Judgement:
-        (subject, value, denied), (new_subject, new_value, new_denied) = read(prior), read(new)
-        stance = Stance.NEUTRAL
         if self._mistaken_for.get(new) == prior or self._mistaken_for.get(prior) == new:
-            stance = Stance.CONTRADICTS
-        elif subject == new_subject and self._dice(*sorted((prior, new))).random() < self._recall:
-            if value == new_value:
-                stance = Stance.ENTAILS if denied == new_denied else Stance.CONTRADICTS
-            elif not (denied or new_denied):
+            return Judgement(Stance.CONTRADICTS, 0.99)
+        before, after, stance = read(prior), read(new), Stance.NEUTRAL
+        if before.subject == after.subject and self._dice(*sorted((prior, new))).random() < self._recall:
+            if before.value == after.value:
+                stance = Stance.ENTAILS if before.denied == after.denied else Stance.CONTRADICTS
+            elif not (before.denied or after.denied):
                 stance = Stance.CONTRADICTS
-        return Judgement(stance, 0.99)
+        return Judgement(stance, 0.99, update=stance is Stance.CONTRADICTS and after.changed)
 
     def _place(self, text: str) -> Vector:
-        subject, dice = read(text)[0], self._dice(text)
+        subject, dice = read(text).subject, self._dice(text)
         signs = np.unpackbits(np.frombuffer(sha256(subject.encode()).digest()[: _WIDTH // 8], np.uint8))
         vector: Vector = (signs.astype(np.float32) - 0.5) / 4
         if self._vectors and not text.endswith("?") and dice.random() < self._false_alarms:
             other = dice.choice(list(self._vectors))
-            if read(other)[0] != subject:
+            if read(other).subject != subject:
                 self._mistaken_for[text] = other
                 vector[np.flatnonzero(vector != self._vectors[other])[::2]] *= -1  # Halfway between the two subjects.
         self._vectors[text] = vector
@@ -93,7 +114,9 @@ class Shared(Detector):
     @cached_property
     def models(self) -> Models:
         embedder = self._shared_embedder
-        reading = loading.load_reading("auto", self._settings, embedder, self._classifier)
+        reading: Reading = ScriptedReader()
+        if not isinstance(self._classifier, Scripted):
+            reading = loading.load_reading("auto", self._settings, embedder, self._classifier)
         return Models(reading, embedder, self, self.reviewer, True, self.name)
 
     def embed(self, text: str) -> Vector:

@@ -75,3 +75,17 @@ async def test_an_async_agent_and_the_founder_s_sanctions(sayso_cluster):
     sayso_cluster.settle()
     assert (b.conflicts(), b.policy()["contradiction.mode"]) == ([], "review")
     assert "removed from the cluster" in sayso_cluster.nodes[2].add("Late").warnings[0]
+
+
+def test_is_now_reports_a_change_and_a_question_is_answered_by_its_subject(sayso_cluster):
+    a, b, c = sayso_cluster.nodes
+    old = a.add("The port is 80", agent="ana")
+    a.add("The port of the proxy is 3128", agent="ana")
+    new = b.add("The port is now 8080", agent="ben")
+    sayso_cluster.settle()
+    answer = c.ask("What is the port?")
+    assert ([cell.id for cell in answer.cells], [cell.id for cell in answer.earlier]) == ([new.id], [old.id])
+    assert [cell.text for cell in c.ask("Which port has the proxy?").cells] == ["The port of the proxy is 3128"]
+    c.add("The port is 8080", agent="cy")
+    sayso_cluster.settle()
+    assert (a.get(new.id).backers, a.conflicts()) == (["cy@n2"], [])
