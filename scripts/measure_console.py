@@ -92,6 +92,7 @@ def measure(directory: str, cell_id: str) -> None:
             "memory": ".rows",
             "memory?query=cache+of+service-77": ".rows",
             "memory?type=risk": ".empty",
+            "memory?as_of=2020-01-01T00%3A00": ".empty",  # Before every cell, so each one is passed over.
             f"cell/{cell_id}": ".timeline",
             "trust": "path.line",
             "checkup": ".list",

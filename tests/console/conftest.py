@@ -31,9 +31,9 @@ class Nodes:
 
     def start(self, name, **how):
         settings = {} if (self.root / name).exists() else {"node.listen": "127.0.0.1:0", "api.listen": "127.0.0.1:0"}
-        models = {"embedder": WordEmbedder(), "classifier": NegationClassifier()}
+        models = {"embedder": WordEmbedder(), "classifier": NegationClassifier()} | how
         self._running[name] = self._stack.enter_context(ExitStack())
-        node = Client.embed(self.root / name, name=name, settings=settings, **models, **how)
+        node = Client.embed(self.root / name, name=name, settings=settings, **models)
         return self._running[name].enter_context(node)
 
     def stop(self, name):

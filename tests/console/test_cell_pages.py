@@ -32,7 +32,7 @@ def test_a_cell_is_added_found_revised_confirmed_retracted_and_forgotten(memory,
     button(page, "Revise").click()
     page.get_by_role("textbox", name="Text").fill("The queue holds mail")
     page.get_by_role("dialog").get_by_role("button", name="Revise").click()
-    expect(page.get_by_role("heading", name="Versions")).to_be_visible()
+    expect(page.get_by_role("heading", name="Timeline")).to_be_visible()
     (revised,) = memory.cells(type="risk")
     assert (revised.value, revised.supersedes) == (2**70, theirs.id)
     for verb, status in (("Retract", "retracted"), ("Forget", "forgotten")):

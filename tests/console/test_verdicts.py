@@ -57,7 +57,8 @@ def test_the_item_in_view_stays_while_others_arrive_and_proposals_are_settled(me
 
 def test_a_verdict_falls_only_on_what_the_judge_has_in_view(memory, page):
     texts = [f"Job{number} are{word} green" for number in range(55) for word in ("", " not")]
-    *_, prior, new = memory.add_many([Draft(text, ("ana", "ben")[number % 2]) for number, text in enumerate(texts)])
+    authors = (name for number in range(55) for name in ("ana", f"ben{number}"))  # One ben would be a contrarian.
+    *_, prior, new = memory.add_many(list(map(Draft, texts, authors)))
     memory.wait()
     last = memory.get(new.id).disputes[0].id
     visit(page, f"review/{last[:8]}")

@@ -14,12 +14,14 @@ import { empty, sentence } from "./parts.js";
 import { reviewPage } from "./review.js";
 import { direction } from "./text.js";
 import { trustPage } from "./trust.js";
+import { keyPage } from "./updates.js";
 
 const PAGES = new Map(
   Object.entries({
     review: reviewPage,
     memory: memoryPage,
     cell: cellPage,
+    key: keyPage,
     checkup: checkupPage,
     trust: trustPage,
     cluster: clusterPage,

@@ -1,7 +1,7 @@
 // One item of the queue, laid out for a judge.
 
 import { h } from "./dom.js";
-import { age, author, cellLink, counted, idLink, labels, tag, textOf } from "./parts.js";
+import { author, cellLink, counted, idLink, labels, outdatedBy, tag, textOf, when } from "./parts.js";
 import { compared, note } from "./text.js";
 
 export const HINTS = {
@@ -24,7 +24,38 @@ const ROLES = { supersede: "to be replaced", inherited: "dependent", answers: "t
 
 export const cellsOf = ({ dispute, cell }) => (dispute ? [dispute.prior, dispute.new] : [cell]);
 
-export function heading(item, held) {
+/** Why an update needs a judge, or what a clash by one author does meanwhile. */
+function explained({ id, hint, links, dispute }, policy) {
+  if (!["open", "suspect"].includes(dispute?.stage) || policy["contradiction.updates"] !== "replace") return null;
+  const { prior, new: later, kind } = dispute;
+  const alone = prior.author === later.author,
+    objected = links.includes("conflicts-with");
+  if (prior.outdated_by.some((each) => each.id === id)) {
+    const why = alone && kind === "clash" ? "One author wrote both, and did not say that anything had changed. " : "";
+    return `${why}Until you rule, the later outdates the earlier and answers questions.`;
+  }
+  if (dispute.stage === "suspect" && hint !== "supersede") return null;
+  if (kind !== "update")
+    return (
+      alone && !objected && "One author wrote both, and they have no order in time, so neither outdates the other."
+    );
+  const reasons = [
+    objected && "the two have been marked as in conflict",
+    !alone && [
+      prior.type === "constraint" && "the earlier is a constraint",
+      prior.layer > 0 && "the earlier is promoted",
+      prior.backers.filter((each) => each !== later.author).length > later.backers.length &&
+        "the earlier has more backers",
+      later.trust < policy["promotion.min_trust"] && "the later's author has low trust",
+    ],
+  ]
+    .flat()
+    .filter(Boolean);
+  const because = reasons.length ? `, because ${new Intl.ListFormat("en").format(reasons)}` : "";
+  return `This update is contested${because}. It outdates nothing unless you rule that it replaces the earlier.`;
+}
+
+export function heading(item, held, policy) {
   const { dispute, links } = item;
   const facts = [
     dispute?.kind,
@@ -33,6 +64,7 @@ export function heading(item, held) {
     links.length > 0 && `already linked by ${links.join(", ")}`,
     dispute?.detector?.split("@")[0],
   ];
+  const why = !held && explained(item, policy);
   return [
     h("h2", {}, h("bdi", {}, HINTS[item.hint][1](item))),
     h(
@@ -40,6 +72,7 @@ export function heading(item, held) {
       {},
       facts.map((each) => each && h("bdi", {}, each)),
     ),
+    why && h("p.why", {}, why),
   ];
 }
 
@@ -65,7 +98,7 @@ export function sides(item, verdicts) {
           {},
           h("b", {}, name),
           cell.id === item.cell.id && ROLES[item.hint] && tag(ROLES[item.hint], "warm"),
-          age(cell.written_at),
+          when(cell),
           h("span", {}, cell.type),
           labels({ ...cell, disputes: [] }),
           idLink(cell.id),
@@ -83,6 +116,7 @@ export function sides(item, verdicts) {
           h("bdi", {}, backers ? `backed by ${backers}` : "no backers"),
           cell.namespace !== "default" && h("bdi", {}, cell.namespace),
         ),
+        cell.outdated && h("div", {}, outdatedBy(cell)),
         item.dispute &&
           verdicts.length > 0 &&
           h(

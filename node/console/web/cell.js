@@ -1,12 +1,26 @@
 // One cell: where it came from, where it stands, what it is linked with, and what has happened to it.
 
 import * as api from "./api.js";
-import { button, dialog, showMore, toast } from "./controls.js";
+import { act, button, dialog, showMore, toast } from "./controls.js";
 import { drawn, fieldsOf, h, latestOnly, svg } from "./dom.js";
 import { write } from "./editing.js";
 import { forget } from "./forgetting.js";
-import { age, author, cellLink, counted, field, idLink, labels, row, sentence, textOf, words } from "./parts.js";
+import {
+  age,
+  author,
+  cellLink,
+  counted,
+  field,
+  idLink,
+  labels,
+  outdatedBy,
+  sentence,
+  textOf,
+  when,
+  words,
+} from "./parts.js";
 import { note, visible } from "./text.js";
+import { timeline, updates } from "./updates.js";
 
 const EDGE_HEIGHT = 56; // As in pages.css.
 // Read from this cell, as the source of the link and as its target.
@@ -25,8 +39,11 @@ export function cellPage(id) {
   const element = h("div");
   const most = { edges: 12, versions: 30, events: 100 };
   const path = `cells/${encodeURIComponent(id)}`;
-  const parts = () => Promise.all(["", "/promotion", "/links", "/history"].map((part) => api.get(path + part)));
-  const load = latestOnly(parts, (found) => draw(...found, most));
+  const parts = () =>
+    Promise.all([path, `${path}/promotion`, `${path}/links`, `${path}/history`, "status"].map((each) => api.get(each)));
+  const load = latestOnly(parts, ([cell, gate, links, history, { node }]) =>
+    draw(cell, gate, links, history, cell.author === `owner@${node}`, most),
+  );
 
   function more(list, total, noun) {
     const showAll = () => {
@@ -42,7 +59,21 @@ export function cellPage(id) {
     await load();
   }
 
-  function actions(cell, seen) {
+  /** An author's confirmation of its own cell signs a link against each update, and removing those takes it back. */
+  async function standBy(before) {
+    await api.post(`${path}/confirm`);
+    const links = await api.get(`${path}/links`);
+    const made = links.filter(({ id, verb }) => verb === "conflicts-with" && !before.some((each) => each.id === id));
+    const undo = act(async () => {
+      for (const link of made) await api.remove(`links/${link.id}`);
+      toast("Undone.");
+      await load();
+    });
+    toast("It is now a dispute, for review.", { undo: made.length > 0 && undo });
+    await load();
+  }
+
+  function actions(cell, seen, own, links) {
     const retract = () =>
       dialog(
         "Retract this cell?",
@@ -58,7 +89,8 @@ export function cellPage(id) {
       "div.actions",
       {},
       cell.status === "live" && [
-        button("Confirm", () => change("confirm", "Confirmed.")),
+        !own && button("Confirm", () => change("confirm", "Confirmed.")),
+        own && cell.outdated_by.length > 0 && button("Stand by it", () => standBy(links)),
         button("Revise", () => write(cell)),
         button("Retract", retract),
       ],
@@ -86,13 +118,22 @@ export function cellPage(id) {
     ];
   }
 
-  const draw = drawn(element, (cell, gate, links, history) => [
+  const draw = drawn(element, (cell, gate, links, history, own) => [
     h(
       "article.card.whole",
       {},
       h("h1.said", {}, textOf(cell)),
-      h("p.facts", {}, author(cell.author, cell.trust), h("span", {}, cell.type), age(cell.written_at), labels(cell)),
-      actions(cell, history.states[cell.id] ?? ""),
+      h("p.facts", {}, author(cell.author, cell.trust), h("span", {}, cell.type), when(cell), labels(cell)),
+      outdatedBy(cell),
+      actions(cell, history.states[cell.id] ?? "", own, links),
+      cell.outdated_by.length > 0 &&
+        h(
+          "p.faint",
+          {},
+          own
+            ? "If this still holds, stand by it. The update then becomes a dispute, which can cost either author trust."
+            : "To confirm this cell is to say that it still holds, which can turn the update into a dispute.",
+        ),
     ),
     h(
       "div.columns",
@@ -100,20 +141,15 @@ export function cellPage(id) {
       h(
         "div",
         {},
+        history.versions.length > 1 && [
+          h("h2", {}, "Timeline"),
+          more("versions", history.versions.length, "earlier version"),
+          timeline(cell, history, most.versions),
+        ],
+        updates(cell, load),
         h("h2", {}, "Links and disputes"),
         graph(cell, links, most.edges),
         more("edges", cell.disputes.length + links.length, "other cell"),
-        history.versions.length > 1 && [
-          h("h2", {}, "Versions"),
-          more("versions", history.versions.length, "earlier version"),
-          h(
-            "ul.rows",
-            {},
-            history.versions
-              .slice(-most.versions)
-              .map((each) => row(each, each.id === cell.id && h("p.faint", {}, "This version"))),
-          ),
-        ],
         h("h2", {}, "History"),
         events(cell, history.events.slice(-most.events)),
         more("events", history.events.length, "earlier event"),
@@ -129,6 +165,7 @@ function provenance(cell) {
   const rows = {
     Author: author(cell.author),
     Written: new Date(cell.written_at).toLocaleString(),
+    "Said at": cell.said_at && new Date(cell.said_at).toLocaleString(),
     "Last confirmed": cell.confirmed_at && age(cell.confirmed_at),
     Expires: cell.expires_at && age(cell.expires_at),
     Source: cell.source && note(cell.source),
@@ -161,7 +198,7 @@ function graph(cell, links, mostEdges) {
         "a",
         { href: `#/review/${each.id}` },
         each.stage === "open" ? "is disputed by" : "is suspected against",
-        each.kind === "update" && " (update)",
+        each.kind === "update" && " (a contested update)",
       ),
     })),
     ...links.map((link) =>
@@ -211,10 +248,12 @@ function events(cell, shown) {
   const happened = ({ what, detail, cell: subject, other }) =>
     what === "written" && other
       ? ["Revised from ", named(other), " to ", named(subject)]
-      : [
-          EVENTS[what] ?? [sentence(words(what)).slice(0, -1), detail && [" (", note(detail), ")"]],
-          [subject, other].map((each) => each && each !== cell.id && [" ", idLink(each)]),
-        ];
+      : what === "updated"
+        ? ["Reported as an update: ", named(other), " changes what ", named(subject), " says"]
+        : [
+            EVENTS[what] ?? [sentence(words(what)).slice(0, -1), detail && [" (", note(detail), ")"]],
+            [subject, other].map((each) => each && each !== cell.id && [" ", idLink(each)]),
+          ];
   const told = (event) =>
     h(
       "li",

@@ -19,10 +19,11 @@ export async function since(seen, fresh) {
   const news = [
     last && (!fresh || last.detail === "reopen") && told(last, name),
     ...cells.flatMap((cell, side) => {
-      const { status, backers } = before[side],
+      const { status, backers, outdated } = before[side],
         joined = cell.backers.filter((each) => !backers.includes(each));
       return [
         cell.status !== status && `${name(cell.id)} is now ${cell.status}`,
+        cell.outdated && !outdated && `${name(cell.id)} is now outdated`,
         joined.length > 0 && `${name(cell.id)} is now backed by ${joined.join(", ")}`,
       ];
     }),

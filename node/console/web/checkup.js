@@ -3,7 +3,23 @@
 import * as api from "./api.js";
 import { act, button, toast } from "./controls.js";
 import { drawn, fieldsOf, fill, h, latestOnly } from "./dom.js";
-import { against, age, cellLink, choices, counted, field, row, sentence, tag, words } from "./parts.js";
+import {
+  against,
+  age,
+  asItStood,
+  cellLink,
+  choices,
+  counted,
+  field,
+  instant,
+  outdatedBy,
+  outdatedTag,
+  row,
+  sentence,
+  tag,
+  timeField,
+  words,
+} from "./parts.js";
 import { direction, note, quoted } from "./text.js";
 
 const OUTCOMES = {
@@ -12,7 +28,7 @@ const OUTCOMES = {
   unknown: ["grey", "Unknown"],
   supports: ["good", "The memory supports this"],
   contradicts: ["warm", "The memory contradicts this"],
-  retracted: ["warm", "The memory said this, and took it back"],
+  retracted: ["warm", "The memory said this, and has since changed it or taken it back"],
   silent: ["grey", "The memory is silent on this"],
 };
 const LISTS = {
@@ -76,14 +92,10 @@ export function checkupPage() {
   }
 
   const boxes = [
-    box(
-      "Ask a question",
-      "question",
-      "When does the rota change?",
-      "Ask",
-      "ask",
+    box("Ask a question", "question", "When does the rota change?", "Ask", "ask", [
       field("Answer from", choices("policy", POLICIES)),
-    ),
+      timeField("As of", "as_of"),
+    ]),
     box("Check a claim", "claim", "Backups are kept for a year.", "Check", "check"),
   ];
   const element = h(
@@ -128,14 +140,15 @@ export function checkupPage() {
  */
 function box(title, name, example, verb, path, more) {
   const result = h("div", { "aria-live": "polite" });
-  const draw = drawn(result, (answer) => {
+  const draw = drawn(result, (answer, asOf) => {
     if (answer?.problem) return h("p.problem", { role: "alert" }, sentence(answer.problem));
-    return answer && (answer.cells ? receipts(answer) : h("p.faint.loading", {}, "Looking…"));
+    return answer && (answer.cells ? [asItStood(asOf), receipts(answer)] : h("p.faint.loading", {}, "Looking…"));
   });
   let asked = history.state?.[path];
   const again = latestOnly(
-    async () => asked && api.post(path, asked).catch((error) => ({ problem: error.message })),
-    draw,
+    async () =>
+      asked && api.post(path, { ...asked, as_of: instant(asked.as_of) }).catch((error) => ({ problem: error.message })),
+    (answer) => draw(answer, asked?.as_of),
   );
   function ask(fields) {
     if (fields || asked) history.replaceState({ ...history.state, [path]: (asked = fields) }, "");
@@ -158,7 +171,7 @@ function box(title, name, example, verb, path, more) {
   return { element: h("section.card", {}, h("h2", {}, title), form, result), again };
 }
 
-function receipts({ outcome, verdict, cells, disagreements = [], dropped = [], warnings }) {
+function receipts({ outcome, verdict, cells, earlier = [], near = [], disagreements = [], dropped = [], warnings }) {
   const [tone, heading] = OUTCOMES[outcome ?? verdict];
   const stance = (cell) => cell.stance && h("p.facts", {}, tag(cell.stance, OUTCOMES[cell.stance][0]));
   const known = [...cells, ...cells.flatMap((cell) => cell.disputes.map((each) => each.other))];
@@ -169,6 +182,24 @@ function receipts({ outcome, verdict, cells, disagreements = [], dropped = [], w
         const opponent = known.find((each) => each.id === (id === one ? other : one));
         return against(dispute, opponent ?? { text: "another cell" }, kind);
       });
+  // A cell that is shown apart has its reason beside it, and is not listed again as dropped.
+  const reasonFor = ({ id }) =>
+    dropped
+      .filter((each) => each.id === id)
+      .map((each) => h("p.facts", {}, tag(`dropped: ${words(each.reason)}`, "grey")));
+  const apart = (name, title, some, more) =>
+    some.length > 0 &&
+    h(
+      `section.apart.${name}`,
+      { "aria-label": title },
+      h("h3", {}, title),
+      h(
+        "ul.rows",
+        {},
+        some.map((cell) => row(cell, more?.(cell))),
+      ),
+    );
+  const others = dropped.filter(({ id }) => ![...earlier, ...near].some((cell) => cell.id === id));
   return [
     h(`p.outcome.${tone}`, {}, heading),
     h(
@@ -177,12 +208,14 @@ function receipts({ outcome, verdict, cells, disagreements = [], dropped = [], w
       cells.map((cell) => row(cell, stance(cell), opponents(cell))),
     ),
     warnings.map((warning) => h("p.faint", {}, sentence(warning))),
-    dropped.length > 0 && [
+    apart("earlier", "Earlier, and now out of date", earlier),
+    apart("near", "The nearest cells, which are not an answer", near, reasonFor),
+    others.length > 0 && [
       h("h3", {}, "Dropped"),
       h(
         "ul.rows",
         {},
-        dropped.map((each) =>
+        others.map((each) =>
           h(
             "li",
             {},
@@ -264,13 +297,16 @@ function finding({ kind, id, why, cells, triage, terms }, reload) {
     });
     await reload();
   };
+  const marked = (cell) => [cell.outdated && [outdatedTag(cell), " "], cellLink(cell)];
   const item = h(
     "li.finding",
     {},
     h(
       "div",
       {},
-      kind === "crowded" ? h("b", {}, note(terms.join(", "))) : h("div.clamp", {}, cellLink(cells[0])),
+      kind === "crowded"
+        ? h("b", {}, note(terms.join(", ")))
+        : [h("div.clamp", {}, marked(cells[0])), outdatedBy(cells[0])],
       !["island", "unreasoned"].includes(kind) &&
         h(
           "p.facts",
@@ -278,7 +314,7 @@ function finding({ kind, id, why, cells, triage, terms }, reload) {
           triage && tag(triage, triage === "contradicted" ? "warm" : "grey"),
           h("bdi", {}, sentence(why)),
         ),
-      cells.slice(kind === "crowded" ? 0 : 1).map((cell) => h("div.clamp.evidence", {}, cellLink(cell))),
+      cells.slice(kind === "crowded" ? 0 : 1).map((cell) => h("div.clamp.evidence", {}, marked(cell))),
     ),
     LISTS[kind][1] && button(LISTS[kind][1], keep),
   );

@@ -4,7 +4,20 @@ import * as api from "./api.js";
 import { button, showMore } from "./controls.js";
 import { drawn, fieldsOf, fill, h, latestOnly } from "./dom.js";
 import { write } from "./editing.js";
-import { against, choices, empty, field, listed, row, same, sentence, TYPES } from "./parts.js";
+import {
+  against,
+  asItStood,
+  choices,
+  empty,
+  field,
+  instant,
+  listed,
+  row,
+  same,
+  sentence,
+  timeField,
+  TYPES,
+} from "./parts.js";
 
 const PAGE = 50;
 const TYPING_MS = 250;
@@ -33,6 +46,7 @@ export function memoryPage(address) {
       field("Type", choices("type", [["", "any"], ...same(TYPES)])),
       field("Tag", h("input", { name: "tags", placeholder: "one, or all of several" })),
       field("Written since", h("input", { name: "since", type: "date" })),
+      timeField("As of", "as_of"),
       field(
         "Layer",
         choices("min_layer", [
@@ -78,10 +92,18 @@ export function memoryPage(address) {
   }
 
   async function find() {
-    const { query, withdrawn, tags, since, min_layer = 0, min_trust = 0, ...rest } = fieldsOf(form);
-    const wanted = { ...rest, tags: listed(tags), min_layer: +min_layer, min_trust: +min_trust, limit };
+    const { query, withdrawn, tags, since, as_of, min_layer = 0, min_trust = 0, ...rest } = fieldsOf(form);
+    const wanted = {
+      ...rest,
+      tags: listed(tags),
+      min_layer: +min_layer,
+      min_trust: +min_trust,
+      as_of: instant(as_of),
+      limit,
+    };
     try {
-      const named = /^[0-9a-f]{8,64}$/i.test(query ?? "") && (await api.get(`cells/${query}`).catch(() => null));
+      const named =
+        !as_of && /^[0-9a-f]{8,64}$/i.test(query ?? "") && (await api.get(`cells/${query}`).catch(() => null));
       if (named) return [named];
       if (since) wanted.since = new Date(`${since}T00:00`).toISOString();
       return await (query ? api.post("search", { query, ...wanted }) : api.get("cells", { withdrawn, ...wanted }));
@@ -90,9 +112,10 @@ export function memoryPage(address) {
     }
   }
 
-  const draw = drawn(results, (cells, narrowed) => {
+  const draw = drawn(results, (cells, narrowed, asOf) => {
     if (!cells) return null;
-    if (!cells.length && narrowed) return empty("Nothing found", "Try other words, or fewer filters.");
+    if (!cells.length && narrowed)
+      return [asItStood(asOf), empty("Nothing found", "Try other words, or fewer filters.")];
     if (!cells.length) {
       return empty(
         "The memory is empty",
@@ -109,6 +132,7 @@ export function memoryPage(address) {
       return load();
     };
     return [
+      asItStood(asOf),
       h(
         "ul.rows",
         {},
@@ -125,7 +149,7 @@ export function memoryPage(address) {
       const failed = found instanceof Error;
       fill(problem, failed && sentence(found.message));
       // A list stays through a failed refresh, but never under another search.
-      if (!failed || results.ariaBusy) draw(failed ? null : found, asked !== "{}");
+      if (!failed || results.ariaBusy) draw(failed ? null : found, asked !== "{}", fieldsOf(form).as_of);
       results.ariaBusy = null;
     },
   );

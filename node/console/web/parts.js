@@ -48,6 +48,19 @@ setInterval(
   30_000,
 );
 
+export const date = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const when = (cell) =>
+  cell.said_at
+    ? [h("span", {}, `said ${date(cell.said_at)}`), h("span", {}, "written ", age(cell.written_at))]
+    : age(cell.written_at);
+
+/** Its value is in the browser's time zone, and `instant` makes that a time for the node. */
+export const timeField = (label, name) =>
+  field(label, h("input", { name, type: "datetime-local", max: "9999-12-31T23:59" }));
+export const instant = (value) => value && new Date(value).toISOString();
+export const asItStood = (time) =>
+  time && h("p.outcome.past", {}, `As the memory stood on ${date(time)}. A cell may have been withdrawn since.`);
+
 export const textOf = ({ text, status }) =>
   status === "damaged" ? h("span.faint", {}, "(damaged on this node)") : note(text);
 export const cellLink = (cell) => h("a.plain", { href: `#/cell/${cell.id}` }, textOf(cell));
@@ -64,13 +77,33 @@ export function author(name, trust) {
   );
 }
 
+export const outdatedTag = ({ outdated, key_taken }) =>
+  key_taken
+    ? tag("outdated: key taken", "past", "Its key has since been written or deleted, so no search finds it")
+    : outdated && tag("outdated", "past", "A later cell has changed something that it says");
+
+/** Links to what has put a cell out of date. */
+export function outdatedBy({ id, key, key_taken, namespace, outdated_by }) {
+  const link = (href, ...says) => h("a.later.clamp", { href }, says);
+  return [
+    outdated_by
+      .slice(0, 2)
+      .map(({ other }) => link(`#/cell/${other.id}`, "Outdated by: ", note(other.text.slice(0, 300)))),
+    key_taken &&
+      link(
+        `#/key?${new URLSearchParams({ key: key ?? id, namespace })}`,
+        "Its key has since been written or deleted, so no search finds it. See what holds the key now.",
+      ),
+  ];
+}
+
 export function labels(cell) {
   return [
     cell.status !== "live" && tag(cell.status, "grey"),
     cell.disputes.length > 0 &&
       tag(cell.disputes.some((each) => each.stage === "open") ? "disputed" : "suspected", "warm"),
     cell.layer > 0 && tag(`layer ${cell.layer}`, "good"),
-    cell.outdated && tag("outdated", "grey", "Its key has since been written or deleted, so agents are not offered it"),
+    outdatedTag(cell),
     cell.stale && tag("stale", "grey"),
     !cell.consent && tag("no consent", "grey"),
     cell.check === "pending" && tag("not yet checked", "grey"),
@@ -86,17 +119,18 @@ export function facts(cell) {
     h("span", {}, cell.type),
     cell.namespace !== "default" && h("bdi", {}, cell.namespace),
     cell.backers.length > 0 && h("span", { title: cell.backers.join(", ") }, counted(cell.backers.length, "backer")),
-    age(cell.written_at),
+    when(cell),
     labels(cell),
   );
 }
 
-export const row = (cell, ...more) => h("li", {}, h("div.clamp", {}, cellLink(cell)), facts(cell), more);
+export const row = (cell, ...more) =>
+  h("li", {}, h("div.clamp", {}, cellLink(cell)), facts(cell), outdatedBy(cell), more);
 export const against = (dispute, { text }, kind) =>
   h(
     "a.against.clamp",
     { href: `#/review/${dispute}` },
-    kind === "update" ? "Against, in an update: " : "Against: ",
+    kind === "update" ? "Against, in a contested update: " : "Against: ",
     note(text.slice(0, 300)),
   );
 export const empty = (heading, ...advice) => h("div.empty", {}, h("h2", {}, heading), h("p", {}, advice));

@@ -42,7 +42,7 @@ export function reviewPage(wanted) {
   function draw() {
     body.classList.toggle("is-empty", !queue.total && !item);
     drawList(queue, item?.id);
-    drawDetail(held?.[0] ?? item, held?.[1], aim, undoes.at(-1)?.title, queue.hints, queue.total > 0);
+    drawDetail(held?.[0] ?? item, held?.[1], aim, undoes.at(-1)?.title, queue.hints, queue.total > 0, queue.policy);
     for (const each of detail.querySelectorAll(".verdicts button"))
       each.ariaDisabled = Boolean(busy || held || settlingTimer);
   }
@@ -64,7 +64,13 @@ export function reviewPage(wanted) {
     if (other) scrollTo(0, 0);
   }
 
-  const fetchQueue = (including) => api.get("review", { limit, including: including || undefined });
+  async function fetchQueue(including) {
+    const [answer, policy] = await Promise.all([
+      api.get("review", { limit, including: including || undefined }),
+      api.get("policy"),
+    ]);
+    return { ...answer, policy };
+  }
 
   const refresh = latestOnly(
     async () => {
@@ -167,16 +173,23 @@ export function reviewPage(wanted) {
     const undo = undoes.length > 0 && hotkey("u", "Undo", undoLast, { title: undoes.at(-1).title });
     if (!item) {
       const sweep = h("a", { href: "#/checkup" }, "sweep");
+      const updates = "An update that nobody contests needs no review, and can be ruled on from either cell's page.";
       const said = queue.total
-        ? empty("That item is no longer waiting", "It has been settled. Choose another from the queue.")
-        : empty("Nothing to review", "Disputes appear here as agents write. A ", sweep, " looks for hidden ones.");
+        ? empty("That item is no longer waiting", "It has been settled. Choose another from the queue. ", updates)
+        : empty(
+            "Nothing to review",
+            "Disputes appear here as agents write. A ",
+            sweep,
+            " looks for hidden ones. ",
+            updates,
+          );
       return [said, h("p.keys", {}, undo), record(queue.hints)];
     }
     const offered = verdicts(item, aim.losers);
     const onward = inQueue(item.id) ? ["Review it as it is now", () => step(0)] : ["Move on", () => step(1)];
     return [
       news && h("div.outcome.warm.news", {}, h("bdi", {}, news), button(...onward)),
-      heading(item, news),
+      heading(item, news, queue.policy),
       sides(item, news ? [] : offered),
       h(
         "div.verdicts",
@@ -228,7 +241,7 @@ export function reviewPage(wanted) {
           "span.facts",
           {},
           tag(
-            item.hint === "contradicts" && item.dispute.kind === "update" ? "update" : HINTS[item.hint][0],
+            item.hint === "contradicts" && item.dispute.kind === "update" ? "contested update" : HINTS[item.hint][0],
             item.hint === "contradicts" ? "warm" : "grey",
           ),
           item.dispute?.confidence?.toFixed(2),

@@ -12,6 +12,7 @@ const LISTED = 100;
 const CAUSES = {
   confirmed: "Confirmed by",
   contradicted: "Contradicted by",
+  contrarian: "Contradicted, with no backing,",
   outbacked: "Lost on backing to",
   ruled_wrong: "Ruled wrong against",
 };
@@ -44,7 +45,7 @@ export function trustPage(address) {
     h(
       "p.lead",
       {},
-      "An author's score starts at 0.50, rises when others confirm its cells, and falls when it loses a dispute.",
+      "An author's score starts at 0.50, rises when others confirm its cells, and falls when it loses a dispute. A cell that goes out of date costs nothing.",
     ),
     plot,
     h("div.columns.reversed", {}, authors, account),
@@ -184,6 +185,12 @@ function entry({ change, score, cell, text, cause, by, other, reason, limited_by
         other && h("a", { href: `#/cell/${other}` }, "their cell"),
         age(ruled_at ?? at),
       ),
+      cause === "contrarian" &&
+        h(
+          "p.faint",
+          {},
+          "With equal backing the earlier author usually pays. This author pays instead, because it keeps contradicting others and nobody backs it.",
+        ),
       reason && h("p.faint", {}, "The judge's reason: ", note(reason)),
       limited_by && h("p.faint", {}, `Some or all of this was held back, because ${LIMITS[limited_by]}.`),
     ),
