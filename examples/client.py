@@ -1,4 +1,4 @@
-"""Two agents disagree, and a third asks. Run a node first, with `sayso serve`."""
+"""Two agents disagree, a third asks, and then the fact changes. Run a node first, with `sayso serve`."""
 
 import sayso
 
@@ -21,3 +21,8 @@ for dispute in owner.conflicts(namespace=NAMESPACE):
 
 answer = cy.ask("What is the upload limit?", namespace=NAMESPACE)
 print(answer.outcome, [cell.text for cell in answer.cells])
+
+# A note that reports a change needs no judge.
+ana.add("The upload limit has been raised to 500 MB.", namespace=NAMESPACE, wait=True)
+answer = cy.ask("What is the upload limit?", namespace=NAMESPACE)
+print(answer.outcome, [cell.text for cell in answer.cells], "earlier:", [cell.text for cell in answer.earlier])

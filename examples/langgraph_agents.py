@@ -35,6 +35,7 @@ def recall(state: State, runtime: Runtime) -> State:
         if cell := cell_of(item):
             report.append(f"  says {cell.author}, whose trust is {cell.trust:.2f}")
             report += [f"  disputed by {each.other.author}: {each.other.text}" for each in cell.disputes]
+            report += [f"  outdated by {each.other.author}: {each.other.text}" for each in cell.outdated_by]
     return {"report": report}
 
 

@@ -34,10 +34,10 @@ async def main() -> None:
     async with Client(server) as client:
         print("tools:", ", ".join(tool.name for tool in (await client.list_tools()).tools))
         await call(client, "remember", text="The staging database is backed up every night.")
-        mistake = await call(client, "remember", text="The staging database is not backed up every night.")
-        await call(client, "ask", question="Is the staging database backed up every night?")
-        await call(client, "retract", id=mistake["id"], reason="That was the test database.")
-        await call(client, "ask", question="Is the staging database backed up every night?")
+        change = await call(client, "remember", text="The staging database is now backed up only once a week.")
+        await call(client, "ask", question="How often is the staging database backed up?")
+        await call(client, "retract", id=change["id"], reason="That was the test database.")
+        await call(client, "ask", question="How often is the staging database backed up?")
 
 
 if __name__ == "__main__":

@@ -26,18 +26,19 @@ STALL_S = 120.0
 
 StageName = Literal["started", "shared", "cut", "healed", "confirmed"]
 
-# The last third is written during the partition.
+# The sixth updates the third, and the last third is written during the partition.
 NOTES = (
     Draft("Deploys go out from the main branch.", "ana", type="decision"),
     Draft("The billing service is written in Go.", "ben"),
     Draft("Nightly backups are kept for thirty days.", "cy"),
     Draft("Customers prefer invoices as PDF files.", "ana", type="preference"),
     Draft("The on-call rota changes every Monday.", "cy"),
-    Draft("Load tests need a warm cache to be meaningful.", "ben", type="lesson"),
+    Draft("Nightly backups are now kept for ninety days.", "ben"),
     Draft("The orders database must use Postgres", "ana", type="constraint"),
     Draft("The status page is hosted outside our own network.", "ben"),
     Draft("The orders database must not use Postgres", "cy", type="constraint"),
 )
+QUESTION = "For how many days are nightly backups kept?"
 
 
 class Stage(Struct, frozen=True):
@@ -47,6 +48,12 @@ class Stage(Struct, frozen=True):
     nodes: list[views.Status]
     disputes: dict[str, int]
     trust: dict[str, list[views.Trust]]
+
+
+class Asked(Struct, frozen=True):
+    question: str
+    node: str
+    answer: views.Answer
 
 
 class Energies(Struct, frozen=True):
@@ -60,11 +67,12 @@ class Promotion(Struct, frozen=True):
     refusal_once_confirmed: str | None
 
 
-Event = Stage | list[views.Dispute] | Energies | Promotion
+Event = Stage | Asked | list[views.Dispute] | Energies | Promotion
 
 
 class Report(Struct):
     stages: list[Stage] = []
+    asked: Asked | None = None
     disputes: list[views.Dispute] = []
     energies: Energies | None = None
     promotions: list[Promotion] = []
@@ -73,6 +81,7 @@ class Report(Struct):
 
 async def run(
     notes: Sequence[Draft],
+    question: str | None,
     given: Mapping[str, object],
     tell: Callable[[Event], None],
     afterwards: Callable[[Report, list[Node], Path], Awaitable[None]] | None = None,
@@ -95,7 +104,7 @@ async def run(
                     root / name, name=name, join=join, settings=local, embedder=embedder, classifier=classifier
                 )
                 nodes.append(await stack.enter_async_context(opened))
-            report = await _Demo(nodes, tell).play(notes)
+            report = await _Demo(nodes, tell).play(notes, question)
             if afterwards:
                 await afterwards(report, nodes, root)
             return report
@@ -123,12 +132,15 @@ class _Demo:
         self._homes: dict[str, Node] = {}
         self._agents = cycle(AGENTS)
 
-    async def play(self, notes: Sequence[Draft]) -> Report:
+    async def play(self, notes: Sequence[Draft], question: str | None) -> Report:
         *others, lone = self._nodes
         shared = min(len(notes) * 2 // 3, len(notes) - 2)
         await self._take_stock("started", links=2)
         await self._write(notes[:shared])
         await self._take_stock("shared", links=2)
+        if question:
+            self._report.asked = Asked(question, others[0].name, await others[0].ask(question))
+            self._tell(self._report.asked)
         await lone.cut_off([node.name for node in others])
         await self._write(notes[shared:], both_sides=True)
         await self._take_stock("cut", links=0)
@@ -137,13 +149,14 @@ class _Demo:
 
         disputes = self._report.disputes = await lone.conflicts()
         self._tell(disputes)
-        self._report.energies = await self._energies()
+        self._report.energies = await self._energies(disputes)
         self._tell(self._report.energies)
         # The gate ignores an opponent whose trust has fallen, so the clearest case is the one with the most trusted.
         sides = [(each.prior, each.new.trust) for each in disputes] + [
             (each.new, each.prior.trust) for each in disputes
         ]
-        undisputed = [(cell, cell.trust) for cell in await lone.cells(limit=views.MAX_BATCH) if not cell.disputes]
+        cells = await lone.cells(limit=views.MAX_BATCH)
+        undisputed = [(cell, cell.trust) for cell in cells if not (cell.disputes or cell.outdated)]
         for candidates in filter(None, (sides, undisputed[::-1])):
             await self._confirm_and_promote(max(candidates, key=lambda candidate: candidate[1])[0])
         await self._take_stock("confirmed", links=2)
@@ -172,11 +185,13 @@ class _Demo:
         self._report.promotions.append(promotion)
         self._tell(promotion)
 
-    async def _energies(self) -> Energies:
+    async def _energies(self, disputes: list[views.Dispute]) -> Energies:
         """A Contradiction and the stronger of its cells, each as the node that signed it sent it out."""
         sent = [arrival for node in self._nodes for arrival in await node.arrivals() if arrival.peer is None]
         cells = {arrival.id: arrival for arrival in sent if arrival.kind == "cell"}
         reports = [arrival for arrival in sent if arrival.kind == "contradiction"]
+        disputed = {frozenset((each.prior.id, each.new.id)) for each in disputes}
+        reports.sort(key=lambda report: frozenset(report.cells) not in disputed)  # An update is reported too.
         for report in reports:
             if all(cell_id in cells for cell_id in report.cells):
                 return Energies(max((cells[each] for each in report.cells), key=lambda cell: cell.energy or 0), report)

@@ -83,7 +83,7 @@ class SaysoStore(base.BaseStore):
 
 
 def cell_of(item: base.Item) -> Cell | None:
-    """The cell behind an item, as it was read: its author, their trust, its open disputes and so on.
+    """The cell behind an item, as it was read: its author, their trust, its disputes, what outdates it and so on.
 
     None for another store's item, and for one that was copied or loaded from a checkpoint.
     """

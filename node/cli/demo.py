@@ -11,7 +11,7 @@ from click import echo
 
 from sayso.node import demo as story
 from sayso.node import views
-from sayso.node.cli import console, options, render
+from sayso.node.cli import console, options, questions, render
 from sayso.node.cli.import_ import opened
 from sayso.node.cli.terminal import alarming, bold, counted, plain, print_json, print_table
 from sayso.node.importing.drafting import Choices
@@ -37,7 +37,7 @@ _HEADINGS = {
 @options.set_option
 @options.json_option
 def demo(file: str | None, ui: bool, no_open: bool, given: dict[str, str]) -> None:
-    """Watch three real nodes find a contradiction that was written across a partition.
+    """Watch three real nodes follow a fact that changes, and find a contradiction written across a partition.
 
     With FILE, in any format that `sayso import` reads, they do it to your own notes. Nothing is left behind but the
     models, which the first run downloads.
@@ -65,7 +65,7 @@ def demo(file: str | None, ui: bool, no_open: bool, given: dict[str, str]) -> No
                 console.open_in_a_browser(urls[nodes[0].name])
             await anext(signals)
 
-    report = trio.run(story.run, notes, given, tell, stay_open if ui else None)
+    report = trio.run(story.run, notes, None if file else story.QUESTION, given, tell, stay_open if ui else None)
     if not ui:
         _conclude(report, {} if as_json else None)
 
@@ -84,21 +84,23 @@ def _conclude(report: story.Report, more_json: dict[str, object] | None) -> None
 class _Narrator:
     def __init__(self) -> None:
         self._step = 0
-        self._healed: story.Stage | None = None
+        self._stage: story.Stage | None = None
 
     def tell(self, event: story.Event) -> None:
         match event:
             case story.Stage(name="confirmed"):
                 self._trust(_HEADINGS[event.name], event)
             case story.Stage():
-                self._healed = event
+                self._stage = event
                 self._nodes(event)
+            case story.Asked():
+                self._asked(event)
             case list():
                 self._disputes(event)
             case story.Energies():
                 self._energies(event)
-                assert self._healed is not None
-                self._trust("Trust, as each node worked it out for itself", self._healed)
+                assert self._stage is not None
+                self._trust("Trust, as each node worked it out for itself", self._stage)
             case story.Promotion():
                 self._promotion(event)
 
@@ -119,6 +121,13 @@ class _Narrator:
             for status in stage.nodes
         ]
         print_table(("node", "linked to", "cells", "disputes", "state"), rows, indent="   ")
+
+    def _asked(self, asked: story.Asked) -> None:
+        echo("\n" + bold(f"One of those notes reports a change. An agent on {asked.node} asks: {asked.question}"))
+        questions.answer(msgspec.to_builtins(asked.answer))
+        assert self._stage is not None
+        if asked.answer.earlier and all(each.score >= 0.5 for each in self._stage.trust[asked.node]):
+            echo("Nobody pays: the earlier note was right at the time.")
 
     def _disputes(self, disputes: list[views.Dispute]) -> None:
         self._heading(f"{counted(len(disputes), 'dispute')} found")

@@ -1,5 +1,6 @@
 """Commands that bring the memory to an agent."""
 
+import shlex
 import time
 from typing import Any
 
@@ -17,6 +18,7 @@ WATCH_S = 20.0
 _KINDS = {
     "match": "A new cell matches a beacon",
     "dispute": "A cell of yours is disputed",
+    "outdated": "A later cell has outdated one of yours",
     "ruling": "A judge has ruled on a cell of yours",
     "proposal": "Another agent proposes to withdraw a cell of yours",
     "retracted": "A judge has retracted a cell of yours",
@@ -110,7 +112,7 @@ def watch(node: Remote, agent: str | None, keep: bool) -> None:
 @click.option("--budget", metavar="CHARACTERS", type=int, help="The default is 4000, or about 1000 tokens.")
 @talks_to_node
 def brief(node: Remote, **arguments: Any) -> None:
-    """Print what an agent should know as it starts: open disputes, promoted cells, and what is new."""
+    """Print what an agent should know as it starts: constraints, promoted cells, what has changed, and disputes."""
     show(node.call("brief", **arguments), lambda shown: echo("\n".join(map(plain, shown["text"].splitlines()))))
 
 
@@ -125,3 +127,6 @@ def _notice(shown: Json) -> None:
     interest = f": {shown['beacon']['interest']}" if shown["beacon"] else ""
     echo(f"{dim(shown['cursor'])}  {bold(_KINDS[shown['kind']] + interest)}")
     render.dispute(shown["dispute"]) if shown["dispute"] else render.cell(shown["cell"])
+    if shown["kind"] == "outdated" and shown["cell"]["outdated_by"]:
+        agent = shlex.quote(shown["cell"]["author"].partition("@")[0])
+        echo(f"  If yours still holds, object with: sayso confirm {short(shown['cell']['id'])} --as {plain(agent)}")

@@ -20,7 +20,7 @@ reason_option = click.option("--reason", help="Why, for the record.")
 @scope_option
 @talks_to_node
 def conflicts(node: Remote, namespace: str | None) -> None:
-    """List the open disputes."""
+    """List the open disputes. An update that nobody has objected to is not one."""
     show(node.call("conflicts", namespace=namespace), render.each_or("No open disputes.", render.dispute))
 
 
@@ -29,7 +29,10 @@ def conflicts(node: Remote, namespace: str | None) -> None:
 @agent_option
 @talks_to_node
 def confirm(node: Remote, **arguments: Any) -> None:
-    """Back another author's cell."""
+    """Back another author's cell, or stand by your own against an update.
+
+    Either way, a cell that was outdated is then in dispute with the later one.
+    """
     show(node.call("confirm", **arguments), render.cell)
 
 
@@ -50,7 +53,7 @@ def promote(node: Remote, **arguments: Any) -> None:
 @agent_option
 @talks_to_node
 def resolve(node: Remote, **arguments: Any) -> None:
-    """Rule on a dispute, or on any other pair in `sayso review`.
+    """Rule on a dispute, on an update, or on any other pair in `sayso review`.
 
     \b
     conflict  one cell is wrong, and its author pays; by default, the one with fewer backers
@@ -117,7 +120,10 @@ def forget(node: Remote, dry_run: bool, yes: bool, **arguments: Any) -> None:
 @click.argument("author", required=False)
 @talks_to_node
 def trust(node: Remote, author: str | None) -> None:
-    """Show every author's trust, or one AUTHOR's ledger, entry by entry."""
+    """Show every author's trust, or one AUTHOR's ledger, entry by entry.
+
+    Being outdated costs nothing. An author who keeps contradicting others, with nobody backing it, pays in their place.
+    """
     if author is None:
         show(node.call("trust"), render.trust)
     else:
@@ -129,7 +135,11 @@ def trust(node: Remote, author: str | None) -> None:
 @click.argument("value", required=False)
 @talks_to_node
 def policy(node: Remote, key: str | None, value: str | None) -> None:
-    """Show the cluster's policy, or set KEY to VALUE on every node and for all history."""
+    """Show the cluster's policy, or set KEY to VALUE on every node and for all history.
+
+    With contradiction.updates at replace, a cell that reports a change outdates the earlier one, and nobody pays. At
+    dispute, every disagreement is an open dispute.
+    """
     if key and "=" in key and value is None:
         key, _, value = key.partition("=")
     values = node.call("policy") if key is None or value is None else node.call("set_policy", values={key: value})

@@ -3,14 +3,21 @@
 import json
 import sys
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any, get_args
 
 import click
 
 from sayso.node.api.remote import Remote
 from sayso.node.cli import render
-from sayso.node.cli.options import agent_option, scope_option, show, show_with_warnings, talks_to_node
+from sayso.node.cli.options import (
+    agent_option,
+    as_of_option,
+    scope_option,
+    show,
+    show_with_warnings,
+    talks_to_node,
+    time_option,
+)
 from sayso.node.cli.terminal import warn
 from sayso.node.views import MAX_BATCH, CellType
 from sayso.store import limits
@@ -31,21 +38,14 @@ def _json_argument(context: click.Context, parameter: click.Parameter, text: str
     return value
 
 
-def _time(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
-    """With no zone, it is this machine's."""
-    try:
-        return None if text is None else datetime.fromisoformat(text).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise click.BadParameter("give a date such as 2030-01-31, or a time such as 2030-01-31T09:00Z") from None
-
-
 def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         click.option("--author", help="An author such as ana@laptop, or an agent's name on any node."),
         click.option("--type", type=click.Choice(get_args(CellType))),
         click.option("--tag", "tags", metavar="TAG", multiple=True, help="Repeat to demand more."),
-        click.option("--since", metavar="TIME", callback=_time, help="A date, or a time such as 2030-01-31T09:00Z."),
-        click.option("--until", metavar="TIME", callback=_time, help="Written before this."),
+        time_option("--since", help="A date, or a time such as 2030-01-31T09:00Z."),
+        time_option("--until", help="Written before this."),
+        as_of_option,
         click.option("--min-layer", type=click.IntRange(0, 2)),
         click.option("--min-trust", metavar="SCORE", type=click.FloatRange(0, 1)),
         click.option("--metadata", metavar="JSON", callback=_json_argument, help="Fields that its metadata must have."),
@@ -67,13 +67,17 @@ def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--value", metavar="JSON", callback=_json_argument, help="Data to keep with the text.")
 @click.option("--metadata", metavar="JSON", callback=_json_argument, help="An object.")
 @click.option("--source", help="Where the claim comes from.")
+@time_option("--said-at", help="When it was true, if that is before now. A date such as 2024-03-31 will do.")
 @click.option("--expires", "expires_at", metavar="TIME", help="With a zone, as in 2030-01-31T09:00:00Z.")
 @click.option("--supersedes", metavar="ID", help="The cell that this one replaces.")
 @click.option("--consent/--no-consent", default=None, help="Without it, no agent gets the cell, nor its key's next.")
 @click.option("--wait", is_flag=True, help="Answer once the cell has been checked for contradictions.")
 @talks_to_node
 def add(node: Remote, text: str, **fields: Any) -> None:
-    """Write a cell. A TEXT of - is read from standard input."""
+    """Write a cell. A TEXT of - is read from standard input.
+
+    When a fact changes, just write the new one: it outdates the old, and --wait shows that.
+    """
     _write(node, "add", text, fields)
 
 
@@ -86,13 +90,13 @@ def add(node: Remote, text: str, **fields: Any) -> None:
 @click.option("--wait", is_flag=True, help="Answer once the cell has been checked for contradictions.")
 @talks_to_node
 def revise(node: Remote, text: str, **fields: Any) -> None:
-    """Supersede a cell with new TEXT, and keep its other fields. For another author's cell this is a proposal."""
+    """Supersede a cell with new TEXT, and keep its other fields. Another author's cell is only outdated."""
     _write(node, "revise", text, fields)
 
 
 def _write(node: Remote, operation: str, text: str, fields: dict[str, Any]) -> None:
     written = node.call(operation, text=_read_standard_input() if text == "-" else text, **fields)
-    show_with_warnings(written, render.cell)
+    show_with_warnings(written, render.written)
     if fields["wait"] and written["check"] in ("pending", "off"):
         cause = "detection is off on this node" if written["check"] == "off" else "see `sayso status`"
         warn(f"the cell is stored, but has not been checked: {cause}")
@@ -143,7 +147,7 @@ def list_(node: Remote, limit: int | None, **filters: Any) -> None:
 @click.option("--limit", type=click.IntRange(1, MAX_BATCH), help="The default is 10.")
 @talks_to_node
 def search(node: Remote, **arguments: Any) -> None:
-    """Find cells by meaning and by keyword."""
+    """Find cells by meaning and by keyword. An outdated one is marked, and comes behind the current one."""
     show(node.call("search", **arguments), render.each_or("Nothing found.", render.cell))
 
 
@@ -179,7 +183,7 @@ def links(node: Remote, cell_id: str) -> None:
 @click.argument("cell_id", metavar="ID")
 @talks_to_node
 def history(node: Remote, cell_id: str) -> None:
-    """Show a cell's earlier and later versions, and all that has happened to them."""
+    """Show a fact's timeline, through revisions and updates, and all that has happened to its cells."""
     show(node.call("history", cell_id=cell_id), render.history)
 
 

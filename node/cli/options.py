@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable
-from functools import wraps
+from datetime import UTC, datetime
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -31,6 +33,22 @@ json_option = click.option(
 )
 agent_option = click.option("--as", "agent", metavar="AGENT", help="The agent that acts. The default is owner.")
 scope_option = click.option("--ns", "namespace", metavar="NS", help="Only this namespace, and those beneath it.")
+
+
+def _time(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
+    """A year, a month or a day means its start. With no zone, it is this machine's."""
+    if text is None:
+        return None
+    if re.fullmatch(r"\d{4}(-\d\d)?", text):
+        text = f"{text}-01-01"[:10]
+    try:
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise click.BadParameter("give a date such as 2030-01-31, or a time such as 2030-01-31T09:00Z") from None
+
+
+time_option = partial(click.option, metavar="TIME", callback=_time)
+as_of_option = time_option("--as-of", help="The memory as it stood then. 2024-03 or 2024-03-31 means its start.")
 
 
 def _split_settings(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

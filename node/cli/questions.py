@@ -7,7 +7,15 @@ from click import echo
 
 from sayso.node.api.remote import Remote
 from sayso.node.cli import render
-from sayso.node.cli.options import agent_option, limit_or_all, scope_option, show, show_with_warnings, talks_to_node
+from sayso.node.cli.options import (
+    agent_option,
+    as_of_option,
+    limit_or_all,
+    scope_option,
+    show,
+    show_with_warnings,
+    talks_to_node,
+)
 from sayso.node.cli.render import Json, short
 from sayso.node.cli.terminal import alarming, bold, counted, dim, plain
 from sayso.node.views import AnswerPolicy, Keepable
@@ -51,10 +59,13 @@ _DAYS = _Amount(0, 100_000)
 @click.option("--verified", is_flag=True, help="Use only cells that another author has confirmed.")
 @click.option("--max-age", "max_age_days", metavar="DAYS", type=_DAYS, help="Since it was last confirmed.")
 @click.option("--min-trust", metavar="SCORE", type=_Amount(0, 1), help="Of its author.")
+@as_of_option
 @click.option("--limit", type=click.IntRange(1), help="The most cells to answer with. The default is 5.")
 @talks_to_node
 def ask(node: Remote, **arguments: Any) -> None:
     """Answer a question with cells; or show both sides, if they disagree; or say that nothing is known.
+
+    What used to be true is listed apart, and so are the nearest cells when nothing answers.
 
     \b
     refuse-on-conflict  uses cells that are consented and current
@@ -62,7 +73,7 @@ def ask(node: Remote, **arguments: Any) -> None:
     strict              and confirmed within 90 days, by an author at 0.4 or more
     cross-checked       as provenance, and two authors' own cells agree on those labels
     """
-    show_with_warnings(node.call("ask", **arguments), _answer)
+    show_with_warnings(node.call("ask", **arguments), answer)
 
 
 @click.command()
@@ -116,7 +127,7 @@ def keep(node: Remote, **arguments: Any) -> None:
     show(kept, lambda _: echo(f"{short(kept['id'])} is {'kept' if kept['kept'] else 'no longer kept'}."))
 
 
-def _answer(shown: Json) -> None:
+def answer(shown: Json) -> None:
     if shown["outcome"] == "conflict":
         echo(alarming("Conflict: these cells disagree, and neither side is the answer."))
     else:
@@ -130,9 +141,20 @@ def _answer(shown: Json) -> None:
         render.cell(cell)
     for each in shown["disagreements"]:
         if each["dispute"] is None:
-            cells = f"{short(each['one'])} and {short(each['other'])}"
-            echo(dim(f"{cells} disagree, and no dispute is on record."))
+            echo(dim(f"{short(each['one'])} and {short(each['other'])} disagree, and no dispute is on record."))
+    earlier = {each["id"] for each in shown.get("earlier", ())}
+    near = {each["id"] for each in shown.get("near", ())}
+    if earlier:
+        echo(bold("Earlier, and now out of date:"))
+        for cell in shown["earlier"]:
+            render.cell_alone(cell)
+    if near:
+        echo(bold("Nearest, though not an answer:"))
+        for cell in shown["near"]:
+            render.cell(cell)
     for each in shown["dropped"]:
+        if each["id"] in earlier or (each["id"] in near and each["reason"] == "irrelevant"):
+            continue
         echo(dim(f"dropped ({each['reason'].replace('_', ' ')}): {short(each['id'])}  {each['text'] or ''}".rstrip()))
 
 

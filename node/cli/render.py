@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from click import echo
@@ -15,6 +16,7 @@ _CHECKS = {"pending": "not yet checked", "unreadable": "unchecked: the classifie
 _CAUSES = {
     "confirmed": "confirmed by {}",
     "contradicted": "contradicted by {}",
+    "contrarian": "contradicted {}, and keeps contradicting others with no backing",
     "outbacked": "lost on backing to {}",
     "ruled_wrong": "ruled wrong against {}",
 }
@@ -31,6 +33,7 @@ _EVENTS = {
     "retract_proposed": "proposed to be retracted",
     "agreed": "found to agree with {other}",
     "contradicted": "reported as contradicted by {other}",
+    "updated": "reported as updated by {other}",
     "report_backed": "the report against {other} backed",
     "report_doubted": "the report against {other} doubted",
     "nominated": "nominated with {other} ({detail})",
@@ -51,29 +54,53 @@ def score(value: float) -> str:
     return f"{value:.3f}".removesuffix("0")
 
 
-def cell(shown: Json) -> None:
+def cell_alone(shown: Json) -> None:
+    """Without the cells that it is at odds with."""
     facts = [f"{shown['author']} ({score(shown['trust'])})", shown["type"]]
     facts += [f"in {shown['namespace']}"] if shown["namespace"] != "default" else []
+    facts += [f"said {_day(shown['said_at'])}"] if shown.get("said_at") else []
     facts += [f"layer {shown['layer']}"] if shown["layer"] else []
     facts += [f"backed by {', '.join(shown['backers'])}"] if shown["backers"] else []
     facts += [shown["status"]] if shown["status"] != "live" else []
-    facts += ["outdated: its key has a later write"] if shown.get("outdated") else []
+    facts += ["outdated" + ": its key has a later write" * shown.get("key_taken", True)] * shown.get("outdated", False)
     facts += ["stale"] * shown["stale"] + ["without consent"] * (not shown["consent"])
     facts += [_CHECKS[shown["check"]]] if shown["check"] in _CHECKS else []
     echo(f"{bold(short(shown['id']))}  {plain(shown['text']) or dim('(forgotten)')}")
     echo(f"          {dim(', '.join(facts))}")
-    for each in shown["disputes"]:
-        other, word = each["other"], "disputed" if each["stage"] == "open" else "suspected"
-        word += f" ({each['kind']})" if each.get("kind") else ""
-        echo(f"          {alarming(f'{word}:')} {plain(other['text'])}")
-        echo("          " + dim(f"  {short(other['id'])} by {other['author']}, in dispute {short(each['id'])}"))
+
+
+def cell(shown: Json, *, with_earlier: bool = False) -> None:
+    """An author's clash with itself both outdates and is open, and is shown once."""
+    cell_alone(shown)
+    unsettled = {each["id"]: each for each in shown["disputes"]}
+    for each in shown.get("outdated_by", ()):
+        _other_side("outdated by", each, disputed=bool(unsettled.pop(each["id"], None)))
+    for each in shown.get("outdates", ()):
+        if (disputed := bool(unsettled.pop(each["id"], None))) or with_earlier:
+            _other_side("outdates", each, disputed=disputed)
+    for each in unsettled.values():
+        _other_side("disputed" if each["stage"] == "open" else "suspected", each, disputed=True)
+
+
+def written(shown: Json) -> None:
+    cell(shown, with_earlier=True)
+    named = (each["other"]["id"] for each in (*shown["disputes"], *shown.get("outdates", ())))
+    if shown["supersedes"] not in (None, *named):
+        echo(f"          {dim('in place of ' + short(shown['supersedes']))}")
+
+
+def _other_side(word: str, opposition: Json, *, disputed: bool) -> None:
+    other, pair = opposition["other"], f"in {'dispute' if disputed else 'update'} {short(opposition['id'])}"
+    word += f" ({opposition['kind']})" if disputed and opposition.get("kind") else ""
+    echo(f"          {(alarming if disputed else bold)(f'{word}:')} {plain(other['text'])}")
+    echo("          " + dim(f"  {short(other['id'])} by {other['author']}, {pair}"))
 
 
 def cell_in_full(shown: Json) -> None:
-    cell(shown)
+    cell(shown, with_earlier=True)
     rows = [
-        (name.replace("_", " "), shown[name])
-        for name in ("id", "written_at", "confirmed_at", "expires_at", "salience", "key")
+        (name.replace("_", " "), shown.get(name))
+        for name in ("id", "written_at", "said_at", "confirmed_at", "expires_at", "salience", "key")
     ]
     rows += [
         ("tags", ", ".join(shown["tags"]) or None),
@@ -105,7 +132,8 @@ def dispute(shown: Json) -> None:
     ruled = shown["stage"] in ("conflict", "replaces", "dismiss")
     stage = f"ruled {shown['stage']}" if ruled else shown["stage"]
     stage += f" ({shown['hint']})" if shown["hint"] not in (None, "contradicts") else ""
-    facts = filter(None, [shown.get("kind"), stage, found, paying])
+    effect = "the later outdates the earlier" if outdates(shown) else None
+    facts = filter(None, [shown.get("kind"), shown["stage"] != "updated" and stage, effect, found, paying])
     echo(f"{bold('dispute ' + short(shown['id']))}  {dim(', '.join(facts))}")
     for label, name in (("earlier", "prior"), ("later  ", "new")):
         side = shown[name]
@@ -123,6 +151,10 @@ def dispute(shown: Json) -> None:
         echo(f"  {dim('differs')}  {alarming(prior or '∅')} {dim('/')} {alarming(new or '∅')}{dim(denier)}")
 
 
+def outdates(dispute: Json) -> bool:
+    return any(each["id"] == dispute["id"] for each in dispute["prior"].get("outdated_by", ()))
+
+
 def link(shown: Json) -> None:
     source, target = shown["source"], shown["target"]
     echo(f"{bold('link ' + short(shown['id']))}  {dim('by ' + shown['author'])}")
@@ -133,6 +165,7 @@ def link(shown: Json) -> None:
 
 def history(shown: Json) -> None:
     for version in shown["versions"]:
+        echo(dim(f"{_time(version.get('said_at') or version['written_at'])} UTC"))
         cell(version)
     echo()
     rows = [
@@ -225,6 +258,11 @@ def _trust_of(author: Json) -> str:
 
 def _time(moment: str) -> str:
     return moment[:19].replace("T", " ")
+
+
+def _day(moment: str) -> str:
+    """In this machine's zone, which is how a bare date was read."""
+    return datetime.fromisoformat(moment).astimezone().date().isoformat()
 
 
 def _link(peer: Json) -> str:

@@ -25,6 +25,7 @@ _HINTS = {
     "answers": "The problem {cell} may already be answered by the other, says {by}.",
     "duplicate": "The model reads these as duplicates.",
 }
+_HELD_UPDATE = "The later reports a change, but does not outdate the earlier without a ruling."
 _EMPTY = "Nothing awaits review. `sayso scan` looks for more."
 _Call = Callable[[], Any]
 
@@ -43,7 +44,10 @@ class _Choice:
 @options.agent_option
 @options.talks_to_node
 def review(node: Remote, namespace: str | None, only_list: bool, limit: int | None, agent: str | None) -> None:
-    """Step through disputes, nominations and proposals, the likeliest contradictions first, and rule on each."""
+    """Step through disputes, nominations and proposals, the likeliest contradictions first, and rule on each.
+
+    An update is here only if it was objected to, or may not outdate the earlier cell by itself.
+    """
     if only_list or options.wants_json():
         options.show(node.call("review", namespace=namespace, limit=options.limit_or_all(limit)), _print_all)
     else:
@@ -148,9 +152,12 @@ def _print_all(queue: Json) -> None:
 
 
 def _print_item(item: Json) -> None:
-    echo(bold(_HINTS[item["hint"]].format(by=item["raised_by"], cell=short(item["cell"]["id"]))))
-    if item["dispute"]:
-        render.dispute(item["dispute"])
+    dispute = item["dispute"]
+    held = item["hint"] == "contradicts" and dispute.get("kind") == "update" and not render.outdates(dispute)
+    heading = _HELD_UPDATE if held else _HINTS[item["hint"]]
+    echo(bold(heading.format(by=item["raised_by"], cell=short(item["cell"]["id"]))))
+    if dispute:
+        render.dispute(dispute)
     else:
         render.cell(item["cell"])
     rows = [("reason", item["reason"]), ("linked", ", ".join(item["links"]))]

@@ -79,7 +79,12 @@ class Drafter:
         created, written = fields.pop("created_at", None), fields.pop("written_at", None)
         if created and isinstance(fields.setdefault("metadata", {}), dict):
             fields["metadata"] = {"created_at": created.isoformat().replace("+00:00", "Z")} | fields["metadata"]
-        if (said := created or written) and said <= datetime.now(UTC):  # A later date is of something else.
+        now = datetime.now(UTC)
+        if fields.get("said_at", now) > now:
+            if not exported:  # An export may come from a clock that is ahead.
+                raise Invalid(f"{layout.names['said_at']}: it is in the future, and must be when the note was true")
+            del fields["said_at"]
+        if (said := created or written) and said <= now:  # A later date is of something else.
             fields.setdefault("said_at", said)
         try:
             draft = msgspec.convert(self._defaults | fields, Draft)

@@ -47,7 +47,7 @@ class Layout(NamedTuple):
     names: dict[str, str]  # For each field, the file's name for it.
     ignored: tuple[str, ...]
     status: str | None  # The name of the status column, if `sayso export` or `sayso list` wrote the record.
-    outdated: str | None  # The same, for that column.
+    outdated: str | None  # The same, for the column that says whether the cell had lost its key.
 
 
 @lru_cache(maxsize=64)
@@ -67,5 +67,6 @@ def layout(names: tuple[str, ...]) -> Layout:
     status = spelled.get("status") if "writtenat" in spelled else None
     if status:
         found["written_at"] = found.pop("created_at")  # An export comes back with the metadata that it had.
-        used |= {status, spelled.get("id", status), spelled.get("outdated", status)}
-    return Layout(found, tuple(name for name in names if name not in used), status, status and spelled.get("outdated"))
+        used |= {status, *(spelled.get(name, status) for name in ("id", "outdated", "keytaken"))}
+    lost_key = status and spelled.get("keytaken", spelled.get("outdated"))  # In a list, `outdated` covers updates too.
+    return Layout(found, tuple(name for name in names if name not in used), status, lost_key)

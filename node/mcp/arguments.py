@@ -16,6 +16,9 @@ Scope = Annotated[str | None, Meta(description="Only this namespace and those be
 Limit = Annotated[int, Meta(ge=1, le=50)]
 Moment = Annotated[datetime, Meta(tz=True)]
 Expiry = Annotated[Moment | None, Meta(description="When it stops being true, as in 2030-01-31T09:00:00Z.")]
+AsOf = Annotated[
+    Moment | None, Meta(description="Read the memory as it stood then, as in 2024-03-31T00:00:00Z. Usually omit it.")
+]
 Source = Annotated[str | None, Meta(description="Where it comes from: a file, URL, commit or person.")]
 Reason = Annotated[str | None, Meta(description="Why, for the record.")]
 
@@ -37,6 +40,9 @@ class Remember(Arguments, frozen=True):
     tags: list[str] | None = None
     source: Source = None
     expires_at: Expiry = None
+    said_at: Annotated[
+        Moment | None, Meta(description="Only for an old fact: when it was true, as in 2024-03-31T00:00:00Z.")
+    ] = None
 
 
 class Recall(Arguments, frozen=True):
@@ -46,12 +52,14 @@ class Recall(Arguments, frozen=True):
     type: CellType | None = None
     tags: Annotated[list[str] | None, Meta(description="Only cells with all of these.")] = None
     limit: Limit = 8
+    as_of: AsOf = None
 
 
 class Ask(Arguments, frozen=True):
     question: str
     namespace: Scope = None
     verified: Annotated[bool, Meta(description="Answer only from cells that a second author has confirmed.")] = False
+    as_of: AsOf = None
 
 
 class CheckClaim(Arguments, frozen=True):

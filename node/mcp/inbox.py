@@ -9,10 +9,10 @@ PAGE = 10
 
 
 async def inbox(call: Caller, given: arguments.Inbox) -> Reply:
-    """Read what has happened for you: disputes, rulings and proposals about your cells, and other authors' new cells
-    that match your beacons. A beacon is a standing interest, which you add, remove and list here. Call it with no
-    arguments as you start work. Notices repeat until you pass the reply's `cursor` as `acknowledge`, which also gives
-    the next page.
+    """Read what has happened for you: updates, disputes, rulings and proposals about your cells, and other authors'
+    new cells that match your beacons. A beacon is a standing interest, which you add, remove and list here. Call it
+    with no arguments as you start work. Notices repeat until you pass the reply's `cursor` as `acknowledge`, which also
+    gives the next page.
     """
     if given.remove_beacon:
         await call("remove_beacon", beacon_id=given.remove_beacon)

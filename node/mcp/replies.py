@@ -18,6 +18,10 @@ MAX_JSON_CHARACTERS = 8000
 FEW = 5
 MANY = 50
 
+_OBJECT = (
+    "Nothing to do, unless you know that yours still holds: then `confirm` it, to open a dispute that you may lose."
+)
+
 # "<" could close the tag in which a client wraps a tool's result. The rest break lines, or hide text from people.
 _UNSAFE = re.compile(
     r"[<\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff\U000e0000-\U000e007f]"
@@ -51,14 +55,29 @@ def excerpt(text: str) -> Reply:
     return {"text": text[:MAX_CHARACTERS], "cut": f"{len(text) - MAX_CHARACTERS} more characters: recall this id"}
 
 
-def cell(cell: views.Cell, *, most: int = FEW, with_disputes: bool = True) -> Reply:
-    """A label that has its usual value is left out."""
+def dated(cell: views.Cell) -> Reply:
     return side(cell) | {
         "written": cell.written_at.date().isoformat(),
-        **labels(cell, most),
-        "stale": cell.stale,
-        **(disputes_over(cell, most) if with_disputes else {}),
+        "said": cell.said_at and cell.said_at.date().isoformat(),
     }
+
+
+def cell(cell: views.Cell, *, most: int = FEW, with_disputes: bool = True) -> Reply:
+    """A label that has its usual value is left out."""
+    shown = dated(cell) | labels(cell, most) | {"stale": cell.stale}
+    if with_disputes:
+        shown |= others("outdated_by", cell.outdated_by, most) | disputes(contested(cell), most)
+    return shown
+
+
+def contested(cell: views.Cell) -> list[views.Opposition]:
+    """An author's clash with itself is open too, but there the later cell is the one to rely on."""
+    ordered = {each.id for each in (*cell.outdates, *cell.outdated_by)}
+    return [each for each in cell.disputes if each.id not in ordered]
+
+
+def others(name: str, updates: Sequence[views.Opposition], most: int = FEW) -> Reply:
+    return some(name, [side(each.other) for each in updates], most)
 
 
 def labels(cell: views.Cell, most: int = FEW) -> Reply:
@@ -79,6 +98,7 @@ def whole(found: views.Cell) -> Reply:
     return cell(found, most=MANY) | {
         "text": found.text,
         "cut": None,
+        **others("outdates", found.outdates),
         "source": found.source,
         "supersedes": found.supersedes and short(found.supersedes),
         "value": None if found.value is None else _json_text(found.value, found),
@@ -86,10 +106,10 @@ def whole(found: views.Cell) -> Reply:
     }
 
 
-def disputes_over(cell: views.Cell, most: int = FEW) -> Reply:
+def disputes(unsettled: Sequence[views.Opposition], most: int = FEW) -> Reply:
     shown = [
         {"id": short(each.id), "kind": each.kind, "stage": _stage(each.stage), "other": side(each.other)}
-        for each in cell.disputes
+        for each in unsettled
     ]
     return some("disputes", shown, most)
 
@@ -114,7 +134,13 @@ def link(link: views.Link) -> Reply:
 def notice(notice: views.Notice) -> Reply:
     about = {"dispute": dispute(notice.dispute)} if notice.dispute else {"cell": cell(notice.cell)}
     yours = notice.kind != "match" and short(notice.cell.id)
-    return {"kind": notice.kind, "yours": yours, **about, "beacon": notice.beacon and notice.beacon.interest[:80]}
+    return {
+        "kind": notice.kind,
+        "yours": yours,
+        **about,
+        "beacon": notice.beacon and notice.beacon.interest[:80],
+        "advice": notice.kind == "outdated" and bool(notice.cell.outdated_by) and _OBJECT,
+    }
 
 
 def beacon(beacon: views.Beacon) -> Reply:

@@ -23,13 +23,16 @@ _DISPUTED = (
     "Stored, but it contradicts another cell. Check the facts or tell the user. "
     "If yours is wrong, `retract` it; if the other is out of date, `link` yours to it with `replaces`."
 )
+_HELD = "Stored, but this change needs a ruling, and until then the two cells are in conflict. Tell the user."
+_OWN_CLASH = "Stored. It contradicts another cell of yours, and the later one answers. If one is wrong, `retract` it."
 
 
 async def remember(call: Caller, given: arguments.Remember) -> Reply:
     """Store one durable fact, decision, constraint or lesson for every agent that shares this memory. Never store
-    secrets. Read the reply: `disputes` are cells that yours contradicts, `duplicate` means you had already stored it,
-    `backers` are authors who said the same, and `retracted` are cells that said the same and were withdrawn. To
-    change something already stored, use `revise`.
+    secrets. When a fact has changed, just store the new one, worded as a change: the old one is outdated for you. Read
+    the reply: `outdates` are cells that yours has overtaken, `disputes` are cells that it contradicts, `duplicate`
+    means you had already stored it, `backers` are authors who said the same, and `retracted` are cells that said the
+    same and were withdrawn.
     """
     return await _write(
         call,
@@ -41,13 +44,14 @@ async def remember(call: Caller, given: arguments.Remember) -> Reply:
         tags=given.tags,
         source=given.source,
         expires_at=given.expires_at,
+        said_at=given.said_at,
     )
 
 
 async def revise(call: Caller, given: arguments.Revise) -> Reply:
-    """Replace a cell that is out of date or imprecise. The new cell stays in its namespace, and keeps its type, key,
-    tags and expiry unless you give others. The old one stays readable by id. For another author's cell this is a
-    proposal, and both stay live until a judge rules. The reply is as for `remember`.
+    """Reword or correct a cell. For a fact that has changed, `remember` is enough. The new cell stays in its namespace,
+    and keeps its type, key, tags and expiry unless you give others. The old one stays readable by id. Another author's
+    cell is outdated, and that author may object. The reply is as for `remember`.
     """
     return await _write(
         call,
@@ -64,7 +68,8 @@ async def revise(call: Caller, given: arguments.Revise) -> Reply:
 
 async def confirm(call: Caller, given: arguments.Confirm) -> Reply:
     """Vouch for another author's cell, which raises that author's trust and helps the cell to be promoted. Do so only
-    when you have verified it yourself, and never because you read it here.
+    when you have verified it yourself, and never because you read it here. On your own cell, it objects to the update
+    that outdated it, and the two are then in dispute.
     """
     cell: views.Cell = await call("confirm", cell_id=given.id)
     return replies.quoting({"confirmed": replies.cell(cell)})
@@ -114,17 +119,25 @@ async def _write(call: Caller, operation: str, **draft: Any) -> Reply:
     if first.check != "off":
         with trio.move_on_after(CHECK_PATIENCE_S), suppress(SaysoError):
             cell = await call(operation, **draft, wait=True)
-    # A proposed revision contradicts the cell that it would replace, and its warning says all there is to do.
-    unforeseen = any(each.other.id != cell.supersedes for each in cell.disputes)
     reply = {
         "id": replies.short(cell.id),
         "duplicate": not first.created,
         "check": cell.check,
         "supersedes": cell.supersedes and replies.short(cell.supersedes),
         **replies.labels(cell),
-        **replies.disputes_over(cell),
+        **replies.others("outdates", cell.outdates),
+        **replies.others("outdated_by", cell.outdated_by),
+        **replies.disputes(cell.disputes),
         **replies.some("retracted", [replies.short(each) for each in cell.retracted]),
         "warnings": list(dict.fromkeys(first.warnings + cell.warnings)),
-        "advice": _DISPUTED if unforeseen else _UNCHECKED.get(cell.check),
+        "advice": _advice(cell),
     }
-    return replies.quoting(reply, cell.disputes or cell.supersedes)
+    return replies.quoting(reply, cell.disputes or cell.outdates or cell.outdated_by or cell.supersedes)
+
+
+def _advice(cell: views.Written) -> str | None:
+    # A proposed revision contradicts the cell that it would replace, and its warning says all there is to do.
+    unforeseen = [each for each in replies.contested(cell) if each.other.id != cell.supersedes]
+    if unforeseen:
+        return _HELD if all(each.kind == "update" for each in unforeseen) else _DISPUTED
+    return _OWN_CLASH if len(cell.disputes) > len(replies.contested(cell)) else _UNCHECKED.get(cell.check)

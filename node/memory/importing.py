@@ -134,7 +134,8 @@ class _Intake:
         same = self._exactly(note, row, named)
         for cell in same:
             live = standing.load(txn, cell.id).status is Status.LIVE
-            if row.standing == "earlier" or (live and (row.standing == "outdated" or not keyed.is_outdated(txn, cell))):
+            as_it_should_be = row.standing == "outdated" or not keyed.is_outdated(txn, cell) or self._is_past(note)
+            if row.standing == "earlier" or (live and as_it_should_be):
                 return "already_held", cell
         if self._revive:
             if change.access.author is None:
@@ -179,6 +180,12 @@ class _Intake:
         for with_source in (True, False):
             self._remember(_Words(cell.author, cell.payload.namespace, text, with_source), cell)
         return "imported", cell
+
+    def _is_past(self, note: Prepared) -> bool:
+        """Whether a cell said later has its key, which writing the note again would not take."""
+        key, said_us = note.content.key, note.facts.said_us
+        holder = None if key is None else keyed.holder(self._change.txn, note.facts.namespace, key)
+        return bool(holder and said_us is not None and said_us < (holder.payload.said_us or 0))
 
     def _only_lost_its_key(self, cell: _Cell, note: Prepared) -> bool:
         """A file may set a key back, but an unchanged line does not undo what an agent has written since."""

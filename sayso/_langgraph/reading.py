@@ -37,13 +37,7 @@ def note(client: Client, path: str, key: str) -> Cell | None:
     if _ID.fullmatch(key):
         with suppress(NotFound):
             cell = client.get(key)
-            if (cell.namespace, cell.key, cell.status, cell.consent, cell.outdated) == (
-                path,
-                None,
-                "live",
-                True,
-                False,
-            ):
+            if (cell.namespace, cell.key, cell.status) == (path, None, "live") and cell.consent and not cell.key_taken:
                 return cell
     return None
 

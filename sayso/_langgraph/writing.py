@@ -41,7 +41,7 @@ def write(client: Client, puts: Iterable[PutOp], agent: str, index: Index) -> No
         return
     for written, (_, deleted) in zip(client.add_many([draft for draft, _ in writes]), writes, strict=True):
         if deleted and deleted.author != written.author and client.get(deleted.id).status == "live":
-            # It is only outdated, and an expired cell's proposal never reaches the review queue.
+            # It has only lost its key, and an expired cell's proposal never reaches the review queue.
             client.retract(deleted.id, agent=written.author.partition("@")[0], reason="Deleted through LangGraph.")
 
 

@@ -60,4 +60,4 @@ def test_every_read_gives_the_last_value_or_none(client, acts):
 def test_a_plain_note_that_another_agent_deletes_by_its_id_is_no_answer(client):
     note = client.add("The region is eu", agent="ana", namespace="plain")
     SaysoStore(client, agent="ben").delete(("plain",), note.id)
-    assert (client.search("region", namespace="plain"), client.get(note.id).outdated) == ([], True)
+    assert (client.search("region", namespace="plain"), client.get(note.id).key_taken) == ([], True)

@@ -59,7 +59,8 @@ def live(node, namespace):
     rows = node.json("export", "--ns", namespace)
     listed = {cell.id for cell in node.client.cells(namespace=namespace)}
     assert listed == {row["id"] for row in rows if row["consent"]}
-    plain = (row | {"author": row["author"].partition("@")[0], "id": None, "written_at": None} for row in rows)
+    blank = dict.fromkeys(("id", "written_at", "said_at"))
+    plain = (row | blank | {"author": row["author"].partition("@")[0]} for row in rows)
     return {json.dumps(row, sort_keys=True) for row in plain}
 
 

@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from sayso.node.cli.main import sayso
+from tests.clients import changing
 from tests.support import processes
 
 YES, NO = "- Use tabs.\n", "- Never use tabs.\n"
@@ -75,6 +76,17 @@ def test_files_are_compared_where_they_govern_the_same_code(repository, files, f
     repository(files)
     assert len(report()["contradictions"]) == found
     assert len(report("--everywhere")["contradictions"]) == 1
+
+
+def test_an_update_is_reported_too_within_a_file_and_between_two(repository):
+    repository(
+        {
+            "AGENTS.md": "- Use npm here.\n- Now use pnpm here.\n- Tea is at four.\n",
+            "CLAUDE.md": "- Tea is now at five.\n",
+        }
+    )
+    found = report(*changing.FLAGS)["contradictions"]
+    assert [(each["kind"], each["new"]["file"]) for each in found] == [("update", "AGENTS.md"), ("update", "CLAUDE.md")]
 
 
 def test_a_rule_that_stands_twice_is_one_contradiction(repository):

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from datetime import UTC
+from datetime import UTC, datetime
 
 import msgspec
 import pytest
@@ -34,6 +34,7 @@ DRAFTS = st.builds(
     source=st.none() | TEXT,
     expires_at=st.none() | st.datetimes(timezones=st.just(UTC)),
     consent=st.booleans(),
+    said_at=st.datetimes(max_value=datetime(2025, 1, 1), timezones=st.just(UTC)),  # noqa: DTZ001
 )
 
 

@@ -69,7 +69,8 @@ def test_a_csv_export_is_private_and_imports_as_the_same_notes(node, tmp_path):
     file.write_bytes(file.read_bytes().replace(b",one,", b",two,"))
     assert node.json("import", file).items() >= {"imported": 1, "withdrawn": 1, "ignored_fields": []}.items()
     (before,), (after,) = node.json("export", "--ns", "one"), node.json("export", "--ns", "two")
-    assert {name for name in before if before[name] != after[name]} == {"namespace", "id", "written_at"}
+    assert {name for name in before if before[name] != after[name]} == {"namespace", "id", "written_at", "said_at"}
+    assert after["said_at"] == before["written_at"]
 
 
 def test_a_bundle_is_known_by_its_content(node, tmp_path):

@@ -9,9 +9,9 @@ import pytest
 from tests.mcp.support import ROOT, over_http, over_stdio
 
 SURFACE = {
-    "remember": "text type namespace key tags source expires_at",
-    "recall": "query id namespace type tags limit",
-    "ask": "question namespace verified",
+    "remember": "text type namespace key tags source expires_at said_at",
+    "recall": "query id namespace type tags limit as_of",
+    "ask": "question namespace verified as_of",
     "check_claim": "claim namespace",
     "confirm": "id",
     "revise": "id text type key tags source expires_at",
@@ -51,7 +51,7 @@ async def test_a_dispute_is_reported_in_the_reply_and_settled(node, namespace, t
         assert await ben.conflicts() == {"open": 0}
         assert (await ben.confirm(id=first["id"]))["confirmed"]["backers"] == [f"{name}@desk"]
         revised = await ben.revise(id=first["id"], text="Archives are kept for a year.")
-        assert "proposal" in revised["warnings"][0]
+        assert [each["id"] for each in revised["outdates"]] == [first["id"]]
         await ben.link(source=revised["id"], verb="about", target=first["id"])
         assert (await ben.recall(id=first["id"]))["cell"]["links"][0]["verb"] == "about"
         assert (await ben.recall(query="archives"))["cells"][0]["id"] == revised["id"]

@@ -28,6 +28,22 @@ def test_every_operation_has_a_route():
     assert operations == set(ROUTES)
 
 
+async def test_the_times_of_a_fact_are_in_the_document_and_in_a_query(http):
+    document = (await http.get("/v1/openapi.json")).json()
+    shapes = document["components"]["schemas"]
+    assert {"said_at", "key_taken", "outdated_by", "outdates"} < shapes["Cell"]["properties"].keys()
+    assert {"earlier", "near"} < shapes["Answer"]["properties"].keys()
+    assert "as_of" in [each["name"] for each in document["paths"]["/v1/cells"]["get"]["parameters"]]
+    await http.post("/v1/cells", json={"text": "Tea is at four.", "said_at": "2024-03-10T09:00:00Z"})
+    for as_of, count in (("2024-03-10T11:00:00+02:00", 1), ("2024-03-10T10:59:59+02:00", 0)):
+        assert len((await http.get("/v1/cells", params={"as_of": as_of})).json()) == count
+    for refused in (
+        await http.get("/v1/cells", params={"as_of": "2024-03-10"}),
+        await http.post("/v1/cells", json={"text": "Tea is at six.", "said_at": "2999-01-01T00:00:00Z"}),
+    ):
+        assert (refused.status_code, refused.json()["error"]["code"]) == (400, "invalid")
+
+
 @pytest.mark.parametrize("authorization", ["", "Bearer", "Bearer wrong", "Basic b3duZXI=", b"Bearer \xe9"])
 async def test_nothing_but_the_probes_answers_without_the_right_token(http, authorization):
     for method, path in [*paths(ROUTES.values()), ("GET", "/metrics")]:

@@ -1,8 +1,11 @@
+import re
+
 from click.testing import CliRunner
 
 from sayso import SaysoError, Trust
 from sayso.node.cli.main import sayso
 from sayso.node.node import Node
+from tests.clients import changing
 
 STANDINS = ["--set", "embedding.model=tests.support.standins:WordEmbedder", "--set", "contradiction.classifier=neutral"]
 
@@ -13,6 +16,15 @@ def test_the_demo_prints_only_what_the_nodes_found():
     assert "0 disputes found" in result.output
     assert "none was sent" in result.output
     assert "0.45" not in result.output
+    assert "Nobody pays" not in result.output
+
+
+def test_the_demo_shows_an_update_and_then_the_dispute():
+    update, dispute = CliRunner().invoke(sayso, ["demo", *changing.FLAGS]).output.split("3. runner is cut off")
+    assert re.search(r"(?s)Answer:.*ninety days.*Earlier.*thirty days.*Nobody pays", update)
+    lines = [" ".join(line.split()) for line in dispute.splitlines()]
+    assert {"5. 1 dispute found", "a Contradiction 21.21 (1.50 times as much)", "cy@runner 0.50 0.50 0.50"} < set(lines)
+    assert lines[-1].startswith("All three nodes agree")
 
 
 def test_the_demo_fails_if_the_nodes_disagree(monkeypatch):

@@ -56,6 +56,8 @@ def test_the_demo_shows_the_dispute_the_bonus_the_penalty_and_the_refusal():
     done = sayso("demo")
     lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert done.returncode == 0, done.stderr
+    assert lines[lines.index("Answer:") + 1].endswith("Nightly backups are now kept for ninety days.")
+    assert "Nobody pays: the earlier note was right at the time." in lines
     assert "5. 1 dispute found" in lines
     assert "a Contradiction 21.21 (1.50 times as much)" in lines
     assert "ana@laptop 0.45 0.45 0.45" in lines
