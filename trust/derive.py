@@ -121,7 +121,8 @@ class _Pass:
         pairs |= {pair for pair in close - pairs if disputes.turns_on_backing(self._txn, pair)}
         pairs |= self._pairs_of({each for each, old in backed.items() if not (old and self._is_backed(each))})
         for cell in self._held({each for each, old in before.items() if old != standing.load(self._txn, each)}):
-            pairs |= self._pairs(updates.of_cell(self._txn, restatements.original(self._txn, cell)))
+            for named in {cell, restatements.original(self._txn, cell)}:
+                pairs |= self._pairs(updates.of_cell(self._txn, named))
         self._may_be_past |= moved
         self._update_disputes(pairs)
 

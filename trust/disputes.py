@@ -200,7 +200,8 @@ def _is_objected_to(txn: Txn, rules: Rules, sides: Sides, raised: list[nominatio
 def _as_an_update(txn: Txn, rules: Rules, sides: Sides, found: Dispute, beside: list[nominations.Raised]) -> Dispute:
     """Who pays must not depend on trust, which depends on who pays."""
     if not updates.outdates(txn, rules, sides, update=True):
-        penalty = (sides.new.id, Cause.OUTBACKED) if found.edge and updates.is_outbacked(txn, sides) else None
+        outbacked = found.edge and _may_cost(txn, sides) and updates.is_outbacked(txn, sides)
+        penalty = (sides.new.id, Cause.OUTBACKED) if outbacked else None
         return replace(found, stage=Stage.OPEN if found.edge else Stage.SUSPECT, penalty=penalty)
     if beside and not nominations.is_answered(txn, rules, found.pair):  # A judge is wanted for another reason.
         hint, raised_by, doubted = beside[0]
@@ -272,9 +273,14 @@ def first_sides(txn: Txn, dispute: Dispute) -> Sides:
     return Sides(log.cell(txn, dispute.first_prior), log.cell(txn, dispute.first_new))
 
 
+def _may_cost(txn: Txn, sides: Sides) -> bool:
+    """Nobody pays for differing with itself, and a restatement's dispute is settled by its original's."""
+    return sides.prior.author != sides.new.author and all(restatements.original(txn, cell) is cell for cell in sides)
+
+
 def who_pays(txn: Txn, sides: Sides) -> tuple[bytes, Cause] | None:
-    """The penalty for a dispute that nobody has ruled on. A restatement's is settled by its original's."""
-    if sides.prior.author == sides.new.author or any(restatements.original(txn, cell) is not cell for cell in sides):
+    """The penalty for a dispute that nobody has ruled on."""
+    if not _may_cost(txn, sides):
         return None
     prior, new = (standing.with_restatements(txn, cell) for cell in sides)
     # An author who withdraws a cell and backs the other has conceded, and must not be the vote that makes them pay.

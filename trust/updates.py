@@ -9,7 +9,7 @@ from hashlib import sha256
 from sayso.store import kinds, log
 from sayso.store.diff import Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import ledger, standing
+from sayso.trust import ledger, restatements, rulings, standing
 from sayso.trust.rules import Rules
 from sayso.trust.rulings import Sides
 from sayso.trust.state import State
@@ -17,18 +17,24 @@ from sayso.trust.state import State
 
 def outdates(txn: Txn, rules: Rules, sides: Sides, *, update: bool) -> bool:
     """For two cells that disagree, by an update or by a clash, and that nobody has objected to or ruled on."""
-    if rules.policy.updates != "replace":
+    # A restatement is outdated with its original, so the originals must be in this order too, or there is a cycle.
+    earlier, later = (rulings.in_time(restatements.original(txn, cell)) for cell in sides)
+    if rules.policy.updates != "replace" or earlier >= later:
         return False
     prior, new = sides
     if prior.author == new.author:
         return update or prior.payload.said_us is None or prior.payload.said_us != new.payload.said_us
-    held = standing.current(txn, prior)
-    now = standing.load(txn, held.id)
-    protected = held.payload.type == "constraint" or (
-        now.promoted and len(now.backers) >= rules.policy.layer1_confirmers
-    )
+    held = {standing.current(txn, prior), *[prior] * standing.is_live(txn, prior, 0)}
+    protected = any(_is_protected(txn, rules, cell) for cell in held)
     trusted = ledger.score(txn, new.author) >= rules.policy.min_trust
     return update and trusted and not (protected or is_behind(txn, sides))
+
+
+def _is_protected(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> bool:
+    now = standing.load(txn, cell.id)
+    return cell.payload.type == "constraint" or (
+        now.promoted > 0 and len(now.backers) >= rules.policy.layer1_confirmers
+    )
 
 
 def is_behind(txn: Txn, sides: Sides) -> bool:
