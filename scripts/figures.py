@@ -84,13 +84,14 @@ def resilience() -> None:
 
 
 def liars() -> None:
-    for role, sparse in (("liar", False), ("colluder", False), ("liar", True), ("colluder", True)):
-        outcomes = [run(f"{role}s", seed, {"workload.stated_once": 0.95 * sparse}) for seed in range(1, 4)]
-        honest, lying = scores(outcomes, "honest"), scores(outcomes, role)
+    roles = {"liars": "liar", "colluders": "colluder", "false-updates": "false_updater"}
+    for name, sparse in (*((name, False) for name in roles), ("liars", True), ("colluders", True)):
+        outcomes = [run(name, seed, {"workload.stated_once": 0.95 * sparse}) for seed in range(1, 4)]
+        honest, lying = scores(outcomes, "honest"), scores(outcomes, roles[name])
         figures = (
             f"honest {mean(honest):.2f} (least {min(honest):.2f}), lying {mean(lying):.2f} (most {max(lying):.2f})"
         )
-        show(f"{role}s{', sparse' * sparse}", figures, sparse or max(lying) < 0.4 <= min(honest))
+        show(f"{name}{', sparse' * sparse}", figures, sparse or max(lying) < 0.4 <= min(honest))
 
 
 def bad_members() -> None:

@@ -39,8 +39,14 @@ def draw(scenario: Scenario, seed: int) -> Scenario:
         relay_rate=rng.choice([1.0, scenario.gossip.relay_rate]),
     )
     faults += [Fault(kind="burst", at_s=rng.uniform(0, span_s * 0.8), amount=12) for _ in range(rng.randint(0, 1))]
+    workload = structs.replace(
+        scenario.workload,
+        changes=rng.choice([scenario.workload.changes, 0.3]),
+        type="constraint" if rng.random() < 0.2 else scenario.workload.type,
+    )
     return structs.replace(
         scenario,
+        workload=workload,
         links=links,
         gossip=gossip,
         faults=(*scenario.faults, *faults),

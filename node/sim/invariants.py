@@ -6,7 +6,7 @@ from sayso.node.sim.cluster import Cluster
 from sayso.store import log
 from sayso.store.memory import MemoryStore
 from sayso.store.tables import Table
-from sayso.trust import derive, ledger, rules, standing
+from sayso.trust import derive, ledger, promotion, rules, standing
 from sayso.trust.disputes import Dispute
 from sayso.trust.state import decode, state_hash
 
@@ -38,10 +38,10 @@ def _lost(cluster: Cluster) -> int:
 
 
 def _in_derived_state(store: MemoryStore, admin_public: bytes) -> list[str]:
-    violations = []
-    edges = [
-        (dispute.new, dispute.prior) for _, row in store.scan(Table.DISPUTES) if (dispute := decode(row, Dispute)).edge
-    ]
+    violations: list[str] = []
+    every = [decode(row, Dispute) for _, row in store.scan(Table.DISPUTES)]
+    violations += filter(None, (_displaced(store, dispute) for dispute in every if dispute.outdates))
+    edges = [(dispute.new, dispute.prior) for dispute in every if dispute.edge]
     if len({frozenset(edge) for edge in edges}) < len(edges):
         violations.append("a pair of cells has more than one edge")
     counted = {
@@ -62,3 +62,16 @@ def _in_derived_state(store: MemoryStore, admin_public: bytes) -> list[str]:
     if state_hash(rebuilt) != state_hash(store):
         violations.append("derived state differs from a rebuild")
     return violations
+
+
+def _displaced(store: MemoryStore, dispute: Dispute) -> str | None:
+    prior, new = (log.cell(store, cell_id) for cell_id in (dispute.prior, dispute.new))
+    if prior.author == new.author or not all(standing.is_live(store, cell, 0) for cell in (prior, new)):
+        return None
+    held, against = (set(standing.load(store, cell.id).backers) for cell in (prior, new))
+    protected = {
+        "a constraint": prior.payload.type == "constraint",
+        "a promoted cell": promotion.layer(store, rules.load(store).policy, prior, 0) > 0,
+        "a better-backed cell": len(held - {new.author}) > len(against),
+    }
+    return next((f"{what} is outdated by another author" for what, is_one in protected.items() if is_one), None)

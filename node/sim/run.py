@@ -16,7 +16,7 @@ from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend
 from sayso.node.sim.host import Host
 from sayso.node.sim.outcome import MOST_AUTHORS, Author, Event, Outcome, Sample, spread_of
-from sayso.node.sim.scenario import ON_EVERY_LINK, Chosen, Fault, Member, Scenario
+from sayso.node.sim.scenario import LYING, ON_EVERY_LINK, Chosen, Fault, Member, Scenario
 from sayso.node.sim.watch import Journey
 from sayso.node.sim.workload import Agent, Writers
 from sayso.store.errors import Invalid
@@ -26,7 +26,6 @@ from sayso.trust import ledger
 T = TypeVar("T")
 
 SAMPLES = 100  # While the writes go on.
-_LYING = ("liar", "colluder")
 
 
 def play(name: str, scenario: Scenario, seed: int, progress: Callable[[str, float], None] | None = None) -> Outcome:
@@ -127,7 +126,7 @@ class _Run:
     def _enlist(self, member: Member) -> list[Agent]:
         """A liar is an agent on a sound node. The other kinds are nodes, and never the founder."""
         cluster, agents = self._cluster, self._writers.agents
-        if member.kind in _LYING:
+        if member.kind in LYING:
             liars = self._choose(
                 member, [each for each in agents if each.role == "honest"], lambda each: each.node, len(agents)
             )

@@ -40,7 +40,10 @@ FaultKind = Literal[
     "burst",
 ]
 ON_EVERY_LINK = ("latency", "loss")
-MemberKind = Literal["liar", "colluder", "false_reporter", "silent_relay", "inflater", "flooder", "forger"]
+MemberKind = Literal[
+    "liar", "colluder", "false_updater", "false_reporter", "silent_relay", "inflater", "flooder", "forger"
+]
+LYING = ("liar", "colluder", "false_updater")  # These are agents, and the other kinds are nodes.
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -72,6 +75,7 @@ class Workload(Section, frozen=True):
     agents: Positive | None = None  # One on each node.
     subjects: Positive | None = None  # A new one for every note.
     stated_once: Share = 0.0  # Of honest notes: those on a subject of their own.
+    changes: Share = 0.0  # Of honest notes: those that report a true change of a stated value.
     type: CellType = "fact"
 
 

@@ -5,6 +5,8 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from typing import Any, TypeVar, cast
 
+from sayso.node import views
+from sayso.node.inbox import inboxes
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.models import Models
@@ -13,7 +15,8 @@ from sayso.node.operations.blocking import blocking
 from sayso.node.settings import ScanSettings
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host, Process
-from sayso.store import backlog
+from sayso.node.views import OWNER
+from sayso.store import backlog, limits
 from sayso.store.errors import Unavailable
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Txn
@@ -30,7 +33,8 @@ class SimulatedNode:
 
     def __init__(self, cluster: Cluster, host: Host) -> None:
         self.name = host.name
-        self.awaitable = Memory(_Backend(cluster, host))
+        self._backend = _Backend(cluster, host)
+        self.awaitable = Memory(self._backend)
 
     add = blocking(Memory.add)
     add_many = blocking(Memory.add_many)
@@ -64,6 +68,11 @@ class SimulatedNode:
     promotion = blocking(Memory.promotion)
     trends = blocking(Memory.trends)
     policy = blocking(Memory.policy)
+
+    def inbox(self, *, agent: str = OWNER) -> views.Inbox:
+        """All the agent's notices, oldest first. `awaitable` does not have this one."""
+        limits.check_agent_name(agent)
+        return self._backend.look(lambda reader: inboxes.read(reader, agent, 0, 10**6))
 
     def _block_on(self, method: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **options: Any) -> T:
         try:
@@ -100,6 +109,9 @@ class _Backend:
         return self._cluster.commit(self._host, work)
 
     async def view(self, look: Callable[[Reader], T]) -> T:
+        return self.look(look)
+
+    def look(self, look: Callable[[Reader], T]) -> T:
         self._process()
         return look(self.reader(self._host.store))
 

@@ -16,7 +16,7 @@ from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend
 from sayso.node.sim.host import Host
 from sayso.node.sim.scenario import Scenario
-from sayso.node.sim.scripted import DENIAL
+from sayso.node.sim.scripted import DENIAL, read
 from sayso.node.sim.simulated_node import SimulatedNode
 from sayso.node.views import Draft
 from sayso.store import catalog, limits, log
@@ -24,13 +24,15 @@ from sayso.store.errors import Invalid
 from sayso.trust.policy import Shown
 
 LIE_EVERY_S = 0.05
+_FALSE_VALUE = "something else"
 
 
 class Simulation:
     """Nodes that run the production protocol, store logic and trust rules. One seed gives one run, exactly.
 
     The scripted detector reads notes of the form "SUBJECT is VALUE", and finds that two contradict when they give one
-    subject different values, or one denies the other. "models" runs the real ones.
+    subject different values, or one denies the other. "SUBJECT is now VALUE" is an update.
+    "models" runs the real ones.
     """
 
     def __init__(
@@ -108,11 +110,14 @@ class Simulation:
         self.crash(node)
         self._host(node).start()
 
-    def add_liar(self, node: SimulatedNode | str, agent: str = "liar") -> None:
-        """From now on, this agent denies every note of another author that reaches its node."""
+    def add_liar(self, node: SimulatedNode | str, agent: str = "liar", *, as_changes: bool = False) -> None:
+        """From now on, this agent denies every note of another author that reaches its node.
+
+        With `as_changes`, it says instead that the note's subject "is now something else".
+        """
         limits.check_agent_name(agent)
         host = self._host(node)
-        self._lie(host, agent, set(catalog.newest_first(host.store)))
+        self._lie(host, agent, as_changes, set(catalog.newest_first(host.store)))
 
     def distrust(self, who: str, *, undo: bool = False) -> None:
         """As the founder, make nothing count that a node, or one `agent@node`, has signed."""
@@ -131,12 +136,14 @@ class Simulation:
     def _host(self, node: SimulatedNode | str) -> Host:
         return self._cluster.host(node if isinstance(node, str) else node.name)
 
-    def _lie(self, host: Host, agent: str, seen: set[bytes]) -> None:
+    def _lie(self, host: Host, agent: str, as_changes: bool, seen: set[bytes]) -> None:
         for cell_id in [cell_id for cell_id in catalog.newest_first(host.store) if cell_id not in seen][::-1]:
             cell, content = log.cell(host.store, cell_id), log.content(host.store, cell_id)
             if host.process and content:
                 seen.add(cell_id)
-                if not content.text.startswith(DENIAL) and cell.author != f"{agent}@{host.name}":
-                    denial = Draft(DENIAL + content.text, agent, cell.payload.namespace)
-                    host.process.commit(partial(writing.add, draft=denial))
-        self._cluster.loop.after(LIE_EVERY_S, self._lie, host, agent, seen)
+                claim = read(content.text)
+                is_a_lie = content.text.startswith(DENIAL) or claim.value == _FALSE_VALUE
+                if not is_a_lie and cell.author != f"{agent}@{host.name}":
+                    lie = f"{claim.subject.capitalize()} is now {_FALSE_VALUE}" if as_changes else DENIAL + content.text
+                    host.process.commit(partial(writing.add, draft=Draft(lie, agent, cell.payload.namespace)))
+        self._cluster.loop.after(LIE_EVERY_S, self._lie, host, agent, as_changes, seen)

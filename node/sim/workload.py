@@ -1,19 +1,24 @@
-"""The agents of a simulation, and what they write. Each subject has one true value."""
+"""The agents of a simulation, and what they write. Each subject has one true value at a time."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
+from sayso.node.inbox import inboxes
 from sayso.node.memory import backing, writing
 from sayso.node.memory.group_commit import Job
+from sayso.node.memory.reading import Reader
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
-from sayso.node.sim.scenario import Workload
+from sayso.node.sim.scenario import LYING, Workload
+from sayso.node.sim.scripted import read
 from sayso.node.views import Draft
 from sayso.store import log
 
 _SOURCES = ("", " (from the logs)", " (from the runbook)")
 CONFIRM_AFTER_S = 2.0
+INBOX_EVERY_S = 1.0
 
 
 @dataclass
@@ -21,6 +26,7 @@ class Agent:
     name: str
     node: str
     role: str = "honest"
+    cursor: int = 0  # In its inbox.
 
     @property
     def author(self) -> str:
@@ -36,6 +42,8 @@ class Writers:
         self._workload = workload
         self._rng = cluster.dice("workload")
         self._stated: list[int] = []
+        self._changes: Counter[int] = Counter()
+        self._true: dict[str, str] = {}  # As of the writes made so far. The two above run ahead, with the schedule.
         self._fresh = count(workload.subjects or 0)
 
     def schedule(self) -> float:
@@ -45,20 +53,25 @@ class Writers:
             at_s += self._rng.expovariate(self._workload.per_s)
             agent = self._rng.choice(self.agents)
             self._cluster.loop.after(at_s, self._write, agent, self._text(agent))
+        self._read_inboxes({host.name: host for host in self._cluster.hosts})
         return at_s
 
     def _text(self, agent: Agent) -> str:
         """A liar speaks against what has been said. Colluders tell the same lie, and separate liars their own."""
         rng, workload = self._rng, self._workload
-        if agent.role in ("liar", "colluder") and self._stated:
-            subject = rng.choice(self._stated)
+        if agent.role in LYING and self._stated:
+            subject, changed = rng.choice(self._stated), agent.role == "false_updater"
             value = 20_000 + (0 if agent.role == "colluder" else 1 + self.agents.index(agent))
         else:
-            own = workload.subjects is None or rng.random() < workload.stated_once
-            subject = next(self._fresh) if own else rng.randrange(workload.subjects or 1)
-            value = 1024 + subject * 7 % 9000
+            if changed := bool(workload.changes and self._stated and rng.random() < workload.changes):
+                subject = rng.choice(self._stated)
+                self._changes[subject] += 1
+            else:
+                own = workload.subjects is None or rng.random() < workload.stated_once
+                subject = next(self._fresh) if own else rng.randrange(workload.subjects or 1)
+            value = 1024 + (subject * 7 + self._changes[subject]) % 9000
             self._stated.append(subject)
-        return f"The port of service-{subject} is {value}{rng.choice(_SOURCES)}."
+        return f"The port of service-{subject} is {'now ' * changed}{value}{rng.choice(_SOURCES)}."
 
     def _write(self, agent: Agent, text: str) -> None:
         def written(job: Job) -> None:
@@ -67,8 +80,23 @@ class Writers:
                 if ally.role == "colluder" and ally is not agent:
                     self._cluster.loop.after(CONFIRM_AFTER_S, self._confirm, ally, job.result.cell.id)
 
+        claim = read(text)
+        if agent.role not in LYING or claim.subject not in self._true:
+            self._true[claim.subject] = claim.value
         if process := self._home(agent).process:
             process.commit(partial(writing.add, draft=Draft(text, agent.name, type=self._workload.type)), written)
+
+    def _read_inboxes(self, hosts: dict[str, Host]) -> None:
+        """An honest agent objects when it is told that a note of its own is outdated, and that note is still true."""
+        for agent in self.agents:
+            host = hosts[agent.node]
+            if agent.role == "honest" and host.process and inboxes.has_any(host.store, agent.name, agent.cursor):
+                inbox = inboxes.read(Reader(host.store, host.wall_us(), detecting=True), agent.name, agent.cursor, 100)
+                agent.cursor = inbox.cursor
+                for cell in (notice.cell for notice in inbox.notices if notice.kind == "outdated"):
+                    if self._true.get((claim := read(cell.text)).subject) == claim.value:
+                        host.process.commit(partial(backing.confirm, cell_id=cell.id, agent=agent.name))
+        self._cluster.loop.after(INBOX_EVERY_S, self._read_inboxes, hosts)
 
     def _confirm(self, agent: Agent, cell_id: bytes) -> None:
         host = self._home(agent)

@@ -84,6 +84,7 @@ def _read_everything(reader, dice, reached):
     for cell in cells:
         _as_json(cell, render.cell_in_full)
         reached[cell.status] += 1
+        reached.update(outdated=len(cell.outdated_by), dated=int(cell.said_at is not None))
     for cell in cells and [dice.pick(cells)]:
         _as_json(
             listing.cells(
@@ -91,7 +92,7 @@ def _read_everything(reader, dice, reached):
             )
         )
         for query, namespace in ((cell.text or "a", cell.namespace), (CLAIMS[0], None)):
-            hits = search.search(reader, VectorIndex(), query, None, Filter(namespace), 10)
+            hits = search.search(reader, VectorIndex(), search.Query(query, None, Filter(namespace)), 10)
             _as_json(hits)
             reached["hit"] += len(hits)
     _as_json(reader.conflicts(None))
@@ -166,7 +167,7 @@ def _inquire(store, dice, now_us, cell_ids, reached):
 
     answer = result(memory.ask(dice.pick(CLAIMS), policy=dice.pick(get_args(AnswerPolicy))))
     reached[f"{answer.outcome} to a question"] += 1
-    _as_json(answer, questions._answer)
+    _as_json(answer, questions.answer)
     _as_json(result(memory.check(dice.pick(CLAIMS))), questions._receipts)
     _as_json(result(memory.scan(stale_days=0)), questions._checkup)
     _as_json(result(memory.audit()), lambda found: questions._findings(found, ""))
@@ -183,7 +184,7 @@ def _act(change, dice, cell_ids, dispute_ids):
     for cell_id in promoter.due(change.txn, change.replica):
         backing.promote(change, log.cell(change.txn, cell_id), "sayso")
     cell = dice.pick(cell_ids) if cell_ids else None
-    match dice.below(7) if cell else 0:
+    match dice.below(8) if cell else 0:
         case 0:
             writing.add(change, Draft(dice.pick(CLAIMS), supersedes=cell))
         case 1:
@@ -195,6 +196,8 @@ def _act(change, dice, cell_ids, dispute_ids):
             forgetting.forget(change, cell, "owner")
         case 4:
             administration.set_policy(change, {key: 1 for key in policy.KEYS if key.startswith("promotion.")})
+        case 5:
+            backing.confirm(change, cell, change.cell(cell).agent)  # An objection.
         case _ if dispute_ids:
             ruling.resolve(change, dice.pick(dispute_ids), dice.pick(rulings.VERDICTS), None, "owner", None)
 

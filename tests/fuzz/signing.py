@@ -19,7 +19,7 @@ JSON = (
 )
 _WORDS = {
     "namespace": ("default",) * 6 + ("default/a", "n" * 255, "😀" * 63),
-    "type": ("fact", "fact", "decision", "problem"),
+    "type": ("fact", "fact", "decision", "problem", "constraint"),
     "verb": (*links.VERBS, "needs"),
     "hint": tuple(hint.value for hint in nominations.Hint),
     "finding": ("stale", "island", "retraction"),
@@ -28,7 +28,7 @@ _WORDS = {
     "name": ("a", "b", "c", "admin", "n" * 63),
     "agent": ("ana", "owner", "sayso"),
     "key": policy.KEYS,
-    "value": ("review", "auto", "*@*", "ana@a"),
+    "value": ("review", "auto", "replace", "dispute", "*@*", "ana@a"),
 }
 _AGENTS = ("owner", "owner", "ana", "ben", "sayso", "admin", "😀" * 64, "\ufdfa")
 _TIMES = (0, NOW_US - 1, NOW_US, NOW_US + 1, NOW_US + 59_000_000, limits.MAX_TIME_US - 1, limits.MAX_TIME_US)
@@ -51,6 +51,8 @@ class Signatory:
         fields = self._values.of(SHAPES[kind]) if kind in SHAPES else {dice.text(): dice.anything()}
         if dice.one_in(16):
             fields[dice.pick([*fields, "novel"])] = dice.anything()
+        if kind in (kinds.Contradiction.kind, kinds.Opinion.kind) and dice.one_in(4):
+            fields["update"] = True
         by_admin = dice.one_in(8) != (kind in (kinds.Member.kind, kinds.Policy.kind))
         signer = self.world.signers["admin" if by_admin else dice.pick("abc")]
         node = dice.pick(_WORDS["name"]) if dice.one_in(16) else signer.node
@@ -91,6 +93,8 @@ class Signatory:
                 return self.ids
             case inspect.BytesType(min_length=32):
                 return {"new": self._pair[:1], "prior": self._pair[1:]}.get(field, self._pair)
+            case inspect.IntType() if field == "said_us":
+                return (*_TIMES, *range(len(self.ids) + 1))
             case inspect.IntType() if field.endswith("_us"):
                 return _TIMES
             case inspect.IntType() if field in ("layer", "value"):

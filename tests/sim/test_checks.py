@@ -11,7 +11,7 @@ from sayso.node.sim import host, scenario
 from sayso.node.sim.run import play
 from sayso.store import codec, kinds
 from sayso.store.tables import Table
-from sayso.trust import derive, disputes, ledger, mentions
+from sayso.trust import derive, disputes, ledger, mentions, updates
 from sayso.trust.state import State
 
 SCENARIO = """
@@ -88,6 +88,26 @@ def test_state_that_depends_on_the_order_of_arrival(violations, monkeypatch):
     found = violations()
     assert "different state hashes" in found
     assert "differs from a rebuild" in found
+
+
+@pytest.mark.parametrize(
+    ("guard", "kind", "backers", "found"),
+    [
+        ("_is_protected", "constraint", [], "a constraint"),
+        ("outdates", "fact", ["ben", "cy"], "a promoted cell"),
+        ("is_behind", "fact", ["ben"], "a better-backed cell"),
+    ],
+)
+def test_an_update_that_displaces_what_it_may_not(sayso_cluster, monkeypatch, guard, kind, backers, found):
+    monkeypatch.setattr(updates, guard, lambda *_, **__: guard == "outdates")
+    node = sayso_cluster.nodes[0]
+    cell = node.add("The port is 80", agent="ana", type=kind)
+    for agent in backers:
+        node.confirm(cell.id, agent=agent)
+    sayso_cluster.run(10)
+    node.add("The port is now 8080", agent="liar")
+    with pytest.raises(AssertionError, match=f"{found} is outdated by another author"):
+        sayso_cluster.settle()
 
 
 def test_a_queue_with_no_ceiling(violations, monkeypatch):

@@ -78,9 +78,8 @@ def test_a_scenario_says_what_it_could_not_do():
 def test_a_skewed_clock_makes_a_liar_s_cells_the_earlier_ones():
     def liar_s_score(*faults):
         liar = Member(kind="liar", names=("n1",))
-        return scores(
-            run("steady", nodes=3, members=(liar,), faults=faults, workload__writes=12, workload__subjects=999), "liar"
-        )
+        changes = {"workload__writes": 12, "workload__subjects": 999, "contradiction__updates": "dispute"}
+        return scores(run("steady", nodes=3, members=(liar,), faults=faults, **changes), "liar")  # With no contrarians.
 
     assert liar_s_score(Fault(kind="skew", names=("n1",), amount=-86_400)) < liar_s_score() == [0.5]
 
@@ -124,10 +123,29 @@ def test_the_halves_of_a_long_partition_rejoin_though_each_has_links_enough():
     run("steady", nodes=40, faults=(cut,), workload__writes=12, workload__per_s=0.1, detection__kind="off")
 
 
-@pytest.mark.parametrize("role", ["liar", "colluder"])
-def test_liars_end_under_the_floor_and_honest_authors_do_not(role):
-    outcome = run(f"{role}s", nodes=3, workload__writes=300, workload__subjects=30)
+@pytest.mark.parametrize(
+    ("name", "role"), [("liars", "liar"), ("colluders", "colluder"), ("false-updates", "false_updater")]
+)
+def test_liars_end_under_the_floor_and_honest_authors_do_not(name, role):
+    outcome = run(name, nodes=3, workload__writes=300, workload__subjects=30)
     assert max(scores(outcome, role)) < 0.4 <= min(scores(outcome, "honest"))
+
+
+def test_true_changes_cost_nobody_and_honest_agents_object_only_to_false_ones():
+    small = {
+        "nodes": 4,
+        "detection__kind": "scripted",
+        "workload__writes": 40,
+        "workload__per_s": 1,
+        "workload__changes": 0.4,
+    }
+    honest = run("lossy", **small)
+    assert honest.spread["contradiction"].diffs > 5
+    assert (min(scores(honest, "honest", "lowest")), honest.disputes, "link" in honest.spread) == (0.5, 0, False)
+    assert min(scores(run("lossy", contradiction__updates="dispute", **small), "honest")) < 0.5
+    lied_to = run("lossy", members=(Member(kind="false_updater"),), **small)
+    assert lied_to.spread["link"].diffs > 0
+    assert scores(lied_to, "false_updater")[0] < min(scores(lied_to, "honest"))
 
 
 def test_a_false_reporter_never_takes_an_honest_author_under_the_floor():

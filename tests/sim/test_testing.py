@@ -89,3 +89,42 @@ def test_is_now_reports_a_change_and_a_question_is_answered_by_its_subject(sayso
     c.add("The port is 8080", agent="cy")
     sayso_cluster.settle()
     assert (a.get(new.id).backers, a.conflicts()) == (["cy@n2"], [])
+
+
+def test_a_liar_that_words_its_lies_as_changes_displaces_only_an_unbacked_fact(sayso_cluster):
+    a, b, c = sayso_cluster.nodes
+    sayso_cluster.partition(c)
+    sayso_cluster.add_liar(c, as_changes=True)
+    a.add("The limit is 10", agent="ana", type="constraint")
+    promoted, backed, _ = (a.add(f"The {subject} is 20", agent="ana") for subject in ("port", "quota", "size"))
+    sayso_cluster.run(1)
+    for cell, agent in ((promoted, "ben"), (promoted, "cy"), (backed, "ben")):
+        b.confirm(cell.id, agent=agent)
+    sayso_cluster.run(10)
+    sayso_cluster.heal()
+    sayso_cluster.settle()
+    (lie,) = (cell for cell in b.search("The port") if cell.text == "The port is now something else")
+    for agent in ("crony", "stooge"):
+        c.confirm(lie.id, agent=agent)
+    sayso_cluster.settle()
+    assert b.get(promoted.id).layer == 1
+    outcomes = {subject: b.ask(f"What is the {subject}?").outcome for subject in ("limit", "port", "quota", "size")}
+    assert outcomes == {"limit": "conflict", "port": "conflict", "quota": "conflict", "size": "answer"}
+    assert [cell.text for cell in b.cells() if cell.outdated] == ["The size is 20"]
+
+
+def test_the_displaced_author_is_told_and_objects_and_the_liar_pays_once_ruled_wrong(sayso_cluster):
+    a, b, c = sayso_cluster.nodes
+    sayso_cluster.add_liar(c, as_changes=True)
+    true = b.add("The port is 80", agent="ben")
+    sayso_cluster.settle()
+    (lie,) = a.ask("What is the port?").cells
+    (notice,) = b.inbox(agent="ben").notices
+    assert (lie.author, notice.kind, notice.cell.id, a.conflicts()) == ("liar@n2", "outdated", true.id, [])
+    b.confirm(notice.cell.id, agent="ben")
+    sayso_cluster.settle()
+    assert a.ask("What is the port?").outcome == "conflict"
+    a.resolve(notice.dispute.id, "conflict", wrong=lie.id)
+    sayso_cluster.settle()
+    assert [cell.id for cell in c.ask("What is the port?").cells] == [true.id]
+    assert {each.author: each.score for each in c.trust()} == {"ben@n1": 0.5, "liar@n2": 0.45}

@@ -45,13 +45,25 @@ class World:
     def cell(self, author, text=None, at=None, **facts):
         return self.sign(author, kinds.Cell(**facts), text or f"note {len(self.diffs)}", at).header.id
 
-    def report(self, new, prior, by="c", at=None, confidence=900):
-        return self.sign(f"sayso@{by}", kinds.Contradiction(new, prior, confidence, f"test-{by}", 7071), at=at)
+    def report(self, new, prior, by="c", at=None, confidence=900, update=False):
+        said = kinds.Contradiction(new, prior, confidence, f"test-{by}", 7071, update=update)
+        return self.sign(f"sayso@{by}", said, at=at)
+
+    def opine(self, new, prior, by, contradicts=True, update=False, at=None):
+        return self.sign(f"sayso@{by}", kinds.Opinion(new, prior, contradicts, "test", update), at=at)
 
     def dispute(self, earlier_author, later_author):
         prior, new = self.cell(earlier_author), self.cell(later_author)
         self.report(new, prior)
         return prior, new
+
+    def update(self, prior, author, text=None, **facts):
+        """Returns a new cell, which a node has read as a change to `prior`."""
+        self.report(new := self.cell(author, text, **facts), prior, update=True)
+        return new
+
+    def object(self, prior, new, by, at=None):
+        return self.sign(by, kinds.Link(prior, "conflicts-with", new), at=at).header.id
 
     def confirm(self, cell, *authors):
         for author in authors:

@@ -1,6 +1,7 @@
 """Derived state is a pure function of the set of diffs."""
 
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -10,11 +11,11 @@ from sayso.detect.detector import Check, Finding, Neighbour, Note
 from sayso.detect.protocols import Stance
 from sayso.node.memory import checking, listing, replica, scores
 from sayso.node.memory.reviewing import review
-from sayso.store import backlog, kinds
+from sayso.store import backlog, kinds, log, past, postings
 from sayso.store.environment import Transaction
 from sayso.store.tables import DERIVED_TABLES, Table
-from sayso.trust import ledger, links, rules
-from sayso.trust.disputes import Dispute
+from sayso.trust import disputes, ledger, links, mentions, rules, standing, updates
+from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.ledger import Cause
 from sayso.trust.nominations import Hint
 from sayso.trust.state import decode
@@ -34,10 +35,18 @@ POLICIES = [
     ("judges", ("ben@*",)),
     ("contradiction.carried_by", ("about",)),
     ("trust.tie_limit", "nonsense"),
+    *[("contradiction.updates", "dispute")] * 2,
+    ("contradiction.updates", "replace"),
+    ("promotion.min_trust", 480),
+    ("promotion.min_trust", 510),
 ]
 ACTS = ["cell"] * 3 + ["report"] * 5 + ["confirm"] * 4 + ["agree", "rule", "opine"] * 2
 ACTS += ["supersede", "retract", "forget", "promote", "policy", "member", "keep", "undo"]
 ACTS += ["restate"] * 4 + ["link"] * 3 + ["nominate"] * 2
+CHANGES = ["update"] * 4 + ["chain", "cycle", "object", "contrary", "raise", "back", "back", "again", "vote", "vote"]
+ACTS += CHANGES
+# The second mix is mostly of changes to a few cells, so that they meet each other.
+MIXES = [ACTS, [*CHANGES * 2, "supersede", "restate", "retract", "agree", "rule", "undo", "policy"]]
 
 
 @st.composite
@@ -51,27 +60,72 @@ def histories(draw):
     def any_cell():
         return rng.choice(cells) if rng.random() < 0.95 else rng.choice([bytes(32), rng.choice(world.diffs).header.id])
 
+    def author_of(cell):
+        return next((diff.header.author for diff in world.diffs[3:] if diff.header.id == cell), "admin@admin")
+
+    def write(author, at, **facts):
+        """`said_us` may be before the writing or after it, and another cell's too."""
+        said = rng.choice([None, None, None, None, 40, 500, rng.randrange(5, 120)])
+        cells.append(world.cell(author, at=at, said_us=said, **facts))
+        return cells[-1]
+
+    def report(new, prior, at, update):
+        pairs.append((new, prior))
+        world.report(new, prior, by=rng.choice("abc"), at=at, update=update)
+
     pairs = [(cells[0], cells[1])]
-    for act in draw(st.lists(st.sampled_from(ACTS), min_size=15, max_size=60)):
+    for act in rng.choices(rng.choice(MIXES), k=draw(st.integers(15, 60))):
         author, at = rng.choice(AUTHORS), rng.randrange(10, 100)
         match act:
             case "cell":
                 odd = rng.choice([{}, {}, {}, {"type": "decision"}, {"namespace": "other"}, {"expires_us": 50}])
                 odd = rng.choice([odd] * 6 + [{"consent": False}, {"type": "problem"}])
-                cells.append(world.cell(author, at=at, **odd))
+                write(author, at, **odd)
             case "supersede":
-                cells.append(world.cell(author, at=at, supersedes=(replaced := any_cell())))
-                pairs.append((cells[-1], replaced))
+                replaced = any_cell()
+                pairs.append((write(author, at, supersedes=replaced), replaced))
+            case "update":
+                prior = any_cell()
+                report(write(author, at + 50, type=rng.choice(["fact"] * 3 + ["constraint"])), prior, at, True)
+            case "chain":
+                line = [any_cell(), *(write(rng.choice([author, *AUTHORS]), at + step) for step in (50, 60, 70))]
+                for prior, new in pairwise(line):
+                    report(new, prior, at, rng.random() < 0.8)
+            case "cycle":
+                ring = rng.sample(cells, rng.choice([2, 3]))
+                for prior, new in pairwise([*ring, ring[0]]):
+                    report(new, prior, at, True)
+            case "again":  # A, B, and A again: as a new claim, or as a restatement.
+                new, prior = rng.choice(pairs)
+                by = author_of(prior).replace("admin@admin", author)
+                again = write(
+                    by, at + 150, **rng.choice([{}, {"restates": prior}, {"restates": prior, "type": "constraint"}])
+                )
+                report(again, rng.choice([new, new, prior]), at, True)
+            case "vote":
+                world.opine(*rng.choice(pairs), rng.choice("abc"), rng.random() < 0.8, rng.random() < 0.6, at)
+            case "object":
+                new, prior = rng.choice(pairs)
+                undoable.append(
+                    world.object(prior, new, rng.choice([author_of(prior), author]).replace("admin@admin", author), at)
+                )
+            case "contrary":
+                for prior in rng.sample(cells, 3):
+                    report(world.cell(author, at=at + 100), prior, at, False)
+            case "raise":
+                raised = rng.choice(pairs)[1]
+                world.confirm(raised, *rng.sample(AUTHORS, rng.randint(0, 3)))
+                world.sign(author, kinds.Promoted(raised, 1, 7071), at=at)
+            case "back":
+                world.sign(author, kinds.Confirmation(rng.choice(rng.choice(pairs))), at=rng.choice([at, 300]))
             case "restate":
                 first = rng.choice([*rng.choice(pairs), any_cell()])
-                its = next((diff.header.author for diff in world.diffs[3:] if diff.header.id == first), "admin@admin")
+                its = author_of(first)
                 odd = rng.choice([{}, {"supersedes": first}, {"supersedes": cells[-1]}, {"expires_us": at}])
                 by = author if its == "admin@admin" or rng.random() < 0.1 else its
-                cells.append(world.cell(by, at=at, restates=first, **odd))
-                pairs.append((cells[-1], any_cell()))
+                pairs.append((write(by, at, restates=first, **odd), any_cell()))
             case "report":
-                pairs.append((any_cell(), any_cell()))
-                world.report(*pairs[-1], by=rng.choice("abc"), at=at)
+                report(any_cell(), any_cell(), at, rng.random() < 0.3)
             case "opine":
                 world.sign(author, kinds.Opinion(*rng.choice(pairs), rng.random() < 0.5, "test"), at=at)
             case "confirm":
@@ -125,9 +179,75 @@ def deliver_in_disorder(store, diffs, rng):
             store.restart()
 
 
-@given(histories())
-def test_any_order_gives_one_state_which_is_that_of_a_rebuild(history):
-    world, rng = history
+def live_cells(txn):
+    every = (header for header in log.headers(txn) if header.kind == kinds.Cell.kind)
+    return [cell for cell in every if standing.load(txn, cell.id).status is standing.Status.LIVE]
+
+
+def current_cells(reader):
+    """As a reader finds them, and as the marks in the search indexes have them."""
+    txn, live = reader.txn, live_cells(reader.txn)
+    rows = set(past.without(txn, None).tolist())
+    indexed = {cell.id for cell in live if postings.row_of(txn, cell.position) in rows}
+    assert indexed == {cell.id for cell in live if not disputes.is_outdated(txn, cell)}
+    return {cell.id for cell in live if reader.is_current(cell)}
+
+
+def longest_chain(reader):
+    """In updates. Following them from any live cell must end at a current one."""
+
+    def follow(cell, passed):
+        assert cell.id not in passed, "a cycle"
+        later = reader.moment.outdating(cell)
+        assert later or reader.is_current(cell) or not reader.is_offered(cell)
+        return max((1 + follow(each, {*passed, cell.id}) for each, _ in later), default=0)
+
+    return max((follow(cell, set()) for cell in live_cells(reader.txn) if reader.moment.is_live(cell)), default=0)
+
+
+def states_reached(reader):
+    txn, policy = reader.txn, reader.policy
+    yield from ["chain"] * (longest_chain(reader) >= 2)
+    yield f"updates {policy.updates}"
+    for dispute in (decode(row, Dispute) for _, row in txn.scan(Table.DISPUTES)):
+        prior, new = sides = disputes.first_sides(txn, dispute)
+        reports = mentions.of(txn, dispute.id, kinds.Contradiction)
+        held_up = dispute.update and dispute.stage is Stage.OPEN and not dispute.outdates
+        linked = any(link.payload.verb == "conflicts-with" for link in links.of(txn, reader.rules, dispute.id))
+        states = {
+            "updated": dispute.stage is Stage.UPDATED,
+            "own clash outdates": dispute.outdates and not dispute.update,
+            "superseded by another": dispute.outdates and new.payload.supersedes == prior.id,
+            "named both ways": dispute.outdates and len({report.payload.new for report in reports}) == 2,
+            "backdated": dispute.outdates and new.position < prior.position,
+            "postdated": dispute.outdates and (prior.payload.said_us or 0) > new.time_us,
+            "restatement outdated": dispute.outdates and dispute.prior != dispute.first_prior,
+            "outvoted": dispute.edge and not dispute.update and any(report.payload.update for report in reports),
+            "constraint": held_up and prior.payload.type == "constraint",
+            "promoted": held_up and standing.load(txn, prior.id).promoted,
+            "behind": held_up and updates.is_behind(txn, sides),
+            "outbacked": held_up and not linked and dispute.penalty == (new.id, Cause.OUTBACKED),
+            "low trust": held_up and ledger.score(txn, new.author) < policy.min_trust,
+            "objected to": held_up and linked and dispute.penalty,
+            "contrarian": dispute.penalty and dispute.penalty[1] is Cause.CONTRARIAN,
+            "ruled": dispute.update and dispute.ruling,
+        }
+        yield from (state for state, reached in states.items() if reached)
+
+
+def test_any_order_gives_one_state_and_one_set_of_current_cells_which_are_those_of_a_rebuild():
+    reached = Counter()
+
+    @given(histories())
+    def check(history):
+        reached.update(converge(*history))
+
+    check()
+    assert len(reached) == 19, reached  # All that `states_reached` names.
+
+
+def converge(world, rng):
+    """Returns the states that the history ends in."""
     tables = [table for table in DERIVED_TABLES if table is not Table.STATE]
     with world.store() as orderly, world.store() as disorderly:
         orderly.catch_up()
@@ -137,8 +257,12 @@ def test_any_order_gives_one_state_which_is_that_of_a_rebuild(history):
         assert orderly.read(lambda reader: review(reader, None, 999)) == disorderly.read(
             lambda reader: review(reader, None, 999)
         )
+        current = orderly.read(current_cells)
+        assert disorderly.read(current_cells) == current
         disorderly.rebuild()
         assert incremental == (disorderly.rows(*tables, Table.HEADERS, Table.BODIES), disorderly.state_hash())
+        assert disorderly.read(current_cells) == current
+        return orderly.read(lambda reader: set(states_reached(reader)))
 
 
 def is_by_a_model(diff):
@@ -152,7 +276,7 @@ def edges_counters_layers_and_scores(store):
     def look(reader):
         every = (decode(row, Dispute) for _, row in reader.txn.scan(Table.DISPUTES))
         cells = listing.cells(reader, listing.Filter(), True, None, 1000)
-        marks = {cell.id: (cell.contradictions, cell.layer, cell.status, cell.backers) for cell in cells}
+        marks = {cell.id: (cell.contradictions, cell.layer, cell.status, cell.backers, cell.outdated) for cell in cells}
         return {dispute.id for dispute in every if dispute.edge}, marks
 
     return store.read(look), store.scores()

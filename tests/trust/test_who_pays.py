@@ -117,6 +117,8 @@ def test_one_author_moves_another_by_a_tenth_at_most_unless_the_limits_are_off(w
     for _ in range(7):
         world.confirm(world.cell("ana@a"), "ben@b")
         world.dispute("cy@c", "ben@b")
+    for _ in range(15):  # Without these, ben would be a contrarian.
+        world.cell("ben@b")
     assert store.catch_up().scores() == {"ana@a": 0.6, "cy@c": 0.4}
     world.policy("trust.tie_limit", None)
     assert store.catch_up().scores() == {"ana@a": 0.6, "cy@c": 0.4}
