@@ -13,7 +13,9 @@ from sayso.store.vectors import Vector
 # Both were chosen on training/tuning. Lower answers more questions, and more that nothing in the memory answers.
 ANSWERS = 0.5
 CHANGES = 0.2  # Higher lets an outdated note answer more of what did not change, and more of what did.
+WEAKER = 20.0  # A note is left out beside one with this many times its odds.
 PARTS_READ = 2  # Of a long note.
+_KIND = re.compile(r"\b(?:which|what|how many) \w+", re.IGNORECASE)
 
 
 class Reading(Protocol):
@@ -25,11 +27,11 @@ class Reading(Protocol):
 
 
 class Wording:
-    """For a node with no reader: a note answers if it has the question's identifiers, and most of its words."""
+    """For a node with no reader: a note answers if it has all the question's words, but for the kind of thing asked."""
 
     def answers(self, question: str, note: str) -> float:
-        share = _share(question, note)
-        return share if share > 0.5 and terms.identifiers(question) <= set(terms.of_cell(note)) else 0.0
+        rest = _KIND.sub(" ", question)
+        return float(_share(rest if len(_words(rest)) > 1 else question, note) == 1)
 
     def changes(self, question: str, prior: str, new: str) -> float:
         return 1.0
@@ -58,6 +60,10 @@ class ByEitherReader:
         return self._readers[all(map(is_english, texts))].get() or Wording()
 
 
+def is_about_as_good(score: float, best: float) -> bool:
+    return WEAKER * score * (1 - best) >= best * (1 - score)
+
+
 def passage(text: str, vectors: Vector | None, question: str, query: Vector | None) -> str:
     """The note, or those parts of a long one that are nearest to the question."""
     spans = parts.of(text)
@@ -71,6 +77,14 @@ def passage(text: str, vectors: Vector | None, question: str, query: Vector | No
     return " ".join([parts.in_context(text, spans, first), *(text[slice(*spans[number])] for number in rest)])
 
 
+def shares_a_subject(problem: str, note: str) -> bool:
+    return _share(problem, note) >= 0.5
+
+
+def _words(question: str) -> set[str]:
+    return set(terms.of_query(vocabulary.without_function_words(re.sub(r"'s\b|[?,]", " ", question))))
+
+
 def _share(question: str, text: str) -> float:
-    wanted = set(terms.of_query(vocabulary.without_function_words(re.sub(r"'s\b|[?,]", " ", question))))
+    wanted = _words(question)
     return len(wanted.intersection(terms.of_cell(text))) / max(1, len(wanted))

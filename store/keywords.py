@@ -38,20 +38,25 @@ def clear(txn: Txn) -> None:
     txn.delete(Table.META, TERM_COUNTER)
 
 
-def ranked(txn: Txn, query: str, namespace_numbers: Sequence[int] | None, rows: Rows | None = None) -> Iterator[bytes]:
-    """The ids of the cells that share a term with the query, best first; with `rows`, only of those."""
+def ranked(txn: Txn, query: str, namespace_numbers: Sequence[int] | None, rows: Rows | None = None) -> Iterator[tuple[bytes, float]]:
+    """The ids of the cells that share a term with the query, best first; with `rows`, only of those.
+
+    Each comes with its score as a share of that of a cell of usual length with every term once.
+    """
     cells = txn.count(Table.ROWS)
     mean_length = max(1.0, get_number(txn, Table.META, TERM_COUNTER) / max(1, cells))
     scores = np.zeros(postings.rows_used(txn), np.float32)
+    whole = 0.0
     for found in postings.find(txn, islice(dict.fromkeys(terms.of_query(query)), MAX_QUERY_TERMS)):
         rarity = math.log(1 + (cells - len(found) + 0.5) / (len(found) + 0.5))
+        whole += rarity
         if namespace_numbers is not None:
             found = found[np.isin(found["namespace"], namespace_numbers)]
         count, length = found["count"].astype(np.float32), found["length"].astype(np.float32)
         scores[found["row"]] += rarity * (_K1 + 1) * count / (count + _K1 * (1 - _B) + _K1 * _B / mean_length * length)
     matched = np.flatnonzero(scores > 0) if rows is None else rows[scores[rows] > 0]
-    for index, _ in ranking.descending(scores[matched]):
-        yield id_at(postings.position_at(txn, int(matched[index])))
+    for index, score in ranking.descending(scores[matched]):
+        yield id_at(postings.position_at(txn, int(matched[index]))), score / whole
 
 
 def words_of(content: Content) -> bytes:

@@ -19,8 +19,8 @@ from sayso.trust import disputes, rulings
 from sayso.trust.disputes import Dispute
 
 # How many texts are taken from the ranking. Each costs a call of a model.
-MOST = {"current": 10, "outdated": 4, "gone": 3}
-MAX_LATER = 4  # Texts that outdate one.
+MOST = {"current": 10, "outdated": 4, "gone": 5}
+MAX_LATER = 8  # Texts that outdate one.
 
 
 @dataclass(eq=False)

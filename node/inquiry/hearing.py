@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import islice, product
 
 from sayso.detect import relevance
 from sayso.detect.detector import Detector, Finding
@@ -23,6 +23,7 @@ from sayso.trust.rulings import Sides
 
 MAX_RELEVANT = 24  # Along chains of updates, too.
 MAX_SUCCESSORS = 16
+MAX_UNCHECKED = 3  # The latest hits that the backlog has not reached are compared with the answer, whatever they say.
 
 _Cell = Header[kinds.Cell]
 
@@ -56,13 +57,16 @@ class Hearing:
         survivors.sort(key=lambda each: (round(self.relevant[each] * 2), rulings.in_time(self._latest(each))))
         survivors.reverse()
         unchecked = [each for each in pool.ranked if self._is_unchecked(each) and self._passes(each)]
-        rivals = [*survivors, *unchecked] if verdicts.complete else []
+        unchecked.sort(key=lambda each: self._latest(each).position, reverse=True)
+        rivals = list(dict.fromkeys([*survivors, *unchecked[:MAX_UNCHECKED]])) if verdicts.complete else []
 
         # Every cell that could end up in the answer is heard against all its opponents, the winners of a clash too.
-        heard = sorted(survivors, key=lambda each: each not in self._may_answer)[:limit]
+        best = max((self.relevant[each] for each in survivors if each in self._may_answer), default=0.0)
+        heard = [each for each in survivors if relevance.is_about_as_good(self.relevant[each], best)]
+        heard = sorted(heard, key=lambda each: each not in self._may_answer)[:limit]
         aside: set[Candidate] = set()
         for one in heard:
-            for clash in self._clashes_of(one, list(dict.fromkeys([*rivals, *heard])) if rivals else [], heard):
+            for clash in self._clashes_of(one, rivals, heard):
                 self.clashes.setdefault(frozenset((one, clash.other)), clash)
                 if self._gives_way(clash.other, one):
                     aside.add(clash.other)
@@ -79,7 +83,10 @@ class Hearing:
 
     def _follow_the_updates(self) -> list[Candidate]:
         """What took the place of a relevant cell is relevant too, however it is worded. Returns those left standing."""
-        waiting, survivors = list(self.relevant), []
+        waiting, survivors = sorted(self.relevant, key=lambda each: rulings.in_time(each.cells[-1])), []
+        # A chain need not be followed up to a current cell that is already known to answer.
+        current = (cell for each in waiting for cell in each.cells if self._reader.is_current(cell))
+        newest_us = max(map(rulings.said_us, current), default=0)
         for one in waiting:
             later = list(self._overtaking(one) if self._passes(one) else self._successors(one))
             if later:
@@ -87,14 +94,19 @@ class Hearing:
             elif self.passed[one]:
                 survivors.append(one)
             for each in later:
-                if each not in self.relevant and len(waiting) < MAX_RELEVANT:
+                said_us = rulings.said_us(each.cells[-1])
+                on_the_way = self._pool.outdating(self._reader, each.cells) and said_us < newest_us
+                if each in self.relevant:
+                    self.relevant[each] = max(self.relevant[each], self.relevant[one])
+                elif len(waiting) < MAX_RELEVANT and not on_the_way:
                     self.relevant[each] = self.relevant[one]
                     waiting.append(each)
         return survivors
 
     def _overtaking(self, one: Candidate) -> list[Candidate]:
         """A note that says several things still answers questions about those that did not change."""
-        return [each for each in self._pool.outdating(self._reader, self.passed[one]) if self._bears(one, each)]
+        later = self._pool.outdating(self._reader, self.passed[one])
+        return list(islice((each for each in later if self._bears(one, each)), 1))
 
     def _successors(self, one: Candidate) -> Iterator[Candidate]:
         txn, cell = self._reader.txn, one.cells[-1]

@@ -177,7 +177,7 @@ def _pairs(reader: Reader, index: VectorIndex, cell_id: bytes, slot: int) -> Ite
         return
     namespace = [catalog.namespace_number(txn, cell.payload.namespace)]
     partners = [each for each, _ in islice(index.nearest(txn, note.vectors[0], namespace, slot), NEAREST)]
-    alike = ((each, vectors.slot_of(txn, each)) for each in islice(keywords.ranked(txn, note.text, namespace), 256))
+    alike = ((each, vectors.slot_of(txn, each)) for each, _ in islice(keywords.ranked(txn, note.text, namespace), 256))
     before = (each for each, its in alike if its is not None and its < slot and each not in partners)
     for other in [log.cell(txn, each) for each in (*partners, *islice(before, SAME_WORDS))]:
         if other.payload.consent and (its := checking.note_of(txn, other)):
@@ -219,6 +219,8 @@ def _judge(loaded: Models, detector: Detector, pair: _Pair) -> _Verdict | None:
         confidence = loaded.reading.answers(
             stated, relevance.passage(answer.text, answer.vectors, stated, problem.vectors[0])
         )
+        if not isinstance(loaded.reading, relevance.ByEitherReader):  # No fix has all the words of its problem.
+            confidence = float(relevance.shares_a_subject(stated, answer.text))
         return _Verdict(Hint.ANSWERS, confidence) if confidence >= relevance.ANSWERS else None
 
     if doubt := (loaded.reviewer or detector).contradiction(prior, new, however_far=not detector.proposes(prior, new)):

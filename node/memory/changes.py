@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from sayso.store import catalog, log
+from sayso.store import catalog, kinds, log
 from sayso.store.kinds import Span
 from sayso.store.tables import Txn
 from sayso.trust import disputes, nominations, restatements, rulings
@@ -18,10 +18,15 @@ def is_one(txn: Txn, sides: Sides, span: Span | None = None) -> bool:
     return bool(
         (before and after and before.key is not None and before.key == after.key)
         or (new.payload.supersedes and restatements.original_id(txn, new.payload.supersedes) == prior.id)
-        or nominations.may_solve(prior.payload, new.payload)
+        or follows_from(prior.payload, new.payload)
         or _was_outdated(txn, sides, span)
         or (after and _goes_back(txn, sides, after.text))
     )
+
+
+def follows_from(prior: kinds.Cell, new: kinds.Cell) -> bool:
+    """A problem and then what was done about it, or a resolution and then the problem's return."""
+    return nominations.may_solve(prior, new) and prior.type != "decision"
 
 
 def _was_outdated(txn: Txn, sides: Sides, span: Span | None) -> bool:

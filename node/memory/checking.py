@@ -34,6 +34,7 @@ EMBED_BATCH = 16  # Higher embeds an import a little faster, and makes a new wri
 MAX_HELD = 256  # Findings that wait in case a peer reports them first. Past this they are recorded at once.
 MAX_SCANNED = 4096  # Repeats are passed over in the search for neighbours, up to this many.
 MAX_OUTDATED = 3  # Neighbours, beside the current ones. What they say besides may still be contradicted.
+MAX_EDGES = 8  # At one of those, or the first version of a fact could collect an edge from every later one.
 
 _JUDGE = b"judge"  # In META: the built-in judge that has checked, or is checking, every cell.
 
@@ -84,7 +85,9 @@ def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int,
         other = log.cell(txn, other_id)
         if not (other.payload.consent and standing.is_live(txn, other, now_us)):
             return None
-        its = note_of(txn, other) if updating or not nominations.may_solve(cell.payload, other.payload) else None
+        prior, new = (each.payload for each in sorted((cell, other), key=rulings.in_time))
+        judged = (updating and changes.follows_from(prior, new)) or not nominations.may_solve(prior, new)
+        its = note_of(txn, other) if judged else None
         differs = its and catalog.normal_text(its.text) != own_words
         return Neighbour(other_id, its, rulings.in_time(other) < rulings.in_time(cell)) if its and differs else None
 
@@ -94,7 +97,8 @@ def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int,
         taken = outdated = 0
         for neighbour in filter(None, (comparable(other_id) for other_id, _ in nearest(vector))):
             if is_past(neighbour.id):
-                if (outdated := outdated + 1) <= MAX_OUTDATED and _is_new(txn, cell.id, neighbour.id):
+                spent = standing.load(txn, neighbour.id).contradictions >= MAX_EDGES
+                if not spent and (outdated := outdated + 1) <= MAX_OUTDATED and _is_new(txn, cell.id, neighbour.id):
                     neighbours[neighbour.id] = neighbour
                 continue
             # Repeats of one text take one place among the nearest, and each of them can still be disputed.

@@ -1,6 +1,5 @@
-"""Hybrid search: the keyword ranking and the vector ranking, fused by reciprocal rank. `ask` and `check` use it too."""
+"""Hybrid search: the keyword ranking and the vector ranking, fused by their scores. `ask` and `check` use it too."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, takewhile
@@ -10,15 +9,16 @@ from sayso.detect.language import is_english
 from sayso.node import views
 from sayso.node.memory.listing import Filter
 from sayso.node.memory.reading import Reader
-from sayso.store import catalog, keywords, kinds, labels, log, past, terms
+from sayso.store import catalog, keywords, kinds, labels, log, past, terms, vectors
 from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex
 from sayso.store.postings import Rows
 from sayso.store.vectors import Vector
 
-RANK_DAMPING = 60
+KEYWORD_WEIGHT = 0.3  # Beside the cosine. Higher suits queries in the words of their notes, and lower those in others.
 DEPTH = 50  # The rankings are fused this many places at a time, so that a later page never reorders an earlier one.
 ACROSS_LANGUAGES = 10  # How many of the nearest cells have their language looked at.
+FOREIGN_BONUS = 0.1
 MIN_SIMILARITY = 0.2  # Some cell is always nearest. Below this it is left out of a fused search.
 MAX_CHAIN = 16  # Cells that are looked through for what is current in place of an outdated one.
 MAX_GONE = 6  # In each ranking of an inquiry, so that they cannot crowd out the live ones.
@@ -58,58 +58,45 @@ def ranked(reader: Reader, index: VectorIndex, query: Query, depth: int) -> Iter
     rows, depth = labels.rows_with(txn, wanted.labels), depth if words is None else -(-depth // DEPTH) * DEPTH
 
     def matching(among: Rows | None) -> _Ranking:
-        return ((cell_id, 0.0) for cell_id in keywords.ranked(txn, words or "", namespaces, among))
+        return keywords.ranked(txn, words or "", namespaces, among)
 
     def nearest(among: Rows | None) -> _Ranking:
         assert vector is not None
         found = index.nearest(txn, vector, namespaces, rows=among)
-        return found if words is None else takewhile(lambda near: near[1] >= MIN_SIMILARITY, found)
+        return found if words is None or query.inquiry else takewhile(lambda near: near[1] >= MIN_SIMILARITY, found)
 
     by_keyword = {} if words is None else pool.best(matching, rows, depth)
     by_vector = {} if vector is None else pool.best(nearest, rows, depth)
     given: set[bytes] = set()
     for reach in range(DEPTH, depth + DEPTH, DEPTH):
-        tops = [
-            [each for each in enumerate(islice(ranking, reach)) if each[1] not in given]
+        matched, near = (
+            {cell_id: value for cell_id, value in islice(ranking.items(), reach) if cell_id not in given}
             for ranking in (by_keyword, by_vector)
-        ]
-        fused = _fuse(reader, words or "", *tops)
-        if query.multilingual and words is not None:
-            _make_up_for_language(reader, words, fused, *tops)
-        for cell_id, score in pool.current_first(fused):
+        )
+        for cell_id, score in pool.current_first(_fuse(reader, query, matched, near)):
             if cell_id not in given:
                 given.add(cell_id)
                 yield Ranked(pool.cells[cell_id], score, round(by_vector[cell_id], 3) if cell_id in by_vector else None)
 
 
-def _fuse(
-    reader: Reader, query: str, by_keyword: list[tuple[int, bytes]], by_vector: list[tuple[int, bytes]]
-) -> dict[bytes, float]:
-    scores: defaultdict[bytes, float] = defaultdict(float)
-    for rank, cell_id in (*by_keyword, *by_vector):
-        scores[cell_id] += RANK_DAMPING / (RANK_DAMPING + rank) / 2
-    # An embedder can hardly tell `cache-01` from `cache-02`, so a cell with the query's very identifiers goes first.
-    if by_keyword and (identifiers := terms.identifiers(query)):
-        for _, cell_id in by_keyword:
-            content = log.content(reader.txn, cell_id)
-            if content and keywords.has_all(content, identifiers):
-                scores[cell_id] += 1
+def _fuse(reader: Reader, query: Query, matched: dict[bytes, float], near: dict[bytes, float]) -> dict[bytes, float]:
+    """By scores and not by ranks, so that a match on a common word or two counts for little."""
+    txn, scores = reader.txn, near.copy()
+    identifiers = terms.identifiers(query.words or "")
+    for cell_id, share in matched.items():
+        if cell_id not in near:
+            rows = None if query.vector is None else vectors.of(txn, cell_id)
+            scores[cell_id] = share if rows is None or query.vector is None else float((rows @ query.vector).max())
+        scores[cell_id] += KEYWORD_WEIGHT * share
+        # An embedder can hardly tell `cache-01` from `cache-02`, so a cell with the query's very identifiers goes first.
+        if identifiers and (content := log.content(txn, cell_id)) and keywords.has_all(content, identifiers):
+            scores[cell_id] += 4
+    if query.multilingual and query.words is not None:  # No keyword finds a cell in another language than the query's.
+        in_english = is_english(query.words)
+        for cell_id in islice(near, ACROSS_LANGUAGES):
+            if (content := log.content(txn, cell_id)) and is_english(content.text) != in_english:
+                scores[cell_id] += FOREIGN_BONUS
     return scores
-
-
-def _make_up_for_language(
-    reader: Reader,
-    query: str,
-    scores: dict[bytes, float],
-    by_keyword: list[tuple[int, bytes]],
-    by_vector: list[tuple[int, bytes]],
-) -> None:
-    """No keyword can find a cell in another language than the query's, so its place by vector counts for both."""
-    matched, in_english = {cell_id for _, cell_id in by_keyword}, is_english(query)
-    for rank, cell_id in by_vector:
-        content = log.content(reader.txn, cell_id) if rank < ACROSS_LANGUAGES and cell_id not in matched else None
-        if content and is_english(content.text) != in_english:
-            scores[cell_id] *= 2
 
 
 class _Pool:

@@ -1,9 +1,9 @@
-"""The model-labelled notes and questions of scripts/inquiry_notes."""
+"""The model-labelled notes and questions of the stories in training/."""
 
-import json
 from dataclasses import dataclass
 
 from run import ROOT
+from sayso.node import story
 
 
 @dataclass(frozen=True)
@@ -14,13 +14,10 @@ class Labelled:
 
 def load(name: str) -> Labelled:
     """Without the questions that nothing answers."""
-    notes, questions = (
-        [
-            json.loads(line)
-            for line in (ROOT / "scripts" / "inquiry_notes" / name / file).read_text("utf-8").splitlines()
-        ]
-        for file in ("notes.jsonl", "questions.jsonl")
-    )
-    texts = {note["id"]: note["text"] for note in notes}
-    answers = {each["question"]: {texts[note] for note in each["answers"]} for each in questions if each["answers"]}
-    return Labelled(list(texts.values()), answers)
+    notes, questions, _ = story.read(ROOT / "training" / "blind" / "stories" / name)
+    answers = {
+        each.question: {note.text for note in notes if each.answer_contains in note.text}
+        for each in questions
+        if each.answer_contains
+    }
+    return Labelled([note.text for note in notes], answers)

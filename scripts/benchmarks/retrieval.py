@@ -33,8 +33,8 @@ _FAMILIES = (
 def measure(work: Path, *, quick: bool) -> dict[str, Any]:
     distractors, most = corpus.sentences(work)[: 300 if quick else 6000], 20 if quick else None
     sets = {
-        "Questions, held out": labelled.load("held_out"),
-        "Questions, tuning": labelled.load("tuning"),
+        "Natural questions": labelled.load("clinic"),
+        "Questions in other words": labelled.load("freight"),
         "Identifiers among near twins": _near_twins(),
         "Identifiers in the corpus": _named_once(distractors),
     }

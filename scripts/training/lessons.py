@@ -9,8 +9,8 @@ from sayso.detect.models.judge import question
 
 LABELS = ("same", "fine", "clash", "update")  # In the order of the judge's outputs.
 TURNED = 0.3  # The share of pairs that an epoch shows the other way round.
-# What is then known of a pair. To say the old thing after its update reports no change, and so is a clash.
-_WHEN_TURNED = {"same": ("same", "fine"), "fine": ("same", "fine"), "clash": ("clash",), "update": ("clash",)}
+# What is then known of a pair: only whether it contradicts, since the earlier note may be worded as a change too.
+_WHEN_TURNED = {label: half for half in (LABELS[:2], LABELS[2:]) for label in half}
 
 
 class Pair(NamedTuple):

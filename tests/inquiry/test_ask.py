@@ -190,9 +190,10 @@ def test_cross_checking_needs_two_authors_who_agree_on_the_labels(a):
 def test_a_problem_is_answered_on_the_word_of_its_author_or_a_judge(a):
     problem = a.add("The port is blocked", type="problem", agent="ana")
     fix = a.add("The port is open", type="resolution", agent="ben", wait=True)
-    assert (fix.disputes, outcome(a)[0]) == ([], "conflict")
+    assert (fix.disputes, outcome(a), a.review().total) == ([], ("answer", [fix.text]), 0)
     assert "proposal" in a.link(fix.id, "answers", problem.id, agent="ben").warnings[0]
-    assert (outcome(a)[0], [item.hint for item in a.review().items]) == ("conflict", ["answers"])
+    assert (outcome(a)[0], [item.hint for item in a.review().items]) == ("answer", ["answers"])
+    assert reasons(a) == {problem.text: "outdated"}
     a.link(fix.id, "answers", problem.id, agent="ana")
     assert a.review().total == 0
     assert (outcome(a), reasons(a)) == (("answer", [fix.text]), {problem.text: "answered"})

@@ -43,7 +43,7 @@ def test_a_sweep_nominates_duplicates_and_answered_problems_once_for_the_cluster
     a.add("The port is 80", agent="ana")
     a.add("The port is 80 (from the logs)", agent="ana")
     problem = a.add("The disk is full", type="problem")
-    fix = a.add("The disk is larger now", type="resolution")
+    fix = a.add("The disk was made larger", type="resolution")
     a.link(fix.id, "about", problem.id)
     assert sorted(each.hint for each in a.scan().nominations) == ["answers", "duplicate"]
     world.settle()
@@ -123,3 +123,18 @@ def test_the_audit_lists_labels_that_the_evidence_does_not_bear_out(world, a, b)
         "consent_differs": "Personal",
         "from_the_future": "Post-dated",
     }
+
+
+def test_an_island_is_a_note_that_has_nothing_to_do_with_the_rest(a):
+    a.add_many([Draft(text) for text in ("Backups run nightly", "Backups are encrypted", "Restores need backups")])
+    stray = a.add("Otters hold hands")
+    a.add_many([Draft(text, namespace="odds") for text in ("Otters hold hands", "Tea is hot", "Paris is large")])
+    assert [each.id for each in a.checkup().findings if each.kind == "island"] == [stray.id]
+
+
+def test_a_problem_that_its_fix_has_outdated_is_still_nominated_to_be_closed(a):
+    problem = a.add("The disk is full", type="problem")
+    fix = a.add("The disk is larger", type="resolution", wait=True)
+    assert ([each.hint for each in a.scan().nominations], a.get(problem.id).outdated) == (["answers"], True)
+    a.link(fix.id, "answers", problem.id)
+    assert (a.review().total, a.get(problem.id).outdated) == (0, True)

@@ -64,6 +64,7 @@ def test_another_agent_s_retraction_is_a_proposal(world, a, b, accepted):
 
 @pytest.mark.parametrize("by_link", [True, False])
 def test_another_agent_s_supersession_is_a_proposal(world, a, b, by_link):
+    world.set_policy({"contradiction.updates": "replace" if by_link else "dispute"})
     old = a.add("The owner is Mira", agent="ana")
     world.settle()
     new = b.add("The team is platform", agent="ben", supersedes=None if by_link else old.id)
@@ -76,14 +77,14 @@ def test_another_agent_s_supersession_is_a_proposal(world, a, b, by_link):
 
 
 def test_a_proposal_does_not_keep_the_detector_from_the_pair(a):
-    old = a.add("The port is 80", agent="ana")
+    old = a.add("The port is 80", agent="ana", type="constraint")
     assert [each.stage for each in a.add("The port is 90", agent="ben", supersedes=old.id, wait=True).disputes] == [
         "open"
     ]
 
 
 def test_a_contradiction_is_not_queued_as_a_mere_proposal(a):
-    old = a.add("The port is 80", agent="ana")
+    old = a.add("The port is 80", agent="ana", type="constraint")
     a.add("The port is 90", agent="ben", supersedes=old.id, wait=True)
     assert queue(a) == [("contradicts", old.text)]
     with pytest.raises(Invalid, match=a.conflicts()[0].id[:8]):

@@ -36,10 +36,10 @@ def real(tmp_path):
 
 
 @pytest.mark.parametrize("verdict", ["dismiss", "conflict", "replaces"])
-@pytest.mark.parametrize("apart", [{"namespace": "team/billing"}, {"namespace": "team", "type": "problem"}])
+@pytest.mark.parametrize("apart", [{"namespace": "team/billing"}, {"namespace": "team", "type": "decision"}])
 def test_a_conflict_that_only_ask_sees_can_be_ruled_on(world, a, b, apart, verdict):
     first = a.add("The port is 80", agent="ana", **apart)
-    a.add("The port is 90", agent="ben", namespace="team", type="decision")
+    a.add("The port is 90", agent="ben", namespace="team", type="problem")
     world.settle()
     assert a.review().items == []
     (disagreement,) = a.ask("What is the port?", namespace="team").disagreements

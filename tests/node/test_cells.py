@@ -117,8 +117,8 @@ async def test_storing_another_s_note_again_and_again_makes_one_hit_and_one_rewa
 async def test_only_its_author_or_a_judge_supersedes_a_cell(node):
     old = await node.add("The limit is 500", agent="ana")
     attempt = await node.add("The limit is 900", agent="ben", supersedes=old.id)
-    assert "only ana@a or a judge" in attempt.warnings[0]
-    assert (await node.get(old.id)).status == "live"
+    outdated = await node.get(old.id)
+    assert (outdated.status, [each.other.id for each in outdated.outdated_by]) == ("live", [attempt.id])
     await node.add("The limit is 2000", agent="ana", supersedes=old.id)
     assert ((await node.get(old.id)).status, (await node.get(old.id)).text) == ("superseded", "The limit is 500")
     assert {hit.text for hit in await node.search("limit")} == {"The limit is 900", "The limit is 2000"}

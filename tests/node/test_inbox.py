@@ -100,9 +100,9 @@ async def test_the_brief_keeps_to_its_budget_and_gives_each_section_a_share(clus
         assert (brief.omitted == 0) == (budget == 100_000)
         if budget > 200:
             assert [line[3:14] for line in brief.text.splitlines() if line.startswith("## ")] == [
-                "Open disput",
                 "Established",
                 "New since y",
+                "Open disput",
             ] + ["Earlier, by"] * ("Old news" in brief.text)
     assert ("Old news" in brief.text, "Private" in brief.text, brief.text.count("Builds are not green")) == (
         True,
@@ -115,3 +115,21 @@ def test_an_interest_in_one_identifier_is_not_met_by_its_neighbour():
     assert interests.matches("news about cache-01", "We restarted cache-01", near=False)
     assert not interests.matches("cache-01", "We restarted cache-02", near=True)
     assert interests.matches("数据库", "生产数据库使用主从复制", near=False)
+
+
+async def test_the_brief_leads_with_what_holds_now_and_bounds_the_disputes(cluster):
+    node = await cluster.start("a")
+    await node.add("Money is never a float", agent="ana", type="constraint")
+    await node.add("Money is a float", agent="eve")
+    await node.add("The limit is 500", agent="ana", key="limit")
+    await node.add("The limit is 900", agent="ben", key="limit")
+    for number in range(30):
+        await node.add_many(
+            [Draft(f"Flag{number} is on", f"x{number}"), Draft(f"Flag{number} is not on", f"y{number}")]
+        )
+    await cluster.settle()
+    text = (await node.brief(agent="cy", budget=2000)).text
+    _, constraints, changes, *_, disputes = text.split("\n## ")
+    assert constraints.startswith('Constraints\n- "Money is never a float"') and "in dispute" in constraints  # noqa: PT018
+    assert (changes.startswith('Recent changes\n- "The limit is 900"'), "The limit is 500" in text) == (True, False)
+    assert (disputes.startswith("Open disputes"), 200 < len(disputes.partition("\n\n")[0]) <= 500) == (True, True)

@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from sayso import Draft, Judgement, NotFound, Stance, Unavailable
+from sayso.detect.relevance import Wording
 from sayso.node.access import Access
 from sayso.node.api import dispatch
 from sayso.node.api.routes import ROUTES
@@ -36,13 +37,11 @@ async def test_ask_notices_a_disagreement_that_the_backlog_has_not_reached(clust
     node = await cluster.start("a", embedder=Stuck())
     try:
         await node.add_many(
-            [Draft("First in line"), Draft("Canary deploys are on"), Draft("Canary deploys are not on")]
+            [Draft("First in line"), Draft("Canary deploys are on"), Draft("Canary deploys are not on", "ben")]
         )
         answer = await node.ask(QUESTION)
         # The other side does not match this question, and is heard because nothing has checked it.
-        monkeypatch.setattr(
-            Relevance, "to_question", lambda self, question, texts, _: ["not" in each for each in texts]
-        )
+        monkeypatch.setattr(Wording, "answers", lambda self, question, note: float("not" in note))
         assert (await node.ask(QUESTION)).outcome == "conflict"
         assert (await node.conflicts(), (await node.status()).backlog) == ([], 3)
     finally:
@@ -60,7 +59,7 @@ async def test_a_classifier_that_fails_gives_no_answer_rather_than_one_side(clus
             return super().classify(prior, new)
 
     node = await cluster.start("a", classifier=Failing())
-    await node.add_many([Draft("Canary deploys are on"), Draft("Canary deploys are not on")])
+    await node.add_many([Draft("Canary deploys are on"), Draft("Canary deploys are not on", "ben")])
     with pytest.raises(Unavailable, match=r"no safe answer: RuntimeError$"):
         await node.ask(QUESTION)
 

@@ -28,7 +28,7 @@ def test_a_key_holds_the_latest_write_from_any_node(world):
         False,
     )
     world.settle()
-    assert "proposal" in b.add("The port is 82", key="port", value=82, agent="ben").warnings[0]
+    assert b.add("The port is 82", key="port", value=82, agent="ben").warnings == []
     world.settle()
     assert (a.lookup("port").value, [cell.value for cell in a.cells(latest=True)], len(a.cells())) == (82, [82], 2)
     back = a.add(second.text, key="port", value=81, agent="ana")
