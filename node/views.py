@@ -122,7 +122,7 @@ class Cell(View, frozen=True, kw_only=True):
     confirmed_at: datetime | None  # When a backer last confirmed it.
     stale: bool  # It is live, and was not written, confirmed or kept lately enough for its type.
     outdated: bool = False  # It is live, but a later cell has changed something that it says, or has taken its key.
-    key_taken: bool = False  # In that last case no search has it.
+    key_taken: bool = False  # A later write has its key. If that has outdated it, no search has it.
     outdated_by: list[Opposition] = []  # This and the next are latest first.
     outdates: list[Opposition] = []
     expires_at: datetime | None

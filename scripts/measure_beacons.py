@@ -6,7 +6,10 @@ from pathlib import Path
 from sayso.detect import interests, loading
 from sayso.detect.settings import EmbeddingSettings
 
-rows = [json.loads(line) for line in (Path(__file__).parent / "inquiry_notes/interests.jsonl").read_text().splitlines()]
+rows = [
+    json.loads(line)
+    for line in (Path(__file__).parents[1] / "training/tuning/interests.jsonl").read_text().splitlines()
+]
 embedder = loading.load_embedder(EmbeddingSettings())
 notes = [note for row in rows for note in row["notes"]]
 similarities = embedder.embed([interests.topic(row["interest"]) for row in rows]) @ embedder.embed(notes).T

@@ -38,7 +38,9 @@ def clear(txn: Txn) -> None:
     txn.delete(Table.META, TERM_COUNTER)
 
 
-def ranked(txn: Txn, query: str, namespace_numbers: Sequence[int] | None, rows: Rows | None = None) -> Iterator[tuple[bytes, float]]:
+def ranked(
+    txn: Txn, query: str, namespace_numbers: Sequence[int] | None, rows: Rows | None = None
+) -> Iterator[tuple[bytes, float]]:
     """The ids of the cells that share a term with the query, best first; with `rows`, only of those.
 
     Each comes with its score as a share of that of a cell of usual length with every term once.

@@ -8,7 +8,7 @@ the diffs that mention it. The rows depend on each other in one direction only, 
 Two things about an author feed back into its disputes, and change nothing that they came from: being a contrarian,
 which decides who pays for a tie; and being trusted, which decides whether its updates hold.
 
-Nothing here runs a model, reads a clock or looks at a body.
+No derived row depends on a model, a clock or a body.
 """
 
 from collections import Counter
@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from sayso.store import kinds, log, past
 from sayso.store.diff import AnyHeader, Header
+from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import DERIVED_TABLES, Table, Txn
 from sayso.trust import (
     contrarians,
@@ -71,7 +72,8 @@ def mark_the_past(txn: Txn, cell_ids: Iterable[bytes] | None = None) -> None:
     """Bring the search indexes' marks in line for these cells, or for all. Call it once they are indexed."""
     for cell_id in mentions.subjects(txn) | standing.touched(txn) if cell_ids is None else cell_ids:
         if cell := log.header(txn, cell_id, kinds.Cell):
-            gone = standing.load(txn, cell_id).status is not Status.LIVE or disputes.is_outdated(txn, cell)
+            # For good: a cell is current again when what outdates it expires, and no diff tells of that.
+            gone = standing.load(txn, cell_id).status is not Status.LIVE or disputes.is_outdated(txn, cell, MAX_TIME_US)
             past.mark(txn, cell.position, past=gone)
 
 
@@ -123,6 +125,8 @@ class _Pass:
         for cell in self._held({each for each, old in before.items() if old != standing.load(self._txn, each)}):
             for named in {cell, restatements.original(self._txn, cell)}:
                 pairs |= self._pairs(updates.of_cell(self._txn, named))
+        for cell in self._held({each for pair in pairs if updates.is_spoken_to(self._txn, pair) for each in pair}):
+            pairs |= self._pairs(updates.of_cell(self._txn, cell))
         self._may_be_past |= moved
         self._update_disputes(pairs)
 

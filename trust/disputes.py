@@ -140,9 +140,15 @@ def outdating(txn: Txn, cell: Header[kinds.Cell]) -> Iterator[Dispute]:
         yield from (found for each in updates.of_cell(txn, named) if (found := load(txn, each)) and found.outdates)
 
 
+def is_in_order(txn: Txn, dispute: Dispute) -> bool:
+    """Of one that outdates: whether its cells have an order in time, as far as their bodies tell."""
+    return dispute.update or not updates.are_of_one_file(txn, *first_sides(txn, dispute))
+
+
 def is_outdated(txn: Txn, cell: Header[kinds.Cell], now_us: int = 0) -> bool:
     own = (cell.id, restatements.original_id(txn, cell.id))
-    later = (log.cell(txn, each.new) for each in outdating(txn, cell) if each.first_prior in own)
+    found = (each for each in outdating(txn, cell) if each.first_prior in own)
+    later = (log.cell(txn, each.new) for each in found if is_in_order(txn, each))
     return any(standing.is_live(txn, each, now_us) for each in later)
 
 
@@ -172,7 +178,9 @@ def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
         return None
     upheld = cast if cast and cast.lead > 0 and rules.policy.mode == "auto" else None
     supersedes = any(each.by == sides.new.id for each in raised)
-    may_outdate = rules.policy.updates == "replace" and not _is_objected_to(txn, rules, sides, beside)
+    may_outdate = rules.policy.updates == "replace" and not (
+        beside and updates.is_objected_to(txn, rules, sides.prior, pair)
+    )
     if may_outdate and (supersedes or (upheld and upheld.update)):
         found = _as_an_update(txn, rules, sides, replace(found, update=True, edge=bool(upheld)), beside)
     elif upheld:
@@ -189,12 +197,6 @@ def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
         found = replace(found, unwitnessed=not (witnessed or log.cell(txn, found.penalty[0]).node in upheld.backing))
     closed = any(standing.load(txn, cell_id).withdrawn_at for cell_id in (found.new, found.prior))
     return replace(found, stage=Stage.CLOSED) if closed else found
-
-
-def _is_objected_to(txn: Txn, rules: Rules, sides: Sides, raised: list[nominations.Raised]) -> bool:
-    """Whether the earlier cell's author, or a judge, has linked the two as being in conflict."""
-    said = (log.any_header(txn, each.by) for each in raised if each.hint is Hint.CONFLICTS_WITH)
-    return any(link and rules.may_withdraw(sides.prior, link) for link in said)
 
 
 def _as_an_update(txn: Txn, rules: Rules, sides: Sides, found: Dispute, beside: list[nominations.Raised]) -> Dispute:

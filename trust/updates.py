@@ -3,16 +3,22 @@
 Cells are in one total order, and only a later one outdates an earlier. So chains end, and there are no cycles.
 """
 
+import re
 from collections.abc import Iterator
 from hashlib import sha256
 
 from sayso.store import kinds, log
+from sayso.store.content import Content
 from sayso.store.diff import Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import ledger, restatements, rulings, standing
+from sayso.trust import ledger, links, mentions, restatements, rulings, standing
+from sayso.trust.mentions import Pair
 from sayso.trust.rules import Rules
 from sayso.trust.rulings import Sides
 from sayso.trust.state import State
+
+# The source that an import gives a note of a Markdown or text file.
+_LINE_OF_PROSE = re.compile(r"(.*(?:\.(?:md|mdc|mdx|markdown|txt|text)|rules|<stdin>)):\d+", re.IGNORECASE)
 
 
 def outdates(txn: Txn, rules: Rules, sides: Sides, *, update: bool) -> bool:
@@ -24,17 +30,58 @@ def outdates(txn: Txn, rules: Rules, sides: Sides, *, update: bool) -> bool:
     prior, new = sides
     if prior.author == new.author:
         return update or prior.payload.said_us is None or prior.payload.said_us != new.payload.said_us
+    return update and not is_protected(txn, rules, sides)
+
+
+def is_protected(txn: Txn, rules: Rules, sides: Sides) -> bool:
+    """Whether the earlier cell stands against an update by the later, which is another author's."""
+    prior, new = sides
     held = {standing.current(txn, prior), *[prior] * standing.is_live(txn, prior, 0)}
-    protected = any(_is_protected(txn, rules, cell) for cell in held)
-    trusted = ledger.score(txn, new.author) >= rules.policy.min_trust
-    return update and trusted and not (protected or is_behind(txn, sides))
+    return (
+        any(is_established(txn, rules, cell) for cell in held)
+        or ledger.score(txn, new.author) < rules.policy.min_trust
+        or is_behind(txn, sides)
+        or _has_withstood(txn, rules, prior, new.author)
+    )
 
 
-def _is_protected(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> bool:
+def is_established(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> bool:
     now = standing.load(txn, cell.id)
     return cell.payload.type == "constraint" or (
         now.promoted > 0 and len(now.backers) >= rules.policy.layer1_confirmers
     )
+
+
+def _has_withstood(txn: Txn, rules: Rules, cell: Header[kinds.Cell], author: str) -> bool:
+    """Else an objection, or a ruling, would be undone by saying the same in other words."""
+    for pair in mentions.pairs_of(txn, cell.id):
+        other = log.header(txn, pair.low if pair.high == cell.id else pair.high, kinds.Cell)
+        if other and other.author == author and is_spoken_to(txn, pair):
+            if ruling := rulings.in_force(txn, rules, pair):
+                withstood = (ruling.payload.verdict, ruling.payload.against) == ("conflict", other.id)
+            else:
+                withstood = is_objected_to(txn, rules, cell, pair)
+            if withstood:
+                return True
+    return False
+
+
+def is_spoken_to(txn: Txn, pair: Pair) -> bool:
+    """Whether a link or a ruling names the pair."""
+    return any(txn.first(Table.MENTIONS, pair.dispute_id + bytes([each.kind])) for each in (kinds.Link, kinds.Ruling))
+
+
+def is_objected_to(txn: Txn, rules: Rules, prior: Header[kinds.Cell], pair: Pair) -> bool:
+    """Whether the earlier cell's author, or a judge, has linked the two as being in conflict."""
+    made = links.of(txn, rules, pair.dispute_id)
+    return any(link.payload.verb == "conflicts-with" and rules.may_withdraw(prior, link) for link in made)
+
+
+def are_of_one_file(txn: Txn, *cells: Header[kinds.Cell]) -> bool:
+    """A file's lines have no order in time. Sources are in bodies, so this is for reading, and for no derived row."""
+    sources = ((log.content_of(txn, cell) or Content("")).source or "" for cell in cells)
+    files = {found and found[1] for found in map(_LINE_OF_PROSE.fullmatch, sources)}
+    return len(files) == 1 and None not in files
 
 
 def is_behind(txn: Txn, sides: Sides) -> bool:

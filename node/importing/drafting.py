@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sayso.node.importing import dates, json_values, records
 from sayso.node.importing.source import Source
 from sayso.node.memory import drafts
-from sayso.node.views import Draft, Row
+from sayso.node.views import EPOCH, Draft, Row
 from sayso.store.errors import Invalid
 
 MOST_IGNORED = 20
@@ -84,7 +84,7 @@ class Drafter:
             if not exported:  # An export may come from a clock that is ahead.
                 raise Invalid(f"{layout.names['said_at']}: it is in the future, and must be when the note was true")
             del fields["said_at"]
-        if (said := created or written) and said <= now:  # A later date is of something else.
+        if (said := created or written) and EPOCH <= said <= now:  # Any other date is of something else.
             fields.setdefault("said_at", said)
         try:
             draft = msgspec.convert(self._defaults | fields, Draft)

@@ -77,7 +77,7 @@ def _handicaps(loaded: Models, pool: Pool) -> list[str]:
 
 
 def _answer(reader: Reader, pool: Pool, hearing: Hearing, warnings: list[str]) -> views.Answer:
-    cells = {each: hearing.passed[each][0] for each in hearing.shown}
+    cells = {each: hearing.gate.first(each) for each in hearing.shown}
     if any(cells[clash.one].payload.namespace != cells[clash.other].payload.namespace for clash in hearing.standing):
         warnings.append("the cells are in different namespaces, where each may be true: ask in one, or rule on it")
     warnings += hearing.doubts
@@ -109,8 +109,11 @@ def _answer(reader: Reader, pool: Pool, hearing: Hearing, warnings: list[str]) -
 
 def _earlier(reader: Reader, pool: Pool, hearing: Hearing) -> list[Header[kinds.Cell]]:
     """Those that the question found, and those that a cell of the answer says it replaces."""
-    replaced = (hearing.passed[each][0].payload.supersedes for each in hearing.shown)
-    behind = (pool.of(reader, each) for each in replaced if each)
+    replaced = (hearing.gate.first(each).payload.supersedes for each in hearing.shown)
+    # The ranking may have found the first versions of a fact, and not the last but one.
+    shown = (hearing.gate.first(each) for each in hearing.shown if hearing.earlier)
+    previous = (cell.id for each in shown for cell, _ in reader.moment.outdated(each)[:1])
+    behind = (pool.of(reader, each) for each in (*replaced, *previous) if each)
     told = (each for each in dict.fromkeys([*hearing.earlier, *behind]) if each and each not in hearing.shown)
     said = {catalog.bare_text(each.text) for each in hearing.shown if not reader.content(each.cells[0]).value}
     found = []
@@ -151,7 +154,7 @@ def _dropped(reader: Reader, pool: Pool, hearing: Hearing) -> list[views.Dropped
 
 
 def _caveats(reader: Reader, hearing: Hearing, candidate: Candidate) -> Iterator[str]:
-    txn, cell, now_us = reader.txn, hearing.passed[candidate][0], reader.now_us
+    txn, cell, now_us = reader.txn, hearing.gate.first(candidate), reader.now_us
     name = cell.id.hex()[:8]
     if (other := hearing.contested.get(candidate)) and other in hearing.objections:
         dropped, reason = hearing.objections[other]

@@ -49,7 +49,11 @@ class Pool:
 
     def of(self, reader: Reader, cell_id: bytes) -> Candidate | None:
         txn = reader.txn
-        if cell_id not in self.by_cell and (content := log.content(txn, cell_id)):
+        if (
+            cell_id not in self.by_cell
+            and log.header(txn, cell_id, kinds.Cell)
+            and (content := log.content(txn, cell_id))
+        ):
             twins = {cell_id, *catalog.twins(txn, log.cell(txn, cell_id).payload.namespace, content, latest_too=True)}
             candidate = next((self.by_cell[twin] for twin in twins if twin in self.by_cell), None)
             candidate = candidate or Candidate(content.text, [], None)
@@ -69,7 +73,7 @@ class Pool:
         for cell in cells:
             for dispute in disputes.unsettled_over(reader.txn, cell.id, reader.now_us):
                 other = log.cell(reader.txn, dispute.other_than(cell.id))
-                decided = dispute.outdates and not reader.moment.are_of_one_file(cell, other)
+                decided = dispute.outdates and disputes.is_in_order(reader.txn, dispute)
                 if not decided and (candidate := self.of(reader, other.id)):
                     yield candidate, dispute
 

@@ -5,8 +5,9 @@ from itertools import islice
 from sayso.store import catalog, kinds, log
 from sayso.store.kinds import Span
 from sayso.store.tables import Txn
-from sayso.trust import disputes, nominations, restatements, rulings
+from sayso.trust import disputes, nominations, restatements, rulings, standing
 from sayso.trust.rulings import Sides
+from sayso.trust.standing import Status
 
 MAX_REPEATS = 4
 
@@ -35,7 +36,9 @@ def _was_outdated(txn: Txn, sides: Sides, span: Span | None) -> bool:
         report = disputes.report_of(txn, dispute)
         elsewhere = span and report and report.payload.prior_span not in (None, span)
         before = rulings.in_time(log.cell(txn, dispute.first_new)) < rulings.in_time(sides.new)
-        holds = dispute.first_prior == sides.prior.id and dispute.stage is not disputes.Stage.CLOSED
+        # An update that was itself replaced has not been taken back.
+        stands = standing.load(txn, dispute.new).status in (Status.LIVE, Status.SUPERSEDED, Status.ARCHIVED)
+        holds = dispute.first_prior == sides.prior.id and stands and disputes.is_in_order(txn, dispute)
         if holds and before and not elsewhere:
             return True
     return False

@@ -159,12 +159,15 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
         return
     if check.unreadable:
         txn.put(Table.UNREADABLE, ticket.subject)
+    reports_a_change = any(finding.update for finding in check.findings)
     for finding in check.findings:
         sides = rulings.sides(txn, rules.load(txn), restatements.pair_of(txn, ticket.subject, finding.neighbour.id))
         if sides is None or not _is_new(txn, ticket.subject, finding.neighbour.id):
             continue
         if finding.stance is Stance.CONTRADICTS:
             report(change, sides, ticket.subject, finding, detector)
+        elif reports_a_change and disputes.is_outdated(txn, sides.prior, change.now_us):
+            continue  # The fact has come back, which is no sign that it held all along.
         elif sides.prior.author != sides.new.author:
             change.sign(NODE_AGENT, kinds.Confirmation(sides.prior.id, by=sides.new.id, detector=detector))
 

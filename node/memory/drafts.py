@@ -2,7 +2,7 @@
 
 import msgspec
 
-from sayso.node.views import Draft, microseconds
+from sayso.node.views import EPOCH, Draft, microseconds
 from sayso.store import kinds, limits
 from sayso.store.content import Content
 from sayso.store.errors import Invalid
@@ -21,6 +21,8 @@ def prepare(draft: Draft) -> tuple[kinds.Cell, Content]:
     if not draft.text.strip():
         raise Invalid("the text is empty")
     limits.check_size("the request id", draft.request_id or "", MAX_REQUEST_ID_BYTES)
+    if draft.said_at and draft.said_at < EPOCH:
+        raise Invalid("said_at is before 1970, which is the earliest time that sayso keeps")
     limits.check_agent_name(draft.agent)
     limits.check_namespace(draft.namespace)
     content = Content(

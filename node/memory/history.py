@@ -8,7 +8,6 @@ from sayso.node.memory.reading import Reader, moment
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
 from sayso.trust import disputes, inheritance, links, mentions, restatements, rulings, standing
-from sayso.trust.disputes import Dispute
 
 MAX_VERSIONS = 1000  # The nearest to the cell that was asked for.
 
@@ -33,17 +32,13 @@ def _versions(reader: Reader, start: Header[kinds.Cell]) -> list[Header[kinds.Ce
         earlier = [
             other.id for other in (*inheritance.predecessors(txn, rules, cell), restatements.original(txn, cell))
         ]
-        updates = (each for each in disputes.outdating(txn, cell) if _orders_them(reader, each))
+        updates = (each for each in disputes.outdating(txn, cell) if disputes.is_in_order(txn, each))
         in_time = (side for each in updates for side in (each.prior, each.new))
         for cell_id in (*earlier, *inheritance.successors(txn, rules, cell), *in_time):
             if cell_id not in seen and len(line) < MAX_VERSIONS:
                 seen.add(cell_id)
                 line.append(log.cell(txn, cell_id))
     return sorted(filter(reader.access.may_find, line), key=rulings.in_time)
-
-
-def _orders_them(reader: Reader, dispute: Dispute) -> bool:
-    return dispute.update or not reader.moment.are_of_one_file(*disputes.first_sides(reader.txn, dispute))
 
 
 def _about(reader: Reader, cell: Header[kinds.Cell]) -> Iterator[AnyHeader]:

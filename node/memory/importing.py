@@ -183,9 +183,9 @@ class _Intake:
 
     def _is_past(self, note: Prepared) -> bool:
         """Whether a cell said later has its key, which writing the note again would not take."""
-        key, said_us = note.content.key, note.facts.said_us
+        key = note.content.key
         holder = None if key is None else keyed.holder(self._change.txn, note.facts.namespace, key)
-        return bool(holder and said_us is not None and said_us < (holder.payload.said_us or 0))
+        return bool(holder and writing.is_older(note.facts, holder))
 
     def _only_lost_its_key(self, cell: _Cell, note: Prepared) -> bool:
         """A file may set a key back, but an unchanged line does not undo what an agent has written since."""

@@ -1,22 +1,20 @@
 """What holds of a cell at the moment of reading: now, or as the memory stood at an earlier one."""
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sayso.node.memory import keyed
 from sayso.store import kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header, time_at
 from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, inheritance, restatements, rulings, standing
+from sayso.trust import disputes, inheritance, restatements, rulings, standing, updates
 from sayso.trust.disputes import Dispute
 from sayso.trust.rules import Rules
+from sayso.trust.rulings import Sides
 from sayso.trust.standing import Status
 
 _NEVER_TRUE = (Status.FORGOTTEN, Status.DISTRUSTED, Status.WRONG)
-# The source that an import gives a note of a Markdown or text file.
-_LINE_OF_PROSE = re.compile(r"(.*(?:\.(?:md|mdc|mdx|markdown|txt|text)|rules|<stdin>)):\d+", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Moment:
     rules: Rules
     time_us: int
     is_now: bool = True
+    _holders: dict[tuple[str, str], Header[kinds.Cell] | None] = field(default_factory=dict)
 
     def has_come(self, cell: Header[kinds.Cell]) -> bool:
         return self.is_now or rulings.said_us(cell) <= self.time_us
@@ -44,12 +43,20 @@ class Moment:
     def has_lost_its_key(self, cell: Header[kinds.Cell], content: Content | None = None) -> bool:
         if not keyed.is_outdated(self.txn, cell, content):
             return False
-        if self.is_now:
+        holder = None if self.is_now else self._holder(cell)
+        return self.is_now or bool(holder and rulings.in_time(holder) > rulings.in_time(cell))
+
+    def is_replaced(self, cell: Header[kinds.Cell], content: Content | None = None) -> bool:
+        """A write takes a key at once. It does not thereby displace a cell that no update could."""
+        if not self.has_lost_its_key(cell, content):
+            return False
+        txn, rules, holder = self.txn, self.rules, self._holder(cell)
+        if holder is None or holder.author == cell.author or rules.policy.updates != "replace":
             return True
-        key = (content or log.content_of(self.txn, cell) or Content("")).key
-        versions = keyed.versions(self.txn, cell.payload.namespace, cell.id.hex() if key is None else key)
-        then = (each for each in versions if self.has_come(each) and self.status(each) not in keyed.OVERRULED)
-        return max([cell, *then], key=rulings.in_time).id != cell.id
+        if not self.is_live(holder):
+            return not updates.is_established(txn, rules, cell)
+        backdated = holder.payload.said_us is not None and holder.payload.said_us < rulings.said_us(cell)
+        return not (backdated or updates.is_protected(txn, rules, Sides(cell, holder)))
 
     def outdating(self, cell: Header[kinds.Cell]) -> list[tuple[Header[kinds.Cell], Dispute]]:
         """The later cells that put this one out of date, latest first."""
@@ -57,28 +64,31 @@ class Moment:
             return []
         own = (cell.id, restatements.original_id(self.txn, cell.id))
         found = (each for each in disputes.outdating(self.txn, cell) if each.first_prior in own)
-        return list(self._standing(cell, ((self._then(each.first_new, each.new), each) for each in found)))
+        return list(self._standing((self._then(each.first_new, each.new), each) for each in found))
 
     def outdated(self, cell: Header[kinds.Cell]) -> list[tuple[Header[kinds.Cell], Dispute]]:
         """The earlier cells that this one puts out of date, latest first."""
         own = (cell.id, restatements.original_id(self.txn, cell.id))
         found = (each for each in disputes.outdating(self.txn, cell) if each.first_new in own)
-        return list(self._standing(cell, ((self._then(each.first_prior, each.prior), each) for each in found)))
+        return list(self._standing((self._then(each.first_prior, each.prior), each) for each in found))
 
-    def are_of_one_file(self, *cells: Header[kinds.Cell]) -> bool:
-        """A file's lines have no order in time. Sources are in bodies, so derived state cannot know this."""
-        sources = ((log.content_of(self.txn, cell) or Content("")).source or "" for cell in cells)
-        files = {found and found[1] for found in map(_LINE_OF_PROSE.fullmatch, sources)}
-        return len(files) == 1 and None not in files
+    def _holder(self, cell: Header[kinds.Cell]) -> Header[kinds.Cell] | None:
+        key = (log.content_of(self.txn, cell) or Content("")).key
+        place = cell.payload.namespace, cell.id.hex() if key is None else key
+        if self.is_now:
+            return keyed.holder(self.txn, *place)
+        if place not in self._holders:
+            then = filter(self.has_come, keyed.versions(self.txn, *place))
+            standing_then = (each for each in then if self.status(each) not in keyed.OVERRULED)
+            self._holders[place] = max(standing_then, key=rulings.in_time, default=None)
+        return self._holders[place]
 
     def _then(self, first: bytes, last: bytes) -> bytes:
         """Of an original and the restatement that stands for it now, the one that did at this moment."""
         return last if self.has_come(log.cell(self.txn, last)) else first
 
-    def _standing(
-        self, cell: Header[kinds.Cell], found: Iterator[tuple[bytes, Dispute]]
-    ) -> Iterator[tuple[Header[kinds.Cell], Dispute]]:
+    def _standing(self, found: Iterator[tuple[bytes, Dispute]]) -> Iterator[tuple[Header[kinds.Cell], Dispute]]:
         others = [(log.cell(self.txn, other_id), dispute) for other_id, dispute in found]
         for other, dispute in sorted(others, key=lambda each: rulings.in_time(each[0]), reverse=True):
-            if self.is_live(other) and (dispute.update or not self.are_of_one_file(cell, other)):
+            if self.is_live(other) and disputes.is_in_order(self.txn, dispute):
                 yield other, dispute

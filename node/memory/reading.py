@@ -118,7 +118,9 @@ class Reader:
         damaged = not content.text and log.is_damaged(txn, cell)
         age_days = freshness.age_days(cell, now, self.now_us)
         spoken_of = facts.restates or mentions.exist(txn, cell.id)  # Most cells are not.
-        unsettled = islice(disputes.unsettled_over(txn, cell.id, self.now_us), most_disputes) if spoken_of else ()
+        over = disputes.unsettled_over(txn, cell.id, self.now_us) if spoken_of else ()
+        begun = (each for each in over if self.moment.has_come(log.cell(txn, each.other_than(cell.id))))
+        unsettled = islice(begun, most_disputes)
         live = self.moment.status(cell) is Status.LIVE if now.withdrawn_at else True
         key_taken = live and bool(spoken_of or content.key is not None) and self.moment.has_lost_its_key(cell)
         later, earlier = (self.moment.outdating(cell), self.moment.outdated(cell)) if spoken_of and live else ([], [])
@@ -137,7 +139,7 @@ class Reader:
             "said_at": None if facts.said_us is None else moment(rulings.said_us(cell)),
             "confirmed_at": moment(now.confirmed_us) if now.confirmed_us else None,
             "stale": now.status is Status.LIVE and not expired and age_days > freshness.fresh_days(cell),
-            "outdated": key_taken or bool(later),
+            "outdated": bool(later) or (key_taken and self.moment.is_replaced(cell)),
             "key_taken": key_taken,
             "outdated_by": [self._opposition(each, other.id) for other, each in later[:MOST_UPDATES]],
             "outdates": [self._opposition(each, other.id) for other, each in earlier[:MOST_UPDATES]],
@@ -244,7 +246,7 @@ class Reader:
         live = cell.payload.consent and self.access.may_find(cell) and self.moment.is_live(cell)
         if not (live and (content := log.content_of(self.txn, cell))):
             return None
-        return "replaced" if self.moment.has_lost_its_key(cell, content) else "offered"
+        return "replaced" if self.moment.is_replaced(cell, content) else "offered"
 
     def _opposition(self, dispute: Dispute, other_id: bytes) -> views.Opposition:
         report = self.finding(dispute)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from itertools import compress, groupby
+from itertools import compress, groupby, islice
 from typing import TypeVar, cast
 
 from sayso.detect.explain import speaks_of_its_author
@@ -19,7 +19,7 @@ from sayso.store.errors import Refused
 from sayso.store.keys import SigningKey, cluster_id
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import Table, Txn
-from sayso.trust import derive, restatements, rules, standing
+from sayso.trust import derive, disputes, restatements, rules, standing
 from sayso.trust.rules import Rules
 
 P = TypeVar("P", bound=kinds.Payload)
@@ -198,9 +198,11 @@ class Change:
             log.cell(txn, twin) for twin in catalog.twins(txn, cell.payload.namespace, content, besides=cell.author)
         )
         live = [twin for twin in twins if twin.payload.consent and standing.is_live(txn, twin, self.now_us)]
-        earlier = [(twin, cell) for twin in live if twin.position < cell.position]
+        # To go back to what was outdated is a new claim, and no backing for the old one.
+        current = (twin for twin in live if not disputes.is_outdated(txn, twin, self.now_us))
+        earlier = list(islice(((twin, cell) for twin in current if twin.position < cell.position), CONFIRMED_TWINS))
         later = [(cell, twin) for twin in live if twin.position > cell.position]
-        for pair in earlier[:CONFIRMED_TWINS] + (later if len(earlier) < CONFIRMED_TWINS else []):
+        for pair in earlier + (later if len(earlier) < CONFIRMED_TWINS else []):
             first, second = sorted((restatements.original(txn, each) for each in pair), key=lambda each: each.position)
             if (
                 second.signer == self.replica.signer.key.public

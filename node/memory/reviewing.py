@@ -142,10 +142,10 @@ def _record(reader: Reader) -> list[views.HintRecord]:
     ruled: Counter[Hint] = Counter()
     matched: Counter[Hint] = Counter()
     for dispute in (decode(row, Dispute) for _, row in reader.txn.scan(Table.DISPUTES)):
-        hint = Hint.CONTRADICTS if dispute.report else dispute.hint
-        if hint and (
-            dispute.ruling or (hint is Hint.ANSWERS and nominations.is_answered(reader.txn, reader.rules, dispute.pair))
-        ):
+        may_be_answered = dispute.outdates or (dispute.hint is Hint.ANSWERS and not dispute.report)
+        answered = may_be_answered and nominations.is_answered(reader.txn, reader.rules, dispute.pair)
+        hint = Hint.ANSWERS if answered else Hint.CONTRADICTS if dispute.report else dispute.hint
+        if hint and (dispute.ruling or answered):
             ruled[hint] += 1
             matched[hint] += dispute.stage not in (Stage.DISMISS, *([Stage.CONFLICT] if hint in _HARMLESS else []))
     return [views.HintRecord(hint=hint.value, ruled=ruled[hint], matched=matched[hint]) for hint in Hint if ruled[hint]]

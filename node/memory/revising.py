@@ -34,7 +34,9 @@ def revise(change: Change, cell_id: str, changes: dict[str, Any]) -> writing.Add
         if reader.content(current).text == changes["text"]:
             return writing.Added(current, False, [])
         raise Refused(f"{old.id.hex()[:8]} has been replaced by {current.id.hex()[:8]}: revise that", "replaced")
-    draft = replace(as_a_draft(reader, old), supersedes=old.id.hex(), source=None, said_at=None)
+    draft = replace(as_a_draft(reader, old), supersedes=old.id.hex(), source=None)
+    if not reader.moment.outdating(old):  # To reword what held in the past does not make it hold now.
+        draft = replace(draft, said_at=None)
     if standing.is_expired(old, change.now_us):
         draft = replace(draft, expires_at=None)
     return writing.add(change, replace(draft, **changes))

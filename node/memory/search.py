@@ -88,7 +88,7 @@ def _fuse(reader: Reader, query: Query, matched: dict[bytes, float], near: dict[
             rows = None if query.vector is None else vectors.of(txn, cell_id)
             scores[cell_id] = share if rows is None or query.vector is None else float((rows @ query.vector).max())
         scores[cell_id] += KEYWORD_WEIGHT * share
-        # An embedder can hardly tell `cache-01` from `cache-02`, so a cell with the query's very identifiers goes first.
+        # An embedder can hardly tell `cache-01` from `cache-02`, so a cell with the very identifiers goes first.
         if identifiers and (content := log.content(txn, cell_id)) and keywords.has_all(content, identifiers):
             scores[cell_id] += 4
     if query.multilingual and query.words is not None:  # No keyword finds a cell in another language than the query's.

@@ -18,7 +18,7 @@ from sayso.store.content import Content
 from sayso.store.diff import Header
 from sayso.store.errors import Forbidden, Invalid, NotFound
 from sayso.store.tables import Table
-from sayso.trust import disputes, rules, standing
+from sayso.trust import disputes, rules, rulings, standing
 from sayso.trust.standing import Status
 
 CLOCKS_DIFFER_US = 60 * 10**6  # A caller's "now" may be this far ahead of the node's.
@@ -133,7 +133,7 @@ def write(
     repeated = None if even_a_repeat else _repeat_of(change, draft.agent, asked, content)
     if repeated and (holder is None or (holder.id == repeated.id and _is_exactly(change, holder, facts, content))):
         return Added(repeated, False, [])
-    if holder and not (replaced or an_edit) and _is_older(facts, holder.payload):
+    if holder and not (replaced or an_edit) and is_older(facts, holder):
         return Added(outdated(change, draft.agent, facts, content), True, ["a cell said later keeps the key"])
     if holder and not replaced and _takes_over(change, holder, author, facts, content):
         replaced = holder
@@ -178,8 +178,8 @@ def _is_exactly(change: Change, cell: Header[kinds.Cell], facts: kinds.Cell, con
     )
 
 
-def _is_older(facts: kinds.Cell, than: kinds.Cell) -> bool:
-    return facts.said_us is not None and than.said_us is not None and facts.said_us < than.said_us
+def is_older(facts: kinds.Cell, than: Header[kinds.Cell]) -> bool:
+    return facts.said_us is not None and facts.said_us < rulings.said_us(than)
 
 
 def _takes_over(change: Change, holder: Header[kinds.Cell], author: str, facts: kinds.Cell, content: Content) -> bool:

@@ -34,7 +34,7 @@ _FULL, _QUICK = _Size(3000, 60, 500), _Size(300, 5, 150)
 
 
 def measure(work: Path, *, quick: bool) -> dict[str, Any]:
-    size, known = _QUICK if quick else _FULL, labelled.load("held_out")
+    size, known = _QUICK if quick else _FULL, labelled.load("clinic")
     sentences, questions = iter(corpus.sentences(work)), list(known.answers)
     with served.cluster(work) as cluster:
         # Checking the whole store with the real classifier would take longer than the measurement.

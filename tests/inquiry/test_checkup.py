@@ -43,7 +43,7 @@ def test_a_sweep_nominates_duplicates_and_answered_problems_once_for_the_cluster
     a.add("The port is 80", agent="ana")
     a.add("The port is 80 (from the logs)", agent="ana")
     problem = a.add("The disk is full", type="problem")
-    fix = a.add("The disk was made larger", type="resolution")
+    fix = a.add("The disk is larger now", type="resolution")
     a.link(fix.id, "about", problem.id)
     assert sorted(each.hint for each in a.scan().nominations) == ["answers", "duplicate"]
     world.settle()

@@ -102,6 +102,65 @@ def test_a_key_does_not_displace_a_constraint(a):
     a.add("The port is 80", agent="ana", key="port", type="constraint")
     a.add("The port is 90", agent="eve", key="port", wait=True)
     assert (told(a)[0], a.review().total, moved(a)) == ("conflict", 1, {})
+    assert (a.check("The port is 90").verdict, len(a.search("port")), a.lookup("port").author) == (
+        "contradicts",
+        2,
+        "eve@a",
+    )
+    a.retract(a.add("Never mind", agent="eve", key="port").id, agent="eve")
+    assert told(a)[:2] == ("answer", ["The port is 80"])
+
+
+def test_an_objection_restores_a_cell_that_lost_its_key(a):
+    old = a.add("The port is 80", agent="ana", key="port")
+    a.add("Never mind", agent="eve", key="port", wait=True)
+    assert [hit.id for hit in a.search("80", by="keywords")] == []
+    a.confirm(old.id, agent="ana")
+    assert ([hit.id for hit in a.search("80", by="keywords")], told(a)[0]) == ([old.id], "conflict")
+
+
+def test_a_backdated_write_does_not_take_a_key(a):
+    a.add("The port is 80", agent="ana", key="port")
+    a.add("The port is now 90", agent="eve", key="port", said_at=year(2020), wait=True)
+    assert (told(a)[:2], a.lookup("port").author) == (("answer", ["The port is 80"]), "ana@a")
+
+
+@pytest.mark.parametrize("rebuke", ["objection", "ruling"])
+def test_a_lie_gains_nothing_by_being_reworded(a, rebuke):
+    old, lie = write(a, ("ana", "The port is 80"), ("eve", "The port is now 90"))
+    if rebuke == "objection":
+        a.confirm(old.id, agent="ana")
+    else:
+        a.resolve(lie.outdates[0].id, "conflict", wrong=lie.id)
+    write(a, ("eve", "The port is now 91"))
+    assert (told(a)[0], a.get(old.id).outdated) == ("conflict", False)
+
+
+def test_a_fact_goes_back_and_forth_between_many_authors(a):
+    for number in range(6):
+        (last,) = write(a, (f"agent{number}", f"The port is now {80 + number % 2}{' (seen)' * (number > 3)}"))
+        assert (told(a)[:2], moved(a), a.review().total) == (("answer", [last.text]), {}, 0)
+
+
+def test_correcting_an_update_does_not_bring_back_what_it_ended(a):
+    _, new = write(a, ("ana", "The port is 80"), ("ben", "The port is now 90"))
+    a.revise(new.id, "The port is 91", agent="ben", wait=True)
+    assert (told(a)[:2], moved(a)) == (("answer", ["The port is 91"]), {})
+
+
+def test_a_much_changed_fact_comes_back_when_a_passing_change_expires(world, a):
+    *_, before, last = write(a, *(("ana", f"The port is now {number}") for number in range(40)))
+    assert told(a)[2][0] == before.text
+    a.add("The port is now 99", expires_at=last.written_at + timedelta(1), wait=True)
+    world.skip(days=2)
+    assert told(a)[:2] == ("answer", [last.text])
+
+
+def test_rewording_a_note_about_the_past_leaves_it_there(a):
+    old = a.add("The port is 80", said_at=year(2020))
+    a.add("The port is 90", said_at=year(2022), wait=True)
+    a.revise(old.id, "The port is 80 (per the wiki)", wait=True)
+    assert told(a)[:2] == ("answer", ["The port is 90"])
 
 
 def test_the_displaced_author_objects_in_one_call_and_can_take_that_back(a):
@@ -158,6 +217,8 @@ def test_as_of_reads_what_has_since_been_withdrawn(world, a):
 def test_a_time_must_have_a_zone_and_must_have_come(a):
     with pytest.raises(Invalid, match="in the future"):
         a.add("The port is 80", said_at=year(9000))
+    with pytest.raises(Invalid, match="before 1970"):
+        a.add("The port is 80", said_at=year(1950))
     with pytest.raises(Invalid, match="timezone"):
         a.ask(QUESTION, as_of=year(2020).replace(tzinfo=None))
 

@@ -13,6 +13,7 @@ from sayso.node.memory import checking, listing, replica, scores
 from sayso.node.memory.reviewing import review
 from sayso.store import backlog, kinds, log, past, postings
 from sayso.store.environment import Transaction
+from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import DERIVED_TABLES, Table
 from sayso.trust import disputes, ledger, links, mentions, rules, standing, updates
 from sayso.trust.disputes import Dispute, Stage
@@ -189,7 +190,7 @@ def current_cells(reader):
     txn, live = reader.txn, live_cells(reader.txn)
     rows = set(past.without(txn, None).tolist())
     indexed = {cell.id for cell in live if postings.row_of(txn, cell.position) in rows}
-    assert indexed == {cell.id for cell in live if not disputes.is_outdated(txn, cell)}
+    assert indexed == {cell.id for cell in live if not disputes.is_outdated(txn, cell, MAX_TIME_US)}
     return {cell.id for cell in live if reader.is_current(cell)}
 
 
