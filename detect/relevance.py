@@ -11,7 +11,7 @@ from sayso.store import terms
 from sayso.store.vectors import Vector
 
 # Both were chosen on training/tuning. Lower answers more questions, and more that nothing in the memory answers.
-ANSWERS = 0.5
+ANSWERS = 0.3
 CHANGES = 0.2  # Higher lets an outdated note answer more of what did not change, and more of what did.
 WEAKER = 20.0  # A note is left out beside one with this many times its odds.
 PARTS_READ = 2  # Of a long note.

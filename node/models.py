@@ -19,7 +19,7 @@ from sayso.detect.detector import Detector
 from sayso.detect.models.languages import ByLanguage
 from sayso.detect.models.neutral import NeutralClassifier
 from sayso.detect.protocols import Classifier, Embedder
-from sayso.detect.relevance import Reading, Wording
+from sayso.detect.relevance import ByEitherReader, Reading, Wording
 from sayso.detect.settings import ContradictionSettings
 from sayso.node.settings import Settings
 from sayso.store.errors import Unavailable
@@ -41,6 +41,10 @@ class Models:
     may_dissent: bool = False
     tag: str = ""  # Changes with anything that could change a verdict.
     threads: int = 1  # For the calls that one question makes.
+
+    @property
+    def has_a_reader(self) -> bool:
+        return isinstance(self.reading, ByEitherReader)
 
     @property
     def multilingual(self) -> bool:

@@ -14,7 +14,7 @@ from sayso.detect import parts, relevance
 from sayso.detect.detector import Note
 from sayso.node import models, views
 from sayso.node.backend import Session
-from sayso.node.inquiry import candidates
+from sayso.node.inquiry import candidates, overlooked
 from sayso.node.inquiry.candidates import Candidate, Pool
 from sayso.node.inquiry.verdicts import Verdicts
 from sayso.node.memory.reading import Reader
@@ -24,6 +24,7 @@ from sayso.store.diff import Header
 from sayso.trust import gate, standing
 from sayso.trust.standing import Status
 
+BEARS = 0.1
 TAKEN_BACK = (Status.RETRACTED, Status.WRONG, Status.SUPERSEDED, Status.ARCHIVED)
 
 _Stance = Literal["contradicts", "supports", "retracted"]
@@ -36,7 +37,9 @@ class _Witness:
     cell: Header[kinds.Cell]
     live: bool
     later: Sequence[Candidate] = ()  # What has outdated it.
+    suspects: Sequence[tuple[Candidate, bool]] = ()  # And what may have.
     stance: _Stance | None = None
+    beside_the_point: bool = False  # It contradicts the claim, and yet the reader finds that it is on something else.
     confidence: float | None = None
 
 
@@ -74,7 +77,7 @@ async def _hear(
     session: Session, claim: str, namespace: str | None, statuses: Container[Status], *, live_too: bool
 ) -> list[_Witness]:
     pool = await candidates.gather(session, claim, namespace)
-    witnesses = await session.view(lambda reader: _call(reader, pool, statuses, live_too))
+    witnesses = await session.view(lambda reader: _call(reader, session.backend.models, pool, statuses, live_too))
     loaded, verdicts = session.backend.models, Verdicts(session, pool)
     rows = None if pool.query is None else pool.query[None]
     if loaded.embedder and pool.query is not None and len(parts.of(claim)) > 1:
@@ -87,10 +90,11 @@ async def _hear(
     for witness in witnesses:  # What outdated the claim's very words contradicts it.
         if witness.live and witness.candidate in ended and witness.stance is None:
             witness.stance = "contradicts"
-    return witnesses
+    supported = any(each.stance == "supports" for each in witnesses)
+    return [each for each in witnesses if not (supported and each.beside_the_point)]
 
 
-def _call(reader: Reader, pool: Pool, statuses: Container[Status], live_too: bool) -> list[_Witness]:
+def _call(reader: Reader, loaded: Models, pool: Pool, statuses: Container[Status], live_too: bool) -> list[_Witness]:
     txn, rules, words = reader.txn, reader.rules, catalog.normal_text(pool.question).casefold()
 
     def live_in(candidate: Candidate) -> list[_Witness]:
@@ -102,7 +106,8 @@ def _call(reader: Reader, pool: Pool, statuses: Container[Status], live_too: boo
         ]
         later = pool.outdating(reader, heard)
         return [
-            _Witness(candidate, cell, True, later) for cell in sorted(heard, key=reader.is_current, reverse=True)[:1]
+            _Witness(candidate, cell, True, later, overlooked.suspects(reader, loaded, pool, cell))
+            for cell in sorted(heard, key=reader.is_current, reverse=True)[:1]
         ]
 
     def status_of(cell: Header[kinds.Cell]) -> Status:
@@ -131,16 +136,21 @@ def _call(reader: Reader, pool: Pool, statuses: Container[Status], live_too: boo
 
 
 def _examine(loaded: Models, pool: Pool, claim: Note, witness: _Witness) -> None:
-    detector, note = loaded.detector, witness.candidate.note()
+    detector, note, asked = loaded.detector, witness.candidate.note(), f"{claim.text.rstrip('.')}?"
     if witness.stance is None and detector and detector.can_read(note.text):
         if witness.live and (against := detector.contradiction(note, claim)):
             witness.stance, witness.confidence = "contradicts", round(against.confidence, 3)
+            bears = loaded.reading.answers(asked, pool.passage(witness.candidate))
+            witness.beside_the_point = loaded.has_a_reader and bears < BEARS
         # A claim that holds all of a retracted note repeats it too.
         elif confidence := detector.supports(note, claim) or (not witness.live and detector.supports(claim, note)):
             witness.stance, witness.confidence = "supports" if witness.live else "retracted", round(confidence, 3)
     if witness.later and witness.stance in ("supports", "contradicts"):
         # The reader knows questions that a note answers, and claims that it bears out.
-        said = claim.text if witness.stance == "supports" else f"{claim.text.rstrip('.')}?"
+        said = claim.text if witness.stance == "supports" else asked
         passages = (map(pool.passage, (witness.candidate, later)) for later in witness.later)
         if any(loaded.reading.changes(said, *each) >= relevance.CHANGES for each in passages):
             witness.stance = "retracted" if witness.stance == "supports" else None
+    missed = (overlooked.is_an_update(loaded, pool, witness.candidate, *each) for each in witness.suspects)
+    if witness.stance == "supports" and any(missed):
+        witness.stance = "retracted"

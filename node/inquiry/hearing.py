@@ -8,6 +8,7 @@ from itertools import islice, product
 from sayso.detect import relevance
 from sayso.detect.detector import Detector, Finding
 from sayso.node import views
+from sayso.node.inquiry import overlooked
 from sayso.node.inquiry.candidates import Candidate, Pool
 from sayso.node.inquiry.screening import Screening
 from sayso.node.inquiry.verdicts import Verdicts
@@ -23,6 +24,7 @@ from sayso.trust.rulings import Sides
 
 MAX_RELEVANT = 24  # Along chains of updates, too.
 MAX_SUCCESSORS = 16
+MAX_DOUBTED = 2  # The best answers, which are searched for updates that the backlog missed.
 MAX_UNCHECKED = 3  # The latest hits that the backlog has not reached are compared with the answer, whatever they say.
 
 
@@ -88,8 +90,11 @@ class Hearing:
         # A chain need not be followed up to a current cell that is already known to answer.
         current = (cell for each in waiting for cell in each.cells if self._reader.is_current(cell))
         newest_us = max(map(rulings.said_us, current), default=0)
+        best = sorted(waiting, key=lambda each: -self.relevant[each])[:MAX_DOUBTED]
         for one in waiting:
             later = list(self._overtaking(one) if self.gate.cells(one) else self._successors(one))
+            if not later and one in best and self.gate.cells(one):
+                later = self._overlooked(one)
             if later:
                 self.earlier[one] = None
             elif self.gate.cells(one):
@@ -108,6 +113,16 @@ class Hearing:
         """A note that says several things still answers questions about those that did not change."""
         later = self._pool.outdating(self._reader, self.gate.cells(one))
         return list(islice((each for each in later if self._bears(one, each)), 1))
+
+    def _overlooked(self, one: Candidate) -> list[Candidate]:
+        models, pool = self._models, self._pool
+        return [
+            later
+            for later, one_author in overlooked.suspects(self._reader, models, pool, self.gate.latest(one))
+            if self._verdicts.of(
+                ("overlooked", one, later), partial(overlooked.is_an_update, models, pool, one, later, one_author)
+            )
+        ]
 
     def _successors(self, one: Candidate) -> Iterator[Candidate]:
         txn, cell = self._reader.txn, one.cells[-1]

@@ -36,6 +36,7 @@ NEAREST = 16  # Twice what a first check looks at.
 SAME_WORDS = 8  # Further cells by keyword, which is how a pair with one subject and unlike vectors is found.
 SHARED_WORDS = 0.4  # With this share of their words in common, two such cells are judged however unlike.
 PROBLEM_SIMILARITY = 0.2
+SOLVES = 0.5  # By the reader. Lower sends a person more pairs to review.
 DUPLICATE_SIMILARITY = 0.7
 
 _PROGRESS = b"sweep"
@@ -219,9 +220,9 @@ def _judge(loaded: Models, detector: Detector, pair: _Pair) -> _Verdict | None:
         confidence = loaded.reading.answers(
             stated, relevance.passage(answer.text, answer.vectors, stated, problem.vectors[0])
         )
-        if not isinstance(loaded.reading, relevance.ByEitherReader):  # No fix has all the words of its problem.
+        if not loaded.has_a_reader:  # No fix has all the words of its problem.
             confidence = float(relevance.shares_a_subject(stated, answer.text))
-        return _Verdict(Hint.ANSWERS, confidence) if confidence >= relevance.ANSWERS else None
+        return _Verdict(Hint.ANSWERS, confidence) if confidence >= SOLVES else None
 
     if doubt := (loaded.reviewer or detector).contradiction(prior, new, however_far=not detector.proposes(prior, new)):
         hint = Hint.CONTRADICTS if doubt.confidence >= detector.threshold else Hint.DOUBTFUL
