@@ -62,6 +62,7 @@ class Table(StrEnum):
     UNREADABLE = "unreadable"  # the id of a cell that the classifier cannot judge
     JUDGED = "judged"  # the id of a pair that a sweep has put to the present models
     REQUESTS = "requests"  # digest of an agent and its request id -> the id of the cell that it wrote
+    REPEATED = "repeated"  # cell id -> when its author last said it again + the id of the cell that says it
     FORGOTTEN = "forgotten"  # keyed digests of forgotten words (node/memory/forgotten.py). It is in no backup.
     IMPORTED = "imported"  # what imports remember of files and their notes (node/memory/origins.py)
     NOTICED = "noticed"  # dispute id -> the two cells that `ask` found in conflict, with no dispute on record

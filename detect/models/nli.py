@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from sayso.detect.explain import speaks_of_its_author
 from sayso.detect.models.deberta import Deberta
 from sayso.detect.models.languages import ByLanguage
 from sayso.detect.models.transformer import MODEL_FILES, PAIR_TOKENS, WEIGHTS_FILE, Transformer, model_file
@@ -28,7 +29,10 @@ class NliClassifier(ByLanguage[PairModel]):
         model = self.model_for(prior, new)
         if model is None:
             raise PairRefused("This node has no model for any language but English.")
-        return model.read(*(in_one_spelling(prior, new) if model is self.english else (prior, new)), two_authors)
+        prior, new = in_one_spelling(prior, new) if model is self.english else (prior, new)
+        if prior == new and not (two_authors and speaks_of_its_author(new)):
+            return Judgement(Stance.ENTAILS, 1.0)
+        return model.read(prior, new, two_authors)
 
 
 class ThreeWay:

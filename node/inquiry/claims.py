@@ -24,7 +24,7 @@ from sayso.store.diff import Header
 from sayso.trust import gate, standing
 from sayso.trust.standing import Status
 
-BEARS = 0.1
+BEARS = 0.1  # By the reader. Under this, a contradiction does not outweigh a cell that supports the claim.
 TAKEN_BACK = (Status.RETRACTED, Status.WRONG, Status.SUPERSEDED, Status.ARCHIVED)
 
 _Stance = Literal["contradicts", "supports", "retracted"]
@@ -136,7 +136,8 @@ def _call(reader: Reader, loaded: Models, pool: Pool, statuses: Container[Status
 
 
 def _examine(loaded: Models, pool: Pool, claim: Note, witness: _Witness) -> None:
-    detector, note, asked = loaded.detector, witness.candidate.note(), f"{claim.text.rstrip('.')}?"
+    detector, note = loaded.detector, witness.candidate.note()
+    asked = f"Is it true that {claim.text.rstrip('.')}?"
     if witness.stance is None and detector and detector.can_read(note.text):
         if witness.live and (against := detector.contradiction(note, claim)):
             witness.stance, witness.confidence = "contradicts", round(against.confidence, 3)
@@ -146,11 +147,9 @@ def _examine(loaded: Models, pool: Pool, claim: Note, witness: _Witness) -> None
         elif confidence := detector.supports(note, claim) or (not witness.live and detector.supports(claim, note)):
             witness.stance, witness.confidence = "supports" if witness.live else "retracted", round(confidence, 3)
     if witness.later and witness.stance in ("supports", "contradicts"):
-        # The reader knows questions that a note answers, and claims that it bears out.
-        said = claim.text if witness.stance == "supports" else asked
         passages = (map(pool.passage, (witness.candidate, later)) for later in witness.later)
-        if any(loaded.reading.changes(said, *each) >= relevance.CHANGES for each in passages):
+        if any(loaded.reading.changes(asked, *each) >= relevance.CHANGES for each in passages):
             witness.stance = "retracted" if witness.stance == "supports" else None
-    missed = (overlooked.is_an_update(loaded, pool, witness.candidate, *each) for each in witness.suspects)
+    missed = (overlooked.is_an_update(loaded, pool, asked, witness.candidate, *each) for each in witness.suspects)
     if witness.stance == "supports" and any(missed):
         witness.stance = "retracted"

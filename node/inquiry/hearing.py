@@ -120,7 +120,8 @@ class Hearing:
             later
             for later, one_author in overlooked.suspects(self._reader, models, pool, self.gate.latest(one))
             if self._verdicts.of(
-                ("overlooked", one, later), partial(overlooked.is_an_update, models, pool, one, later, one_author)
+                ("overlooked", one, later),
+                partial(overlooked.is_an_update, models, pool, pool.question, one, later, one_author),
             )
         ]
 

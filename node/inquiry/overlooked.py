@@ -34,9 +34,9 @@ def suspects(reader: Reader, models: Models, pool: Pool, cell: Header[kinds.Cell
     return found[:MOST]
 
 
-def is_an_update(models: Models, pool: Pool, prior: Candidate, new: Candidate, one_author: bool) -> bool:
+def is_an_update(models: Models, pool: Pool, question: str, prior: Candidate, new: Candidate, one_author: bool) -> bool:
     assert models.reviewer is not None
     found = models.reviewer.contradiction(prior.note(), new.note("" if one_author else "another"), however_far=True)
     if not (found and found.update):
         return False
-    return models.reading.changes(pool.question, pool.passage(prior), pool.passage(new)) >= AGREES
+    return models.reading.changes(question, pool.passage(prior), pool.passage(new)) >= AGREES

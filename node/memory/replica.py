@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 from sayso.detect.explain import speaks_of_its_author
 from sayso.node.access import Access
 from sayso.node.inbox import notices
-from sayso.node.memory import forgotten, ids, mending, opinions
+from sayso.node.memory import forgotten, ids, mending, opinions, repeats
 from sayso.store import backlog, catalog, codec, intake, kinds, log, vectors
 from sayso.store.backlog import Priority
 from sayso.store.clock import Clock
@@ -170,17 +170,19 @@ class Change:
         for dispute in changed:
             opinions.queue(txn, self.replica.signer.node, dispute)
             notices.on_dispute(txn, self.replica.signer.node, dispute, self.now_us)
+        for dispute in changed:
+            repeats.on_dispute(self, dispute)
         if (after := rules.load(txn)).distrusted != before.distrusted:
             self._check_again(before, after)
 
     def _index(self, cells: list[tuple[Header[kinds.Cell], Content]], priority: Priority) -> None:
-        repeats = catalog.add(self.txn, cells)
+        repeated = catalog.add(self.txn, cells)
         derive.mark_the_past(self.txn, (cell.id for cell, _ in cells if standing.is_spoken_of(self.txn, cell)))
         for signer, run in groupby((cell for cell, _ in cells), key=lambda cell: cell.signer):
             backlog.join_new(self.txn, Table.UNEMBEDDED, [cell.position for cell in run], priority, signer)
         if not self.replica.embeds:
             notices.on_cells(self.txn, [cell.id for cell, _ in cells])
-        for cell, content in compress(cells, repeats):
+        for cell, content in compress(cells, repeated):
             if cell.payload.consent and not speaks_of_its_author(content.text):
                 self._confirm_twins(cell, content)
 

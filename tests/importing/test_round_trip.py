@@ -34,7 +34,7 @@ DRAFTS = st.builds(
     source=st.none() | TEXT,
     expires_at=st.none() | st.datetimes(timezones=st.just(UTC)),
     consent=st.booleans(),
-    said_at=st.datetimes(max_value=datetime(2025, 1, 1), timezones=st.just(UTC)),  # noqa: DTZ001
+    said_at=st.datetimes(datetime(1970, 1, 1), datetime(2025, 1, 1), timezones=st.just(UTC)),  # noqa: DTZ001
 )
 
 

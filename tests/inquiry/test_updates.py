@@ -60,6 +60,21 @@ def test_a_fact_that_goes_back_is_current_again(a, second, rounds):
     assert (a.search("port")[0].id, a.check(back.text).verdict, a.review().total) == (back.id, "supports", 0)
 
 
+@pytest.mark.parametrize("how", [{}, {"tags": ["again"]}])
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_a_fact_goes_back_before_anything_has_been_checked(world, a, how, rounds):
+    there_and_back = [Draft("The port is now 90", "ben"), Draft("The port is 80", "ana", **how)]
+    a.add_many([Draft("The port is 80", "ana"), *there_and_back * rounds])
+    world.settle()
+    assert (told(a), moved(a)) == (("answer", ["The port is 80"], ["The port is now 90"]), {})
+
+
+def test_a_repeat_from_before_the_change_brings_nothing_back(world, a):
+    a.add_many([Draft("The port is 80", "ana")] * 2 + [Draft("The port is now 90", "ben")])
+    world.settle()
+    assert (told(a)[1], len(a.cells())) == (["The port is now 90"], 2)
+
+
 def test_stating_the_new_fact_flatly_is_no_quarrel_with_the_old(a):
     write(a, ("ana", "The port is 80"), ("ben", "The port is now 90"), ("cy", "The port is 90"))
     assert (told(a)[0], a.review().total, moved(a)) == ("answer", 0, {"ben@a": 0.52})

@@ -33,8 +33,9 @@ async def test_what_is_and_is_not_a_dispute_and_what_one_says(cluster):
     assert (why.negated, "not" in why.new_words, why.detector) == ("new", True, (await node.status()).detector)
     assert min(why.similarity, why.confidence) >= 0.7
 
-    assert await disputed("moved", "Mira sits in the Leeds office", "Mira has moved to the York office")
-    assert [each.kind for each in (why, *await node.conflicts(namespace="moved"))] == ["clash", "update"]
+    assert not await disputed("moved", "Mira sits in the Leeds office", "Mira has moved to the York office")
+    moved, _ = await node.cells(namespace="moved")
+    assert [each.kind for each in (why, *moved.outdates)] == ["clash", "update"]
     assert not await disputed("speakers", "I prefer dark mode.", "I prefer light mode.")
 
     chinese = await node.add("生产数据库使用主从复制", wait=True)
@@ -115,10 +116,8 @@ async def test_an_upgrade_keeps_rulings_and_true_disputes_retires_false_ones_and
         await cluster.start(name, embedder=None, classifier=None)
         await cluster.settle()
     for node in cluster.nodes.values():
-        assert await state(node) == (
-            {"true": "update", "missed": "update"},
-            {"true-first", "missed-first", "ruled-second"},
-        )
+        assert await state(node) == ({}, {"ruled-second"})
+        assert {cell.namespace for cell in await node.cells() if cell.outdated} == {"true", "missed"}
 
     await cluster.stop("a")
     again = await cluster.start("a", embedder=None, classifier=None)

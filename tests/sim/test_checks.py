@@ -93,7 +93,7 @@ def test_state_that_depends_on_the_order_of_arrival(violations, monkeypatch):
 @pytest.mark.parametrize(
     ("guard", "kind", "backers", "found"),
     [
-        ("_is_protected", "constraint", [], "a constraint"),
+        ("is_established", "constraint", [], "a constraint"),
         ("outdates", "fact", ["ben", "cy"], "a promoted cell"),
         ("is_behind", "fact", ["ben"], "a better-backed cell"),
     ],
