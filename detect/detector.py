@@ -11,6 +11,7 @@ from functools import cache, cached_property, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from sayso.detect import parts, plugins
 from sayso.detect.explain import negating_side, same_words
@@ -147,6 +148,9 @@ class Detector:
             if self._agrees(judgement):
                 return judgement.confidence
         return 0.0
+
+    def at(self, threshold: float) -> "Detector":
+        return Detector(structs.replace(self._settings, threshold=threshold), self._classifier)
 
     def can_read(self, text: str) -> bool:
         return plugins.can_read(self._classifier, text)

@@ -37,7 +37,7 @@ class _Witness:
     cell: Header[kinds.Cell]
     live: bool
     later: Sequence[Candidate] = ()  # What has outdated it.
-    suspects: Sequence[tuple[Candidate, bool]] = ()  # And what may have.
+    suspects: Sequence[overlooked.Suspect] = ()  # And what may have.
     stance: _Stance | None = None
     beside_the_point: bool = False  # It contradicts the claim, and yet the reader finds that it is on something else.
     confidence: float | None = None
@@ -150,6 +150,6 @@ def _examine(loaded: Models, pool: Pool, claim: Note, witness: _Witness) -> None
         passages = (map(pool.passage, (witness.candidate, later)) for later in witness.later)
         if any(loaded.reading.changes(asked, *each) >= relevance.CHANGES for each in passages):
             witness.stance = "retracted" if witness.stance == "supports" else None
-    missed = (overlooked.is_an_update(loaded, pool, asked, witness.candidate, *each) for each in witness.suspects)
+    missed = (overlooked.is_an_update(loaded, pool, asked, witness.candidate, each) for each in witness.suspects)
     if witness.stance == "supports" and any(missed):
         witness.stance = "retracted"

@@ -50,6 +50,7 @@ class Hearing:
         self.doubts: dict[str, None] = {}  # Why a disagreement may have gone unnoticed.
         self.earlier: dict[Candidate, None] = {}
         self.relevant = {each: score for each in pool.ranked if (score := self._answers(each)) >= relevance.ANSWERS}
+        self._answering = set(self.relevant)  # By themselves, and not in the place of another.
         survivors = sorted(self._follow_the_updates(), key=self._merit, reverse=True)
         heard = self._strongest(survivors)[:limit]
         aside = self._confront(heard, [*survivors, *self._unchecked()] if verdicts.complete else [])
@@ -116,14 +117,9 @@ class Hearing:
 
     def _overlooked(self, one: Candidate) -> list[Candidate]:
         models, pool = self._models, self._pool
-        return [
-            later
-            for later, one_author in overlooked.suspects(self._reader, models, pool, self.gate.latest(one))
-            if self._verdicts.of(
-                ("overlooked", one, later),
-                partial(overlooked.is_an_update, models, pool, pool.question, one, later, one_author),
-            )
-        ]
+        suspects = overlooked.suspects(self._reader, models, pool, self.gate.latest(one), self._answering)
+        judge = partial(overlooked.is_an_update, models, pool, pool.question, one)
+        return [each.later for each in suspects if self._verdicts.of((one, each), partial(judge, each))]
 
     def _successors(self, one: Candidate) -> Iterator[Candidate]:
         txn, cell = self._reader.txn, one.cells[-1]
@@ -169,7 +165,7 @@ class Hearing:
     def _bears(self, one: Candidate, other: Candidate) -> bool:
         """Whether `other`, which disagrees with `one`, does so on what was asked."""
         pool, reading = self._pool, self._models.reading
-        if other in pool.ranked and self._answers(other) >= relevance.ANSWERS:
+        if other in self._answering:
             return True
         score = self._verdicts.of(
             (one, other), lambda: reading.changes(pool.question, *map(pool.passage, (one, other)))

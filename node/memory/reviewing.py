@@ -27,12 +27,15 @@ _Waiting = Dispute | Header[kinds.Cell]
 def review(reader: Reader, namespace: str | None, limit: int, including: str | None = None) -> views.Review:
     waiting = [each for each in _queue(reader) if _is_within(reader, each, namespace)]
     waiting.sort(key=lambda each: _place(reader, each))
-    distinct: dict[object, _Waiting] = {}
+    alike: dict[object, _Waiting] = {}
     for each in waiting:
-        distinct.setdefault(_words(reader, each), each)
+        alike.setdefault(_words(reader, each), each)
+    distinct: dict[object, _Waiting] = {}
+    for each in alike.values():
+        distinct.setdefault(_note(each), each)
     shown = list(distinct.values())[:limit]
     if wanted := next((each for each in waiting if including and each.id.hex().startswith(including.lower())), None):
-        stand_in = distinct[_words(reader, wanted)]
+        stand_in = distinct[_note(alike[_words(reader, wanted)])]
         shown = [wanted if each is stand_in else each for each in shown] if stand_in in shown else [*shown, wanted]
     items = [_pair(reader, each) if isinstance(each, Dispute) else _proposal(reader, each) for each in shown]
     return views.Review(total=len(distinct), items=items, hints=_record(reader))
@@ -72,6 +75,11 @@ def _words(reader: Reader, waiting: _Waiting) -> object:
     said = ((cell.payload.namespace, reader.content(cell)) for cell in cells)
     words = frozenset((namespace, catalog.normal_text(each.text), each.key, each.value) for namespace, each in said)
     return words if len(words) == 2 else waiting.id
+
+
+def _note(waiting: _Waiting) -> object:
+    """Equal for the open disputes of one later cell. A ruling against it closes them all; any other shows the next."""
+    return ("later", waiting.new) if isinstance(waiting, Dispute) and waiting.stage is Stage.OPEN else waiting.id
 
 
 def _place(reader: Reader, waiting: _Waiting) -> tuple[int, int, bytes, bytes]:

@@ -226,3 +226,14 @@ def test_writing_a_retracted_claim_again_warns(world, a, b):
     assert (
         b.add("The port is 90", wait=True).retracted == b.add(gone.text, namespace="other", wait=True).retracted == []
     )
+
+
+@pytest.mark.parametrize(("verdict", "left"), [("conflict", 0), ("dismiss", 1)])
+def test_a_note_that_contradicts_several_is_one_item_at_a_time(a, verdict, left):
+    a.add("The port is 80", agent="ana")
+    a.add("The port is 80 (from the logs)", agent="ben")
+    lie = a.add("The port is 90", agent="eve", wait=True)
+    (item,) = a.review().items
+    assert len(a.conflicts()) == 2
+    a.resolve(item.id, verdict, wrong=lie.id if verdict == "conflict" else None)
+    assert a.review().total == left
