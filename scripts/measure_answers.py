@@ -19,7 +19,7 @@ import sayso
 from benchmarks import corpus, grown, peers, workers
 from run import ROOT
 from sayso import Draft, Judgement, Stance
-from sayso.detect import loading
+from sayso.detect import loading, parts
 from sayso.detect.models import hub
 from sayso.detect.settings import EmbeddingSettings
 from sayso.node import story
@@ -109,7 +109,7 @@ async def in_a_large_store(folder: Path) -> None:
     embedder = corpus.Precomputed(loaded)
     embedder.name = hub.EMBEDDER.label
     async with sayso.Node.open(folder, settings=grown.UNCHECKED, embedder=embedder) as node:
-        await grown.fill(node, loaded.notes)
+        await grown.fill(node, [text for text in loaded.notes if len(parts.of(text)) == 1])  # Parts have no vectors.
     async with sayso.Node.open(folder, settings=grown.CHECKED) as node:
         await node.add_many([Draft(note.text, note.author, type=note.type) for note in told.notes])
         await node.wait(timeout=3600)
