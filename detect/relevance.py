@@ -10,7 +10,7 @@ from sayso.detect.models.languages import OnDemand
 from sayso.store import terms
 from sayso.store.vectors import Vector
 
-# Both were chosen on training/tuning. Lower answers more questions, and more that nothing in the memory answers.
+# Chosen on training/tuning. Lower answers more questions, and more that nothing in the memory answers.
 ANSWERS = 0.3
 CHANGES = 0.2  # Higher lets an outdated note answer more of what did not change, and more of what did.
 WEAKER = 20.0  # A note is left out beside one with this many times its odds.

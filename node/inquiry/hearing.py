@@ -89,7 +89,8 @@ class Hearing:
         """What took the place of a relevant cell is relevant too, however it is worded. Returns those left standing."""
         waiting, survivors = sorted(self.relevant, key=lambda each: rulings.in_time(each.cells[-1])), []
         # A chain need not be followed up to a current cell that is already known to answer.
-        current = (cell for each in waiting for cell in each.cells if self._reader.is_current(cell))
+        answers = filter(self.gate.may_answer, waiting)
+        current = (cell for each in answers for cell in each.cells if self._reader.is_current(cell))
         newest_us = max(map(rulings.said_us, current), default=0)
         best = sorted(waiting, key=lambda each: -self.relevant[each])[:MAX_DOUBTED]
         for one in waiting:

@@ -7,6 +7,7 @@ import pytest
 import trio
 from click.testing import CliRunner
 
+from sayso import Invalid
 from sayso.node import story
 from sayso.node.cli.evaluate import evaluate
 
@@ -86,5 +87,6 @@ async def test_eval_story_scores_ask_beside_a_plain_search(tmp_path):
     report = json.loads(result.stdout)
     assert (report["ask"], report["search"]) == ({"right": 1, "misleading": 1}, {"misleading": 2})
     assert (report["false_claims_supported"], report["waiting_for_review"], len(report["mistakes"])) == (0, 0, 1)
-    with pytest.raises(Exception, match=r"questions\.jsonl, line 1: .*needs answer_contains"):
-        (tmp_path / "questions.jsonl").write_text('{"question": "Why?", "expect": "answer"}') and story.read(tmp_path)
+    (tmp_path / "questions.jsonl").write_text('{"question": "Why?", "expect": "answer"}')
+    with pytest.raises(Invalid, match=r"questions\.jsonl, line 1: .*needs answer_contains"):
+        story.read(tmp_path)
