@@ -140,15 +140,19 @@ def outdating(txn: Txn, cell: Header[kinds.Cell]) -> Iterator[Dispute]:
         yield from (found for each in updates.of_cell(txn, named) if (found := load(txn, each)) and found.outdates)
 
 
+def outdating_it(txn: Txn, cell: Header[kinds.Cell]) -> Iterator[Dispute]:
+    """Of those, the ones in which it is the earlier."""
+    own = (cell.id, restatements.original_id(txn, cell.id))
+    return (each for each in outdating(txn, cell) if each.first_prior in own)
+
+
 def is_in_order(txn: Txn, dispute: Dispute) -> bool:
     """Of one that outdates: whether its cells have an order in time, as far as their bodies tell."""
     return dispute.update or not updates.are_of_one_file(txn, *first_sides(txn, dispute))
 
 
 def is_outdated(txn: Txn, cell: Header[kinds.Cell], now_us: int = 0) -> bool:
-    own = (cell.id, restatements.original_id(txn, cell.id))
-    found = (each for each in outdating(txn, cell) if each.first_prior in own)
-    later = (log.cell(txn, each.new) for each in found if is_in_order(txn, each))
+    later = (log.cell(txn, each.new) for each in outdating_it(txn, cell) if is_in_order(txn, each))
     return any(standing.is_live(txn, each, now_us) for each in later)
 
 
@@ -220,7 +224,7 @@ def _as_a_clash(txn: Txn, rules: Rules, sides: Sides, found: Dispute) -> Dispute
 
 
 def _challenger(txn: Txn, rules: Rules, sides: Sides) -> Header[kinds.Cell] | None:
-    """By the order of writing, which an author cannot backdate. Where updates are disputes, they would count too."""
+    """By the order of writing, which `said_at` does not change. Where updates are disputes, they would count too."""
     first, second = sorted(sides, key=lambda cell: cell.position)
     counts = rules.policy.updates == "replace" and first.author != second.author
     return second if counts and not standing.load(txn, second.id).backers else None

@@ -217,10 +217,10 @@ def _judge(loaded: Models, detector: Detector, pair: _Pair) -> _Verdict | None:
         problem, answer = (prior, new) if pair.prior.payload.type == "problem" else (new, prior)
         assert problem.vectors is not None
         stated = problem.part(0) if len(problem.parts) > 1 else problem.text
-        confidence = loaded.reading.answers(
-            stated, relevance.passage(answer.text, answer.vectors, stated, problem.vectors[0])
-        )
-        if not loaded.has_a_reader:  # No fix has all the words of its problem.
+        if loaded.has_a_reader:
+            passage = relevance.passage(answer.text, answer.vectors, stated, problem.vectors[0])
+            confidence = loaded.reading.answers(stated, passage)
+        else:  # No fix has all the words of its problem.
             confidence = float(relevance.shares_a_subject(stated, answer.text))
         return _Verdict(Hint.ANSWERS, confidence) if confidence >= SOLVES else None
 

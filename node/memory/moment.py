@@ -62,8 +62,7 @@ class Moment:
         """The later cells that put this one out of date, latest first."""
         if not (cell.payload.restates or self.txn.first(Table.UPDATES, cell.id)):  # As for most cells.
             return []
-        own = (cell.id, restatements.original_id(self.txn, cell.id))
-        found = (each for each in disputes.outdating(self.txn, cell) if each.first_prior in own)
+        found = disputes.outdating_it(self.txn, cell)
         return list(self._standing((self._then(each.first_new, each.new), each) for each in found))
 
     def outdated(self, cell: Header[kinds.Cell]) -> list[tuple[Header[kinds.Cell], Dispute]]:
