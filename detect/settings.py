@@ -1,4 +1,4 @@
-"""The local settings of detection: `embedding.*` and `contradiction.*`."""
+"""The local settings of detection: `embedding.*`, `contradiction.*`, `answers.*` and `scan.*`."""
 
 from typing import Annotated, Literal
 
@@ -66,3 +66,10 @@ class AnswerSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     reader: Literal["auto", "on", "off"] = "auto"
     # The calls of a model that one question makes at once. Fewer answers later, and leaves cores to other work.
     threads: Threads = 2
+
+
+class ScanSettings(msgspec.Struct, frozen=True):
+    # 0 leaves sweeps to `sayso scan`.
+    every_hours: Annotated[float, msgspec.Meta(ge=0, le=10_000)] = 6.0
+    # Pairs that one sweep judges. More covers a large store sooner, at up to a tenth of a CPU-second each.
+    max_pairs: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 300

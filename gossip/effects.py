@@ -4,7 +4,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from sayso.gossip.link import Link
+from sayso.gossip.link import PeerLink
 from sayso.gossip.wire import Contact, Range
 from sayso.store.diff import AnyHeader, Diff
 
@@ -23,7 +23,7 @@ class Host(Protocol):
 class Batch(Struct):
     """The diffs of one frame that we do not hold. They are not yet verified."""
 
-    link: Link
+    link: PeerLink
     frame_bytes: int
     diffs: list[Diff] = []
     energies: dict[bytes, int] = {}  # By id, for those that were pushed.

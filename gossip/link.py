@@ -62,7 +62,7 @@ class Queue:
 
 
 @dataclass(eq=False, slots=True)
-class Link:
+class PeerLink:
     id: int
     key: bytes
     name: str

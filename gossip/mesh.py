@@ -7,7 +7,7 @@ from statistics import median_low
 
 from sayso.gossip import wire
 from sayso.gossip.effects import Step
-from sayso.gossip.link import Link, Queue
+from sayso.gossip.link import PeerLink, Queue
 from sayso.gossip.membership import Membership
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import MAX_CONTACTS, MAX_GUESTS, Contact, Frame, Hello, Peers
@@ -26,8 +26,8 @@ class Mesh:
         self._rng = rng
         self._boot = rng.getrandbits(62)
         self.membership = Membership(own.key, settings.max_links, rng)
-        self.links: dict[int, Link] = {}  # Those that await the peer's hello too.
-        self.peers: dict[bytes, Link] = {}
+        self.links: dict[int, PeerLink] = {}  # Those that await the peer's hello too.
+        self.peers: dict[bytes, PeerLink] = {}
         self.changed = False
         self.cloned: set[str] = set()  # Names under which two running nodes have been seen.
         self._boots: dict[bytes, deque[int]] = {}
@@ -42,7 +42,7 @@ class Mesh:
 
     def open(self, step: Step, link_id: int, key: bytes, name: str, host: str, dialled: str | None, now: float) -> None:
         limit = self._settings.max_queued
-        link = Link(link_id, key, name, dialled, host, now, Queue(limit), Queue(limit), Queue(limit))
+        link = PeerLink(link_id, key, name, dialled, host, now, Queue(limit), Queue(limit), Queue(limit))
         self.links[link_id] = link
         if key == self.own.key or key in self.membership.barred:
             self.close(step, link, BARRED, now)
@@ -50,7 +50,7 @@ class Mesh:
             link.insisted = self.membership.should_insist(key, len(self.peers))
             self._say_hello(step, link)
 
-    def on_hello(self, step: Step, link: Link, hello: Hello, now: float) -> None:
+    def on_hello(self, step: Step, link: PeerLink, hello: Hello, now: float) -> None:
         """The node that was dialled speaks second, so a link is never up on one side and declined on the other."""
         if not hello.oldest_version <= wire.VERSION or hello.version < 1:
             self.close(step, link, VERSION, now)
@@ -82,7 +82,7 @@ class Mesh:
         if not link.dialled:
             self._say_hello(step, link)
 
-    def on_peers(self, link: Link, peers: Peers, has_admitted: Callable[[bytes], bool]) -> bool:
+    def on_peers(self, link: PeerLink, peers: Peers, has_admitted: Callable[[bytes], bool]) -> bool:
         """Returns whether we learned of anyone to dial. Only members are, so that a peer cannot invent any."""
         link.neighbours = frozenset(peers.linked)
         learned = False
@@ -98,12 +98,12 @@ class Mesh:
     def on_admitted(self, key: bytes) -> bool:
         return key in self._strangers and self.membership.hear_of(self._strangers.pop(key))
 
-    def close(self, step: Step, link: Link, reason: str, now: float) -> None:
+    def close(self, step: Step, link: PeerLink, reason: str, now: float) -> None:
         peers = self.describe(in_full=True) if reason == FULL else None
         step.send.append((link.id, wire.encode(Frame(bye=reason, peers=peers))))
         self.drop(step, link, reason, now)
 
-    def drop(self, step: Step, link: Link, reason: str, now: float) -> None:
+    def drop(self, step: Step, link: PeerLink, reason: str, now: float) -> None:
         del self.links[link.id]
         step.close.append(link.id)
         was_linked = self.peers.get(link.key) is link
@@ -161,7 +161,7 @@ class Mesh:
     def round_trip_s(self) -> float:
         return median_low([link.round_trip_s for link in self.peers.values()] or [0.0])
 
-    def _note_boot(self, link: Link, boot: int) -> None:
+    def _note_boot(self, link: PeerLink, boot: int) -> None:
         """A node that restarts never goes back to an earlier number. Two copies of one directory take turns."""
         boots = self._boots.setdefault(link.key, deque(maxlen=4))
         if boot not in boots:
@@ -171,7 +171,7 @@ class Mesh:
         if not boots or boots[-1] != boot:
             boots.append(boot)
 
-    def _say_hello(self, step: Step, link: Link) -> None:
+    def _say_hello(self, step: Step, link: PeerLink) -> None:
         stranded = link.insisted and self.membership.is_stranded(len(self.peers))
         hello = Hello(1, wire.VERSION, self._boot, self.own.addresses, link.insisted, stranded)
         data = wire.encode(Frame(hello=hello))

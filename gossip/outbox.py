@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sayso.gossip import sync, wire
 from sayso.gossip.diffset import DiffSet
 from sayso.gossip.effects import Host, Step
-from sayso.gossip.link import Link
+from sayso.gossip.link import PeerLink
 from sayso.gossip.mesh import Mesh
 from sayso.gossip.window import ACK_BYTES
 from sayso.gossip.wire import MAX_PUSHED, Frame, Summary
@@ -21,24 +21,24 @@ class Outbox:
         self._mesh = mesh
         self._held = held
         self._host = host
-        self._stirred: dict[Link, None] = {}  # The links that the current event has touched.
-        self._due: dict[Link, float] = {}
+        self._stirred: dict[PeerLink, None] = {}  # The links that the current event has touched.
+        self._due: dict[PeerLink, float] = {}
         self._next_at = math.inf
 
-    def stir(self, link: Link) -> None:
+    def stir(self, link: PeerLink) -> None:
         self._stirred[link] = None
 
-    def push(self, step: Step, link: Link, position: bytes, energy: int) -> None:
+    def push(self, step: Step, link: PeerLink, position: bytes, energy: int) -> None:
         self._stirred[link] = None
         if dropped := link.pushes.add(position, energy):
             link.overflowed = True
             step.dropped += [QUEUE_FULL] * dropped
 
-    def announce(self, link: Link, position: bytes, energy: int, now: float) -> None:
+    def announce(self, link: PeerLink, position: bytes, energy: int, now: float) -> None:
         if link.announce(position, energy, now):
             self._stirred[link] = None
 
-    def summarise(self, links: Iterable[Link], *, urgently: bool = False) -> None:
+    def summarise(self, links: Iterable[PeerLink], *, urgently: bool = False) -> None:
         for link in links:
             self._stirred[link] = None
             link.owes_summary = True
@@ -66,7 +66,7 @@ class Outbox:
             self._next_at = min(self._due.values(), default=math.inf)
         return self._next_at
 
-    def _send(self, step: Step, link: Link, now: float) -> None:
+    def _send(self, step: Step, link: PeerLink, now: float) -> None:
         frame = Frame(ack=link.handled_bytes)
         link.reported_bytes = link.handled_bytes
         if link.window.room > 0:
@@ -77,7 +77,7 @@ class Outbox:
         step.send.append((link.id, data))
         step.sent_diffs += len(frame.push) + (len(frame.answer.diffs) if frame.answer else 0)
 
-    def _fill(self, frame: Frame, link: Link, now: float) -> None:
+    def _fill(self, frame: Frame, link: PeerLink, now: float) -> None:
         size, room = 0, max(ACK_BYTES, min(link.window.room, link.window.size // 2))
         while link.pushes.waiting and size < room and len(frame.push) <= MAX_PUSHED - 8:
             position, energy = link.pushes.pop()
@@ -103,7 +103,7 @@ class Outbox:
             frame.summary = self._summary(link, now)
         link.owes_peers = link.owes_summary = link.owes_urgency = link.owes_reply = False
 
-    def _summary(self, link: Link, now: float) -> Summary:
+    def _summary(self, link: PeerLink, now: float) -> Summary:
         return Summary(
             count=len(self._held),
             fingerprint=self._held.fingerprint(),

@@ -11,7 +11,7 @@ from random import Random
 from sayso.gossip import energy, relay, sync, wire
 from sayso.gossip.diffset import DiffSet
 from sayso.gossip.effects import Arrival, Batch, Host, Step
-from sayso.gossip.link import Link
+from sayso.gossip.link import PeerLink
 from sayso.gossip.mesh import Mesh
 from sayso.gossip.outbox import Outbox
 from sayso.gossip.settings import GossipSettings
@@ -90,7 +90,7 @@ class Gossip:
 
     def on_saved(self, batch: Batch, stored: Sequence[AnyHeader], now: float) -> Step:
         step, sender = Step(), batch.link
-        beyond: dict[bytes, list[Link]] = {}
+        beyond: dict[bytes, list[PeerLink]] = {}
         for header in stored:
             self.held.add(header.position)
             if isinstance(member := header.payload, kinds.Member) and self.mesh.on_admitted(member.key):
@@ -174,12 +174,12 @@ class Gossip:
         self.outbox.summarise(self.mesh.peers.values(), urgently=True)
         return self._finish(Step(), now)
 
-    def differing(self, since: float) -> list[Link]:
+    def differing(self, since: float) -> list[PeerLink]:
         """The peers that have not shown, after hearing from us at `since`, that they hold just what we hold."""
         fingerprint = self.held.fingerprint()
         return [link for link in self.mesh.peers.values() if link.fingerprint_since(since) != fingerprint]
 
-    def _receive(self, step: Step, link: Link, frame: Frame, size: int, now: float) -> None:
+    def _receive(self, step: Step, link: PeerLink, frame: Frame, size: int, now: float) -> None:
         link.window.on_ack(frame.ack, link.round_trip_s, now)
         link.their_question = frame.ask or link.their_question
         batch = Batch(link, size)
@@ -226,7 +226,7 @@ class Gossip:
         if batch.answered is not None:
             self._puller.on_answer(batch.link.id, batch.answered, fruitful=fruitful)
 
-    def _on_summary(self, link: Link, summary: Summary, now: float) -> None:
+    def _on_summary(self, link: PeerLink, summary: Summary, now: float) -> None:
         link.on_summary(summary, now, self._host.wall_us())
         if summary.urgent:
             link.owes_summary = link.owes_reply = True
@@ -288,6 +288,6 @@ class Gossip:
         return energy.initial(header.payload, self._settings.contradiction_bonus)
 
 
-def _in_flight_us(link: Link) -> int:
+def _in_flight_us(link: PeerLink) -> int:
     """How long a pushed diff may well take to arrive."""
     return int(min(0.5 + 10 * link.round_trip_s, 5) * 1e6)

@@ -6,25 +6,25 @@ from dataclasses import dataclass
 from random import Random
 
 from sayso.gossip import energy
-from sayso.gossip.link import Link
+from sayso.gossip.link import PeerLink
 from sayso.store.diff import AnyHeader
 
 MAX_MISSING = 4096  # For each link, so that one peer's announcements cannot crowd out the others'.
 BURST_S = 10
 
 
-def beyond_the_signer(signer: bytes, sender: Link, links: Iterable[Link]) -> list[Link]:
+def beyond_the_signer(signer: bytes, sender: PeerLink, links: Iterable[PeerLink]) -> list[PeerLink]:
     """A signer pushes to all its links, so its neighbours need nothing from us, and a full mesh relays nothing."""
     return [link for link in links if not (link is sender or link.key == signer or signer in link.neighbours)]
 
 
 def choose(
-    own_key: bytes, header: AnyHeader, left: int, sender: Link, links: Iterable[Link], rng: Random
-) -> tuple[list[Link], list[Link]]:
+    own_key: bytes, header: AnyHeader, left: int, sender: PeerLink, links: Iterable[PeerLink], rng: Random
+) -> tuple[list[PeerLink], list[PeerLink]]:
     """Of the links beyond its signer, those on which to push a received diff, and those on which to announce it."""
-    entrusted: list[Link] = []
-    candidates: list[Link] = []
-    told: list[Link] = []
+    entrusted: list[PeerLink] = []
+    candidates: list[PeerLink] = []
+    told: list[PeerLink] = []
     for link in links:
         if sender.key != header.signer:
             (told if sender.key in link.neighbours else candidates).append(link)
@@ -59,8 +59,8 @@ class Rates:
 @dataclass(slots=True)
 class _Announced:
     energy: int
-    first: Link
-    links: list[Link]
+    first: PeerLink
+    links: list[PeerLink]
 
 
 class Missing:
@@ -70,7 +70,7 @@ class Missing:
         self._announced: dict[bytes, _Announced] = {}
         self._due: list[tuple[float, bytes]] = []
 
-    def on_announced(self, position: bytes, left: int, link: Link, now: float) -> None:
+    def on_announced(self, position: bytes, left: int, link: PeerLink, now: float) -> None:
         if announced := self._announced.get(position):
             announced.energy = max(announced.energy, left)
             if link not in announced.links:
@@ -80,7 +80,7 @@ class Missing:
             self._announced[position] = _Announced(left, link, [link])
             heapq.heappush(self._due, (now + min(link.round_trip_s, 0.25), position))
 
-    def discard(self, position: bytes) -> list[Link]:
+    def discard(self, position: bytes) -> list[PeerLink]:
         """Returns the links that are known to have it."""
         announced = self._announced.pop(position, None)
         if announced is None:
@@ -93,7 +93,7 @@ class Missing:
             heapq.heappop(self._due)
         return self._due[0][0] if self._due else None
 
-    def to_ask_for(self, now: float) -> Iterator[tuple[Link, bytes, int]]:
+    def to_ask_for(self, now: float) -> Iterator[tuple[PeerLink, bytes, int]]:
         while (due := self.due_at()) is not None and due <= now:
             position = heapq.heappop(self._due)[1]
             announced = self._announced[position]

@@ -11,8 +11,8 @@ from sayso.store.errors import Forbidden, Invalid, NotFound, Refused, SaysoError
 if TYPE_CHECKING:
     from sayso._client import AsyncClient, Client
     from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
-    from sayso.node.node import Node
-    from sayso.node.views import (
+    from sayso.node.doors.node import Node
+    from sayso.node.memory.views import (
         Answer,
         Beacon,
         Brief,
@@ -82,7 +82,12 @@ if not TYPE_CHECKING:
         if name in ("langgraph", "testing"):
             return import_module(f"sayso.{name}")
         if name in __all__:
-            for module in ("sayso.detect.protocols", "sayso.node.views", "sayso._client", "sayso.node.node"):
+            for module in (
+                "sayso.detect.protocols",
+                "sayso.node.memory.views",
+                "sayso._client",
+                "sayso.node.doors.node",
+            ):
                 if found := getattr(import_module(module), name, None):
                     return found
         raise AttributeError(f"module 'sayso' has no attribute {name!r}")

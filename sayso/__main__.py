@@ -1,3 +1,3 @@
-from sayso.node.cli.main import main
+from sayso.node.commands.main import main
 
 main()

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from sayso._transport import OverHttp, Transport, call
-from sayso.node import views
-from sayso.node.api import endpoint
-from sayso.node.api.remote import Remote
-from sayso.node.directory import Directory
-from sayso.node.operations import Everything
-from sayso.node.operations.blocking import awaiting, blocking
+from sayso.node.core.operations import AsyncProxy, BlockingProxy, Operation
+from sayso.node.doors.client import endpoint
+from sayso.node.doors.client.remote import Remote
+from sayso.node.memory import views
+from sayso.node.runtime.directory import Directory
 from sayso.store import limits
 from sayso.store.errors import Invalid
 
@@ -69,63 +69,8 @@ class _Base:
         return client
 
 
-class Client(_Base):
+class Client(_Base, BlockingProxy):
     """For ordinary code. Threads may share one."""
-
-    add = blocking(Everything.add)
-    add_many = blocking(Everything.add_many)
-    add_each = blocking(Everything.add_each)
-    import_notes = blocking(Everything.import_notes)
-    revise = blocking(Everything.revise)
-    confirm = blocking(Everything.confirm)
-    promote = blocking(Everything.promote)
-    retract = blocking(Everything.retract)
-    forget = blocking(Everything.forget)
-    resolve = blocking(Everything.resolve)
-    link = blocking(Everything.link)
-    unlink = blocking(Everything.unlink)
-    keep = blocking(Everything.keep)
-    get = blocking(Everything.get)
-    lookup = blocking(Everything.lookup)
-    namespaces = blocking(Everything.namespaces)
-    cells = blocking(Everything.cells)
-    search = blocking(Everything.search)
-    links = blocking(Everything.links)
-    history = blocking(Everything.history)
-    ask = blocking(Everything.ask)
-    check = blocking(Everything.check)
-    checkup = blocking(Everything.checkup)
-    scan = blocking(Everything.scan)
-    audit = blocking(Everything.audit)
-    review = blocking(Everything.review)
-    conflicts = blocking(Everything.conflicts)
-    trust = blocking(Everything.trust)
-    ledger = blocking(Everything.ledger)
-    promotion = blocking(Everything.promotion)
-    trends = blocking(Everything.trends)
-    sign_in = blocking(Everything.sign_in)
-    policy = blocking(Everything.policy)
-    add_beacon = blocking(Everything.add_beacon)
-    beacons = blocking(Everything.beacons)
-    remove_beacon = blocking(Everything.remove_beacon)
-    inbox = blocking(Everything.inbox)
-    acknowledge = blocking(Everything.acknowledge)
-    brief = blocking(Everything.brief)
-    whoami = blocking(Everything.whoami)
-    status = blocking(Everything.status)
-    wait = blocking(Everything.wait)
-    arrivals = blocking(Everything.arrivals)
-    compact = blocking(Everything.compact)
-    read_diffs = blocking(Everything.read_diffs)
-    add_diffs = blocking(Everything.add_diffs)
-    cut_off = blocking(Everything.cut_off)
-    invite = blocking(Everything.invite)
-    remove = blocking(Everything.remove)
-    distrust = blocking(Everything.distrust)
-    set_policy = blocking(Everything.set_policy)
-    create_token = blocking(Everything.create_token)
-    tokens = blocking(Everything.tokens)
-    revoke_token = blocking(Everything.revoke_token)
 
     @classmethod
     @contextmanager
@@ -139,9 +84,10 @@ class Client(_Base):
         settings: Mapping[str, object] | None = None,
         embedder: Embedder | None = None,
         classifier: Classifier | None = None,
+        clock: Callable[[], datetime] | None = None,
     ) -> Iterator[Self]:
         """Run a node in this process until the block ends, as `Node.open` does, and be its client."""
-        node = _start(agent, directory, name, join, settings or {}, embedder, classifier)
+        node = _start(agent, directory, name, join, settings or {}, embedder, classifier, clock)
         try:
             yield cls._over(node.wait_until_ready())
         finally:
@@ -163,67 +109,12 @@ class Client(_Base):
     def __exit__(self, *raised: object) -> None:
         self.close()
 
-    def _block_on(self, method: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **options: Any) -> T:
-        return cast("T", call(self._transport, method.__name__, arguments, options))
+    def _call(self, operation: Operation, /, *arguments: Any, **options: Any) -> Any:
+        return call(self._transport, operation, arguments, options)
 
 
-class AsyncClient(_Base):
+class AsyncClient(_Base, AsyncProxy):
     """For asyncio and trio. It belongs to no one event loop."""
-
-    add = awaiting(Everything.add)
-    add_many = awaiting(Everything.add_many)
-    add_each = awaiting(Everything.add_each)
-    import_notes = awaiting(Everything.import_notes)
-    revise = awaiting(Everything.revise)
-    confirm = awaiting(Everything.confirm)
-    promote = awaiting(Everything.promote)
-    retract = awaiting(Everything.retract)
-    forget = awaiting(Everything.forget)
-    resolve = awaiting(Everything.resolve)
-    link = awaiting(Everything.link)
-    unlink = awaiting(Everything.unlink)
-    keep = awaiting(Everything.keep)
-    get = awaiting(Everything.get)
-    lookup = awaiting(Everything.lookup)
-    namespaces = awaiting(Everything.namespaces)
-    cells = awaiting(Everything.cells)
-    search = awaiting(Everything.search)
-    links = awaiting(Everything.links)
-    history = awaiting(Everything.history)
-    ask = awaiting(Everything.ask)
-    check = awaiting(Everything.check)
-    checkup = awaiting(Everything.checkup)
-    scan = awaiting(Everything.scan)
-    audit = awaiting(Everything.audit)
-    review = awaiting(Everything.review)
-    conflicts = awaiting(Everything.conflicts)
-    trust = awaiting(Everything.trust)
-    ledger = awaiting(Everything.ledger)
-    promotion = awaiting(Everything.promotion)
-    trends = awaiting(Everything.trends)
-    sign_in = awaiting(Everything.sign_in)
-    policy = awaiting(Everything.policy)
-    add_beacon = awaiting(Everything.add_beacon)
-    beacons = awaiting(Everything.beacons)
-    remove_beacon = awaiting(Everything.remove_beacon)
-    inbox = awaiting(Everything.inbox)
-    acknowledge = awaiting(Everything.acknowledge)
-    brief = awaiting(Everything.brief)
-    whoami = awaiting(Everything.whoami)
-    status = awaiting(Everything.status)
-    wait = awaiting(Everything.wait)
-    arrivals = awaiting(Everything.arrivals)
-    compact = awaiting(Everything.compact)
-    read_diffs = awaiting(Everything.read_diffs)
-    add_diffs = awaiting(Everything.add_diffs)
-    cut_off = awaiting(Everything.cut_off)
-    invite = awaiting(Everything.invite)
-    remove = awaiting(Everything.remove)
-    distrust = awaiting(Everything.distrust)
-    set_policy = awaiting(Everything.set_policy)
-    create_token = awaiting(Everything.create_token)
-    tokens = awaiting(Everything.tokens)
-    revoke_token = awaiting(Everything.revoke_token)
 
     @classmethod
     @asynccontextmanager
@@ -237,11 +128,12 @@ class AsyncClient(_Base):
         settings: Mapping[str, object] | None = None,
         embedder: Embedder | None = None,
         classifier: Classifier | None = None,
+        clock: Callable[[], datetime] | None = None,
     ) -> AsyncIterator[Self]:
         """Run a node in this process until the block ends, as `Node.open` does, and be its client."""
         import anyio
 
-        node = _start(agent, directory, name, join, settings or {}, embedder, classifier)
+        node = _start(agent, directory, name, join, settings or {}, embedder, classifier, clock)
         try:
             yield cls._over(await _in_a_thread(node.wait_until_ready))
         finally:
@@ -258,8 +150,8 @@ class AsyncClient(_Base):
     async def __aexit__(self, *raised: object) -> None:
         self.close()
 
-    async def _await(self, method: Callable[..., Coroutine[Any, Any, T]], *arguments: Any, **options: Any) -> T:
-        return cast("T", await _in_a_thread(partial(call, self._transport, method.__name__, arguments, options)))
+    async def _call(self, operation: Operation, /, *arguments: Any, **options: Any) -> Any:
+        return await _in_a_thread(partial(call, self._transport, operation, arguments, options))
 
 
 class _Watch:
@@ -309,7 +201,7 @@ async def _in_a_thread(work: Callable[[], T]) -> T:
 
 def _start(agent: str | None, *plan: Any) -> Embedded:
     from sayso._embedded import Embedded
-    from sayso.node.startup import Plan
+    from sayso.node.runtime.startup import Plan
 
     if agent is not None:
         limits.check_agent_name(agent)

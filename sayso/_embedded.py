@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 import trio
 
-from sayso.node.access import Access
-from sayso.node.api import dispatch
-from sayso.node.node import Node
-from sayso.node.startup import Plan
+from sayso.node.core.operations import Operation
+from sayso.node.doors import dispatch
+from sayso.node.doors.node import Node
+from sayso.node.memory.access import Access
+from sayso.node.runtime.startup import Plan
 from sayso.store.errors import Invalid, Unavailable
 
 
@@ -20,17 +21,17 @@ class InProcess:
     """Calls a node from any thread but its own."""
 
     def __init__(self, node: Node, token: trio.lowlevel.TrioToken, agent: str | None) -> None:
-        self._node = node
+        self._core = node._core
         self._token = token
         self._access = Access(agent and f"{agent}@{node.name}")
 
-    def send(self, operation: str, arguments: dict[str, Any]) -> Any:
+    def send(self, operation: Operation, arguments: dict[str, Any]) -> Any:
         try:
             plain = msgspec.to_builtins({name: value for name, value in arguments.items() if value is not None})
         except TypeError as error:
             raise Invalid(f"an argument is not JSON: {error}") from None
         try:
-            call = partial(dispatch.call, self._node, operation, plain, self._access)
+            call = partial(dispatch.call, self._core, self._core.session(self._access), operation, plain)
             return trio.from_thread.run(call, trio_token=self._token)
         except (trio.RunFinishedError, trio.Cancelled):
             raise Unavailable("the node has stopped") from None

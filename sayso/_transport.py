@@ -8,18 +8,16 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from sayso.node.api import dispatch
-from sayso.node.api.endpoint import Unreachable
-from sayso.node.api.remote import Remote
-from sayso.node.views import Draft, Outcome, Problem
+from sayso.node.core.operations import Operation
+from sayso.node.doors.client.endpoint import Unreachable
+from sayso.node.doors.client.remote import Remote
+from sayso.node.memory.views import Draft, Outcome, Problem
 from sayso.store import limits
 from sayso.store.errors import Invalid, Unavailable
 
-_MAKE_A_SECRET = ("invite", "create_token", "sign_in")  # A second try would make a second one.
-
 
 class Transport(Protocol):
-    def send(self, operation: str, arguments: dict[str, Any]) -> Any: ...
+    def send(self, operation: Operation, arguments: dict[str, Any]) -> Any: ...
 
     def close(self) -> None: ...
 
@@ -29,14 +27,14 @@ class OverHttp:
         self._remote = remote
         self._retry_s = retry_s
 
-    def send(self, operation: str, arguments: dict[str, Any]) -> Any:
+    def send(self, operation: Operation, arguments: dict[str, Any]) -> Any:
         arguments, deadline, pause_s = _with_request_ids(operation, arguments), None, 0.02
         while True:
             try:
-                return self._remote.send(operation, arguments, dispatch.result_of(operation), patient=self._retry_s > 0)
+                return self._remote.send(operation.name, arguments, operation.result, patient=self._retry_s > 0)
             except Unreachable as error:
                 deadline = deadline or time.monotonic() + self._retry_s
-                if operation in _MAKE_A_SECRET or time.monotonic() >= deadline:
+                if not operation.repeatable or time.monotonic() >= deadline:
                     raise Unavailable(str(error)) from None
             time.sleep(pause_s)
             pause_s = min(2 * pause_s, 0.5)
@@ -45,10 +43,9 @@ class OverHttp:
         self._remote.close()
 
 
-def call(transport: Transport, operation: str, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
+def call(transport: Transport, operation: Operation, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> Any:
     """Sends only what the caller gave, so that the node's own defaults apply."""
-    given = dict(dispatch.signature_of(operation).bind(None, *arguments, **options).arguments)
-    del given["self"]
+    given = dict(operation.signature.bind(*arguments, **options).arguments)
     for name in given.keys() & {"value", "metadata"}:
         limits.to_json(f"the {name}", given[name])
     for name in given.keys() & {"tags", "namespaces", "peers"}:
@@ -58,10 +55,10 @@ def call(transport: Transport, operation: str, arguments: tuple[Any, ...], optio
         return transport.send(operation, given)
     drafts = list(given["drafts"])
     faults = [_fault_of(draft) for draft in drafts]
-    if operation != "add_each" and (fault := next(filter(None, faults), None)):
+    if not operation.item_by_item and (fault := next(filter(None, faults), None)):
         raise type(fault)(f"item {faults.index(fault) + 1}: {fault}")
     sound = [draft for draft, fault in zip(drafts, faults, strict=True) if fault is None]
-    if operation != "add_each":
+    if not operation.item_by_item:
         return transport.send(operation, given | {"drafts": drafts})
     results = iter(transport.send(operation, given | {"drafts": sound}))
     return [
@@ -85,9 +82,9 @@ def _fault_of(draft: object) -> Invalid | None:
     return None
 
 
-def _with_request_ids(operation: str, arguments: dict[str, Any]) -> dict[str, Any]:
+def _with_request_ids(operation: Operation, arguments: dict[str, Any]) -> dict[str, Any]:
     """So that a write whose answer was lost is not made twice. The other operations change nothing a second time."""
-    if operation in ("add", "revise"):
+    if "request_id" in operation.signature.parameters:
         return arguments | {"request_id": arguments.get("request_id") or os.urandom(16).hex()}
     if "drafts" in arguments:
         drafts = arguments["drafts"]

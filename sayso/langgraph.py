@@ -16,7 +16,7 @@ except ModuleNotFoundError as error:
 from sayso._client import AsyncClient, Client
 from sayso._langgraph import items, reading, writing
 from sayso._langgraph.text import check_index
-from sayso.node.views import OWNER, Cell
+from sayso.node.memory.views import OWNER, Cell
 from sayso.store import limits
 from sayso.store.errors import Invalid
 

@@ -26,7 +26,7 @@ from breaking.full_disk import STEPS, full_disk
 from breaking.kills import kills
 from breaking.nodes import CannotRun, Json, Violation
 from breaking.partitions import partitions
-from sayso.node.cli.terminal import plain, print_table
+from sayso.node.commands.terminal import plain, print_table
 from sayso.store.errors import SaysoError
 
 CANNOT_RUN = 3

@@ -9,13 +9,13 @@ import time
 from statistics import mean
 
 from sayso.node.sim import scenario
-from sayso.node.sim.outcome import Outcome
+from sayso.node.sim.result import RunResult
 from sayso.node.sim.run import play
 
 missed = []
 
 
-def run(name: str, seed: int = 1, changes: dict[str, object] | None = None) -> Outcome:
+def run(name: str, seed: int = 1, changes: dict[str, object] | None = None) -> RunResult:
     outcome = play(name, scenario.load(name, changes or {}), seed)
     if outcome.violations:
         show(f"{name}, seed {seed}", "; ".join(outcome.violations), False)
@@ -31,7 +31,7 @@ def at_most(what: str, value: float, limit: float) -> None:
     show(what, f"{value:g} (at most {limit:g})", value <= limit)
 
 
-def scores(outcomes: list[Outcome], role: str, field: str = "score") -> list[float]:
+def scores(outcomes: list[RunResult], role: str, field: str = "score") -> list[float]:
     return [getattr(author, field) for outcome in outcomes for author in outcome.authors if author.role == role]
 
 

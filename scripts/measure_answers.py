@@ -22,7 +22,7 @@ from sayso import Draft, Judgement, Stance
 from sayso.detect import loading, parts
 from sayso.detect.models import hub
 from sayso.detect.settings import EmbeddingSettings
-from sayso.node import story
+from sayso.node.tools import story
 
 WORK = ROOT / ".bench"
 STORY = ROOT / "training" / "tuning" / "stories" / "tickets"

@@ -54,7 +54,7 @@ async def fill(directory: str, cells: int, disputes: int) -> str:
             for cell_id in rng.sample(ids, cells // 20):
                 change.sign(f"agent{rng.randrange(20)}", kinds.Confirmation(cell_id))
 
-        await node._runtime.commit(report)
+        await node._session.commit(report)
         await node.wait(timeout=3600)
     return disputed[0].hex()
 

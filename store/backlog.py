@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from sayso.store.tables import Table, Txn, get_number
 
-QUEUES = (Table.UNEMBEDDED, Table.UNCHECKED)
+Queue = Table
+QUEUES = TO_EMBED, TO_CHECK = Table.UNEMBEDDED, Table.UNCHECKED
 HORIZON_ROUNDS = 64
 
 
@@ -44,12 +45,12 @@ class Ticket(NamedTuple):
         return _PRIORITIES[self.key[0]]
 
 
-def join(txn: Txn, queue: Table, place: bytes, priority: Priority, lane: bytes = b"") -> None:
+def join(txn: Txn, queue: Queue, place: bytes, priority: Priority, lane: bytes = b"") -> None:
     leave(txn, place)
     join_new(txn, queue, [place], priority, lane)
 
 
-def join_new(txn: Txn, queue: Table, places: Sequence[bytes], priority: Priority, lane: bytes) -> None:
+def join_new(txn: Txn, queue: Queue, places: Sequence[bytes], priority: Priority, lane: bytes) -> None:
     """For work that is in no queue."""
     rank = bytes([priority])
     latest, lane = get_number(txn, Table.LANES, rank), b"/" + lane
@@ -78,15 +79,19 @@ def leave(txn: Txn, place: bytes) -> None:
             txn.delete(queue, key)
 
 
-def tickets(txn: Txn, queue: Table) -> Iterator[Ticket]:
+def tickets(txn: Txn, queue: Queue) -> Iterator[Ticket]:
     return map(Ticket._make, txn.scan(queue))
 
 
-def size(txn: Txn, queues: Iterable[Table] = QUEUES) -> int:
+def holds(txn: Txn, queue: Queue, ticket: Ticket) -> bool:
+    return txn.get(queue, ticket.key) is not None
+
+
+def size(txn: Txn, queues: Iterable[Queue] = QUEUES) -> int:
     return sum(txn.count(queue) for queue in queues)
 
 
-def count_up_to(txn: Txn, queue: Table, priority: Priority, most: int) -> int:
+def count_up_to(txn: Txn, queue: Queue, priority: Priority, most: int) -> int:
     """The tickets of this priority, and those ahead of them."""
     return sum(key[0] <= priority for key, _ in islice(txn.scan(queue), most + 1))
 
@@ -121,8 +126,8 @@ def horizon(txn: Txn, priorities: Iterable[Priority] = _PRIORITIES[: Priority.RE
     return marks
 
 
-def cleared(txn: Txn, queues: Iterable[Table], up_to: list[bytes], but_for: Container[Ticket] = ()) -> bool:
-    def first_waiting(queue: Table, rank: bytes) -> bytes | None:
+def cleared(txn: Txn, queues: Iterable[Queue], up_to: list[bytes], but_for: Container[Ticket] = ()) -> bool:
+    def first_waiting(queue: Queue, rank: bytes) -> bytes | None:
         return next((key for key, place in txn.scan(queue, rank) if Ticket(key, place) not in but_for), None)
 
     return all((first_waiting(queue, mark[:1]) or mark) >= mark for queue in queues for mark in up_to)

@@ -92,6 +92,15 @@ def newest_first(
     return (id_at(position) for position, _ in cells)
 
 
+def count(txn: Txn) -> int:
+    return txn.count(Table.CELLS)
+
+
+def oldest(txn: Txn) -> bytes | None:
+    """The position of the earliest cell."""
+    return txn.first(Table.CELLS)
+
+
 def repeated(txn: Txn) -> Iterator[bytes]:
     """The ids of the cells whose words another cell has too."""
     for _, same in groupby((key for key, _ in txn.scan(Table.TEXTS)), key=lambda key: key[:32]):

@@ -38,6 +38,10 @@ def holds(txn: Txn, diff_id: bytes) -> bool:
     return txn.get(Table.HEADERS, diff_id) is not None
 
 
+def count(txn: Txn) -> int:
+    return txn.count(Table.HEADERS)
+
+
 def load(txn: Txn, diff_id: bytes) -> Diff | None:
     """None also if its header is damaged. A damaged body is left out."""
     stored = txn.get(Table.HEADERS, diff_id)
@@ -120,8 +124,8 @@ def damaged(diff_id: bytes) -> Refused:
     )
 
 
-def positions(txn: Txn) -> Iterator[bytes]:
-    return (position for position, _ in txn.scan(Table.ORDER))
+def positions(txn: Txn, start: bytes | None = None, *, reverse: bool = False) -> Iterator[bytes]:
+    return (position for position, _ in txn.scan(Table.ORDER, start=start, reverse=reverse))
 
 
 def headers(txn: Txn) -> Iterator[AnyHeader]:

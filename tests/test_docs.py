@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from sayso.node import settings
-from sayso.node.api.routes import ROUTES
-from sayso.node.monitoring.metrics import Metrics
+from sayso.node.core.metrics import Metrics
+from sayso.node.core.operations import OPERATIONS
+from sayso.node.runtime import settings
 from sayso.trust import policy
 
 ROOT = Path(__file__).parents[1]
@@ -15,7 +15,7 @@ MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
 
 def test_every_setting_route_and_metric_is_documented():
     names = [key.rpartition(".")[2] + "`" for key in (*settings.KEYS, *policy.KEYS)]
-    names += [f"`{route.method} {route.path}`" for route in ROUTES.values()]
+    names += [f"`{route.method} {route.path}`" for route in OPERATIONS.values()]
     names += [f"`{family.name}" for family in Metrics().registry.collect()]
     assert [name for name in names if name not in MANUAL] == []
 

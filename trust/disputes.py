@@ -87,6 +87,10 @@ def load(txn: Txn, dispute_id: bytes) -> Dispute | None:
     return read(txn, Table.DISPUTES, dispute_id, Dispute)
 
 
+def count_unsettled(txn: Txn) -> int:
+    return txn.count(Table.UNSETTLED)
+
+
 def between(txn: Txn, one: bytes, other: bytes) -> Dispute | None:
     return load(txn, restatements.pair_of(txn, one, other).dispute_id) or load(txn, Pair.of(one, other).dispute_id)
 

@@ -3,12 +3,13 @@
 A layer depends on other authors' scores and on expiry, so it is worked out when a cell is read.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
 from sayso.store import kinds, log
 from sayso.store.diff import Header
-from sayso.store.tables import Txn
+from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, ledger, standing
 from sayso.trust.disputes import Stage
 from sayso.trust.policy import Policy
@@ -31,6 +32,11 @@ class Refusal(StrEnum):
 class Shut:
     refusal: Refusal
     reason: str
+
+
+def eligible(txn: Txn, node_key: bytes) -> Iterator[bytes]:
+    """The ids of a node's cells that have the confirmers for a higher layer."""
+    return (key[32:] for key, _ in txn.scan(Table.ELIGIBLE, node_key))
 
 
 def earned_layer(policy: Policy, cell: Header[kinds.Cell], now: Standing) -> int:

@@ -1,10 +1,11 @@
 """Backing a cell, and raising it to the layer that its backers have earned it."""
 
 from sayso.gossip import energy
-from sayso.node.memory.replica import Change
+from sayso.node.memory.replica import NODE_AGENT, Change, Replica
 from sayso.store import kinds, limits, log
 from sayso.store.diff import Header
 from sayso.store.errors import Refused
+from sayso.store.tables import Txn
 from sayso.trust import disputes, links, mentions, promotion, restatements, rules, standing
 from sayso.trust.disputes import Stage
 
@@ -50,3 +51,13 @@ def promote(change: Change, cell: Header[kinds.Cell], agent: str) -> promotion.S
     if (earned := promotion.earned_layer(policy, cell, now)) > now.promoted:
         change.sign(agent, kinds.Promoted(cell.id, earned, energy.of_cell(cell.payload)))
     return None
+
+
+def due_for_promotion(txn: Txn, replica: Replica) -> list[bytes]:
+    """The ids of this node's own cells whose gate is open."""
+    in_force, now_us, key = rules.load(txn), replica.wall_us(), replica.signer.key.public
+    # A distrusted node's Promoted diffs do not count, so signing one would leave the cell due for ever.
+    if (key, NODE_AGENT) in in_force.distrusted:
+        return []
+    cells = (log.cell(txn, cell_id) for cell_id in promotion.eligible(txn, key))
+    return [cell.id for cell in cells if promotion.gate(txn, in_force.policy, cell, now_us) is None]

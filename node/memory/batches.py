@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from sayso.node.memory import writing
 from sayso.node.memory.replica import Change
+from sayso.node.memory.views import Draft
 from sayso.node.memory.writing import Added, Prepared
-from sayso.node.views import Draft
 from sayso.store import catalog
 from sayso.store.errors import Forbidden, Invalid, NotFound, SaysoError
 from sayso.store.tables import Table

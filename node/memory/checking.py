@@ -13,13 +13,12 @@ import numpy as np
 from sayso.detect import parts, plugins
 from sayso.detect.detector import Check, Finding, Neighbour, Note
 from sayso.detect.language import is_english
+from sayso.detect.model_set import Models, embed_notes
 from sayso.detect.models import adapters
 from sayso.detect.protocols import Embedder, Stance
 from sayso.gossip import energy
-from sayso.node.inbox import notices
-from sayso.node.memory import changes, opinions
+from sayso.node.memory import changes, notices, opinions
 from sayso.node.memory.replica import NODE_AGENT, Change
-from sayso.node.models import Models, embed_notes
 from sayso.store import backlog, catalog, kinds, log, past, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.diff import Header
@@ -30,8 +29,6 @@ from sayso.trust import disputes, nominations, restatements, rules, rulings, sta
 from sayso.trust.disputes import Dispute
 from sayso.trust.rulings import Sides
 
-EMBED_BATCH = 16  # Higher embeds an import a little faster, and makes a new write wait longer for its turn.
-MAX_HELD = 256  # Findings that wait in case a peer reports them first. Past this they are recorded at once.
 MAX_SCANNED = 4096  # Repeats are passed over in the search for neighbours, up to this many.
 MAX_OUTDATED = 3  # Neighbours, beside the current ones. What they say besides may still be contradicted.
 MAX_EDGES = 8  # At one of those, or the first version of a fact could collect an edge from every later one.

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from sayso.node.views import EPOCH, Draft, microseconds
+from sayso.node.memory.views import EPOCH, Draft, microseconds
 from sayso.store import kinds, limits
 from sayso.store.content import Content
 from sayso.store.errors import Invalid

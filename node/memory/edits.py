@@ -15,7 +15,7 @@ from sayso.node.memory import forgetting, forgotten, keyed, origins, settling
 from sayso.node.memory.origins import Member, Origin
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
-from sayso.node.views import OWNER
+from sayso.node.memory.views import OWNER
 from sayso.store import catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header

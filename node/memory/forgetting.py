@@ -3,8 +3,7 @@
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from sayso.node import views
-from sayso.node.memory import forgotten, keyed, settling
+from sayso.node.memory import forgotten, keyed, settling, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.store import catalog, kinds, log

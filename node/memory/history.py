@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from sayso.node import views
-from sayso.node.memory import ruling
+from sayso.node.memory import ruling, views
 from sayso.node.memory.reading import Reader, moment
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header

@@ -11,12 +11,11 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from sayso.node import views
-from sayso.node.memory import batches, edits, forgotten, keyed, origins, writing
+from sayso.node.memory import batches, edits, forgotten, keyed, origins, views, writing
 from sayso.node.memory.origins import Member, Origin
 from sayso.node.memory.replica import Change
+from sayso.node.memory.views import Draft, Row
 from sayso.node.memory.writing import Added, Prepared
-from sayso.node.views import Draft, Row
 from sayso.store import catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header

@@ -1,7 +1,6 @@
 """Making links between cells, taking them back, and showing them."""
 
-from sayso.node import views
-from sayso.node.memory import ids, ruling, settling, writing
+from sayso.node.memory import ids, ruling, settling, views, writing
 from sayso.node.memory.reading import Reader, moment
 from sayso.node.memory.replica import Change
 from sayso.store import kinds, limits, log

@@ -8,8 +8,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from sayso.node import views
-from sayso.node.memory import keyed
+from sayso.node.memory import keyed, views
 from sayso.node.memory.reading import Reader, moment
 from sayso.store import catalog, kinds, labels, log
 from sayso.store.diff import Header

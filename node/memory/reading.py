@@ -6,12 +6,10 @@ from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, Literal
 
-from msgspec.structs import replace
-
 from sayso.detect.explain import differing_words
-from sayso.node import views
-from sayso.node.access import Access
-from sayso.node.memory import ids, keyed
+from sayso.gossip.effects import Arrival
+from sayso.node.memory import ids, keyed, views
+from sayso.node.memory.access import FULL_ACCESS, Access
 from sayso.node.memory.moment import Moment
 from sayso.store import backlog, catalog, kinds, log
 from sayso.store.content import Content
@@ -35,12 +33,12 @@ def moment(time_us: int) -> datetime:
 
 
 class Reader:
-    def __init__(self, txn: Txn, now_us: int, *, detecting: bool) -> None:
+    def __init__(self, txn: Txn, now_us: int, access: Access = FULL_ACCESS, *, detecting: bool) -> None:
         self.txn = txn
         self.now_us = now_us
         self.rules = rules.load(txn)
         self.policy = self.rules.policy
-        self.access = Access()
+        self.access = access
         self.moment = Moment(txn, self.rules, now_us)
         self._detecting = detecting
         self._sides: dict[bytes, views.Cell] = {}
@@ -81,11 +79,8 @@ class Reader:
         cell = log.header(self.txn, cell_id, kinds.Cell)
         return self.content(cell).text[:OPENING_CHARACTERS] if cell and self.access.may_touch(cell) else ""
 
-    def arrivals(self, arrived: Iterable[views.Arrival]) -> list[views.Arrival]:
-        shown = (each for each in arrived if all(map(self.may_name, each.cells)))
-        return [
-            replace(each, text=self.opening(bytes.fromhex(each.cells[0]))) if each.cells else each for each in shown
-        ]
+    def arrivals(self, arrived: Iterable[Arrival]) -> list[views.Arrival]:
+        return list(filter(None, map(self._arrival, arrived)))
 
     def may_find(self, dispute: Dispute) -> bool:
         cells = (log.cell(self.txn, cell_id) for cell_id in (dispute.new, dispute.prior))
@@ -257,6 +252,23 @@ class Reader:
             kind=self.kind_of(dispute),
             confidence=report.payload.confidence / 1000 if report else None,
             detector=report.payload.detector if report else None,
+        )
+
+    def _arrival(self, arrived: Arrival) -> views.Arrival | None:
+        header = arrived.header
+        named = mentions.cells_named(header.payload) or mentions.pair_named(header) or ()
+        cells = [cell_id.hex() for cell_id in ([header.id] if header.kind == kinds.Cell.kind else named)]
+        if not all(map(self.may_name, cells)):
+            return None
+        return views.Arrival(
+            id=header.id.hex(),
+            kind=type(header.payload).__name__.lower() if header.payload else "unknown",
+            author=header.author,
+            written_at=moment(header.time_us),
+            cells=cells,
+            text=self.opening(bytes.fromhex(cells[0])) if cells else "",
+            peer=arrived.peer,
+            energy=None if arrived.energy is None else arrived.energy / 1000,
         )
 
     def _check_of(self, cell: Header[kinds.Cell]) -> str:

@@ -1,14 +1,12 @@
 """One node's copy of the memory. A diff, all that it changes and its place in the backlog commit together."""
 
-import os
 from collections.abc import Callable, Collection, Sequence
 from itertools import compress, groupby, islice
 from typing import TypeVar, cast
 
 from sayso.detect.explain import speaks_of_its_author
-from sayso.node.access import Access
-from sayso.node.inbox import notices
-from sayso.node.memory import forgotten, ids, mending, opinions, repeats
+from sayso.node.memory import forgotten, ids, mending, notices, opinions, repeats
+from sayso.node.memory.access import FULL_ACCESS, Access
 from sayso.store import backlog, catalog, codec, intake, kinds, log, vectors
 from sayso.store.backlog import Priority
 from sayso.store.clock import Clock
@@ -36,14 +34,14 @@ class Replica:
         name: str,
         key: SigningKey,
         admin_public: bytes,
-        admin: SigningKey | None,
+        admin_key: Callable[[], SigningKey | None],
         wall_us: Callable[[], int],
-        random_bytes: Callable[[int], bytes] = os.urandom,
+        random_bytes: Callable[[int], bytes],
         verify: Callable[[Diff], None] = codec.verify,
     ) -> None:
         cluster = cluster_id(admin_public)
         self.signer = Signer(cluster, key, name)
-        self.admin_key: Callable[[], SigningKey | None] = lambda: admin
+        self.admin_key = admin_key  # Asked at each use, since the key can be taken away while the node runs.
         self.admin_public = admin_public
         self.wall_us = wall_us
         self.random_bytes = random_bytes
@@ -66,31 +64,23 @@ class Replica:
         if not catalog.is_up_to_date(txn):
             catalog.rebuild(txn)
             derive.mark_the_past(txn)
-        self.resume(txn)
-
-    def resume(self, txn: Txn) -> None:
-        latest, _ = next(txn.scan(Table.ORDER, reverse=True), (b"", b""))
+        latest = next(log.positions(txn, reverse=True), b"")
         self.clock.observe(time_at(latest), self.wall_us())
 
 
 class Change:
     """One unit of work in a write transaction. It records what must be acted on once that commits."""
 
-    def __init__(self, replica: Replica, txn: Txn) -> None:
+    def __init__(self, replica: Replica, txn: Txn, access: Access = FULL_ACCESS) -> None:
         self.replica = replica
         self.txn = txn
         self.now_us = replica.wall_us()
-        self.access = Access()
+        self.access = access
         self.written: list[AnyHeader] = []
         self.received: list[AnyHeader] = []
         self.dropped: list[Drop] = []
         self.embedded = False
         self.erased_slots: list[int] = []
-
-    @property
-    def may_bar_a_node(self) -> bool:
-        payloads = (header.payload for header in (*self.written, *self.received))
-        return any(isinstance(payload, kinds.Member) and payload.action != "admit" for payload in payloads)
 
     def cell(self, prefix: str) -> Header[kinds.Cell]:
         """One that the caller names, and may act on."""
@@ -98,6 +88,10 @@ class Change:
 
     def author(self, agent: str) -> str:
         return f"{agent}@{self.replica.signer.node}"
+
+    def tick(self) -> int:
+        """A time that is later than every one given before."""
+        return self.replica.clock.tick(self.now_us)
 
     def sign(self, agent: str, payload: P, content: Content | None = None) -> Header[P]:
         return self.sign_all([(agent, payload, content)])[0]
@@ -107,7 +101,7 @@ class Change:
         replica, diffs = self.replica, []
         for agent, payload, content in statements:
             body = codec.pack_body(content, replica.random_bytes(codec.SALT_BYTES)) if content else None
-            diffs.append(replica.signer.sign(agent, replica.clock.tick(self.now_us), payload, body))
+            diffs.append(replica.signer.sign(agent, self.tick(), payload, body))
         self._write(diffs)
         return cast("list[Header[P]]", [diff.header for diff in diffs])
 
@@ -115,7 +109,7 @@ class Change:
         signer = self.replica.admin_signer
         if signer is None:
             raise Refused("that needs the admin key: run it on the node that holds admin.key", "no_admin_key")
-        time_us = max(self.replica.clock.tick(self.now_us), rules.earliest_time_to_change(self.txn, payload))
+        time_us = max(self.tick(), rules.earliest_time_to_change(self.txn, payload))
         if time_us > MAX_TIME_US:
             raise Refused("that was last set with a time at the end of the year 9999, and nothing can come later")
         diff = signer.sign(codec.ADMIN, time_us, payload)
@@ -171,7 +165,8 @@ class Change:
             opinions.queue(txn, self.replica.signer.node, dispute)
             notices.on_dispute(txn, self.replica.signer.node, dispute, self.now_us)
         for dispute in changed:
-            repeats.on_dispute(self, dispute)
+            if news := repeats.take_news(txn, dispute, self.now_us):
+                self.sign(*news)
         if (after := rules.load(txn)).distrusted != before.distrusted:
             self._check_again(before, after)
 

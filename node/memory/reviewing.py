@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from sayso.detect.explain import differing_spans
-from sayso.node import views
-from sayso.node.memory import noticed, ruling
+from sayso.node.memory import noticed, ruling, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import NODE_AGENT
 from sayso.store import catalog, kinds, log

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sayso.node.memory import writing
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
-from sayso.node.views import CellType, Draft
+from sayso.node.memory.views import CellType, Draft
 from sayso.store import kinds, log
 from sayso.store.diff import Header
 from sayso.store.errors import Refused

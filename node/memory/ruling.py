@@ -8,9 +8,8 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from sayso.node import views
-from sayso.node.access import Access
-from sayso.node.memory import ids, noticed, settling
+from sayso.node.memory import ids, noticed, settling, views
+from sayso.node.memory.access import Access
 from sayso.node.memory.replica import Change
 from sayso.store import catalog, kinds, log
 from sayso.store.content import Content

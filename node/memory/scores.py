@@ -4,7 +4,7 @@ from collections import deque
 
 from msgspec.structs import asdict
 
-from sayso.node import views
+from sayso.node.memory import views
 from sayso.node.memory.reading import Reader, moment
 from sayso.store import kinds, log
 from sayso.store.diff import Header, time_at

@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from sayso.detect.language import is_english
-from sayso.node import views
+from sayso.node.memory import views
 from sayso.node.memory.listing import Filter
 from sayso.node.memory.reading import Reader
 from sayso.store import catalog, keywords, kinds, labels, log, past, terms, vectors

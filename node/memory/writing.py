@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sayso.node import views
-from sayso.node.memory import drafts, keyed, repeats, restating
+from sayso.node.memory import drafts, keyed, repeats, restating, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
-from sayso.node.views import Draft
+from sayso.node.memory.views import Draft
 from sayso.store import catalog, codec, kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header
@@ -133,7 +132,7 @@ def write(
     repeated = None if even_a_repeat else _repeat_of(change, draft.agent, asked, content)
     if repeated and (holder is None or (holder.id == repeated.id and _is_exactly(change, holder, facts, content))):
         if facts.said_us is None and content.key is None:
-            repeats.note(change, repeated)
+            repeats.note(txn, repeated, change.tick())
         return Added(repeated, False, [])
     if holder and not (replaced or an_edit) and is_older(facts, holder):
         return Added(outdated(change, draft.agent, facts, content), True, ["a cell said later keeps the key"])
@@ -142,7 +141,7 @@ def write(
     own = [] if content.key is None else keyed.live_by(txn, author, facts.namespace, content.key)
     cell = _sign(change, draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
     if cell.payload.restates and not (replaced or even_a_repeat) and facts.said_us is None and content.key is None:
-        repeats.note(change, cell)
+        repeats.note(txn, cell, change.tick())
     for earlier in own:
         if replaced is None or earlier.id != replaced.id:
             change.sign(draft.agent, kinds.Link(cell.id, "replaces", earlier.id))

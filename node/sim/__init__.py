@@ -1,1 +1,1 @@
-"""The simulator: the production gossip, store and trust code on a virtual clock, network and disk."""
+"""The core's driver for simulated nodes, on a virtual clock, network and disk; their faults; and reports."""

@@ -5,6 +5,7 @@ from typing import get_args
 
 from msgspec import structs
 
+from sayso.detect.settings import ScanSettings
 from sayso.node.sim.scenario import ON_EVERY_LINK, Fault, FaultKind, Member, MemberKind, Scenario
 
 YEAR_S = 31_557_600
@@ -42,12 +43,16 @@ def draw(scenario: Scenario, seed: int) -> Scenario:
     workload = structs.replace(
         scenario.workload,
         changes=rng.choice([scenario.workload.changes, 0.3]),
+        careful=rng.choice([scenario.workload.careful, 0.3]),
+        beacons=rng.choice([scenario.workload.beacons, 0.2]),
         type="constraint" if rng.random() < 0.2 else scenario.workload.type,
     )
     return structs.replace(
         scenario,
         workload=workload,
         links=links,
+        machine=structs.replace(scenario.machine, checkers=rng.choice([scenario.machine.checkers, 3])),
+        scan=ScanSettings(every_hours=span_s / 3600, max_pairs=10) if rng.random() < 0.3 else scenario.scan,
         gossip=gossip,
         faults=(*scenario.faults, *faults),
         members=(*scenario.members, *members),
@@ -61,6 +66,7 @@ def _fault(kind: FaultKind, nodes: int, span_s: float, rng: Random) -> Fault:
         "loss": [0.05, 0.2],
         "slow_reader": [0.2, 5],
         "burst": [3],
+        "model_fails": [0.3, 1],
     }
     for_s = rng.uniform(0.2, span_s * 0.7)
     repeats = kind in ("partition", "one_way", "crash", "break_links") and rng.random() < 0.3

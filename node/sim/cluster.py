@@ -1,20 +1,23 @@
 """A simulated cluster: its machines, and whether they have come to agree."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from functools import lru_cache
 from random import Random
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from sayso.detect import loading
+from sayso.detect.model_set import Models
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
-from sayso.node.cluster import administration
-from sayso.node.memory.group_commit import Job
+from sayso.node.core.metrics import Metrics
+from sayso.node.core.operations import Operations
+from sayso.node.memory import administration
 from sayso.node.memory.replica import Change, Replica
 from sayso.node.sim.host import EPOCH_US, Host, Process, Surroundings
 from sayso.node.sim.loop import Loop
 from sayso.node.sim.scenario import Scenario
-from sayso.node.sim.scripted import Scripted, Shared
+from sayso.node.sim.scripted import Scripted, shared
 from sayso.node.sim.watch import Watch
 from sayso.node.sim.wires import Wires
 from sayso.store import codec, kinds, limits
@@ -28,6 +31,7 @@ T = TypeVar("T")
 
 JOINS_PER_S = 200
 POLL_S = 0.1
+PATIENCE_S = 3600.0  # For one operation.
 
 
 class Cluster:
@@ -48,11 +52,9 @@ class Cluster:
         self.excused: set[bytes] = set()  # Diffs whose only copy a fault destroyed.
         self.forged: set[bytes] = set()
         admin = SigningKey(self.dice("admin").randbytes(32))
-        detector = _detector(scenario, seed, embedder, classifier)
+        models = _models(scenario, seed, embedder, classifier)
         verify = lru_cache(maxsize=65_536)(codec.verify)  # Every node would find the same.
-        self.world = Surroundings(
-            self.loop, self.wires, self.watch, scenario.gossip, scenario.machine, detector, admin.public, verify
-        )
+        self.world = Surroundings(self.loop, self.wires, self.watch, scenario, models, Metrics(), admin.public, verify)
         keys = {name: SigningKey(self.dice(f"key {name}").randbytes(32)) for name in names}
         genesis = _genesis(scenario, keys, admin)
         self.hosts = [
@@ -91,24 +93,30 @@ class Cluster:
             if self.watch.links_made - before <= len(self.hosts) // 50:
                 return
 
-    def commit(self, host: Host, work: Callable[[Change], T]) -> T:
+    def call(self, host: Host, act: Callable[[Operations], Awaitable[T]]) -> T:
         """Run until the node has answered."""
-        process, done = host.process, cast("list[Job]", [])
-        if process:
-            process.commit(work, done.append)
-            self.loop.run(3600, until=lambda: done or not process.alive)
-        if not done:
+        process, answer = host.process, Future[T]()
+
+        async def keep_the_answer(node: Operations) -> None:
+            try:
+                answer.set_result(await act(node))
+            except Exception as error:
+                answer.set_exception(error)
+
+        host.perform(keep_the_answer)
+        if process and not self.loop.run(PATIENCE_S, until=lambda: answer.done() or not process.alive):
+            raise Unavailable(f"the node {host.name} did not answer in {PATIENCE_S:g} s")
+        if not answer.done():
             raise Unavailable(f"the node {host.name} is down")
-        return cast("T", done[0].outcome())
+        return answer.result()
 
     def settle(self, within_s: float, tick: Callable[[], object] = lambda: None) -> bool:
         """Run until the nodes hold the same diffs, and have nothing left to do."""
         deadline_s = self.loop.now + within_s
         while True:
             processes = self.running()
-            if (
-                all(process.idle for process in processes)
-                and len({each.gossip.held.fingerprint() for each in processes}) <= 1
+            if len({each.gossip.held.fingerprint() for each in processes}) <= 1 and not any(
+                process.unfinished() for process in processes
             ):
                 return True
             if self.loop.now >= deadline_s:
@@ -123,7 +131,7 @@ class Cluster:
 def _genesis(scenario: Scenario, keys: dict[str, SigningKey], admin: SigningKey) -> MemoryStore:
     """Every node starts with the admissions and the policy, so that a large run is not mostly spent on them."""
     name, key = next(iter(keys.items()))
-    replica, store = Replica(name, key, admin.public, admin, lambda: EPOCH_US), MemoryStore()
+    replica, store = Replica(name, key, admin.public, lambda: admin, lambda: EPOCH_US, bytes), MemoryStore()
 
     def found(txn: Txn) -> None:
         replica.prepare(txn)
@@ -137,15 +145,15 @@ def _genesis(scenario: Scenario, keys: dict[str, SigningKey], admin: SigningKey)
     return store
 
 
-def _detector(scenario: Scenario, seed: int, embedder: Embedder | None, classifier: Classifier | None) -> Shared | None:
+def _models(scenario: Scenario, seed: int, embedder: Embedder | None, classifier: Classifier | None) -> Models:
     detection, settings = scenario.detection, ContradictionSettings()
     if detection.kind == "off":
-        return None
+        return Models()
     if detection.kind == "models":
-        return Shared(
+        return shared(
             settings,
             classifier or loading.load_classifier(settings),
             embedder or loading.load_embedder(EmbeddingSettings()),
         )
     scripted = Scripted(seed, detection.recall, detection.false_alarms)
-    return Shared(settings, classifier or scripted, embedder or scripted)
+    return shared(settings, classifier or scripted, embedder or scripted)

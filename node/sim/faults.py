@@ -76,7 +76,7 @@ class Faults:
         for host in hosts:
             address = f"{host.name}-copy{len(cluster.hosts)}:7470"
             copy = Host(cluster.world, host.name, host.key, host.store.copy(), cluster.dice(address), address)
-            copy.seeds, copy.remembered = host.seeds, host.remembered
+            copy.seeds = host.seeds
             cluster.hosts.append(copy)
             copy.start()
         return lambda: None
@@ -86,6 +86,12 @@ class Faults:
 
     def slow_reader(self, hosts: list[Host], amount: float | None = None) -> Mend:
         return self._set("read_delay_s", hosts, max(0.0, 2.0 if amount is None else amount))
+
+    def model_fails(self, hosts: list[Host], amount: float | None = None) -> Mend:
+        return self._set("model_failures", hosts, 1.0 if amount is None else amount)
+
+    def model_hangs(self, hosts: list[Host], amount: float | None = None) -> Mend:
+        return self._set("models_hang", hosts, True)
 
     def dial_out_only(self, hosts: list[Host], amount: float | None = None) -> Mend:
         """Connections that others have made to them are reset, since those could not have been made."""
@@ -108,8 +114,8 @@ class Faults:
 
     def burst(self, hosts: list[Host], amount: float | None = None) -> Mend:
         cells, rng = round(100 if amount is None else amount), self._cluster.dice(f"burst {self._cluster.loop.now}")
-        for process in filter(None, (host.process for host in hosts)):
-            process.commit(partial(misbehaviour.flood, rng=rng, cells=cells))
+        for host in hosts:
+            host.sign(partial(misbehaviour.flood, rng=rng, cells=cells))
         return lambda: None
 
     def _reset(self, end: End) -> None:

@@ -1,34 +1,37 @@
-"""One simulated machine. It drives the production protocol and store from events, as runtime.py does from trio."""
+"""One simulated machine: what lasts across a crash, and the process that drives the production core on it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from random import Random
-from typing import Any, cast
+from typing import Self, TypeVar, cast
 
-from sayso.gossip.diffset import DiffSet
-from sayso.gossip.effects import Batch, Step
-from sayso.gossip.outbox import Outbox
-from sayso.gossip.protocol import Gossip
-from sayso.gossip.settings import GossipSettings
+from sayso.detect.model_set import Models
+from sayso.gossip.effects import Step
 from sayso.gossip.wire import Contact
-from sayso.node.memory.group_commit import MAX_GROUP, GroupWriter, Job
+from sayso.node.core.core import Core
+from sayso.node.core.driver import Event, Lane, Machine
+from sayso.node.core.metrics import Metrics
+from sayso.node.core.operations import Operations
+from sayso.node.core.peers import Peers
+from sayso.node.memory import backing, matching
 from sayso.node.memory.replica import Change, Replica
 from sayso.node.sim.loop import Loop
-from sayso.node.sim.scenario import Machine
-from sayso.node.sim.scripted import Shared
+from sayso.node.sim.scenario import Scenario
+from sayso.node.sim.tasks import Tasks, suspend
 from sayso.node.sim.watch import Watch
 from sayso.node.sim.wires import End, Wires
-from sayso.node.sim.worker import Worker
-from sayso.store import backlog, intake, log
 from sayso.store.diff import Diff
-from sayso.store.errors import SaysoError
+from sayso.store.errors import Refused, SaysoError
 from sayso.store.keys import SigningKey
 from sayso.store.memory import MemoryStore
-from sayso.trust import rules
+
+T = TypeVar("T")
 
 EPOCH_US = 1_800_000_000 * 10**6
+HANG_S = 0.1  # How often a call that hangs looks whether its model is back.
 
 
 @dataclass(frozen=True)
@@ -38,15 +41,15 @@ class Surroundings:
     loop: Loop
     wires: Wires
     watch: Watch
-    gossip: GossipSettings
-    machine: Machine
-    detector: Shared | None
+    scenario: Scenario
+    models: Models
+    metrics: Metrics
     admin_public: bytes
     verify: Callable[[Diff], None]
 
 
 class Host:
-    """What lasts across a crash: the keys, the disk, and whatever is wrong with the machine."""
+    """The keys, the disk, and whatever is wrong with the machine."""
 
     def __init__(
         self,
@@ -65,101 +68,146 @@ class Host:
         self.address = address or f"{name}:7470"
         self.admin: SigningKey | None = None
         self.seeds: tuple[Contact, ...] = ()
-        self.remembered: tuple[Contact, ...] = ()
         self.process: Process | None = None
         self.powered = True
         self.uplink_free_at = 0.0
-        self.skew_s = 0.0
-        self.read_delay_s = 0.0
-        self.outbox: type[Outbox] = Outbox
-        self.tamper: Callable[[bytes, list[bytes]], list[bytes]] | None = None
+        self.skew_s = self.read_delay_s = 0.0
+        self.model_failures = 0.0  # The share of calls.
+        self.models_hang = False
+        self.corrupt: Callable[[Peers], None] | None = None  # Makes a bad member of each process that starts.
         world.wires.endpoints[self.address] = self
 
     @property
     def contact(self) -> Contact:
         return Contact(self.key.public, (self.address,))
 
+    def wall_us(self) -> int:
+        return EPOCH_US + int((self.world.loop.now + self.skew_s) * 1e6)
+
     def start(self) -> None:
         if self.process is None:
             self.powered, self.process = True, Process(self)
-            self.process.carry_out(self.process.gossip.on_timer(self.world.loop.now))
+            self.process.start(self.process.core.commits.run)
+            self.process.core.start(self.world.scenario.machine.checkers)
 
     def stop(self, *, power_cut: bool = False) -> None:
         if self.process:
             process, self.process, self.powered = self.process, None, not power_cut
+            process.tasks.kill()
             for end in process.ends.values():
                 end.open, end.vanished = end.open and not power_cut, power_cut
                 self.world.wires.close(end)
+
+    def perform(self, act: Callable[[Operations], Awaitable[object]]) -> None:
+        """Start something that an agent does. It comes to nothing if the node is down, dies or refuses."""
+
+        async def task(process: Process) -> None:
+            with suppress(SaysoError):
+                await act(Operations(process.core))
+            process.callers -= 1
+
+        if self.process:
+            self.process.callers += 1
+            self.process.start(partial(task, self.process))
+
+    def sign(self, work: Callable[[Change], object]) -> None:
+        """As `perform`, for diffs that no operation would write."""
+        self.perform(lambda node: node._session.commit(work))
 
     def answers_as(self, key: bytes) -> bool:
         return self.process is not None and key == self.key.public
 
     def on_connected(self, end: End, dialled: str | None) -> None:
         assert self.process is not None
-        peer, process = cast("Host", end.far.owner), self.process
-        process.ends[end.link] = end
-        now = self.world.loop.now
-        process.carry_out(process.gossip.on_connected(end.link, peer.key.public, peer.name, "", dialled, now))
-
-    def on_readable(self, end: End) -> None:
-        assert self.process is not None
-        self.process.read_frames(end)
-
-    # What gossip reads.
-
-    def read(self, diff_id: bytes) -> list[bytes]:
-        encoded = intake.for_a_peer(self.store, self.world.admin_public, diff_id)
-        return self.tamper(diff_id, encoded) if self.tamper else encoded
-
-    def wall_us(self) -> int:
-        return EPOCH_US + int((self.world.loop.now + self.skew_s) * 1e6)
-
-    def backlog(self) -> int:
-        return backlog.size(self.store) if self.world.detector else 0
-
-    def has_admitted(self, key: bytes) -> bool:
-        return intake.has_admitted(self.store, key)
+        self.process.serve(end, dialled)
 
 
 class Process:
-    """What a crash loses."""
+    """All that a crash loses. core/driver.py says what the methods do."""
 
     def __init__(self, host: Host) -> None:
-        self.host = host
         world, rng = host.world, host.rng
-        self._loop, self._wires = world.loop, world.wires
-        self.replica = Replica(
-            host.name, host.key, world.admin_public, host.admin, host.wall_us, rng.randbytes, world.verify
-        )
-        self.replica.resume(host.store)
-        held = DiffSet(log.positions(host.store))
-        self.gossip = Gossip(host.contact, world.gossip, held, host, (*host.remembered, *host.seeds), rng)
-        self.gossip.outbox = host.outbox(self.gossip.mesh, held, host)
-        self.gossip.mesh.membership.bar(rules.removed(host.store))
+        self.host = host
         self.ends: dict[int, End] = {}
-        self.worker = Worker(self, world.detector, world.machine.check_s)
-        self._writer = GroupWriter(host.store, self.replica)
-        self._jobs: list[tuple[Job, Callable[[Job], object]]] = []
-        self._committing = False
+        self.callers = 0  # Operations under way.
+        self.tasks = Tasks(world.loop)
+        self._loop, self._wires, self._machine = world.loop, world.wires, world.scenario.machine
         self._timer_at = math.inf
-        self.after(0, self.worker.look)
+        self.core = Core(
+            self,
+            host.store,
+            Replica(
+                host.name, host.key, world.admin_public, lambda: host.admin, host.wall_us, rng.randbytes, world.verify
+            ),
+            world.models,
+            world.metrics,
+            rng,
+            own=host.contact,
+            seeds=host.seeds,
+            gossip=world.scenario.gossip,
+            scan=world.scenario.scan,
+        )
+        self.gossip = self.core.peers.gossip
+        if host.corrupt:
+            host.corrupt(self.core.peers)
 
     @property
     def alive(self) -> bool:
         return self.host.process is self
 
-    @property
-    def idle(self) -> bool:
-        return not self._committing and self.worker.idle
+    def unfinished(self) -> str | None:
+        """What the node still has to do. It goes by the store, so that work which a task has lost still counts."""
+        core, store = self.core, self.host.store
+        if self.callers or not core.commits.idle or core.chores.sweeping.taken:
+            return "an operation or a commit"
+        if core.checker.backlog(store):
+            return "its backlog"
+        if matching.is_due(store):
+            return "matching its beacons"
+        return "promoting a cell" if backing.due_for_promotion(store, core.context.replica) else None
 
-    def after(self, delay_s: float, action: Callable[[], object]) -> None:
-        self._loop.after(delay_s, self._if_alive, action)
+    def serve(self, end: End, dialled: str | None) -> None:
+        async def read() -> None:
+            await self.core.peers.receive(end.link, _Frames(self, end))
+            self.core.peers.on_closed(end.link, "connection closed")
 
-    def commit(self, work: Callable[[Change], Any], then: Callable[[Job], object] = lambda job: None) -> None:
-        self._jobs.append((Job(work), then))
-        if not self._committing:
-            self._committing = True
-            self.after(0, self._commit_group)
+        peer = cast("Host", end.far.owner)
+        self.ends[end.link] = end
+        self.core.peers.on_connected(end.link, peer.key.public, peer.name, "", dialled)
+        self.start(read)
+
+    def now(self) -> float:
+        return self._loop.now
+
+    def start(self, task: Callable[[], Awaitable[object]]) -> None:
+        self.tasks.start(task)
+
+    async def wait(self, event: Event | None, timeout_s: float = math.inf) -> None:
+        await self.tasks.wait(event, timeout_s)
+
+    async def run(self, lane: Lane, call: Callable[[], T], timeout_s: float = math.inf) -> T:
+        """The call is made at once, and returns later. So a crash can fall before a commit, or before its answer."""
+        host, machine, deadline = self.host, self._machine, self.now() + timeout_s
+        if lane not in (Lane.COMMIT, Lane.READ):
+            while host.models_hang:
+                if self.now() >= deadline:
+                    raise TimeoutError
+                await self.tasks.wait(None, HANG_S)
+            if host.model_failures and host.rng.random() < host.model_failures:
+                await self.tasks.wait(None, machine.check_s)
+                raise RuntimeError("the simulated model failed")
+        result = call()
+        if lane is Lane.COMMIT:
+            changes = cast("list[Change]", result)
+            diffs = sum(len(change.written) + len(change.received) for change in changes)
+            await self.tasks.wait(None, machine.commit_s + diffs * machine.per_diff_s)
+            host.world.watch.on_commit(changes)
+        else:
+            await self.tasks.wait(None, machine.check_s if lane in (Lane.CHECK, Lane.MODEL) else 0)
+        return result
+
+    def in_parallel(self, calls: Sequence[Callable[[], T]], threads: int | None = None) -> list[T]:
+        return [call() for call in calls]
 
     def carry_out(self, step: Step) -> None:
         for link, frame in step.send:
@@ -168,74 +216,53 @@ class Process:
             self._wires.close(self.ends.pop(link))
         for contact in step.dial:
             self._wires.dial(self.host, contact, lambda: self.alive, partial(self._dial_failed, contact.key))
-        if step.linked:
-            self.host.remembered = self.gossip.mesh.worth_remembering(self.host.remembered)
         if self.gossip.wake_at < self._timer_at:
             self._timer_at = self.gossip.wake_at
             self._loop.at(self._timer_at, self._on_timer, self._timer_at)
         self.host.world.watch.on_step(self.host.address, self.gossip, step)
 
-    def read_frames(self, end: End) -> None:
-        while end.open and end.reading and end.inbox:
-            data = end.inbox.popleft()
-            if data is None:
-                self.carry_out(self.gossip.on_closed(end.link, "connection closed", self._loop.now))
-                return
-            step = self.gossip.on_frame(end.link, data, self._loop.now)
-            self.carry_out(step)
-            if step.save:
-                end.reading = False
-                self.commit(partial(Change.receive, diffs=step.save.diffs), partial(self._saved, end, step.save))
-            elif self.host.read_delay_s:
-                end.reading = False
-                self.after(self.host.read_delay_s, partial(self._resume, end))
+    def log(self, level: str, message: str) -> None:
+        self.host.world.watch.note(f"{self.host.address} {level} {message}")
 
-    def _saved(self, end: End, batch: Batch, job: Job) -> None:
-        stored = [] if job.error else job.result
-        self.carry_out(self.gossip.on_saved(batch, stored, self._loop.now))
-        if self.host.read_delay_s or end.inbox:
-            self.after(self.host.read_delay_s, partial(self._resume, end))
-        else:
-            end.reading = True
+    def on_members_changed(self) -> None:
+        """A simulated node always listens."""
 
-    def _resume(self, end: End) -> None:
-        end.reading = True
-        self.read_frames(end)
+    def describe(self) -> Machine:
+        return Machine(self.host.address, self.host.admin is not None)
 
-    def _commit_group(self) -> None:
-        """The work is on disk at once and announced later, so a crash can fall before either, or between them."""
-        group, self._jobs = self._jobs[:MAX_GROUP], self._jobs[MAX_GROUP:]
-        changes = self._writer.commit([job for job, _ in group])
-        for job, _ in group:
-            if job.error and not isinstance(job.error, SaysoError):
-                raise job.error
-        machine = self.host.world.machine
-        diffs = sum(len(change.written) + len(change.received) for change in changes)
-        self.after(machine.commit_s + diffs * machine.per_diff_s, partial(self._announce, group, changes))
+    async def compact(self) -> tuple[int, int]:
+        raise Refused("a simulated node has no file to compact", "simulated")
 
-    def _announce(self, group: list[tuple[Job, Callable[[Job], object]]], changes: list[Change]) -> None:
-        now = self._loop.now
-        self.host.world.watch.on_commit(changes)
-        if written := [header for change in changes for header in change.written]:
-            self.carry_out(self.gossip.on_written(written, now))
-        if any(change.may_bar_a_node for change in changes):
-            self.carry_out(self.gossip.bar(rules.removed(self.host.store), now))
-        for job, then in group:
-            then(job)
-        self.worker.on_commit(changes)
-        self._committing = bool(self._jobs)
-        if self._committing:
-            self.after(0, self._commit_group)
+    async def invite(self, name: str, again: bool) -> str:
+        raise Refused("a simulation's nodes are all named when it is made", "simulated")
 
     def _dial_failed(self, key: bytes, problem: str) -> None:
         if self.alive:
-            self.carry_out(self.gossip.on_dial_failed(key, problem, self._loop.now))
+            self.core.peers.on_dial_failed(key, problem)
 
     def _on_timer(self, set_for: float) -> None:
         if self.alive and set_for == self._timer_at:
             self._timer_at = math.inf
-            self.carry_out(self.gossip.on_timer(self._loop.now))
+            self.core.peers.on_timer()
 
-    def _if_alive(self, action: Callable[[], object]) -> None:
-        if self.alive:
-            action()
+
+class _Frames:
+    """Not an async generator, since the event loop of a user's test would take charge of one."""
+
+    def __init__(self, process: Process, end: End) -> None:
+        self._process = process
+        self._end = end
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        process, end = self._process, self._end
+        if process.host.read_delay_s:
+            await process.wait(None, process.host.read_delay_s)
+        if end.open and not end.inbox:
+            end.reader = process.tasks.resume_current
+            await suspend()
+        if not end.open or (frame := end.inbox.popleft()) is None:
+            raise StopAsyncIteration
+        return frame

@@ -2,8 +2,12 @@
 
 from collections import Counter
 
+from sayso.node.memory import beacons, inboxes
+from sayso.node.memory.reading import Reader
 from sayso.node.sim.cluster import Cluster
-from sayso.store import log
+from sayso.node.sim.host import Host
+from sayso.node.sim.workload import TOPIC, WATCHER
+from sayso.store import catalog, log
 from sayso.store.memory import MemoryStore
 from sayso.store.tables import Table
 from sayso.trust import derive, ledger, promotion, rules, standing
@@ -18,7 +22,8 @@ def check(cluster: Cluster, *, settled: bool) -> tuple[bool, int]:
     if not stores:
         watch.violated("no node is left running")
     elif not settled:
-        watch.violated("the nodes did not come to hold the same diffs, with empty backlogs, in time")
+        stuck = [f"{each.host.name} never finished {what}" for each in cluster.running() if (what := each.unfinished())]
+        watch.violated(stuck[0] if stuck else "the nodes did not come to hold the same diffs in time")
     elif len(states) > 1:
         watch.violated(f"the nodes hold the same diffs, and have {len(states)} different state hashes")
     if lost := _lost(cluster):
@@ -28,6 +33,9 @@ def check(cluster: Cluster, *, settled: bool) -> tuple[bool, int]:
             watch.violated("a forged diff was stored")
         for violation in _in_derived_state(store, cluster.world.admin_public):
             watch.violated(violation)
+    for process in cluster.running() if settled else ():
+        if miscount := _in_the_inbox(process.host):
+            watch.violated(miscount)
     return settled and len(states) == 1, lost
 
 
@@ -35,6 +43,17 @@ def _lost(cluster: Cluster) -> int:
     """Those on no disk at all. One that has only not spread is a failure to converge."""
     acknowledged = cluster.watch.journeys.keys() - cluster.excused
     return sum(not any(log.holds(host.store, diff_id) for host in cluster.hosts) for diff_id in acknowledged)
+
+
+def _in_the_inbox(host: Host) -> str | None:
+    """The workload's beacons are added before its first write."""
+    if not any(each.interest == TOPIC for each in beacons.every(host.store, WATCHER)):
+        return None
+    reader, told = Reader(host.store, host.wall_us(), detecting=False), Counter(inboxes.matched(host.store, WATCHER))
+    for cell in (log.cell(host.store, cell_id) for cell_id in catalog.newest_first(host.store)):
+        if told[cell.id] != 1 and reader.is_offered(cell) and f" {TOPIC} " in reader.content(cell).text:
+            return f"a beacon on {host.name} told of a matching cell {told[cell.id]} times"
+    return None
 
 
 def _in_derived_state(store: MemoryStore, admin_public: bytes) -> list[str]:

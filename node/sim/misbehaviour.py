@@ -1,13 +1,16 @@
 """Members whose software does not keep to the protocol. Each holds a true key, and is admitted like any other."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from random import Random
 
 from msgspec.structs import replace
 
 from sayso.gossip.effects import Step
-from sayso.gossip.link import Link
+from sayso.gossip.link import PeerLink
 from sayso.gossip.outbox import Outbox
+from sayso.node.core.peers import Peers
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
@@ -21,22 +24,25 @@ MOST_STRENGTH = 20_000
 def relay_nothing(host: Host) -> None:
     """It still announces others' diffs, and answers for them with nothing, which wastes its peers' time."""
 
-    def own_only(diff_id: bytes, encoded: list[bytes]) -> list[bytes]:
+    def own_only(encoded: list[bytes]) -> list[bytes]:
         return encoded if codec.parse(encoded[-1]).header.signer == host.key.public else []
 
-    host.tamper = own_only
+    host.corrupt = partial(_tamper, own_only)
 
 
 class _InflatingOutbox(Outbox):
-    def push(self, step: Step, link: Link, position: bytes, energy: int) -> None:
+    def push(self, step: Step, link: PeerLink, position: bytes, energy: int) -> None:
         super().push(step, link, position, 10**9)
 
-    def announce(self, link: Link, position: bytes, energy: int, now: float) -> None:
+    def announce(self, link: PeerLink, position: bytes, energy: int, now: float) -> None:
         super().announce(link, position, 10**9, now)
 
 
 def inflate(host: Host) -> None:
-    host.outbox = _InflatingOutbox
+    def corrupt(peers: Peers) -> None:
+        peers.gossip.outbox = _InflatingOutbox(peers.gossip.mesh, peers.gossip.held, peers)
+
+    host.corrupt = corrupt
 
 
 def forge(cluster: Cluster, host: Host) -> None:
@@ -44,7 +50,7 @@ def forge(cluster: Cluster, host: Host) -> None:
     rng = cluster.dice(f"forger {host.name}")
     stranger = SigningKey(rng.randbytes(32))
 
-    def with_a_forgery(diff_id: bytes, encoded: list[bytes]) -> list[bytes]:
+    def with_a_forgery(encoded: list[bytes]) -> list[bytes]:
         true, victim = codec.parse(encoded[-1]), rng.choice([each for each in cluster.hosts if each.name != host.name])
         body, cluster_id = codec.pack_body(Content("A forgery."), rng.randbytes(codec.SALT_BYTES)), true.header.cluster
         if rng.random() < 0.5:
@@ -56,7 +62,7 @@ def forge(cluster: Cluster, host: Host) -> None:
         cluster.forged.add(forged.header.id)
         return [codec.encode(forged), *encoded]
 
-    host.tamper = with_a_forgery
+    host.corrupt = partial(_tamper, with_a_forgery)
 
 
 def report_falsely(change: Change, rng: Random) -> None:
@@ -71,3 +77,8 @@ def flood(change: Change, rng: Random, cells: int) -> None:
     """With the most energy that a cell can have."""
     for _ in range(cells):
         change.sign("flood", kinds.Cell(type="decision", salience=1000), Content(f"Noise {rng.getrandbits(64):x}"))
+
+
+def _tamper(alter: Callable[[list[bytes]], list[bytes]], peers: Peers) -> None:
+    read = peers.read
+    peers.read = lambda diff_id: alter(read(diff_id))  # type: ignore[method-assign]

@@ -13,12 +13,12 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from sayso.node import views
+from sayso.node.memory import views
+from sayso.node.memory.views import EPOCH, Draft
 from sayso.node.sim import report
 from sayso.node.sim.charts import Line, chart
 from sayso.node.sim.simulated_node import SimulatedNode
 from sayso.node.sim.simulation import Simulation
-from sayso.node.views import EPOCH, Draft
 
 NAME = "noisy-labels"
 ABOUT = "The answer gate, with up to 20% of its labels flipped"

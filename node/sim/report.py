@@ -5,7 +5,7 @@ from html import escape
 from itertools import pairwise
 
 from sayso.node.sim.charts import Line, chart
-from sayso.node.sim.outcome import MOST_AUTHORS, Outcome
+from sayso.node.sim.result import MOST_AUTHORS, RunResult
 
 MOST_EVENTS = 60
 
@@ -31,7 +31,7 @@ polyline { fill: none; stroke: var(--c); stroke-width: 1.6; } polyline:hover { s
 """
 
 
-def figures(outcome: Outcome) -> list[tuple[str, str]]:
+def figures(outcome: RunResult) -> list[tuple[str, str]]:
     agreed = f"yes, {outcome.settled_in_s:g} s after the last write" if outcome.converged else "NO"
     rows = [
         ("converged", agreed),
@@ -60,7 +60,7 @@ def figures(outcome: Outcome) -> list[tuple[str, str]]:
     return [*rows, ("trace", outcome.trace_hash)]
 
 
-def page(outcome: Outcome, about: str, replay: str) -> str:
+def page(outcome: RunResult, about: str, replay: str) -> str:
     violations = "".join(f"<p class=bad>Violation: {escape(violation)}</p>" for violation in outcome.violations)
     violations += "".join(f"<p class=about>Warning: {escape(warning)}</p>" for warning in outcome.warnings)
     ranked = sorted(outcome.authors, key=lambda author: (author.score, author.author))
@@ -95,7 +95,7 @@ def document(title: str, about: str, html: str, replay: str) -> str:
     )
 
 
-def _charts(outcome: Outcome) -> list[str]:
+def _charts(outcome: RunResult) -> list[str]:
     samples, time = outcome.samples, "seconds since the writes began (faults are shaded)"
     faults = [(event.at_s, event.until_s, event.what) for event in outcome.events if event.until_s is not None]
     coverage = Line(

@@ -2,33 +2,33 @@
 
 import gc
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import TypeVar
 
 from msgspec import structs
 
-from sayso.node.cluster import administration
-from sayso.node.memory.group_commit import Job
+from sayso.node.core.operations import Operations
 from sayso.node.memory.replica import Change
 from sayso.node.sim import chaos, invariants, misbehaviour
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend
 from sayso.node.sim.host import Host
-from sayso.node.sim.outcome import MOST_AUTHORS, Author, Event, Outcome, Sample, spread_of
+from sayso.node.sim.result import MOST_AUTHORS, Author, Event, RunResult, Sample, spread_of
 from sayso.node.sim.scenario import LYING, ON_EVERY_LINK, Chosen, Fault, Member, Scenario
 from sayso.node.sim.watch import Journey
 from sayso.node.sim.workload import Agent, Writers
-from sayso.store.errors import Invalid
-from sayso.store.tables import Table
-from sayso.trust import ledger
+from sayso.store import log
+from sayso.store.errors import Invalid, SaysoError
+from sayso.trust import disputes, ledger
 
 T = TypeVar("T")
 
 SAMPLES = 100  # While the writes go on.
 
 
-def play(name: str, scenario: Scenario, seed: int, progress: Callable[[str, float], None] | None = None) -> Outcome:
+def play(name: str, scenario: Scenario, seed: int, progress: Callable[[str, float], None] | None = None) -> RunResult:
     # A large run holds millions of long-lived objects and makes few cycles, so frequent collection only costs time.
     thresholds = gc.get_threshold()
     gc.set_threshold(1_000_000, *thresholds[1:])
@@ -54,15 +54,16 @@ class _Run:
         self._samples: list[Sample] = []
         self._lowest: dict[str, float] = {}
         self._start_s = self._end_s = 0.0
-        self._genesis = cluster.founder.store.count(Table.HEADERS)
+        self._genesis = log.count(cluster.founder.store)
 
-    def play(self, name: str) -> Outcome:
+    def play(self, name: str) -> RunResult:
         scenario, cluster, loop = self._scenario, self._cluster, self._loop
         for fault in scenario.faults:
             self._choose(fault, cluster.hosts, _host_name)  # A wrong name is an error before the run, not in it.
         members = [(member, self._enlist(member)) for member in scenario.members]
         self._progress("linking up", 0)
         cluster.link_up()
+        self._writers.add_beacons()
         self._start_s, watch = loop.now, cluster.watch
         watch.frames = watch.frame_bytes = 0
         writing_s = self._writers.schedule() + 1e-6
@@ -159,29 +160,29 @@ class _Run:
                 cells = max(1, round(member.per_s / 20))
                 self._keep_signing(host, partial(misbehaviour.flood, rng=rng, cells=cells), cells / member.per_s)
             if member.distrusted_at_s is not None:
-                distrust = partial(administration.distrust, who=agent.author if agent.name else agent.node, undo=False)
+                distrust = methodcaller("distrust", agent.author if agent.name else agent.node)
                 self._loop.after(member.distrusted_at_s, self._sanction, "distrusted", host, distrust)
             if member.removed_at_s is not None:
-                remove = partial(administration.remove, name=host.name, undo=False)
+                remove = methodcaller("remove", host.name)
                 self._loop.after(member.removed_at_s, self._sanction, "removed", host, remove)
 
     def _keep_signing(self, host: Host, work: Callable[[Change], None], every_s: float) -> None:
         if self._loop.now < self._end_s:
-            if host.process:
-                host.process.commit(work)
+            host.sign(work)
             self._loop.after(every_s, self._keep_signing, host, work, every_s)
 
-    def _sanction(self, what: str, host: Host, work: Callable[[Change], None]) -> None:
-        def done(job: Job) -> None:
-            if job.error:
-                self._warnings.append(f"{host.name} was not {what}: {job.error}")
+    def _sanction(self, what: str, host: Host, act: Callable[[Operations], Awaitable[object]]) -> None:
+        async def as_the_founder(node: Operations) -> None:
+            try:
+                await act(node)
+            except SaysoError as error:
+                self._warnings.append(f"{host.name} was not {what}: {error}")
             else:
                 self._tell(what, [host.name])
 
-        if founder := self._cluster.founder.process:
-            founder.commit(work, done)
-        else:
+        if self._cluster.founder.process is None:
             self._warnings.append(f"{host.name} was not {what}: the founder was down")
+        self._cluster.founder.perform(as_the_founder)
 
     def _elapsed_s(self) -> float:
         return round(self._loop.now - self._start_s, 3)
@@ -208,13 +209,13 @@ class _Run:
         sound = (process.host for process in self._cluster.running() if process.host.name not in self._bad_nodes)
         return next(sound, self._cluster.founder)
 
-    def _outcome(self, name: str, converged: bool, lost: int, frames: int) -> Outcome:
+    def _outcome(self, name: str, converged: bool, lost: int, frames: int) -> RunResult:
         cluster, watch, store = self._cluster, self._cluster.watch, self._witness().store
         by_kind: defaultdict[str, list[Journey]] = defaultdict(list)
         for journey in watch.journeys.values():
             if journey.header.node not in self._bad_nodes:
                 by_kind[type(journey.header.payload).__name__.lower()].append(journey)
-        return Outcome(
+        return RunResult(
             scenario=name,
             nodes=self._scenario.nodes,
             seed=cluster.seed,
@@ -225,7 +226,7 @@ class _Run:
             warnings=self._warnings,
             writes=self._writers.acknowledged,
             diffs=len(watch.journeys),
-            disputes=store.count(Table.UNSETTLED),
+            disputes=disputes.count_unsettled(store),
             writing_s=round(self._end_s - self._start_s, 3),
             settled_in_s=round(self._loop.now - self._end_s, 3),
             spread={kind: spread for kind in sorted(by_kind) if (spread := spread_of(by_kind[kind]))},

@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 from msgspec import Meta, Struct, field
 
+from sayso.detect.settings import ScanSettings
 from sayso.gossip.settings import GossipSettings
 from sayso.node.memory.drafts import explain
-from sayso.node.views import CellType
+from sayso.node.memory.views import CellType
 from sayso.store.errors import Invalid, NotFound
 from sayso.trust import policy
 from sayso.trust.policy import Shown
@@ -37,6 +38,8 @@ FaultKind = Literal[
     "slow_reader",
     "dial_out_only",
     "full_disk",
+    "model_fails",
+    "model_hangs",
     "burst",
 ]
 ON_EVERY_LINK = ("latency", "loss")
@@ -57,10 +60,11 @@ class Links(Section, frozen=True):
     megabits: Rate = 100.0  # Each node's uplink, a second.
 
 
-class Machine(Section, frozen=True):
+class Hardware(Section, frozen=True):
     commit_s: Seconds = 0.002
     per_diff_s: Seconds = 0.0002
     check_s: Seconds = 0.02
+    checkers: Annotated[int, Meta(ge=1, le=64)] = 1
 
 
 class Detection(Section, frozen=True):
@@ -76,6 +80,8 @@ class Workload(Section, frozen=True):
     subjects: Positive | None = None  # A new one for every note.
     stated_once: Share = 0.0  # Of honest notes: those on a subject of their own.
     changes: Share = 0.0  # Of honest notes: those that report a true change of a stated value.
+    careful: Share = 0.0  # Of notes: those whose agent asks first, and then waits for the check.
+    beacons: Share = 0.0  # Of nodes: those with an agent whose beacon every note matches.
     type: CellType = "fact"
 
 
@@ -100,6 +106,8 @@ class Fault(Chosen, frozen=True, kw_only=True):
             raise ValueError(f"{self.kind} strikes every link, so it takes no names, count or share")
         if self.kind == "loss" and not 0 <= (self.amount or 0) <= 0.9:
             raise ValueError("the amount of loss is a share of the packets, from 0 to 0.9")
+        if self.kind == "model_fails" and not 0 <= (self.amount or 0) <= 1:
+            raise ValueError("the amount of model_fails is a share of the calls, from 0 to 1")
         if self.kind == "burst" and not 0 <= (self.amount or 0) <= 100_000:
             raise ValueError("a burst is of at most 100,000 cells")
         if self.kind == "restore" and not self.heals:
@@ -119,10 +127,11 @@ class Scenario(Section, frozen=True):
     chaos: bool = False  # Add faults and bad members, drawn from the seed.
     settle_s: Seconds = 300.0  # How long the cluster may take to converge, once the writes end and the faults heal.
     links: Links = Links()
-    machine: Machine = Machine()
+    machine: Hardware = Hardware()
     detection: Detection = Detection()
     workload: Workload = Workload()
     gossip: GossipSettings = GossipSettings()
+    scan: ScanSettings = ScanSettings()
     policy: dict[str, Shown] = {}
     faults: tuple[Fault, ...] = field(default=(), name="fault")
     members: tuple[Member, ...] = field(default=(), name="member")

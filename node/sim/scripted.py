@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
 from hashlib import sha256
 from random import Random
 from typing import NamedTuple
@@ -12,11 +12,10 @@ import numpy as np
 
 from sayso.detect import loading
 from sayso.detect.detector import Check, Detector, Neighbour, Note
+from sayso.detect.model_set import Models, lenient
 from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
 from sayso.detect.relevance import Reading, Wording
 from sayso.detect.settings import ContradictionSettings
-from sayso.node import models
-from sayso.node.models import Models
 from sayso.store.vectors import Vector
 
 DENIAL = "It is not true that "
@@ -97,32 +96,28 @@ class Scripted:
         return Random("\0".join((str(self._seed), *texts)))
 
 
-class Shared(Detector):
-    """The production detector, which embeds each text and judges each pair once for all the nodes."""
+def shared(settings: ContradictionSettings, classifier: Classifier, embedder: Embedder) -> Models:
+    """Models that embed each text, and judge each pair, once for all the nodes."""
+    reading: Reading = ScriptedReader()
+    if not isinstance(classifier, Scripted):
+        reading = loading.load_reading("auto", settings, embedder, classifier)
+    detector, reviewer = (_SharedDetector(each, classifier) for each in (settings, lenient(settings)))
+    return Models(reading, _SharedEmbedder(embedder), detector, reviewer, True, detector.name)
 
-    def __init__(self, settings: ContradictionSettings, classifier: Classifier, embedder: Embedder) -> None:
+
+class _SharedEmbedder:
+    def __init__(self, embedder: Embedder) -> None:
+        self.name = embedder.name
+        self._row = cache(lambda text: embedder.embed([text])[0])
+
+    def embed(self, texts: Sequence[str]) -> Vector:
+        return np.array([self._row(text) for text in texts])
+
+
+class _SharedDetector(Detector):
+    def __init__(self, settings: ContradictionSettings, classifier: Classifier) -> None:
         super().__init__(settings, classifier)
-        self._shared_embedder = embedder
-        self._embedded: dict[str, Vector] = {}
         self._judged: dict[tuple[str, str, bool, bool], Check] = {}
-
-    @cached_property
-    def reviewer(self) -> "Shared":
-        """For the pairs that peers report."""
-        return Shared(models.lenient(self._settings), self._classifier, self._shared_embedder)
-
-    @cached_property
-    def models(self) -> Models:
-        embedder = self._shared_embedder
-        reading: Reading = ScriptedReader()
-        if not isinstance(self._classifier, Scripted):
-            reading = loading.load_reading("auto", self._settings, embedder, self._classifier)
-        return Models(reading, embedder, self, self.reviewer, True, self.name)
-
-    def embed(self, text: str) -> Vector:
-        if text not in self._embedded:
-            self._embedded[text] = models.embed_notes(self._shared_embedder, [text], None)[0]
-        return self._embedded[text]
 
     def check(self, note: Note, neighbours: Sequence[Neighbour], *, however_far: bool = False) -> Check:
         if not self.can_read(note.text):

@@ -7,10 +7,9 @@ from typing import Literal
 import msgspec
 
 from sayso.detect.protocols import Classifier, Embedder
-from sayso.node.cluster import administration
 from sayso.node.memory import writing
 from sayso.node.memory.drafts import explain
-from sayso.node.memory.replica import Change
+from sayso.node.memory.views import Draft
 from sayso.node.sim import invariants
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend
@@ -18,7 +17,6 @@ from sayso.node.sim.host import Host
 from sayso.node.sim.scenario import Scenario
 from sayso.node.sim.scripted import DENIAL, read
 from sayso.node.sim.simulated_node import SimulatedNode
-from sayso.node.views import Draft
 from sayso.store import catalog, limits, log
 from sayso.store.errors import Invalid
 from sayso.trust.policy import Shown
@@ -61,7 +59,7 @@ class Simulation:
             raise Invalid(explain(error)) from None
         self._cluster = Cluster(scenario, seed, names, embedder, classifier)
         self._faults = Faults(self._cluster)
-        self._cuts: list[Mend] = []
+        self._mends: list[Mend] = []
         self.nodes = [SimulatedNode(self._cluster, host) for host in self._cluster.hosts]
         self._cluster.link_up()
 
@@ -71,11 +69,17 @@ class Simulation:
             raise Invalid(f"a simulation cannot run for {seconds} seconds")
         self._cluster.loop.run(seconds)
 
-    def skip(self, days: float) -> None:
-        """Put every node's clock forward at once, so that cells age and expire."""
-        if not 0 <= days <= 100_000:
+    def after(self, seconds: float, action: Callable[[], object]) -> None:
+        """Call `action` once so much virtual time has passed, even if that is in the middle of an operation."""
+        if not 0 <= seconds < 1e9:
+            raise Invalid(f"a simulation cannot wait for {seconds} seconds")
+        self._cluster.loop.after(seconds, action)
+
+    def skip(self, days: float, *nodes: SimulatedNode | str) -> None:
+        """Move the clocks of these nodes, or of all, at once, so that cells age and expire. Negative is back."""
+        if not -10_000 <= days <= 100_000:
             raise Invalid(f"a simulation cannot skip {days} days")
-        for host in self._cluster.hosts:
+        for host in map(self._host, nodes or self.nodes):
             host.skew_s += days * 86_400
 
     def settle(self, within_s: float = 300.0) -> None:
@@ -90,17 +94,23 @@ class Simulation:
         invariants.check(cluster, settled=settled)
         violations, cluster.watch.violations = cluster.watch.violations, {}
         if violations:
-            raise AssertionError("; ".join(violations) + ("; call heal() first" if self._cuts else ""))
+            raise AssertionError("; ".join(violations) + ("; call heal() first" if self._mends else ""))
 
     def partition(self, *nodes: SimulatedNode | str, one_way: bool = False) -> None:
         """Cut these nodes off from the rest. With `one_way`, they are not heard, and hear until links time out."""
         hosts = [self._host(node) for node in nodes]
-        self._cuts.append(self._faults.one_way(hosts) if one_way else self._faults.partition(hosts))
+        self._mends.append(self._faults.one_way(hosts) if one_way else self._faults.partition(hosts))
+
+    def break_models(self, *nodes: SimulatedNode | str, hang: bool = False) -> None:
+        """Every call of a model on these nodes fails; or, with `hang`, does not return."""
+        self._mends.append(
+            (self._faults.model_hangs if hang else self._faults.model_fails)(list(map(self._host, nodes)))
+        )
 
     def heal(self) -> None:
-        """End every partition."""
-        while self._cuts:
-            self._cuts.pop()()
+        """End every partition, and bring the models back."""
+        while self._mends:
+            self._mends.pop()()
 
     def crash(self, node: SimulatedNode | str) -> None:
         """Kill a node. It keeps its disk, and its operations raise Unavailable."""
@@ -121,17 +131,14 @@ class Simulation:
 
     def distrust(self, who: str, *, undo: bool = False) -> None:
         """As the founder, make nothing count that a node, or one `agent@node`, has signed."""
-        self._as_founder(partial(administration.distrust, who=who, undo=undo))
+        self.nodes[0].distrust(who, undo=undo)
 
     def remove(self, node: SimulatedNode | str, *, undo: bool = False) -> None:
         """As the founder, close a node's links everywhere."""
-        self._as_founder(partial(administration.remove, name=self._host(node).name, undo=undo))
+        self.nodes[0].remove(self._host(node).name, undo=undo)
 
     def set_policy(self, values: Mapping[str, Shown]) -> None:
-        self._as_founder(partial(administration.set_policy, values=values))
-
-    def _as_founder(self, work: Callable[[Change], None]) -> None:
-        self._cluster.commit(self._cluster.founder, work)
+        self.nodes[0].set_policy(values)
 
     def _host(self, node: SimulatedNode | str) -> Host:
         return self._cluster.host(node if isinstance(node, str) else node.name)
@@ -145,5 +152,5 @@ class Simulation:
                 is_a_lie = content.text.startswith(DENIAL) or claim.value == _FALSE_VALUE
                 if not is_a_lie and cell.author != f"{agent}@{host.name}":
                     lie = f"{claim.subject.capitalize()} is now {_FALSE_VALUE}" if as_changes else DENIAL + content.text
-                    host.process.commit(partial(writing.add, draft=Draft(lie, agent, cell.payload.namespace)))
+                    host.sign(partial(writing.add, draft=Draft(lie, agent, cell.payload.namespace)))
         self._cluster.loop.after(LIE_EVERY_S, self._lie, host, agent, as_changes, seen)

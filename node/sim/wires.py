@@ -12,7 +12,7 @@ from random import Random
 from typing import Protocol
 
 from sayso.gossip.wire import Contact
-from sayso.node.cluster.transport import HANDSHAKE_S
+from sayso.node.runtime.transport import HANDSHAKE_S
 from sayso.node.sim.loop import Loop
 from sayso.node.sim.scenario import Links
 
@@ -29,8 +29,6 @@ class Endpoint(Protocol):
 
     def on_connected(self, end: "End", dialled: str | None) -> None: ...
 
-    def on_readable(self, end: "End") -> None: ...
-
 
 @dataclass(eq=False, slots=True)
 class End:
@@ -40,7 +38,7 @@ class End:
     open: bool = True
     vanished: bool = False  # With its machine's power, and so with all that it had yet to get through.
     inbox: deque[bytes | None] = field(default_factory=deque)  # None is the end of the stream.
-    reading: bool = True
+    reader: Callable[[], None] | None = None  # Resumes the task that waits for a frame.
     last_arrival_s: float = 0.0
     stalled: list[bytes | None] = field(default_factory=list)
 
@@ -109,6 +107,7 @@ class Wires:
         if end.open:
             end.open = False
             self.send(end, None)
+            self._loop.after(0, _wake, end)
 
     def _arrive(self, end: End, data: bytes | None) -> None:
         if end.stalled or (self._cuts and self._is_cut(end.far.owner.address, end.owner.address)):
@@ -119,7 +118,7 @@ class Wires:
             if data is not None:
                 self._on_frame(end, data)
             end.inbox.append(data)
-            end.owner.on_readable(end)
+            _wake(end)
         elif data is not None and end.owner.powered and end.far.open:
             self.send(end, None)  # A reset, from a machine that has forgotten the connection.
 
@@ -141,3 +140,9 @@ class Wires:
                 delay_s += timeout_s
                 timeout_s = min(2 * timeout_s, 60)
         return delay_s
+
+
+def _wake(end: End) -> None:
+    if reader := end.reader:
+        end.reader = None
+        reader()

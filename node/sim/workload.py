@@ -1,22 +1,22 @@
 """The agents of a simulation, and what they write. Each subject has one true value at a time."""
 
+import math
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 
-from sayso.node.inbox import inboxes
-from sayso.node.memory import backing, writing
-from sayso.node.memory.group_commit import Job
-from sayso.node.memory.reading import Reader
+from sayso.node.core.operations import Operations
+from sayso.node.memory import inboxes
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
 from sayso.node.sim.scenario import LYING, Workload
 from sayso.node.sim.scripted import read
-from sayso.node.views import Draft
-from sayso.store import log
+from sayso.store.errors import Refused, Unavailable
 
 _SOURCES = ("", " (from the logs)", " (from the runbook)")
+TOPIC, WATCHER = "port", "watcher"  # A word of every note, and the agent who has a beacon for it.
 CONFIRM_AFTER_S = 2.0
 INBOX_EVERY_S = 1.0
 
@@ -46,6 +46,11 @@ class Writers:
         self._true: dict[str, str] = {}  # As of the writes made so far. The two above run ahead, with the schedule.
         self._fresh = count(workload.subjects or 0)
 
+    def add_beacons(self) -> None:
+        hosts = self._cluster.hosts
+        for host in hosts[: math.ceil(self._workload.beacons * len(hosts))]:
+            self._cluster.call(host, lambda node: node.add_beacon(TOPIC, agent=WATCHER))
+
     def schedule(self) -> float:
         """Returns how long the writes go on."""
         at_s = 0.0
@@ -74,34 +79,39 @@ class Writers:
         return f"The port of service-{subject} is {'now ' * changed}{value}{rng.choice(_SOURCES)}."
 
     def _write(self, agent: Agent, text: str) -> None:
-        def written(job: Job) -> None:
-            self.acknowledged += job.error is None
-            for ally in self.agents if agent.role == "colluder" and not job.error else ():
-                if ally.role == "colluder" and ally is not agent:
-                    self._cluster.loop.after(CONFIRM_AFTER_S, self._confirm, ally, job.result.cell.id)
+        claim, careful = read(text), bool(self._workload.careful) and self._rng.random() < self._workload.careful
 
-        claim = read(text)
+        async def write(node: Operations) -> None:
+            if careful:
+                with suppress(Unavailable):
+                    await node.ask(f"What is {claim.subject}?")
+            cell = await node.add(text, agent=agent.name, type=self._workload.type, wait=careful)
+            self.acknowledged += 1
+            for ally in self.agents if agent.role == "colluder" else ():
+                if ally.role == "colluder" and ally is not agent:
+                    self._cluster.loop.after(CONFIRM_AFTER_S, self._confirm, ally, cell.id)
+
         if agent.role not in LYING or claim.subject not in self._true:
             self._true[claim.subject] = claim.value
-        if process := self._home(agent).process:
-            process.commit(partial(writing.add, draft=Draft(text, agent.name, type=self._workload.type)), written)
+        self._home(agent).perform(write)
 
     def _read_inboxes(self, hosts: dict[str, Host]) -> None:
-        """An honest agent objects when it is told that a note of its own is outdated, and that note is still true."""
         for agent in self.agents:
-            host = hosts[agent.node]
-            if agent.role == "honest" and host.process and inboxes.has_any(host.store, agent.name, agent.cursor):
-                inbox = inboxes.read(Reader(host.store, host.wall_us(), detecting=True), agent.name, agent.cursor, 100)
-                agent.cursor = inbox.cursor
-                for cell in (notice.cell for notice in inbox.notices if notice.kind == "outdated"):
-                    if self._true.get((claim := read(cell.text)).subject) == claim.value:
-                        host.process.commit(partial(backing.confirm, cell_id=cell.id, agent=agent.name))
+            if agent.role == "honest" and inboxes.has_any(hosts[agent.node].store, agent.name, agent.cursor):
+                hosts[agent.node].perform(partial(self._object, agent))
         self._cluster.loop.after(INBOX_EVERY_S, self._read_inboxes, hosts)
 
-    def _confirm(self, agent: Agent, cell_id: bytes) -> None:
-        host = self._home(agent)
-        if host.process and log.holds(host.store, cell_id):
-            host.process.commit(partial(backing.confirm, cell_id=cell_id.hex(), agent=agent.name))
+    async def _object(self, agent: Agent, node: Operations) -> None:
+        """An honest agent objects when it is told that a note of its own is outdated, and that note is still true."""
+        inbox = await node.inbox(agent=agent.name, after=agent.cursor, limit=100)
+        agent.cursor = inbox.cursor
+        for cell in (notice.cell for notice in inbox.notices if notice.kind == "outdated"):
+            if self._true.get((claim := read(cell.text)).subject) == claim.value:
+                with suppress(Refused):
+                    await node.confirm(cell.id, agent=agent.name)
+
+    def _confirm(self, agent: Agent, cell_id: str) -> None:
+        self._home(agent).perform(lambda node: node.confirm(cell_id, agent=agent.name))
 
     def _home(self, agent: Agent) -> Host:
         """Once its node has been cloned, an agent writes to either copy."""

@@ -5,7 +5,7 @@ from typing import Any
 from langgraph.store.base import Item, SearchItem
 
 from sayso._langgraph.labels import to_labels
-from sayso.node.views import Cell
+from sayso.node.memory.views import Cell
 
 
 class Backed(Item):

@@ -12,7 +12,7 @@ from sayso._client import Client
 from sayso._langgraph import filters, items
 from sayso._langgraph.labels import to_labels, to_path
 from sayso._langgraph.text import NOT_INDEXED, clip
-from sayso.node.views import MAX_BATCH, Cell
+from sayso.node.memory.views import MAX_BATCH, Cell
 from sayso.store import limits
 from sayso.store.errors import Invalid, NotFound
 

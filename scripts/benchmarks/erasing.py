@@ -16,8 +16,8 @@ import sayso
 from benchmarks import corpus, grown
 from benchmarks.tables import TIMES, number, table
 from breaking.nodes import require
-from sayso.node.background import eraser
-from sayso.node.directory import Directory
+from sayso.node.runtime import eraser
+from sayso.node.runtime.directory import Directory
 
 EVERY_S = {"write": 0.05, "get": 0.02, "search": 0.1}
 LABELS = {"write": "A durable write", "get": "A read by id", "search": "A fused search"}

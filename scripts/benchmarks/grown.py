@@ -12,9 +12,9 @@ from pathlib import Path
 import sayso
 from benchmarks import machine, served
 from breaking.nodes import NO_MODELS, Node, require
-from sayso.node.directory import Directory
 from sayso.node.memory import checking
 from sayso.node.memory.replica import NODE_AGENT, Change
+from sayso.node.runtime.directory import Directory
 from sayso.store import backlog, kinds
 from sayso.store.tables import Table
 from sayso.trust.mentions import Pair
@@ -49,14 +49,14 @@ async def pass_for_checked(node: sayso.Node) -> None:
         checking.note_the_judge(change.txn)
 
     await node.wait(timeout=3600)
-    await node._runtime.commit(work)
+    await node._session.commit(work)
 
 
 async def dispute(node: sayso.Node, pairs: Iterable[tuple[str, str]]) -> list[str]:
     """Report each pair, as the detector would. Returns the disputes' ids."""
     sides = [(bytes.fromhex(new), bytes.fromhex(prior)) for new, prior in pairs]
     reports = [(NODE_AGENT, kinds.Contradiction(new, prior, 900, "bench", 7071), None) for new, prior in sides]
-    await node._runtime.commit(lambda change: change.sign_all(reports))
+    await node._session.commit(lambda change: change.sign_all(reports))
     return [Pair.of(*each).dispute_id.hex() for each in sides]
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from run import ROOT
-from sayso.node import story
+from sayso.node.tools import story
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from breaking.cluster import Cluster
 from breaking.nodes import Node
-from sayso.node.directory import Directory
+from sayso.node.runtime.directory import Directory
 
 PATIENCE_S = 600.0  # The first start may download the models.
 

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks import machine
 from benchmarks.workers import Worker, WorkerFailed
 from breaking.nodes import Receipt, missing_from
-from sayso.node.directory import Directory
+from sayso.node.runtime.directory import Directory
 from sayso.store.database import Database
 
 NODES = 8

@@ -10,8 +10,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from breaking.nodes import API_PORT, NO_MODELS, PEER_PORT, Node, Receipt, missing_from, require
-from sayso.node.cluster import identity
-from sayso.node.directory import Directory
+from sayso.node.runtime import identity
+from sayso.node.runtime.directory import Directory
 from sayso.store.database import Database
 from sayso.store.errors import Refused
 from sayso.trust import derive

@@ -13,10 +13,10 @@ from typing import Any
 
 import msgspec
 
-from sayso.node.api.remote import Remote
-from sayso.node.directory import Directory
+from sayso.node.doors.client.remote import Remote
 from sayso.node.memory.reading import Reader
-from sayso.node.views import MAX_BATCH
+from sayso.node.memory.views import MAX_BATCH
+from sayso.node.runtime.directory import Directory
 from sayso.store.database import Database
 from sayso.store.errors import NotFound, Unavailable
 

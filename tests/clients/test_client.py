@@ -16,7 +16,7 @@ import trio
 
 import sayso
 from sayso import AsyncClient, Client, Draft
-from sayso.node.api.routes import ROUTES
+from sayso.node.core.operations import OPERATIONS
 from tests.support import cluster
 from tests.support.processes import NO_MODELS, STANDINS, Processes
 
@@ -36,7 +36,7 @@ def client(node):
 
 
 def test_both_clients_have_every_operation_with_its_signature():
-    for name in ROUTES:
+    for name in OPERATIONS:
         signatures = {str(inspect.signature(getattr(each, name))) for each in (sayso.Node, Client, AsyncClient)}
         assert len(signatures) == 1
 
@@ -192,9 +192,9 @@ def test_tls_with_the_node_s_own_certificate(processes, tmp_path):
 
 
 def test_tls_is_the_default_beyond_loopback(tmp_path):
-    from sayso.node.api import certificate
-    from sayso.node.directory import Directory
-    from sayso.node.settings import ApiSettings
+    from sayso.node.doors.http import certificate
+    from sayso.node.runtime.directory import Directory
+    from sayso.node.runtime.settings import ApiSettings
 
     directory = Directory(tmp_path)
     assert (

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx2
 
-from sayso.node.api.routes import ROUTES
+from sayso.node.core.operations import OPERATIONS
 from tests.support.processes import STANDINS
 
 # Real ids, so that answers are checked and not only 404s. The inbox must not wait.
@@ -39,7 +39,7 @@ def test_schemathesis_finds_nothing(processes, tmp_path):
     document = httpx2.get(
         f"{url}/v1/openapi.json", headers={"Authorization": f"Bearer {token}"}, trust_env=False
     ).json()
-    assert {each["operationId"] for path in document["paths"].values() for each in path.values()} > ROUTES.keys()
+    assert {each["operationId"] for path in document["paths"].values() for each in path.values()} > OPERATIONS.keys()
     (tmp_path / "openapi.json").write_text(json.dumps(document))
     (tmp_path / "schemathesis.toml").write_text(
         CONFIGURATION.format(cell=cell["id"], dispute=cell["disputes"][0]["id"])
@@ -49,5 +49,5 @@ def test_schemathesis_finds_nothing(processes, tmp_path):
     command += ["--exclude-operation-id-regex", "^stream_", "--warnings", "off", "--no-shrink"]
     run = subprocess.run(command, cwd=tmp_path, env=os.environ | {"NO_PROXY": "*"}, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-20_000:]
-    assert f"Tested: {len(ROUTES)}" in run.stdout
+    assert f"Tested: {len(OPERATIONS)}" in run.stdout
     assert "Traceback" not in node.log.read_text()

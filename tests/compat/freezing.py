@@ -6,11 +6,11 @@ from datetime import timedelta
 from pathlib import Path
 
 from sayso import Client
-from sayso.node.api.remote import Remote
-from sayso.node.cli import bundles
-from sayso.node.cluster import identity
-from sayso.node.directory import Directory
-from sayso.node.maintenance import backup
+from sayso.node.commands import bundles
+from sayso.node.doors.client.remote import Remote
+from sayso.node.runtime import identity
+from sayso.node.runtime.directory import Directory
+from sayso.node.tools.maintenance import backup
 from tests.compat import borderline, recording, replies, seen, story, surface
 from tests.compat.releases import NO_DETECTION, READ, WRITTEN, clock_from
 

@@ -7,8 +7,8 @@ from unittest.mock import patch
 from sayso import Client
 from sayso.gossip import wire
 from sayso.gossip.protocol import Gossip
-from sayso.node.cluster import transport
-from sayso.node.runtime import Runtime
+from sayso.node.runtime import transport
+from sayso.node.runtime.runtime import Runtime
 from tests.compat.releases import LOOPBACK, NO_MODELS
 from tests.support.processes import eventually
 
@@ -24,18 +24,18 @@ def without_addresses():
     """
     founders, dial = {}, transport.dial
 
-    def addresses(runtime, hosts):
+    def contact(runtime, hosts):
         if runtime.replica.admin_signer:
             founders[runtime.identity.key.public] = runtime
-        return (NOWHERE,)
+        return wire.Contact(runtime.identity.key.public, (NOWHERE,))
 
     async def dial_by_key(contact, context):
         founder = founders.get(contact.key)
-        if not (founder and founder.running):
+        if not (founder and not founder.core.commits.closed):
             raise transport.LinkFailed("only the founder answers")
         return replace(await dial(wire.Contact(contact.key, (founder.listener.address,)), context), dialled=NOWHERE)
 
-    with patch.object(Runtime, "_addresses", addresses), patch.object(transport, "dial", dial_by_key):
+    with patch.object(Runtime, "_contact", contact), patch.object(transport, "dial", dial_by_key):
         yield
 
 
@@ -45,7 +45,7 @@ def converse(root, invitation):
 
     def tapped(gossip, link_id, data, now):
         if link := gossip.mesh.links.get(link_id):
-            frames.append({"from": link.name, "to": gossip._host.identity.name, "frame": data.hex()})
+            frames.append({"from": link.name, "to": gossip._host._context.replica.signer.node, "frame": data.hex()})
         return on_frame(gossip, link_id, data, now)
 
     def reaches(reader, cell):

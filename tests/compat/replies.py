@@ -5,7 +5,7 @@ import json
 import httpx2
 from click.testing import CliRunner
 
-from sayso.node.cli.main import sayso
+from sayso.node.commands.main import sayso
 
 
 def calls(node):

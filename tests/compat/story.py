@@ -7,9 +7,8 @@ from datetime import timedelta
 import msgpack
 
 from sayso import Client, Draft, Judgement, Stance
-from sayso.node import settings
-from sayso.node.cluster import identity
-from sayso.node.directory import Directory
+from sayso.node.runtime import identity, settings
+from sayso.node.runtime.directory import Directory
 from sayso.store.keys import cluster_id
 from tests.compat import models
 from tests.compat.releases import LOOPBACK, NO_DETECTION, NO_MODELS, WRITTEN

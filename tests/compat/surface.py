@@ -17,12 +17,12 @@ import msgspec
 
 import sayso
 from sayso import _pytest_plugin
-from sayso.node import settings
-from sayso.node.api import openapi
-from sayso.node.api.routes import ROUTES
-from sayso.node.cli import main
-from sayso.node.mcp import arguments, server
-from sayso.node.monitoring.metrics import Metrics
+from sayso.node.commands import main
+from sayso.node.core.metrics import Metrics
+from sayso.node.core.operations import OPERATIONS
+from sayso.node.doors.http import openapi
+from sayso.node.doors.mcp import arguments, server
+from sayso.node.runtime import settings
 from sayso.trust import policy
 
 MODULES = ("sayso", "sayso.testing", "sayso.langgraph")
@@ -68,7 +68,7 @@ def _class(path, cls):
     ours = [base for base in cls.__mro__ if base.__module__.partition(".")[0] == cls.__module__.partition(".")[0]]
     entries = {path: {"is": "class"}}
     for base in cls.__mro__[1:]:
-        if base.__name__ in (*sayso.__all__, "BaseStore"):
+        if base.__name__ == "BaseStore" or base is getattr(sayso, base.__name__, None):
             entries[f"{path} is a {base.__name__}"] = {}
     if getattr(cls, "_is_protocol", False):
         # Users implement these, so a new member or argument is one that their classes lack.
@@ -140,7 +140,7 @@ def _routes(document):
                 "takes": _without_prose(_object(named | body["properties"], required + body["required"])),
                 "gives": _without_prose(_content(operation["responses"]["200"])),
             }
-    for route in ROUTES.values():
+    for route in OPERATIONS.values():
         if not route.owner_only:
             entries[f"route {route.method} {route.path} admits an agent's token"] = {}
     return entries | {"error body": {"gives": _content(document["components"]["responses"]["Invalid"])}}

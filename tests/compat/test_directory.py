@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from sayso import Client, Forbidden, Unauthorized
-from sayso.node.directory import FORMAT, Directory
-from sayso.node.maintenance import restore, verify
+from sayso.node.runtime.directory import FORMAT, Directory
+from sayso.node.tools.maintenance import restore, verify
 from sayso.store.database import Database
 from sayso.store.tables import Table
 from tests.compat import seen, story

@@ -13,6 +13,8 @@ from tests.compat.releases import RELEASES
 
 # Changes that users gain by. CHANGELOG.md has the upgrade step for each.
 ANNOUNCED = ("consent no longer defaults to True",)
+# The frozen list took a private base class for the public class of the same name.
+NEVER_TRUE = ("sayso.Node is a Inbox is gone",)
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +24,7 @@ def today():
 
 def test_nothing_public_is_gone_or_changed(release, today):
     found = breaking.changes(release.load("api"), today)
-    assert [each for each in found if not each.endswith(ANNOUNCED)] == []
+    assert [each for each in found if not each.endswith(ANNOUNCED + NEVER_TRUE)] == []
 
 
 def test_commands_and_tools_answer_the_same_calls_with_at_least_the_same_fields(release, directory):

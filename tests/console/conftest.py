@@ -1,12 +1,11 @@
 from contextlib import ExitStack
-from datetime import timedelta
 
 import pytest
 from playwright.sync_api import expect
 
 from sayso import Client
-from sayso.node import runtime
 from tests.support import browser as browsers
+from tests.support.clock import Clock
 from tests.support.standins import NegationClassifier, WordEmbedder
 
 expect.set_options(timeout=60_000)
@@ -26,6 +25,7 @@ class Nodes:
 
     def __init__(self, root, stack):
         self.root = root
+        self.clock = Clock()
         self._stack = stack
         self._running = {}
 
@@ -33,7 +33,7 @@ class Nodes:
         settings = {} if (self.root / name).exists() else {"node.listen": "127.0.0.1:0", "api.listen": "127.0.0.1:0"}
         models = {"embedder": WordEmbedder(), "classifier": NegationClassifier()} | how
         self._running[name] = self._stack.enter_context(ExitStack())
-        node = Client.embed(self.root / name, name=name, settings=settings, **models)
+        node = Client.embed(self.root / name, name=name, settings=settings, clock=self.clock, **models)
         return self._running[name].enter_context(node)
 
     def stop(self, name):
@@ -57,14 +57,9 @@ def other(nodes, memory):
 
 
 @pytest.fixture
-def skip(monkeypatch):
+def skip(nodes):
     """Moves the nodes' clock on."""
-
-    def forward(**time):
-        now_us, more_us = runtime.wall_clock_us, timedelta(**time) // timedelta(microseconds=1)
-        monkeypatch.setattr(runtime, "wall_clock_us", lambda: now_us() + more_us)
-
-    return forward
+    return nodes.clock.skip
 
 
 @pytest.fixture

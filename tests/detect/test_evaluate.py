@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 from click.testing import CliRunner
 
-from sayso.node.cli.evaluate import evaluate
+from sayso.node.commands.evaluate import evaluate
 from sayso.store.errors import Invalid, Unavailable
 
 STAND_INS = [

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso import Client, Draft, NotFound
-from sayso.node.importing.drafting import Choices
-from sayso.node.importing.notes import NoteFile
-from sayso.node.importing.source import Source
 from sayso.node.memory import forgotten, writing
+from sayso.node.tools.importing.drafting import Choices
+from sayso.node.tools.importing.notes import NoteFile
+from sayso.node.tools.importing.source import Source
 from sayso.store.database import Database
 from sayso.store.tables import Table
 from tests.compat.story import settle

@@ -110,9 +110,9 @@ def test_a_key_whose_holder_is_forgotten_is_vacant(world, known):
 @pytest.mark.parametrize("only", [True, False])
 def test_forgetting_a_middle_version_leaves_the_last_whatever_the_clock_said(world, only):
     a = world.nodes[0]
-    world._cluster.hosts[0].skew_s += 3600
+    world.skip(1 / 24, world.nodes[0])
     a.add("v1", key="k")
-    world._cluster.hosts[0].skew_s -= 3600
+    world.skip(-1 / 24, world.nodes[0])
     world.restart(a)
     second, third = a.add("v2", key="k"), a.add("v3", key="k")
     assert third.written_at < a.history(third.id).versions[-1].written_at

@@ -3,26 +3,42 @@
 import io
 import re
 from collections import Counter
-from contextlib import nullcontext, redirect_stdout, suppress
+from contextlib import redirect_stdout, suppress
+from types import SimpleNamespace
 from typing import get_args
 
 import msgspec
 
+from sayso.detect.settings import ScanSettings
 from sayso.gossip import energy
 from sayso.gossip.effects import Arrival
-from sayso.node import models
-from sayso.node.background import promoter
-from sayso.node.cli import questions, render, review, terminal
-from sayso.node.cluster import administration
-from sayso.node.inbox import briefing, inboxes
-from sayso.node.memory import backing, checking, forgetting, listing, ruling, scores, search, settling, writing
+from sayso.node.commands import questions, render, review, terminal
+from sayso.node.core.checker import Checker
+from sayso.node.core.chores import Chores
+from sayso.node.core.context import Context
+from sayso.node.core.operations import Operations
+from sayso.node.core.session import CallerSession
+from sayso.node.core.waiters import Waiters
+from sayso.node.memory import (
+    administration,
+    backing,
+    briefing,
+    checking,
+    forgetting,
+    inboxes,
+    listing,
+    ruling,
+    scores,
+    search,
+    settling,
+    writing,
+)
+from sayso.node.memory.access import FULL_ACCESS
 from sayso.node.memory.listing import Filter
-from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change, Replica
-from sayso.node.monitoring import health
-from sayso.node.operations import Memory
-from sayso.node.settings import Settings
-from sayso.node.views import AnswerPolicy, Draft
+from sayso.node.memory.views import AnswerPolicy, Draft
+from sayso.node.runtime import models
+from sayso.node.runtime.settings import Settings
 from sayso.store import backlog, codec, intake, kinds, limits, log
 from sayso.store.errors import Forbidden, Invalid, Refused
 from sayso.store.nearest import VectorIndex
@@ -50,13 +66,14 @@ def apply(data):
     dice, reached = Dice(data), Counter()
     signatory = Signatory(WORLD, dice)
     with WORLD.store() as store, WORLD.store() as peer:
-        store.replica = Replica("c", key_named("c"), WORLD.admin.public, WORLD.admin, lambda: NOW_US, bytes)
+        store.replica = Replica("c", key_named("c"), WORLD.admin.public, lambda: WORLD.admin, lambda: NOW_US, bytes)
         store.receive(WORLD.admissions)
         while dice and len(signatory.ids) < MOST_DIFFS:
             batch = [signatory.diff() for _ in range(1 + dice.below(12))]
             for header in store.receive(list(well_formed(batch[:: dice.pick((1, -1))]))).received:
                 reached[type(header.payload).__name__] += 1
-                _as_json(health.arrival(Arrival(header, "a", energy.initial(header.payload, 1.5))))
+                arrived = [Arrival(header, "a", energy.initial(header.payload, 1.5))]
+                _as_json(store.read(lambda reader, arrived=arrived: reader.arrivals(arrived)))
             now_us = dice.pick((NOW_US, NOW_US, 0, limits.MAX_TIME_US))
             found = store.read(lambda reader: _read_everything(reader, dice, reached), now_us)
             _work_through_the_backlog(store, reached)
@@ -112,33 +129,37 @@ def _read_everything(reader, dice, reached):
     return [cell.id for cell in cells], [dispute.id for dispute in every_dispute]
 
 
-class _Backend:
-    """Enough of a node for its operations to run on this store, with small models."""
+class _Inline:
+    """A driver that makes each call at once. No task of the core runs, so the fuzzer's input decides what happens."""
 
-    def __init__(self, store, now_us):
-        self.store, self.now_us, self.models, self.index = store, now_us, MODELS, VectorIndex()
-        store.read(lambda reader: self.index.catch_up(reader.txn))
+    def now(self):
+        return 0.0
 
-    def reader(self, txn):
-        return Reader(txn, self.now_us, detecting=True)
-
-    async def commit(self, work):
-        return self.store.database.write(lambda txn: work(Change(self.store.replica, txn)))
-
-    async def view(self, look):
-        return self.store.read(look, self.now_us)
-
-    async def think(self, call):
+    async def run(self, lane, call, timeout_s=None):
         return call()
 
-    async def embed_query(self, query):
-        return MODELS.embedder.embed([query])[0]
+    def in_parallel(self, calls, threads=None):
+        return [call() for call in calls]
 
-    async def caught_up(self, patience_s):
-        return True
+    def log(self, level, message):
+        pass
 
-    def turn_to_sweep(self):
-        return nullcontext(20)
+
+def _operations(store, now_us):
+    async def commit(work, access):
+        return store.database.write(lambda txn: work(Change(store.replica, txn, access)))
+
+    replica = Replica("c", key_named("c"), WORLD.admin.public, lambda: WORLD.admin, lambda: now_us, bytes)
+    commits = SimpleNamespace(commit=commit, require_open=lambda: None)
+    driver, index = _Inline(), VectorIndex()
+    store.read(lambda reader: index.catch_up(reader.txn))
+    context = Context(
+        driver, store.database, replica, MODELS, index, None, None, commits, Waiters(driver, store.database)
+    )
+    checker = Checker(context, round_trip_s=None)
+    session = CallerSession(context, checker, FULL_ACCESS)
+    chores = Chores(context, checker, session, ScanSettings(max_pairs=20))
+    return Operations(SimpleNamespace(checker=checker, chores=chores), session)
 
 
 def _work_through_the_backlog(store, reached):
@@ -157,7 +178,7 @@ def _work_through_the_backlog(store, reached):
 
 
 def _inquire(store, dice, now_us, cell_ids, reached):
-    memory = Memory(_Backend(store, now_us))
+    memory = _operations(store, now_us)
 
     def result(operation):
         try:
@@ -181,7 +202,7 @@ def _inquire(store, dice, now_us, cell_ids, reached):
 
 def _act(change, dice, cell_ids, dispute_ids):
     """What the node's own users, and its promoter, may do next."""
-    for cell_id in promoter.due(change.txn, change.replica):
+    for cell_id in backing.due_for_promotion(change.txn, change.replica):
         backing.promote(change, log.cell(change.txn, cell_id), "sayso")
     cell = dice.pick(cell_ids) if cell_ids else None
     match dice.below(8) if cell else 0:

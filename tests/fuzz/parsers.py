@@ -10,8 +10,8 @@ import msgpack
 import msgspec
 
 from sayso.gossip.wire import Contact
-from sayso.node.cluster import identity, invitation, tls
-from sayso.node.directory import Directory
+from sayso.node.runtime import identity, invitation, tls
+from sayso.node.runtime.directory import Directory
 from sayso.store import codec, kinds
 from sayso.store.errors import Invalid, Unavailable
 from tests.fuzz.dice import Dice

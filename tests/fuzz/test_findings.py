@@ -11,8 +11,9 @@ from sayso.gossip.diffset import DiffSet
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import Contact, Frame, Hello
-from sayso.node.cluster import administration, invitation
+from sayso.node.memory import administration
 from sayso.node.memory.replica import Change, Replica
+from sayso.node.runtime import invitation
 from sayso.store import kinds, limits
 from sayso.store.content import Content
 from tests.fuzz import gossiping, parsers
@@ -51,7 +52,7 @@ def test_a_number_too_long_for_every_reader_is_refused():
 def test_a_policy_dated_at_the_end_of_time_gives_a_clear_refusal():
     world = World()
     last = world.sign("admin@admin", kinds.Policy("trust.tie_limit", 5), at=limits.MAX_TIME_US)
-    replica = Replica("c", key_named("c"), world.admin.public, world.admin, lambda: NOW_US)
+    replica = Replica("c", key_named("c"), world.admin.public, lambda: world.admin, lambda: NOW_US, bytes)
     with world.store() as store:
         store.receive([last])
         with pytest.raises(Refused, match="year 9999"):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from sayso import NotFound
 from sayso.gossip.wire import Frame
-from sayso.node.cluster import invitation
+from sayso.node.runtime import invitation
 from sayso.store import codec, kinds
 from tests.fuzz import applying, gossiping, parsers
 from tests.fuzz.dice import Dice
@@ -66,7 +66,7 @@ async def test_a_running_node_checks_and_serves_hostile_diffs_and_starts_again(t
     async with running_cluster(tmp_path) as cluster:
         node = await cluster.start("c", join=token)
         for batch in (world.admissions, *(hostile[at : at + 20] for at in range(0, len(hostile), 20))):
-            await node._runtime.committer.commit(lambda change, batch=batch: change.receive(batch))
+            await node._session.commit(lambda change, batch=batch: change.receive(batch))
         before = await node.wait()
         await cluster.stop("c")
         node = await cluster.start("c")

@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from sayso.node.importing.drafting import Choices
-from sayso.node.importing.notes import NoteFile
-from sayso.node.importing.source import Source
+from sayso.node.tools.importing.drafting import Choices
+from sayso.node.tools.importing.notes import NoteFile
+from sayso.node.tools.importing.source import Source
 from tests.support.processes import NO_MODELS, Processes
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso import Client, Draft, Invalid, NotFound, Refused
-from sayso.node.views import Row
+from sayso.node.memory.views import Row
 from tests.support.at_hand import at_hand
 
 LATER = datetime(2099, 1, 1, tzinfo=UTC)

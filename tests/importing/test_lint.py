@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from sayso.node.cli.main import sayso
+from sayso.node.commands.main import sayso
 from tests.clients import changing
 from tests.support import processes
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.node import exporting
-from sayso.node.importing import spreadsheet
-from sayso.node.views import Draft
+from sayso.node.memory.views import Draft
+from sayso.node.tools import exporting
+from sayso.node.tools.importing import spreadsheet
 
 AWKWARD = [*"=+-@'\";,\t\r\n \0\ufeff", "007", "1e5", "true", "null", "n/a", "é", "text", "sep=;"]
 TEXT = st.text(max_size=8) | st.lists(st.sampled_from(AWKWARD), max_size=5).map("".join)

@@ -6,9 +6,9 @@ import tracemalloc
 import pytest
 from msgspec.structs import replace
 
-from sayso.node.importing import dates, json_values, source
-from sayso.node.importing.drafting import Choices
-from sayso.node.importing.notes import NoteFile
+from sayso.node.tools.importing import dates, json_values, source
+from sayso.node.tools.importing.drafting import Choices
+from sayso.node.tools.importing.notes import NoteFile
 from sayso.store.errors import Invalid
 
 CLEAN = 'text,author,salience,created_at\n"Backups run, nightly.",ana,0.75,2026-03-24\nThe café is open.,ben,,\n'

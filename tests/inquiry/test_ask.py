@@ -89,7 +89,7 @@ def test_a_report_that_the_nodes_rejected_is_no_conflict(world, a, b):
     prior, new = a.add("The port is 80", agent="ana"), a.add("The port is 90", agent="ben", wait=True)
     doubt = kinds.Opinion(bytes.fromhex(new.id), bytes.fromhex(prior.id), False, "test")
     for host in world._cluster.hosts:
-        world._cluster.commit(host, lambda change: change.sign("sayso", doubt))
+        host.sign(lambda change: change.sign("sayso", doubt))
     world.settle()
     assert outcome(b)[0] == "answer"
 

@@ -21,13 +21,13 @@ def test_a_claim_is_supported_contradicted_retracted_or_unheard_of(world, a):
     a.retract(a.add("The owner is Mira").id)
     a.add("The password is hunter2", consent=False)
     world.settle()
-    before = len(world._cluster.watch.journeys)
+    before = world.nodes[0].status().diffs
     assert verdict(a, "The port is 80 (I think)") == ("supports", [("supports", "The port is 80")])
     assert verdict(a, "The port is 90") == ("contradicts", [("contradicts", "The port is 80")])
     assert verdict(a, "The owner is Mira (I think)") == ("retracted", [("retracted", "The owner is Mira")])
     # A retracted cell is no evidence against a claim either.
     assert verdict(a, "The owner is Noor") == verdict(a, "The password is hunter2") == ("silent", [])
-    assert len(world._cluster.watch.journeys) == before
+    assert world.nodes[0].status().diffs == before
 
 
 def test_one_side_of_a_dispute_is_not_simply_supported(a):
@@ -112,7 +112,7 @@ def test_the_audit_lists_labels_that_the_evidence_does_not_bear_out(world, a, b)
     a.add("Personal", agent="ben", consent=False)
     lapsed = a.add("A trial licence", expires_at=datetime(2000, 1, 1, tzinfo=UTC))
     a.link(a.add("Built on it").id, "needs", lapsed.id)
-    world._cluster.host("b").skew_s = 10 * 86_400
+    world.skip(10, "b")
     b.add("Post-dated")
     world.settle()
     assert {each.kind: each.cells[0].text for each in a.audit().findings} == {

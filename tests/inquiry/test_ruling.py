@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from sayso import Client, NotFound, Refused
-from sayso.node.cli import judging
+from sayso.node.commands import judging
 from tests.support.at_hand import at_hand
 from tests.support.standins import NegationClassifier, WordEmbedder
 

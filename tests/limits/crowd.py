@@ -8,7 +8,7 @@ import socket
 import ssl
 from contextlib import suppress
 
-from sayso.node import addresses
+from sayso.node.runtime import addresses
 from tests.limits.capped import HANG_S
 
 MCP = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}

@@ -9,8 +9,9 @@ import pytest
 import trio
 
 from sayso import Client, Draft, TooLarge
-from sayso.node.api import admission, connection, endpoint
-from sayso.node.api.remote import Remote
+from sayso.node.doors.client import endpoint
+from sayso.node.doors.client.remote import Remote
+from sayso.node.doors.http import admission, connection
 from tests.limits.crowd import Crowd, answer, request
 from tests.support.cluster import LOOPBACK, NO_MODELS
 from tests.support.processes import eventually

@@ -6,9 +6,9 @@ import pytest
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from sayso.node.api.endpoint import Busy
-from sayso.node.api.quota import Quota
-from sayso.node.background.waiters import Waiters
+from sayso.node.core.waiters import Waiters
+from sayso.node.doors.client.endpoint import Busy
+from sayso.node.doors.http.quota import Quota
 from sayso.store.database import Database
 from sayso.store.tables import Table
 

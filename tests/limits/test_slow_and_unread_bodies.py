@@ -7,7 +7,7 @@ from itertools import repeat
 import pytest
 
 from sayso import Client
-from sayso.node.api import bodies
+from sayso.node.doors.http import bodies
 from tests.limits.capped import MIB
 from tests.support.cluster import LOOPBACK, NO_MODELS
 

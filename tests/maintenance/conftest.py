@@ -7,7 +7,7 @@ from subprocess import CompletedProcess
 import pytest
 import trio
 
-from sayso.node.cli.main import main
+from sayso.node.commands.main import main
 from tests.maintenance.stores import tell_a_story
 
 

@@ -3,8 +3,10 @@
 import logging
 import threading
 import warnings
+from functools import partial
 
-from sayso.node.api import dispatch
+from sayso.node.core.operations import Operations
+from sayso.node.doors import dispatch
 from tests.support.standins import NegationClassifier
 
 library = logging.getLogger("library")
@@ -15,12 +17,12 @@ class Classifier(NegationClassifier):
     def __init__(self):
         call = dispatch.call
 
-        async def with_a_bug(node, name, arguments, *more, **options):
+        async def with_a_bug(core, session, operation, arguments, *more, **options):
             if "trip" in arguments.get("query", ""):
                 raise KeyError(arguments)
-            if name == "namespaces":
-                node._runtime.network._nursery.start_soon(crash, (await node.cells())[0].text)
-            return await call(node, name, arguments, *more, **options)
+            if operation.name == "namespaces":
+                core.context.driver.start(partial(crash, (await Operations(core).cells())[0].text))
+            return await call(core, session, operation, arguments, *more, **options)
 
         dispatch.call = with_a_bug
 

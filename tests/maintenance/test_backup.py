@@ -7,10 +7,10 @@ import tracemalloc
 import pytest
 
 from sayso import Invalid, Refused
-from sayso.node.directory import Directory
-from sayso.node.inbox import notices
-from sayso.node.inbox.notices import Notice
-from sayso.node.maintenance import archive, backup, restore
+from sayso.node.memory import notices
+from sayso.node.memory.notices import Notice
+from sayso.node.runtime.directory import Directory
+from sayso.node.tools.maintenance import archive, backup, restore
 from sayso.store import snapshot
 from sayso.store.tables import Table
 from tests.maintenance.stores import FORGOTTEN, KEPT, contents, flipped, rows, spoil, writing_to

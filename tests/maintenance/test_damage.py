@@ -5,9 +5,9 @@ from functools import partial
 import pytest
 
 from sayso import Client, Refused
-from sayso.node.background import mender
-from sayso.node.directory import Directory
-from sayso.node.maintenance import verify
+from sayso.node.runtime import mender
+from sayso.node.runtime.directory import Directory
+from sayso.node.tools.maintenance import verify
 from sayso.store import log, postings, snapshot
 from sayso.store.tables import Table
 from tests.maintenance.stores import flipped, spoil
@@ -128,7 +128,7 @@ async def test_every_diff_of_a_store_is_found_and_fetched_with_nobody_reading(tm
         a = await cluster.start("a")
 
         async def as_before():
-            return await a._runtime.view(lambda reader: before.items() <= dict(reader.txn.scan(Table.HEADERS)).items())
+            return await a._session.view(lambda reader: before.items() <= dict(reader.txn.scan(Table.HEADERS)).items())
 
         await until(as_before)
         await cluster.settle()

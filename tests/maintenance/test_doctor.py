@@ -8,14 +8,14 @@ import pytest
 import trio
 
 from sayso import Client
-from sayso.node import runtime
-from sayso.node.directory import Directory
-from sayso.node.maintenance import doctor
-from sayso.node.monitoring import health
-from sayso.node.monitoring.warning_codes import Code
-from sayso.node.process import in_force
-from sayso.node.settings import NodeSettings, Settings
+from sayso.node.core import health
+from sayso.node.core.warning_codes import Code
+from sayso.node.runtime.directory import Directory
+from sayso.node.runtime.process import in_force
+from sayso.node.runtime.settings import NodeSettings, Settings
+from sayso.node.tools.maintenance import doctor
 from tests.maintenance.stores import contents
+from tests.support.clock import Clock
 from tests.support.cluster import linked, running_cluster, until
 from tests.support.processes import NO_MODELS, SAYSO, eventually, sayso, settle
 from tests.support.standins import NegationClassifier, WordEmbedder
@@ -129,7 +129,7 @@ def test_a_running_node_is_judged_by_its_own_settings_and_models(alone, closed_p
 
 def test_a_warning_is_judged_by_its_code_and_not_by_its_words(alone, monkeypatch):
     warnings = [(Code.CAVEAT, "mild"), (Code.CLOCK_SKEW, "said elsewhere"), (Code.NO_PEERS, "lonely")]
-    monkeypatch.setattr(health, "_warnings", lambda *_: [*warnings, (Code.MODEL_FAILING, "unvalidated input")])
+    monkeypatch.setattr(health.Health, "_warnings", lambda *_: [*warnings, (Code.MODEL_FAILING, "unvalidated input")])
     with Client.embed(alone, settings={"node.listen": "127.0.0.1:0", "api.listen": "127.0.0.1:0"}):
         assert (said(alone, "node", "warning"), said(alone, "node")) == ("mild: None", "unvalidated input: None")
         assert said(alone, "peers").startswith("lonely")
@@ -163,9 +163,6 @@ def test_peers_and_the_advertised_address_whether_or_not_the_node_runs(processes
 
 
 async def test_the_odd_clock_out_is_named_from_either_side(tmp_path, monkeypatch):
-    def wall_us(self):
-        return runtime.wall_clock_us() + 10_800 * 10**6 * (self.identity.name == "cy")
-
     async def problem(name, state="problem"):
         done = await trio.run_process([*SAYSO, "doctor", "--json", "--dir", tmp_path / name], **QUIETLY)
         found = [each for each in json.loads(done.stdout)["findings"] if each["subject"] == "clock"]
@@ -173,9 +170,9 @@ async def test_the_odd_clock_out_is_named_from_either_side(tmp_path, monkeypatch
 
     for model in ("EMBEDDING", "CONTRADICTION"):
         monkeypatch.setenv(f"SAYSO_{model}_ENABLED", "false")
-    monkeypatch.setattr(runtime.Runtime, "wall_us", wall_us)
     async with running_cluster(tmp_path) as cluster:
-        nodes = await cluster.start_all("ana", "ben", "cy", settings=WITH_API)
+        nodes = await cluster.start_all("ana", "ben", settings=WITH_API)
+        nodes.append(await cluster.start("cy", WITH_API, clock=Clock(hours=3)))
 
         async def meshed():
             return all([len(await linked(node)) == 2 for node in nodes])

@@ -8,10 +8,9 @@ import pytest
 import trio
 
 from sayso import Draft, Node
-from sayso.node import startup
-from sayso.node.background import eraser
-from sayso.node.directory import Directory
-from sayso.node.maintenance import verify
+from sayso.node.runtime import eraser, startup
+from sayso.node.runtime.directory import Directory
+from sayso.node.tools.maintenance import verify
 from sayso.store import remnants
 from sayso.store.tables import Table
 from tests.maintenance.stores import FORGOTTEN, spoil

@@ -19,9 +19,9 @@ from tests.support.cluster import LOOPBACK, NO_MODELS
 KILLED = """
 import os, signal, sys
 from pathlib import Path
-from sayso.node import exporting
-from sayso.node.directory import Directory
-from sayso.node.maintenance import backup
+from sayso.node.tools import exporting
+from sayso.node.runtime.directory import Directory
+from sayso.node.tools.maintenance import backup
 from sayso.store import files
 def export():
     with exporting.replacing(target) as file:

@@ -20,10 +20,11 @@ import pytest
 import trio
 
 from sayso import Client, Draft, Refused, SaysoError, Unavailable
-from sayso.node.api.admission import Admission
-from sayso.node.api.remote import Remote
-from sayso.node.directory import Directory
-from sayso.node.monitoring import pace, progress
+from sayso.node.core import pace
+from sayso.node.doors.client.remote import Remote
+from sayso.node.doors.http.admission import Admission
+from sayso.node.runtime import progress
+from sayso.node.runtime.directory import Directory
 from sayso.store.database import Database
 from tests.maintenance.stores import writing_to
 from tests.support.cluster import running_cluster, until
@@ -161,7 +162,7 @@ async def test_a_node_that_is_catching_up_says_how_far_it_has_come(tmp_path, mon
 
     caplog.set_level(logging.INFO, "sayso")
     monkeypatch.setattr(progress, "LOOK_S", 0.02)
-    monkeypatch.setattr(progress, "FAR_BEHIND", 100)
+    monkeypatch.setattr(pace, "FAR_BEHIND", 100)
     write, go_on = Database.write, threading.Event()
     quick = {"embedding.enabled": False, "contradiction.enabled": False, "api.enabled": True}
     async with running_cluster(tmp_path) as cluster:
@@ -209,7 +210,7 @@ def test_status_imports_nothing_heavy(processes):
         "filelock",
         "tempfile",
         "sayso.gossip",
-        "sayso.node.views",
+        "sayso.node.memory.views",
     }
     assert ("click" in loaded, loaded & {*heavy, "http.client", "ssl", "msgspec"}) == (True, set())
     assert a.json("status") == a.call("status")

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from sayso.node.directory import Directory
-from sayso.node.process import autostart, stopping
+from sayso.node.runtime.directory import Directory
+from sayso.node.runtime.process import autostart, stopping
 from tests.support.processes import STANDINS, Processes, eventually
 
 

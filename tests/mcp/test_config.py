@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from sayso.node.cli.main import sayso
-from sayso.node.mcp.editors import EDITORS
+from sayso.node.commands.main import sayso
+from sayso.node.doors.mcp.editors import EDITORS
 from sayso.store.errors import Invalid
 from tests.mcp.support import connected, running, url_of
 

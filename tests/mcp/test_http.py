@@ -10,8 +10,8 @@ from contextlib import closing
 import httpx2
 
 from sayso import Node
-from sayso.node.api.routes import MAX_REQUEST_BYTES
-from sayso.node.mcp import route
+from sayso.node.doors.client.wire import MAX_REQUEST_BYTES
+from sayso.node.doors.http import mcp_route as route
 from tests.mcp.support import bearer, over_http, url_of
 from tests.support.processes import STANDINS, eventually
 
@@ -91,15 +91,15 @@ def test_a_node_stops_cleanly_with_a_call_in_flight(processes, tmp_path, monkeyp
 
 
 def test_a_node_does_not_import_the_sdk_until_it_is_asked_to():
-    code = "import sys, sayso.node.api.server, sayso.node.cli.serve; sys.exit('mcp' in sys.modules)"
+    code = "import sys, sayso.node.doors.http.server, sayso.node.commands.serve; sys.exit('mcp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0
 
 
 async def test_a_node_without_the_extra_says_how_to_get_it(tmp_path, monkeypatch):
     route._load.cache_clear()  # An earlier test in this process may have loaded it.
     monkeypatch.setitem(sys.modules, "mcp.server.streamable_http_manager", None)
-    monkeypatch.delitem(sys.modules, "sayso.node.mcp.streamable", raising=False)
-    monkeypatch.delattr("sayso.node.mcp.streamable", raising=False)
+    monkeypatch.delitem(sys.modules, "sayso.node.doors.mcp.streamable", raising=False)
+    monkeypatch.delattr("sayso.node.doors.mcp.streamable", raising=False)
     settings = {"contradiction.enabled": False, "embedding.enabled": False}
     loopback = {"node.listen": "127.0.0.1:0", "api.listen": "127.0.0.1:0"}
     async with Node.open(tmp_path, settings=settings | loopback) as node, httpx2.AsyncClient(trust_env=False) as http:

@@ -9,9 +9,9 @@ import sys
 import pytest
 import trio
 
-from sayso.node.api.remote import Remote
-from sayso.node.directory import Directory
-from sayso.node.process import autostart, stopping
+from sayso.node.doors.client.remote import Remote
+from sayso.node.runtime.directory import Directory
+from sayso.node.runtime.process import autostart, stopping
 from sayso.store.errors import Unavailable
 from tests.mcp.support import SETTINGS, over_stdio, running, url_of
 from tests.support.processes import SAYSO, eventually, sayso
@@ -152,7 +152,7 @@ def test_the_proxy_is_light_speaks_only_protocol_and_exits_with_its_input(direct
 
 
 def test_without_the_extra_it_says_how_to_get_it_and_starts_nothing(directory):
-    code = "import sys; sys.modules['mcp'] = None; from sayso.node.cli.main import main; main()"
+    code = "import sys; sys.modules['mcp'] = None; from sayso.node.commands.main import main; main()"
     command = [sys.executable, "-c", code, "mcp", "--as", "ana", "--dir", directory.path]
     done = subprocess.run(command, env=os.environ | SETTINGS, input="", capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout, directory.path.exists()) == (1, "", False)

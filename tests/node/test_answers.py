@@ -8,8 +8,8 @@ import trio
 from click.testing import CliRunner
 
 from sayso import Invalid
-from sayso.node import story
-from sayso.node.cli.evaluate import evaluate
+from sayso.node.commands.evaluate import evaluate
+from sayso.node.tools import story
 
 pytestmark = pytest.mark.models
 

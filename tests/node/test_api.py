@@ -6,7 +6,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from sayso import Node
-from sayso.node.api.routes import MAX_REQUEST_BYTES, ROUTES
+from sayso.node.core.operations import OPERATIONS
+from sayso.node.doors.client.wire import MAX_REQUEST_BYTES
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def paths(routes):
 
 def test_every_operation_has_a_route():
     operations = {name for name, _ in inspect.getmembers(Node, inspect.iscoroutinefunction) if not name.startswith("_")}
-    assert operations == set(ROUTES)
+    assert operations == set(OPERATIONS)
 
 
 async def test_the_times_of_a_fact_are_in_the_document_and_in_a_query(http):
@@ -46,7 +47,7 @@ async def test_the_times_of_a_fact_are_in_the_document_and_in_a_query(http):
 
 @pytest.mark.parametrize("authorization", ["", "Bearer", "Bearer wrong", "Basic b3duZXI=", b"Bearer \xe9"])
 async def test_nothing_but_the_probes_answers_without_the_right_token(http, authorization):
-    for method, path in [*paths(ROUTES.values()), ("GET", "/metrics")]:
+    for method, path in [*paths(OPERATIONS.values()), ("GET", "/metrics")]:
         response = await http.request(method, path, headers={"Authorization": authorization})
         assert (response.status_code, response.json()["error"]["code"]) == (401, "unauthorized"), path
     for path in ("/healthz", "/readyz"):
@@ -86,7 +87,7 @@ async def test_an_agent_s_token_writes_under_one_name_until_it_is_revoked(http):
         (f"/v1/disputes/{own['disputes'][0]['id']}/resolve", {"verdict": "dismiss"}),
     ]:
         assert (await http.post(path, json=body, headers=ana)).status_code == 403, path
-    for method, path in paths(route for route in ROUTES.values() if route.owner_only):
+    for method, path in paths(route for route in OPERATIONS.values() if route.owner_only):
         assert (await http.request(method, path, headers=ana)).status_code == 403, path
     assert [token["secret"] for token in (await http.get("/v1/tokens")).json()] == [None]
     await http.delete(f"/v1/tokens/{made['id'][:8]}")

@@ -3,8 +3,8 @@ import re
 from click.testing import CliRunner
 
 from sayso import SaysoError, Trust
-from sayso.node.cli.main import sayso
-from sayso.node.node import Node
+from sayso.node.commands.main import sayso
+from sayso.node.doors.node import Node
 from tests.clients import changing
 
 STANDINS = ["--set", "embedding.model=tests.support.standins:WordEmbedder", "--set", "contradiction.classifier=neutral"]

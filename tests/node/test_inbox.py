@@ -64,7 +64,7 @@ async def test_an_author_hears_once_of_each_dispute_ruling_and_proposal(cluster)
 
 
 async def test_the_stream_resumes_after_the_last_event_and_ends_with_its_token(cluster, monkeypatch):
-    monkeypatch.setattr("sayso.node.api.server.HEARTBEAT_S", 0.05)
+    monkeypatch.setattr("sayso.node.doors.http.server.HEARTBEAT_S", 0.05)
     node = await cluster.start("a", {"api.enabled": True})
     token = await node.create_token("ana", read_only=True)
     await node.add_beacon("deploys", agent="ana")

@@ -7,9 +7,9 @@ import trio
 
 from sayso import Draft, Judgement, NotFound, Stance, Unavailable
 from sayso.detect.relevance import Wording
-from sayso.node.access import Access
-from sayso.node.api import dispatch
-from sayso.node.api.routes import ROUTES
+from sayso.node.core.operations import OPERATIONS
+from sayso.node.doors import dispatch
+from sayso.node.memory.access import Access
 from tests.support.cluster import until
 from tests.support.standins import NegationClassifier, WordEmbedder
 
@@ -128,9 +128,13 @@ async def test_no_read_shows_an_agent_a_cell_without_consent(cluster):
         "author": "ana",
         "key": "k",
     }
-    reads = [name for name, route in ROUTES.items() if route.method == "GET" and not route.owner_only]
+
+    def as_cy(name, given):
+        return dispatch.call(node._core, node._core.session(Access("cy@a")), OPERATIONS[name], given)
+
+    reads = [name for name, route in OPERATIONS.items() if route.method == "GET" and not route.owner_only]
     for operation in [*reads, "search", "ask", "check", "scan"]:
-        wanted = dispatch.arguments_of(operation).__struct_fields__
+        wanted = OPERATIONS[operation].arguments.__struct_fields__
         for cell in (public, successor, secret):
             given = {
                 name: value
@@ -138,14 +142,14 @@ async def test_no_read_shows_an_agent_a_cell_without_consent(cluster):
                 if name in wanted
             }
             try:
-                shown = repr(await dispatch.call(node, operation, given, Access("cy@a")))
+                shown = repr(await as_cy(operation, given))
             except NotFound:
                 assert cell is secret or operation == "lookup"
             else:
                 hidden = ("not on leave", secret.id[:8], "hunter2", f"id='{old.id}")
                 assert not any(each in shown for each in hidden), operation
     with pytest.raises(NotFound):
-        await dispatch.call(node, "confirm", {"cell_id": secret.id}, Access("cy@a"))
+        await as_cy("confirm", {"cell_id": secret.id})
     assert (await node.get(secret.id)).text == secret.text
     assert secret.id not in [each.id for each in (*await node.search("not on leave"), *await node.cells())]
     assert ((await node.ask("Is Mira on leave?")).outcome, await node.conflicts()) == ("answer", [])

@@ -52,7 +52,7 @@ def test_an_upsert_can_drop_a_field(world):
 
 def test_a_key_written_by_a_clock_that_is_ahead_can_be_overwritten(world):
     a, b = world.nodes
-    world._cluster.host("b").skew_s = 86_400
+    world.skip(1, "b")
     b.add("From tomorrow", key="k", agent="ben")
     world.settle()
     for text in ("Today", "Later today"):

@@ -8,10 +8,9 @@ import pytest
 import trio
 
 from sayso import Invalid
-from sayso.node import addresses
-from sayso.node.cluster import invitation, listener
-from sayso.node.directory import Directory
-from sayso.node.maintenance import doctor
+from sayso.node.runtime import addresses, invitation, listener
+from sayso.node.runtime.directory import Directory
+from sayso.node.tools.maintenance import doctor
 from tests.support.cluster import NO_MODELS, linked, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux answers at 127.0.0.2")

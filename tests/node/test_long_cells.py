@@ -1,7 +1,7 @@
 """A long cell has a vector for each of its parts."""
 
-from sayso.node.directory import Directory
-from sayso.node.maintenance import verify
+from sayso.node.runtime.directory import Directory
+from sayso.node.tools.maintenance import verify
 
 FILLER = " ".join(f"Step {number} of runbook chapter {number * 7} was rehearsed." for number in range(15))
 LONG = f"Handover notes, week twelve. {FILLER} Quokkas guard the violet lighthouse. {FILLER}"
@@ -27,7 +27,7 @@ async def test_it_is_one_hit_for_any_part_under_any_filter_until_it_is_forgotten
 
     await node.forget(long.id)
     assert await found() == []
-    assert sum(block.any(axis=1).sum() for block in node._runtime.index._blocks) == 2
+    assert sum(block.any(axis=1).sum() for block in node._core.context.index._blocks) == 2
 
 
 async def test_the_same_words_in_the_first_person_back_nobody(cluster):

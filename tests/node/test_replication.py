@@ -6,8 +6,8 @@ import trio
 from sayso import Draft, Forbidden, Node, Refused, TooLarge
 from sayso.gossip import sync
 from sayso.node.memory import checking
-from sayso.node.runtime import wall_clock_us
 from sayso.store import limits
+from tests.support.clock import Clock
 from tests.support.cluster import LOOPBACK, NO_MODELS, linked, metric, until
 
 
@@ -86,7 +86,7 @@ async def test_a_node_that_cannot_be_dialled_replicates_both_ways(cluster, monke
         await socket.aclose()
 
     with monkeypatch.context() as patched:
-        patched.setattr("sayso.node.cluster.network.Network._accept", hang_up)
+        patched.setattr("sayso.node.runtime.network.Network._accept", hang_up)
         hidden = await cluster.start("hidden", NO_MODELS)
     b = await cluster.start("b", NO_MODELS)
     await hidden.add("from hidden")
@@ -140,8 +140,10 @@ async def test_a_restored_backup_that_writes_before_catching_up_merges(cluster, 
 
 @pytest.mark.parametrize(("ahead_s", "said"), [(86_400, "24 hours"), (70 * 31_557_600, "70 years")])
 async def test_a_clock_far_ahead_drags_nobody_and_is_reported(cluster, ahead_s, said):
-    a, b = await cluster.start_all("a", "b", settings=NO_MODELS)
-    b._runtime.wall_us = b._runtime.replica.wall_us = lambda: wall_clock_us() + ahead_s * 10**6
+    clock = Clock()
+    a, b = await cluster.start("a", NO_MODELS), await cluster.start("b", NO_MODELS, clock=clock)
+    await cluster.settle()
+    clock.skip(seconds=ahead_s)
     future = await b.add("from the future")
     await cluster.settle()
     present = await a.add("from the present", supersedes=future.id)
@@ -186,7 +188,7 @@ async def test_pairs_that_only_a_distrusted_node_reported_are_checked_again(clus
 
 
 async def test_noise_and_idle_connections_on_the_peer_port_do_no_harm(cluster, monkeypatch):
-    monkeypatch.setattr("sayso.node.cluster.network.MAX_HANDSHAKES", 4)
+    monkeypatch.setattr("sayso.node.runtime.network.MAX_HANDSHAKES", 4)
     a = await cluster.start("a", NO_MODELS)
     host, port = (await a.status()).listen.split(":")
     strangers = [await trio.open_tcp_stream(host, int(port)) for _ in range(8)]
@@ -203,9 +205,9 @@ async def test_noise_and_idle_connections_on_the_peer_port_do_no_harm(cluster, m
 async def test_a_new_node_catches_up_though_the_founder_s_clock_dated_an_admission_too_late(cluster, monkeypatch):
     answer = sync.answer
     monkeypatch.setattr(sync, "answer", lambda held, read, asked, most_bytes: answer(held, read, asked, 1))
-    a = await cluster.start("a", NO_MODELS)
+    a = await cluster.start("a", NO_MODELS, clock=(clock := Clock()))
     token = await a.invite("c")
-    a._runtime.replica.wall_us = lambda: wall_clock_us() + 300 * 10**6
+    clock.skip(minutes=5)
     b = await cluster.start("b", NO_MODELS)
     await b.add_many([Draft(f"note {number}") for number in range(100)])
     await cluster.settle()

@@ -10,7 +10,7 @@ import pytest
 
 import sayso
 from sayso import Invalid, Node, Refused, Unavailable
-from sayso.node import settings
+from sayso.node.runtime import settings
 from tests.support.cluster import LOOPBACK, NO_MODELS
 
 
@@ -123,7 +123,9 @@ def test_a_bad_setting_is_named(tmp_path, text, cause):
         settings.load(tmp_path / "sayso.toml", {})
 
 
-@pytest.mark.parametrize("module", ["sayso", "sayso.node.cli.main, sayso.node.cli.memory, sayso.node.cli.cluster"])
+@pytest.mark.parametrize(
+    "module", ["sayso", "sayso.node.commands.main, sayso.node.commands.memory, sayso.node.commands.cluster"]
+)
 def test_importing_is_light(module):
     code = f"import sys, {module}; print(*{{'trio', 'numpy', 'onnxruntime', 'lmdb'}} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

@@ -3,8 +3,7 @@
 import pytest
 
 from sayso import AsyncClient, Draft, Forbidden, NotFound
-from sayso.node.api import dispatch
-from sayso.node.api.routes import ROUTES
+from sayso.node.core.operations import OPERATIONS
 
 
 @pytest.fixture
@@ -17,7 +16,7 @@ async def client_with(cluster, node, **scope):
 
 
 async def call(client, operation, values):
-    wanted = dispatch.arguments_of(operation).__struct_fields__
+    wanted = OPERATIONS[operation].arguments.__struct_fields__
     return await getattr(client, operation)(**{name: value for name, value in values.items() if name in wanted})
 
 
@@ -101,15 +100,15 @@ async def test_a_read_only_token_is_refused_by_every_route_that_could_sign(clust
     cell = await node.add("Builds are green")
     async with await client_with(cluster, node, read_only=True) as client:
         harmless = {"add_beacon", "remove_beacon", "acknowledge", "search", "ask", "check", "wait"}
-        for operation in (name for name, route in ROUTES.items() if route.method != "GET" and name not in harmless):
+        for operation in (name for name, route in OPERATIONS.items() if route.method != "GET" and name not in harmless):
             with pytest.raises(Forbidden):
-                await client._await(getattr(type(node), operation), **dummies(operation))
+                await getattr(client, operation)(**dummies(operation))
         assert (await client.search("builds"))[0].id == cell.id
 
 
 def dummies(operation):
-    parameters = dispatch.signature_of(operation).parameters.values()
-    needed = (each.name for each in parameters if each.default is each.empty and each.name != "self")
+    parameters = OPERATIONS[operation].signature.parameters.values()
+    needed = (each.name for each in parameters if each.default is each.empty)
     return {name: [] if name in ("drafts", "peers") else "abcd" for name in needed}
 
 

@@ -14,10 +14,12 @@ SCRIPT = Path(__file__).parents[2] / "scripts" / "chaos.py"
 CANNOT_RUN = 3
 
 ACKNOWLEDGES_WITHOUT_STORING = """
-from sayso.node.api import dispatch
+from sayso.node.doors import dispatch
 add = dispatch.call
-async def call(node, operation, *arguments, **options):
-    return {"id": "0" * 64} if operation == "add" else await add(node, operation, *arguments, **options)
+async def call(core, session, operation, *arguments, **options):
+    if operation.name == "add":
+        return {"id": "0" * 64}
+    return await add(core, session, operation, *arguments, **options)
 dispatch.call = call
 """
 LEAVES_ITS_WRITES_TO_ITS_PEERS = """

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 import pytest
 
 from sayso import Client, Invalid, Refused
-from sayso.node.api.remote import Remote
-from sayso.node.cli import bundles
-from sayso.node.directory import Directory
+from sayso.node.commands import bundles
+from sayso.node.doors.client.remote import Remote
+from sayso.node.runtime.directory import Directory
 from tests.support.processes import LOOPBACK, NO_MODELS, SAYSO, STANDINS, sayso, settle
 
 
@@ -114,7 +114,7 @@ def test_an_import_reaches_a_node_by_url_is_checked_against_the_token_and_copies
 
 
 def test_stop_leaves_a_node_that_is_part_of_another_program(tmp_path):
-    from sayso.node.process import stopping
+    from sayso.node.runtime.process import stopping
     from tests.support import cluster
 
     with (

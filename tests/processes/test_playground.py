@@ -9,10 +9,10 @@ import sys
 import pytest
 
 from sayso import Refused
-from sayso.node.cli.main import main
-from sayso.node.playground.nodes import Playground
-from sayso.node.process import detached
-from sayso.node.process.detached import Detached
+from sayso.node.commands.main import main
+from sayso.node.runtime.process import detached
+from sayso.node.runtime.process.detached import Detached
+from sayso.node.tools.playground.nodes import Playground
 from tests.support.processes import NO_MODELS, Process, eventually, sayso, settle
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")

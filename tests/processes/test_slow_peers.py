@@ -12,11 +12,11 @@ from tests.support.processes import NO_MODELS, eventually, settle
 # Leaves a caller hanging until both links are up, and then fails it. The chaos script has the kernel drop the packets.
 ANSWERS_NOBODY = """
 import sys, trio
-from sayso.node.cluster.network import Network
+from sayso.node.runtime.network import Network
 
 async def ignore(network, socket):
     async with socket:
-        while len(network.gossip.mesh.peers) < 2:
+        while len(network._peers.gossip.mesh.peers) < 2:
             await trio.sleep(0.01)
     print("turned a caller away", file=sys.stderr, flush=True)
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from sayso.gossip import wire
 from sayso.gossip.wire import Contact, Frame, Hello
-from sayso.node.cluster import identity, invitation, tls, transport
-from sayso.node.cluster.transport import LinkFailed
-from sayso.node.directory import Directory
+from sayso.node.runtime import identity, invitation, tls, transport
+from sayso.node.runtime.directory import Directory
+from sayso.node.runtime.transport import LinkFailed
 from sayso.store import codec, kinds
 from sayso.store.content import Content
 from sayso.store.keys import SigningKey, cluster_id

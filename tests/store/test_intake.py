@@ -1,10 +1,9 @@
 from itertools import permutations
 
 import pytest
-import trio
 from msgspec.structs import replace
 
-from sayso.node.cluster import network
+from sayso.node.core.peers import VERIFIED_TOGETHER, verify_ahead
 from sayso.node.memory.replica import Change
 from sayso.store import codec, intake, kinds, log, postings
 from sayso.store.codec import Drop
@@ -96,11 +95,11 @@ def test_an_unknown_kind_is_stored_and_relayed_and_has_no_effect():
         assert store.cell(cell) == before
 
 
-async def test_verifying_ahead_vouches_for_no_forgery_even_of_a_diff_that_it_passes():
+def test_verifying_ahead_vouches_for_no_forgery_even_of_a_diff_that_it_passes():
     world = World()
-    true = [world.sign("ana@a", kinds.Cell(), f"note {at}") for at in range(2 * network.MIN_SHARE)]
+    true = [world.sign("ana@a", kinds.Cell(), f"note {at}") for at in range(2 * VERIFIED_TOGETHER)]
     forged = [replace(true[0], signature=bytes(64)), replace(true[1], body=true[2].body)]
-    verified = await network.verify_ahead([*forged, *true], trio.CapacityLimiter(2))
+    verified = verify_ahead([*forged, *true], codec.verify, lambda calls: [call() for call in calls])
     assert verified == set(true)
     with world.store() as store:
         assert store.database.write(lambda txn: Change(store.replica, txn).receive(forged, verified)) == []

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from click.testing import CliRunner
 
 from sayso import Client, SaysoError
-from sayso.node.cli.main import sayso
+from sayso.node.commands.main import sayso
 from tests.support.cluster import LOOPBACK, NO_MODELS
 
 

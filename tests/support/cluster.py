@@ -27,11 +27,11 @@ class Cluster:
         self._nursery = nursery
         self._stops = {}
 
-    async def start(self, name, settings=None, join=None, **models):
+    async def start(self, name, settings=None, join=None, **given):
         """The first node founds the cluster, and the rest are invited by it. A known name is restarted."""
         if join is None and self.nodes and not (self.root / name).exists():
             join = await next(iter(self.nodes.values())).invite(name)
-        options = {"embedder": WordEmbedder(), "classifier": NegationClassifier(), **models}
+        options = {"embedder": WordEmbedder(), "classifier": NegationClassifier(), **given}
         settings = {**LOOPBACK, "api.enabled": False, **(settings or {})}
         stop, stopped = self._stops[name] = trio.Event(), trio.Event()
 

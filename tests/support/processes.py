@@ -6,8 +6,8 @@ import sys
 import time
 from urllib.request import ProxyHandler, Request, build_opener
 
-from sayso.node.api.remote import Remote
-from sayso.node.directory import Directory
+from sayso.node.doors.client.remote import Remote
+from sayso.node.runtime.directory import Directory
 
 SAYSO = [sys.executable, "-m", "sayso"]
 LOOPBACK = ["--listen", "127.0.0.1:0", "--api", "127.0.0.1:0"]

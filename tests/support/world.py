@@ -100,7 +100,9 @@ class Store:
     def __init__(self, world, path):
         self.world = world
         self.path = path
-        self.replica = Replica("listener", key_named("listener"), world.admin.public, None, lambda: NOW_US)
+        self.replica = Replica(
+            "listener", key_named("listener"), world.admin.public, lambda: None, lambda: NOW_US, bytes
+        )
         self._open()
 
     def _open(self):

@@ -364,7 +364,7 @@ def test_the_four_effects_of_a_contradiction_are_all_or_nothing(world, store, mo
     """The transaction in which a node records its own finding is cut short at each of its writes in turn."""
     prior, new = world.cell("ana@a"), world.cell("ben@b")
     store.catch_up()
-    node = replica.Replica("c", world.signers["c"].key, world.admin.public, None, lambda: 500)
+    node = replica.Replica("c", world.signers["c"].key, world.admin.public, lambda: None, lambda: 500, bytes)
     ticket = store.read(lambda reader: list(backlog.tickets(reader.txn, Table.UNEMBEDDED))[-1])
     check = Check((Finding(Neighbour(prior, Note("", None), True), Stance.CONTRADICTS, 0.9, 0.9),), 1)
     before, put, allowed = store.rows(*Table), Transaction.put, 0

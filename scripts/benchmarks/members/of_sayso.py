@@ -9,7 +9,7 @@ import trio
 import sayso
 from benchmarks.members.member import Member, now
 from benchmarks.pipe import Pipe
-from sayso.node.views import MAX_BATCH
+from sayso.node.memory.views import MAX_BATCH
 from sayso.store.tables import Table, Txn
 
 SETTINGS = {

@@ -1,0 +1,58 @@
+"""The models that a node runs, as one value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+import numpy as np
+from msgspec.structs import replace
+
+from sayso.detect import parts
+from sayso.detect.detector import Detector
+from sayso.detect.models.languages import ByLanguage
+from sayso.detect.protocols import Embedder
+from sayso.detect.relevance import ByEitherReader, Reading, Wording
+from sayso.detect.settings import ContradictionSettings
+from sayso.store.errors import Unavailable
+from sayso.store.vectors import Vector
+
+DOUBT_MARGIN = 0.2  # Scores differ a little between CPUs, and a borderline pair must not split the vote.
+
+
+@dataclass(frozen=True)
+class Models:
+    reading: Reading = field(default_factory=Wording)
+    embedder: Embedder | None = None
+    detector: Detector | None = None
+    reviewer: Detector | None = None  # For the pairs that peers report.
+    may_dissent: bool = False
+    tag: str = ""  # Changes with anything that could change a verdict.
+    threads: int = 1  # For the calls that one question makes.
+
+    @property
+    def has_a_reader(self) -> bool:
+        return isinstance(self.reading, ByEitherReader)
+
+    @property
+    def multilingual(self) -> bool:
+        """Whether the embedder is a built-in one, which goes by a text's language."""
+        return isinstance(self.embedder, ByLanguage)
+
+
+def lenient(settings: ContradictionSettings) -> ContradictionSettings:
+    return replace(settings, threshold=max(0.0, settings.threshold - DOUBT_MARGIN))
+
+
+def embed(embedder: Embedder, texts: Sequence[str], width: int | None) -> Vector:
+    """One bad row from a user's embedder would spoil every later search, so rows are checked before they are kept."""
+    rows = np.asarray(embedder.embed(texts), np.float32)
+    if rows.ndim != 2 or rows.shape != (len(texts), width or rows.shape[1]) or not np.isfinite(rows).all():
+        raise Unavailable(f"it must return one finite row for each text, always of one width, and gave {rows.shape}")
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12), np.float32)
+
+
+def embed_notes(embedder: Embedder, texts: Sequence[str], width: int | None) -> list[Vector]:
+    """For each text, a row for the whole and one for each of its parts."""
+    pieces = [parts.to_embed(text) for text in texts]
+    rows = embed(embedder, [piece for its in pieces for piece in its], width)
+    return [rows[end - len(its) : end] for its, end in zip(pieces, accumulate(map(len, pieces)), strict=True)]

@@ -1,1 +1,0 @@
-"""The tasks that a running node keeps going under trio."""

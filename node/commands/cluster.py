@@ -1,0 +1,211 @@
+"""Commands about the running node and its peers."""
+
+from __future__ import annotations
+
+import math
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sayso.node.commands import options, render
+from sayso.node.commands.options import show, talks_to_node
+from sayso.node.commands.terminal import counted, plain, print_table, progress_line, warn
+from sayso.node.core import pace
+from sayso.node.core.operations import OPERATIONS
+from sayso.node.doors.client import endpoint
+from sayso.node.runtime import addresses
+from sayso.store.errors import NotFound, SaysoError
+
+if TYPE_CHECKING:
+    from sayso.node.doors.client.remote import Remote
+
+_PROGRESS_S = 0.25
+
+
+@click.command()
+@click.argument("name")
+@click.option("--again", is_flag=True, help="Give a name that is taken a new key, after losing its token or machine.")
+@talks_to_node
+def invite(node: Remote, name: str, again: bool) -> None:
+    """Admit a node, and print the token with which it joins. The token holds that node's key: keep it secret."""
+    token = node.call("invite", name=name, again=again)
+    show({"name": name, "token": token}, lambda _: click.echo(token))
+    if sys.stdout.isatty() and addresses.is_loopback(addresses.split(node.call("status")["listen"])[0]):
+        warn("this node listens on loopback, so other machines cannot dial it: see `sayso serve --listen`")
+
+
+@click.command()
+@options.dir_option
+@options.json_option
+def status() -> None:
+    """Show what the node holds, its backlog and its peers."""
+    here = None if options.remote_url() else endpoint.of(options.directory(), None, endpoint.STARTING_PATIENCE_S)
+    show((here and here.glance(OPERATIONS["status"].path)) or options.node().call("status"), render.status)
+
+
+@click.command()
+@click.option("--timeout", metavar="S", type=click.FloatRange(0, 1e6), default=60.0, help="The default is 60.")
+@talks_to_node
+def wait(node: Remote, timeout: float) -> None:
+    """Wait until the backlog is empty, and connected peers hold the same diffs."""
+
+    def say(settled: render.Json) -> None:
+        linked = sum(peer["connected"] for peer in settled["peers"])
+        peers = f"the same on {counted(linked, 'connected peer')}" if linked else "and no peer is connected"
+        click.echo(f"Nothing in the backlog; {counted(settled['diffs'], 'diff')}, {peers}.")
+        for warning in settled["warnings"]:
+            warn(warning)
+
+    if math.isnan(timeout):
+        raise click.BadParameter("give a number of seconds", param_hint="--timeout")
+    with _showing_progress(node) if sys.stderr.isatty() else nullcontext():
+        settled = node.call("wait", timeout=max(timeout, 0.25))  # Even `--timeout 0` needs a round trip to each peer.
+    show(settled, say)
+
+
+@contextmanager
+def _showing_progress(node: Remote) -> Iterator[None]:
+    done, drawing = threading.Event(), threading.Lock()
+
+    def watch() -> None:
+        diffs, backlog = pace.Pace(), pace.Pace()
+        while not done.wait(_PROGRESS_S):
+            try:
+                now, at = node.call("status"), time.monotonic()
+            except SaysoError:
+                return  # The wait itself says what is wrong.
+            if behind := now.get("behind"):
+                line = f"catching up: {pace.catching_up(now['diffs'], behind)}{diffs.time_left(behind, at)}"
+            elif now["backlog"]:
+                line = f"{counted(now['backlog'], 'cell')} in the backlog{backlog.time_left(now['backlog'], at)}"
+            else:
+                line = "waiting for peers"
+            with drawing:
+                if not done.is_set():
+                    draw(line)
+
+    with progress_line() as draw:
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            with drawing:
+                done.set()
+
+
+@click.command()
+@click.argument("name", metavar="NODE")
+@click.option("--undo", is_flag=True, help="Let it connect again.")
+@talks_to_node
+def remove(node: Remote, name: str, undo: bool) -> None:
+    """Close a node's links, on every node. What it has signed still counts: see `distrust`."""
+    show(node.call("remove", name=name, undo=undo), render.status)
+    if not undo:
+        warn(f"what {name} signs still counts if it reaches any node: `sayso distrust {name}` stops that")
+
+
+@click.command()
+@click.argument("who", metavar="NODE|AGENT@NODE")
+@click.option("--undo", is_flag=True, help="Make it all count again.")
+@talks_to_node
+def distrust(node: Remote, who: str, undo: bool) -> None:
+    """Make nothing that a node, or one of its agents, has signed count, on every node."""
+    show(node.call("distrust", who=who, undo=undo), render.status)
+    if "@" in who and not undo and all(each["author"] != who for each in node.call("trust")):
+        warn(f"{who} has written nothing so far: check the name against `sayso trust`")
+
+
+@click.command()
+@options.dir_option
+@options.json_option
+def compact() -> None:
+    """Rewrite this node's database now, without its free space or anything forgotten. The node may be stopped."""
+    directory = options.directory()
+    if directory.is_in_use():
+        from sayso.node.doors.client.remote import Remote
+
+        sizes = Remote(directory).call("compact")
+    elif directory.read_manifest() is None:
+        raise NotFound(f"{directory.path} is not a node's data directory")
+    else:
+        from sayso.node.runtime import damage, old_words
+        from sayso.store.database import Database
+
+        with directory.locked():
+            damage.refuse_a_damaged_file(directory)
+            with closing(Database(directory.database)) as database:
+                sizes = dict(zip(("bytes_before", "bytes_after"), database.compact(), strict=True))
+                old_words.erase(directory, database)
+    before, after = sizes["bytes_before"] / 1e6, sizes["bytes_after"] / 1e6
+    show(sizes, lambda _: click.echo(f"Compacted the database from {before:,.1f} MB to {after:,.1f} MB."))
+
+
+@click.command()
+@options.dir_option
+@options.json_option
+def stop() -> None:
+    """End the node that runs in the data directory, and wait until it has."""
+    from sayso.node.runtime.process import stopping
+
+    stopped = stopping.stop(options.directory())
+    show({"stopped": stopped}, lambda _: click.echo("Stopped the node." if stopped else "No node was running."))
+
+
+@click.command("cut-off")
+@click.argument("peers", metavar="[NODE]...", nargs=-1)
+@talks_to_node
+def cut_off(node: Remote, peers: tuple[str, ...]) -> None:
+    """Rehearse a partition: drop the links with these nodes. With none, heal it."""
+    show(node.call("cut_off", peers=peers), render.status)
+
+
+@click.group()
+def token() -> None:
+    """Manage API tokens that act as one agent only."""
+
+
+@token.command()
+@click.argument("agent")
+@click.option("--read-only", is_flag=True, help="It can write nothing to the shared memory.")
+@click.option(
+    "--ns", "namespaces", metavar="NS", multiple=True, help="Only this namespace and those beneath. Repeat for more."
+)
+@talks_to_node
+def create(node: Remote, **arguments: Any) -> None:
+    """Print a new token for AGENT. It is shown only this once."""
+    show(node.call("create_token", **arguments), lambda made: click.echo(made["secret"]))
+
+
+@token.command("list")
+@talks_to_node
+def list_(node: Remote) -> None:
+    """List agents' tokens."""
+
+    def say(tokens: list[render.Json]) -> None:
+        rows = [
+            (
+                render.short(each["id"]),
+                each["agent"],
+                "reads" if each["read_only"] else "reads, writes",
+                ", ".join(each["namespaces"]) or "all",
+                each["created_at"][:10],
+            )
+            for each in tokens
+        ]
+        print_table(("id", "agent", "access", "namespaces", "created"), rows)
+
+    show(node.call("tokens"), say)
+
+
+@token.command()
+@click.argument("token_id", metavar="ID")
+@talks_to_node
+def revoke(node: Remote, token_id: str) -> None:
+    """Stop a token from working."""
+    revoked = node.call("revoke_token", token_id=token_id)
+    show(revoked, lambda _: click.echo(f"Revoked a token of {plain(revoked['agent'])}."))

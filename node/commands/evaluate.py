@@ -1,0 +1,212 @@
+"""`sayso eval`: how well the models do on labelled files. Needs no running node."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
+
+import click
+import msgspec
+
+from sayso.node.commands import options
+from sayso.node.commands.terminal import bold, dim, plain, print_json, print_table
+from sayso.store.errors import Invalid, SaysoError, Unavailable
+
+if TYPE_CHECKING:
+    from sayso.detect.detector import Detector
+    from sayso.detect.evaluation.figures import Rate, Summary
+    from sayso.detect.evaluation.report import Report
+    from sayso.detect.evaluation.runs import Outcome
+    from sayso.detect.protocols import Embedder
+
+Row = TypeVar("Row")
+
+
+@click.group("eval")
+def evaluate() -> None:
+    """Measure detection and answers on labelled files."""
+
+
+def _measures(command: Callable[..., None]) -> Callable[..., None]:
+    for decorator in (
+        options.json_option,
+        options.set_option,
+        click.option(
+            "--baseline/--no-baseline",
+            default=True,
+            help="Run the plain recipe too: the model untuned, on close pairs alone.",
+        ),
+        click.option(
+            "--plot",
+            type=click.Path(dir_okay=False, path_type=Path),
+            help="Draw the trade-off as SVG.",
+        ),
+        click.option("--errors", is_flag=True, help="List the misses and false alarms."),
+        click.argument("folder", type=click.Path(path_type=Path)),
+    ):
+        command = decorator(command)
+    return command
+
+
+@evaluate.command()
+@_measures
+def pairs(folder: Path, **choices: Any) -> None:
+    """Precision and recall on pairs of notes.
+
+    FOLDER holds .jsonl files, or is one, of {prior, new, label, kind}. A label is contradiction, entailment or neutral.
+    """
+    from sayso.detect.evaluation import figures, labelled, runs
+
+    _evaluate(labelled.read_pairs(folder), runs.run_pairs, figures.pair_figures, **choices)
+
+
+@evaluate.command()
+@_measures
+def stores(folder: Path, **choices: Any) -> None:
+    """False alarms and catches in whole stores, written note by note.
+
+    FOLDER holds .jsonl files, or is one, of {id, text, role, contradicts, kind}. A role is real, trap or planted.
+    """
+    from sayso.detect.evaluation import figures, labelled, runs
+
+    _evaluate(labelled.read_stores(folder), runs.run_stores, figures.store_figures, **choices)
+
+
+@evaluate.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option("--errors", is_flag=True, help="List the questions and claims that went wrong.")
+@options.set_option
+@options.json_option
+def story(folder: Path, errors: bool, given: Mapping[str, str]) -> None:
+    """Right and misleading answers, after a team's agents have written their notes and nobody has ruled.
+
+    FOLDER holds notes.jsonl, of {text, author, namespace, type}; questions.jsonl, of {question, namespace, kind,
+    expect, answer_contains, must_not_contain}; and perhaps claims.jsonl, of {claim, namespace, true_now}.
+    """
+    import trio
+
+    from sayso.node.tools import story as stories
+
+    told = stories.read(folder)
+    steps = len(told.notes) + len(told.questions) + len(told.claims)
+    with click.progressbar(length=steps, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+        report = trio.run(stories.play, told, given, lambda: bar.update(1))
+    if options.wants_json():
+        print_json(msgspec.to_builtins(report))
+        return
+    results = get_args(stories.Result)
+    rows = {"ask": report.ask, **{f"  {kind}": its for kind, its in report.by_kind.items()}}
+    print_table(
+        ["", *(result.replace("_", " ") for result in results)],
+        (
+            [name, *(_share(counts.get(result, 0), sum(counts.values())) for result in results)]
+            for name, counts in (rows | {f"search, top {stories.TOP}": report.search}).items()
+        ),
+    )
+    click.echo(
+        f"\nFalse claims supported: {report.false_claims_supported} of {report.false_claims}"
+        f"\nTrue claims contradicted: {report.true_claims_contradicted} of {report.true_claims}"
+        f"\nTrue claims supported: {report.true_claims_supported} of {report.true_claims}"
+        f"\nWaiting for review: {report.waiting_for_review}"
+        f"\nMedian time of ask: {report.median_ask_s:g} s\n"
+    )
+    print_table(["author", "trust"], ([author, f"{score:.2f}"] for author, score in report.trust.items()))
+    for mistake in report.mistakes if errors else ():
+        click.echo(f"\n{bold(mistake.error)} {dim(plain(mistake.kind))}\n  asked  {plain(mistake.asked)}")
+        click.echo("".join(f"  given  {plain(text)}\n" for text in mistake.given), nl=False)
+
+
+def _share(count: int, of: int) -> str:
+    return f"{count / of:6.1%} {count}/{of}"
+
+
+def _evaluate(
+    files: Mapping[str, Sequence[Row]],
+    run: Callable[[Mapping[str, Sequence[Row]], Detector, Embedder], Iterator[Outcome]],
+    summary: Summary,
+    *,
+    given: Mapping[str, str],
+    baseline: bool,
+    errors: bool,
+    plot: Path | None,
+) -> None:
+    from sayso.detect import loading
+    from sayso.detect.evaluation import report
+    from sayso.node.runtime import settings
+
+    if plot and plot.suffix.lower() != ".svg":
+        raise Invalid(f"cannot write {plot}: the plot is SVG, so its name must end in .svg")
+    if plot and not plot.parent.is_dir():
+        raise Invalid(f"cannot write {plot}: its folder does not exist")
+    chosen = settings.load(Path(os.devnull), given)  # No node's file, so that the figures are the same anywhere.
+    embedder = loading.load_embedder(chosen.embedding)
+    classifier = loading.load_classifier(chosen.contradiction)
+    untuned = loading.untuned(chosen.contradiction, classifier) if baseline else None
+
+    def with_progress(detector: Detector) -> Iterator[Outcome]:
+        rows = sum(map(len, files.values()))
+        outcomes = run(files, detector, embedder)
+        with click.progressbar(outcomes, rows, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+            yield from bar
+
+    try:
+        measured = report.measure(
+            with_progress, summary, chosen.contradiction, classifier, embedder, baseline=untuned, sweep=bool(plot)
+        )
+    except SaysoError:
+        raise
+    except Exception as error:  # From a user's own classifier or embedder.
+        raise Unavailable(f"the evaluation of {classifier.name} and {embedder.name} stopped: {error!r}") from error
+    if plot:
+        plot.write_text(report.draw(measured), encoding="utf-8")
+    if options.wants_json():
+        print_json(dataclasses.asdict(measured))
+        return
+    _print_figures(measured)
+    if errors:
+        _print_errors(measured)
+
+
+def _rate(rate: Rate) -> str:
+    return "-" if rate.share is None else _share(rate.count, rate.of)
+
+
+def _print_figures(report: Report) -> None:
+    results = {"sayso": report.sayso} | ({"plain": report.plain} if report.plain else {})
+    both = results.values()
+    titles = {name: name.replace("_", " ") for name in report.sayso.overall}
+    click.echo(bold(f"{report.detector} at {report.threshold:g}, with {report.embedder}") + "\n")
+    print_table(
+        ["", *results],
+        [
+            *([title, *(_rate(result.overall[name]) for result in both)] for name, title in titles.items()),
+            ["model calls per write", *(f"{result.calls_per_write:5.2f}" for result in both)],
+            ["writes per CPU-second", *(f"{result.writes_per_cpu_s:5.1f}" for result in both)],
+            ["unreadable", *(f"{result.unreadable:5}" for result in both)],
+        ],
+    )
+    click.echo()
+    print_table(
+        ["source", "", *titles.values()],
+        (
+            [source if name == "sayso" else "", name, *map(_rate, result.by_source[source].values())]
+            for source in report.sayso.by_source
+            for name, result in results.items()
+        ),
+    )
+    click.echo()
+    print_table(
+        ["flagged, by kind", *results],
+        ([kind, *(_rate(result.flagged_by_kind[kind]) for result in both)] for kind in report.sayso.flagged_by_kind),
+    )
+
+
+def _print_errors(report: Report) -> None:
+    for mistake in report.sayso.errors:
+        confidence = "" if mistake.confidence is None else f", at {mistake.confidence:.2f}"
+        click.echo(f"\n{bold(mistake.error)} {dim(f'{mistake.source}, {mistake.kind}{confidence}')}")
+        click.echo(f"  prior  {plain(mistake.prior)}\n  new    {plain(mistake.new)}")

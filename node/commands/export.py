@@ -1,0 +1,84 @@
+"""`sayso export`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+
+from sayso.node.commands import options, render
+from sayso.node.commands.render import Json
+from sayso.node.commands.terminal import counted, plain
+from sayso.node.doors.client.remote import Remote
+from sayso.node.tools import exporting
+from sayso.store import log
+
+_SUFFIXES = {".csv": "csv", ".json": "json", ".bundle": "bundle", ".sayso": "bundle"}
+
+
+@click.command()
+@click.argument("file", default="-", type=click.Path(dir_okay=False, readable=False, allow_dash=True))
+@click.option(
+    "--format",
+    "chosen",
+    type=click.Choice((*exporting.WRITERS, "bundle"), case_sensitive=False),
+    help="The default follows FILE's name, and is otherwise jsonl.",
+)
+@options.scope_option
+@click.option("--all", "withdrawn", is_flag=True, help="Expired, superseded and retracted cells too.")
+@options.dir_option
+@options.json_option
+def export(file: str, chosen: str | None, namespace: str | None, withdrawn: bool) -> None:
+    """Write the live cells to FILE or to standard output, oldest first.
+
+    JSON Lines and CSV are for reading, and import again as the same notes. A bundle keeps every signed diff, for
+    another node of the cluster.
+    """
+    piped = file == "-"
+    if piped and options.wants_json():
+        if chosen not in (None, "json"):
+            raise click.UsageError(f"--json and --format {chosen} both want standard output: name a FILE")
+        chosen = "json"
+    if chosen is None and Path(file).suffix.lower() in (".tsv", ".md", ".xlsx", ".xls", ".ods"):
+        raise click.UsageError(f"sayso writes no {Path(file).suffix} files: name a .csv, .jsonl or .json one")
+    chosen = chosen or _SUFFIXES.get(Path(file).suffix.lower(), "jsonl")
+    if chosen == "bundle" and namespace is not None:
+        raise click.UsageError("a bundle holds the whole memory, so it takes no --ns")
+    if chosen == "bundle" and piped and sys.stdout.isatty():
+        raise click.UsageError("a bundle is not text: name a FILE")
+    node = options.node()
+    with nullcontext(sys.stdout.buffer) if piped else exporting.replacing(Path(file)) as out:
+        if chosen == "bundle":
+            from sayso.node.commands import bundles
+
+            result = bundles.export_bundle(node, out)
+        else:
+            count = _write_cells(node, out, chosen, namespace, withdrawn)
+            result = {"exported": count, "file": file, "summary": f"Exported {counted(count, 'cell')} to {file}."}
+        out.flush()
+    if not piped:
+        options.show(result | {"format": chosen}, render.summary)
+
+
+def _write_cells(node: Remote, out: BinaryIO, chosen: str, namespace: str | None, withdrawn: bool) -> int:
+    count = 0
+
+    def page_before(before: str | None) -> Any:
+        # Only the listing with withdrawn cells has the live ones that lack consent.
+        page = node.call("cells", namespace=namespace, withdrawn=True, before=before, limit=exporting.PAGE_CELLS)
+        if damaged := [cell["id"] for cell in page if cell["status"] == "damaged"]:
+            raise log.damaged(bytes.fromhex(damaged[0]))
+        return page
+
+    def rows() -> Iterator[Json]:
+        nonlocal count
+        for row in exporting.oldest_first(page_before, withdrawn=withdrawn):
+            count += 1
+            yield row
+
+    on_screen = out.isatty() and chosen == "csv"
+    for piece in exporting.WRITERS[chosen](rows()):
+        out.write((plain(piece.removesuffix("\r\n")) + "\n" if on_screen else piece).encode())
+    return count

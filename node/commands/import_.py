@@ -1,0 +1,240 @@
+"""`sayso import`."""
+
+import io
+import json
+import os
+import socket
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import click
+import msgspec
+
+from sayso.node.commands import options, render
+from sayso.node.commands.render import Json
+from sayso.node.commands.terminal import counted, dim, plain, warn
+from sayso.node.doors.client.remote import Remote
+from sayso.node.memory.access import Access
+from sayso.node.memory.views import Draft
+from sayso.node.tools.importing import source
+from sayso.node.tools.importing.drafting import Choices
+from sayso.node.tools.importing.formats import FORMATS
+from sayso.node.tools.importing.notes import NoteFile
+from sayso.node.tools.importing.spool import BATCH_CELLS, Spool, batches
+from sayso.store import limits
+from sayso.store.errors import SaysoError
+
+SHOWN_NOTES = 1000  # In a dry run. With --json it shows all.
+
+_REMARKS = {
+    "changed": "{} replaced by an edit.",
+    "retracted": "{} retracted.",
+    "withdrawn_since": "Left out {} withdrawn since an earlier import; --revive writes such notes again.",
+    "forgotten": "Left out {} that had been forgotten; --revive writes such notes again.",
+    "held_back": (
+        "Left out {}: one from this file was forgotten, and this import cannot tell which. "
+        "Take that one out of the file, and give --revive."
+    ),
+    "removed": "Still live, though no longer in the file: {}; --prune retracts such notes.",
+}
+
+
+def _an_encoding(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name or "utf-8").close()
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not an encoding, such as cp1251 or shift-jis") from None
+    return name
+
+
+@click.command("import")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@click.option("--format", type=click.Choice(FORMATS, case_sensitive=False), help="The default is to detect it.")
+@click.option("--dry-run", is_flag=True, help="Show what would be written. Needs no running node.")
+@click.option("--as", "agent", metavar="AGENT", help="The author of notes that name none. The default is owner.")
+@click.option("--ns", "namespace", metavar="NS", help="The namespace of notes that name none.")
+@click.option(
+    "--dates", "date_order", type=click.Choice(("dmy", "mdy"), case_sensitive=False), help="How to read 03/04/2026."
+)
+@click.option("--encoding", metavar="NAME", callback=_an_encoding, help="For a file that is not Unicode or Western.")
+@click.option("--revive", is_flag=True, help="Also write notes that were withdrawn or forgotten since.")
+@click.option("--prune", is_flag=True, help="Retract the notes that a file gave before, and no longer has.")
+@options.dir_option
+@options.json_option
+def import_(
+    files: Sequence[str], dry_run: bool, encoding: str | None, revive: bool, prune: bool, **chosen: Any
+) -> None:
+    """Write the notes of each FILE, in order. A FILE of - is standard input.
+
+    It reads JSON Lines of {"text", "author", "namespace"}, a JSON array, CSV, TSV, plain text, Markdown, mem0 dumps,
+    the MCP reference server's memory.jsonl, and signed bundles. Nothing is written unless every note is good. A
+    second run adds nothing, and after an edit to the file replaces the notes that were edited.
+    """
+    choices = Choices(**chosen)
+    if choices.agent is not None:
+        limits.check_agent_name(choices.agent)
+    if choices.namespace is not None:
+        limits.check_namespace(choices.namespace)
+    for name in files:
+        if name != "-" and (Path(name).is_dir() or not Path(name).exists()):
+            cause = "Is a directory" if Path(name).is_dir() else "No such file"
+            raise click.BadParameter(f"{name!r}: {cause}", param_hint="FILE")
+    node = None if dry_run else options.node()
+    caller = node.call("whoami") if node else {}
+    with tempfile.TemporaryFile() as waiting:
+        spool, read, parts = Spool(waiting), list[Json](), list[tuple[str | None, int]]()
+        for name in files:
+            with opened(name, encoding) as each:
+                if each.is_bundle():
+                    if len(files) > 1 or choices != Choices():
+                        raise click.UsageError(
+                            "a bundle is signed: import it alone, and without options that change it"
+                        )
+                    from sayso.node.commands import bundles
+
+                    options.show(bundles.import_bundle(node, each.rewound(), dry_run), render.summary)
+                    return
+                before = spool.count
+                read.append(_check(NoteFile(each, choices), spool, caller))
+                parts.append((_origin(name, choices), spool.count - before))
+        if node:
+            _report(_write(node, spool, parts, revive=revive, prune=prune), read)
+        else:
+            _preview(spool, read)
+
+
+@contextmanager
+def opened(name: str, encoding: str | None = None) -> Iterator[source.Source]:
+    shown = "<stdin>" if name == "-" else os.fsencode(name).decode(errors="replace")
+    with click.open_file(name, "rb") as file, source.opened(cast(BinaryIO, file), shown, encoding) as each:
+        yield each
+
+
+def _check(file: NoteFile, spool: Spool, caller: Json) -> Json:
+    count = 0
+    with click.progressbar(
+        file.with_withdrawn(),
+        label=f"Checking {plain(file.source.name)}",
+        bar_template="%(label)s  %(info)s",
+        show_pos=True,
+        update_min_steps=BATCH_CELLS,
+        file=sys.stderr,
+        hidden=not sys.stderr.isatty(),
+    ) as notes:
+        for note in notes:
+            live = note.row.standing != "withdrawn"
+            refusal = _beyond_the_token(note.draft, caller) if caller.get("agent") else None
+            if live and refusal:
+                raise file.source.fault(note.line, refusal)
+            if live or (note.row.name and not refusal):
+                spool.add(note.draft, note.row)
+            count += live
+    if not count and not file.withdrawn:
+        file.source.warn("it holds no notes")
+    for warning in file.source.warnings:
+        warn(warning)
+    return {
+        "name": file.source.name,
+        "format": file.format,
+        "notes": count,
+        "withdrawn": file.withdrawn,
+        "ignored_fields": sorted(file.ignored_fields),
+        "warnings": file.source.warnings,
+    }
+
+
+def _beyond_the_token(draft: Draft, caller: Json) -> str | None:
+    """A default agent or namespace is not sent, and the node then puts the token's own in its place."""
+    usual, access = Draft(""), Access(namespaces=tuple(caller["namespaces"]))
+    if draft.agent not in (usual.agent, caller["agent"]):
+        return f"this token writes only as {caller['agent']}, and not as {draft.agent}"
+    if draft.namespace != usual.namespace and not access.covers(draft.namespace):
+        return f"this token is limited to {', '.join(access.namespaces)}, and {draft.namespace!r} is outside"
+    return None
+
+
+def _origin(name: str, choices: Choices) -> str | None:
+    """A pipe is never the same file twice. Under another author or namespace, a file gives other notes."""
+    if name == "-" or not Path(name).is_file():
+        return None
+    where, way = (socket.gethostname(), str(Path(name).resolve())), (choices.agent, choices.namespace)
+    return "#".join(sha256(ascii(each).encode()).hexdigest() for each in (where, way))
+
+
+def _write(node: Remote, spool: Spool, parts: list[tuple[str | None, int]], **how: bool) -> Counter[str]:
+    """Each part is a file's origin, and how many of the notes are its own."""
+    sent, counts, notes = 0, Counter[str](), iter(spool)
+    hidden = spool.count <= BATCH_CELLS or not sys.stderr.isatty()
+    with click.progressbar(length=spool.count, label="Writing", show_pos=True, file=sys.stderr, hidden=hidden) as bar:
+        for origin, count in parts:
+            call = partial(node.call, "import_notes", origin=origin, run=os.urandom(8).hex(), **how)
+            for number, (drafts, rows, last) in enumerate(batches(notes, count)):
+                try:
+                    counts.update(call(drafts=drafts, rows=rows, first=not number, last=last))
+                except SaysoError as error:
+                    raise type(error)(
+                        f"{error}. {sent:,} of {spool.count:,} notes are in: import again to finish"
+                    ) from None
+                sent += len(rows)
+                bar.update(len(rows))
+    return counts
+
+
+def _report(counts: Counter[str], read: list[Json]) -> None:
+    result = {**counts, **_totals(read)}
+    held = f"; {counts['already_held']:,} already held" if counts["already_held"] else ""
+    lines = [f"Imported {counted(counts['imported'], 'cell')}{held}.{_left_out(result)}"]
+    lines += [remark.format(counted(counts[name], "note")) for name, remark in _REMARKS.items() if counts[name]]
+    options.show(result, lambda _: click.echo("\n".join(lines)))
+
+
+def _preview(spool: Spool, read: list[Json]) -> None:
+    count = sum(each["notes"] for each in read)
+    result = {"dry_run": True, "imported": 0, "would_import": count, **_totals(read)}
+    notes = (_as_note(msgspec.json.decode(draft, type=Draft)) for draft, row in spool if row.standing != "withdrawn")
+    if options.wants_json():
+        click.echo(json.dumps(result, indent=2).removesuffix("\n}") + ',\n  "notes": [', nl=False)
+        for number, note in enumerate(notes):
+            click.echo(f"{',' * bool(number)}\n    {json.dumps(note)}", nl=False)
+        click.echo("\n  ]\n}")
+        return
+    usual = _as_note(Draft(""))
+    for note in islice(notes, SHOWN_NOTES):
+        click.echo(plain(note.pop("text")))
+        facts = (
+            f"{name} {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"[:200]
+            for name, value in note.items()
+            if value != usual[name] or name == "author"
+        )
+        click.echo(f"    {dim(', '.join(facts))}")
+    if count > SHOWN_NOTES:
+        click.echo(f"These are the first {SHOWN_NOTES:,}. With --json a dry run prints them all.")
+    formats = ", ".join(dict.fromkeys(each["format"] for each in read))
+    click.echo(f"Would import {counted(count, 'note')} ({formats}), less any already held.{_left_out(result)}")
+
+
+def _as_note(draft: Draft) -> Json:
+    fields = msgspec.to_builtins(
+        msgspec.structs.asdict(draft) | {"tags": list(draft.tags), "consent": draft.consent is not False}
+    )
+    del fields["request_id"], fields["supersedes"], fields["copy_of"]
+    return {"author" if name == "agent" else name: value for name, value in fields.items()}
+
+
+def _totals(read: list[Json]) -> Json:
+    ignored = sorted({name for each in read for name in each["ignored_fields"]})
+    return {"ignored_fields": ignored, "withdrawn": sum(each["withdrawn"] for each in read), "files": read}
+
+
+def _left_out(result: Json) -> str:
+    withdrawn = f" Left out {counted(result['withdrawn'], 'withdrawn cell')}." if result["withdrawn"] else ""
+    ignored = f" Fields ignored: {plain(', '.join(result['ignored_fields']))}." if result["ignored_fields"] else ""
+    return withdrawn + ignored

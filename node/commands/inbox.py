@@ -1,0 +1,132 @@
+"""Commands that bring the memory to an agent."""
+
+import shlex
+import time
+from typing import Any
+
+import click
+from click import echo
+
+from sayso.node.commands import options, render, terminal
+from sayso.node.commands.options import agent_option, scope_option, show, talks_to_node
+from sayso.node.commands.render import Json, short
+from sayso.node.commands.terminal import bold, counted, dim, plain, warn
+from sayso.node.doors.client.endpoint import Busy, Unreachable
+from sayso.node.doors.client.remote import Remote
+
+WATCH_S = 20.0
+_KINDS = {
+    "match": "A new cell matches a beacon",
+    "dispute": "A cell of yours is disputed",
+    "outdated": "A later cell has outdated one of yours",
+    "ruling": "A judge has ruled on a cell of yours",
+    "proposal": "Another agent proposes to withdraw a cell of yours",
+    "retracted": "A judge has retracted a cell of yours",
+}
+
+
+@click.group()
+def beacon() -> None:
+    """Manage an agent's standing interests. Cells that match one land in its inbox."""
+
+
+@beacon.command()
+@click.argument("interest")
+@agent_option
+@scope_option
+@click.option("--min-similarity", type=click.FloatRange(0, 1), help="Higher matches less. The default is 0.3.")
+@talks_to_node
+def add(node: Remote, **arguments: Any) -> None:
+    """Add an interest, in words."""
+    show(node.call("add_beacon", **arguments), _beacon)
+
+
+@beacon.command("list")
+@agent_option
+@talks_to_node
+def list_(node: Remote, agent: str | None) -> None:
+    """List an agent's beacons."""
+    show(node.call("beacons", agent=agent), render.each_or("No beacons. `sayso beacon add` makes one.", _beacon))
+
+
+@beacon.command()
+@click.argument("beacon_id", metavar="ID")
+@agent_option
+@talks_to_node
+def remove(node: Remote, **arguments: Any) -> None:
+    """Remove a beacon."""
+    show(node.call("remove_beacon", **arguments), lambda gone: echo(f"Removed the beacon {short(gone['id'])}."))
+
+
+@click.command()
+@agent_option
+@click.option("--after", metavar="CURSOR", type=click.IntRange(0), default=0, help="Only later notices.")
+@click.option("--ack", metavar="CURSOR", type=click.IntRange(0), help="First remove the notices up to this one.")
+@talks_to_node
+def inbox(node: Remote, agent: str | None, after: int, ack: int | None) -> None:
+    """Show an agent's notices. Each stays until it is acknowledged."""
+    if ack is not None:
+        node.call("acknowledge", cursor=ack, agent=agent)
+    whole: Json = {"notices": [], "cursor": after, "more": True}
+    while whole["more"]:
+        page = node.call("inbox", agent=agent, after=whole["cursor"], limit=1000)
+        whole = page | {"notices": whole["notices"] + page["notices"]}
+
+    def say(_: object) -> None:
+        for notice in whole["notices"]:
+            _notice(notice)
+        count = len(whole["notices"])
+        echo(f"{counted(count, 'notice')}. --ack {whole['cursor']} removes them." if count else "The inbox is empty.")
+
+    show(whole, say)
+
+
+@click.command()
+@agent_option
+@click.option("--keep", is_flag=True, help="Leave the notices in the inbox.")
+@talks_to_node
+def watch(node: Remote, agent: str | None, keep: bool) -> None:
+    """Print an agent's notices as they come, and acknowledge them. With --json, each is one line."""
+    cursor, wait_s, lost = 0, 0.0, False
+    while True:
+        try:
+            page = node.call("inbox", agent=agent, after=cursor, timeout=wait_s)
+            wait_s, lost = WATCH_S, False
+            for notice in page["notices"]:
+                terminal.print_json(notice, indent=None) if options.wants_json() else _notice(notice)
+            if page["cursor"] > cursor and not keep:
+                node.call("acknowledge", cursor=page["cursor"], agent=agent)
+            cursor = page["cursor"]
+        except (Unreachable, Busy) as error:
+            if not wait_s:
+                raise
+            if not lost:
+                warn(f"{error}; still trying")
+            lost = True
+            time.sleep(0.5)
+
+
+@click.command()
+@agent_option
+@scope_option
+@click.option("--budget", metavar="CHARACTERS", type=int, help="The default is 4000, or about 1000 tokens.")
+@talks_to_node
+def brief(node: Remote, **arguments: Any) -> None:
+    """Print what an agent should know as it starts: constraints, promoted cells, what has changed, and disputes."""
+    show(node.call("brief", **arguments), lambda shown: echo("\n".join(map(plain, shown["text"].splitlines()))))
+
+
+def _beacon(shown: Json) -> None:
+    echo(
+        f"{bold(short(shown['id']))}  {plain(shown['interest'])}"
+        + (dim(f"  in {shown['namespace']}") if shown["namespace"] else "")
+    )
+
+
+def _notice(shown: Json) -> None:
+    interest = f": {shown['beacon']['interest']}" if shown["beacon"] else ""
+    echo(f"{dim(shown['cursor'])}  {bold(_KINDS[shown['kind']] + interest)}")
+    render.dispute(shown["dispute"]) if shown["dispute"] else render.cell(shown["cell"])
+    if shown["kind"] == "outdated" and shown["cell"]["outdated_by"]:
+        agent = shlex.quote(shown["cell"]["author"].partition("@")[0])
+        echo(f"  If yours still holds, object with: sayso confirm {short(shown['cell']['id'])} --as {plain(agent)}")

@@ -1,0 +1,148 @@
+"""Commands about disputes, trust and promotion."""
+
+import sys
+from functools import partial
+from typing import Any, get_args
+
+import click
+
+from sayso.node.commands import render
+from sayso.node.commands.options import agent_option, scope_option, show, show_with_warnings, talks_to_node, wants_json
+from sayso.node.doors.client.remote import Remote
+from sayso.node.memory.views import Verdict
+from sayso.store.errors import Refused
+
+cell_argument = click.argument("cell_id", metavar="ID")
+reason_option = click.option("--reason", help="Why, for the record.")
+
+
+@click.command()
+@scope_option
+@talks_to_node
+def conflicts(node: Remote, namespace: str | None) -> None:
+    """List the open disputes. An update that nobody has objected to is not one."""
+    show(node.call("conflicts", namespace=namespace), render.each_or("No open disputes.", render.dispute))
+
+
+@click.command()
+@cell_argument
+@agent_option
+@talks_to_node
+def confirm(node: Remote, **arguments: Any) -> None:
+    """Back another author's cell, or stand by your own against an update.
+
+    Either way, a cell that was outdated is then in dispute with the later one.
+    """
+    show(node.call("confirm", **arguments), render.cell)
+
+
+@click.command()
+@cell_argument
+@agent_option
+@talks_to_node
+def promote(node: Remote, **arguments: Any) -> None:
+    """Raise a cell to the layer that it has earned, or say why the gate refuses it."""
+    show(node.call("promote", **arguments), render.cell)
+
+
+@click.command()
+@click.argument("dispute_id", metavar="DISPUTE")
+@click.argument("verdict", type=click.Choice(get_args(Verdict)))
+@click.option("--wrong", metavar="ID", help="The cell that the ruling goes against.")
+@reason_option
+@agent_option
+@talks_to_node
+def resolve(node: Remote, **arguments: Any) -> None:
+    """Rule on a dispute, on an update, or on any other pair in `sayso review`.
+
+    \b
+    conflict  one cell is wrong, and its author pays; by default, the one with fewer backers
+    replaces  the earlier cell is out of date, and is archived; nobody pays
+    dismiss   the two do not conflict; nobody pays
+    reopen    undo the ruling
+    """
+    try:
+        ruled = node.call("resolve", break_tie=False, **arguments)
+    except Refused as refusal:
+        if not (refusal.reason == "tie" and _may_ask() and (chosen := _ask_which(node, arguments["dispute_id"]))):
+            raise
+        ruled = node.call("resolve", **arguments | chosen)
+    show(ruled, render.dispute)
+
+
+def _ask_which(node: Remote, dispute_id: str) -> dict[str, str] | None:
+    for item in node.call("review", limit=1, including=dispute_id)["items"]:
+        if item["dispute"] and item["id"].startswith(dispute_id.lower()):
+            render.dispute(item["dispute"])
+            which = click.prompt("Their backing is equal. Which is wrong?", type=click.Choice(["earlier", "later"]))
+            return {"wrong": item["dispute"]["prior" if which == "earlier" else "new"]["id"], "seen": item["state"]}
+    return None
+
+
+def _may_ask() -> bool:
+    return not wants_json() and all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+
+
+@click.command()
+@cell_argument
+@reason_option
+@agent_option
+@talks_to_node
+def retract(node: Remote, **arguments: Any) -> None:
+    """Take a cell back. It stays readable by its id. From anyone but its author or a judge, this is a proposal."""
+    show_with_warnings(node.call("retract", **arguments), render.cell)
+
+
+@click.command()
+@cell_argument
+@agent_option
+@click.option("--only", is_flag=True, help="Just this cell, and not its earlier versions or its copies.")
+@click.option("--dry-run", is_flag=True, help="Show what would go, and erase nothing.")
+@click.option("--yes", is_flag=True, help="On a terminal, do not ask before erasing more than this cell.")
+@talks_to_node
+def forget(node: Remote, dry_run: bool, yes: bool, **arguments: Any) -> None:
+    """Erase a note on every node, for good: this cell, its earlier versions, their copies and the reasons given.
+
+    Later versions stay. The exit status is 1 if a copy or an earlier version has to stay.
+    """
+    if _may_ask() and not (dry_run or yes):
+        planned = node.call("forget", dry_run=True, **arguments)
+        if len(planned["erased"]) > 1:
+            render.forgotten(planned, done=False)
+            click.confirm("Erase them?", abort=True)
+    result = node.call("forget", dry_run=dry_run, **arguments)
+    show_with_warnings(result, partial(render.forgotten, done=not dry_run))
+    if not result["complete"]:
+        raise click.exceptions.Exit(1)
+
+
+@click.command()
+@click.argument("author", required=False)
+@talks_to_node
+def trust(node: Remote, author: str | None) -> None:
+    """Show every author's trust, or one AUTHOR's ledger, entry by entry.
+
+    Being outdated costs nothing. An author who keeps contradicting others, with nobody backing it, pays in their place.
+    """
+    if author is None:
+        show(node.call("trust"), render.trust)
+    else:
+        show(node.call("ledger", author=author), render.ledger)
+
+
+@click.command(context_settings={"ignore_unknown_options": True})  # So that -0.05 is a value, and not an option.
+@click.argument("key", required=False)
+@click.argument("value", required=False)
+@talks_to_node
+def policy(node: Remote, key: str | None, value: str | None) -> None:
+    """Show the cluster's policy, or set KEY to VALUE on every node and for all history.
+
+    With contradiction.updates at replace, a cell that reports a change outdates the earlier one, and nobody pays. At
+    dispute, every disagreement is an open dispute.
+    """
+    if key and "=" in key and value is None:
+        key, _, value = key.partition("=")
+    values = node.call("policy") if key is None or value is None else node.call("set_policy", values={key: value})
+    if key is not None and key not in values:
+        raise click.BadParameter(f"there is no policy named {key!r}; the policies are {', '.join(values)}")
+    show(values if key is None else {key: values[key]}, render.policy)

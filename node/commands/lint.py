@@ -1,0 +1,126 @@
+"""`sayso lint`: the contradictions among a repository's instruction files. Needs no running node."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from sayso.node.commands import options
+from sayso.node.commands.render import Json
+from sayso.node.commands.terminal import alarming, bold, counted, dim, plain, warn
+from sayso.store.errors import Invalid, SaysoError, Unavailable
+
+if TYPE_CHECKING:
+    from sayso.node.runtime.settings import Settings
+    from sayso.node.tools.linting import Note, Outcome
+
+SHOWN_UNREADABLE = 5
+
+
+@click.command()
+@click.argument("paths", metavar="[FILE|DIR]...", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--everywhere", is_flag=True, help="Compare files that govern different code, too.")
+@options.set_option
+@options.json_option
+def lint(paths: Sequence[Path], everywhere: bool, given: dict[str, str]) -> None:
+    """Find the contradictions among instruction files, and exit 1 if there are any.
+
+    In a DIR, or by default in this repository, it reads AGENTS.md, CLAUDE.md, .cursorrules and their like. A FILE may
+    be anything that `sayso import` reads. It needs no node, and leaves nothing behind but the models, which the first
+    run downloads.
+    """
+    from sayso.node.tools import linting
+    from sayso.node.tools.importing import instructions
+
+    chosen = _settings(given)
+    paths = paths or [Path(os.path.relpath(instructions.repository_of(Path()) or Path()))]
+    found = [file for path in paths for file in (instructions.find(path) if path.is_dir() else [path])]
+    if not found:
+        warn("found no instruction files, such as AGENTS.md or CLAUDE.md: name the files to check")
+    files, notes = linting.read(found, everywhere=everywhere)
+    for file in files:
+        for warning in file.warnings:
+            warn(warning)
+    outcomes = _check(notes, chosen) if notes else []
+    unreadable = [each.note for each in outcomes if each.unreadable]
+    report = {
+        "contradictions": [msgspec.to_builtins(one) for each in outcomes for one in each.contradictions],
+        "files": [{"name": file.name, "copies": file.copies} for file in files],
+        "notes": len(notes),
+        "unreadable": [
+            {"file": note.sayings[0].file.name, "line": note.sayings[0].line, "text": note.text} for note in unreadable
+        ],
+        "pairs_of_files_apart": sum(not one.meets(other) for one, other in combinations(files, 2)),
+    }
+    options.show(report, _print)
+    if report["contradictions"]:
+        click.get_current_context().exit(1)
+
+
+def _settings(given: dict[str, str]) -> Settings:
+    from sayso.node.runtime import settings
+
+    try:
+        chosen = settings.load(Path(os.devnull), given)  # No node's file, so that a laptop and CI agree.
+    except Invalid as error:
+        raise click.UsageError(plain(error)) from None
+    if not chosen.contradiction.enabled:
+        raise click.UsageError("with contradiction.enabled=false there is nothing for lint to do")
+    return chosen
+
+
+def _check(notes: Sequence[Note], chosen: Settings) -> list[Outcome]:
+    from sayso.node.runtime import models
+    from sayso.node.tools import linting
+
+    hidden = not sys.stderr.isatty()
+    with click.progressbar(length=len(notes), label="Checking", show_pos=True, file=sys.stderr, hidden=hidden) as bar:
+        loaded = models.load(chosen, None, None)
+        assert loaded.detector is not None and loaded.embedder is not None  # noqa: PT018
+        outcomes = []
+        try:
+            for outcome in linting.check(notes, loaded.detector, loaded.embedder):
+                outcomes.append(outcome)
+                bar.update(1)
+        except SaysoError:
+            raise
+        except Exception as error:  # From a user's own classifier or embedder.
+            raise Unavailable(f"the check with {loaded.detector.name} stopped: {error!r}") from error
+    return outcomes
+
+
+def _print(report: Json) -> None:
+    for each in report["contradictions"]:
+        _print_side(each["new"], alarming(f"contradiction ({each['kind']}, {each['confidence']:.2f}):"))
+        _print_side(each["prior"], "conflicts with:")
+        click.echo()
+    count = len(report["contradictions"])
+    copies = sum(len(file["copies"]) for file in report["files"])
+    click.echo(
+        f"{counted(count, 'contradiction') if count else 'No contradictions'} among {counted(report['notes'], 'note')} "
+        f"in {counted(len(report['files']), 'file')}{f' (and {copies:,} identical)' if copies else ''}."
+    )
+    if unreadable := report["unreadable"]:
+        places = ", ".join(map(_place, unreadable[:SHOWN_UNREADABLE])) + ", …" * (len(unreadable) > SHOWN_UNREADABLE)
+        click.echo(f"The classifier could not read {counted(len(unreadable), 'note')}: {plain(places)}")
+    if apart := report["pairs_of_files_apart"]:
+        click.echo(f"Not compared: {counted(apart, 'pair')} of files that govern different code. See --everywhere.")
+
+
+def _print_side(side: Json, label: str) -> None:
+    """A line starts with file:line:, as a compiler's does, which editors and terminals make a link."""
+    section = dim(f"  [{side['section'].rpartition(' > ')[2]}]") if side["section"] else ""
+    click.echo(f"{bold(_place(side))}: {label} {plain(side['text'])}{section}")
+    for place in side["also"]:
+        click.echo(dim(f"{_place(place)}: says the same"))
+
+
+def _place(place: Json) -> str:
+    return f"{place['file']}:{place['line']}"

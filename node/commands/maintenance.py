@@ -1,0 +1,181 @@
+"""Commands that work on the data directory itself, and need no running node."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import wraps
+from pathlib import Path
+from typing import IO, Any
+
+import click
+import msgspec
+
+from sayso.node.commands import options
+from sayso.node.commands.options import show
+from sayso.node.commands.render import Json
+from sayso.node.commands.terminal import alarming, counted, dim, plain, print_table, progress_line, warn
+from sayso.node.runtime.directory import Directory
+from sayso.store.errors import Invalid, Refused
+
+_KINDS = {
+    "file": "flaw(s) in the file",
+    "diff": "damaged diff(s)",
+    "derived": "derived row(s)",
+    "index": "index row(s)",
+}
+
+
+def _on_the_directory(command: Callable[..., None]) -> Callable[..., None]:
+    @options.dir_option
+    @options.json_option
+    @wraps(command)
+    def given_one(**arguments: Any) -> None:
+        if url := options.remote_url():
+            raise Invalid(f"SAYSO_URL names {url}, and this command works on a directory here: name one with --dir")
+        for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, signal.default_int_handler)  # So that half-written files are cleared away.
+        command(options.directory(), **arguments)
+
+    return given_one
+
+
+@click.command()
+@click.argument("file")
+@_on_the_directory
+def backup(directory: Directory, file: str) -> None:
+    """Write the node's keys, settings and memory to a new FILE, or with - to standard output. The node may be running.
+
+    The backup holds secret keys, and is not encrypted.
+    """
+    from sayso.node.runtime import damage
+    from sayso.node.tools.maintenance import backup
+
+    if file == "-":
+        if options.wants_json() or sys.stdout.isatty():
+            raise click.UsageError("with -, the backup is the output: pipe it somewhere, and leave --json out")
+        head, size, damaged = backup.to_stream(directory, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    else:
+        head, size, damaged = backup.to_file(directory, Path(file))
+        said = f"Backed {head.node} up to {file}: {_holding(head.cells, head.diffs)}, in {size / 1e6:,.1f} MB."
+        show(_document(head) | {"bytes": size}, lambda _: click.echo(plain(said)))
+    keys = "the cluster's admin key, this node's key" if head.admin else "this node's key"
+    warn(f"the backup holds {keys}, its API token and every cell, unencrypted: keep it secret")
+    if damaged:
+        raise Refused(f"the backup is incomplete, since {damage.described(damaged)}: {damage.MENDING}", "damaged")
+
+
+@click.command()
+@click.argument("file")
+@_on_the_directory
+def restore(directory: Directory, file: str) -> None:
+    """Make a data directory from a backup, or with - from standard input. It overwrites nothing."""
+    from sayso.node.tools.maintenance import restore
+
+    with _opened(file) as source:
+        head = restore.restore(directory, source, _name(file))
+
+    def say(_: Json) -> None:
+        taken = f"{head.taken_at:%Y-%m-%d %H:%M} UTC"
+        click.echo(plain(f"Restored {head.node} as of {taken}, with {_holding(head.cells, head.diffs)}."))
+        click.echo(plain(f"`sayso serve --dir {directory.path}` starts it, and it catches up from its peers."))
+
+    show(_document(head), say)
+    warn("until it has heard from a peer, it holds any cells that were forgotten since the backup")
+    warn("never run the old copy of this node too. API tokens revoked since the backup work again: revoke them anew")
+
+
+@click.command()
+@click.argument("file", metavar="[BACKUP]", required=False)
+@_on_the_directory
+def verify(directory: Directory, file: str | None) -> None:
+    """Check every signature, and compare derived state and indexes with a rebuild. It changes nothing.
+
+    It checks the data directory, whose node may be running, or else a BACKUP.
+    """
+    from sayso.node.runtime import damage
+    from sayso.node.tools.maintenance import verify
+
+    with progress_line() as tell:
+        if file is None:
+            report = verify.of_directory(directory, tell)
+        else:
+            with _opened(file) as source:
+                report = verify.of_backup(source, _name(file), os.fstat(source.fileno()).st_size, tell)
+
+    def say(_: Json) -> None:
+        if report.ok:
+            state = (report.state_hash or "")[:16]
+            click.echo(f"{report.node} is sound: {counted(report.diffs, 'signed diff')}, which give the state {state}.")
+        else:
+            print_table(("kind", "where", "what"), [(flaw.kind, flaw.where[:40], flaw.cause) for flaw in report.flaws])
+        for warning in report.warnings:
+            warn(warning)
+
+    show(msgspec.to_builtins(report), say)
+    if not report.ok:
+        found = ", ".join(f"{count:,} {_KINDS[kind]}" for kind, count in report.totals.items())
+        if report.totals.keys() & {"file", "diff"}:
+            remedy = "use an earlier backup" if file else damage.REMEDY
+            if not file and "file" not in report.totals:
+                remedy = f"{remedy}. First see whether a running node fetches them again from its peers"
+            raise Refused(f"found {found}: {remedy}", "damaged")
+        first = "restore it" if file else "stop the node"
+        raise Refused(f"the diffs are sound, and {found} do not follow from them: {first}, and run `sayso rebuild`")
+
+
+@click.command()
+@_on_the_directory
+def rebuild(directory: Directory) -> None:
+    """Work out derived state and the indexes again from the diffs. The node must be stopped."""
+    from sayso.node.tools.maintenance import rebuild
+
+    with progress_line() as tell:
+        done = rebuild.rebuild(directory, tell)
+    change = "as before" if done.state_hash == done.state_hash_before else f"and was {done.state_hash_before[:16]}"
+    said = f"Rebuilt from {counted(done.diffs, 'diff')}. The state is {done.state_hash[:16]}, {change}."
+    show(msgspec.to_builtins(done), lambda _: click.echo(said))
+
+
+@click.command()
+@_on_the_directory
+def doctor(directory: Directory) -> None:
+    """Look for what is wrong with the node, its disk, models, addresses, peers and clock. It may be stopped."""
+    from sayso.node.tools.maintenance import doctor
+
+    findings = doctor.examine(directory)
+    problems = sum(finding.state == "problem" for finding in findings)
+
+    def say(_: Json) -> None:
+        for finding in findings:
+            state = f"{finding.state:7}"
+            styled = {"ok": dim(state), "warning": click.style(state, fg="yellow"), "problem": alarming(state)}
+            click.echo(f"{styled[finding.state]}  {finding.subject:9}  {plain(finding.detail)}")
+            if finding.remedy:
+                click.echo(" " * 20 + dim(finding.remedy))
+
+    show({"ok": not problems, "findings": msgspec.to_builtins(findings)}, say)
+    if problems:
+        raise Refused(f"found {counted(problems, 'problem')}")
+
+
+def _opened(file: str) -> AbstractContextManager[IO[bytes]]:
+    try:
+        return nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb")
+    except OSError as error:
+        raise Invalid(f"cannot read {file}: {error.strerror}") from None
+
+
+def _document(head: msgspec.Struct) -> Json:
+    return dict(msgspec.to_builtins(msgspec.structs.asdict(head)))
+
+
+def _name(file: str) -> str:
+    return "standard input" if file == "-" else file
+
+
+def _holding(cells: int, diffs: int) -> str:
+    return f"{counted(cells, 'cell')} and {counted(diffs, 'diff')}"

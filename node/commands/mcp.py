@@ -1,0 +1,111 @@
+"""`sayso mcp` and `sayso mcp-config`."""
+
+import json
+import os
+import shlex
+import signal
+import sys
+import sysconfig
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from sayso.node.commands import options
+from sayso.node.doors.client import endpoint
+from sayso.node.doors.mcp import caller, editors
+from sayso.store.errors import SaysoError
+
+namespace_option = click.option(
+    "--ns", "namespace", metavar="NS", help="The namespace that tools write to and read, unless a call names another."
+)
+
+
+@click.command()
+@click.option("--as", "agent", metavar="AGENT", required=True, help="The agent that the model acts as.")
+@namespace_option
+@click.option(
+    "--wait",
+    "patience_s",
+    metavar="S",
+    type=click.FloatRange(0.1, 3600),
+    default=25.0,
+    help="How long a tool call waits for the node to start. The default is 25 seconds.",
+)
+@options.dir_option
+def mcp(agent: str, namespace: str | None, patience_s: float) -> None:
+    """Serve MCP on standard input and output, for an editor to run.
+
+    If no node runs in the directory, this starts one in the background, which lasts until `sayso stop`.
+    `sayso mcp-config` prints what to tell the editor.
+    """
+    _check(agent, namespace)
+    url = options.remote_url()
+    where = endpoint.at(url, None, None) if url else options.directory()
+    # The SDK's read of standard input cannot be cancelled, and a proxy has nothing to tidy.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with caller.importing_the_sdk():
+        from sayso.node.doors.mcp import stdio
+    stdio.run(where, agent, namespace, patience_s)
+
+
+@click.command("mcp-config")
+@click.argument("editor", type=click.Choice(list(editors.EDITORS)))
+@click.option("--as", "agent", metavar="AGENT", help="The agent that the model acts as. The default is the editor.")
+@namespace_option
+@click.option("--http", is_flag=True, help="Connect to the running node's API, in place of running `sayso mcp`.")
+@options.dir_option
+@options.json_option
+def mcp_config(editor: str, agent: str | None, namespace: str | None, http: bool) -> None:
+    """Print the MCP configuration for an editor. Where it goes is said on standard error."""
+    agent, url = agent or editor, options.remote_url()
+    _check(agent, namespace)
+    advice = [f"Merge this into {editors.EDITORS[editor].file}."]
+    if http:
+        document = editors.for_http(editor, url or _local_url(advice), agent, namespace)
+    else:
+        command = [*_executable(), "mcp", "--as", agent, *(["--ns", namespace] if namespace else [])]
+        command += [] if url else ["--dir", str(options.directory().path)]
+        document = editors.for_stdio(editor, command, _remote_variables(url) if url else {})
+        if editor in ("claude-code", "codex") and not url:
+            adder = "claude mcp add --scope user" if editor == "claude-code" else "codex mcp add"
+            advice.append(f"Or run: {adder} sayso -- {shlex.join(command)}")
+    if http or url:
+        how = "" if editor in ("vscode", "claude-desktop") else ", and set SAYSO_TOKEN where the editor starts"
+        advice.append(f"Make its token on the node with `sayso token create {shlex.quote(agent)}`{how}.")
+    if not (http and url) and find_spec("mcp") is None:
+        advice.append("First install the extra, with `pip install '.[mcp]'` in sayso's clone.")
+    if editor == "codex" and not options.wants_json():
+        import tomlkit
+
+        click.echo(tomlkit.dumps(document), nl=False)
+    else:
+        click.echo(json.dumps(document, indent=2))
+    click.echo("\n".join(advice), err=True)
+
+
+def _check(agent: str, namespace: str | None) -> None:
+    try:
+        caller.check(agent, namespace)
+    except SaysoError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def _remote_variables(url: str) -> dict[str, str]:
+    certificate = os.environ.get("SAYSO_CERTIFICATE")
+    return {"SAYSO_URL": url} | ({"SAYSO_CERTIFICATE": str(Path(certificate).absolute())} if certificate else {})
+
+
+def _local_url(advice: list[str]) -> str:
+    there = endpoint.of(options.directory(), None, endpoint.STARTING_PATIENCE_S)
+    if there.certificate:
+        advice.append(f"The editor must trust the certificate {there.certificate}.")
+    return f"{'https' if there.secure else 'http'}://{there}"
+
+
+def _executable() -> list[str]:
+    """An editor's PATH is seldom the shell's. A symlink is left as it is, since it outlives an upgrade."""
+    for script in (Path(sys.argv[0]), Path(sysconfig.get_path("scripts"), "sayso")):
+        if script.stem == "sayso" and script.is_file():
+            return [str(script.absolute())]
+    return [sys.executable, "-P", "-m", "sayso"]

@@ -1,0 +1,111 @@
+"""What the commands share: `--dir` and `--json`, which may stand before or after the command's name."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sayso.node.commands import terminal
+from sayso.node.doors.client import endpoint
+from sayso.node.runtime.directory import Directory
+
+if TYPE_CHECKING:
+    from sayso.node.doors.client.remote import Remote
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value:
+        context.meta[f"sayso.{parameter.name}"] = value
+
+
+dir_option = click.option(
+    "--dir", metavar="DIR", expose_value=False, callback=_remember, help="The data directory. Also SAYSO_DIR."
+)
+json_option = click.option(
+    "--json", is_flag=True, expose_value=False, callback=_remember, help="Print one JSON document."
+)
+agent_option = click.option("--as", "agent", metavar="AGENT", help="The agent that acts. The default is owner.")
+scope_option = click.option("--ns", "namespace", metavar="NS", help="Only this namespace, and those beneath it.")
+
+
+def _time(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
+    """A year, a month or a day means its start. With no zone, it is this machine's."""
+    if text is None:
+        return None
+    if re.fullmatch(r"\d{4}(-\d\d)?", text):
+        text = f"{text}-01-01"[:10]
+    try:
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise click.BadParameter("give a date such as 2030-01-31, or a time such as 2030-01-31T09:00Z") from None
+
+
+time_option = partial(click.option, metavar="TIME", callback=_time)
+as_of_option = time_option("--as-of", help="The memory as it stood then. 2024-03 or 2024-03-31 means its start.")
+
+
+def _split_settings(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if unfit := [pair for pair in pairs if "=" not in pair]:
+        raise click.BadParameter(f"{unfit[0]!r} is not KEY=VALUE")
+    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+set_option = click.option(
+    "--set", "given", metavar="KEY=VALUE", multiple=True, callback=_split_settings, help="A setting. Repeat for more."
+)
+
+
+def directory() -> Directory:
+    return Directory(click.get_current_context().meta.get("sayso.dir"))
+
+
+def remote_url() -> str | None:
+    """SAYSO_URL names a node elsewhere, and --dir overrides it."""
+    return None if "sayso.dir" in click.get_current_context().meta else os.environ.get("SAYSO_URL") or None
+
+
+def node() -> Remote:
+    from sayso.node.doors.client.remote import Remote
+
+    return Remote(endpoint.at(url, None, None) if (url := remote_url()) else directory())
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("sayso.json"))
+
+
+def limit_or_all(limit: int | None) -> int | None:
+    """A JSON document is complete, unless the caller has set a limit."""
+    return sys.maxsize if limit is None and wants_json() else limit
+
+
+def show(document: Any, for_people: Callable[[Any], object]) -> None:
+    if wants_json():
+        terminal.print_json(document)
+    else:
+        for_people(document)
+
+
+def show_with_warnings(document: dict[str, Any], for_people: Callable[[Any], object]) -> None:
+    show(document, for_people)
+    for warning in document.get("warnings", ()):
+        terminal.warn(warning)
+
+
+def talks_to_node(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command the running node as its first argument."""
+
+    @dir_option
+    @json_option
+    @wraps(command)
+    def connected(**arguments: Any) -> None:
+        command(node(), **arguments)
+
+    return connected

@@ -1,0 +1,170 @@
+"""`sayso cluster`: real nodes on this machine, to play with and to break."""
+
+import os
+import shlex
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+import msgspec
+from click import echo
+
+from sayso.node.commands import options
+from sayso.node.commands.render import Json, short
+from sayso.node.commands.terminal import counted, dim, plain, print_table, warn
+from sayso.node.tools.playground.nodes import MAX_NODES, Playground
+from sayso.store.errors import Invalid
+
+_dir_option = click.option(
+    "--dir", "path", metavar="DIR", help="The cluster's directory. The default is sayso-cluster, beside a node's."
+)
+_nodes_argument = click.argument("nodes", metavar="NODE...", nargs=-1, required=True)
+
+
+def _on_the_cluster(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command the cluster as its first argument. SAYSO_DIR and SAYSO_TOKEN are a node's, and ignored."""
+
+    @_dir_option
+    @options.json_option
+    @wraps(command)
+    def opened(path: str | None, **arguments: Any) -> None:
+        os.environ.pop("SAYSO_TOKEN", None)
+        try:
+            command(Playground(path or click.get_current_context().meta.get("sayso.dir")), **arguments)
+        except Invalid as error:
+            raise click.UsageError(plain(error)) from None
+
+    return opened
+
+
+class _InOrder(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder)
+def cluster() -> None:
+    """Run a cluster on this machine, and kill, pause or partition its nodes."""
+
+
+@cluster.command()
+@click.argument("count", metavar="N", type=click.IntRange(1, MAX_NODES))
+@options.set_option
+@_on_the_cluster
+def up(playground: Playground, count: int, given: dict[str, str]) -> None:
+    """Start N nodes, n1 to nN, in the background and on loopback.
+
+    With models, each takes about 1 GB of memory. For nodes without them, add --set contradiction.enabled=false
+    --set embedding.enabled=false.
+    """
+    playground.up(count, given, _progress)
+    _show(playground)
+    if not options.wants_json():
+        first, last = (plain(shlex.quote(str(playground.path / f"n{number}"))) for number in (1, count))
+        elsewhere = "" if playground.path == Playground().path else f" --dir {plain(shlex.quote(str(playground.path)))}"
+        echo("\nPoint any command at a node with --dir, or with SAYSO_DIR:")
+        echo(f'  sayso --dir {first} add "Backups run nightly"')
+        echo(f"  sayso --dir {last} search backups")
+        echo(f"The nodes run until:\n  sayso cluster down{elsewhere}")
+
+
+@cluster.command()
+@_on_the_cluster
+def status(playground: Playground) -> None:
+    """Show each node's state, what it holds and its links."""
+    _show(playground)
+
+
+@cluster.command()
+@_nodes_argument
+@_on_the_cluster
+def kill(playground: Playground, nodes: tuple[str, ...]) -> None:
+    """Crash nodes, as `kill -9` does. Their data stays."""
+    playground.kill(nodes)
+    _show(playground)
+
+
+@cluster.command()
+@_nodes_argument
+@_on_the_cluster
+def restart(playground: Playground, nodes: tuple[str, ...]) -> None:
+    """Start nodes again, killing any that still run."""
+    playground.restart(nodes, _progress)
+    _show(playground)
+
+
+@cluster.command()
+@_nodes_argument
+@_on_the_cluster
+def pause(playground: Playground, nodes: tuple[str, ...]) -> None:
+    """Freeze nodes: they stay connected, and answer nothing."""
+    playground.pause(nodes)
+    _show(playground)
+
+
+@cluster.command()
+@_nodes_argument
+@_on_the_cluster
+def resume(playground: Playground, nodes: tuple[str, ...]) -> None:
+    """Let paused nodes run on."""
+    playground.resume(nodes)
+    _show(playground)
+
+
+@cluster.command()
+@click.argument("sides", metavar="SIDE...", nargs=-1, required=True)
+@_on_the_cluster
+def partition(playground: Playground, sides: tuple[str, ...]) -> None:
+    """Split the cluster, until `heal`.
+
+    A SIDE is one or more nodes, as in n1,n2. The nodes that are left out make one more side.
+    """
+    playground.partition([[name.strip() for name in side.split(",")] for side in sides])
+    _show(playground)
+
+
+@cluster.command()
+@_on_the_cluster
+def heal(playground: Playground) -> None:
+    """End the partition."""
+    playground.partition([])
+    _show(playground)
+
+
+@cluster.command()
+@_on_the_cluster
+def down(playground: Playground) -> None:
+    """Stop every node, and delete the cluster's data."""
+    names = playground.down()
+    options.show(
+        {"dir": str(playground.path), "removed": names},
+        lambda _: echo(f"Stopped {counted(len(names), 'node')}, and deleted the cluster in {plain(playground.path)}."),
+    )
+
+
+def _progress(message: str) -> None:
+    if not options.wants_json():
+        echo(dim(message), err=True)
+
+
+def _show(playground: Playground) -> None:
+    options.show(msgspec.to_builtins(playground.overview()), _render)
+
+
+def _render(overview: Json) -> None:
+    nodes = overview["nodes"]
+    print_table(("node", "state", "pid", "cells", "hash", "links"), [_row(node, len(nodes)) for node in nodes])
+    if overview["partition"]:
+        echo("Partitioned: " + plain(" | ".join(",".join(side) for side in overview["partition"])))
+    for node in nodes:
+        for warning in node["warnings"]:
+            warn(f"{node['name']}: {warning}")
+
+
+def _row(node: Json, count: int) -> tuple[object, ...]:
+    known = (node["name"], node["state"], node["pid"] or "-")
+    if node["links"] is None:
+        return *known, "-", "-", "-"
+    links = "all" if len(node["links"]) == count - 1 > 3 else ",".join(node["links"]) or "none"
+    return *known, f"{node['cells']:,}", short(node["state_hash"]), links

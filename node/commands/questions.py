@@ -1,0 +1,211 @@
+"""Commands that put a question to the memory, or check up on it."""
+
+from typing import Any, get_args
+
+import click
+from click import echo
+
+from sayso.node.commands import render
+from sayso.node.commands.options import (
+    agent_option,
+    as_of_option,
+    limit_or_all,
+    scope_option,
+    show,
+    show_with_warnings,
+    talks_to_node,
+)
+from sayso.node.commands.render import Json, short
+from sayso.node.commands.terminal import alarming, bold, counted, dim, plain
+from sayso.node.doors.client.remote import Remote
+from sayso.node.memory.views import AnswerPolicy, Keepable
+
+_HEADINGS = {
+    "stale": "Stale cells",
+    "unreasoned": "Decisions without a reason",
+    "island": "Islands, with no link or tag",
+    "crowded": "Crowded subjects",
+    "weakly_verified": "Confirmed only by authors who are not trusted",
+    "outbacked": "Contradicted by a later, better-backed cell",
+    "withdrawn_elsewhere": "Withdrawn by another author",
+    "unfounded": "Depending on a withdrawn cell",
+    "consent_differs": "Written without consent by another author",
+    "from_the_future": "Dated in the future",
+}
+_VERDICTS = {
+    "supports": "The memory supports this.",
+    "contradicts": "The memory contradicts this.",
+    "retracted": "The memory said this, and took it back.",
+    "silent": "The memory is silent on this.",
+}
+
+each_limit_option = click.option("--limit", type=click.IntRange(1), help="Of each kind: 20, or all with --json.")
+
+
+class _Amount(click.FloatRange):
+    def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> Any:
+        if (amount := super().convert(value, parameter, context)) != amount:
+            self.fail("give a number", parameter, context)
+        return amount
+
+
+_DAYS = _Amount(0, 100_000)
+
+
+@click.command()
+@click.argument("question")
+@scope_option
+@click.option("--policy", type=click.Choice(get_args(AnswerPolicy)), help="The default is refuse-on-conflict.")
+@click.option("--verified", is_flag=True, help="Use only cells that another author has confirmed.")
+@click.option("--max-age", "max_age_days", metavar="DAYS", type=_DAYS, help="Since it was last confirmed.")
+@click.option("--min-trust", metavar="SCORE", type=_Amount(0, 1), help="Of its author.")
+@as_of_option
+@click.option("--limit", type=click.IntRange(1), help="The most cells to answer with. The default is 5.")
+@talks_to_node
+def ask(node: Remote, **arguments: Any) -> None:
+    """Answer a question with cells; or show both sides, if they disagree; or say that nothing is known.
+
+    What used to be true is listed apart, and so are the nearest cells when nothing answers.
+
+    \b
+    refuse-on-conflict  uses cells that are consented and current
+    provenance          and verified by another author
+    strict              and confirmed within 90 days, by an author at 0.4 or more
+    cross-checked       as provenance, and two authors' own cells agree on those labels
+    """
+    show_with_warnings(node.call("ask", **arguments), answer)
+
+
+@click.command()
+@click.argument("claim")
+@scope_option
+@talks_to_node
+def check(node: Remote, **arguments: Any) -> None:
+    """Say whether the memory supports a claim, contradicts it, has retracted it, or is silent. Nothing is stored."""
+    show_with_warnings(node.call("check", **arguments), _receipts)
+
+
+@click.command()
+@scope_option
+@click.option("--no-sweep", is_flag=True, help="Only the lists, which need no model and store nothing.")
+@click.option("--stale-after", "stale_days", metavar="DAYS", type=_DAYS, help="For every type of cell.")
+@each_limit_option
+@talks_to_node
+def scan(node: Remote, no_sweep: bool, limit: int | None, **arguments: Any) -> None:
+    """Sweep for hidden conflicts, duplicates and answered problems, and list what else needs care.
+
+    The sweep covers every namespace, a few hundred pairs at a time, and what it finds goes to `sayso review`.
+    """
+    show_with_warnings(node.call("checkup" if no_sweep else "scan", limit=limit_or_all(limit), **arguments), _checkup)
+
+
+@click.command()
+@scope_option
+@each_limit_option
+@talks_to_node
+def audit(node: Remote, namespace: str | None, limit: int | None) -> None:
+    """List the live cells whose labels disagree with the evidence."""
+    found = node.call("audit", namespace=namespace, limit=limit_or_all(limit))
+    show(found, lambda _: _findings(found, "No label disagrees with the evidence."))
+
+
+@click.command()
+@click.argument("finding", type=click.Choice(get_args(Keepable)))
+@click.argument("finding_id", metavar="ID")
+@click.option("--undo", is_flag=True, help="List it again.")
+@agent_option
+@talks_to_node
+def keep(node: Remote, **arguments: Any) -> None:
+    """Leave something as it is, on every node.
+
+    \b
+    stale       the cell is still true, and its age starts again
+    unreasoned  `sayso scan` stops listing it; so too for island and crowded
+    retraction  decline the proposals to retract the cell
+    """
+    kept = node.call("keep", **arguments)
+    show(kept, lambda _: echo(f"{short(kept['id'])} is {'kept' if kept['kept'] else 'no longer kept'}."))
+
+
+def answer(shown: Json) -> None:
+    if shown["outcome"] == "conflict":
+        echo(alarming("Conflict: these cells disagree, and neither side is the answer."))
+    else:
+        passed = (
+            "Nothing that bears on it passes the gate."
+            if any(each["reason"] != "irrelevant" for each in shown["dropped"])
+            else "Nothing stored bears on it."
+        )
+        echo(bold("Answer:" if shown["cells"] else f"Unknown. {passed}"))
+    for cell in shown["cells"]:
+        render.cell(cell)
+    for each in shown["disagreements"]:
+        if each["dispute"] is None:
+            echo(dim(f"{short(each['one'])} and {short(each['other'])} disagree, and no dispute is on record."))
+    earlier = {each["id"] for each in shown.get("earlier", ())}
+    near = {each["id"] for each in shown.get("near", ())}
+    if earlier:
+        echo(bold("Earlier, and now out of date:"))
+        for cell in shown["earlier"]:
+            render.cell_alone(cell)
+    if near:
+        echo(bold("Nearest, though not an answer:"))
+        for cell in shown["near"]:
+            render.cell(cell)
+    for each in shown["dropped"]:
+        if each["id"] in earlier or (each["id"] in near and each["reason"] == "irrelevant"):
+            continue
+        echo(dim(f"dropped ({each['reason'].replace('_', ' ')}): {short(each['id'])}  {each['text'] or ''}".rstrip()))
+
+
+def _receipts(shown: Json) -> None:
+    echo((alarming if shown["verdict"] in ("contradicts", "retracted") else bold)(_VERDICTS[shown["verdict"]]))
+    for cell in shown["cells"]:
+        echo(dim(cell["stance"] + ("" if cell["confidence"] is None else f", at confidence {cell['confidence']:.2f}")))
+        render.cell(cell)
+
+
+def _checkup(shown: Json) -> None:
+    if (
+        "nominations" in shown
+        and (sweep := shown["sweep"])
+        and not any("no pairs" in each for each in shown["warnings"])
+    ):
+        passed_over = ("already_linked", "already_raised", "archived", "judged_before")
+        counts = ", ".join(f"{sweep[name]:,} {name.replace('_', ' ')}" for name in passed_over)
+        found = f"nominated {sweep['nominated']:,} for `sayso review`" if sweep["nominated"] else "found nothing"
+        echo(bold(f"The sweep {found}."))
+        echo(f"Over {counted(sweep['cells'], 'cell')}: {counted(sweep['judged'], 'pair')} judged, {counts}.")
+        if not sweep["complete"]:
+            echo("It has not yet reached every cell: scan again to go on from here.")
+        for dispute in shown["nominations"]:
+            render.dispute(dispute)
+        echo()
+    _findings(shown, "Nothing is stale, unreasoned, an island or crowded.")
+    if shown["findings"]:
+        echo(dim("`sayso keep KIND ID` leaves one as it is."))
+    if shown["kept"]:
+        echo(dim(f"{shown['kept']:,} more marked as kept."))
+
+
+def _findings(shown: Json, nothing: str) -> None:
+    for kind, total in shown["totals"].items():
+        some = [each for each in shown["findings"] if each["kind"] == kind]
+        if some:
+            part = f"{len(some)} of {total:,}" if total > len(some) else total
+            echo(f"{bold(_HEADINGS[kind])} {dim(f'({kind}: {part})')}")
+            for finding in some:
+                _finding(finding)
+            echo()
+    if not shown["findings"]:
+        echo(nothing)
+
+
+def _finding(shown: Json) -> None:
+    first, *others = cells = shown["cells"]
+    crowded = shown["kind"] == "crowded"
+    echo(f"  {bold(short(shown['id']))}  {plain(', '.join(shown['terms']) if crowded else first['text'])}")
+    if shown["kind"] not in ("unreasoned", "island"):
+        echo(" " * 12 + dim(": ".join(filter(None, (shown["triage"], shown["why"])))))
+    for cell in cells if crowded else others:
+        echo(f"{' ' * 12}{dim(short(cell['id']))}  {plain(cell['text'])}")

@@ -1,0 +1,271 @@
+"""Cells, disputes, ledgers and status as people read them. Each function takes the JSON that the API returns."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from click import echo
+
+from sayso.node.commands.terminal import alarming, bold, counted, dim, plain, print_table, warn
+from sayso.node.core.pace import catching_up
+
+Json = dict[str, Any]
+
+_CHECKS = {"pending": "not yet checked", "unreadable": "unchecked: the classifier cannot read it"}
+_CAUSES = {
+    "confirmed": "confirmed by {}",
+    "contradicted": "contradicted by {}",
+    "contrarian": "contradicted {}, and keeps contradicting others with no backing",
+    "outbacked": "lost on backing to {}",
+    "ruled_wrong": "ruled wrong against {}",
+}
+_FATES = {
+    "named": "the one named",
+    "earlier": "an earlier version",
+    "copy": "a copy",
+    "later": "stays: a later version",
+    "not_yours": "stays: another author's",
+    "other_node": "stays: another node's",
+}
+_EVENTS = {
+    "supersede_proposed": "written, as a proposal to supersede {other}",
+    "retract_proposed": "proposed to be retracted",
+    "agreed": "found to agree with {other}",
+    "contradicted": "reported as contradicted by {other}",
+    "updated": "reported as updated by {other}",
+    "report_backed": "the report against {other} backed",
+    "report_doubted": "the report against {other} doubted",
+    "nominated": "nominated with {other} ({detail})",
+    "ruled": "ruled {detail}, with {other}",
+    "linked": "linked: {detail} {other}",
+    "unlinked": "unlinked: {detail} {other}",
+    "promoted": "promoted to layer {detail}",
+    "kept": "kept ({detail})",
+    "no_longer_kept": "no longer kept ({detail})",
+}
+
+
+def short(an_id: str) -> str:
+    return an_id[:8]
+
+
+def score(value: float) -> str:
+    return f"{value:.3f}".removesuffix("0")
+
+
+def cell_alone(shown: Json) -> None:
+    """Without the cells that it is at odds with."""
+    facts = [f"{shown['author']} ({score(shown['trust'])})", shown["type"]]
+    facts += [f"in {shown['namespace']}"] if shown["namespace"] != "default" else []
+    facts += [f"said {_day(shown['said_at'])}"] if shown.get("said_at") else []
+    facts += [f"layer {shown['layer']}"] if shown["layer"] else []
+    facts += [f"backed by {', '.join(shown['backers'])}"] if shown["backers"] else []
+    facts += [shown["status"]] if shown["status"] != "live" else []
+    facts += ["outdated" + ": its key has a later write" * shown.get("key_taken", True)] * shown.get("outdated", False)
+    facts += ["stale"] * shown["stale"] + ["without consent"] * (not shown["consent"])
+    facts += [_CHECKS[shown["check"]]] if shown["check"] in _CHECKS else []
+    echo(f"{bold(short(shown['id']))}  {plain(shown['text']) or dim('(forgotten)')}")
+    echo(f"          {dim(', '.join(facts))}")
+
+
+def cell(shown: Json, *, with_earlier: bool = False) -> None:
+    """An author's clash with itself both outdates and is open, and is shown once."""
+    cell_alone(shown)
+    unsettled = {each["id"]: each for each in shown["disputes"]}
+    for each in shown.get("outdated_by", ()):
+        _other_side("outdated by", each, disputed=bool(unsettled.pop(each["id"], None)))
+    for each in shown.get("outdates", ()):
+        if (disputed := bool(unsettled.pop(each["id"], None))) or with_earlier:
+            _other_side("outdates", each, disputed=disputed)
+    for each in unsettled.values():
+        _other_side("disputed" if each["stage"] == "open" else "suspected", each, disputed=True)
+
+
+def written(shown: Json) -> None:
+    cell(shown, with_earlier=True)
+    named = (each["other"]["id"] for each in (*shown["disputes"], *shown.get("outdates", ())))
+    if shown["supersedes"] not in (None, *named):
+        echo(f"          {dim('in place of ' + short(shown['supersedes']))}")
+
+
+def _other_side(word: str, opposition: Json, *, disputed: bool) -> None:
+    other, pair = opposition["other"], f"in {'dispute' if disputed else 'update'} {short(opposition['id'])}"
+    word += f" ({opposition['kind']})" if disputed and opposition.get("kind") else ""
+    echo(f"          {(alarming if disputed else bold)(f'{word}:')} {plain(other['text'])}")
+    echo("          " + dim(f"  {short(other['id'])} by {other['author']}, {pair}"))
+
+
+def cell_in_full(shown: Json) -> None:
+    cell(shown, with_earlier=True)
+    rows = [
+        (name.replace("_", " "), shown.get(name))
+        for name in ("id", "written_at", "said_at", "confirmed_at", "expires_at", "salience", "key")
+    ]
+    rows += [
+        ("tags", ", ".join(shown["tags"]) or None),
+        ("source", shown["source"]),
+        ("supersedes", shown["supersedes"]),
+    ]
+    rows += [
+        (name, json.dumps(shown[name], ensure_ascii=False))
+        for name in ("value", "metadata")
+        if shown[name] not in (None, {})
+    ]
+    print_table(("", ""), [row for row in rows if row[1] is not None], indent=" " * 10)
+
+
+def each_or(nothing: str, one: Callable[[Json], None]) -> Callable[[list[Json]], None]:
+    def render(items: list[Json]) -> None:
+        for item in items:
+            one(item)
+        if not items:
+            echo(nothing)
+
+    return render
+
+
+def dispute(shown: Json) -> None:
+    found = f"found by {shown['detector']} at confidence {shown['confidence']:.2f}" if shown["detector"] else None
+    found = found and found + (f" and similarity {shown['similarity']:.2f}" if shown["similarity"] is not None else "")
+    paying = f"{shown['paying']} pays" if shown["paying"] else "nobody pays"
+    ruled = shown["stage"] in ("conflict", "replaces", "dismiss")
+    stage = f"ruled {shown['stage']}" if ruled else shown["stage"]
+    stage += f" ({shown['hint']})" if shown["hint"] not in (None, "contradicts") else ""
+    effect = "the later outdates the earlier" if outdates(shown) else None
+    facts = filter(None, [shown.get("kind"), shown["stage"] != "updated" and stage, effect, found, paying])
+    echo(f"{bold('dispute ' + short(shown['id']))}  {dim(', '.join(facts))}")
+    for label, name in (("earlier", "prior"), ("later  ", "new")):
+        side = shown[name]
+        backing = f", {counted(len(side['backers']), 'backer')}" if side["backers"] else ""
+        backing += f", {side['status']}" if side["status"] != "live" else ""
+        echo(f"  {dim(label)}  {plain(side['text']) or dim('(forgotten)')}")
+        echo("           " + dim(f"{short(side['id'])} by {side['author']} ({score(side['trust'])}){backing}"))
+        if sentence := shown.get(f"{name}_sentence"):
+            echo(f"  {dim('     at')}  {plain(sentence)}")
+    if shown["prior_words"] or shown["new_words"]:
+        prior, new = (
+            " ".join(words[:12]) + " …" * (len(words) > 12) for words in (shown["prior_words"], shown["new_words"])
+        )
+        denier = {"prior": "  (the earlier denies)", "new": "  (the later denies)"}.get(shown["negated"], "")
+        echo(f"  {dim('differs')}  {alarming(prior or '∅')} {dim('/')} {alarming(new or '∅')}{dim(denier)}")
+
+
+def outdates(dispute: Json) -> bool:
+    return any(each["id"] == dispute["id"] for each in dispute["prior"].get("outdated_by", ()))
+
+
+def link(shown: Json) -> None:
+    source, target = shown["source"], shown["target"]
+    echo(f"{bold('link ' + short(shown['id']))}  {dim('by ' + shown['author'])}")
+    echo(f"  {dim(short(source['id']))}  {plain(source['text']) or dim('(forgotten)')}")
+    echo(f"            {bold(shown['verb'])}")
+    echo(f"  {dim(short(target['id']))}  {plain(target['text']) or dim('(forgotten)')}")
+
+
+def history(shown: Json) -> None:
+    for version in shown["versions"]:
+        echo(dim(f"{_time(version.get('said_at') or version['written_at'])} UTC"))
+        cell(version)
+    echo()
+    rows = [
+        (
+            _time(event["at"]),
+            short(event["cell"]),
+            event["by"],
+            _EVENTS.get(event["what"], event["what"].replace("_", " ")).format(
+                other=short(event["other"] or ""), detail=event["detail"]
+            )
+            + (f", in place of {short(event['other'])}" if event["what"] == "written" and event["other"] else "")
+            + (f": {event['reason']}" if event["reason"] else ""),
+        )
+        for event in shown["events"]
+    ]
+    print_table(("time (UTC)", "cell", "by", "what"), rows)
+
+
+def trust(authors: list[Json]) -> None:
+    if authors:
+        print_table(("author", "trust"), [(each["author"], _trust_of(each)) for each in authors])
+    else:
+        echo("Nobody has written anything yet.")
+
+
+def ledger(shown: Json) -> None:
+    echo(f"{bold(shown['author'])} has a trust of {_trust_of(shown)}, from a start of 0.50.")
+    rows = [
+        (
+            _time(entry.get("ruled_at") or entry["at"]),
+            ("-" if entry["change"] < 0 else "+") + score(abs(entry["change"])),
+            score(entry["score"]),
+            short(entry["cell"] or ""),
+            _CAUSES[entry["cause"]].format(entry["by"])
+            + (f": {entry['reason']}" if entry.get("reason") else "")
+            + (f" (held back: {entry['limited_by'].replace('_', ' ')})" if entry["limited_by"] else ""),
+        )
+        for entry in shown["entries"]
+    ]
+    if rows:
+        print_table(("time (UTC)", "change", "trust", "cell", "why"), rows)
+    for each in shown.get("distrusts", ()):
+        lost = "nothing that it signs counts" if each["author"] == shown["author"] else "its confirmations are left out"
+        echo(f"{_time(each['at'])}  {plain(each['author'])} was distrusted, so {lost}.")
+
+
+def forgotten(shown: Json, *, done: bool) -> None:
+    reasons = f" and {counted(shown['reasons'], 'reason')}" if shown["reasons"] else ""
+    echo(f"{'Erased' if done else 'This erases'} {counted(len(shown['erased']), 'cell')}{reasons}, on every node.")
+    for each in (*shown["erased"], *shown["spared"]):
+        echo(f"  {bold(short(each['id']))}  {dim(each['author'] + ', ' + _FATES[each['why']])}  {plain(each['text'])}")
+
+
+def policy(values: Json) -> None:
+    print_table(
+        ("", ""), [(key, ",".join(value) if isinstance(value, list) else value) for key, value in values.items()]
+    )
+
+
+def status(shown: Json) -> None:
+    echo(
+        f"{bold(shown['node'])} in cluster {short(shown['cluster'])}{', with the admin key' if shown['admin'] else ''}"
+    )
+    held = f"{counted(shown['cells'], 'cell')}, {counted(shown['diffs'], 'diff')}, state {shown['state_hash'][:16]}"
+    rows = [
+        ("holds", held),
+        *([("catching up", catching_up(shown["diffs"], shown["behind"]))] if shown.get("behind") else []),
+        ("backlog", f"{shown['backlog']:,}"),
+        ("listens", f"{shown['listen']} for peers, {shown['api']} for the API"),
+        ("embedder", shown["embedder"] or "off"),
+        ("detector", shown["detector"] or "off"),
+    ]
+    rows += [(f"peer {peer['name']}", _link(peer)) for peer in shown["peers"]]
+    rows += (
+        [] if shown["peers"] else [("peers", "none yet" + (": `sayso invite NAME` adds one" if shown["admin"] else ""))]
+    )
+    rows += [(name, ", ".join(shown[name])) for name in ("removed", "distrusted") if shown[name]]
+    print_table(("", ""), rows, indent="  ")
+    for warning in shown["warnings"]:
+        warn(warning)
+
+
+def summary(shown: Json) -> None:
+    echo(plain(shown["summary"]))
+
+
+def _trust_of(author: Json) -> str:
+    return score(author["score"]) + (" (distrusted)" if author.get("distrusted") else "")
+
+
+def _time(moment: str) -> str:
+    return moment[:19].replace("T", " ")
+
+
+def _day(moment: str) -> str:
+    """In this machine's zone, which is how a bare date was read."""
+    return datetime.fromisoformat(moment).astimezone().date().isoformat()
+
+
+def _link(peer: Json) -> str:
+    if peer["connected"]:
+        return "connected" + ("" if peer["in_sync"] else ", differed at its last heartbeat")
+    return "not connected" + (f": {peer['problem']}" if peer["problem"] else "")

@@ -1,0 +1,139 @@
+"""How a node is doing: its status, and whether it has settled with its peers."""
+
+from collections.abc import Iterator
+
+from sayso.node.core import pace
+from sayso.node.core.checker import Checker
+from sayso.node.core.chores import Chores
+from sayso.node.core.context import Context
+from sayso.node.core.peers import Peers
+from sayso.node.core.waiters import Turns
+from sayso.node.core.warning_codes import Code
+from sayso.node.memory import matching, views
+from sayso.store import catalog, intake, log
+from sayso.store.clock import MAX_DRIFT_US
+from sayso.store.errors import Refused
+from sayso.store.tables import Txn
+from sayso.trust import rules
+from sayso.trust.state import state_hash
+
+POLL_S = 0.005
+COMPARE_AGAIN_S = 0.05
+SETTLING_AT_ONCE = 8  # Each `wait` polls the peers. Further ones queue, since all wait for the same thing.
+
+
+class Health:
+    def __init__(self, context: Context, peers: Peers, checker: Checker, chores: Chores) -> None:
+        self._context = context
+        self._driver, self._key = context.driver, context.replica.signer.key.public
+        self._peers, self._gossip, self._mesh = peers, peers.gossip, peers.gossip.mesh
+        self._checker = checker
+        self._chores = chores
+        self._settling = Turns(context.driver, SETTLING_AT_ONCE)
+
+    def status(self) -> views.Status:
+        models, signer, machine = self._context.models, self._context.replica.signer, self._driver.describe()
+        with self._context.store.read() as txn:
+            removed, names = rules.removed(txn), dict(intake.members(txn))
+            keys: dict[str, list[bytes]] = {}
+            for key, name in sorted({*names.items(), *((link.key, link.name) for link in self._mesh.peers.values())}):
+                if key not in removed and key != self._key:
+                    keys.setdefault(name, []).append(key)
+            distrusted = ((agent, names[key]) for key, agent in rules.load(txn).distrusted if key in names)
+            warnings = [*machine.warnings, *self._warnings(txn, names)]
+            return views.Status(
+                node=signer.node,
+                cluster=signer.cluster.hex(),
+                admin=machine.has_admin_key,
+                listen=machine.listen,
+                api=machine.api,
+                cells=catalog.count(txn),
+                diffs=log.count(txn),
+                behind=self._peers.behind(txn),
+                backlog=self._checker.backlog(txn),
+                state_hash=state_hash(txn),
+                embedder=models.embedder.name if models.embedder else None,
+                detector=models.detector.name if models.detector else None,
+                peers=[self._peer(name, keys[name], names) for name in sorted(keys)],
+                removed=sorted({names[key] for key in removed if key in names}),
+                distrusted=sorted({f"{agent}@{node}" if agent else node for agent, node in distrusted}),
+                warnings=[words for _, words in warnings],
+                warning_codes=[code.value for code, _ in warnings],
+            )
+
+    async def settle(self, timeout_s: float) -> None:
+        """Wait until the backlog is empty, and each linked peer has said since then that it holds what we hold."""
+        driver, since = self._driver, self._driver.now()
+        deadline = since + timeout_s
+
+        def left_s() -> float:
+            return deadline - driver.now()
+
+        def have_answered() -> bool:
+            heard = (link.fingerprint_since(since) is not None for link in self._mesh.peers.values())
+            return all(heard) and not self._mesh.membership.first_dials_pending()
+
+        if await self._settling.take(timeout_s):
+            try:
+                while (
+                    left_s() > 0
+                    and await self._checker.caught_up(left_s())
+                    and await self._chores.promote_what_is_due(left_s())
+                    and await self._context.waiters.until(lambda txn: not matching.is_due(txn), left_s())
+                ):
+                    since = driver.now()
+                    self._peers.carry_out(self._gossip.compare(since))
+                    while not have_answered() and left_s() > 0:
+                        await driver.wait(None, POLL_S)
+                    if have_answered() and not self._gossip.differing(since) and not self._peers.backlog():
+                        return
+                    await driver.wait(None, COMPARE_AGAIN_S)
+            finally:
+                self._settling.give_back()
+        raise Refused(f"after {timeout_s:g} s, still waiting for {self._awaited(since)}", "timed_out")
+
+    def _awaited(self, since: float) -> str:
+        with self._context.store.read() as txn:
+            lacking = self._peers.behind(txn)
+        if lacking >= pace.FAR_BEHIND:
+            return f"{lacking:,} more diffs from peers"
+        if cells := self._peers.backlog():
+            return f"{cells} cell(s) in the backlog"
+        names = ", ".join(sorted(link.name for link in self._gossip.differing(since)))
+        return f"{names} to hold the same diffs" if names else "peers to answer"
+
+    def _peer(self, name: str, keys: list[bytes], names: dict[bytes, str]) -> views.Peer:
+        """A name has several keys once it has been invited again."""
+        mesh = self._mesh
+        key = max(keys, key=lambda key: (key in mesh.peers, mesh.membership.contact(key).addresses))
+        link = mesh.peers.get(key)
+        summary = link.summary if link else None
+        return views.Peer(
+            name=name,
+            connected=link is not None,
+            in_sync=summary.fingerprint == self._gossip.held.fingerprint() if summary else None,
+            backlog=summary.backlog if summary else None,
+            diffs=summary.count if summary else None,
+            round_trip_s=round(link.round_trip_s, 4) if link else None,
+            clock_skew_s=round(link.skew_s, 3) if link and summary else None,
+            links=sorted({names[each] for each in link.neighbours if each in names}) if link else [],
+            addresses=list(mesh.membership.contact(key).addresses),
+            problem=None if link else "cut off" if key in self._peers.cut_off else mesh.membership.problem(key),
+        )
+
+    def _warnings(self, txn: Txn, names: dict[bytes, str]) -> Iterator[tuple[Code, str]]:
+        mesh = self._mesh
+        yield from ((Code.MODEL_FAILING, each) for each in self._checker.problems(txn))
+        for link in mesh.peers.values():
+            if abs(link.skew_s) * 1e6 > MAX_DRIFT_US:
+                yield Code.CLOCK_SKEW, f"the clock of {link.name} is {pace.skew(link.skew_s)} this node's"
+        for name in sorted(mesh.cloned):
+            remedy = "stop one, and invite it under a name of its own"
+            yield Code.CLONED_KEY, f"two nodes are running with the key of {name}: {remedy}"
+        if not mesh.peers and (problems := mesh.membership.problems()):
+            causes = [f"{names[key]}: {why}" if key in names else why for key, why in problems.items()]
+            yield Code.NO_PEERS, f"this node cannot reach any peer, and keeps trying: {'; '.join(causes[:3])}"
+        if self._context.commits.problem:
+            yield Code.CANNOT_WRITE, self._context.commits.problem
+        if rules.removed(txn, self._key):
+            yield Code.REMOVED, "this node has been removed from the cluster"

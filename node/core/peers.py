@@ -1,0 +1,170 @@
+"""Joins gossip to the store. The driver reports links, frames and timers here, and is told what to send."""
+
+from collections import deque
+from collections.abc import AsyncIterable, Callable
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+
+from sayso.gossip.diffset import DiffSet
+from sayso.gossip.effects import Arrival, Batch, Step
+from sayso.gossip.protocol import Gossip
+from sayso.gossip.settings import GossipSettings
+from sayso.gossip.wire import Contact, Contacts
+from sayso.node.core.context import Context
+from sayso.node.core.driver import Event, Lane
+from sayso.node.memory.replica import Change
+from sayso.store import intake, kinds, log, meta
+from sayso.store.codec import BadDiff
+from sayso.store.diff import AnyHeader, Diff
+from sayso.store.errors import Unavailable
+from sayso.store.tables import Txn
+from sayso.trust import rules
+
+RECENT_ARRIVALS = 1000
+VERIFIED_TOGETHER = 32  # Fewer diffs are not worth a thread.
+
+_CONTACTS = b"contacts"
+
+
+class Peers:
+    def __init__(
+        self, context: Context, settings: GossipSettings, own: Contact, seeds: Contacts, backlog: Callable[[Txn], int]
+    ) -> None:
+        self.arrived = 0  # Since the node started.
+        self.recent: deque[Arrival] = deque(maxlen=RECENT_ARRIVALS)
+        self.cut_off: frozenset[bytes] = frozenset()
+        self.wall_us = context.replica.wall_us
+        self._context = context
+        self._driver, self._store = context.driver, context.store
+        self._backlog = backlog
+        self._linked = Event()
+        with self._store.read() as txn:
+            self._contacts = remembered(txn)
+            held = DiffSet(log.positions(txn))
+            self.gossip = Gossip(own, settings, held, self, (*self._contacts, *seeds), context.rng)
+            self.gossip.mesh.membership.bar(rules.removed(txn))
+
+    def start(self) -> None:
+        self._driver.start(self._remember_contacts)
+        self.on_timer()
+
+    def carry_out(self, step: Step) -> None:
+        self.recent += step.arrived
+        self.arrived += len(step.arrived)
+        if step.linked:
+            self._linked.set()
+        self._driver.carry_out(step)
+
+    # What the driver reports.
+
+    def on_timer(self) -> None:
+        self.carry_out(self.gossip.on_timer(self._driver.now()))
+
+    def on_dial_failed(self, key: bytes, problem: str) -> None:
+        self.carry_out(self.gossip.on_dial_failed(key, problem, self._driver.now()))
+
+    def on_connected(self, link: int, key: bytes, name: str, host: str, dialled: str | None) -> None:
+        self.carry_out(self.gossip.on_connected(link, key, name, host, dialled, self._driver.now()))
+
+    def on_closed(self, link: int, reason: str) -> None:
+        self.carry_out(self.gossip.on_closed(link, reason, self._driver.now()))
+
+    async def receive(self, link: int, frames: AsyncIterable[bytes]) -> None:
+        """The next frame waits until this one is on disk, so a peer can send no faster than we commit."""
+        async for frame in frames:
+            step = self.gossip.on_frame(link, frame, self._driver.now())
+            self.carry_out(step)
+            if step.save:
+                await self._save(step.save)
+
+    # What the rest of the core reports.
+
+    def on_commit(self, changes: list[Change]) -> None:
+        if written := [header for change in changes for header in change.written]:
+            self.carry_out(self.gossip.on_written(written, self._driver.now()))
+        if any(header.kind == kinds.Member.kind for each in changes for header in (*each.written, *each.received)):
+            self.bar(self.cut_off)
+            self._driver.on_members_changed()
+
+    def bar(self, cut_off: frozenset[bytes]) -> None:
+        """Have no links with these nodes, nor with those that are removed."""
+        self.cut_off = cut_off
+        with self._store.read() as txn:
+            barred = rules.removed(txn) | cut_off
+        if barred != self.gossip.mesh.membership.barred:
+            self.carry_out(self.gossip.bar(barred, self._driver.now()))
+
+    def behind(self, txn: Txn) -> int:
+        """The fewest diffs that this node can lack, by its peers' heartbeats."""
+        fullest = max((link.summary.count for link in self.gossip.mesh.peers.values() if link.summary), default=0)
+        return max(0, fullest - log.count(txn))
+
+    # What gossip reads.
+
+    def read(self, diff_id: bytes) -> list[bytes]:
+        with self._store.read() as txn:
+            return intake.for_a_peer(txn, self._context.replica.admin_public, diff_id)
+
+    def backlog(self) -> int:
+        with self._store.read() as txn:
+            return self._backlog(txn)
+
+    def has_admitted(self, key: bytes) -> bool:
+        with self._store.read() as txn:
+            return intake.has_admitted(txn, key)
+
+    async def _save(self, batch: Batch) -> None:
+        def on_saved(stored: list[AnyHeader]) -> None:
+            self.carry_out(self.gossip.on_saved(batch, stored, self._driver.now()))
+
+        in_bulk = batch.answered is not None and len(batch.diffs) >= VERIFIED_TOGETHER
+        ahead = partial(verify_ahead, batch.diffs, self._context.replica.verify, self._driver.in_parallel)
+        verified = await self._driver.run(Lane.READ, ahead) if in_bulk else set()
+        try:
+            # As `then`, since gossip must learn of a commit even if the link dies meanwhile.
+            receive = partial(Change.receive, diffs=batch.diffs, verified=verified)
+            await self._context.commits.commit(receive, then=on_saved)
+        except Unavailable:
+            self._context.metrics.diffs_dropped.labels("not_written").inc(len(batch.diffs))
+            on_saved([])
+
+    async def _remember_contacts(self) -> None:
+        """So that the node finds its peers again even when those in its invitation are gone."""
+        while True:
+            await self._driver.wait(self._linked)
+            self._linked = Event()
+            latest = self.gossip.mesh.worth_remembering(self._contacts)
+            if set(latest) != set(self._contacts):
+                with suppress(Unavailable):
+                    await self._context.commits.commit(partial(_remember, contacts=latest))
+                    self._contacts = latest
+
+
+def verify_ahead(
+    diffs: list[Diff], verify: Callable[[Diff], None], in_parallel: Callable[[list[Callable[[], None]]], object]
+) -> set[Diff]:
+    """Those that pass. A signature is checked outside Python's lock, so other cores can spare the one writer."""
+    passed: set[Diff] = set()
+
+    def verify_from(start: int) -> None:
+        for diff in diffs[start : start + VERIFIED_TOGETHER]:
+            with suppress(BadDiff):
+                verify(diff)
+                passed.add(diff)
+
+    in_parallel([partial(verify_from, start) for start in range(0, len(diffs), VERIFIED_TOGETHER)])
+    return passed
+
+
+def _remember(change: Change, contacts: Contacts) -> None:
+    meta.put(change.txn, _CONTACTS, msgspec.msgpack.encode(contacts))
+
+
+def remembered(txn: Txn) -> Contacts:
+    try:
+        contacts: Contacts = msgspec.msgpack.decode(meta.get(txn, _CONTACTS) or b"", type=Contacts)
+    except ValueError:  # There are none at first, and the seeds will do without them.
+        return ()
+    return contacts

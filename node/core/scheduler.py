@@ -1,0 +1,79 @@
+"""Which ticket of the backlog is worked on next.
+
+A ticket that a model fails on stays in the backlog, and rests for longer each time while the others go on.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import islice
+
+from sayso.node.core.context import Context
+from sayso.store import backlog
+from sayso.store.backlog import Queue, Ticket
+from sayso.store.errors import SaysoError
+from sayso.store.tables import Txn
+
+MAX_RETRY_S = 30.0
+MAX_RESTING = 256  # With this many tickets failing, the model is down, and only these are tried until one works.
+
+
+@dataclass
+class _Failure:
+    successes: int  # Of the model, when it first failed on this ticket.
+    count: int = 0
+    retry_at: float = 0.0
+    cause: str = ""
+    hopeless: bool = False  # It has failed again since the model worked on another, so the fault is with the cell.
+
+
+class Scheduler:
+    """For one of the backlog's queues, and the model that works through it."""
+
+    def __init__(self, context: Context, queue: Queue, model: str) -> None:
+        self.queue = queue
+        self.taken: set[Ticket] = set()  # By workers, which take each out again.
+        self.successes = 0
+        self.failures: dict[Ticket, _Failure] = {}
+        self._context = context
+        self._model = model
+
+    async def take(self, most: int) -> list[Ticket]:
+        """Waits for at least one."""
+        driver, failures = self._context.driver, self.failures
+        while True:
+            committed, now = self._context.waiters.next_commit, driver.now()
+            with self._context.store.read() as txn:
+                for done in [ticket for ticket in failures if not backlog.holds(txn, self.queue, ticket)]:
+                    del failures[done]
+                resting = {ticket: each.retry_at for ticket, each in failures.items() if each.retry_at > now}
+                waiting = failures if len(failures) >= MAX_RESTING else backlog.tickets(txn, self.queue)
+                tickets = list(islice((each for each in waiting if not (each in self.taken or each in resting)), most))
+            if tickets:
+                self.taken.update(tickets)
+                return tickets
+            await driver.wait(committed, self._until_a_retry_s(resting, now))
+
+    def failed(self, ticket: Ticket, error: Exception) -> None:
+        driver, kind = self._context.driver, type(error).__name__
+        if not self.failures:
+            # The message of a user's own model may quote the cell, so it goes to `status` and not to the log.
+            driver.log("warning", f"the {self._model} failed ({kind}), and will retry: see `sayso status`")
+        failure = self.failures.setdefault(ticket, _Failure(self.successes))
+        failure.count += 1
+        failure.cause = str(error) if isinstance(error, SaysoError) else f"{kind}: {error}"[:300]
+        failure.hopeless = self.successes > failure.successes
+        failure.retry_at = driver.now() + min(0.1 * 2 ** min(failure.count, 10), MAX_RETRY_S)
+        self._context.metrics.model_failures.labels(self._model).inc()
+        self._context.waiters.wake()  # Idle workers must learn when to retry, and callers that it is hopeless.
+
+    def is_past(self, txn: Txn, horizon: list[bytes]) -> bool:
+        """Whether all up to the horizon is done, but for the cells that a working model always fails on."""
+        hopeless = {ticket for ticket, failure in self.failures.items() if failure.hopeless}
+        return backlog.cleared(txn, [self.queue], horizon, but_for=hopeless)
+
+    def problem(self, txn: Txn) -> str | None:
+        causes = [each.cause for ticket, each in self.failures.items() if backlog.holds(txn, self.queue, ticket)]
+        return f"the {self._model} failed on {len(causes)} cell(s), and will retry: {causes[-1]}" if causes else None
+
+    def _until_a_retry_s(self, resting: dict[Ticket, float], now: float) -> float:
+        return min(resting.values(), default=math.inf) - now

@@ -1,0 +1,21 @@
+"""What a warning of `status` is about. Its words are for people, and may change."""
+
+from enum import StrEnum
+
+from sayso.node.memory import views
+
+
+class Code(StrEnum):
+    CAVEAT = "caveat"  # The node works.
+    MODEL_FAILING = "model_failing"
+    CLOCK_SKEW = "clock_skew"
+    CLONED_KEY = "cloned_key"
+    NO_PEERS = "no_peers"
+    CANNOT_WRITE = "cannot_write"
+    REMOVED = "removed"
+    NOT_ERASED = "not_erased"
+    DAMAGED = "damaged"
+
+
+def coded(status: views.Status) -> list[tuple[str, str]]:
+    return list(zip(status.warning_codes, status.warnings, strict=True))

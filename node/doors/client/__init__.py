@@ -1,0 +1,1 @@
+"""The calling end of the HTTP API."""

@@ -1,0 +1,87 @@
+"""What a watcher is told whenever the node changes, and every few seconds when it does not."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import msgspec
+import trio
+
+from sayso.node.core.core import Core
+from sayso.node.core.driver import Event
+from sayso.node.memory import sweeping, views
+from sayso.node.memory.access import Access
+from sayso.node.memory.reading import Reader
+from sayso.store import kinds
+
+SHORTEST_S = 0.25
+LONGEST_S = 2.0
+PAUSE_PER_WATCHER_S = 0.003  # A crowd is told less often, so that it takes a fixed part of the node's time.
+MOST_ARRIVALS = 100  # In one pulse, the latest. Contradictions go before any other kind.
+
+
+@dataclass(frozen=True)
+class _Pulse:
+    event: bytes
+    arrived: int  # How many diffs had arrived by then.
+    taken_at: float
+    fresh_until: float
+    committed: Event
+
+
+class Pulses:
+    """Watchers that may see the same, and have seen the same, share a pulse."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._watchers = 0
+        self._turn = trio.Lock()
+        self._fresh: dict[tuple[Access, int], _Pulse] = {}
+
+    def watch(self, authenticate: Callable[[], Access]) -> Callable[[], Awaitable[bytes]]:
+        """A function that gives one watcher's next event: the first at once, and the others when they are due."""
+        last: _Pulse | None = None
+
+        async def next_event() -> bytes:
+            nonlocal last
+            self._watchers += 1
+            try:
+                if last:
+                    await trio.sleep_until(last.fresh_until)
+                    await self._core.context.driver.wait(
+                        last.committed, last.taken_at + LONGEST_S - trio.current_time()
+                    )
+                last = await self._shared(authenticate(), last.arrived if last else 0)
+            finally:
+                self._watchers -= 1
+            return last.event
+
+        return next_event
+
+    async def _shared(self, access: Access, seen: int) -> _Pulse:
+        now = trio.current_time()
+        if (pulse := self._fresh.get((access, seen))) and pulse.fresh_until > now:
+            return pulse
+        async with self._turn:
+            self._fresh = {key: pulse for key, pulse in self._fresh.items() if pulse.fresh_until > now}
+            if (access, seen) not in self._fresh:
+                self._fresh[access, seen] = await self._take(access, seen)
+            return self._fresh[access, seen]
+
+    async def _take(self, access: Access, seen: int) -> _Pulse:
+        core, now = self._core, trio.current_time()
+        committed, arrived, status = core.waiters.next_commit, core.peers.arrived, core.health.status()
+        recent = list(core.peers.recent)[seen - arrived :] if arrived > seen else []
+        order = sorted(range(len(recent)), key=lambda at: (recent[at].header.kind == kinds.Contradiction.kind, at))
+
+        def look(reader: Reader) -> views.Pulse:
+            chosen = (recent[number] for number in sorted(order[-MOST_ARRIVALS:]))
+            return views.Pulse(
+                status=status,
+                arrivals=reader.arrivals(chosen),
+                sweep=sweeping.progress(reader.txn).last,
+                sweeping=core.chores.sweeping.taken,
+            )
+
+        event = b"data: %b\n\n" % msgspec.json.encode(await core.session(access).view(look))
+        pause_s = max(SHORTEST_S, self._watchers * PAUSE_PER_WATCHER_S)
+        return _Pulse(event, arrived, now, trio.current_time() + pause_s, committed)

@@ -1,0 +1,52 @@
+"""Calling an operation for someone outside the process: its arguments are checked, and the caller's token is obeyed."""
+
+from typing import Any
+
+import msgspec
+
+from sayso.node.core.core import Core
+from sayso.node.core.operations import Operation, Operations
+from sayso.node.core.session import CallerSession
+from sayso.node.memory.access import Access
+from sayso.node.memory.drafts import explain
+from sayso.node.memory.views import OWNER, Draft
+from sayso.store.errors import Forbidden, Invalid
+
+
+async def call(
+    core: Core, session: CallerSession, operation: Operation, arguments: dict[str, Any], *, from_text: bool = False
+) -> Any:
+    access = session.access
+    if operation.owner_only and (access.author or access.console):
+        raise Forbidden("that needs the owner's token")
+    if access.author is not None:
+        _confine(operation, arguments, access)
+    unchecked = _drafts_as_they_are(arguments) if operation.item_by_item else {}
+    try:
+        checked = msgspec.convert(arguments | dict.fromkeys(unchecked, ()), operation.arguments, strict=not from_text)
+    except msgspec.ValidationError as error:
+        raise Invalid(explain(error)) from None
+    if from_text and (nulls := [name for name in arguments if getattr(checked, name) is None]):
+        raise Invalid(f"{nulls[0]} cannot be null: leave it out")
+    return await operation.run(Operations(core, session), **msgspec.structs.asdict(checked) | unchecked)
+
+
+def _confine(operation: Operation, arguments: dict[str, Any], access: Access) -> None:
+    if operation.writes and access.read_only:
+        raise Forbidden("this token is read-only")
+    agent, drafts = access.agent, arguments.get("drafts")
+    acts = [arguments] if "agent" in operation.signature.parameters else drafts if isinstance(drafts, list) else []
+    for act in (each for each in acts if isinstance(each, dict)):
+        if act.setdefault("agent", agent) != agent:
+            raise Forbidden(f"this token acts only as {agent}, and never as {OWNER} or another agent")
+    if access.namespaces and operation.in_one_namespace:
+        for act in (each for each in acts or [arguments] if isinstance(each, dict)):
+            act.setdefault("namespace", access.namespaces[0])
+
+
+def _drafts_as_they_are(arguments: dict[str, Any]) -> dict[str, list[Draft]]:
+    """A bad value must fail only its own item, so those are left for the write to find."""
+    drafts, known = arguments.get("drafts"), set(Draft.__struct_fields__)
+    if isinstance(drafts, list) and all(isinstance(each, dict) and {"text"} <= each.keys() <= known for each in drafts):
+        return {"drafts": [Draft(**each) for each in drafts]}
+    return {}

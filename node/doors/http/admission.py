@@ -1,0 +1,174 @@
+"""Letting a request in only if there is a place for it, and room for its answer.
+
+Requests that wait for news have places of their own, so that they cannot crowd out reads and writes. `status` needs no
+place, so that it can say how a full node is doing.
+"""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+import trio
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sayso.node.core.core import Core
+from sayso.node.core.operations import OPERATIONS, Operation
+from sayso.node.doors import dispatch
+from sayso.node.doors.client.endpoint import Busy, Stopping
+from sayso.node.doors.http import answers, listener, openapi
+from sayso.node.doors.http.authentication import bearer
+from sayso.node.doors.http.quota import Quota
+from sayso.node.memory.access import Access
+from sayso.store.errors import SaysoError, Unavailable
+
+SMALL_ANSWER_BYTES = 32 * 1024  # A socket takes this much at once, so it is not counted.
+MAX_UNSENT_KIB = 192 * 1024  # More serves more slow readers at once. One answer can be 128 MiB.
+LISTS_AT_ONCE = 2  # More lets long lists be built side by side, at up to 300 MB each.
+SHORT_LIST = 20
+QUESTIONS_AT_ONCE = 32  # Each holds its candidates while it waits for a model.
+
+_EXEMPT = {each.path for each in OPERATIONS.values() if each.load == "none"}
+_POLLS = {
+    each.path: each.signature.parameters["timeout"].default
+    for each in OPERATIONS.values()
+    if "timeout" in each.signature.parameters
+}
+
+
+class Admission:
+    def __init__(self, core: Core, authenticate: Callable[[Request], Access]) -> None:
+        self._core = core
+        self._authenticate = authenticate
+        self._waits = Quota(0, "streams and long polls")
+        self._requests = Quota(0, "requests in hand")
+        self._unsent = Quota(MAX_UNSENT_KIB, "KiB of answers that are not yet read")
+        self._lists = Quota(LISTS_AT_ONCE, "long lists being built")
+        self._questions = Quota(QUESTIONS_AT_ONCE, "questions being answered")
+        self._waiting: set[trio.CancelScope] = set()
+        self._stopping = False
+
+    def stop(self) -> None:
+        """Ends the waits, and refuses what begins from now on: it might be committed and never answered."""
+        self._stopping = True
+        for waiting in self._waiting:
+            waiting.cancel()
+
+    async def serve(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        answer = _Answer(request, send, self._unsent)
+        try:
+            if self._stopping:
+                raise Stopping("the node is stopping")
+            if not self._needs_a_place(request):
+                await app(scope, receive, send)
+                return
+            # What is left over is for connections that have yet to show a token.
+            self._waits.size, self._requests.size = (listener.most_connections() // parts for parts in (2, 3))
+            waits = _waits_for_news(request)
+            async with (self._waits if waits else self._requests).hold(bearer(request), patience_s=0):
+                scope["connection"].keep()
+                if waits:
+                    scope["connection"].hang_up_grace_s = 0
+                    self._waiting.add(answer.making)
+                with answer.making:
+                    await app(scope, receive, answer.send)
+            if answer.making.cancelled_caught:
+                await answer.refuse(answer.no_room or Stopping("the node is stopping"))
+        except (Busy, Stopping) as error:
+            await answer.refuse(error)
+        finally:
+            self._waiting.discard(answer.making)
+
+    async def call(
+        self, request: Request, name: str, arguments: dict[str, Any], access: Access, *, from_text: bool = False
+    ) -> Any:
+        """As `dispatch.call`, in turn with the other operations that take much memory."""
+        operation, session, token = OPERATIONS[name], self._core.session(access), bearer(request)
+        if operation.writes or (operation.owner_only and operation.method != "GET"):
+            request.state.acts = True
+        elif _is_a_long_list(operation, arguments):
+            session.turn_to_read = partial(self._turn_to_list, token)
+        async with self._questions.hold(token) if operation.load == "models" else nullcontext():
+            return await dispatch.call(self._core, session, operation, arguments, from_text=from_text)
+
+    @asynccontextmanager
+    async def _turn_to_list(self, token: str) -> AsyncIterator[None]:
+        """An answer's size is not known until it is built, so few are built at once."""
+        async with self._lists.hold(token, share=0.5), self._unsent.hold(token, 0, share=0.25):
+            yield
+
+    def _needs_a_place(self, request: Request) -> bool:
+        if request.scope["path"] in _EXEMPT:
+            return False
+        try:
+            self._authenticate(request)
+        except SaysoError:
+            return False
+        return True
+
+
+class _Answer:
+    """Holds the headers back until the first of the body has found room, so that a refusal can still replace them."""
+
+    def __init__(self, request: Request, send: Send, unsent: Quota) -> None:
+        self.making = trio.CancelScope()
+        self.no_room: Unavailable | None = None
+        self._request = request
+        self._send = send
+        self._unsent = unsent
+        self._head: Message | None = None
+        self._begun = self._between_events = False
+
+    async def send(self, message: Message) -> None:
+        size = len(message.get("body", b""))
+        if message["type"] == "http.response.start":
+            self._head = message
+        elif size <= SMALL_ANSWER_BYTES:
+            await self._pass_on(message)
+        else:
+            try:
+                async with self._unsent.hold(bearer(self._request), size // 1024, patience_s=0):
+                    await self._pass_on(message)
+            except Busy as error:  # The application would take an exception from here for a bug.
+                acts = getattr(self._request.state, "acts", False)
+                # A new exception, since this one's traceback would keep the answer in memory.
+                self.no_room = (
+                    Unavailable(f"it was done, but the answer is lost: {error}") if acts else Busy(str(error))
+                )
+                self.making.cancel()
+                await trio.lowlevel.checkpoint()
+
+    async def refuse(self, error: Unavailable) -> None:
+        """A stream that has begun just ends."""
+        if self._between_events:
+            await self._pass_on({"type": "http.response.body"})
+        elif not self._begun:
+            self._begun = True
+            await answers.refusal(error)(self._request.scope, self._request.receive, self._send)
+
+    async def _pass_on(self, message: Message) -> None:
+        if not self._begun:
+            assert self._head is not None
+            self._begun = True
+            await self._send(self._head)
+        self._between_events = False
+        await self._send(message)
+        self._between_events = bool(message.get("more_body"))
+
+
+def _waits_for_news(request: Request) -> bool:
+    path = request.scope["path"]
+    polls = path in _POLLS and str(request.query_params.get("timeout", _POLLS[path])) not in ("0", "0.0")
+    return polls or (path == "/mcp" and request.method == "GET") or path in (openapi.STREAM, openapi.EVENTS)
+
+
+def _is_a_long_list(operation: Operation, arguments: dict[str, Any]) -> bool:
+    parameter = operation.signature.parameters.get("limit")
+    if parameter is None:
+        return operation.load == "list"
+    try:
+        return float(arguments.get("limit", parameter.default)) > SHORT_LIST
+    except (TypeError, ValueError, OverflowError):
+        return True

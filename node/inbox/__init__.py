@@ -1,1 +1,0 @@
-"""What agents are told without asking: beacons, notices and the brief."""

@@ -1,0 +1,41 @@
+"""What a caller may see and do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from sayso.store.errors import Forbidden
+
+if TYPE_CHECKING:
+    from sayso.store import kinds
+    from sayso.store.diff import Header
+
+
+@dataclass(frozen=True)
+class Access:
+    author: str | None = None  # The one that the caller acts as, such as ana@laptop. None is the node's owner.
+    read_only: bool = False
+    namespaces: tuple[str, ...] = ()  # These, and those beneath them. Empty is all.
+    console: bool = False  # The owner in a browser, who cannot administer the cluster from there.
+
+    @property
+    def agent(self) -> str | None:
+        return self.author and self.author.partition("@")[0]
+
+    def covers(self, namespace: str) -> bool:
+        return not self.namespaces or any(f"{namespace}/".startswith(f"{root}/") for root in self.namespaces)
+
+    def require(self, namespace: str) -> None:
+        if not self.covers(namespace):
+            raise Forbidden(f"this token is limited to {', '.join(self.namespaces)}, and {namespace!r} is outside")
+
+    def may_find(self, cell: Header[kinds.Cell]) -> bool:
+        return self.author is None or (cell.payload.consent and self.covers(cell.payload.namespace))
+
+    def may_touch(self, cell: Header[kinds.Cell]) -> bool:
+        """An agent can still withdraw a cell that it wrote without consent, and is shown it in the answer."""
+        return self.may_find(cell) or (cell.author == self.author and self.covers(cell.payload.namespace))
+
+
+FULL_ACCESS = Access()  # The owner's, and the node's own.

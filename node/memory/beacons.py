@@ -1,0 +1,56 @@
+"""Agents' standing interests. `background/matcher.py` puts each new cell to them."""
+
+from hashlib import sha256
+
+import msgspec
+
+from sayso.node.memory import ids, views
+from sayso.node.memory.access import Access
+from sayso.node.memory.notices import box_of
+from sayso.node.memory.reading import moment
+from sayso.node.memory.replica import Change
+from sayso.store import limits
+from sayso.store.errors import TooLarge
+from sayso.store.tables import Table, Txn
+
+MAX_BEACONS = 100  # For one agent. Every new cell meets each.
+MAX_INTEREST_BYTES = 1024
+
+
+def add(change: Change, agent: str, interest: str, namespace: str | None, min_similarity: float) -> views.Beacon:
+    """The same words and namespace again change only the similarity."""
+    limits.check_size("the interest", interest, MAX_INTEREST_BYTES)
+    if namespace is not None:
+        change.access.require(namespace)
+    beacon_id = sha256(f"{agent}\0{namespace or ''}\0{interest}".encode()).digest()
+    held = {each.id: each for each in every(change.txn, agent)}
+    earlier = held.pop(beacon_id.hex(), None)
+    if len(held) >= MAX_BEACONS:
+        raise TooLarge(f"{agent} has {MAX_BEACONS} beacons, which is the limit: remove one")
+    beacon = views.Beacon(
+        id=beacon_id.hex(),
+        agent=agent,
+        interest=interest,
+        namespace=namespace,
+        min_similarity=min_similarity,
+        created_at=earlier.created_at if earlier else moment(change.now_us),
+    )
+    change.txn.put(Table.BEACONS, box_of(agent) + beacon_id, msgspec.json.encode(beacon))
+    return beacon
+
+
+def every(txn: Txn, agent: str | None = None) -> list[views.Beacon]:
+    rows = txn.scan(Table.BEACONS, b"" if agent is None else box_of(agent))
+    return sorted((msgspec.json.decode(row, type=views.Beacon) for _, row in rows), key=lambda each: each.created_at)
+
+
+def visible(txn: Txn, agent: str, access: Access) -> list[views.Beacon]:
+    """One with no namespace covers them all, so it is beyond a limited token."""
+    return [each for each in every(txn, agent) if access.covers(each.namespace or "")]
+
+
+def remove(txn: Txn, agent: str, prefix: str, access: Access) -> views.Beacon:
+    held = {bytes.fromhex(each.id): each for each in visible(txn, agent, access)}
+    beacon_id = ids.one_of(held, "beacon", prefix)
+    txn.delete(Table.BEACONS, box_of(agent) + beacon_id)
+    return held[beacon_id]

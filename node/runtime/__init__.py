@@ -1,0 +1,1 @@
+"""The core's driver for a real node: trio, TLS, threads, files, settings and the process."""

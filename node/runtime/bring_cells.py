@@ -1,0 +1,156 @@
+"""Bringing a node's cells into the cluster that it has joined. Signatures hold in one only, so they are written anew.
+
+Each write has a request id, so a start after a crash goes over them again and adds nothing twice.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from sayso.node.memory import forgetting, forgotten, keyed, linking, notices, origins, revising, writing
+from sayso.node.memory.reading import Reader
+from sayso.node.memory.replica import Change
+from sayso.node.memory.views import Draft
+from sayso.node.runtime import damage, identity, old_node
+from sayso.node.runtime.runtime import Runtime
+from sayso.store import kinds, log
+from sayso.store.database import Database
+from sayso.store.diff import Header
+from sayso.store.errors import Refused
+from sayso.store.tables import Table, add_number, get_number
+from sayso.trust import links, standing
+
+logger = logging.getLogger("sayso")
+
+BATCH = 500
+PATIENCE_S = 20.0  # The start waits this long for it, and then goes on while it does.
+WAITING = "this node's earlier cells will be brought along once it has caught up with a peer"
+
+_Step = Callable[[Change, Reader, dict[bytes, bytes]], None]  # With the old store, and each old id's new one.
+
+
+async def start(runtime: Runtime) -> None:
+    if old_node.unfinished(runtime.directory):
+        carried, done = trio.Event(), trio.Event()
+        runtime.start(partial(_bring, runtime, carried, done))
+        await carried.wait()
+        with trio.move_on_after(PATIENCE_S):
+            await done.wait()
+
+
+async def _bring(runtime: Runtime, carried: trio.Event, done: trio.Event) -> None:
+    folder = old_node.unfinished(runtime.directory)
+    old = identity.load(folder) if folder else None
+    assert folder is not None
+    damage.refuse_a_damaged_file(folder)
+    new_ids: dict[bytes, bytes] = {}
+    runtime.caveats.append(WAITING)
+    with closing(Database(folder.database)) as database:
+
+        def reading(work: _Step) -> Callable[[Change], None]:
+            def step(change: Change) -> None:
+                with database.read() as txn:
+                    work(change, Reader(txn, change.now_us, detecting=False), new_ids)
+
+            return step
+
+        await runtime.core.commits.commit(reading(_carry_local_tables))
+        carried.set()
+        await _caught_up(runtime)
+        with database.read() as txn:
+            cells = list(_current(Reader(txn, runtime.replica.wall_us(), detecting=False), old.name if old else ""))
+        for first in range(0, len(cells), BATCH):
+            await runtime.core.commits.commit(reading(partial(_write, cells=cells[first : first + BATCH])))
+        await runtime.core.commits.commit(reading(_carry_what_names_them))
+    runtime.caveats.remove(WAITING)
+    kept = old_node.finish(runtime.directory)
+    runtime.eraser.look_at_the_old_node()
+    logger.info("brought %d cell(s) along. The old node is in %s, which you may delete", len(new_ids), kept)
+    done.set()
+
+
+async def _caught_up(runtime: Runtime) -> None:
+    """A brought cell is dated now, so it must first be known which keys the cluster has newer values for."""
+    gossip, wanted = runtime.core.peers.gossip, 0
+    while not wanted or len(gossip.held) < wanted:
+        counts = [link.summary.count for link in gossip.mesh.peers.values() if link.summary]
+        wanted = min(wanted or 2**62, max(counts)) if counts else 0
+        await trio.sleep(0.05)
+
+
+def _current(old: Reader, node: str) -> Iterator[Header[kinds.Cell]]:
+    """Its own live cells, less those whose key was vacated by another agent."""
+    txn = old.txn
+    own = (header for header in log.headers(txn) if header.kind == kinds.Cell.kind and header.node == node)
+    for cell in (log.cell(txn, header.id) for header in own):
+        if log.is_damaged(txn, cell):
+            logger.warning("the old node's cell %s is damaged, so it is not brought along", cell.id.hex()[:8])
+            continue
+        key = old.content(cell).key
+        holder = cell if key is None else keyed.holder(txn, cell.payload.namespace, key) or cell
+        if all(standing.is_live(txn, each, old.now_us) for each in (cell, holder)):
+            yield cell
+
+
+def _write(change: Change, old: Reader, new_ids: dict[bytes, bytes], cells: list[Header[kinds.Cell]]) -> None:
+    for cell in cells:
+        draft = replace(revising.as_a_draft(old, cell), request_id=cell.id.hex())
+        holder = None if draft.key is None else keyed.holder(change.txn, draft.namespace, draft.key)
+        if holder and holder.time_us > cell.time_us and holder.node != change.replica.signer.node:
+            logger.warning("the cluster has a newer cell for the key of %s, which comes as outdated", cell.id.hex()[:8])
+            note = writing.prepare(change, draft)
+            if (brought := change.txn.get(Table.REQUESTS, writing.request_key(draft))) is None:
+                brought = writing.outdated(change, draft.agent, note.facts, note.content).id
+                change.txn.put(Table.REQUESTS, writing.request_key(draft), brought)
+            new_ids[cell.id] = brought
+        else:
+            new_ids[cell.id] = writing.add(change, draft).cell.id
+
+
+def _carry_local_tables(change: Change, old: Reader, new_ids: dict[bytes, bytes]) -> None:
+    """Only once, or a token that was revoked in the meantime would come back. Cursors go on from where they were."""
+    if change.txn.get(Table.META, b"carried") is None:
+        change.txn.put(Table.META, b"carried")
+        cursor = get_number(old.txn, Table.META, notices.CURSOR_COUNTER)
+        add_number(change.txn, Table.META, notices.CURSOR_COUNTER, cursor)
+        for table in (Table.TOKENS, Table.BEACONS):
+            for key, value in old.txn.scan(table):
+                change.txn.put(table, key, value)
+        forgotten.carry(old.txn, change.txn, lambda cell_id: _left_behind(change, log.cell(old.txn, cell_id)))
+
+
+def _carry_what_names_them(change: Change, old: Reader, new_ids: dict[bytes, bytes]) -> None:
+    for cell_id, new_id in new_ids.items():
+        for link in links.of(old.txn, old.rules, cell_id):
+            source, verb, target = link.payload.source, link.payload.verb, link.payload.target
+            if (
+                source == cell_id
+                and link.node == log.cell(old.txn, cell_id).node
+                and new_ids.get(target, new_id) != new_id
+            ):
+                with suppress(Refused):
+                    linking.link(change, new_id.hex(), verb, new_ids[target].hex(), link.agent)
+    for key, row in old.txn.scan(Table.INBOX):
+        notice = msgspec.msgpack.decode(row, type=notices.Notice)
+        if notice.kind == "match" and notice.cell in new_ids:
+            change.txn.put(Table.INBOX, key, msgspec.msgpack.encode(replace(notice, cell=new_ids[notice.cell])))
+    for cell in origins.carry(old.txn, change.txn, new_ids):
+        if (content := log.content(old.txn, cell.id)) and not origins.was_dropped(old.txn, cell):
+            forgotten.note(change.txn, _left_behind(change, cell), content, change.replica.random_bytes)
+    for request, cell_id in old.txn.scan(Table.REQUESTS):
+        change.txn.put(
+            Table.REQUESTS, request, new_ids.get(cell_id) or _left_behind(change, log.cell(old.txn, cell_id))
+        )
+
+
+def _left_behind(change: Change, cell: Header[kinds.Cell]) -> bytes:
+    """A forgotten cell to stand for one that was not brought, so that a second import does not revive that."""
+    namespace = cell.payload.namespace
+    request_id = old_node.stand_in_request(namespace)
+    stand_in = writing.add(change, Draft(request_id, cell.agent, namespace, consent=False, request_id=request_id)).cell
+    return forgetting.forget(change, stand_in.id.hex(), cell.agent, only=True).cell.id

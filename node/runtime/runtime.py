@@ -1,0 +1,189 @@
+"""The core's driver under trio, with what else a real node keeps going: its links, the eraser and the mender."""
+
+import logging
+import math
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
+from random import Random
+from typing import TypeVar
+
+import trio
+from msgspec.structs import replace
+
+from sayso.detect import loading
+from sayso.detect.model_set import Models
+from sayso.gossip.effects import Step
+from sayso.gossip.wire import ANYWHERE, MAX_ADDRESSES, Contact
+from sayso.node.core.core import Core
+from sayso.node.core.driver import Event, Lane, Machine
+from sayso.node.core.metrics import Metrics
+from sayso.node.core.warning_codes import Code
+from sayso.node.runtime import addresses, invitation, listener, progress, threads, tls
+from sayso.node.runtime.directory import Directory
+from sayso.node.runtime.eraser import Eraser
+from sayso.node.runtime.identity import Identity, holds_admin_key, replica_of
+from sayso.node.runtime.mender import Mender
+from sayso.node.runtime.network import Network
+from sayso.node.runtime.settings import Settings
+from sayso.store import codec
+from sayso.store.database import Database
+from sayso.store.errors import Unavailable
+
+T = TypeVar("T")
+
+logger = logging.getLogger("sayso")
+
+CORES = min(4, os.cpu_count() or 1)
+# The backlog's workers limit themselves.
+THREADS = {Lane.COMMIT: 1, Lane.READ: 40, Lane.QUERY: 4, Lane.MODEL: 4, Lane.EMBED: math.inf, Lane.CHECK: math.inf}
+
+
+class Runtime:
+    def __init__(
+        self,
+        directory: Directory,
+        settings: Settings,
+        identity: Identity,
+        models: Models,
+        database: Database,
+        for_peers: listener.Listener,
+        wall_us: Callable[[], int],
+    ) -> None:
+        """Reads the whole store, so it is built in a thread."""
+        self.directory = directory
+        self.settings = settings
+        self.identity = identity
+        self.database = database
+        self.listener = for_peers
+        self.api: str | None = None
+        self.api_url: str | None = None
+        self.caveats: list[str] = []
+        self.metrics = Metrics()
+        self._limiters = {lane: trio.CapacityLimiter(count) for lane, count in THREADS.items()}
+        self._nursery: trio.Nursery | None = None
+        self.replica = replica_of(directory, identity, wall_us)
+        self.core = Core(
+            self,
+            database,
+            self.replica,
+            models,
+            self.metrics,
+            Random(),
+            own=self._contact([ANYWHERE]),
+            seeds=identity.seeds,
+            gossip=settings.gossip,
+            scan=settings.scan,
+            admission=[codec.parse(identity.admission)],
+        )
+        if models.embedder and models.detector and not loading.thresholds_validated(models.embedder):
+            self.caveats.append(f"the similarity thresholds are unvalidated for the embedder {models.embedder.name}")
+        client, server = (tls.context(directory, identity.authority, server=side) for side in (False, True))
+        self.network = Network(self.core.peers, self.metrics, self.start, client, server)
+        self.eraser = Eraser(directory, database, self.core.waiters)
+        self.mender = Mender(database, identity.admin_public, self.core.peers)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """The task that commits outlives every task that may be waiting for it."""
+
+        async def commit_to_the_end() -> None:
+            with trio.CancelScope(shield=True):
+                await self.core.commits.run()
+
+        self._listen_as_members_need()
+        async with self.eraser.finishing(), trio.open_nursery() as outer:
+            outer.start_soon(commit_to_the_end)
+            try:
+                async with trio.open_nursery() as self._nursery:
+                    self.core.start(self.settings.contradiction.max_concurrent_checks)
+                    self.start(partial(self.network.run, self.listener))
+                    self.start(partial(progress.report, self.core.peers, self.database))
+                    self.start(self.eraser.run)
+                    self.start(self.mender.run)
+                    yield
+                    self._nursery.cancel_scope.cancel()
+            finally:
+                self._nursery = None
+                self.core.commits.close()
+
+    # core/driver.py says what these do.
+
+    def now(self) -> float:
+        return trio.current_time()
+
+    def start(self, task: Callable[[], Awaitable[object]]) -> None:
+        if self._nursery and not self._nursery.cancel_scope.cancel_called:
+            self._nursery.start_soon(task)
+
+    async def wait(self, event: Event | None, timeout_s: float = math.inf) -> None:
+        if event is None or event.is_set:
+            await trio.sleep(0 if event else max(0, timeout_s))
+            return
+        happened = trio.Event()
+        event.wakers[wake := happened.set] = None
+        try:
+            with trio.move_on_after(max(0, timeout_s)):
+                await happened.wait()
+        finally:
+            del event.wakers[wake]
+
+    async def run(self, lane: Lane, call: Callable[[], T], timeout_s: float = math.inf) -> T:
+        limiter = self._limiters[lane]
+        if lane in (Lane.COMMIT, Lane.READ):  # A transaction is never left running, since the database may be closed.
+            return await trio.to_thread.run_sync(call, limiter=limiter)
+        if lane in (Lane.EMBED, Lane.CHECK):
+            call = partial(threads.at_low_priority, call)
+        with trio.move_on_after(timeout_s):
+            return await threads.in_thread(call, limiter, 0.1 if lane is Lane.QUERY else threads.STOP_GRACE_S)
+        raise TimeoutError
+
+    def in_parallel(self, calls: Sequence[Callable[[], T]], threads: int | None = None) -> list[T]:
+        if threads == 1 or len(calls) == 1:
+            return [call() for call in calls]
+        with ThreadPoolExecutor(threads or CORES) as pool:
+            return list(pool.map(lambda call: call(), calls))
+
+    def carry_out(self, step: Step) -> None:
+        if self._nursery:
+            self.network.carry_out(step)
+
+    def log(self, level: str, message: str) -> None:
+        logger.log(logging.INFO if level == "info" else logging.WARNING, "%s", message)
+
+    def on_members_changed(self) -> None:
+        try:
+            self._listen_as_members_need()
+        except Unavailable as error:
+            logger.warning("%s", error)
+
+    def describe(self) -> Machine:
+        problems = {Code.DAMAGED: self.mender.problem(), Code.NOT_ERASED: self.eraser.problem}
+        warnings = [(Code.CAVEAT, each) for each in self.caveats] + [
+            (code, why) for code, why in problems.items() if why
+        ]
+        return Machine(self.listener.address, holds_admin_key(self.directory), self.api, self.api_url, warnings)
+
+    async def compact(self) -> tuple[int, int]:
+        return await self.eraser.compact()
+
+    async def invite(self, name: str, again: bool) -> str:
+        """The token names this node, and a few peers in case it is down when the token is used."""
+        invited = await self.core.commits.commit(partial(invitation.admit, name=name, again=again))
+        # Only now, since a node that was alone has just begun to listen at its other addresses.
+        own, mesh = self._contact(addresses.of_this_machine()[-MAX_ADDRESSES + 1 :]), self.core.peers.gossip.mesh
+        return invitation.encode(replace(invited, seeds=(own, *mesh.membership.contacts(mesh.peers, 0)[:3])))
+
+    def _listen_as_members_need(self) -> None:
+        with self.database.read() as txn:
+            host = listener.default_host(self.directory, txn, self.identity.key.public, self.identity.seeds)
+        self.listener.move_to(host)
+        self.core.peers.gossip.mesh.own = self._contact([ANYWHERE])
+
+    def _contact(self, in_place_of_a_wildcard: list[str]) -> Contact:
+        host, port = addresses.split(self.listener.address)
+        hosts = in_place_of_a_wildcard if addresses.is_wildcard(host) else [host]
+        reachable = (self.settings.node.advertise, *(addresses.join(each, port) for each in hosts))
+        return Contact(self.identity.key.public, tuple(filter(None, reachable)))

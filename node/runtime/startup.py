@@ -1,0 +1,115 @@
+"""Starting a node and stopping it. Whatever can refuse the start comes before a cluster is founded or joined."""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+import trio
+
+from sayso.detect.protocols import Classifier, Embedder
+from sayso.node.memory.views import microseconds
+from sayso.node.runtime import (
+    addresses,
+    bring_cells,
+    damage,
+    identity,
+    invitation,
+    listener,
+    models,
+    old_node,
+    settings,
+    threads,
+)
+from sayso.node.runtime.directory import Directory
+from sayso.node.runtime.process import in_force, stopping
+from sayso.node.runtime.runtime import Runtime
+from sayso.store.database import Database
+
+logger = logging.getLogger("sayso")
+
+DEFAULT_API = "127.0.0.1:7471"
+
+
+@dataclass(frozen=True)
+class Plan:
+    path: str | os.PathLike[str] | None
+    name: str | None
+    join: str | None
+    given: Mapping[str, object]
+    embedder: Embedder | None = None
+    classifier: Classifier | None = None
+    clock: Callable[[], datetime] | None = None
+    bring_cells: bool = False
+    stoppable: bool = False  # The process is only a node, so `sayso stop` may end it.
+
+    def wall_us(self) -> int:
+        return microseconds(self.clock()) if self.clock else time.time_ns() // 1000
+
+
+@asynccontextmanager
+async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | None]]:
+    """Yields the runtime, and the socket for its API."""
+    directory, name = Directory(plan.path), plan.name
+    invited = None if plan.join is None else invitation.decode(plan.join)
+    with ExitStack() as stack, _without_groups():
+        stack.enter_context(directory.locked())
+        if plan.stoppable:
+            stack.enter_context(stopping.recorded(directory))
+        chosen = settings.load(directory.settings, plan.given)
+        stack.enter_context(in_force.recorded(directory, chosen))
+        old_node.finish_moving_aside(directory)
+        existing = identity.load(directory)
+        damage.refuse_a_damaged_file(directory)
+        leaving = bool(plan.bring_cells and existing and invited and invited.authority != existing.authority)
+        existing = None if leaving else existing
+        identity.check_request(directory, existing, name, invited)
+        load = partial(models.load, chosen, plan.embedder, plan.classifier)
+        loaded = await threads.in_thread(load, trio.CapacityLimiter(1), grace_s=0.1)
+
+        last = directory.last_ports()
+        for_peers = stack.enter_context(closing(listener.Listener(directory, chosen.node.listen)))
+        for_api, ports = None, {"node": addresses.split(for_peers.address)[1]}
+        # An earlier release did not record it, and without the database there is no other way to tell.
+        ports[listener.INVITED] = last.get(listener.INVITED, int(bool(existing) and not directory.database.exists()))
+        if chosen.api.enabled:
+            for_api = stack.enter_context(addresses.listen("the API", chosen.api.listen, DEFAULT_API, last.get("api")))
+            ports["api"] = for_api.getsockname()[1]
+        directory.remember_ports(last | ports)
+
+        if leaving:
+            old_node.move_aside(directory)
+        old_node.require_an_invitation(directory, existing or invited)
+        own = existing or identity.create(directory, name, invited, plan.wall_us())
+        if existing and not directory.database.exists():
+            logger.warning("%s is missing, so this node starts empty: %s", directory.database, damage.IF_MISSING)
+        database = stack.enter_context(closing(Database(directory.database)))
+        runtime = await trio.to_thread.run_sync(
+            Runtime, directory, chosen, own, loaded, database, for_peers, plan.wall_us
+        )
+        for caveat in runtime.caveats:
+            logger.warning("%s", caveat)
+        async with runtime.running():
+            await bring_cells.start(runtime)
+            yield runtime, for_api
+
+
+@contextmanager
+def _without_groups() -> Iterator[None]:
+    """An exception in the caller's `async with` block comes out as itself, and not inside our nurseries' groups."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        lone: BaseException = group
+        while isinstance(lone, BaseExceptionGroup) and len(lone.exceptions) == 1:
+            lone = lone.exceptions[0]
+        if isinstance(lone, BaseExceptionGroup):
+            raise
+    else:
+        return
+    raise lone

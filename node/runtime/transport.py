@@ -1,0 +1,124 @@
+"""Frames over mutual TLS: dialling, accepting, and reading them off the stream."""
+
+import ssl
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
+
+import trio
+
+from sayso.gossip.wire import MAX_FRAME_BYTES, Contact
+from sayso.node.runtime import addresses, tls
+from sayso.store.errors import Invalid
+
+HANDSHAKE_S = 5.0
+_STAGGER_S = 0.25
+
+
+class LinkFailed(Exception):
+    """The message says why, in words for `sayso status`."""
+
+
+@dataclass(frozen=True)
+class Connection:
+    stream: trio.SSLStream[trio.SocketStream]
+    key: bytes
+    name: str
+    host: str
+    dialled: str | None
+
+    async def send(self, frame: bytes) -> None:
+        try:
+            await self.stream.send_all(len(frame).to_bytes(4) + frame)
+        except trio.BrokenResourceError as error:
+            raise LinkFailed(_explain(error)) from None
+
+    async def frames(self) -> AsyncGenerator[bytes, None]:
+        buffer = bytearray()
+        while True:
+            size = int.from_bytes(buffer[:4]) if len(buffer) >= 4 else None
+            if size is not None and size > MAX_FRAME_BYTES:
+                raise LinkFailed("the peer sent a frame over the size limit")
+            if size is not None and len(buffer) >= 4 + size:
+                frame = bytes(buffer[4 : 4 + size])
+                del buffer[: 4 + size]
+                yield frame
+                await trio.lowlevel.checkpoint()
+                continue
+            try:
+                data = await self.stream.receive_some(65536)
+            except trio.BrokenResourceError as error:
+                raise LinkFailed(_explain(error)) from None
+            if not data:
+                raise LinkFailed("connection closed")
+            buffer += data
+
+    def close(self) -> None:
+        self.stream.transport_stream.socket.close()
+
+
+async def accept(socket: trio.SocketStream, context: ssl.SSLContext) -> Connection:
+    with trio.move_on_after(HANDSHAKE_S):
+        return await _shake_hands(socket, context, None)
+    raise LinkFailed("timed out")
+
+
+async def dial(contact: Contact, context: ssl.SSLContext) -> Connection:
+    """Try the addresses in a staggered race, and keep the first at which the right node answers."""
+    won: list[Connection] = []
+    problems: dict[str, str] = {}
+
+    async def attempt(address: str, failed: trio.Event) -> None:
+        try:
+            connection = await _shake_hands(await trio.open_tcp_stream(*addresses.split(address)), context, address)
+        except (OSError, UnicodeError, Invalid, LinkFailed) as error:
+            problems[address] = _explain(error)
+        else:
+            if connection.key == contact.key and not won:
+                won.append(connection)
+                nursery.cancel_scope.cancel()
+                return
+            connection.close()
+            problems[address] = f"another node, {connection.name}, answers there"
+        failed.set()
+
+    try:
+        with trio.move_on_after(HANDSHAKE_S):
+            async with trio.open_nursery() as nursery:
+                for address in contact.addresses:
+                    failed = trio.Event()
+                    nursery.start_soon(attempt, address, failed)
+                    with trio.move_on_after(_STAGGER_S):
+                        await failed.wait()
+    except BaseException:
+        for connection in won:
+            connection.close()
+        raise
+    if not won:
+        raise LinkFailed("; ".join(f"{address}: {problems.get(address, 'timed out')}" for address in contact.addresses))
+    return won[0]
+
+
+async def _shake_hands(socket: trio.SocketStream, context: ssl.SSLContext, dialled: str | None) -> Connection:
+    stream = trio.SSLStream(socket, context, server_side=dialled is None, https_compatible=True)
+    try:
+        host = addresses.bracketed(socket.socket.getpeername()[0])
+        await stream.do_handshake()
+        key, name = tls.subject_of(stream.getpeercert(binary_form=True) or b"")
+    except BaseException as error:
+        socket.socket.close()
+        if isinstance(error, OSError | ValueError | trio.BrokenResourceError):
+            raise LinkFailed(_explain(error)) from None
+        raise
+    return Connection(stream, key, name, host, dialled)
+
+
+def _explain(error: BaseException) -> str:
+    while cause := error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__:
+        error = cause
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "the node there belongs to another cluster"
+    if isinstance(error, ssl.SSLError):
+        return f"TLS failed ({(error.reason or 'closed').lower().replace('_', ' ')})"
+    if isinstance(error, ConnectionRefusedError):
+        return "connection refused"
+    return (error.strerror if isinstance(error, OSError) else None) or str(error) or "connection lost"

@@ -1,0 +1,138 @@
+"""Looks a node over, running or not. It changes and downloads nothing, and dials only the cluster's addresses."""
+
+import time
+from contextlib import closing
+
+from sayso.node.core.peers import remembered
+from sayso.node.core.warning_codes import Code, coded
+from sayso.node.doors.client.remote import Remote
+from sayso.node.memory import views
+from sayso.node.runtime import addresses, damage, identity, listener, settings, tls
+from sayso.node.runtime.directory import Directory
+from sayso.node.runtime.identity import Identity
+from sayso.node.runtime.process import in_force
+from sayso.node.tools.maintenance import clock_checks, disk_checks, model_checks, network_checks
+from sayso.node.tools.maintenance.findings import Finding
+from sayso.store import intake, log, snapshot
+from sayso.store.damage import in_the_diffs
+from sayso.store.diff import AnyHeader, id_at
+from sayso.store.errors import SaysoError
+from sayso.store.tables import Table, Txn
+from sayso.trust import rules
+
+PATIENCE_S = 10.0
+
+_SAID_BETTER = (Code.CLOCK_SKEW, Code.NO_PEERS)  # Warnings of `status` that have a check here.
+
+
+def examine(directory: Directory) -> list[Finding]:
+    own, findings = _identity(directory)
+    findings += disk_checks.examine(directory)
+    peers: network_checks.Known | None = None
+    latest, host = None, addresses.EVERY_INTERFACE
+    if own:
+        try:
+            with snapshot.of(directory.database) as txn:
+                peers, latest = _peers(txn, own), _latest(txn)
+                host = listener.default_host(directory, txn, own.key.public, own.seeds)
+                findings.append(_diffs(txn, own))
+        except snapshot.Damaged as error:
+            findings.append(Finding("database", "problem", str(error), damage.REMEDY))
+        except SaysoError as error:
+            remedy = None if directory.database.exists() else f"the node would start empty: {damage.IF_MISSING}"
+            findings.append(Finding("database", "problem", str(error), remedy))
+        except ValueError:
+            findings.append(Finding("database", "problem", "a row cannot be read", "run `sayso verify`"))
+    running = own is not None and directory.is_in_use()
+    chosen, said = _settings(directory, running=running)
+    findings += said
+    if chosen is None:
+        return findings
+    status, said = _status(directory, chosen) if running else (None, [])
+    findings += said
+    if own and not running:
+        findings.append(Finding("node", "warning", "it is not running", "`sayso serve` starts it"))
+    if status:
+        findings += model_checks.of_a_running_node(status)
+    elif running:  # It may have another cache, and other modules, than this process.
+        findings.append(Finding("models", "warning", "they were not checked, since the node gives no status"))
+    else:
+        findings += model_checks.examine(chosen)
+    if own:
+        findings += network_checks.examine(directory, own, chosen, peers, host, status, running=running)
+        findings += clock_checks.examine(own.name, status, latest, time.time_ns() // 1000)
+    return findings
+
+
+def _identity(directory: Directory) -> tuple[Identity | None, list[Finding]]:
+    try:
+        own = identity.load(directory)
+        if own is None:
+            remedy = "`sayso serve` sets one up, and --dir or SAYSO_DIR names another directory"
+            return None, [Finding("directory", "problem", f"there is no node in {directory.path}", remedy)]
+        tls.context(directory, own.authority, server=False)
+    except SaysoError as error:
+        return None, [Finding("directory", "problem", str(error))]
+    admin = ", with the admin key" if identity.holds_admin_key(directory) else ""
+    if not admin and directory.admin_key.is_symlink():
+        admin = f", with a link to an admin key that is out of reach, at {directory.admin_key.readlink()}"
+    return own, [Finding("directory", "ok", f"{directory.path} holds the node {own.name}{admin}")]
+
+
+def _settings(directory: Directory, *, running: bool) -> tuple[settings.Settings | None, list[Finding]]:
+    """Those of the running node, or else those with which `sayso serve` would start from here."""
+    chosen = in_force.read(directory) if running else None
+    try:
+        settings.check_file(directory.settings)  # The next start reads it.
+        if chosen is None:
+            return settings.load(directory.settings, {}), []
+    except SaysoError as error:
+        return chosen, [Finding("settings", "problem", str(error))]
+    try:
+        settings.load_file(directory.settings)
+    except SaysoError as error:
+        remedy = "the next start fails, unless its flags or environment make up for that"
+        return chosen, [Finding("settings", "warning", f"in {directory.settings} alone, {error}", remedy)]
+    return chosen, []
+
+
+def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Status | None, list[Finding]]:
+    if directory.stopping.exists():
+        return None, [Finding("node", "warning", "it is stopping", "see its log")]
+    if not directory.api_address.exists():
+        if chosen.api.enabled:
+            return None, [Finding("node", "warning", "it is still starting, perhaps downloading models", "see its log")]
+        return None, [Finding("node", "ok", "it is running, with its API off")]
+    try:
+        with closing(Remote(directory, timeout_s=PATIENCE_S)) as node:
+            status: views.Status = node.send("status", {}, views.Status)
+    except SaysoError as error:
+        return None, [Finding("node", "problem", f"it is running, but {error}", "see its log")]
+    findings = [
+        Finding("node", "warning" if code == Code.CAVEAT else "problem", words)
+        for code, words in coded(status)
+        if code not in _SAID_BETTER
+    ]
+    work = f"{status.backlog:,} cell(s) in the backlog and {status.behind:,} diff(s) to fetch"
+    return status, [Finding("node", "ok", f"it is running, with {work}"), *findings]
+
+
+def _diffs(txn: Txn, own: Identity) -> Finding:
+    if damaged := in_the_diffs(txn, own.admin_public, signatures=False):
+        return Finding("database", "problem", damage.described(damaged), damage.MENDING)
+    return Finding("database", "ok", f"it opens, and holds {txn.count(Table.HEADERS):,} diff(s)")
+
+
+def _peers(txn: Txn, own: Identity) -> network_checks.Known:
+    """The peers that the node dials when it starts."""
+    names, removed = dict(intake.members(txn)), rules.removed(txn)
+    known: network_checks.Known = {}
+    for contact in (*remembered(txn), *own.seeds):
+        if contact.key not in removed and contact.addresses:
+            known.setdefault(names.get(contact.key) or f"the node {contact.key.hex()[:8]}", contact)
+    return known
+
+
+def _latest(txn: Txn) -> AnyHeader | None:
+    position, _ = next(txn.scan(Table.ORDER, reverse=True), (b"", b""))
+    return log.any_header(txn, id_at(position)) if position else None

@@ -1,0 +1,100 @@
+"""Whether the models that the settings name are on this machine. None is loaded, downloaded or called."""
+
+import os
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from sayso.detect import plugins
+from sayso.detect.models import hub
+from sayso.detect.models.transformer import MODEL_FILES, ONNX_FILES, model_file
+from sayso.detect.settings import ContradictionSettings
+from sayso.node.memory import views
+from sayso.node.runtime.settings import Settings
+from sayso.node.tools.maintenance.findings import Finding
+from sayso.store.errors import Unavailable
+
+
+def of_a_running_node(status: views.Status) -> Iterator[Finding]:
+    yield Finding(
+        "models", "ok", f"the embedder is {status.embedder or 'off'}, and the detector {status.detector or 'off'}"
+    )
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    embedding, contradiction = settings.embedding, settings.contradiction
+    if not embedding.enabled:
+        yield Finding("models", "ok", "they are switched off, so none is needed")
+        return
+    if plugins.names_a_factory(embedding.model):
+        yield _factory(embedding.model, "embedding.model")
+    else:
+        yield _files(embedding.model, hub.EMBEDDER, ONNX_FILES, "embedding.model")
+    if not contradiction.enabled or contradiction.classifier == "neutral":
+        return
+    if contradiction.classifier == "nli":
+        yield _files(contradiction.model, hub.NLI, MODEL_FILES, "contradiction.model")
+    elif contradiction.classifier == "llm":
+        yield _endpoint(contradiction)
+    elif plugins.names_a_factory(contradiction.classifier):
+        yield _factory(contradiction.classifier, "contradiction.classifier")
+    else:
+        remedy = "set contradiction.classifier to nli, llm, neutral or module:factory"
+        yield Finding("models", "problem", f"there is no classifier {contradiction.classifier!r}", remedy)
+
+
+def _files(model: str, built_in: hub.Pinned, names: Sequence[str], setting: str) -> Finding:
+    try:
+        if model == built_in.name:
+            return _built_in(built_in, setting)
+        folder = Path(os.path.expanduser(model))  # noqa: PTH111 - Path.expanduser raises on an unknown user.
+        if not model or not folder.is_dir():
+            detail = f"the model {model!r} is missing: it is neither built in nor a folder"
+            return Finding("models", "problem", detail, f"set {setting} to the model's folder, or to {built_in.name}")
+        model_file(folder, names)
+        if not (folder / "tokenizer.json").is_file():
+            return Finding("models", "problem", f"{folder} holds no tokenizer.json", "copy it from the model's source")
+    except (Unavailable, OSError) as error:
+        return Finding("models", "problem", str(error))
+    return Finding("models", "ok", f"{folder} holds a model")
+
+
+def _built_in(model: hub.Pinned, setting: str) -> Finding:
+    from huggingface_hub import constants
+
+    paths = hub.in_cache(model)
+    if missing := [name for name in model.files if name not in paths]:
+        if constants.HF_HUB_OFFLINE:
+            download = f"unset HF_HUB_OFFLINE, so that `sayso serve` can download it ({model.megabytes} MB)"
+        else:
+            download = f"`sayso serve` downloads it ({model.megabytes} MB) if it can reach {constants.ENDPOINT}"
+        return Finding(
+            "models",
+            "problem",
+            f"the model {model.name} is missing: {constants.HF_HUB_CACHE} lacks {', '.join(missing)}",
+            f"{download}; or copy {', '.join(model.files)} from {model.repository} to a folder, named in {setting}",
+        )
+    for name, path in paths.items():
+        if hub.sha256(path) != model.files[name]:
+            remedy = f"delete {path.resolve()}, and the next start downloads it again"
+            return Finding("models", "problem", f"{name} of the model {model.name} has the wrong checksum", remedy)
+    return Finding("models", "ok", f"{model.label} is in the cache, with the right checksums")
+
+
+def _factory(reference: str, setting: str) -> Finding:
+    """Only the top package is looked for, since finding a module inside it would run the package."""
+    package = reference.partition(":")[0].partition(".")[0]
+    if find_spec(package) is None:
+        remedy = f"install it, add its folder to PYTHONPATH, or change {setting}"
+        return Finding("models", "problem", f"the module of the model {reference} is missing", remedy)
+    return Finding("models", "ok", f"{package} is installed; only a start can try {reference}")
+
+
+def _endpoint(settings: ContradictionSettings) -> Finding:
+    if not (settings.llm_url and settings.llm_model):
+        remedy = "set contradiction.llm_url and contradiction.llm_model"
+        return Finding("models", "problem", "the llm classifier has no model to ask", remedy)
+    if settings.llm_api_key_env and not os.environ.get(settings.llm_api_key_env):
+        detail = "the variable that contradiction.llm_api_key_env names is not set here"
+        return Finding("models", "warning", detail, "set it where the node is started")
+    return Finding("models", "ok", f"the llm classifier is set to ask {settings.llm_model}; only a start can try it")

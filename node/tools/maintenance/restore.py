@@ -1,0 +1,115 @@
+"""Making a data directory from a backup.
+
+The files are gathered in a folder inside the directory, which may be a mount point, and then moved up with node.json
+last. Until that move the folder keeps any node from starting there, and tells the next restore what is left over.
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from sayso.node.memory import notices
+from sayso.node.runtime import identity, tls
+from sayso.node.runtime.directory import Directory
+from sayso.node.tools.maintenance import archive
+from sayso.store.database import Database
+from sayso.store.errors import Invalid, Refused, Unavailable
+from sayso.store.files import sync_folder, write_privately
+from sayso.store.tables import Table
+
+
+def restore(directory: Directory, source: IO[bytes], name: str) -> archive.Head:
+    _require_room(directory)
+    head, parts = archive.read(source, name)
+    made = [path for path in (directory.lock, directory.path, *directory.path.parents) if not path.exists()]
+    with directory.locked():
+        _require_room(directory)
+        try:
+            _clear(directory)
+            directory.restoring.mkdir(mode=0o700)
+            sync_folder(directory.path)
+            staged = Directory(directory.restoring)
+            with closing(Database(staged.database)) as database:
+                unpack(parts, name, staged, database, write_privately)
+                database.write(partial(notices.pass_every_cursor, now_ms=time.time_ns() // 10**6))
+            check_identity(staged, name)
+            _move_up(staged, directory)
+        except BaseException:
+            if not directory.manifest.exists():
+                with suppress(OSError):
+                    _clear(directory)
+                    for path in made:
+                        (path.unlink if path == directory.lock else path.rmdir)()
+            raise
+    return head
+
+
+def unpack(
+    parts: Iterator[archive.File | archive.Rows],
+    name: str,
+    into: Directory,
+    database: Database,
+    write: Callable[[Path, bytes], object],
+) -> None:
+    """A table that this release no longer has is left out."""
+    files, tables = {path.name: path for path in into.lasting_files}, {table.value: table for table in Table}
+    for part in parts:
+        if isinstance(part, archive.Rows):
+            if part.table in tables and not database.append(tables[part.table], part.rows):
+                raise archive.damaged(name, f"the rows of {part.table} are out of order")
+        elif part.name in files:
+            write(files[part.name], part.data)
+        else:
+            raise archive.damaged(name, f"it holds {part.name[:80]!r}, which is no file of a node's")
+
+
+def check_identity(unpacked: Directory, name: str) -> identity.Identity:
+    try:
+        own = identity.load(unpacked)
+        if own is None:
+            raise archive.damaged(name, "it holds no node.json")
+        tls.context(unpacked, own.authority, server=False)
+    except Unavailable as error:
+        cause = str(error).replace(f"{unpacked.path}{os.sep}", "its ").replace(str(unpacked.path), "its node")
+        raise Invalid(f"{name} cannot be used: {cause.removesuffix(': restore it from a backup')}") from None
+    return own
+
+
+def _require_room(directory: Directory) -> None:
+    interrupted = directory.restoring.exists() and not directory.manifest.exists()
+    in_the_way = [path.name for path in _files(directory) if os.path.lexists(path)]
+    if in_the_way and not interrupted:
+        raise Refused(
+            f"{directory.path} already holds {', '.join(reversed(in_the_way))}, and a restore overwrites nothing: "
+            "move that directory away, or name another with --dir",
+            "not_empty",
+        )
+
+
+def _files(directory: Directory) -> list[Path]:
+    """node.json is last."""
+    others = (path for path in directory.lasting_files if path != directory.manifest)
+    return [*others, directory.database, directory.manifest]
+
+
+def _move_up(staged: Directory, directory: Directory) -> None:
+    for file in filter(Path.exists, _files(staged)):
+        if file == staged.manifest:
+            sync_folder(directory.path)
+        file.rename(directory.path / file.name)
+    sync_folder(directory.path)
+    shutil.rmtree(staged.path)
+
+
+def _clear(directory: Directory) -> None:
+    # LMDB's lock file describes the database that was here before, for as long as any process has it open.
+    Path(f"{directory.database}-lock").unlink(missing_ok=True)
+    if directory.restoring.exists():
+        for file in _files(directory):
+            file.unlink(missing_ok=True)
+        shutil.rmtree(directory.restoring)
