@@ -32,7 +32,7 @@ _PROGRESS_S = 0.25
 @click.option("--again", is_flag=True, help="Give a name that is taken a new key, after losing its token or machine.")
 @talks_to_node
 def invite(node: Remote, name: str, again: bool) -> None:
-    """Admit a node, and print the token with which it joins. The token holds that node's key: keep it secret."""
+    """Print a token with which a new node joins the cluster. It holds that node's key, so keep it secret."""
     token = node.call("invite", name=name, again=again)
     show({"name": name, "token": token}, lambda _: click.echo(token))
     if sys.stdout.isatty() and addresses.is_loopback(addresses.split(node.call("status")["listen"])[0]):
@@ -52,7 +52,7 @@ def status() -> None:
 @click.option("--timeout", metavar="S", type=click.FloatRange(0, 1e6), default=60.0, help="The default is 60.")
 @talks_to_node
 def wait(node: Remote, timeout: float) -> None:
-    """Wait until the backlog is empty, and connected peers hold the same diffs."""
+    """Wait until every cell is checked, and peers are in sync. Only connected peers count."""
 
     def say(settled: render.Json) -> None:
         linked = sum(peer["connected"] for peer in settled["peers"])
@@ -103,7 +103,7 @@ def _showing_progress(node: Remote) -> Iterator[None]:
 @click.option("--undo", is_flag=True, help="Let it connect again.")
 @talks_to_node
 def remove(node: Remote, name: str, undo: bool) -> None:
-    """Close a node's links, on every node. What it has signed still counts: see `distrust`."""
+    """Disconnect a node from the whole cluster. What it wrote still counts, unless you `sayso distrust` it."""
     show(node.call("remove", name=name, undo=undo), render.status)
     if not undo:
         warn(f"what {name} signs still counts if it reaches any node: `sayso distrust {name}` stops that")
@@ -114,7 +114,7 @@ def remove(node: Remote, name: str, undo: bool) -> None:
 @click.option("--undo", is_flag=True, help="Make it all count again.")
 @talks_to_node
 def distrust(node: Remote, who: str, undo: bool) -> None:
-    """Make nothing that a node, or one of its agents, has signed count, on every node."""
+    """Ignore all that a node or an agent has written. This holds on every node, for past and future writes."""
     show(node.call("distrust", who=who, undo=undo), render.status)
     if "@" in who and not undo and all(each["author"] != who for each in node.call("trust")):
         warn(f"{who} has written nothing so far: check the name against `sayso trust`")
@@ -124,7 +124,7 @@ def distrust(node: Remote, who: str, undo: bool) -> None:
 @options.dir_option
 @options.json_option
 def compact() -> None:
-    """Rewrite this node's database now, without its free space or anything forgotten. The node may be stopped."""
+    """Shrink the database, and purge what was forgotten. The node may be running or stopped."""
     directory = options.directory()
     if directory.is_in_use():
         from sayso.node.doors.client.remote import Remote
@@ -149,7 +149,7 @@ def compact() -> None:
 @options.dir_option
 @options.json_option
 def stop() -> None:
-    """End the node that runs in the data directory, and wait until it has."""
+    """Stop the running node, and wait until it has exited."""
     from sayso.node.runtime.process import stopping
 
     stopped = stopping.stop(options.directory())
@@ -160,7 +160,7 @@ def stop() -> None:
 @click.argument("peers", metavar="[NODE]...", nargs=-1)
 @talks_to_node
 def cut_off(node: Remote, peers: tuple[str, ...]) -> None:
-    """Rehearse a partition: drop the links with these nodes. With none, heal it."""
+    """Disconnect from these nodes, to rehearse a partition. With no NODE, reconnect to all."""
     show(node.call("cut_off", peers=peers), render.status)
 
 
@@ -184,7 +184,7 @@ def create(node: Remote, **arguments: Any) -> None:
 @token.command("list")
 @talks_to_node
 def list_(node: Remote) -> None:
-    """List agents' tokens."""
+    """List the tokens."""
 
     def say(tokens: list[render.Json]) -> None:
         rows = [

@@ -16,7 +16,7 @@ open_option = click.option("--no-open", is_flag=True, help="Print the link, and 
 @open_option
 @options.talks_to_node
 def ui(node: Remote, no_open: bool) -> None:
-    """Open the console in a browser, and print its link, which works once."""
+    """Open the web console in a browser. The link that it prints works once."""
     url = node.call("sign_in")["url"]
     if elsewhere := options.remote_url():
         url = elsewhere.rstrip("/") + url[url.index("/ui/") :]

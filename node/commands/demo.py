@@ -37,10 +37,10 @@ _HEADINGS = {
 @options.set_option
 @options.json_option
 def demo(file: str | None, ui: bool, no_open: bool, given: dict[str, str]) -> None:
-    """Watch three real nodes follow a fact that changes, and find a contradiction written across a partition.
+    """Watch three nodes share notes and find a contradiction.
 
-    With FILE, in any format that `sayso import` reads, they do it to your own notes. Nothing is left behind but the
-    models, which the first run downloads.
+    They follow a fact that changes, and then write on both sides of a partition. With FILE, in any format that
+    `sayso import` reads, they use your notes. Nothing is left behind but the models, which the first run downloads.
     """
     notes = list(story.NOTES)
     if file:

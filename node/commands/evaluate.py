@@ -82,7 +82,7 @@ def stores(folder: Path, **choices: Any) -> None:
 @options.set_option
 @options.json_option
 def story(folder: Path, errors: bool, given: Mapping[str, str]) -> None:
-    """Right and misleading answers, after a team's agents have written their notes and nobody has ruled.
+    """Right and misleading answers to questions on a team's notes. Nobody rules on the disputes first.
 
     FOLDER holds notes.jsonl, of {text, author, namespace, type}; questions.jsonl, of {question, namespace, kind,
     expect, answer_contains, must_not_contain}; and perhaps claims.jsonl, of {claim, namespace, true_now}.

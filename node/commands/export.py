@@ -31,7 +31,7 @@ _SUFFIXES = {".csv": "csv", ".json": "json", ".bundle": "bundle", ".sayso": "bun
 @options.dir_option
 @options.json_option
 def export(file: str, chosen: str | None, namespace: str | None, withdrawn: bool) -> None:
-    """Write the live cells to FILE or to standard output, oldest first.
+    """Write the live cells to a file, oldest first. With no FILE, they go to standard output.
 
     JSON Lines and CSV are for reading, and import again as the same notes. A bundle keeps every signed diff, for
     another node of the cluster.

@@ -72,7 +72,7 @@ def _an_encoding(context: click.Context, parameter: click.Parameter, name: str |
 def import_(
     files: Sequence[str], dry_run: bool, encoding: str | None, revive: bool, prune: bool, **chosen: Any
 ) -> None:
-    """Write the notes of each FILE, in order. A FILE of - is standard input.
+    """Store the notes in files, in order. A FILE of - is standard input.
 
     It reads JSON Lines of {"text", "author", "namespace"}, a JSON array, CSV, TSV, plain text, Markdown, mem0 dumps,
     the MCP reference server's memory.jsonl, and signed bundles. Nothing is written unless every note is good. A

@@ -27,7 +27,7 @@ _KINDS = {
 
 @click.group()
 def beacon() -> None:
-    """Manage an agent's standing interests. Cells that match one land in its inbox."""
+    """Manage the topics that an agent follows. A new cell that matches one lands in the agent's inbox."""
 
 
 @beacon.command()
@@ -37,7 +37,7 @@ def beacon() -> None:
 @click.option("--min-similarity", type=click.FloatRange(0, 1), help="Higher matches less. The default is 0.3.")
 @talks_to_node
 def add(node: Remote, **arguments: Any) -> None:
-    """Add an interest, in words."""
+    """Follow a topic, given in words such as "database backups"."""
     show(node.call("add_beacon", **arguments), _beacon)
 
 
@@ -64,7 +64,7 @@ def remove(node: Remote, **arguments: Any) -> None:
 @click.option("--ack", metavar="CURSOR", type=click.IntRange(0), help="First remove the notices up to this one.")
 @talks_to_node
 def inbox(node: Remote, agent: str | None, after: int, ack: int | None) -> None:
-    """Show an agent's notices. Each stays until it is acknowledged."""
+    """Show an agent's notices. Each stays in the inbox until --ack removes it."""
     if ack is not None:
         node.call("acknowledge", cursor=ack, agent=agent)
     whole: Json = {"notices": [], "cursor": after, "more": True}
@@ -86,7 +86,7 @@ def inbox(node: Remote, agent: str | None, after: int, ack: int | None) -> None:
 @click.option("--keep", is_flag=True, help="Leave the notices in the inbox.")
 @talks_to_node
 def watch(node: Remote, agent: str | None, keep: bool) -> None:
-    """Print an agent's notices as they come, and acknowledge them. With --json, each is one line."""
+    """Print an agent's notices as they arrive. Each then leaves the inbox. With --json, each is one line."""
     cursor, wait_s, lost = 0, 0.0, False
     while True:
         try:
@@ -112,7 +112,7 @@ def watch(node: Remote, agent: str | None, keep: bool) -> None:
 @click.option("--budget", metavar="CHARACTERS", type=int, help="The default is 4000, or about 1000 tokens.")
 @talks_to_node
 def brief(node: Remote, **arguments: Any) -> None:
-    """Print what an agent should know as it starts: constraints, promoted cells, what has changed, and disputes."""
+    """Print what an agent should know as it starts. That is constraints, promoted cells, changes and disputes."""
     show(node.call("brief", **arguments), lambda shown: echo("\n".join(map(plain, shown["text"].splitlines()))))
 
 

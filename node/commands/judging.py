@@ -20,7 +20,7 @@ reason_option = click.option("--reason", help="Why, for the record.")
 @scope_option
 @talks_to_node
 def conflicts(node: Remote, namespace: str | None) -> None:
-    """List the open disputes. An update that nobody has objected to is not one."""
+    """List the open disputes. An update becomes a dispute only if someone objects to it."""
     show(node.call("conflicts", namespace=namespace), render.each_or("No open disputes.", render.dispute))
 
 
@@ -29,10 +29,7 @@ def conflicts(node: Remote, namespace: str | None) -> None:
 @agent_option
 @talks_to_node
 def confirm(node: Remote, **arguments: Any) -> None:
-    """Back another author's cell, or stand by your own against an update.
-
-    Either way, a cell that was outdated is then in dispute with the later one.
-    """
+    """Vouch for a cell. Confirming an outdated cell, even your own, opens a dispute with the later one."""
     show(node.call("confirm", **arguments), render.cell)
 
 
@@ -41,7 +38,7 @@ def confirm(node: Remote, **arguments: Any) -> None:
 @agent_option
 @talks_to_node
 def promote(node: Remote, **arguments: Any) -> None:
-    """Raise a cell to the layer that it has earned, or say why the gate refuses it."""
+    """Raise a confirmed cell to a higher layer. If the cell does not qualify, this says why."""
     show(node.call("promote", **arguments), render.cell)
 
 
@@ -53,7 +50,7 @@ def promote(node: Remote, **arguments: Any) -> None:
 @agent_option
 @talks_to_node
 def resolve(node: Remote, **arguments: Any) -> None:
-    """Rule on a dispute, on an update, or on any other pair in `sayso review`.
+    """Rule on a dispute. DISPUTE may also be the id of an update, or of any other pair in `sayso review`.
 
     \b
     conflict  one cell is wrong, and its author pays; by default, the one with fewer backers
@@ -89,7 +86,7 @@ def _may_ask() -> bool:
 @agent_option
 @talks_to_node
 def retract(node: Remote, **arguments: Any) -> None:
-    """Take a cell back. It stays readable by its id. From anyone but its author or a judge, this is a proposal."""
+    """Take a cell back. It stays readable by its id. Anyone but its author or a judge only proposes this."""
     show_with_warnings(node.call("retract", **arguments), render.cell)
 
 
@@ -101,9 +98,10 @@ def retract(node: Remote, **arguments: Any) -> None:
 @click.option("--yes", is_flag=True, help="On a terminal, do not ask before erasing more than this cell.")
 @talks_to_node
 def forget(node: Remote, dry_run: bool, yes: bool, **arguments: Any) -> None:
-    """Erase a note on every node, for good: this cell, its earlier versions, their copies and the reasons given.
+    """Erase a cell for good, on every node.
 
-    Later versions stay. The exit status is 1 if a copy or an earlier version has to stay.
+    Its earlier versions go too, with their copies and the reasons given in rulings and retractions. Later versions
+    stay. The exit status is 1 if a copy or an earlier version could not be erased.
     """
     if _may_ask() and not (dry_run or yes):
         planned = node.call("forget", dry_run=True, **arguments)
@@ -120,9 +118,10 @@ def forget(node: Remote, dry_run: bool, yes: bool, **arguments: Any) -> None:
 @click.argument("author", required=False)
 @talks_to_node
 def trust(node: Remote, author: str | None) -> None:
-    """Show every author's trust, or one AUTHOR's ledger, entry by entry.
+    """Show each author's trust. With AUTHOR, list each change to that author's trust, and its cause.
 
-    Being outdated costs nothing. An author who keeps contradicting others, with nobody backing it, pays in their place.
+    Being contradicted costs trust, and being outdated does not. But if an author keeps contradicting others with no
+    backing, that author loses the trust instead.
     """
     if author is None:
         show(node.call("trust"), render.trust)
@@ -135,10 +134,10 @@ def trust(node: Remote, author: str | None) -> None:
 @click.argument("value", required=False)
 @talks_to_node
 def policy(node: Remote, key: str | None, value: str | None) -> None:
-    """Show the cluster's policy, or set KEY to VALUE on every node and for all history.
+    """Show or change the cluster's policy. Setting KEY to VALUE holds on every node, and for past cells too.
 
-    With contradiction.updates at replace, a cell that reports a change outdates the earlier one, and nobody pays. At
-    dispute, every disagreement is an open dispute.
+    For example, with contradiction.updates=replace, a cell that reports a change outdates the earlier one, and nobody
+    loses trust. With contradiction.updates=dispute, every disagreement opens a dispute.
     """
     if key and "=" in key and value is None:
         key, _, value = key.partition("=")

@@ -30,7 +30,7 @@ SHOWN_UNREADABLE = 5
 @options.set_option
 @options.json_option
 def lint(paths: Sequence[Path], everywhere: bool, given: dict[str, str]) -> None:
-    """Find the contradictions among instruction files, and exit 1 if there are any.
+    """Find contradictions in AGENTS.md and similar files. The exit status is 1 if there are any.
 
     In a DIR, or by default in this repository, it reads AGENTS.md, CLAUDE.md, .cursorrules and their like. A FILE may
     be anything that `sayso import` reads. It needs no node, and leaves nothing behind but the models, which the first

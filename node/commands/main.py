@@ -3,6 +3,7 @@
 import io
 import sys
 from importlib import import_module
+from itertools import chain
 
 import click
 
@@ -10,73 +11,51 @@ from sayso.node.commands import options
 from sayso.node.commands.terminal import plain
 from sayso.store.errors import SaysoError
 
-_COMMANDS = {
-    "demo": "demo:demo",
-    "serve": "serve:serve",
-    "stop": "cluster:stop",
-    "invite": "cluster:invite",
-    "status": "cluster:status",
-    "wait": "cluster:wait",
-    "add": "memory:add",
-    "revise": "memory:revise",
-    "import": "import_:import_",
-    "export": "export:export",
-    "lint": "lint:lint",
-    "get": "memory:get",
-    "list": "memory:list_",
-    "search": "memory:search",
-    "ask": "questions:ask",
-    "check": "questions:check",
-    "link": "memory:link",
-    "unlink": "memory:unlink",
-    "links": "memory:links",
-    "history": "memory:history",
-    "lookup": "memory:lookup",
-    "beacon": "inbox:beacon",
-    "inbox": "inbox:inbox",
-    "watch": "inbox:watch",
-    "brief": "inbox:brief",
-    "mcp": "mcp:mcp",
-    "mcp-config": "mcp:mcp_config",
-    "conflicts": "judging:conflicts",
-    "review": "review:review",
-    "confirm": "judging:confirm",
-    "promote": "judging:promote",
-    "resolve": "judging:resolve",
-    "retract": "judging:retract",
-    "forget": "judging:forget",
-    "compact": "cluster:compact",
-    "backup": "maintenance:backup",
-    "restore": "maintenance:restore",
-    "verify": "maintenance:verify",
-    "rebuild": "maintenance:rebuild",
-    "doctor": "maintenance:doctor",
-    "scan": "questions:scan",
-    "audit": "questions:audit",
-    "keep": "questions:keep",
-    "trust": "judging:trust",
-    "ui": "console:ui",
-    "policy": "judging:policy",
-    "token": "cluster:token",
-    "remove": "cluster:remove",
-    "distrust": "cluster:distrust",
-    "cut-off": "cluster:cut_off",
-    "cluster": "playground:cluster",
-    "sim": "sim:sim",
-    "eval": "evaluate:evaluate",
+# The headings of `sayso --help`. Under each are modules of this package, and the commands that they define.
+_GROUPS = {
+    "Get started": {"demo": ["demo"], "serve": ["serve"], "cluster": ["status", "stop"], "console": ["ui"]},
+    "Write and read": {
+        "memory": ["add", "revise", "search", "list", "get", "lookup", "history", "link", "unlink", "links"],
+        "questions": ["ask", "check"],
+        "judging": ["retract", "forget"],
+    },
+    "Review and settle": {
+        "review": ["review"],
+        "judging": ["conflicts", "resolve", "confirm", "promote", "trust"],
+        "questions": ["scan", "audit", "keep"],
+    },
+    "Connect agents": {
+        "mcp": ["mcp-config", "mcp"],
+        "inbox": ["brief", "inbox", "watch", "beacon"],
+        "cluster": ["token"],
+    },
+    "Work with files": {"import_": ["import"], "export": ["export"], "lint": ["lint"]},
+    "Manage a cluster": {"cluster": ["invite", "wait", "remove", "distrust"], "judging": ["policy"]},
+    "Back up and repair": {"maintenance": ["doctor", "backup", "restore", "verify", "rebuild"], "cluster": ["compact"]},
+    "Experiment": {"playground": ["cluster"], "cluster": ["cut-off"], "sim": ["sim"], "evaluate": ["eval"]},
 }
+_MODULES = {name: module for group in _GROUPS.values() for module, names in group.items() for name in names}
 
 
 class _Commands(click.Group):
     def list_commands(self, context: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(_MODULES)
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
-        if name not in _COMMANDS:
-            return None
-        module, _, attribute = _COMMANDS[name].partition(":")
-        command: click.Command = getattr(import_module(f"sayso.node.commands.{module}"), attribute)
-        return command
+        return _load(name) if name in _MODULES else None
+
+    def format_commands(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        """A command's summary is the first sentence of its docstring."""
+        width = max(map(len, _MODULES))
+        for heading, group in _GROUPS.items():
+            names = chain.from_iterable(group.values())
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), _load(name).get_short_help_str(200)) for name in names])
+
+
+def _load(name: str) -> click.Command:
+    module = import_module(f"sayso.node.commands.{_MODULES[name]}")
+    return next(each for each in vars(module).values() if isinstance(each, click.Command) and each.name == name)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -46,7 +46,7 @@ def _on_the_directory(command: Callable[..., None]) -> Callable[..., None]:
 @click.argument("file")
 @_on_the_directory
 def backup(directory: Directory, file: str) -> None:
-    """Write the node's keys, settings and memory to a new FILE, or with - to standard output. The node may be running.
+    """Save the node's keys, settings and memory to a new file. A FILE of - is standard output. The node may be running.
 
     The backup holds secret keys, and is not encrypted.
     """
@@ -72,7 +72,7 @@ def backup(directory: Directory, file: str) -> None:
 @click.argument("file")
 @_on_the_directory
 def restore(directory: Directory, file: str) -> None:
-    """Make a data directory from a backup, or with - from standard input. It overwrites nothing."""
+    """Make a data directory from a backup. A FILE of - is standard input. It overwrites nothing."""
     from sayso.node.tools.maintenance import restore
 
     with _opened(file) as source:
@@ -92,7 +92,7 @@ def restore(directory: Directory, file: str) -> None:
 @click.argument("file", metavar="[BACKUP]", required=False)
 @_on_the_directory
 def verify(directory: Directory, file: str | None) -> None:
-    """Check every signature, and compare derived state and indexes with a rebuild. It changes nothing.
+    """Check every signature, and all derived state and indexes. It changes nothing.
 
     It checks the data directory, whose node may be running, or else a BACKUP.
     """
@@ -130,7 +130,7 @@ def verify(directory: Directory, file: str | None) -> None:
 @click.command()
 @_on_the_directory
 def rebuild(directory: Directory) -> None:
-    """Work out derived state and the indexes again from the diffs. The node must be stopped."""
+    """Rebuild derived state and indexes from the signed diffs. The node must be stopped."""
     from sayso.node.tools.maintenance import rebuild
 
     with progress_line() as tell:
@@ -143,7 +143,7 @@ def rebuild(directory: Directory) -> None:
 @click.command()
 @_on_the_directory
 def doctor(directory: Directory) -> None:
-    """Look for what is wrong with the node, its disk, models, addresses, peers and clock. It may be stopped."""
+    """Check the node's disk, models, addresses, peers and clock. The node may be running or stopped."""
     from sayso.node.tools.maintenance import doctor
 
     findings = doctor.examine(directory)

@@ -34,7 +34,7 @@ namespace_option = click.option(
 )
 @options.dir_option
 def mcp(agent: str, namespace: str | None, patience_s: float) -> None:
-    """Serve MCP on standard input and output, for an editor to run.
+    """Serve MCP on standard input and output. An editor runs this command.
 
     If no node runs in the directory, this starts one in the background, which lasts until `sayso stop`.
     `sayso mcp-config` prints what to tell the editor.
@@ -57,7 +57,7 @@ def mcp(agent: str, namespace: str | None, patience_s: float) -> None:
 @options.dir_option
 @options.json_option
 def mcp_config(editor: str, agent: str | None, namespace: str | None, http: bool) -> None:
-    """Print the MCP configuration for an editor. Where it goes is said on standard error."""
+    """Print the MCP configuration for an editor. Standard error says which file to put it in."""
     agent, url = agent or editor, options.remote_url()
     _check(agent, namespace)
     advice = [f"Merge this into {editors.EDITORS[editor].file}."]

@@ -74,7 +74,7 @@ def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--wait", is_flag=True, help="Answer once the cell has been checked for contradictions.")
 @talks_to_node
 def add(node: Remote, text: str, **fields: Any) -> None:
-    """Write a cell. A TEXT of - is read from standard input.
+    """Store a note, as a cell. A TEXT of - is read from standard input.
 
     When a fact changes, just write the new one: it outdates the old, and --wait shows that.
     """
@@ -90,7 +90,7 @@ def add(node: Remote, text: str, **fields: Any) -> None:
 @click.option("--wait", is_flag=True, help="Answer once the cell has been checked for contradictions.")
 @talks_to_node
 def revise(node: Remote, text: str, **fields: Any) -> None:
-    """Supersede a cell with new TEXT, and keep its other fields. Another author's cell is only outdated."""
+    """Replace a cell's text, and keep its other fields. Another author's cell stays, marked as outdated."""
     _write(node, "revise", text, fields)
 
 
@@ -115,7 +115,7 @@ def get(node: Remote, cell_id: str) -> None:
 @click.option("--ns", "namespace", metavar="NS", help="The default is default.")
 @talks_to_node
 def lookup(node: Remote, **arguments: Any) -> None:
-    """Show the cell that holds a key."""
+    """Show the cell that has a key. `sayso add --key` gives a cell one."""
     show(node.call("lookup", **arguments), render.cell_in_full)
 
 
@@ -147,7 +147,7 @@ def list_(node: Remote, limit: int | None, **filters: Any) -> None:
 @click.option("--limit", type=click.IntRange(1, MAX_BATCH), help="The default is 10.")
 @talks_to_node
 def search(node: Remote, **arguments: Any) -> None:
-    """Find cells by meaning and by keyword. An outdated one is marked, and comes behind the current one."""
+    """Find cells by meaning and by keyword. An outdated cell is marked, and ranks below its successor."""
     show(node.call("search", **arguments), render.each_or("Nothing found.", render.cell))
 
 
@@ -158,7 +158,7 @@ def search(node: Remote, **arguments: Any) -> None:
 @agent_option
 @talks_to_node
 def link(node: Remote, **arguments: Any) -> None:
-    """Link the first cell to the second. When the second gives way, what depends on it is queued for review."""
+    """Link one cell to another. If a cell is contradicted or replaced, those that depend on it go to review."""
     show_with_warnings(node.call("link", **arguments), render.link)
 
 
@@ -167,7 +167,7 @@ def link(node: Remote, **arguments: Any) -> None:
 @agent_option
 @talks_to_node
 def unlink(node: Remote, **arguments: Any) -> None:
-    """Take a link back. `sayso links ID` shows the ids of a cell's links."""
+    """Remove a link. `sayso links ID` shows the ids of a cell's links."""
     show(node.call("unlink", **arguments), lambda gone: click.echo(f"Removed the link {render.short(gone['id'])}."))
 
 
@@ -183,7 +183,7 @@ def links(node: Remote, cell_id: str) -> None:
 @click.argument("cell_id", metavar="ID")
 @talks_to_node
 def history(node: Remote, cell_id: str) -> None:
-    """Show a fact's timeline, through revisions and updates, and all that has happened to its cells."""
+    """Show a cell's versions, and all that has happened to them."""
     show(node.call("history", cell_id=cell_id), render.history)
 
 

@@ -45,7 +45,7 @@ class _InOrder(click.Group):
 
 @click.group(cls=_InOrder)
 def cluster() -> None:
-    """Run a cluster on this machine, and kill, pause or partition its nodes."""
+    """Run a trial cluster on this machine. You can kill, pause or partition its nodes."""
 
 
 @cluster.command()

@@ -63,15 +63,16 @@ _DAYS = _Amount(0, 100_000)
 @click.option("--limit", type=click.IntRange(1), help="The most cells to answer with. The default is 5.")
 @talks_to_node
 def ask(node: Remote, **arguments: Any) -> None:
-    """Answer a question with cells; or show both sides, if they disagree; or say that nothing is known.
+    """Answer a question from the memory.
 
-    What used to be true is listed apart, and so are the nearest cells when nothing answers.
+    It prints the cells that answer; or both sides, if they disagree; or that nothing is known, with the nearest
+    cells. What used to be true is listed apart. --policy chooses which cells may answer:
 
     \b
-    refuse-on-conflict  uses cells that are consented and current
-    provenance          and verified by another author
-    strict              and confirmed within 90 days, by an author at 0.4 or more
-    cross-checked       as provenance, and two authors' own cells agree on those labels
+    refuse-on-conflict  those that are current, and have consent
+    provenance          of those, the ones that another author confirmed
+    strict              as provenance, if confirmed in 90 days, at trust 0.4+
+    cross-checked       as provenance, if two trusted authors each wrote it
     """
     show_with_warnings(node.call("ask", **arguments), answer)
 
@@ -81,7 +82,7 @@ def ask(node: Remote, **arguments: Any) -> None:
 @scope_option
 @talks_to_node
 def check(node: Remote, **arguments: Any) -> None:
-    """Say whether the memory supports a claim, contradicts it, has retracted it, or is silent. Nothing is stored."""
+    """Say whether the memory supports a claim. It may also contradict it, have retracted it, or be silent."""
     show_with_warnings(node.call("check", **arguments), _receipts)
 
 
@@ -92,9 +93,10 @@ def check(node: Remote, **arguments: Any) -> None:
 @each_limit_option
 @talks_to_node
 def scan(node: Remote, no_sweep: bool, limit: int | None, **arguments: Any) -> None:
-    """Sweep for hidden conflicts, duplicates and answered problems, and list what else needs care.
+    """Look for missed conflicts, duplicates and stale cells.
 
-    The sweep covers every namespace, a few hundred pairs at a time, and what it finds goes to `sayso review`.
+    It sweeps every namespace, a few hundred pairs a run, and sends conflicts, duplicates and answered problems to
+    `sayso review`. Then it lists stale cells, decisions with no reason, unlinked cells and crowded subjects.
     """
     show_with_warnings(node.call("checkup" if no_sweep else "scan", limit=limit_or_all(limit), **arguments), _checkup)
 
@@ -104,7 +106,7 @@ def scan(node: Remote, no_sweep: bool, limit: int | None, **arguments: Any) -> N
 @each_limit_option
 @talks_to_node
 def audit(node: Remote, namespace: str | None, limit: int | None) -> None:
-    """List the live cells whose labels disagree with the evidence."""
+    """List live cells that the evidence casts doubt on. One may rest on a withdrawn cell, or on weak backers."""
     found = node.call("audit", namespace=namespace, limit=limit_or_all(limit))
     show(found, lambda _: _findings(found, "No label disagrees with the evidence."))
 
@@ -116,7 +118,7 @@ def audit(node: Remote, namespace: str | None, limit: int | None) -> None:
 @agent_option
 @talks_to_node
 def keep(node: Remote, **arguments: Any) -> None:
-    """Leave something as it is, on every node.
+    """Dismiss a finding of `sayso scan`, or a proposed retraction. This holds on every node.
 
     \b
     stale       the cell is still true, and its age starts again

@@ -44,9 +44,9 @@ class _Choice:
 @options.agent_option
 @options.talks_to_node
 def review(node: Remote, namespace: str | None, only_list: bool, limit: int | None, agent: str | None) -> None:
-    """Step through disputes, nominations and proposals, the likeliest contradictions first, and rule on each.
+    """Step through disputes and proposals, and rule on each.
 
-    An update is here only if it was objected to, or may not outdate the earlier cell by itself.
+    The likeliest contradictions come first. An update is here only if someone objected to it, or it needs a ruling.
     """
     if only_list or options.wants_json():
         options.show(node.call("review", namespace=namespace, limit=options.limit_or_all(limit)), _print_all)
