@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 
 from sayso.node.core.driver import Driver, Event
 from sayso.store.tables import Store, Txn
@@ -55,10 +54,11 @@ class Waiters:
     def _test_all(self) -> None:
         with self._store.read() as txn:
             for over, holds in self._waiting.items():
-                with suppress(Exception):  # The waiter tests again itself, and so gets the exception.
-                    if over.is_set or not holds(txn):
-                        continue
-                over.set()
+                try:
+                    if not over.is_set and holds(txn):
+                        over.set()
+                except Exception:  # The waiter tests again itself, and so gets the exception.
+                    over.set()
 
 
 class Turns:

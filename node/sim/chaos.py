@@ -50,6 +50,7 @@ def draw(scenario: Scenario, seed: int) -> Scenario:
     return structs.replace(
         scenario,
         workload=workload,
+        quiet_s=rng.choice([scenario.quiet_s, 3.0]),
         links=links,
         machine=structs.replace(scenario.machine, checkers=rng.choice([scenario.machine.checkers, 3])),
         scan=ScanSettings(every_hours=span_s / 3600, max_pairs=10) if rng.random() < 0.3 else scenario.scan,
@@ -74,7 +75,7 @@ def _fault(kind: FaultKind, nodes: int, span_s: float, rng: Random) -> Fault:
         kind=kind,
         count=None if kind in ON_EVERY_LINK else rng.randint(1, most),
         at_s=rng.uniform(0, span_s * 0.8),
-        for_s=for_s / 4 if repeats else for_s,
+        for_s=for_s / 4 if repeats else None if rng.random() < 0.2 else for_s,
         every_s=max(1.0, for_s / 3) if repeats else None,
         amount=rng.choice(amounts[kind]) if kind in amounts else None,
     )

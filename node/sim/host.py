@@ -12,7 +12,7 @@ from sayso.detect.model_set import Models
 from sayso.gossip.effects import Step
 from sayso.gossip.wire import Contact
 from sayso.node.core.core import Core
-from sayso.node.core.driver import Event, Lane, Machine
+from sayso.node.core.driver import Lane, Machine
 from sayso.node.core.metrics import Metrics
 from sayso.node.core.operations import Operations
 from sayso.node.core.peers import Peers
@@ -93,7 +93,7 @@ class Host:
     def stop(self, *, power_cut: bool = False) -> None:
         if self.process:
             process, self.process, self.powered = self.process, None, not power_cut
-            process.tasks.kill()
+            process.kill()
             for end in process.ends.values():
                 end.open, end.vanished = end.open and not power_cut, power_cut
                 self.world.wires.close(end)
@@ -122,16 +122,16 @@ class Host:
         self.process.serve(end, dialled)
 
 
-class Process:
+class Process(Tasks):
     """All that a crash loses. core/driver.py says what the methods do."""
 
     def __init__(self, host: Host) -> None:
         world, rng = host.world, host.rng
+        super().__init__(world.loop)
         self.host = host
         self.ends: dict[int, End] = {}
         self.callers = 0  # Operations under way.
-        self.tasks = Tasks(world.loop)
-        self._loop, self._wires, self._machine = world.loop, world.wires, world.scenario.machine
+        self._wires, self._machine = world.wires, world.scenario.machine
         self._timer_at = math.inf
         self.core = Core(
             self,
@@ -176,15 +176,6 @@ class Process:
         self.core.peers.on_connected(end.link, peer.key.public, peer.name, "", dialled)
         self.start(read)
 
-    def now(self) -> float:
-        return self._loop.now
-
-    def start(self, task: Callable[[], Awaitable[object]]) -> None:
-        self.tasks.start(task)
-
-    async def wait(self, event: Event | None, timeout_s: float = math.inf) -> None:
-        await self.tasks.wait(event, timeout_s)
-
     async def run(self, lane: Lane, call: Callable[[], T], timeout_s: float = math.inf) -> T:
         """The call is made at once, and returns later. So a crash can fall before a commit, or before its answer."""
         host, machine, deadline = self.host, self._machine, self.now() + timeout_s
@@ -192,18 +183,18 @@ class Process:
             while host.models_hang:
                 if self.now() >= deadline:
                     raise TimeoutError
-                await self.tasks.wait(None, HANG_S)
+                await self.wait(None, HANG_S)
             if host.model_failures and host.rng.random() < host.model_failures:
-                await self.tasks.wait(None, machine.check_s)
+                await self.wait(None, machine.check_s)
                 raise RuntimeError("the simulated model failed")
         result = call()
         if lane is Lane.COMMIT:
             changes = cast("list[Change]", result)
             diffs = sum(len(change.written) + len(change.received) for change in changes)
-            await self.tasks.wait(None, machine.commit_s + diffs * machine.per_diff_s)
+            await self.wait(None, machine.commit_s + diffs * machine.per_diff_s)
             host.world.watch.on_commit(changes)
         else:
-            await self.tasks.wait(None, machine.check_s if lane in (Lane.CHECK, Lane.MODEL) else 0)
+            await self.wait(None, machine.check_s if lane in (Lane.CHECK, Lane.MODEL) else 0)
         return result
 
     def in_parallel(self, calls: Sequence[Callable[[], T]], threads: int | None = None) -> list[T]:
@@ -261,7 +252,7 @@ class _Frames:
         if process.host.read_delay_s:
             await process.wait(None, process.host.read_delay_s)
         if end.open and not end.inbox:
-            end.reader = process.tasks.resume_current
+            end.reader = process.resume_current
             await suspend()
         if not end.open or (frame := end.inbox.popleft()) is None:
             raise StopAsyncIteration

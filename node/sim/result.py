@@ -55,7 +55,7 @@ class RunResult(Struct, frozen=True):
     diffs: int
     disputes: int
     writing_s: float
-    settled_in_s: float  # From the last write, when the faults heal.
+    settled_in_s: float  # From the last write.
     spread: dict[str, Spread]  # By kind of diff, for those that well-behaved nodes signed.
     frames_per_write: float
     extra_copies_per_delivery: float

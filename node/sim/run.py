@@ -80,6 +80,7 @@ class _Run:
             loop.run(writing_s / SAMPLES)
         frames = watch.frames
         self._end_s = min(self._end_s, loop.now)
+        loop.run(scenario.quiet_s)
         for event in list(self._unmended):
             self._mend(event)
         self._progress("settling", 1)

@@ -125,7 +125,8 @@ class Scenario(Section, frozen=True):
     about: str = ""
     nodes: Annotated[int, Meta(ge=1, le=MAX_NODES)] = 20
     chaos: bool = False  # Add faults and bad members, drawn from the seed.
-    settle_s: Seconds = 300.0  # How long the cluster may take to converge, once the writes end and the faults heal.
+    quiet_s: Seconds = 0.0  # From the last write until the faults heal, so that no later commit hides a lost wake-up.
+    settle_s: Seconds = 300.0  # How long the cluster may take to converge after that.
     links: Links = Links()
     machine: Hardware = Hardware()
     detection: Detection = Detection()

@@ -23,6 +23,9 @@ class Tasks:
         self._loop = loop
         self._running: dict[Generator[Any, None, object], None] | None = {}
 
+    def now(self) -> float:
+        return self._loop.now
+
     def start(self, task: Callable[[], Awaitable[object]]) -> None:
         self._loop.after(0, self._begin, task)
 
@@ -33,16 +36,16 @@ class Tasks:
             coroutine.close()
 
     async def wait(self, event: Event | None, timeout_s: float = math.inf) -> None:
+        if event is None or event.is_set:
+            self._loop.after(0 if event else max(0, timeout_s), self.resume_current)
+            await suspend()
+            return
         waiting = [self.resume_current]
 
         def resume_once() -> None:
             if waiting:
                 waiting.pop()()
 
-        if event is None or event.is_set:
-            self._loop.after(0 if event else max(0, timeout_s), self.resume_current)
-            await suspend()
-            return
         if timeout_s < math.inf:
             self._loop.after(max(0, timeout_s), resume_once)
         event.wakers[wake := partial(self._loop.after, 0, resume_once)] = None
