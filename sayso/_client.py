@@ -201,10 +201,10 @@ async def _in_a_thread(work: Callable[[], T]) -> T:
 
 def _start(agent: str | None, *plan: Any) -> Embedded:
     from sayso._embedded import Embedded
-    from sayso.node.runtime.startup import Plan
+    from sayso.node.runtime.startup import StartOptions
 
     if agent is not None:
         limits.check_agent_name(agent)
-    node = Embedded(Plan(*plan), agent)
+    node = Embedded(StartOptions(*plan), agent)
     node.start()
     return node

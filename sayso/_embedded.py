@@ -13,7 +13,7 @@ from sayso.node.core.operations import Operation
 from sayso.node.doors import dispatch
 from sayso.node.doors.node import Node
 from sayso.node.memory.access import Access
-from sayso.node.runtime.startup import Plan
+from sayso.node.runtime.startup import StartOptions
 from sayso.store.errors import Invalid, Unavailable
 
 
@@ -41,7 +41,7 @@ class InProcess:
 
 
 class Embedded:
-    def __init__(self, plan: Plan, agent: str | None) -> None:
+    def __init__(self, plan: StartOptions, agent: str | None) -> None:
         self._started: Future[InProcess] = Future()
         self._looping: Future[trio.lowlevel.TrioToken] = Future()
         self._scope = trio.CancelScope()
@@ -62,7 +62,7 @@ class Embedded:
         if self._failure:
             raise self._failure
 
-    def _run(self, plan: Plan, agent: str | None) -> None:
+    def _run(self, plan: StartOptions, agent: str | None) -> None:
         async def serve() -> None:
             self._looping.set_result(token := trio.lowlevel.current_trio_token())
             with self._scope:

@@ -32,7 +32,7 @@ _GROUPS = {
     "Work with files": {"import_": ["import"], "export": ["export"], "lint": ["lint"]},
     "Manage a cluster": {"cluster": ["invite", "wait", "remove", "distrust"], "judging": ["policy"]},
     "Back up and repair": {"maintenance": ["doctor", "backup", "restore", "verify", "rebuild"], "cluster": ["compact"]},
-    "Experiment": {"playground": ["cluster"], "cluster": ["cut-off"], "sim": ["sim"], "evaluate": ["eval"]},
+    "Experiment": {"local_cluster": ["cluster"], "cluster": ["cut-off"], "sim": ["sim"], "evaluate": ["eval"]},
 }
 _MODULES = {name: module for group in _GROUPS.values() for module, names in group.items() for name in names}
 

@@ -12,8 +12,8 @@ from sayso.node.commands import options, terminal
 from sayso.node.doors.node import Node
 from sayso.node.runtime import logs, settings
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import allocator, descriptors, stopping, systemd
-from sayso.node.runtime.startup import Plan
+from sayso.node.runtime.process import service, stopping
+from sayso.node.runtime.startup import StartOptions
 from sayso.store.errors import Invalid, Refused, SaysoError
 from sayso.trust import policy
 
@@ -53,11 +53,11 @@ def serve(
         raise click.UsageError(terminal.plain(error)) from None
     chosen = settings.load(options.directory().settings, given).log
     logs.configure(chosen)
-    allocator.share_one_arena()
-    descriptors.raise_the_limit()
-    plan = Plan(options.directory().path, name, join, given, bring_cells=bring_cells, stoppable=True)
+    service.share_one_malloc_arena()
+    service.raise_descriptor_limit()
+    start = StartOptions(options.directory().path, name, join, given, bring_cells=bring_cells, stoppable=True)
     try:
-        trio.run(_serve, plan, policies, options.wants_json())
+        trio.run(_serve, start, policies, options.wants_json())
     except BaseExceptionGroup as group:
         errors = logs.leaves(group)
         if chosen.format == "text" or not all(isinstance(error, SaysoError | OSError) for error in errors):
@@ -66,13 +66,13 @@ def serve(
         sys.exit(1)
 
 
-async def _serve(plan: Plan, policies: dict[str, str], as_json: bool) -> None:
-    directory, given = Directory(plan.path), plan.given
+async def _serve(start: StartOptions, policies: dict[str, str], as_json: bool) -> None:
+    directory, given = Directory(start.path), start.given
     logger.info("starting in %s", directory.path)
     async with trio.open_nursery() as nursery:
         scopes = [nursery.cancel_scope]
         await nursery.start(_cancel_on_signal, directory, scopes)
-        async with Node._start(plan) as node:
+        async with Node._start(start) as node:
             # Saved only now, so that a setting with which the node cannot start does not stop the next start too.
             if settings.save(directory.settings, given):
                 logger.info("saved %s in %s", ", ".join(given), directory.settings.name)
@@ -84,7 +84,7 @@ async def _serve(plan: Plan, policies: dict[str, str], as_json: bool) -> None:
             logger.info("%s is ready: peers on %s, API on %s", status.node, status.listen, status.api or "no port")
             if as_json:
                 terminal.print_json(msgspec.to_builtins(status))
-            systemd.notify("READY=1")
+            service.notify_systemd("READY=1")
             # From here a signal leaves this block in order, so that the requests in hand are answered first.
             with trio.CancelScope() as serving:
                 scopes.append(serving)
@@ -104,6 +104,6 @@ async def _cancel_on_signal(
         task_status.started()
         async for received in signals:
             logger.info("stopping, on %s", signal.Signals(received).name)
-            systemd.notify("STOPPING=1")
+            service.notify_systemd("STOPPING=1")
             stopping.begin(directory)
             scopes.pop().cancel()

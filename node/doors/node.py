@@ -37,7 +37,9 @@ class Node(Operations):
         `settings` takes keys such as "node.listen". An `embedder` or `classifier` stands in for the one they name,
         and a `clock` for the machine's.
         """
-        async with cls._start(startup.Plan(directory, name, join, settings or {}, embedder, classifier, clock)) as node:
+        async with cls._start(
+            startup.StartOptions(directory, name, join, settings or {}, embedder, classifier, clock)
+        ) as node:
             yield node
 
     @property
@@ -46,7 +48,7 @@ class Node(Operations):
 
     @classmethod
     @asynccontextmanager
-    async def _start(cls, plan: startup.Plan) -> AsyncIterator[Self]:
+    async def _start(cls, plan: startup.StartOptions) -> AsyncIterator[Self]:
         async with startup.running(plan) as (runtime, api_socket):
             node = cls(runtime)
             if api_socket:

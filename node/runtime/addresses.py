@@ -53,9 +53,9 @@ def is_loopback(host: str) -> bool:
 
 def of_this_machine() -> list[str]:
     """The IPv4 addresses at which others may reach this machine, with loopback last."""
-    import ifaddr
+    import psutil
 
-    found = (ip.ip for adapter in ifaddr.get_adapters() for ip in adapter.ips if isinstance(ip.ip, str))
+    found = (each.address for card in psutil.net_if_addrs().values() for each in card if each.family == socket.AF_INET)
     return [*(ip for ip in found if not is_loopback(ip) and not ipaddress.ip_address(ip).is_link_local), LOOPBACK]
 
 

@@ -38,7 +38,7 @@ class Directory:
 
     @property
     def lasting_files(self) -> list[Path]:
-        """Those that, with the database, make this node what it is. The ports are where its peers look for it."""
+        """The files that, with the database, make up a node. The ports are among them, since peers dial them."""
         keys = [self.node_key, self.node_certificate, self.admin_key, self.token, self.api_key, self.api_certificate]
         return [self.manifest, *keys, self.settings, self._ports]
 
@@ -57,28 +57,14 @@ class Directory:
         except OSError as error:
             raise Unavailable(f"cannot use {self.path} as a data directory: {error.strerror}") from None
         with held:
-            self.withdraw_api_address()
-            self.stopping.unlink(missing_ok=True)
+            self._clear_the_last_run()  # A killed node's files must not pass for this one's.
             try:
                 yield
             finally:
-                self.withdraw_api_address()
-                self.stopping.unlink(missing_ok=True)
+                self._clear_the_last_run()
 
     def is_in_use(self) -> bool:
-        """Asks with a shared lock, so that two clients never take each other for a node."""
-        if sys.platform == "win32":
-            return self.api_address.exists()
-        import fcntl
-
-        try:
-            with self.lock.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except FileNotFoundError:
-            return False
-        except BlockingIOError:
-            return True
-        return False
+        return self.api_address.exists() if sys.platform == "win32" else is_locked(self.lock)
 
     def publish_api_address(self, address: str) -> None:
         """The last start's file is written over in place, so that a node can start on a full disk."""
@@ -90,15 +76,11 @@ class Directory:
         except OSError as error:
             raise Unavailable(f"cannot write {self.api_address}: {error.strerror}") from None
 
-    def withdraw_api_address(self) -> None:
-        with suppress(FileNotFoundError):
-            self.api_address.replace(self._old_api_address)
-
     def announce_stop(self) -> None:
-        """Without this, a node that has the lock and no address is taken to be starting."""
+        """Without the `stopping` file, clients would take a node that has the lock and no address to be starting."""
         with suppress(OSError):
             self.stopping.touch(0o600)
-        self.withdraw_api_address()
+        self._withdraw_api_address()
 
     def last_ports(self) -> dict[str, int]:
         try:
@@ -130,6 +112,29 @@ class Directory:
                 f"{self.path} has format {version}, and this release reads up to format {FORMAT}: upgrade sayso"
             )
         return manifest
+
+    def _withdraw_api_address(self) -> None:
+        with suppress(FileNotFoundError):
+            self.api_address.replace(self._old_api_address)
+
+    def _clear_the_last_run(self) -> None:
+        self._withdraw_api_address()
+        for file in (self.stopping, self.process, self.in_force):
+            file.unlink(missing_ok=True)
+
+
+def is_locked(path: Path) -> bool:
+    """Asks with a shared lock, so that two processes that ask never take each other for the holder. POSIX only."""
+    import fcntl
+
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False
 
 
 def _default() -> Path:

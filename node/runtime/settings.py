@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +16,7 @@ from msgspec import Struct
 from sayso.detect.settings import AnswerSettings, ContradictionSettings, EmbeddingSettings, ScanSettings
 from sayso.gossip.settings import GossipSettings
 from sayso.node.runtime import addresses
-from sayso.store.errors import Invalid
+from sayso.store.errors import Invalid, Unavailable
 from sayso.store.files import write_privately
 from sayso.trust import policy
 
@@ -88,6 +89,19 @@ def load(file: Path, given: Mapping[str, object]) -> Settings:
 
 def load_file(file: Path) -> Settings:
     return _build(list(_from_file(file)))
+
+
+def record_in_force(file: Path, settings: Settings) -> None:
+    """For `sayso doctor`, which cannot ask a node that is starting, or has its API off."""
+    with suppress(Unavailable):  # A node can start on a full disk.
+        write_privately(file, msgspec.json.encode(settings))
+
+
+def read_in_force(file: Path) -> Settings | None:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=Settings)
+    except (OSError, ValueError):
+        return None
 
 
 def _build(values: list[tuple[str, str, object]]) -> Settings:

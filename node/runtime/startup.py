@@ -21,13 +21,14 @@ from sayso.node.runtime import (
     identity,
     invitation,
     listener,
+    logs,
     models,
     old_node,
     settings,
     threads,
 )
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import in_force, stopping
+from sayso.node.runtime.process import stopping
 from sayso.node.runtime.runtime import Runtime
 from sayso.store.database import Database
 
@@ -37,7 +38,7 @@ DEFAULT_API = "127.0.0.1:7471"
 
 
 @dataclass(frozen=True)
-class Plan:
+class StartOptions:
     path: str | os.PathLike[str] | None
     name: str | None
     join: str | None
@@ -53,29 +54,29 @@ class Plan:
 
 
 @asynccontextmanager
-async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | None]]:
+async def running(options: StartOptions) -> AsyncIterator[tuple[Runtime, socket.socket | None]]:
     """Yields the runtime, and the socket for its API."""
-    directory, name = Directory(plan.path), plan.name
-    invited = None if plan.join is None else invitation.decode(plan.join)
+    directory, name = Directory(options.path), options.name
+    invited = None if options.join is None else invitation.decode(options.join)
     with ExitStack() as stack, _without_groups():
         stack.enter_context(directory.locked())
-        if plan.stoppable:
-            stack.enter_context(stopping.recorded(directory))
-        chosen = settings.load(directory.settings, plan.given)
-        stack.enter_context(in_force.recorded(directory, chosen))
+        if options.stoppable:
+            stopping.allow(directory)
+        chosen = settings.load(directory.settings, options.given)
+        settings.record_in_force(directory.in_force, chosen)
         old_node.finish_moving_aside(directory)
         existing = identity.load(directory)
         damage.refuse_a_damaged_file(directory)
-        leaving = bool(plan.bring_cells and existing and invited and invited.authority != existing.authority)
+        leaving = bool(options.bring_cells and existing and invited and invited.authority != existing.authority)
         existing = None if leaving else existing
         identity.check_request(directory, existing, name, invited)
-        load = partial(models.load, chosen, plan.embedder, plan.classifier)
+        load = partial(models.load, chosen, options.embedder, options.classifier)
         loaded = await threads.in_thread(load, trio.CapacityLimiter(1), grace_s=0.1)
 
         last = directory.last_ports()
         for_peers = stack.enter_context(closing(listener.Listener(directory, chosen.node.listen)))
         for_api, ports = None, {"node": addresses.split(for_peers.address)[1]}
-        # An earlier release did not record it, and without the database there is no other way to tell.
+        # The first release did not record this, so a node that has lost its database is assumed to have members.
         ports[listener.INVITED] = last.get(listener.INVITED, int(bool(existing) and not directory.database.exists()))
         if chosen.api.enabled:
             for_api = stack.enter_context(addresses.listen("the API", chosen.api.listen, DEFAULT_API, last.get("api")))
@@ -85,12 +86,12 @@ async def running(plan: Plan) -> AsyncIterator[tuple[Runtime, socket.socket | No
         if leaving:
             old_node.move_aside(directory)
         old_node.require_an_invitation(directory, existing or invited)
-        own = existing or identity.create(directory, name, invited, plan.wall_us())
+        own = existing or identity.create(directory, name, invited, options.wall_us())
         if existing and not directory.database.exists():
             logger.warning("%s is missing, so this node starts empty: %s", directory.database, damage.IF_MISSING)
         database = stack.enter_context(closing(Database(directory.database)))
         runtime = await trio.to_thread.run_sync(
-            Runtime, directory, chosen, own, loaded, database, for_peers, plan.wall_us
+            Runtime, directory, chosen, own, loaded, database, for_peers, options.wall_us
         )
         for caveat in runtime.caveats:
             logger.warning("%s", caveat)
@@ -105,10 +106,8 @@ def _without_groups() -> Iterator[None]:
     try:
         yield
     except BaseExceptionGroup as group:
-        lone: BaseException = group
-        while isinstance(lone, BaseExceptionGroup) and len(lone.exceptions) == 1:
-            lone = lone.exceptions[0]
-        if isinstance(lone, BaseExceptionGroup):
+        lone, *others = logs.leaves(group)
+        if others:
             raise
     else:
         return

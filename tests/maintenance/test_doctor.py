@@ -11,8 +11,7 @@ from sayso import Client
 from sayso.node.core import health
 from sayso.node.core.warning_codes import Code
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import in_force
-from sayso.node.runtime.settings import NodeSettings, Settings
+from sayso.node.runtime.settings import NodeSettings, Settings, record_in_force
 from sayso.node.tools.maintenance import doctor
 from tests.maintenance.stores import contents
 from tests.support.clock import Clock
@@ -148,8 +147,8 @@ def test_peers_and_the_advertised_address_whether_or_not_the_node_runs(processes
         (f"127.0.0.1:{closed_port}", "problem", "connection refused"),
         ("0.0.0.0:7470", "problem", "nobody can dial a wildcard"),
     ]:
-        with in_force.recorded(Directory(b.path), Settings(NodeSettings(advertise=advertised))):
-            assert words in said(b.path, "address", state)
+        record_in_force(Directory(b.path).in_force, Settings(NodeSettings(advertise=advertised)))
+        assert words in said(b.path, "address", state)
     assert "lost the link" not in a.log.read_text() + b.log.read_text()
 
     b.kill()

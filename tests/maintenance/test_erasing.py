@@ -123,7 +123,7 @@ async def test_a_forget_reaches_the_node_that_was_left_behind_on_joining(tmp_pat
         await alone.retract((await alone.add(SECRET, agent="ben")).id, agent="ben")
         await alone.retract((await alone.add(f"Withdrawn, and then written anew: {FORGOTTEN}")).id)
     async with Node.open(tmp_path / "team", name="team", settings=SETTINGS) as team:
-        plan = startup.Plan(tmp_path / "laptop", None, await team.invite("laptop"), SETTINGS, bring_cells=True)
+        plan = startup.StartOptions(tmp_path / "laptop", None, await team.invite("laptop"), SETTINGS, bring_cells=True)
         async with Node._start(plan):
             (secret,) = await until(lambda: team.search(FORGOTTEN))
             assert holds(tmp_path / "laptop" / "before-joining")

@@ -27,6 +27,6 @@ def directory(tmp_path):
 
     def ended():
         stopping.stop(empty)
-        return not autostart.is_ours(empty)
+        return not autostart.is_alive(empty)
 
     eventually(ended)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import trio
 
-from sayso.node.runtime.directory import Directory
+from sayso.node.runtime.directory import Directory, is_locked
 from sayso.store.errors import Unavailable
 
 LOG = "node.log"
@@ -27,12 +27,17 @@ def start(directory: Directory) -> bool:
         return False
     if sys.platform == "win32":
         raise Unavailable(f"no node is running in {directory.path}: start one with `sayso serve`")
+    import fcntl
+
     try:
         directory.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(directory.path / _LOCK, "ab", opener=_privately) as lock:
-            if not _take(lock.fileno()) or directory.is_in_use():
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if directory.is_in_use():
                 return False
             _spawn(directory, lock.fileno())
+    except BlockingIOError:  # Another client has the lock.
+        return False
     except OSError as error:
         raise Unavailable(f"cannot start a node in {directory.path}: {error.strerror or error}") from None
     return True
@@ -43,7 +48,7 @@ async def until_ready(directory: Directory, patience_s: float) -> None:
     started = seen = False
     with trio.move_on_after(patience_s):
         while not is_ready(directory):
-            if is_ours(directory):
+            if is_alive(directory):
                 seen = True
             elif not directory.is_in_use():
                 log = directory.path / LOG
@@ -82,23 +87,11 @@ def _spawn(directory: Directory, lock: int) -> None:
         )
 
 
-def is_ours(directory: Directory) -> bool:
-    """Whether a node that was started from here is alive, though it may not have locked the directory yet."""
-    try:
-        with (directory.path / _LOCK).open("rb") as lock:
-            return not _take(lock.fileno(), shared=True)
-    except OSError:
-        return False
-
-
-def _take(file: int, *, shared: bool = False) -> bool:
-    import fcntl
-
-    try:
-        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def is_alive(directory: Directory) -> bool:
+    """Whether a node that `start` spawned is alive, though it may not have locked the directory yet."""
+    with suppress(OSError):
+        return sys.platform != "win32" and is_locked(directory.path / _LOCK)
+    return False
 
 
 def _privately(path: str, flags: int) -> int:
@@ -109,7 +102,7 @@ def _still_starting(directory: Directory) -> str:
     if directory.stopping.exists():
         return f"the node in {directory.path} is stopping: try again shortly"
     message = f"the node in {directory.path} is still starting"
-    if not is_ours(directory):
+    if not is_alive(directory):
         return f"{message}, or has its API off: try again shortly"
     log = directory.path / LOG
     if "API on no port" in _tail(log):

@@ -5,10 +5,10 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import msgspec
+import psutil
 
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.process import autostart, detached
@@ -22,15 +22,11 @@ PATIENCE_S = 30.0
 HALT_S = 6.0
 
 
-@contextmanager
-def recorded(directory: Directory) -> Iterator[None]:
+def allow(directory: Directory) -> None:
+    """Lets `sayso stop` end this process, for as long as it holds the directory's lock."""
     if os.name == "posix":
         with suppress(Unavailable):  # A node can start on a full disk.
-            write_privately(directory.process, msgspec.json.encode(detached.this_process()))
-    try:
-        yield
-    finally:
-        directory.process.unlink(missing_ok=True)
+            write_privately(directory.process, msgspec.json.encode(Detached(os.getpid())))
 
 
 def begin(directory: Directory) -> None:
@@ -44,7 +40,7 @@ def begin(directory: Directory) -> None:
         logger.warning("stopped after %g s, without the work that was still in hand", HALT_S)
         os._exit(0)
 
-    if (process := _recorded(directory)) and process.pid == os.getpid():
+    if _node_process(directory) == psutil.Process():
         directory.announce_stop()
     timer = threading.Timer(HALT_S, halt)
     timer.daemon = True
@@ -53,28 +49,24 @@ def begin(directory: Directory) -> None:
 
 def stop(directory: Directory) -> bool:
     """Returns whether a node was running."""
-    started, asked = time.monotonic(), None
-    while directory.is_in_use() or autostart.is_ours(directory) or (asked and asked.state() != "stopped"):
-        waited_s = time.monotonic() - started
-        if asked is None and (asked := _recorded(directory)):
-            asked.send(signal.SIGTERM)
-            asked.send(signal.SIGCONT)
-        elif asked is None and waited_s > (PATIENCE_S if autostart.is_ours(directory) else 2):
-            raise Refused(
-                f"the node in {directory.path} was not started by `sayso serve`: end the program that runs it",
-                "embedded",
-            )
-        elif asked and asked.state() == "stopped":
-            break  # Something has started another already.
-        elif asked and waited_s > PATIENCE_S:
-            raise Unavailable(f"the node, process {asked.pid}, has not stopped after {PATIENCE_S:g} s")
+    started = time.monotonic()
+    while directory.is_in_use() or autostart.is_alive(directory):
+        if process := _node_process(directory):
+            detached.send(process, signal.SIGTERM, signal.SIGCONT)
+            if not detached.wait_until(lambda: detached.state(process) == "stopped", PATIENCE_S):
+                raise Unavailable(f"the node, process {process.pid}, has not stopped after {PATIENCE_S:g} s")
+            return True
+        if time.monotonic() - started > (PATIENCE_S if autostart.is_alive(directory) else 2):
+            why = "was not started by `sayso serve`"
+            if directory.process.exists():
+                why = "runs as another user, or in a container"
+            raise Refused(f"the node in {directory.path} {why}: end the program that runs it", "embedded")
         time.sleep(0.02)
-    return asked is not None
+    return False
 
 
-def _recorded(directory: Directory) -> Detached | None:
+def _node_process(directory: Directory) -> psutil.Process | None:
     try:
-        process = msgspec.json.decode(directory.process.read_bytes(), type=Detached)
+        return msgspec.json.decode(directory.process.read_bytes(), type=Detached).find(directory.lock)
     except (OSError, ValueError):
         return None
-    return None if process.state() == "stopped" else process

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from sayso.node.runtime.directory import Directory
 from sayso.node.tools.maintenance.findings import Finding
 from sayso.node.tools.maintenance.scratch import SPARE_BYTES
 
-_MOUNTS = Path("/proc/self/mounts")
 _REMOTE = ("nfs", "nfs4", "cifs", "smb3", "9p", "fuse.sshfs", "ceph", "fuse.glusterfs")
 
 
@@ -62,8 +63,7 @@ def _room(directory: Directory) -> Finding:
 
 def _file_system(path: Path) -> Iterator[Finding]:
     with suppress(OSError):
-        mounts = (line.split() for line in _MOUNTS.read_text(errors="replace").splitlines())
-        kinds = {Path(place.replace("\\040", " ")): kind for _, place, kind, *_ in mounts}
+        kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
         kind = next((kinds[folder] for folder in (path, *path.parents) if folder in kinds), "")
         if kind in _REMOTE:
             yield Finding("disk", "problem", f"LMDB is not safe on {kind}", "move the directory to a local disk")

@@ -10,7 +10,6 @@ from sayso.node.memory import views
 from sayso.node.runtime import addresses, damage, identity, listener, settings, tls
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.identity import Identity
-from sayso.node.runtime.process import in_force
 from sayso.node.tools.maintenance import clock_checks, disk_checks, model_checks, network_checks
 from sayso.node.tools.maintenance.findings import Finding
 from sayso.store import intake, log, snapshot
@@ -81,7 +80,7 @@ def _identity(directory: Directory) -> tuple[Identity | None, list[Finding]]:
 
 def _settings(directory: Directory, *, running: bool) -> tuple[settings.Settings | None, list[Finding]]:
     """Those of the running node, or else those with which `sayso serve` would start from here."""
-    chosen = in_force.read(directory) if running else None
+    chosen = settings.read_in_force(directory.in_force) if running else None
     try:
         settings.check_file(directory.settings)  # The next start reads it.
         if chosen is None:

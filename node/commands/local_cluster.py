@@ -13,7 +13,7 @@ from click import echo
 from sayso.node.commands import options
 from sayso.node.commands.render import Json, short
 from sayso.node.commands.terminal import counted, dim, plain, print_table, warn
-from sayso.node.tools.playground.nodes import MAX_NODES, Playground
+from sayso.node.tools.local_cluster.cluster import MAX_NODES, LocalCluster
 from sayso.store.errors import Invalid
 
 _dir_option = click.option(
@@ -31,7 +31,7 @@ def _on_the_cluster(command: Callable[..., None]) -> Callable[..., None]:
     def opened(path: str | None, **arguments: Any) -> None:
         os.environ.pop("SAYSO_TOKEN", None)
         try:
-            command(Playground(path or click.get_current_context().meta.get("sayso.dir")), **arguments)
+            command(LocalCluster(path or click.get_current_context().meta.get("sayso.dir")), **arguments)
         except Invalid as error:
             raise click.UsageError(plain(error)) from None
 
@@ -52,17 +52,17 @@ def cluster() -> None:
 @click.argument("count", metavar="N", type=click.IntRange(1, MAX_NODES))
 @options.set_option
 @_on_the_cluster
-def up(playground: Playground, count: int, given: dict[str, str]) -> None:
+def up(local: LocalCluster, count: int, given: dict[str, str]) -> None:
     """Start N nodes, n1 to nN, in the background and on loopback.
 
     With models, each takes about 1 GB of memory. For nodes without them, add --set contradiction.enabled=false
     --set embedding.enabled=false.
     """
-    playground.up(count, given, _progress)
-    _show(playground)
+    local.up(count, given, _progress)
+    _show(local)
     if not options.wants_json():
-        first, last = (plain(shlex.quote(str(playground.path / f"n{number}"))) for number in (1, count))
-        elsewhere = "" if playground.path == Playground().path else f" --dir {plain(shlex.quote(str(playground.path)))}"
+        first, last = (plain(shlex.quote(str(local.path / f"n{number}"))) for number in (1, count))
+        elsewhere = "" if local.path == LocalCluster().path else f" --dir {plain(shlex.quote(str(local.path)))}"
         echo("\nPoint any command at a node with --dir, or with SAYSO_DIR:")
         echo(f'  sayso --dir {first} add "Backups run nightly"')
         echo(f"  sayso --dir {last} search backups")
@@ -71,75 +71,75 @@ def up(playground: Playground, count: int, given: dict[str, str]) -> None:
 
 @cluster.command()
 @_on_the_cluster
-def status(playground: Playground) -> None:
+def status(local: LocalCluster) -> None:
     """Show each node's state, what it holds and its links."""
-    _show(playground)
+    _show(local)
 
 
 @cluster.command()
 @_nodes_argument
 @_on_the_cluster
-def kill(playground: Playground, nodes: tuple[str, ...]) -> None:
+def kill(local: LocalCluster, nodes: tuple[str, ...]) -> None:
     """Crash nodes, as `kill -9` does. Their data stays."""
-    playground.kill(nodes)
-    _show(playground)
+    local.kill(nodes)
+    _show(local)
 
 
 @cluster.command()
 @_nodes_argument
 @_on_the_cluster
-def restart(playground: Playground, nodes: tuple[str, ...]) -> None:
+def restart(local: LocalCluster, nodes: tuple[str, ...]) -> None:
     """Start nodes again, killing any that still run."""
-    playground.restart(nodes, _progress)
-    _show(playground)
+    local.restart(nodes, _progress)
+    _show(local)
 
 
 @cluster.command()
 @_nodes_argument
 @_on_the_cluster
-def pause(playground: Playground, nodes: tuple[str, ...]) -> None:
+def pause(local: LocalCluster, nodes: tuple[str, ...]) -> None:
     """Freeze nodes: they stay connected, and answer nothing."""
-    playground.pause(nodes)
-    _show(playground)
+    local.pause(nodes)
+    _show(local)
 
 
 @cluster.command()
 @_nodes_argument
 @_on_the_cluster
-def resume(playground: Playground, nodes: tuple[str, ...]) -> None:
+def resume(local: LocalCluster, nodes: tuple[str, ...]) -> None:
     """Let paused nodes run on."""
-    playground.resume(nodes)
-    _show(playground)
+    local.resume(nodes)
+    _show(local)
 
 
 @cluster.command()
 @click.argument("sides", metavar="SIDE...", nargs=-1, required=True)
 @_on_the_cluster
-def partition(playground: Playground, sides: tuple[str, ...]) -> None:
+def partition(local: LocalCluster, sides: tuple[str, ...]) -> None:
     """Split the cluster, until `heal`.
 
     A SIDE is one or more nodes, as in n1,n2. The nodes that are left out make one more side.
     """
-    playground.partition([[name.strip() for name in side.split(",")] for side in sides])
-    _show(playground)
+    local.partition([[name.strip() for name in side.split(",")] for side in sides])
+    _show(local)
 
 
 @cluster.command()
 @_on_the_cluster
-def heal(playground: Playground) -> None:
+def heal(local: LocalCluster) -> None:
     """End the partition."""
-    playground.partition([])
-    _show(playground)
+    local.partition([])
+    _show(local)
 
 
 @cluster.command()
 @_on_the_cluster
-def down(playground: Playground) -> None:
+def down(local: LocalCluster) -> None:
     """Stop every node, and delete the cluster's data."""
-    names = playground.down()
+    names = local.down()
     options.show(
-        {"dir": str(playground.path), "removed": names},
-        lambda _: echo(f"Stopped {counted(len(names), 'node')}, and deleted the cluster in {plain(playground.path)}."),
+        {"dir": str(local.path), "removed": names},
+        lambda _: echo(f"Stopped {counted(len(names), 'node')}, and deleted the cluster in {plain(local.path)}."),
     )
 
 
@@ -148,8 +148,8 @@ def _progress(message: str) -> None:
         echo(dim(message), err=True)
 
 
-def _show(playground: Playground) -> None:
-    options.show(msgspec.to_builtins(playground.overview()), _render)
+def _show(local: LocalCluster) -> None:
+    options.show(msgspec.to_builtins(local.overview()), _render)
 
 
 def _render(overview: Json) -> None:

@@ -5,15 +5,17 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from sayso import Refused
 from sayso.node.commands.main import main
-from sayso.node.runtime.process import detached
-from sayso.node.runtime.process.detached import Detached
-from sayso.node.tools.playground.nodes import Playground
-from tests.support.processes import NO_MODELS, Process, eventually, sayso, settle
+from sayso.node.runtime.directory import Directory
+from sayso.node.runtime.process import detached, stopping
+from sayso.node.tools.local_cluster.cluster import LocalCluster
+from tests.support.processes import NO_MODELS, Process, sayso, settle
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
@@ -31,7 +33,7 @@ class Commands:
         return [node["state"] for node in json.loads(done.stdout)["nodes"]]
 
     def links(self):
-        return [node.links for node in Playground(self.path).overview().nodes]
+        return [node.links for node in LocalCluster(self.path).overview().nodes]
 
 
 @pytest.fixture
@@ -78,10 +80,10 @@ def test_a_cluster_is_split_crashed_paused_and_healed_and_goes_down_without_a_tr
     assert texts(n2) == texts(n3) == {"east", "west"}
 
     cluster.run("pause", "n2")
-    processes = [Detached(**each) for each in json.loads((cluster.path / "cluster.json").read_text())["nodes"].values()]
-    assert [process.state() for process in processes] == ["running", "paused", "running"]
+    processes = [psutil.Process(node.pid) for node in LocalCluster(cluster.path).overview().nodes]
+    assert [detached.state(process) for process in processes] == ["running", "paused", "running"]
     assert "Stopped 3 nodes" in cluster.run("down").stdout
-    assert [process.state() for process in processes] == ["stopped"] * 3
+    assert [detached.state(process) for process in processes] == ["stopped"] * 3
     assert not cluster.path.exists()
 
 
@@ -126,22 +128,38 @@ def test_files_that_are_not_the_cluster_s_are_never_deleted(cluster, tmp_path):
 
 
 def test_more_nodes_than_fit_in_memory_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 2**20, "SC_PAGE_SIZE": 4096}.get)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=2**32))
     with pytest.raises(Refused, match="5 nodes need about 5 GB of memory, and this machine has 4"):
-        Playground(tmp_path).up(5, {}, print)
+        LocalCluster(tmp_path).up(5, {}, print)
 
 
 def test_a_pid_that_is_now_another_program_s_gets_no_signal(cluster, bystander):
     write_record(cluster.path, {"n1": {"pid": bystander.pid, "born": "long ago"}})
+    (cluster.path / ".n1.ready").touch()
     assert cluster.states("kill", "n1") == ["stopped"]
     assert cluster.run("down").returncode == 0
     assert bystander.communicate(b"alive\n")[0] == b"alive\n"
 
 
-def test_ps_tells_a_process_s_state_where_there_is_no_proc(bystander, monkeypatch):
-    monkeypatch.setattr(detached, "_look", detached._from_ps)
-    process = Detached(bystander.pid, detached._look(bystander.pid)[0])
-    assert (process.state(), Detached(bystander.pid, "long ago").state()) == ("running", "stopped")
-    for number, state in ((signal.SIGSTOP, "paused"), (signal.SIGKILL, "stopped")):
-        process.send(number)
-        eventually(lambda state=state: process.state() == state)
+def test_stop_spares_a_program_that_has_the_recorded_pid_and_not_the_lock(tmp_path, bystander):
+    directory = Directory(tmp_path)
+    with directory.locked():
+        directory.process.write_text(json.dumps({"pid": bystander.pid}))
+        with pytest.raises(Refused, match="in a container"):
+            stopping.stop(directory)
+    assert bystander.communicate(b"alive\n")[0] == b"alive\n"
+
+
+def test_a_program_that_takes_over_a_killed_node_s_directory_and_pid_is_not_stopped(tmp_path):
+    directory = Directory(tmp_path)
+    directory.process.write_text(json.dumps({"pid": os.getpid()}))
+    with directory.locked():
+        assert not directory.process.exists()
+
+
+def test_a_paused_node_that_the_first_release_recorded_is_stopped(processes):
+    a = processes.found("a", *NO_MODELS)
+    (a.path / "process.json").write_text(json.dumps({"pid": a.popen.pid, "born": "a-boot-id/12345"}))
+    a.popen.send_signal(signal.SIGSTOP)
+    assert stopping.stop(Directory(a.path))
+    assert a.popen.wait() == 0

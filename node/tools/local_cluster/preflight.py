@@ -4,26 +4,31 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import psutil
+
+from sayso.node.runtime import settings
 from sayso.store.errors import Invalid, Refused
+from sayso.trust import policy
 
 GB_WITH_DETECTION, GB_WITH_EMBEDDER, GB_WITHOUT_MODELS = 1.0, 0.3, 0.1
 _OURS_TO_SET = ("node.listen", "node.advertise", "api.listen", "api.enabled")
 
 
-def check(count: int, given: Mapping[str, str]) -> int:
-    """Refuse what no node would start with, or the machine could not hold. Returns `gossip.max_links`."""
-    from sayso.node.runtime import settings
-    from sayso.trust import policy
+def check(count: int, given: Mapping[str, str]) -> tuple[dict[str, str], int]:
+    """Refuse what no node would start with, or the machine could not hold.
 
+    Returns the settings that are not cluster policy, and `gossip.max_links`.
+    """
     for key, value in given.items():
         if key in _OURS_TO_SET:
             raise Invalid(f"{key} cannot be set here: each node takes free ports on loopback")
         if key in policy.KEYS:
             policy.parse(key, value)
-    chosen = settings.load(Path(os.devnull), {key: given[key] for key in given if key not in policy.KEYS})
+    local = {key: given[key] for key in given if key not in policy.KEYS}
+    chosen = settings.load(Path(os.devnull), local)
     each_gb = GB_WITH_EMBEDDER if chosen.embedding.enabled else GB_WITHOUT_MODELS
     each_gb = GB_WITH_DETECTION if chosen.contradiction.enabled else each_gb
-    memory_gb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    memory_gb = psutil.virtual_memory().total / 2**30
     if count * each_gb > memory_gb:
         without = ", or add --set contradiction.enabled=false --set embedding.enabled=false"
         raise Refused(
@@ -31,4 +36,4 @@ def check(count: int, given: Mapping[str, str]) -> int:
             f"start fewer{without if chosen.embedding.enabled else ''}",
             "too_little_memory",
         )
-    return chosen.gossip.max_links
+    return local, chosen.gossip.max_links
