@@ -1,4 +1,4 @@
-"""A database file, or diffs in it, that cannot be used, and the way out."""
+"""What the user is told about a damaged database file or damaged diffs, and what to do about them."""
 
 from sayso.node.runtime.directory import Directory
 from sayso.store import snapshot
@@ -22,4 +22,4 @@ def refuse_a_damaged_file(directory: Directory) -> None:
     except snapshot.Damaged as error:
         raise snapshot.Damaged(f"{error}: {REMEDY}") from None
     except Unavailable:
-        pass  # Opening it makes a file that is missing, and explains one that is out of reach.
+        pass  # Opening the database creates a missing file, and reports an unreadable one.

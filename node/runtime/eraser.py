@@ -1,6 +1,6 @@
 """Takes forgotten words out of the node's files, by compacting the database some time after a forget.
 
-The time grows with the database, so the cost is bounded however often cells are forgotten.
+The delay grows with the size of the database, so the cost is bounded however often cells are forgotten.
 """
 
 import logging
@@ -22,9 +22,9 @@ logger = logging.getLogger("sayso")
 
 MIN_DELAY_S = 5.0
 BYTES_A_SECOND = 2e6  # The most that erasing writes, on average. Higher erases sooner, and wears the disk.
-SMALL_BYTES = 64e6  # A stop waits for the erasing of a store up to this size.
-STOP_PATIENCE_S = 4.0  # And for no longer than this.
-OVERDUE_S = 60.0  # The least that a compaction may take before `status` warns of it.
+SMALL_BYTES = 64e6  # A node that is stopping first erases from a store of up to this size.
+STOP_PATIENCE_S = 4.0  # The longest that such erasing may delay the stop.
+OVERDUE_S = 60.0  # `status` warns of a compaction that takes longer than both this and the delay.
 
 
 class Eraser:
@@ -32,10 +32,11 @@ class Eraser:
         self._directory = directory
         self._database = database
         self._waiters = waiters
-        self._turn = trio.Lock()
+        self._one_at_a_time = trio.Lock()
         self._failure: Exception | None = None
         self._overdue_at: float | None = None
-        self._old_node_is_due = old_node.finished(directory) is not None  # A crash may have come before its turn.
+        # The last run may have crashed after a forget, and before erasing from the old node.
+        self._old_node_is_due = old_node.finished(directory) is not None
 
     @property
     def problem(self) -> str | None:
@@ -48,14 +49,14 @@ class Eraser:
         self._waiters.wake()
 
     async def compact(self) -> tuple[int, int]:
-        async with self._turn:
+        async with self._one_at_a_time:
             sizes = await trio.to_thread.run_sync(self._database.compact, None, trio.from_thread.check_cancelled)
             await trio.to_thread.run_sync(self._erase_from_the_old_node, trio.from_thread.check_cancelled)
             self._failure = None
             return sizes
 
     async def run(self) -> None:
-        # What an earlier run left has waited already, and a node that is often restarted must not put it off for ever.
+        # Words left by an earlier run get the shortest delay, or frequent restarts would put erasing off for ever.
         with self._database.read() as txn:
             waited = self._is_due(txn)
         while True:
@@ -64,7 +65,7 @@ class Eraser:
             await trio.sleep(MIN_DELAY_S if waited else delay_s)
             self._overdue_at = trio.current_time() + max(OVERDUE_S, delay_s)
             while not await self._erase(trio.from_thread.check_cancelled):  # noqa: ASYNC110
-                # A backup, or a lack of room, turns a try away before it has cost anything.
+                # An attempt that is refused, for a backup or for lack of room, costs nothing, so retry soon.
                 await trio.sleep(MIN_DELAY_S if isinstance(self._failure, Refused) else delay_s)
             waited, self._overdue_at = False, None
 
@@ -98,7 +99,7 @@ class Eraser:
             self._erase_from_the_old_node(check_cancelled)
 
         try:
-            async with self._turn:
+            async with self._one_at_a_time:
                 await trio.to_thread.run_sync(erase)
         except (SaysoError, OSError) as error:
             if self._failure is None:
@@ -109,7 +110,7 @@ class Eraser:
         return True
 
     def _erase_from_the_old_node(self, check_cancelled: Callable[[], object]) -> None:
-        """After the compaction, so that it takes in every forget whose mark that has cleared."""
+        """Call after compacting, which marks every forget so far as done: an earlier call could miss one."""
         self._old_node_is_due = False
         try:
             old_words.erase(self._directory, self._database, check_cancelled)

@@ -53,7 +53,7 @@ def load(directory: Directory) -> Identity | None:
     except ValueError as error:
         raise Unavailable(f"{directory.manifest} is damaged ({error}): restore it from a backup") from None
     try:
-        if os.access(directory.admin_key, os.R_OK):  # Nothing but administering needs it.
+        if os.access(directory.admin_key, os.R_OK):  # Only administration needs the key.
             admin_key(directory, admin_public)
     except Refused as error:
         raise Unavailable(str(error)) from None
@@ -89,7 +89,7 @@ def replica_of(directory: Directory, own: Identity, wall_us: Callable[[], int]) 
 
 
 def holds_admin_key(directory: Directory) -> bool:
-    """It may be a link to a drive that is unplugged, or out of reach."""
+    """False also if admin.key is a link to a drive that is unplugged, or to a file that cannot be reached."""
     return os.path.exists(directory.admin_key)  # noqa: PTH110 - Path.exists raises where this says no.
 
 
@@ -114,7 +114,7 @@ def create(directory: Directory, name: str | None, invited: Invitation | None, t
     """The manifest is written last, so a crash on the way leaves a directory that still counts as empty."""
     admin = None
     if invited is None:
-        # Only beside a node key can it be what a crash on the way has left.
+        # An admin key with no node key is not left from a crash, since the node key is written first.
         if os.path.lexists(directory.admin_key) and not directory.node_key.exists():
             raise Refused(
                 f"{directory.admin_key} is the admin key of a cluster, and founding one would overwrite it: "

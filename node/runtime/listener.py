@@ -1,4 +1,4 @@
-"""Where a node listens for peers. Unless `node.listen` says, that is loopback for as long as it has none."""
+"""Where a node listens for peers. Unless `node.listen` is set, that is loopback for as long as it has no peers."""
 
 import logging
 from collections.abc import Awaitable, Callable

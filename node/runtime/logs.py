@@ -1,8 +1,8 @@
 """The log of `sayso serve`, on standard error. It holds no cell's words and no secret, at any level.
 
-Our own lines are written with that in mind. Nobody else's are: a library may quote a request, and an exception the
-value that it choked on. So of those the log takes only what stands in source code: the place, the exception's type,
-and a message that is a literal, without its arguments.
+Our own lines are written with that in mind. But a library's line may quote a request, and an exception may quote a
+bad value. So from those the log takes only what is in source code: the place, the exception's type, and a message
+that is a literal, without its arguments.
 """
 
 import inspect

@@ -1,6 +1,6 @@
 """Finds damaged diffs, and asks peers for them again.
 
-Any read may come upon one. A patrol looks at the rest, since an unread cell could outlive its last sound copy.
+Any read may find one. A patrol checks the rest, so that damage is found while a peer still has a sound copy.
 """
 
 import logging
@@ -18,9 +18,9 @@ from sayso.store.diff import id_at
 
 logger = logging.getLogger("sayso")
 
-LOOK_S = 0.5
+LOOK_S = 0.5  # How often peers are asked for the diffs that are known to be damaged.
 MAX_ASKED = 256  # Of one peer at a time.
-PATROL_S, PATROL_EVERY_S = 0.1, 60.0  # More of the first finds damage sooner, and costs an idle node more.
+PATROL_S, PATROL_EVERY_S = 0.1, 60.0  # A longer patrol finds damage sooner, and costs an idle node more.
 
 
 class Mender:

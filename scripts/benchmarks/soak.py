@@ -194,10 +194,10 @@ def _at_rest(cluster: Cluster, before: list[Sample]) -> list[Sample]:
 
 def _weight(cluster: Cluster, node: Node) -> Sample:
     assert node.process is not None
-    earlier = len(weighed.SAID.findall(node.said()))
+    earlier = len(weighed.SAID.findall(node.log_since_start()))
     node.process.send_signal(signal.SIGUSR1)
-    cluster.until(lambda: len(weighed.SAID.findall(node.said())) > earlier, f"{node.name} to weigh its heap")
-    sizes = weighed.SAID.findall(node.said())[-1]
+    cluster.until(lambda: len(weighed.SAID.findall(node.log_since_start())) > earlier, f"{node.name} to weigh its heap")
+    sizes = weighed.SAID.findall(node.log_since_start())[-1]
     return {part: int(size) / 1e6 for part, size in zip(("small_mb", "other_mb", "caches_mb"), sizes, strict=True)}
 
 

@@ -122,8 +122,7 @@ class Cluster:
         require(not self.surprises, "; ".join(self.surprises))
 
     def _rebuilt_hash(self, node: Node) -> str:
-        own = identity.load(node.directory)
-        assert own is not None
+        own = identity.require(node.directory)
         with self._copy_of(node) as database:
             database.write(lambda txn: derive.rebuild(txn, own.admin_public))
             with database.read() as txn:

@@ -2,13 +2,13 @@
 
 import argparse
 import errno
-import http.client
 import os
 import subprocess
 import time
-from contextlib import closing
 from pathlib import Path
 from random import Random
+
+import httpx2
 
 from breaking.cluster import Cluster
 from breaking.nodes import CannotRun, Node, Violation, require
@@ -33,9 +33,7 @@ def fill(ballast: Path) -> None:
 
 
 def readiness(node: Node) -> int:
-    with closing(http.client.HTTPConnection(node.call("status")["api"], timeout=60)) as connection:
-        connection.request("GET", "/readyz")
-        return connection.getresponse().status
+    return httpx2.get(f"http://{node.call('status')['api']}/readyz", timeout=60, trust_env=False).status_code
 
 
 def check_while_full(cluster: Cluster, node: Node) -> None:

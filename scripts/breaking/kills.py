@@ -11,7 +11,7 @@ from breaking.writes import writing
 
 
 def kill_on_its_way_up(cluster: Cluster, rng: Random, node: Node, sign: str, longest_s: float) -> None:
-    cluster.until(lambda: sign in node.said(), f"{node.name} to start")
+    cluster.until(lambda: sign in node.log_since_start(), f"{node.name} to start")
     time.sleep(rng.uniform(0, longest_s))
     cluster.crash([node])
     cluster.start(node)

@@ -97,17 +97,16 @@ class Node:
         require(self.process.wait() == 0, f"{self.name} did not stop cleanly")
         self.kill()
 
-    def said(self) -> str:
-        """Since it last started."""
+    def log_since_start(self) -> str:
         with self.log.open("rb") as log:
             log.seek(self.log_offset)
             return log.read().decode(errors="replace")
 
     def is_ready(self) -> bool:
         if self.process and self.process.poll() is not None:
-            last = self.said().strip().rpartition("\n")[2]
+            last = self.log_since_start().strip().rpartition("\n")[2]
             raise Violation(f"{self.name} ended by itself, with status {self.process.returncode}: {last}")
-        if self.process and not self.remote and " is ready" in self.said():
+        if self.process and not self.remote and " is ready" in self.log_since_start():
             self.remote = Remote(self.directory)
         return self.remote is not None
 

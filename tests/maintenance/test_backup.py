@@ -10,8 +10,8 @@ from sayso import Invalid, Refused
 from sayso.node.memory import notices
 from sayso.node.memory.notices import Notice
 from sayso.node.runtime.directory import Directory
-from sayso.node.tools.maintenance import archive, backup, restore
-from sayso.store import snapshot
+from sayso.node.tools.maintenance import backup, restore
+from sayso.store import archive, snapshot
 from sayso.store.tables import Table
 from tests.maintenance.stores import FORGOTTEN, KEPT, contents, flipped, rows, spoil, writing_to
 from tests.support.processes import NO_MODELS, SAYSO, eventually, settle
@@ -90,7 +90,9 @@ def test_a_bad_backup_is_refused_and_leaves_nothing(saved, command, tmp_path, ch
 def test_no_byte_of_a_backup_can_change_unnoticed(saved):
     head, _ = archive.read(io.BytesIO(saved.read_bytes()), "saved")
     output = io.BytesIO()
-    archive.write(output, head, [archive.File("token", b"secret"), archive.Rows("meta", [(b"key", b"value")])])
+    archive.write(
+        output, head, [archive.SavedFile("token", b"secret"), archive.SavedRows("meta", [(b"key", b"value")])]
+    )
     data = output.getvalue()
     for bad in [*(flipped(data, at) for at in range(len(data))), *(data[:at] for at in range(len(data)))]:
         with pytest.raises(Invalid):
@@ -100,10 +102,10 @@ def test_no_byte_of_a_backup_can_change_unnoticed(saved):
 @pytest.mark.parametrize(
     ("part", "words"),
     [
-        (archive.File("../outside", b""), "no file of a node's"),
-        (archive.File("node.json", b'{"format": 99}'), "upgrade sayso"),
-        (archive.File("node.key", b"not a key"), "its node.key is missing or damaged"),
-        (archive.Rows("headers", [(b"\0", b"")]), "out of order"),
+        (archive.SavedFile("../outside", b""), "no file of a node's"),
+        (archive.SavedFile("node.json", b'{"format": 99}'), "upgrade sayso"),
+        (archive.SavedFile("node.key", b"not a key"), "its node.key is missing or damaged"),
+        (archive.SavedRows("headers", [(b"\0", b"")]), "out of order"),
     ],
 )
 def test_a_well_formed_backup_of_the_wrong_things_is_refused(saved, command, tmp_path, part, words):

@@ -50,7 +50,8 @@ async def test_a_node_listens_on_loopback_for_as_long_as_it_is_alone(cluster):
     assert await where(a) == alone
 
 
-async def test_a_founder_that_has_lost_its_database_can_still_be_reached_by_its_members(cluster):
+@pytest.mark.parametrize("first_release", [False, True])
+async def test_a_founder_that_has_lost_its_database_can_still_be_reached_by_its_members(cluster, first_release):
     a = await cluster.start("a", UNSET)
     await cluster.start("b")
     cell = await a.add("Deploys are weekly")
@@ -58,7 +59,11 @@ async def test_a_founder_that_has_lost_its_database_can_still_be_reached_by_its_
     await cluster.settle()
     await cluster.stop("a")
     (cluster.root / "a" / "data.mdb").unlink()
+    if first_release:
+        directory = Directory(cluster.root / "a")
+        directory.remember_ports({"node": directory.last_ports()["node"]})
     a = await cluster.start("a", UNSET)
+    assert (await where(a))[0] == "0.0.0.0"
     assert [each.id for each in await until(a.cells)] == [cell.id]
 
 

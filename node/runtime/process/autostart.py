@@ -1,4 +1,4 @@
-"""Starting a node in the background for a client that finds none, and saying what became of it.
+"""Starting a node in the background for a client that finds none, and explaining a start that fails.
 
 However many clients try at once, one node is started. The starter locks a file and hands the open file to the node, so
 the lock is held from before the node exists until it ends, whether or not the starter lives that long.

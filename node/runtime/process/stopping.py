@@ -1,4 +1,4 @@
-"""Ending the node that runs in a directory. It goes by the process, so it works while the node is still starting."""
+"""Ending the node that runs in a directory. A signal is used, so it works on a node that is still starting."""
 
 import logging
 import os

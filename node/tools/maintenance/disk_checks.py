@@ -11,13 +11,13 @@ from pathlib import Path
 import psutil
 
 from sayso.node.runtime.directory import Directory
-from sayso.node.tools.maintenance.findings import Finding
-from sayso.node.tools.maintenance.scratch import SPARE_BYTES
+from sayso.node.tools.maintenance.diagnosis import Diagnosis
+from sayso.store.scratch import SPARE_BYTES
 
 _REMOTE = ("nfs", "nfs4", "cifs", "smb3", "9p", "fuse.sshfs", "ceph", "fuse.glusterfs")
 
 
-def examine(directory: Directory) -> Iterator[Finding]:
+def examine(directory: Directory) -> Iterator[Diagnosis]:
     with suppress(PermissionError):  # The directory's own finding says so.
         if directory.path.is_dir():
             if os.name == "posix":
@@ -26,7 +26,7 @@ def examine(directory: Directory) -> Iterator[Finding]:
             yield from _file_system(directory.path.resolve())
 
 
-def _modes(directory: Directory) -> Iterator[Finding]:
+def _modes(directory: Directory) -> Iterator[Diagnosis]:
     private = (*directory.lasting_files, directory.database, Path(f"{directory.database}-lock"), directory.lock)
     files = {path: path.lstat() for path in private if not path.is_symlink() and path.exists()}
     folder = directory.path.stat()
@@ -39,36 +39,38 @@ def _modes(directory: Directory) -> Iterator[Finding]:
     if exposed:
         within_reach = folder.st_mode & 0o11
         detail = f"the mode of {_names(exposed)} lets other users in"
-        yield Finding("files", "problem" if within_reach else "warning", detail, f"chmod 600 {_quoted(exposed)}")
+        yield Diagnosis("files", "problem" if within_reach else "warning", detail, f"chmod 600 {_quoted(exposed)}")
     if folder.st_mode & 0o22:
         detail = "other users can replace the files in the directory"
-        yield Finding("files", "problem", detail, f"chmod 700 {_quoted([directory.path])}")
+        yield Diagnosis("files", "problem", detail, f"chmod 700 {_quoted([directory.path])}")
     if strays:
         detail = f"{_names(strays)}: owned by another user than the node's, who may be unable to open them"
-        yield Finding("files", "problem", detail, f"chown {owner} {_quoted(strays)}")
+        yield Diagnosis("files", "problem", detail, f"chown {owner} {_quoted(strays)}")
     if not (exposed or strays or folder.st_mode & 0o22):
-        yield Finding("files", "ok", "only their owner can read the keys and the memory")
+        yield Diagnosis("files", "ok", "only their owner can read the keys and the memory")
 
 
-def _room(directory: Directory) -> Finding:
+def _room(directory: Directory) -> Diagnosis:
     free = shutil.disk_usage(directory.path).free
     size = directory.database.stat().st_size if directory.database.exists() else 0
     detail = f"{free / 1e6:,.0f} MB is free, and the database takes {size / 1e6:,.0f} MB"
     if free < SPARE_BYTES:
-        return Finding("disk", "problem", detail, "free some space: on a full disk the node reads, and refuses writes")
+        return Diagnosis(
+            "disk", "problem", detail, "free some space: on a full disk the node reads, and refuses writes"
+        )
     if free < 2 * size + SPARE_BYTES:
-        return Finding("disk", "warning", detail, "`sayso verify` and `sayso rebuild` need twice the database's size")
-    return Finding("disk", "ok", detail)
+        return Diagnosis("disk", "warning", detail, "`sayso verify` and `sayso rebuild` need twice the database's size")
+    return Diagnosis("disk", "ok", detail)
 
 
-def _file_system(path: Path) -> Iterator[Finding]:
+def _file_system(path: Path) -> Iterator[Diagnosis]:
     with suppress(OSError):
         kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
         kind = next((kinds[folder] for folder in (path, *path.parents) if folder in kinds), "")
         if kind in _REMOTE:
-            yield Finding("disk", "problem", f"LMDB is not safe on {kind}", "move the directory to a local disk")
+            yield Diagnosis("disk", "problem", f"LMDB is not safe on {kind}", "move the directory to a local disk")
         elif kind in ("tmpfs", "ramfs"):
-            yield Finding("disk", "warning", f"the directory is on {kind}, and will not outlast a reboot")
+            yield Diagnosis("disk", "warning", f"the directory is on {kind}, and will not outlast a reboot")
 
 
 def _names(paths: list[Path]) -> str:

@@ -11,37 +11,38 @@ from sayso.node.runtime import addresses, damage, identity, listener, settings, 
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.identity import Identity
 from sayso.node.tools.maintenance import clock_checks, disk_checks, model_checks, network_checks
-from sayso.node.tools.maintenance.findings import Finding
+from sayso.node.tools.maintenance.diagnosis import Diagnosis
 from sayso.store import intake, log, snapshot
 from sayso.store.damage import in_the_diffs
-from sayso.store.diff import AnyHeader, id_at
+from sayso.store.diff import id_at
 from sayso.store.errors import SaysoError
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Txn
 from sayso.trust import rules
 
 PATIENCE_S = 10.0
 
-_SAID_BETTER = (Code.CLOCK_SKEW, Code.NO_PEERS)  # Warnings of `status` that have a check here.
+_CHECKED_HERE = (Code.CLOCK_SKEW, Code.NO_PEERS)  # Warnings of `status` that a check here explains better.
 
 
-def examine(directory: Directory) -> list[Finding]:
+def examine(directory: Directory) -> list[Diagnosis]:
     own, findings = _identity(directory)
     findings += disk_checks.examine(directory)
-    peers: network_checks.Known | None = None
+    peers: network_checks.ContactsByName | None = None
     latest, host = None, addresses.EVERY_INTERFACE
     if own:
         try:
             with snapshot.of(directory.database) as txn:
-                peers, latest = _peers(txn, own), _latest(txn)
+                peers, last = _peers(txn, own), next(log.positions(txn, reverse=True), None)
+                latest = log.any_header(txn, id_at(last)) if last else None
                 host = listener.default_host(directory, txn, own.key.public, own.seeds)
                 findings.append(_diffs(txn, own))
         except snapshot.Damaged as error:
-            findings.append(Finding("database", "problem", str(error), damage.REMEDY))
+            findings.append(Diagnosis("database", "problem", str(error), damage.REMEDY))
         except SaysoError as error:
             remedy = None if directory.database.exists() else f"the node would start empty: {damage.IF_MISSING}"
-            findings.append(Finding("database", "problem", str(error), remedy))
+            findings.append(Diagnosis("database", "problem", str(error), remedy))
         except ValueError:
-            findings.append(Finding("database", "problem", "a row cannot be read", "run `sayso verify`"))
+            findings.append(Diagnosis("database", "problem", "a row cannot be read", "run `sayso verify`"))
     running = own is not None and directory.is_in_use()
     chosen, said = _settings(directory, running=running)
     findings += said
@@ -50,11 +51,12 @@ def examine(directory: Directory) -> list[Finding]:
     status, said = _status(directory, chosen) if running else (None, [])
     findings += said
     if own and not running:
-        findings.append(Finding("node", "warning", "it is not running", "`sayso serve` starts it"))
+        findings.append(Diagnosis("node", "warning", "it is not running", "`sayso serve` starts it"))
     if status:
-        findings += model_checks.of_a_running_node(status)
+        detail = f"the embedder is {status.embedder or 'off'}, and the detector {status.detector or 'off'}"
+        findings.append(Diagnosis("models", "ok", detail))
     elif running:  # It may have another cache, and other modules, than this process.
-        findings.append(Finding("models", "warning", "they were not checked, since the node gives no status"))
+        findings.append(Diagnosis("models", "warning", "they were not checked, since the node gives no status"))
     else:
         findings += model_checks.examine(chosen)
     if own:
@@ -63,75 +65,72 @@ def examine(directory: Directory) -> list[Finding]:
     return findings
 
 
-def _identity(directory: Directory) -> tuple[Identity | None, list[Finding]]:
+def _identity(directory: Directory) -> tuple[Identity | None, list[Diagnosis]]:
     try:
         own = identity.load(directory)
         if own is None:
             remedy = "`sayso serve` sets one up, and --dir or SAYSO_DIR names another directory"
-            return None, [Finding("directory", "problem", f"there is no node in {directory.path}", remedy)]
+            return None, [Diagnosis("directory", "problem", f"there is no node in {directory.path}", remedy)]
         tls.context(directory, own.authority, server=False)
     except SaysoError as error:
-        return None, [Finding("directory", "problem", str(error))]
+        return None, [Diagnosis("directory", "problem", str(error))]
     admin = ", with the admin key" if identity.holds_admin_key(directory) else ""
     if not admin and directory.admin_key.is_symlink():
         admin = f", with a link to an admin key that is out of reach, at {directory.admin_key.readlink()}"
-    return own, [Finding("directory", "ok", f"{directory.path} holds the node {own.name}{admin}")]
+    return own, [Diagnosis("directory", "ok", f"{directory.path} holds the node {own.name}{admin}")]
 
 
-def _settings(directory: Directory, *, running: bool) -> tuple[settings.Settings | None, list[Finding]]:
-    """Those of the running node, or else those with which `sayso serve` would start from here."""
+def _settings(directory: Directory, *, running: bool) -> tuple[settings.Settings | None, list[Diagnosis]]:
+    """The running node's settings, or else those with which `sayso serve` would start from here."""
     chosen = settings.read_in_force(directory.in_force) if running else None
     try:
         settings.check_file(directory.settings)  # The next start reads it.
         if chosen is None:
             return settings.load(directory.settings, {}), []
     except SaysoError as error:
-        return chosen, [Finding("settings", "problem", str(error))]
+        return chosen, [Diagnosis("settings", "problem", str(error))]
     try:
         settings.load_file(directory.settings)
     except SaysoError as error:
         remedy = "the next start fails, unless its flags or environment make up for that"
-        return chosen, [Finding("settings", "warning", f"in {directory.settings} alone, {error}", remedy)]
+        return chosen, [Diagnosis("settings", "warning", f"in {directory.settings} alone, {error}", remedy)]
     return chosen, []
 
 
-def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Status | None, list[Finding]]:
+def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Status | None, list[Diagnosis]]:
     if directory.stopping.exists():
-        return None, [Finding("node", "warning", "it is stopping", "see its log")]
+        return None, [Diagnosis("node", "warning", "it is stopping", "see its log")]
     if not directory.api_address.exists():
         if chosen.api.enabled:
-            return None, [Finding("node", "warning", "it is still starting, perhaps downloading models", "see its log")]
-        return None, [Finding("node", "ok", "it is running, with its API off")]
+            return None, [
+                Diagnosis("node", "warning", "it is still starting, perhaps downloading models", "see its log")
+            ]
+        return None, [Diagnosis("node", "ok", "it is running, with its API off")]
     try:
         with closing(Remote(directory, timeout_s=PATIENCE_S)) as node:
             status: views.Status = node.send("status", {}, views.Status)
     except SaysoError as error:
-        return None, [Finding("node", "problem", f"it is running, but {error}", "see its log")]
+        return None, [Diagnosis("node", "problem", f"it is running, but {error}", "see its log")]
     findings = [
-        Finding("node", "warning" if code == Code.CAVEAT else "problem", words)
+        Diagnosis("node", "warning" if code == Code.CAVEAT else "problem", words)
         for code, words in coded(status)
-        if code not in _SAID_BETTER
+        if code not in _CHECKED_HERE
     ]
     work = f"{status.backlog:,} cell(s) in the backlog and {status.behind:,} diff(s) to fetch"
-    return status, [Finding("node", "ok", f"it is running, with {work}"), *findings]
+    return status, [Diagnosis("node", "ok", f"it is running, with {work}"), *findings]
 
 
-def _diffs(txn: Txn, own: Identity) -> Finding:
+def _diffs(txn: Txn, own: Identity) -> Diagnosis:
     if damaged := in_the_diffs(txn, own.admin_public, signatures=False):
-        return Finding("database", "problem", damage.described(damaged), damage.MENDING)
-    return Finding("database", "ok", f"it opens, and holds {txn.count(Table.HEADERS):,} diff(s)")
+        return Diagnosis("database", "problem", damage.described(damaged), damage.MENDING)
+    return Diagnosis("database", "ok", f"it opens, and holds {log.count(txn):,} diff(s)")
 
 
-def _peers(txn: Txn, own: Identity) -> network_checks.Known:
+def _peers(txn: Txn, own: Identity) -> network_checks.ContactsByName:
     """The peers that the node dials when it starts."""
     names, removed = dict(intake.members(txn)), rules.removed(txn)
-    known: network_checks.Known = {}
+    known: network_checks.ContactsByName = {}
     for contact in (*remembered(txn), *own.seeds):
         if contact.key not in removed and contact.addresses:
             known.setdefault(names.get(contact.key) or f"the node {contact.key.hex()[:8]}", contact)
     return known
-
-
-def _latest(txn: Txn) -> AnyHeader | None:
-    position, _ = next(txn.scan(Table.ORDER, reverse=True), (b"", b""))
-    return log.any_header(txn, id_at(position)) if position else None

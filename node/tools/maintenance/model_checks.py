@@ -9,22 +9,15 @@ from sayso.detect import plugins
 from sayso.detect.models import hub
 from sayso.detect.models.transformer import MODEL_FILES, ONNX_FILES, model_file
 from sayso.detect.settings import ContradictionSettings
-from sayso.node.memory import views
 from sayso.node.runtime.settings import Settings
-from sayso.node.tools.maintenance.findings import Finding
+from sayso.node.tools.maintenance.diagnosis import Diagnosis
 from sayso.store.errors import Unavailable
 
 
-def of_a_running_node(status: views.Status) -> Iterator[Finding]:
-    yield Finding(
-        "models", "ok", f"the embedder is {status.embedder or 'off'}, and the detector {status.detector or 'off'}"
-    )
-
-
-def examine(settings: Settings) -> Iterator[Finding]:
+def examine(settings: Settings) -> Iterator[Diagnosis]:
     embedding, contradiction = settings.embedding, settings.contradiction
     if not embedding.enabled:
-        yield Finding("models", "ok", "they are switched off, so none is needed")
+        yield Diagnosis("models", "ok", "they are switched off, so none is needed")
         return
     if plugins.names_a_factory(embedding.model):
         yield _factory(embedding.model, "embedding.model")
@@ -40,26 +33,28 @@ def examine(settings: Settings) -> Iterator[Finding]:
         yield _factory(contradiction.classifier, "contradiction.classifier")
     else:
         remedy = "set contradiction.classifier to nli, llm, neutral or module:factory"
-        yield Finding("models", "problem", f"there is no classifier {contradiction.classifier!r}", remedy)
+        yield Diagnosis("models", "problem", f"there is no classifier {contradiction.classifier!r}", remedy)
 
 
-def _files(model: str, built_in: hub.Pinned, names: Sequence[str], setting: str) -> Finding:
+def _files(model: str, built_in: hub.Pinned, names: Sequence[str], setting: str) -> Diagnosis:
     try:
         if model == built_in.name:
             return _built_in(built_in, setting)
         folder = Path(os.path.expanduser(model))  # noqa: PTH111 - Path.expanduser raises on an unknown user.
         if not model or not folder.is_dir():
             detail = f"the model {model!r} is missing: it is neither built in nor a folder"
-            return Finding("models", "problem", detail, f"set {setting} to the model's folder, or to {built_in.name}")
+            return Diagnosis("models", "problem", detail, f"set {setting} to the model's folder, or to {built_in.name}")
         model_file(folder, names)
         if not (folder / "tokenizer.json").is_file():
-            return Finding("models", "problem", f"{folder} holds no tokenizer.json", "copy it from the model's source")
+            return Diagnosis(
+                "models", "problem", f"{folder} holds no tokenizer.json", "copy it from the model's source"
+            )
     except (Unavailable, OSError) as error:
-        return Finding("models", "problem", str(error))
-    return Finding("models", "ok", f"{folder} holds a model")
+        return Diagnosis("models", "problem", str(error))
+    return Diagnosis("models", "ok", f"{folder} holds a model")
 
 
-def _built_in(model: hub.Pinned, setting: str) -> Finding:
+def _built_in(model: hub.Pinned, setting: str) -> Diagnosis:
     from huggingface_hub import constants
 
     paths = hub.in_cache(model)
@@ -68,7 +63,7 @@ def _built_in(model: hub.Pinned, setting: str) -> Finding:
             download = f"unset HF_HUB_OFFLINE, so that `sayso serve` can download it ({model.megabytes} MB)"
         else:
             download = f"`sayso serve` downloads it ({model.megabytes} MB) if it can reach {constants.ENDPOINT}"
-        return Finding(
+        return Diagnosis(
             "models",
             "problem",
             f"the model {model.name} is missing: {constants.HF_HUB_CACHE} lacks {', '.join(missing)}",
@@ -77,24 +72,24 @@ def _built_in(model: hub.Pinned, setting: str) -> Finding:
     for name, path in paths.items():
         if hub.sha256(path) != model.files[name]:
             remedy = f"delete {path.resolve()}, and the next start downloads it again"
-            return Finding("models", "problem", f"{name} of the model {model.name} has the wrong checksum", remedy)
-    return Finding("models", "ok", f"{model.label} is in the cache, with the right checksums")
+            return Diagnosis("models", "problem", f"{name} of the model {model.name} has the wrong checksum", remedy)
+    return Diagnosis("models", "ok", f"{model.label} is in the cache, with the right checksums")
 
 
-def _factory(reference: str, setting: str) -> Finding:
+def _factory(reference: str, setting: str) -> Diagnosis:
     """Only the top package is looked for, since finding a module inside it would run the package."""
     package = reference.partition(":")[0].partition(".")[0]
     if find_spec(package) is None:
         remedy = f"install it, add its folder to PYTHONPATH, or change {setting}"
-        return Finding("models", "problem", f"the module of the model {reference} is missing", remedy)
-    return Finding("models", "ok", f"{package} is installed; only a start can try {reference}")
+        return Diagnosis("models", "problem", f"the module of the model {reference} is missing", remedy)
+    return Diagnosis("models", "ok", f"{package} is installed; only a start can try {reference}")
 
 
-def _endpoint(settings: ContradictionSettings) -> Finding:
+def _endpoint(settings: ContradictionSettings) -> Diagnosis:
     if not (settings.llm_url and settings.llm_model):
         remedy = "set contradiction.llm_url and contradiction.llm_model"
-        return Finding("models", "problem", "the llm classifier has no model to ask", remedy)
+        return Diagnosis("models", "problem", "the llm classifier has no model to ask", remedy)
     if settings.llm_api_key_env and not os.environ.get(settings.llm_api_key_env):
         detail = "the variable that contradiction.llm_api_key_env names is not set here"
-        return Finding("models", "warning", detail, "set it where the node is started")
-    return Finding("models", "ok", f"the llm classifier is set to ask {settings.llm_model}; only a start can try it")
+        return Diagnosis("models", "warning", detail, "set it where the node is started")
+    return Diagnosis("models", "ok", f"the llm classifier is set to ask {settings.llm_model}; only a start can try it")

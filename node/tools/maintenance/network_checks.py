@@ -17,18 +17,18 @@ from sayso.node.runtime import addresses, tls, transport
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.identity import Identity
 from sayso.node.runtime.settings import Settings
-from sayso.node.tools.maintenance.findings import Finding
+from sayso.node.tools.maintenance.diagnosis import Diagnosis
 from sayso.store.errors import Unavailable
 
-Known = dict[str, Contact]  # By name.
+ContactsByName = dict[str, Contact]
 
-_STRANGER = ("another cluster", "answers there")
+_ANOTHER_NODE = ("another cluster", "answers there")
 _NO_SUCH_NAME = ("not known", "name resolution", "no address associated", "getaddrinfo")
-_MEANINGS = (
+_REMEDIES = (
     (("cut off",), "`sayso cut-off` with no names heals a rehearsed partition, and `sayso remove --undo` a removal"),
     ((mesh.VERSION,), "the two run releases that share no protocol: upgrade the older"),
     (
-        _STRANGER,
+        _ANOTHER_NODE,
         "that address now leads to some other node: correct node.advertise there, or the port that is forwarded",
     ),
     (_NO_SUCH_NAME, "the name does not resolve: correct the DNS record, or node.advertise on that node"),
@@ -46,17 +46,17 @@ def examine(
     directory: Directory,
     own: Identity,
     settings: Settings,
-    peers: Known | None,
+    peers: ContactsByName | None,
     default_host: str,
     status: views.Status | None,
     *,
     running: bool,
-) -> list[Finding]:
+) -> list[Diagnosis]:
     """`peers` is None if the database, which lists them, cannot be read."""
     advertise, known = settings.node.advertise, peers or {}
     alone = not settings.node.listen and addresses.is_loopback(default_host)
     if alone and advertise and not _is_undiallable(advertise):
-        advertise = ""  # It cannot lead here yet.
+        advertise = ""  # While the node listens on loopback, the address cannot reach it.
     probes = {} if status else dict(known)
     if advertise and not _is_undiallable(advertise):
         probes[""] = Contact(own.key.public, (advertise,))
@@ -69,16 +69,16 @@ def examine(
         listen = addresses.join(host, port or directory.last_ports().get("node", 0))
         findings = list(_peers([name for name in known if name not in failures], failures.keys() - {""}, failures))
         if peers is None:
-            findings = [Finding("peers", "warning", "they were not checked, since the database lists them")]
-    own_findings = [*([] if running else _taken(settings)), *_listening(listen, advertise, known)]
+            findings = [Diagnosis("peers", "warning", "they were not checked, since the database lists them")]
+    own_findings = [*([] if running else _ports_in_use(settings)), *_listening(listen, advertise, known)]
     if advertise:
         own_findings.append(_advertised(advertise, listen, failures.get(""), running=running))
     listens = "listens" if running else "would listen"
     until = ", and on every interface once it invites or joins" if alone else ""
-    return (own_findings or [Finding("address", "ok", f"it {listens} for peers on {listen}{until}")]) + findings
+    return (own_findings or [Diagnosis("address", "ok", f"it {listens} for peers on {listen}{until}")]) + findings
 
 
-async def _probe(contacts: Known, context: ssl.SSLContext) -> dict[str, str]:
+async def _probe(contacts: ContactsByName, context: ssl.SSLContext) -> dict[str, str]:
     failures = {}
 
     async def dial(name: str, contact: Contact) -> None:
@@ -93,7 +93,7 @@ async def _probe(contacts: Known, context: ssl.SSLContext) -> dict[str, str]:
     return failures
 
 
-def _of_a_running_node(status: views.Status) -> Iterator[Finding]:
+def _of_a_running_node(status: views.Status) -> Iterator[Diagnosis]:
     linked = [peer for peer in status.peers if peer.connected]
     relayed = {name for peer in linked for name in peer.links}
     failures = {
@@ -103,68 +103,70 @@ def _of_a_running_node(status: views.Status) -> Iterator[Finding]:
     }
     for name in sorted(failures.keys() & relayed):
         detail = f"{name} is reached only through other peers: {failures[name]}"
-        yield Finding("peers", "warning", detail, _meaning(failures[name]))
+        yield Diagnosis("peers", "warning", detail, _remedy(failures[name]))
     # A node that has never reached its seeds does not know their names.
     unnamed = [words for code, words in coded(status) if code == Code.NO_PEERS and not failures]
     for warning in unnamed:
-        yield Finding("peers", "problem", warning, _meaning(warning))
+        yield Diagnosis("peers", "problem", warning, _remedy(warning))
     unheard = [peer.name for peer in status.peers if not (peer.addresses or peer.connected or peer.name in relayed)]
     if unheard := [name for name in unheard if name not in failures]:
         remedy = "if it has joined, run `sayso doctor` there: it must reach this node's address, or another member's"
-        yield Finding("peers", "warning", f"invited, and not heard of since: {', '.join(unheard)}", remedy)
+        yield Diagnosis("peers", "warning", f"invited, and not heard of since: {', '.join(unheard)}", remedy)
     if linked or failures or not (unnamed or unheard):
         yield from _peers([peer.name for peer in linked], failures.keys() - relayed, failures)
 
 
-def _peers(reached: list[str], lost: set[str], failures: dict[str, str]) -> Iterator[Finding]:
+def _peers(reached: list[str], lost: set[str], failures: dict[str, str]) -> Iterator[Diagnosis]:
     if reached or not lost:
-        yield Finding("peers", "ok", f"it reaches {', '.join(sorted(reached))}" if reached else "it has none to dial")
+        yield Diagnosis("peers", "ok", f"it reaches {', '.join(sorted(reached))}" if reached else "it has none to dial")
     for name in sorted(lost):
-        yield Finding("peers", "problem", f"cannot reach {name}: {failures[name]}", _meaning(failures[name]))
+        yield Diagnosis("peers", "problem", f"cannot reach {name}: {failures[name]}", _remedy(failures[name]))
 
 
-def _meaning(failure: str) -> str:
-    meanings = (meaning for signs, meaning in _MEANINGS if _shows(failure, signs))
-    return next(meanings, "the node keeps trying: run `sayso doctor` there too")
+def _remedy(failure: str) -> str:
+    remedies = (remedy for signs, remedy in _REMEDIES if _shows(failure, signs))
+    return next(remedies, "the node keeps trying: run `sayso doctor` there too")
 
 
-def _taken(settings: Settings) -> Iterator[Finding]:
-    """Only a port that is named must be free."""
+def _ports_in_use(settings: Settings) -> Iterator[Diagnosis]:
+    """Only a port that the settings name must be free. Otherwise the node takes another."""
     api = settings.api.listen if settings.api.enabled else ""
     for what, key, address in (("peers", "node.listen", settings.node.listen), ("the API", "api.listen", api)):
         try:
             if address:
                 addresses.listen(what, address, address, None).close()
         except Unavailable as error:
-            yield Finding("address", "problem", str(error), f"end the program that has it, or change {key}")
+            yield Diagnosis("address", "problem", str(error), f"end the program that has it, or change {key}")
 
 
-def _listening(listen: str, advertise: str, known: Known) -> Iterator[Finding]:
+def _listening(listen: str, advertise: str, known: ContactsByName) -> Iterator[Diagnosis]:
     hosts = [addresses.split(address)[0] for contact in known.values() for address in contact.addresses[:1]]
     if addresses.is_loopback(addresses.split(listen)[0]) and not advertise and not all(map(_is_here, hosts)):
         detail = f"it listens on {listen}, where its peers on other machines cannot dial it"
-        yield Finding("address", "warning", detail, "that works while it can dial them; else use --listen 0.0.0.0:7470")
+        yield Diagnosis(
+            "address", "warning", detail, "that works while it can dial them; else use --listen 0.0.0.0:7470"
+        )
 
 
-def _advertised(advertise: str, listen: str, failure: str | None, *, running: bool) -> Finding:
+def _advertised(advertise: str, listen: str, failure: str | None, *, running: bool) -> Diagnosis:
     host, port = addresses.split(advertise)
     wrong = f"the advertised address {advertise} does not lead to this node, which listens on {listen}"
     remedy = "set node.advertise to the HOST:PORT that peers should dial, or to nothing, and restart"
     if _is_undiallable(advertise):
-        return Finding("address", "problem", f"{wrong}: nobody can dial a wildcard, or port 0", remedy)
+        return Diagnosis("address", "problem", f"{wrong}: nobody can dial a wildcard, or port 0", remedy)
     if failure is None and not running:
         detail = f"another copy of this node is running at the advertised address {advertise}"
-        return Finding("address", "problem", detail, "stop that one before starting this")
+        return Diagnosis("address", "problem", detail, "stop that one before starting this")
     if failure is None:
-        return Finding("address", "ok", f"the advertised address {advertise} leads to this node")
+        return Diagnosis("address", "ok", f"the advertised address {advertise} leads to this node")
     cause = failure.removeprefix(f"{advertise}: ")
     elsewhere = port != addresses.split(listen)[1]
-    if _shows(cause, (*_STRANGER, *_NO_SUCH_NAME)) or (_is_here(host) and (running or elsewhere)):
-        return Finding("address", "problem", f"{wrong}: {cause}", remedy)
+    if _shows(cause, (*_ANOTHER_NODE, *_NO_SUCH_NAME)) or (_is_here(host) and (running or elsewhere)):
+        return Diagnosis("address", "problem", f"{wrong}: {cause}", remedy)
     if not running:
-        return Finding("address", "ok", f"the advertised address {advertise} can be tried only while the node runs")
+        return Diagnosis("address", "ok", f"the advertised address {advertise} can be tried only while the node runs")
     hairpin = "some routers forward a port only from outside, so run `sayso doctor` on a peer; if that fails too, "
-    return Finding("address", "warning", f"from here, {wrong}: {cause}", hairpin + remedy)
+    return Diagnosis("address", "warning", f"from here, {wrong}: {cause}", hairpin + remedy)
 
 
 def _shows(failure: str, signs: tuple[str, ...]) -> bool:

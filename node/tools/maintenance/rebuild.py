@@ -7,12 +7,11 @@ from msgspec import Struct
 
 from sayso.node.runtime import damage, identity
 from sayso.node.runtime.directory import Directory
-from sayso.node.tools.maintenance import replay, scratch
-from sayso.node.tools.maintenance.replay import Tell
-from sayso.store import catalog, snapshot
+from sayso.store import catalog, log, replay, scratch, snapshot
 from sayso.store.database import Database
 from sayso.store.errors import Refused
-from sayso.store.tables import OWN_TABLES, Table, Txn
+from sayso.store.replay import Tell
+from sayso.store.tables import OWN_TABLES, Txn
 from sayso.trust import derive
 from sayso.trust.state import state_hash
 
@@ -29,17 +28,18 @@ def rebuild(directory: Directory, tell: Tell) -> Rebuilt:
     if directory.is_in_use():
         raise Refused(f"the node in {directory.path} is running: stop it first, with `sayso stop`", "running")
     size = directory.database.stat().st_size if directory.database.exists() else 0
-    with directory.locked(), scratch.database(scratch.place(2 * size, directory.path), size) as fresh:
+    folder = scratch.folder_with_room(2 * size, directory.path)
+    with directory.locked(), scratch.database(folder, size) as fresh:
         with snapshot.of(directory.database) as found:
             before = state_hash(found)
             # A diff cannot be worked out again, and leaving one out would lose it for good if no peer has it.
             if bad := next(replay.diffs(found, fresh, own.admin_public, tell), None):
                 raise Refused(
-                    f"the diff {bad.key.hex()[:8]} is damaged ({bad.cause}), so nothing changed: {damage.REMEDY}",
+                    f"the diff {bad.where[:8]} is damaged ({bad.cause}), so nothing changed: {damage.REMEDY}",
                     "damaged",
                 )
             with fresh.read() as txn:
-                if txn.count(Table.HEADERS) != found.count(Table.HEADERS):
+                if log.count(txn) != log.count(found):
                     raise Refused(f"some diffs cannot be read, so nothing changed: {damage.REMEDY}", "damaged")
             scratch.copy(found, fresh, OWN_TABLES)
             tell("deriving state")
@@ -49,7 +49,7 @@ def rebuild(directory: Directory, tell: Tell) -> Rebuilt:
         tell("writing the new file")
         with fresh.read() as rebuilt, closing(Database(directory.database)) as database:
             database.compact(rebuilt)
-            return Rebuilt(rebuilt.count(Table.CELLS), rebuilt.count(Table.HEADERS), state_hash(rebuilt), before)
+            return Rebuilt(catalog.count(rebuilt), log.count(rebuilt), state_hash(rebuilt), before)
 
 
 def _index(found: Txn, txn: Txn) -> None:

@@ -7,7 +7,6 @@ last. Until that move the folder keeps any node from starting there, and tells t
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -16,26 +15,26 @@ from typing import IO
 from sayso.node.memory import notices
 from sayso.node.runtime import identity, tls
 from sayso.node.runtime.directory import Directory
-from sayso.node.tools.maintenance import archive
+from sayso.store import archive
 from sayso.store.database import Database
 from sayso.store.errors import Invalid, Refused, Unavailable
 from sayso.store.files import sync_folder, write_privately
-from sayso.store.tables import Table
 
 
 def restore(directory: Directory, source: IO[bytes], name: str) -> archive.Head:
-    _require_room(directory)
+    _require_empty(directory)
     head, parts = archive.read(source, name)
     made = [path for path in (directory.lock, directory.path, *directory.path.parents) if not path.exists()]
     with directory.locked():
-        _require_room(directory)
+        _require_empty(directory)
         try:
             _clear(directory)
             directory.restoring.mkdir(mode=0o700)
             sync_folder(directory.path)
             staged = Directory(directory.restoring)
             with closing(Database(staged.database)) as database:
-                unpack(parts, name, staged, database, write_privately)
+                for file in archive.unpack(parts, name, database, [path.name for path in staged.lasting_files]):
+                    write_privately(staged.path / file.name, file.data)
                 database.write(partial(notices.pass_every_cursor, now_ms=time.time_ns() // 10**6))
             check_identity(staged, name)
             _move_up(staged, directory)
@@ -47,25 +46,6 @@ def restore(directory: Directory, source: IO[bytes], name: str) -> archive.Head:
                         (path.unlink if path == directory.lock else path.rmdir)()
             raise
     return head
-
-
-def unpack(
-    parts: Iterator[archive.File | archive.Rows],
-    name: str,
-    into: Directory,
-    database: Database,
-    write: Callable[[Path, bytes], object],
-) -> None:
-    """A table that this release no longer has is left out."""
-    files, tables = {path.name: path for path in into.lasting_files}, {table.value: table for table in Table}
-    for part in parts:
-        if isinstance(part, archive.Rows):
-            if part.table in tables and not database.append(tables[part.table], part.rows):
-                raise archive.damaged(name, f"the rows of {part.table} are out of order")
-        elif part.name in files:
-            write(files[part.name], part.data)
-        else:
-            raise archive.damaged(name, f"it holds {part.name[:80]!r}, which is no file of a node's")
 
 
 def check_identity(unpacked: Directory, name: str) -> identity.Identity:
@@ -80,7 +60,7 @@ def check_identity(unpacked: Directory, name: str) -> identity.Identity:
     return own
 
 
-def _require_room(directory: Directory) -> None:
+def _require_empty(directory: Directory) -> None:
     interrupted = directory.restoring.exists() and not directory.manifest.exists()
     in_the_way = [path.name for path in _files(directory) if os.path.lexists(path)]
     if in_the_way and not interrupted:

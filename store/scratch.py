@@ -17,8 +17,8 @@ SPARE_BYTES = 64 * 2**20  # Left free, so that a running node's writes go on.
 _BATCH_BYTES = 4 * 2**20
 
 
-def place(needed_bytes: int, *preferred: Path) -> Path:
-    """The first folder with room. The temporary one is last, since it may be memory, or lack the disk's encryption."""
+def folder_with_room(needed_bytes: int, *preferred: Path) -> Path:
+    """The temporary folder comes last, since it may be in memory, or lack the data disk's encryption."""
     folders = [*preferred, Path(tempfile.gettempdir())]
     for folder in folders:
         if os.access(folder, os.W_OK) and shutil.disk_usage(folder).free >= needed_bytes + SPARE_BYTES:
@@ -39,8 +39,8 @@ def database(folder: Path, expected_bytes: int) -> Iterator[Database]:
             yield opened
 
 
-def copy(source: Txn, target: Database, tables: Iterable[Table]) -> None:
-    """Into tables that are empty."""
+def copy(source: Txn, target: Database, tables: Iterable[Table] = Table) -> None:
+    """The target's tables must be empty."""
     for table in tables:
         for rows in snapshot.whole_table(source, table, _BATCH_BYTES):
             appended = target.append(table, rows)

@@ -1,26 +1,24 @@
 """Works a store out again from its diffs alone, by the code that a node runs, trusting nothing else that it holds.
 
-Each diff comes in at the door, as if from a peer. So its signature, its body and its signer's admission are checked.
+Each diff goes through `intake` as a peer's would, which checks its signature, its body and its signer's admission.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
 from itertools import groupby, islice
 from statistics import median_low
 
 import numpy as np
+from msgspec import Struct
 
 from sayso.store import backlog, catalog, codec, intake, kinds, log, postings, vectors
 from sayso.store.codec import BadDiff, Drop
-from sayso.store.database import Database
 from sayso.store.diff import POSITION_BYTES, Diff, id_at
 from sayso.store.keys import SIGNATURE_BYTES
-from sayso.store.tables import Table, Txn, set_number
+from sayso.store.tables import Store, Table, Txn, set_number
 
-Tell = Callable[[str], object]  # Is given a line about the work in hand, now and then.
-
+Tell = Callable[[str], object]  # Called now and then with a line of progress.
 
 _BATCH = 1000
 _CAUSES = {
@@ -35,30 +33,29 @@ _CAUSES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class BadRow:
-    table: Table
-    key: bytes
+class Flaw(Struct, frozen=True):
+    kind: str  # file, diff, derived or index.
+    where: str
     cause: str
 
 
-def diffs(found: Txn, fresh: Database, admin_key: bytes, tell: Tell) -> Iterator[BadRow]:
-    """Stores the sound diffs in `fresh`, and yields the rest."""
+def diffs(found: Txn, fresh: Store, admin_key: bytes, tell: Tell) -> Iterator[Flaw]:
+    """Stores the sound diffs in `fresh`, and yields a flaw for each of the others."""
 
-    def take(ids: list[bytes], txn: Txn) -> list[BadRow]:
+    def take(ids: list[bytes], txn: Txn) -> list[Flaw]:
         causes = ((diff_id, _take(found, txn, admin_key, diff_id)) for diff_id in ids)
-        return [BadRow(Table.HEADERS, diff_id, cause) for diff_id, cause in causes if cause]
+        return [Flaw("diff", diff_id.hex(), cause) for diff_id, cause in causes if cause]
 
     waiting, done, total = _in_order_of_need(found), 0, found.count(Table.HEADERS)
     while ids := list(islice(waiting, _BATCH)):
         tell(f"checking signatures: {done:,} of {total:,}")
         yield from fresh.write(partial(take, ids))
         done += len(ids)
-    # A header that is gone shows only in what still points to it. With none gone, a stray pointer is the fault.
+    # A lost header shows only as a position in ORDER. If the counts agree, the position is what is wrong.
     if found.count(Table.ORDER) > total:
         for position in log.positions(found):
             if len(position) == POSITION_BYTES and not log.holds(found, id_at(position)):
-                yield BadRow(Table.HEADERS, id_at(position), "its header is missing")
+                yield Flaw("diff", id_at(position).hex(), "its header is missing")
 
 
 def index_as_found(found: Txn, txn: Txn) -> None:
@@ -93,7 +90,7 @@ def carry_vectors(found: Txn, txn: Txn) -> None:
 
 
 def without_a_vector(found: Txn, txn: Txn) -> list[bytes]:
-    """The cells that are not waiting for one either, and so would never be found by meaning."""
+    """The cells that have no vector and are not queued for one, and so would never be found by meaning."""
 
     def waits(cell_id: bytes) -> bool:
         ticket = backlog.key_of(found, position := log.place(txn, cell_id))
@@ -109,7 +106,7 @@ def embed_again(txn: Txn, cell_id: bytes) -> None:
 
 
 def _in_order_of_need(found: Txn) -> Iterator[bytes]:
-    """Admissions, forgets, what those erase, and then the diffs that the door would refuse without them."""
+    """Admissions, forgets, the cells that those erase, and then the rest, which `intake` would refuse without them."""
     first: dict[bytes, int] = {}
     for diff_id, row in found.scan(Table.HEADERS):
         try:
@@ -127,13 +124,13 @@ def _in_order_of_need(found: Txn) -> Iterator[bytes]:
 
 
 def _take(found: Txn, txn: Txn, admin_key: bytes, diff_id: bytes) -> str | None:
-    """Returns what is wrong with the diff. The parser's cache goes by a header's bytes, so it cannot hide a change."""
+    """Returns what is wrong with the diff, or None once it is stored."""
     row = (found.get(Table.HEADERS, diff_id) if diff_id else None) or b""
     signature, raw = row[:SIGNATURE_BYTES], row[SIGNATURE_BYTES:]
     if sha256(raw).digest() != diff_id:
         return "its header does not have that id"
     try:
-        header = codec.parse_header(raw)
+        header = codec.parse_header(raw)  # Cached by the header's bytes, so the cache cannot hide a change.
         forgotten = intake.forget_of(txn, admin_key, header) is not None  # Then a body is only a stray row.
         diff = Diff(header, signature, None if forgotten else found.get(Table.BODIES, header.position))
         dropped = intake.take(txn, admin_key, [diff], codec.verify).dropped

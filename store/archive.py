@@ -7,7 +7,7 @@ are a Head, the directory's small files, the rows of each table in order, and an
 pages keep the words of forgotten cells, and because LMDB's pages suit only one kind of machine.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 from hashlib import sha256
 from typing import IO
@@ -15,12 +15,17 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
+from sayso.store import snapshot
+from sayso.store.database import Database
+from sayso.store.diff import id_at
 from sayso.store.errors import Invalid
+from sayso.store.tables import Table, Txn
 
 FORMAT = 1
 MAX_FRAME_BYTES = 16 * 2**20
 
 _MAGIC = b"sayso backup\n"
+_FRAME_BYTES = 2**20
 
 
 class Head(Struct, frozen=True, tag="head"):
@@ -33,12 +38,12 @@ class Head(Struct, frozen=True, tag="head"):
     admin: bool  # Whether the admin key is among the files.
 
 
-class File(Struct, frozen=True, tag="file"):
+class SavedFile(Struct, frozen=True, tag="file"):
     name: str
     data: bytes
 
 
-class Rows(Struct, frozen=True, tag="rows"):
+class SavedRows(Struct, frozen=True, tag="rows"):
     table: str
     rows: list[tuple[bytes, bytes]]
 
@@ -47,10 +52,41 @@ class _End(Struct, frozen=True, tag="end"):
     pass
 
 
-_DECODER: "msgspec.msgpack.Decoder[Head | File | Rows | _End]" = msgspec.msgpack.Decoder(Head | File | Rows | _End)
+Part = SavedFile | SavedRows
+
+_DECODER: "msgspec.msgpack.Decoder[Head | Part | _End]" = msgspec.msgpack.Decoder(Head | Part | _End)
 
 
-def write(output: IO[bytes], head: Head, parts: Iterable[File | Rows]) -> int:
+def rows_to_save(txn: Txn, damaged_ids: Container[bytes]) -> Iterator[SavedRows]:
+    """Leaves out damaged bodies, and any row that would confirm a guess at forgotten words."""
+    left_out = {Table.FORGOTTEN}
+    # An import's request ids come from a digest of its whole file, so those of its other notes give one away too.
+    if any(txn.first(Table.FORGETS, cell_id) for _, cell_id in txn.scan(Table.REQUESTS)):
+        left_out.add(Table.REQUESTS)
+    for table in Table:
+        for rows in () if table in left_out else snapshot.whole_table(txn, table, _FRAME_BYTES):
+            kept = rows
+            if table is Table.BODIES:
+                kept = [row for row in rows if id_at(row[0]) not in damaged_ids]
+            elif table is Table.IMPORTED:  # A row's own id may have been made from its words.
+                kept = [row for row in rows if not (len(row[1]) == 32 and txn.first(Table.FORGETS, row[1]))]
+            yield SavedRows(table.value, kept)
+
+
+def unpack(parts: Iterable[Part], name: str, database: Database, file_names: Container[str]) -> Iterator[SavedFile]:
+    """Puts the rows into an empty database, and yields the files. The rows of an unknown table are skipped."""
+    tables = {table.value: table for table in Table}
+    for part in parts:
+        if isinstance(part, SavedRows):
+            if part.table in tables and not database.append(tables[part.table], part.rows):
+                raise damaged(name, f"the rows of {part.table} are out of order")
+        elif part.name in file_names:
+            yield part
+        else:
+            raise damaged(name, f"it holds {part.name[:80]!r}, which is no file of a node's")
+
+
+def write(output: IO[bytes], head: Head, parts: Iterable[Part]) -> int:
     """Returns the size in bytes."""
     chain = _MAGIC + FORMAT.to_bytes(2)
     size = output.write(chain)
@@ -64,7 +100,7 @@ def write(output: IO[bytes], head: Head, parts: Iterable[File | Rows]) -> int:
     return size
 
 
-def read(source: IO[bytes], name: str) -> tuple[Head, Iterator[File | Rows]]:
+def read(source: IO[bytes], name: str) -> tuple[Head, Iterator[Part]]:
     """The backup is known to be whole only once the iterator has ended."""
     frames = _frames(source, name)
     head = next(frames, None)
@@ -77,7 +113,7 @@ def damaged(name: str, how: str) -> Invalid:
     return Invalid(f"{name} is damaged ({how}): use another copy, or an earlier backup")
 
 
-def _frames(source: IO[bytes], name: str) -> Iterator[Head | File | Rows]:
+def _frames(source: IO[bytes], name: str) -> Iterator[Head | Part]:
     def take(size: int) -> bytes:
         if len(data := source.read(size)) < size:
             raise Invalid(f"{name} is cut short: copy it again, or use an earlier backup")

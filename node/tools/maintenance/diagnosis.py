@@ -1,4 +1,4 @@
-"""What `sayso doctor` has to say about one thing."""
+"""One line of `sayso doctor`."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ from msgspec import Struct
 Subject = Literal["directory", "files", "disk", "database", "settings", "node", "models", "address", "peers", "clock"]
 
 
-class Finding(Struct, frozen=True):
+class Diagnosis(Struct, frozen=True):
     subject: Subject
     state: Literal["ok", "warning", "problem"]
     detail: str
