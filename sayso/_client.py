@@ -10,17 +10,17 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from sayso._transport import OverHttp, Transport, call
+from sayso._arguments import check_and_send
 from sayso.node.core.operations import AsyncProxy, BlockingProxy, Operation
 from sayso.node.doors.client import endpoint
-from sayso.node.doors.client.remote import Remote
+from sayso.node.doors.client.remote import BUSY_PATIENCE_S, Remote
 from sayso.node.memory import views
 from sayso.node.runtime.directory import Directory
 from sayso.store import limits
 from sayso.store.errors import Invalid
 
 if TYPE_CHECKING:
-    from sayso._embedded import Embedded
+    from sayso._embedded import EmbeddedNode
     from sayso.detect.protocols import Classifier, Embedder
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ WATCH_S = 20.0
 
 
 class _Base:
-    _transport: Transport
+    _node: Remote | EmbeddedNode
 
     def __init__(
         self,
@@ -55,18 +55,25 @@ class _Base:
         if agent is not None:
             limits.check_agent_name(agent)
         url = url or (None if directory is not None else os.environ.get("SAYSO_URL"))
-        where = endpoint.at(url, token, os.fspath(certificate or "")) if url else Directory(directory)
-        self._transport = OverHttp(Remote(where, token=token, agent=agent, timeout_s=timeout), retry_for)
+        where = endpoint.from_url(url, token, os.fspath(certificate or "")) if url else Directory(directory)
+        retry_busy_s = BUSY_PATIENCE_S if retry_for else 0
+        self._node = Remote(
+            where, token=token, agent=agent, timeout_s=timeout, retry_unreachable_s=retry_for, retry_busy_s=retry_busy_s
+        )
 
     def close(self) -> None:
         """Drop idle connections. The client can still be used."""
-        self._transport.close()
+        self._node.close()
 
     @classmethod
-    def _over(cls, transport: Transport) -> Self:
+    def _of(cls, node: Remote | EmbeddedNode) -> Self:
         client = cls.__new__(cls)
-        client._transport = transport
+        client._node = node
         return client
+
+    def _send(self, operation: Operation, /, *arguments: Any, **options: Any) -> Any:
+        """Sends only what the caller gave, so that the node's own defaults apply."""
+        return check_and_send(self._node.send, operation, operation.signature.bind(*arguments, **options).arguments)
 
 
 class Client(_Base, BlockingProxy):
@@ -87,9 +94,10 @@ class Client(_Base, BlockingProxy):
         clock: Callable[[], datetime] | None = None,
     ) -> Iterator[Self]:
         """Run a node in this process until the block ends, as `Node.open` does, and be its client."""
-        node = _start(agent, directory, name, join, settings or {}, embedder, classifier, clock)
+        node = _start_node(agent, directory, name, join, settings or {}, embedder, classifier, clock)
         try:
-            yield cls._over(node.wait_until_ready())
+            node.wait_until_ready()
+            yield cls._of(node)
         finally:
             node.stop()
 
@@ -109,8 +117,7 @@ class Client(_Base, BlockingProxy):
     def __exit__(self, *raised: object) -> None:
         self.close()
 
-    def _call(self, operation: Operation, /, *arguments: Any, **options: Any) -> Any:
-        return call(self._transport, operation, arguments, options)
+    _call = _Base._send
 
 
 class AsyncClient(_Base, AsyncProxy):
@@ -133,9 +140,10 @@ class AsyncClient(_Base, AsyncProxy):
         """Run a node in this process until the block ends, as `Node.open` does, and be its client."""
         import anyio
 
-        node = _start(agent, directory, name, join, settings or {}, embedder, classifier, clock)
+        node = _start_node(agent, directory, name, join, settings or {}, embedder, classifier, clock)
         try:
-            yield cls._over(await _in_a_thread(node.wait_until_ready))
+            await _in_a_thread(node.wait_until_ready)
+            yield cls._of(node)
         finally:
             with anyio.CancelScope(shield=True):
                 await _in_a_thread(node.stop)
@@ -151,7 +159,7 @@ class AsyncClient(_Base, AsyncProxy):
         self.close()
 
     async def _call(self, operation: Operation, /, *arguments: Any, **options: Any) -> Any:
-        return await _in_a_thread(partial(call, self._transport, operation, arguments, options))
+        return await _in_a_thread(partial(self._send, operation, *arguments, **options))
 
 
 class _Watch:
@@ -160,23 +168,23 @@ class _Watch:
     def __init__(self, client: AsyncClient) -> None:
         self._client = client
         self._waiting: list[views.Notice] = []
-        self._cursor = self._given = 0
+        self._cursor = self._last_yielded = 0
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> views.Notice:
-        if self._given:
-            await self._client.acknowledge(self._given)
+        if self._last_yielded:
+            await self._client.acknowledge(self._last_yielded)
         while not self._waiting:
             page = await self._client.inbox(after=self._cursor, timeout=WATCH_S)
             self._waiting, self._cursor = page.notices, page.cursor
-        self._given = self._waiting[0].cursor
+        self._last_yielded = self._waiting[0].cursor
         return self._waiting.pop(0)
 
 
 async def _in_a_thread(work: Callable[[], T]) -> T:
-    """A daemon of its own, so that calls that wait on the inbox neither fill a pool nor hold up the program's exit."""
+    """A daemon for each call, since a wait on the inbox must not hold up the program's exit, as anyio's threads do."""
     import asyncio
     from concurrent.futures import Future
 
@@ -199,12 +207,8 @@ async def _in_a_thread(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(outcome)
 
 
-def _start(agent: str | None, *plan: Any) -> Embedded:
-    from sayso._embedded import Embedded
+def _start_node(agent: str | None, *options: Any) -> EmbeddedNode:
+    from sayso._embedded import EmbeddedNode
     from sayso.node.runtime.startup import StartOptions
 
-    if agent is not None:
-        limits.check_agent_name(agent)
-    node = Embedded(StartOptions(*plan), agent)
-    node.start()
-    return node
+    return EmbeddedNode(StartOptions(*options), agent)

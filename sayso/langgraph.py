@@ -96,7 +96,7 @@ def _connect(
     if isinstance(node, Client | AsyncClient):
         if token is not None:
             raise Invalid("a client has its own token: give a client or a token, and not both")
-        return Client._over(node._transport)
+        return Client._of(node._node)
     if isinstance(node, str) and node.lower().startswith(("http://", "https://")):
         return Client(url=node, agent=agent, token=token)
     return Client(node, agent=agent, token=token)

@@ -16,7 +16,6 @@ from sayso.node.commands import options, render
 from sayso.node.commands.options import show, talks_to_node
 from sayso.node.commands.terminal import counted, plain, print_table, progress_line, warn
 from sayso.node.core import pace
-from sayso.node.core.operations import OPERATIONS
 from sayso.node.doors.client import endpoint
 from sayso.node.runtime import addresses
 from sayso.store.errors import NotFound, SaysoError
@@ -44,8 +43,8 @@ def invite(node: Remote, name: str, again: bool) -> None:
 @options.json_option
 def status() -> None:
     """Show what the node holds, its backlog and its peers."""
-    here = None if options.remote_url() else endpoint.of(options.directory(), None, endpoint.STARTING_PATIENCE_S)
-    show((here and here.glance(OPERATIONS["status"].path)) or options.node().call("status"), render.status)
+    quick = None if options.remote_url() else endpoint.quick_status(options.directory())
+    show(quick or options.node().call("status"), render.status)
 
 
 @click.command()

@@ -11,8 +11,8 @@ from sayso.node.commands import options, render, terminal
 from sayso.node.commands.options import agent_option, scope_option, show, talks_to_node
 from sayso.node.commands.render import Json, short
 from sayso.node.commands.terminal import bold, counted, dim, plain, warn
-from sayso.node.doors.client.endpoint import Busy, Unreachable
 from sayso.node.doors.client.remote import Remote
+from sayso.node.doors.wire import Busy, Unreachable
 
 WATCH_S = 20.0
 _KINDS = {

@@ -41,7 +41,7 @@ def mcp(agent: str, namespace: str | None, patience_s: float) -> None:
     """
     _check(agent, namespace)
     url = options.remote_url()
-    where = endpoint.at(url, None, None) if url else options.directory()
+    where = endpoint.from_url(url) if url else options.directory()
     # The SDK's read of standard input cannot be cancelled, and a proxy has nothing to tidy.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     with caller.importing_the_sdk():
@@ -97,7 +97,7 @@ def _remote_variables(url: str) -> dict[str, str]:
 
 
 def _local_url(advice: list[str]) -> str:
-    there = endpoint.of(options.directory(), None, endpoint.STARTING_PATIENCE_S)
+    there = endpoint.from_directory(options.directory())
     if there.certificate:
         advice.append(f"The editor must trust the certificate {there.certificate}.")
     return f"{'https' if there.secure else 'http'}://{there}"

@@ -74,7 +74,7 @@ def remote_url() -> str | None:
 def node() -> Remote:
     from sayso.node.doors.client.remote import Remote
 
-    return Remote(endpoint.at(url, None, None) if (url := remote_url()) else directory())
+    return Remote(endpoint.from_url(url) if (url := remote_url()) else directory())
 
 
 def wants_json() -> bool:

@@ -37,9 +37,8 @@ class Node(Operations):
         `settings` takes keys such as "node.listen". An `embedder` or `classifier` stands in for the one they name,
         and a `clock` for the machine's.
         """
-        async with cls._start(
-            startup.StartOptions(directory, name, join, settings or {}, embedder, classifier, clock)
-        ) as node:
+        options = startup.StartOptions(directory, name, join, settings or {}, embedder, classifier, clock)
+        async with cls._start(options) as node:
             yield node
 
     @property
@@ -48,8 +47,8 @@ class Node(Operations):
 
     @classmethod
     @asynccontextmanager
-    async def _start(cls, plan: startup.StartOptions) -> AsyncIterator[Self]:
-        async with startup.running(plan) as (runtime, api_socket):
+    async def _start(cls, options: startup.StartOptions) -> AsyncIterator[Self]:
+        async with startup.running(options) as (runtime, api_socket):
             node = cls(runtime)
             if api_socket:
                 from sayso.node.doors.http import server

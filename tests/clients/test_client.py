@@ -42,7 +42,7 @@ def test_both_clients_have_every_operation_with_its_signature():
 
 
 def test_a_client_finds_the_node_past_a_proxy_and_imports_nothing_heavy(node):
-    heavy = {"numpy", "trio", "onnxruntime", "lmdb", "cryptography"}
+    heavy = {"numpy", "trio", "onnxruntime", "lmdb", "cryptography", "tenacity"}
     program = f"import sayso, sys; print(sayso.Client().status().node, {heavy} & sys.modules.keys())"
     with socket.create_server(("127.0.0.1", 0)) as proxy:
         address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
@@ -82,6 +82,8 @@ def test_errors_are_typed(client, node, tmp_path):
         (sayso.TooLarge, lambda: client.add("x" * 20_000)),
         (sayso.Invalid, lambda: client.add("x", value=float("nan"))),
         (sayso.Invalid, lambda: client.add("x", tags="one")),
+        (sayso.Invalid, lambda: client.cells(tags="one")),
+        (sayso.Invalid, lambda: Client(node.path, token="caf\xe9").status()),
         (sayso.Invalid, lambda: client.add_many([Draft("x", metadata={"k": object()})])),
         (sayso.Invalid, lambda: Client(url="localhost:7471", token="t")),
         (sayso.Unauthorized, Client(node.path, token="wrong").status),
@@ -138,6 +140,33 @@ def test_threads_share_a_client(client):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda number: client.add(f"Thread{number}", namespace="threads"), range(40)))
     assert len(client.cells(namespace="threads")) == 40
+
+
+def test_a_forked_process_shares_a_client_and_none_of_its_connections(node):
+    program = """
+import os, sayso
+client = sayso.Client(retry_for=0, timeout=30)
+cells = [client.add(text, namespace="forked").id for text in ("Parent", "Child")]
+child = os.fork()
+own = cells[child == 0]
+assert {client.get(own).id for _ in range(100)} == {own}
+assert child == 0 or os.waitpid(child, 0)[1] == 0
+"""
+    subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | {"SAYSO_DIR": str(node.path)}, check=True, timeout=120
+    )
+
+
+def test_status_is_asked_for_without_the_libraries_of_the_full_client(node):
+    heavy = {"http.client", "msgspec", "ssl"}
+    program = f"""
+import sys
+from sayso.node.commands.main import sayso
+sayso(["status", "--json", "--dir", sys.argv[1]], standalone_mode=False)
+print({heavy} & sys.modules.keys())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program, node.path], text=True, timeout=60)
+    assert ('"node": "a"' in printed, printed.splitlines()[-1]) == (True, "set()")
 
 
 @pytest.mark.parametrize("run", [lambda main: asyncio.run(main()), trio.run], ids=["asyncio", "trio"])

@@ -125,14 +125,14 @@ def test_a_client_that_leaves_in_the_middle_of_its_body_writes_nothing(served, c
 
 
 def test_a_large_request_that_follows_an_answer_at_once_is_served(served, monkeypatch):
-    write = connection.Connection._write
+    write = connection.HttpConnection._write
 
     async def write_and_dawdle(self, data):
         await write(self, data)
         await trio.sleep(0.1)
 
-    monkeypatch.setattr(connection.Connection, "_write", write_and_dawdle)
-    with closing(Remote(endpoint.at(f"http://{served.status().api}", served.token, None))) as remote:
+    monkeypatch.setattr(connection.HttpConnection, "_write", write_and_dawdle)
+    with closing(Remote(endpoint.from_url(f"http://{served.status().api}", served.token))) as remote:
         for number in range(2):
             assert remote.call("add", text=f"Large {number}", value="v" * 250_000, expires_at="2000-01-01T00:00:00Z")
 
@@ -147,7 +147,7 @@ def test_one_token_s_slow_uploads_leave_a_turn_for_another_s(served, crowd):
     head = "POST /v1/search HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\nContent-Length: 9000000\r\n\r\n"
     for _ in range(2):
         crowd.send(head.format(served.slow_token).encode())
-    with closing(Remote(endpoint.at(f"http://{served.status().api}", served.token, None), timeout_s=20)) as remote:
+    with closing(Remote(endpoint.from_url(f"http://{served.status().api}", served.token), timeout_s=20)) as remote:
         drafts = [Draft(f"Bulk {number}", value="v" * 250_000, consent=False) for number in range(5)]
         assert len(remote.call("add_many", drafts=drafts)) == 5
         with pytest.raises(TooLarge, match="URL"):

@@ -7,8 +7,8 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from sayso.node.core.waiters import Waiters
-from sayso.node.doors.client.endpoint import Busy
 from sayso.node.doors.http.quota import Quota
+from sayso.node.doors.wire import Busy
 from sayso.store.database import Database
 from sayso.store.tables import Table
 

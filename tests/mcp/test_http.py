@@ -10,8 +10,8 @@ from contextlib import closing
 import httpx2
 
 from sayso import Node
-from sayso.node.doors.client.wire import MAX_REQUEST_BYTES
 from sayso.node.doors.http import mcp_route as route
+from sayso.node.doors.wire import MAX_REQUEST_BYTES
 from tests.mcp.support import bearer, over_http, url_of
 from tests.support.processes import STANDINS, eventually
 

@@ -1,5 +1,6 @@
 import inspect
 import re
+from unittest.mock import Mock
 
 import httpx2
 import pytest
@@ -7,7 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sayso import Node
 from sayso.node.core.operations import OPERATIONS
-from sayso.node.doors.client.wire import MAX_REQUEST_BYTES
+from sayso.node.doors.wire import MAX_REQUEST_BYTES
+from sayso.node.memory import tokens
 
 
 @pytest.fixture
@@ -69,6 +71,12 @@ async def test_nothing_but_the_probes_answers_without_the_right_token(http, auth
 )
 async def test_host_and_origin_are_checked(http, headers, status):
     assert (await http.get("/v1/status", headers=headers)).status_code == status
+
+
+async def test_a_request_s_token_is_looked_up_once(http, monkeypatch):
+    monkeypatch.setattr(tokens, "access_of", spy := Mock(wraps=tokens.access_of))
+    assert (await http.post("/v1/cells", json={"text": "Tea is at four."})).status_code == 200
+    assert spy.call_count == 1
 
 
 async def test_an_agent_s_token_writes_under_one_name_until_it_is_revoked(http):

@@ -1,105 +1,37 @@
-"""Where a node's API is, and how to be let in. No proxy is ever used."""
-
-from __future__ import annotations
+"""Where a node's API is, and the token that it takes. Every command imports this module, so it stays light."""
 
 import json
 import os
 import socket
 import time
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from sayso.node.doors.wire import Stopping, Unreachable
 from sayso.node.runtime import addresses
 from sayso.node.runtime.directory import Directory
 from sayso.store.errors import Invalid, Unavailable
 
-if TYPE_CHECKING:
-    import http.client
-
 STARTING_PATIENCE_S = 60.0
-CONNECT_PATIENCE_S = 10.0
-GLANCE_PATIENCE_S = 2.0
-RETRY_AFTER_S = 1
+QUICK_STATUS_PATIENCE_S = 2.0
 
 
-class Unreachable(Unavailable):
-    """The node gave no answer, so another try may."""
-
-
-class Stopping(Unreachable):
-    """The node did nothing with the request, and may be back soon."""
-
-    reason = "stopping"
-
-
-class Busy(Unavailable):
-    """The node is at one of its limits, and did nothing with the request."""
-
-    reason = "busy"
-
-    @classmethod
-    def at(cls, limit: str) -> Busy:
-        return cls(f"the node is at its limit of {limit}: try again shortly")
-
-
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(NamedTuple):
     host: str
     port: int
     token: str
-    secure: bool = False
-    certificate: str | None = None  # The only one to trust.
+    secure: bool
+    certificate: str | None  # The only one to trust.
     local: bool = False  # The node itself named the certificate, so the name in it does not matter.
     prefix: str = ""
 
-    def __post_init__(self) -> None:
-        if not (self.token.isascii() and self.token.isprintable()):
-            raise Invalid("the API token has characters that no token has: copy it again")
-
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
+        """Without the token."""
         return addresses.join(self.host, self.port)
 
-    def __repr__(self) -> str:
-        return f"Endpoint({self})"
 
-    def glance(self, path: str) -> Any:
-        """GET some JSON from this machine's node, sparing the third of a command's time that the HTTP libraries take.
-
-        None for anything but a prompt and plain success, which leaves it to the full client to ask and to explain.
-        """
-        if self.secure or not self.local:
-            return None
-        request = f"GET {path} HTTP/1.0\r\nHost: {self}\r\nAuthorization: Bearer {self.token}\r\n\r\n"
-        # A host given as text would import the IDNA codec.
-        address: Any = (self.host.encode(), self.port)
-        with suppress(OSError, ValueError), socket.create_connection(address, GLANCE_PATIENCE_S) as connection:
-            connection.sendall(request.encode())
-            with connection.makefile("rb") as answer:
-                head, _, body = answer.read().partition(b"\r\n\r\n")
-            if head.split()[1:2] == [b"200"]:
-                return json.loads(body)
-        return None
-
-    def connection(self) -> http.client.HTTPConnection:
-        import http.client
-
-        if not self.secure:
-            return http.client.HTTPConnection(self.host, self.port, timeout=CONNECT_PATIENCE_S)
-        import ssl
-
-        try:
-            context = ssl.create_default_context(cafile=self.certificate)
-        except OSError as error:
-            raise Invalid(f"cannot read the certificate {self.certificate}: {error.strerror or error}") from None
-        context.check_hostname = not self.local
-        if self.certificate:
-            context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
-        return http.client.HTTPSConnection(self.host, self.port, timeout=CONNECT_PATIENCE_S, context=context)
-
-
-def at(url: str, token: str | None, certificate: str | None) -> Endpoint:
+def from_url(url: str, token: str | None = None, certificate: str | None = None) -> Endpoint:
     try:
         parts = urlsplit(url)
         host, port = parts.hostname, parts.port
@@ -107,21 +39,47 @@ def at(url: str, token: str | None, certificate: str | None) -> Endpoint:
         host = None
     if not host or parts.scheme not in ("http", "https") or parts.query or parts.username:
         raise Invalid(f"{url!r} is not a node's URL, such as https://memory.example:7471")
-    token = (token or os.environ.get("SAYSO_TOKEN", "")).strip()
-    if not token:
+    if not (token := _checked(token or os.environ.get("SAYSO_TOKEN", ""))):
         raise Invalid(f"{url} needs a token: make one there with `sayso token create AGENT`, and set SAYSO_TOKEN")
     secure = parts.scheme == "https"
     trusted = certificate or os.environ.get("SAYSO_CERTIFICATE") or None
     return Endpoint(host, port or (443 if secure else 80), token, secure, trusted, prefix=parts.path.rstrip("/"))
 
 
-def of(directory: Directory, token: str | None, patience_s: float) -> Endpoint:
+def from_directory(directory: Directory, token: str | None = None, patience_s: float = STARTING_PATIENCE_S) -> Endpoint:
+    """Waits for a node that is still starting."""
     address, _, certificate = _published(directory, patience_s).partition("\n")
     try:
-        token = (token or os.environ.get("SAYSO_TOKEN", "")).strip() or directory.token.read_text("ascii").strip()
+        token = _checked(token or os.environ.get("SAYSO_TOKEN", "")) or _checked(directory.token.read_text("ascii"))
     except (OSError, ValueError) as error:
         raise Unavailable(f"cannot read {directory.token} ({error}): set SAYSO_TOKEN") from None
     return Endpoint(*addresses.split(address), token, bool(certificate), certificate or None, local=True)
+
+
+def quick_status(directory: Directory) -> Any:
+    """The local node's status, over a bare socket: importing `Remote` would make `sayso status` half as slow again.
+
+    None for anything but a prompt success over plain HTTP. `Remote` then asks again, and explains any failure.
+    """
+    node = from_directory(directory)
+    if node.secure:
+        return None
+    request = f"GET /v1/status HTTP/1.0\r\nHost: {node}\r\nAuthorization: Bearer {node.token}\r\n\r\n"
+    address: Any = (node.host.encode(), node.port)  # A host given as text would import the IDNA codec.
+    with suppress(OSError, ValueError), socket.create_connection(address, QUICK_STATUS_PATIENCE_S) as connection:
+        connection.sendall(request.encode())
+        with connection.makefile("rb") as answer:
+            head, _, body = answer.read().partition(b"\r\n\r\n")
+        if head.split()[1:2] == [b"200"]:
+            return json.loads(body)
+    return None
+
+
+def _checked(token: str) -> str:
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()):
+        raise Invalid("the API token has characters that no token has: copy it again")
+    return token
 
 
 def _published(directory: Directory, patience_s: float) -> str:

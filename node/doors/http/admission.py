@@ -1,10 +1,10 @@
 """Letting a request in only if there is a place for it, and room for its answer.
 
-Requests that wait for news have places of their own, so that they cannot crowd out reads and writes. `status` needs no
+Streams and long polls have places of their own, so that they cannot crowd out reads and writes. `status` needs no
 place, so that it can say how a full node is doing.
 """
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import Any
@@ -16,10 +16,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sayso.node.core.core import Core
 from sayso.node.core.operations import OPERATIONS, Operation
 from sayso.node.doors import dispatch
-from sayso.node.doors.client.endpoint import Busy, Stopping
 from sayso.node.doors.http import answers, listener, openapi
-from sayso.node.doors.http.authentication import bearer
+from sayso.node.doors.http.authentication import Authenticator, bearer
 from sayso.node.doors.http.quota import Quota
+from sayso.node.doors.wire import Busy, Stopping
 from sayso.node.memory.access import Access
 from sayso.store.errors import SaysoError, Unavailable
 
@@ -38,9 +38,9 @@ _POLLS = {
 
 
 class Admission:
-    def __init__(self, core: Core, authenticate: Callable[[Request], Access]) -> None:
+    def __init__(self, core: Core, authenticator: Authenticator) -> None:
         self._core = core
-        self._authenticate = authenticate
+        self._authenticator = authenticator
         self._waits = Quota(0, "streams and long polls")
         self._requests = Quota(0, "requests in hand")
         self._unsent = Quota(MAX_UNSENT_KIB, "KiB of answers that are not yet read")
@@ -57,7 +57,7 @@ class Admission:
 
     async def serve(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        answer = _Answer(request, send, self._unsent)
+        response = _ResponseSender(request, send, self._unsent)
         try:
             if self._stopping:
                 raise Stopping("the node is stopping")
@@ -66,28 +66,28 @@ class Admission:
                 return
             # What is left over is for connections that have yet to show a token.
             self._waits.size, self._requests.size = (listener.most_connections() // parts for parts in (2, 3))
-            waits = _waits_for_news(request)
+            waits = _is_a_stream_or_poll(request)
             async with (self._waits if waits else self._requests).hold(bearer(request), patience_s=0):
                 scope["connection"].keep()
                 if waits:
                     scope["connection"].hang_up_grace_s = 0
-                    self._waiting.add(answer.making)
-                with answer.making:
-                    await app(scope, receive, answer.send)
-            if answer.making.cancelled_caught:
-                await answer.refuse(answer.no_room or Stopping("the node is stopping"))
+                    self._waiting.add(response.cancel_scope)
+                with response.cancel_scope:
+                    await app(scope, receive, response.send)
+            if response.cancel_scope.cancelled_caught:
+                await response.refuse(response.no_room or Stopping("the node is stopping"))
         except (Busy, Stopping) as error:
-            await answer.refuse(error)
+            await response.refuse(error)
         finally:
-            self._waiting.discard(answer.making)
+            self._waiting.discard(response.cancel_scope)
 
     async def call(
-        self, request: Request, name: str, arguments: dict[str, Any], access: Access, *, from_text: bool = False
+        self, request: Request, access: Access, name: str, arguments: dict[str, Any], *, from_text: bool = False
     ) -> Any:
         """As `dispatch.call`, in turn with the other operations that take much memory."""
         operation, session, token = OPERATIONS[name], self._core.session(access), bearer(request)
         if operation.writes or (operation.owner_only and operation.method != "GET"):
-            request.state.acts = True
+            request.state.has_effect = True
         elif _is_a_long_list(operation, arguments):
             session.turn_to_read = partial(self._turn_to_list, token)
         async with self._questions.hold(token) if operation.load == "models" else nullcontext():
@@ -103,17 +103,17 @@ class Admission:
         if request.scope["path"] in _EXEMPT:
             return False
         try:
-            self._authenticate(request)
-        except SaysoError:
+            self._authenticator.access(request)
+        except SaysoError:  # Its route refuses it at once, or needs no token.
             return False
         return True
 
 
-class _Answer:
+class _ResponseSender:
     """Holds the headers back until the first of the body has found room, so that a refusal can still replace them."""
 
     def __init__(self, request: Request, send: Send, unsent: Quota) -> None:
-        self.making = trio.CancelScope()
+        self.cancel_scope = trio.CancelScope()
         self.no_room: Unavailable | None = None
         self._request = request
         self._send = send
@@ -132,12 +132,12 @@ class _Answer:
                 async with self._unsent.hold(bearer(self._request), size // 1024, patience_s=0):
                     await self._pass_on(message)
             except Busy as error:  # The application would take an exception from here for a bug.
-                acts = getattr(self._request.state, "acts", False)
+                done = getattr(self._request.state, "has_effect", False)
                 # A new exception, since this one's traceback would keep the answer in memory.
                 self.no_room = (
-                    Unavailable(f"it was done, but the answer is lost: {error}") if acts else Busy(str(error))
+                    Unavailable(f"it was done, but the answer is lost: {error}") if done else Busy(str(error))
                 )
-                self.making.cancel()
+                self.cancel_scope.cancel()
                 await trio.lowlevel.checkpoint()
 
     async def refuse(self, error: Unavailable) -> None:
@@ -158,7 +158,7 @@ class _Answer:
         self._between_events = bool(message.get("more_body"))
 
 
-def _waits_for_news(request: Request) -> bool:
+def _is_a_stream_or_poll(request: Request) -> bool:
     path = request.scope["path"]
     polls = path in _POLLS and str(request.query_params.get("timeout", _POLLS[path])) not in ("0", "0.0")
     return polls or (path == "/mcp" and request.method == "GET") or path in (openapi.STREAM, openapi.EVENTS)

@@ -1,19 +1,42 @@
-"""Results and errors as HTTP responses."""
+"""Results, errors and streams of events as HTTP responses."""
 
 import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
-from sayso.node.doors.client.endpoint import RETRY_AFTER_S, Busy, Stopping
 from sayso.node.doors.http import openapi
+from sayso.node.doors.wire import RETRY_AFTER_S, Busy, Stopping
 from sayso.store.errors import NotFound, SaysoError
 
 logger = logging.getLogger("sayso")
 
+HEARTBEAT_S = 15.0  # On a quiet stream, so that a proxy does not close it.
+HEARTBEAT = b":\n\n"
+
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
+_STREAM = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-store"), (b"x-accel-buffering", b"no")]
+
+
+class EventStream(Response):
+    """Sends `first`, and then whatever `more` returns, until it is cancelled or `more` refuses."""
+
+    def __init__(self, first: bytes, more: Callable[[], Awaitable[bytes]]) -> None:
+        self._unsent = [first]  # Taken out to be sent, so that a stream holds no events while it waits.
+        self._more = more
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": _STREAM})
+        with suppress(SaysoError):
+            while scope["method"] != "HEAD":
+                await send({"type": "http.response.body", "body": self._unsent.pop(), "more_body": True})
+                self._unsent.append(await self._more())
+        await send({"type": "http.response.body", "body": b""})
 
 
 def as_json(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from starlette.requests import Request
 
-from sayso.node.doors.client.wire import AGENT_HEADER
+from sayso.node.doors.wire import AGENT_HEADER
 from sayso.node.memory import tokens
 from sayso.node.memory.access import Access
 from sayso.node.runtime import addresses
@@ -22,7 +22,15 @@ class Authenticator:
         self._owner_token = _owner_token(runtime.directory)
         self._hosts = {"localhost", socket.gethostname().lower(), *runtime.settings.api.names}
 
-    def authenticate(self, request: Request) -> Access:
+    def access(self, request: Request) -> Access:
+        """What the token allowed when the request came in. The token is looked up once."""
+        if not hasattr(request.state, "access"):
+            request.state.access = self.recheck(request)
+        access: Access = request.state.access
+        return access
+
+    def recheck(self, request: Request) -> Access:
+        """For after a wait, during which the token may have been revoked."""
         self.check_origin(request)
         secret, acting_as, runtime = bearer(request), request.headers.get(AGENT_HEADER), self._runtime
         with runtime.database.read() as txn:

@@ -7,9 +7,9 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 import trio
 from starlette.requests import Request
 
-from sayso.node.doors.client.wire import MAX_REQUEST_BYTES, TOO_LARGE
 from sayso.node.doors.http.authentication import bearer
 from sayso.node.doors.http.quota import Quota
+from sayso.node.doors.wire import MAX_REQUEST_BYTES, TOO_LARGE
 from sayso.node.memory.views import MAX_BATCH
 from sayso.store.errors import Invalid, TooLarge
 
@@ -57,7 +57,7 @@ class Bodies:
             elif values > TINY_VALUES:
                 await held.enter_async_context(self._values.hold(token, values))
             if len(body) > TINY_BYTES or values > TINY_VALUES:
-                # The queue of commits keeps a write whose caller has left, so the body must stay counted.
+                # A commit that has begun goes on when its caller leaves, so the body must stay counted.
                 request.scope["connection"].hang_up_grace_s = math.inf
             yield body
 

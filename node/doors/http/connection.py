@@ -16,7 +16,7 @@ import h11
 import trio
 from starlette.types import ASGIApp, Message, Scope
 
-from sayso.node.doors.client.wire import MAX_REQUEST_BYTES
+from sayso.node.doors.wire import MAX_REQUEST_BYTES
 
 logger = logging.getLogger("sayso.http")
 
@@ -24,7 +24,7 @@ PATIENCE_S = 10.0  # For the TLS handshake and a request's headers together, and
 PIECE_BYTES = 64 * 1024
 READ_BYTES = 64 * 1024
 MAX_HEADERS = 100
-MAX_SPARE_REQUESTS = 100  # On one connection, since they need no token.
+MAX_SPARE_REQUESTS = 100  # Requests on one connection that never called `keep`, as those without a token.
 # A client that has closed only its sending side looks like one that has left, and still gets a quick answer.
 HANG_UP_GRACE_S = 1.0
 # Many clients read no answer until they have sent everything, so this much is taken and thrown away before closing.
@@ -34,11 +34,13 @@ LINGER_S = 5.0
 _LOST = (trio.BrokenResourceError, trio.TooSlowError)
 
 
-class Connection:
+class HttpConnection:
     """The application finds it in `scope["connection"]`."""
 
-    def __init__(self, stream: trio.abc.Stream, app: ASGIApp, on_spare: Callable[["Connection", bool], None]) -> None:
-        """`on_spare` is told whether the connection may be closed to make room, which it may unless it is kept."""
+    def __init__(
+        self, stream: trio.abc.Stream, app: ASGIApp, on_spare: Callable[["HttpConnection", bool], None]
+    ) -> None:
+        """`on_spare` is told whenever the connection becomes spare, or stops being so. A spare one may be evicted."""
         self.hang_up_grace_s = HANG_UP_GRACE_S
         self._stream = stream
         self._app = app
@@ -51,10 +53,10 @@ class Connection:
         self._requests = self._spare_requests = 0
         self._unwanted_bytes = 0
         self._head = b""
-        self._last_word: ASGIApp | None = None
+        self._refusal: ASGIApp | None = None
 
     def keep(self) -> None:
-        """Until this request is answered."""
+        """The connection is not closed to make room until this request is answered."""
         self._spare_requests -= 1
         self._on_spare(self, False)
 
@@ -63,18 +65,18 @@ class Connection:
         self._closing = True
         self._idle.cancel()
 
-    def evict(self, last_word: ASGIApp) -> None:
-        """A client that is yet to make its first request is given `last_word` as the answer."""
-        self._last_word = None if self._requests else last_word
+    def evict(self, refusal: ASGIApp) -> None:
+        """A client that is yet to make its first request is answered with `refusal`."""
+        self._refusal = None if self._requests else refusal
         self._life.cancel()
 
     async def run(self) -> None:
         with suppress(*_LOST), self._life:
             await self._converse()
-        if self._last_word and not self._requests:
+        if self._refusal and not self._requests:
             self._closing = True
             with trio.move_on_after(0.01) as self._request:
-                await self._last_word({"type": "http"}, self._receive, self._send)
+                await self._refusal({"type": "http"}, self._receive, self._send)
 
     async def _converse(self) -> None:
         try:

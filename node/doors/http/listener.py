@@ -9,9 +9,9 @@ from contextlib import suppress
 import trio
 from starlette.types import ASGIApp
 
-from sayso.node.doors.client.endpoint import Busy
 from sayso.node.doors.http import answers
-from sayso.node.doors.http.connection import Connection
+from sayso.node.doors.http.connection import HttpConnection
+from sayso.node.doors.wire import Busy
 
 logger = logging.getLogger("sayso.http")
 
@@ -33,7 +33,7 @@ def most_connections() -> int:
     return min(MAX_CONNECTIONS, max(allowed - OTHER_DESCRIPTORS, allowed // 4))
 
 
-class Listener:
+class HttpListener:
     """When it is full, the oldest spare connection gives way, so those that send nothing cannot lock a caller out."""
 
     def __init__(self, listening: socket.socket, tls: ssl.SSLContext | None, app: ASGIApp) -> None:
@@ -42,8 +42,8 @@ class Listener:
         self._listening = listening
         self._tls = tls
         self._app = app
-        self._open: set[Connection] = set()
-        self._spare: dict[Connection, None] = {}  # Oldest first.
+        self._open: set[HttpConnection] = set()
+        self._spare: dict[HttpConnection, None] = {}  # Oldest first.
         self._accepting = trio.CancelScope()
 
     async def run(self) -> None:
@@ -73,7 +73,7 @@ class Listener:
 
     async def _serve(self, plain: trio.SocketStream) -> None:
         stream = trio.SSLStream(plain, self._tls, server_side=True, https_compatible=True) if self._tls else plain
-        connection = Connection(stream, self._app, self._set_spare)
+        connection = HttpConnection(stream, self._app, self._set_spare)
         self._open.add(connection)
         self._set_spare(connection, True)
         if len(self._open) > most_connections():
@@ -91,7 +91,7 @@ class Listener:
             plain.socket.close()
             self._forget(connection)
 
-    def _set_spare(self, connection: Connection, spare: bool) -> None:
+    def _set_spare(self, connection: HttpConnection, spare: bool) -> None:
         self._spare.pop(connection, None)
         if spare and connection in self._open:
             self._spare[connection] = None
@@ -101,6 +101,6 @@ class Listener:
             oldest.evict(answers.refusal(Busy.at(f"{most_connections():,} connections")))
             self._forget(oldest)
 
-    def _forget(self, connection: Connection) -> None:
+    def _forget(self, connection: HttpConnection) -> None:
         self._open.discard(connection)
         self._spare.pop(connection, None)

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from sayso.node.core.operations import OPERATIONS, Operation
-from sayso.node.doors.client.wire import AGENT_HEADER
+from sayso.node.doors.wire import AGENT_HEADER
 from sayso.node.memory import views
 from sayso.store import errors
 

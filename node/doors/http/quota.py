@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from sayso.node.doors.client.endpoint import Busy
+from sayso.node.doors.wire import Busy
 
 PATIENCE_S = 20.0
 

@@ -20,10 +20,10 @@ from sayso.node.doors.console import files
 from sayso.node.doors.console.pulse import Pulses
 from sayso.node.doors.http import answers, arguments, certificate, openapi
 from sayso.node.doors.http.admission import Admission
+from sayso.node.doors.http.answers import HEARTBEAT, HEARTBEAT_S, EventStream
 from sayso.node.doors.http.authentication import Authenticator, bearer
 from sayso.node.doors.http.bodies import Bodies
-from sayso.node.doors.http.event_stream import HEARTBEAT, HEARTBEAT_S, EventStream
-from sayso.node.doors.http.listener import Listener
+from sayso.node.doors.http.listener import HttpListener
 from sayso.node.doors.http.mcp_route import McpRoute
 from sayso.node.memory import sign_ins, views
 from sayso.node.runtime import addresses
@@ -40,7 +40,9 @@ async def serving(runtime: Runtime, listening: socket.socket) -> AsyncIterator[N
     if not tls and not addresses.is_loopback(host):
         logger.warning("api.tls is off beyond loopback, so tokens and cells cross the network in the clear")
     api = _Api(runtime)
-    listener = Listener(listening, tls and certificate.context(*tls), partial(api.admission.serve, api.application()))
+    listener = HttpListener(
+        listening, tls and certificate.context(*tls), partial(api.admission.serve, api.application())
+    )
     async with trio.open_nursery() as nursery:
         nursery.start_soon(listener.run)
         runtime.api = addresses.join(addresses.from_this_machine(host), port)
@@ -59,9 +61,8 @@ class _Api:
         self._runtime = runtime
         self._bodies = Bodies()
         self._pulses = Pulses(runtime.core)
-        authenticator = Authenticator(runtime)
-        self._authenticate, self._check_origin = authenticator.authenticate, authenticator.check_origin
-        self.admission = Admission(runtime.core, self._authenticate)
+        self._authenticator = Authenticator(runtime)
+        self.admission = Admission(runtime.core, self._authenticator)
 
     def application(self) -> Starlette:
         by_path: dict[str, dict[str, str]] = {}
@@ -72,80 +73,71 @@ class _Api:
         routes += [Route(openapi.EVENTS, self._events), Route("/ui/session", self._session, methods=["POST", "DELETE"])]
         routes += [Route(path, self._console) for path in ("/", "/ui", "/ui/", "/ui/{name}")]
         routes += [Route("/metrics", self._metrics), Route("/healthz", self._alive), Route("/readyz", self._ready)]
-        routes += [
-            Route("/mcp", McpRoute(self.admission, self._runtime.identity.name, self._authenticate, self._bodies))
-        ]
+        mcp = McpRoute(self.admission, self._authenticator, self._bodies, self._runtime.identity.name)
         handlers = dict.fromkeys((SaysoError, HTTPException, Exception), answers.of_error)
-        return Starlette(routes=routes, exception_handlers=handlers)
+        return Starlette(routes=[*routes, Route("/mcp", mcp)], exception_handlers=handlers)
 
     def _operation(self, names: dict[str, str]) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
-            access, name = self._authenticate(request), names.get(request.method) or names["GET"]
+            access, name = self._authenticator.access(request), names.get(request.method) or names["GET"]
             if OPERATIONS[name].has_a_body:
                 if request.query_params:
                     raise Invalid("this route takes its arguments in a JSON body, not in the URL")
                 async with self._bodies.read(request) as body:
                     given = arguments.in_body(body) | request.path_params
-                    return answers.as_json(await self.admission.call(request, name, given, access))
+                    return answers.as_json(await self.admission.call(request, access, name, given))
             given = arguments.in_query(request, name) | request.path_params
-            result = await self.admission.call(request, name, given, access, from_text=True)
-            if "timeout" in given:  # The token may have been revoked during the wait.
-                self._authenticate(request)
+            result = await self.admission.call(request, access, name, given, from_text=True)
+            if "timeout" in given:
+                self._authenticator.recheck(request)
             logger.debug("answered a request for %s", name)
             return answers.as_json(result)
 
         return endpoint
 
     async def _document(self, request: Request) -> Response:
-        self._authenticate(request)
+        self._authenticator.access(request)
         return answers.as_json(openapi.document())
 
     async def _stream(self, request: Request) -> Response:
-        asked = arguments.in_query(request, "inbox")
+        asked, access = arguments.in_query(request, "inbox"), self._authenticator.access(request)
         asked["after"] = request.headers.get("last-event-id") or asked.get("after", 0)
 
-        async def page(timeout: float) -> views.Inbox:
-            """The token is checked before the wait and after it, so that revoking it ends the stream."""
-            found: views.Inbox = await self.admission.call(
-                request, "inbox", asked | {"timeout": timeout}, self._authenticate(request), from_text=True
+        async def next_events(timeout: float) -> bytes:
+            page: views.Inbox = await self.admission.call(
+                request, access, "inbox", asked | {"timeout": timeout}, from_text=True
             )
-            self._authenticate(request)
-            asked["after"] = found.cursor
-            return found
-
-        def as_events(found: views.Inbox) -> bytes:
-            events = (b"id: %d\ndata: %b\n\n" % (each.cursor, msgspec.json.encode(each)) for each in found.notices)
+            self._authenticator.recheck(request)
+            asked["after"] = page.cursor
+            events = (b"id: %d\ndata: %b\n\n" % (each.cursor, msgspec.json.encode(each)) for each in page.notices)
             return b"".join(events) or HEARTBEAT
 
-        async def more() -> bytes:
-            return as_events(await page(HEARTBEAT_S))
-
-        return EventStream(as_events(await page(0)), more)
+        return EventStream(await next_events(0), partial(next_events, HEARTBEAT_S))
 
     async def _events(self, request: Request) -> Response:
-        next_event = self._pulses.watch(partial(self._authenticate, request))
+        next_event = self._pulses.watch(partial(self._authenticator.recheck, request))
         return EventStream(await next_event(), next_event)
 
     async def _console(self, request: Request) -> Response:
-        self._check_origin(request)
+        self._authenticator.check_origin(request)
         if not request.scope["path"].startswith("/ui/"):
             return RedirectResponse("ui/")
         return files.response(request.path_params.get("name", "index.html"))
 
     async def _session(self, request: Request) -> Response:
         """The bearer token is the one-time code when signing in, and the browser's own when signing out."""
-        self._check_origin(request)
+        self._authenticator.check_origin(request)
         secret = bearer(request)
         if request.method == "POST":
             return answers.as_json(
                 {"token": await self._runtime.core.commits.commit(partial(sign_ins.redeem, code=secret))}
             )
-        self._authenticate(request)
+        self._authenticator.access(request)
         await self._runtime.core.commits.commit(partial(sign_ins.end, secret=secret))
         return answers.as_json({})
 
     async def _metrics(self, request: Request) -> Response:
-        self._authenticate(request)
+        self._authenticator.access(request)
         metrics, status = self._runtime.metrics, self._runtime.core.health.status()
         metrics.backlog.set(status.backlog)
         metrics.cells.set(status.cells)
@@ -157,10 +149,10 @@ class _Api:
     # A supervisor's probes carry no token, so these two say one word and nothing about the memory.
 
     async def _alive(self, request: Request) -> Response:
-        self._check_origin(request)
+        self._authenticator.check_origin(request)
         return PlainTextResponse("ok\n")
 
     async def _ready(self, request: Request) -> Response:
-        self._check_origin(request)
+        self._authenticator.check_origin(request)
         ready = not (self._runtime.core.commits.closed or self._runtime.core.commits.problem)
         return PlainTextResponse("ready\n") if ready else PlainTextResponse("not ready\n", 503)

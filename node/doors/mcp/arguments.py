@@ -1,4 +1,7 @@
-"""What each tool takes. These names are public for good: a client's saved permissions and prompts depend on them."""
+"""What each tool takes. These names are public for good: a client's saved permissions and prompts depend on them.
+
+A tool passes its fields on to an operation by name.
+"""
 
 from datetime import datetime
 from typing import Annotated, Any, TypeVar

@@ -5,24 +5,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from sayso.node.core.operations import OPERATIONS
 from sayso.node.memory.views import OWNER
 from sayso.store import limits
 from sayso.store.errors import Forbidden, Unavailable
 
 
 @dataclass(frozen=True)
-class Caller:
-    """One agent's way to the node's operations."""
+class AgentCaller:
+    """Calls the node's operations as one agent."""
 
     send: Callable[[str, dict[str, Any]], Awaitable[Any]]
-    namespace: str | None = None  # For a call that names none. It is a default, and only a token is a fence.
+    namespace: str | None = None  # For a call that names none. Only a token can confine an agent to one.
 
     async def __call__(self, operation: str, **arguments: Any) -> Any:
-        """An argument that is None is left to the node's default."""
+        """An argument that is None is left to the node's default, or for the namespace to the caller's."""
+        if "namespace" in OPERATIONS[operation].signature.parameters:
+            arguments["namespace"] = arguments.get("namespace") or self.namespace
         return await self.send(operation, {name: value for name, value in arguments.items() if value is not None})
-
-    def within(self, namespace: str | None) -> str | None:
-        return namespace or self.namespace
 
 
 def check(agent: str, namespace: str | None) -> None:

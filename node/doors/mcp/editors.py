@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
-from sayso.node.doors.client.wire import AGENT_HEADER
+from sayso.node.doors.wire import AGENT_HEADER
 from sayso.store.errors import Invalid
 
 _VSCODE_INPUT = {"type": "promptString", "id": "sayso-token", "description": "sayso token", "password": True}

@@ -10,7 +10,7 @@ from mcp import MCPError, types
 from mcp.server import Server
 
 from sayso.node.doors.mcp import arguments, inbox, reading, replies, writing
-from sayso.node.doors.mcp.caller import Caller
+from sayso.node.doors.mcp.caller import AgentCaller
 from sayso.node.memory import views
 from sayso.store.errors import NotFound, SaysoError
 
@@ -39,10 +39,11 @@ _BRIEF = "What to know as you start: constraints, established cells, what has ch
 
 
 class Tool(NamedTuple):
-    run: Callable[[Caller, Any], Awaitable[replies.Reply]]
+    run: Callable[[AgentCaller, Any], Awaitable[replies.Reply]]
     takes: type[arguments.Arguments]
     title: str
     effect: Literal["reads", "adds", "withdraws"]
+    idempotent: bool = True
 
 
 TOOLS = {
@@ -57,13 +58,14 @@ TOOLS = {
         Tool(writing.retract, arguments.Retract, "Retract a cell", "withdraws"),
         Tool(writing.link, arguments.Link, "Link two cells", "adds"),
         Tool(reading.conflicts, arguments.Conflicts, "List open disputes", "reads"),
-        Tool(writing.resolve, arguments.Resolve, "Rule on a dispute", "withdraws"),
+        # Each ruling is signed and kept, even one that repeats the last.
+        Tool(writing.resolve, arguments.Resolve, "Rule on a dispute", "withdraws", idempotent=False),
         Tool(inbox.inbox, arguments.Inbox, "Inbox and beacons", "adds"),
     )
 }
 
 
-def build(caller: Caller) -> Server[Any]:
+def build(caller: AgentCaller) -> Server[Any]:
     async def list_tools(context: object, asked: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=_described())
 
@@ -97,7 +99,7 @@ def build(caller: Caller) -> Server[Any]:
     )
 
 
-async def _run(caller: Caller, name: str, given: dict[str, Any]) -> replies.Reply:
+async def _run(caller: AgentCaller, name: str, given: dict[str, Any]) -> replies.Reply:
     """Every failure is a tool's error and not the protocol's, since only those are shown to the model."""
     try:
         if name not in TOOLS:
@@ -110,9 +112,9 @@ async def _run(caller: Caller, name: str, given: dict[str, Any]) -> replies.Repl
         return {"error": SaysoError.code, "message": f"sayso hit a bug ({type(error).__name__}): its log has more"}
 
 
-async def _brief(caller: Caller) -> str:
+async def _brief(caller: AgentCaller) -> str:
     try:
-        brief: views.Brief = await caller("brief", namespace=caller.namespace)
+        brief: views.Brief = await caller("brief")
     except SaysoError as error:
         raise MCPError(types.INTERNAL_ERROR, str(error)) from None
     return replies.defuse(brief.text)
@@ -129,7 +131,7 @@ def _described() -> list[types.Tool]:
             annotations=types.ToolAnnotations(
                 read_only_hint=tool.effect == "reads",
                 destructive_hint=tool.effect == "withdraws",
-                idempotent_hint=name != "resolve",  # Each ruling is signed and kept, even one that repeats the last.
+                idempotent_hint=tool.idempotent,
                 open_world_hint=False,
             ),
         )

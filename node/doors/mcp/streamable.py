@@ -8,15 +8,15 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
-from sayso.node.doors.client.wire import MAX_REQUEST_BYTES
 from sayso.node.doors.mcp import server
-from sayso.node.doors.mcp.caller import Caller
+from sayso.node.doors.mcp.caller import AgentCaller
+from sayso.node.doors.wire import MAX_REQUEST_BYTES
 
 # The API has checked Host and Origin by now, against the node's own settings.
 _CHECKED = TransportSecuritySettings(enable_dns_rebinding_protection=False)
 
 
-async def answer(caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
+async def answer(caller: AgentCaller, scope: Scope, receive: Receive, send: Send) -> None:
     manager = StreamableHTTPSessionManager(
         server.build(caller),
         stateless=True,

@@ -108,7 +108,7 @@ def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Stat
         return None, [Diagnosis("node", "ok", "it is running, with its API off")]
     try:
         with closing(Remote(directory, timeout_s=PATIENCE_S)) as node:
-            status: views.Status = node.send("status", {}, views.Status)
+            status: views.Status = node.send("status", {})
     except SaysoError as error:
         return None, [Diagnosis("node", "problem", f"it is running, but {error}", "see its log")]
     findings = [
