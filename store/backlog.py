@@ -110,6 +110,11 @@ def priority_of(txn: Txn, place: bytes) -> Priority | None:
     return None if key is None else _PRIORITIES[key[0]]
 
 
+def awaits_vector(txn: Txn, position: bytes) -> bool:
+    key = key_of(txn, position)
+    return key is not None and txn.get(TO_EMBED, key) is not None
+
+
 def awaits_check(txn: Txn, position: bytes) -> bool:
     return priority_of(txn, position) not in (None, Priority.REEMBED, Priority.RECHECK)
 

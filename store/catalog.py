@@ -9,7 +9,7 @@ from typing import cast
 
 from sayso.store import keywords, kinds, labels, log, past, postings, terms
 from sayso.store.content import Content
-from sayso.store.diff import POSITION_BYTES, Header, id_at
+from sayso.store.diff import POSITION_BYTES, Header, id_at, position_of
 from sayso.store.tables import Table, Txn, add_number
 
 MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-repeated one does not slow writes.
@@ -99,6 +99,10 @@ def count(txn: Txn) -> int:
 def oldest(txn: Txn) -> bytes | None:
     """The position of the earliest cell."""
     return txn.first(Table.CELLS)
+
+
+def written_since(txn: Txn, time_us: int) -> Iterator[bytes]:
+    return (id_at(position) for position, _ in txn.scan(Table.CELLS, start=position_of(time_us)))
 
 
 def repeated(txn: Txn) -> Iterator[bytes]:

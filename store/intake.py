@@ -102,6 +102,10 @@ def has_admitted(txn: Txn, key: bytes) -> bool:
     return txn.first(Table.ADMITTED, key) is not None
 
 
+def count_members(txn: Txn) -> int:
+    return txn.count(Table.ADMITTED)
+
+
 def members(txn: Txn) -> Iterator[tuple[bytes, str]]:
     return ((row[:32], row[32:].decode()) for row, _ in txn.scan(Table.ADMITTED))
 

@@ -42,6 +42,19 @@ def count(txn: Txn) -> int:
     return txn.count(Table.HEADERS)
 
 
+def ids(txn: Txn, prefix: bytes) -> Iterator[bytes]:
+    return (diff_id for diff_id, _ in txn.scan(Table.HEADERS, prefix))
+
+
+def forget_targets(txn: Txn) -> list[bytes]:
+    """The ids that some forget names, whether or not its signer may erase them."""
+    return [key[:32] for key, _ in txn.scan(Table.FORGETS)]
+
+
+def body_bytes(txn: Txn, found: AnyHeader) -> int:
+    return len(txn.get(Table.BODIES, found.position) or b"")
+
+
 def load(txn: Txn, diff_id: bytes) -> Diff | None:
     """None also if its header is damaged. A damaged body is left out."""
     stored = txn.get(Table.HEADERS, diff_id)

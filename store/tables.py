@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from enum import StrEnum
+from hashlib import blake2b
 from typing import Protocol, TypeVar
 
 T = TypeVar("T")
@@ -53,7 +54,7 @@ class Table(StrEnum):
     VECTORS = "vectors"  # slot -> position + namespace number + float32 vector
     SLOT_OF = "slot_of"  # position -> the first slot, and how many if more than one
 
-    # This node's own business (store/backlog.py, node/).
+    # This node's own business (store/backlog.py, store/marks.py, store/inbox.py, store/credentials.py and others).
     META = "meta"  # name -> version, tag or counter
     UNEMBEDDED = "unembedded"  # priority + round + lane -> a cell's position
     UNCHECKED = "unchecked"  # priority + round + lane -> a cell's position, or a dispute id
@@ -63,8 +64,8 @@ class Table(StrEnum):
     JUDGED = "judged"  # the id of a pair that a sweep has put to the present models
     REQUESTS = "requests"  # digest of an agent and its request id -> the id of the cell that it wrote
     REPEATED = "repeated"  # cell id -> when its author last said it again + the id of the cell that says it
-    FORGOTTEN = "forgotten"  # keyed digests of forgotten words (node/memory/forgotten.py). It is in no backup.
-    IMPORTED = "imported"  # what imports remember of files and their notes (node/memory/origins.py)
+    FORGOTTEN = "forgotten"  # keyed digests of forgotten words (store/forgotten.py). It is in no backup.
+    IMPORTED = "imported"  # what imports remember of files and their notes (store/origins.py)
     NOTICED = "noticed"  # dispute id -> the two cells that `ask` found in conflict, with no dispute on record
     BEACONS = "beacons"  # agent digest + beacon id -> Beacon
     UNMATCHED = "unmatched"  # number -> the id of a cell that has yet to meet the beacons
@@ -125,6 +126,11 @@ def in_batches(rows: Iterator[tuple[bytes, bytes]], batch_bytes: int) -> Iterato
             batch, size = [], 0
     if batch:
         yield batch
+
+
+def name_digest(name: str) -> bytes:
+    """An author's or an agent's name as a key prefix of fixed length."""
+    return blake2b(name.encode(), digest_size=16).digest()
 
 
 def get_number(txn: Txn, table: Table, key: bytes) -> int:

@@ -56,6 +56,11 @@ def slots_at(txn: Txn, position: bytes) -> range:
     return range(first := int.from_bytes(row[:4]), first + (int.from_bytes(row[4:]) or 1)) if row else range(0)
 
 
+def embedded(txn: Txn) -> list[bytes]:
+    """The positions of the cells that have vectors."""
+    return [position for position, _ in txn.scan(Table.SLOT_OF)]
+
+
 def vector_in(record: bytes) -> Vector:
     return np.frombuffer(record, "<f4", offset=VECTOR_AT)
 

@@ -70,7 +70,7 @@ def is_up_to_date(txn: Txn) -> bool:
 
 def mark_the_past(txn: Txn, cell_ids: Iterable[bytes] | None = None) -> None:
     """Bring the search indexes' marks in line for these cells, or for all. Call it once they are indexed."""
-    for cell_id in mentions.subjects(txn) | standing.touched(txn) if cell_ids is None else cell_ids:
+    for cell_id in mentions.subjects(txn).union(dict(standing.every(txn))) if cell_ids is None else cell_ids:
         if cell := log.header(txn, cell_id, kinds.Cell):
             # For good: a cell is current again when what outdates it expires, and no diff tells of that.
             gone = standing.load(txn, cell_id).status is not Status.LIVE or disputes.is_outdated(txn, cell, MAX_TIME_US)

@@ -1,7 +1,8 @@
 """Disputes: one row for a pair of cells, however many nodes report it, with who pays for it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -16,7 +17,7 @@ from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
 from sayso.trust.rules import Rules
 from sayso.trust.rulings import Sides
-from sayso.trust.state import read
+from sayso.trust.state import decode, read
 
 
 class Stage(StrEnum):
@@ -87,6 +88,15 @@ def load(txn: Txn, dispute_id: bytes) -> Dispute | None:
     return read(txn, Table.DISPUTES, dispute_id, Dispute)
 
 
+def every(txn: Txn, prefix: bytes = b"") -> Iterator[Dispute]:
+    return (decode(row, Dispute) for _, row in txn.scan(Table.DISPUTES, prefix))
+
+
+def unsettled(txn: Txn) -> Iterator[Dispute]:
+    """The open and the suspect ones, even where a cell has expired."""
+    return filter(None, (load(txn, dispute_id) for dispute_id, _ in txn.scan(Table.UNSETTLED)))
+
+
 def count_unsettled(txn: Txn) -> int:
     return txn.count(Table.UNSETTLED)
 
@@ -103,11 +113,26 @@ def nominated(txn: Txn, sides: Sides, hint: Hint | None, raised_by: bytes | None
     return replace(found, doubted=doubted and found.side_of(doubted))
 
 
-def awaits_a_judge(txn: Txn, dispute: Dispute, now_us: int) -> bool:
+def awaiting_a_judge(txn: Txn, now_us: int) -> Iterator[Dispute]:
     """Expiry ends a disagreement and not its penalty, so a judge must still be able to refund that."""
-    return dispute.stage in (*UNSETTLED, Stage.NOMINATED) and bool(
-        dispute.penalty or not has_lapsed(txn, dispute, now_us)
-    )
+    queued = filter(None, (load(txn, dispute_id) for dispute_id, _ in txn.scan(Table.NOMINATED)))
+    return (each for each in chain(unsettled(txn), queued) if each.penalty or not has_lapsed(txn, each, now_us))
+
+
+def is_known(txn: Txn, pair: Pair) -> bool:
+    return any(txn.get(table, pair.dispute_id) is not None for table in (Table.NOTICED, Table.DISPUTES))
+
+
+def notice(txn: Txn, pairs: Iterable[Pair]) -> None:
+    """For conflicts that `ask` shows and no diff records. A read signs nothing, so only this node keeps them."""
+    for pair in pairs:
+        txn.put(Table.NOTICED, pair.dispute_id, pair.low + pair.high)
+
+
+def noticed(txn: Txn, rules: Rules) -> Iterator[Dispute]:
+    for _, cells in txn.scan(Table.NOTICED):
+        if sides := rulings.sides(txn, rules, Pair(cells[:32], cells[32:])):
+            yield nominated(txn, sides, Hint.CONTRADICTS, None, None)
 
 
 def is_unsettled(txn: Txn, dispute: Dispute, now_us: int) -> bool:

@@ -6,12 +6,12 @@ Every label is derived from signed diffs. The gate never breaks a tie.
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
 
 from sayso.store import catalog, kinds, log
 from sayso.store.diff import Header
 from sayso.store.tables import Txn
 from sayso.trust import freshness, ledger, links, standing
+from sayso.trust.moment import Moment
 from sayso.trust.rules import Rules
 from sayso.trust.standing import Status
 
@@ -49,17 +49,8 @@ class Demands:
     vouched: bool = False  # Its author or one of its backers is trusted.
 
 
-class Moment(Protocol):
-    """The one at which the memory is read."""
-
-    def status(self, cell: Header[kinds.Cell]) -> Status: ...
-
-    def is_live(self, cell: Header[kinds.Cell]) -> bool: ...
-
-
-def objection(
-    txn: Txn, rules: Rules, demands: Demands, cell: Header[kinds.Cell], now_us: int, moment: Moment
-) -> str | None:
+def objection(moment: Moment, demands: Demands, cell: Header[kinds.Cell]) -> str | None:
+    txn, rules, now_us = moment.txn, moment.rules, moment.time_us
     now = standing.load(txn, cell.id)
     if not cell.payload.consent:
         return Reason.NO_CONSENT
@@ -67,7 +58,7 @@ def objection(
         return status
     if standing.is_expired(cell, now_us):
         return Reason.EXPIRED
-    if is_answered(txn, rules, cell, moment):
+    if is_answered(moment, cell):
         return Reason.ANSWERED
     if demands.verified and not now.backers:
         return Reason.UNVERIFIED
@@ -84,11 +75,11 @@ def is_vouched(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> bool:
     return any(ledger.score(txn, author) >= rules.policy.min_trust for author in _behind(txn, [cell]))
 
 
-def is_answered(txn: Txn, rules: Rules, cell: Header[kinds.Cell], moment: Moment) -> bool:
+def is_answered(moment: Moment, cell: Header[kinds.Cell]) -> bool:
     """It takes the word of the problem's author or a judge, as any other withdrawal does."""
     return cell.payload.type == "problem" and any(
-        rules.may_withdraw(cell, link) and moment.is_live(log.cell(txn, link.payload.source))
-        for link in links.to(txn, rules, cell.id, "answers")
+        moment.rules.may_withdraw(cell, link) and moment.is_live(log.cell(moment.txn, link.payload.source))
+        for link in links.to(moment.txn, moment.rules, cell.id, "answers")
     )
 
 

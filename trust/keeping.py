@@ -2,7 +2,7 @@
 
 from sayso.store import kinds, log
 from sayso.store.diff import Header
-from sayso.store.tables import Txn
+from sayso.store.tables import Table, Txn
 from sayso.trust import links, mentions
 from sayso.trust.rules import Rules
 
@@ -28,3 +28,8 @@ def proposed_retractions(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> li
         if rules.counts(tombstone)
         and not (tombstone.payload.forget or rules.may_withdraw(cell, tombstone) or tombstone.id in declined)
     ]
+
+
+def proposed_for_retraction(txn: Txn, cell_id: bytes = b"") -> list[bytes]:
+    """The ids of the live cells with such a proposal; or just `cell_id`, if it is one."""
+    return [each for each, _ in txn.scan(Table.PROPOSED, cell_id)]

@@ -81,6 +81,13 @@ def every(txn: Txn, subject_id: bytes) -> Iterator[AnyHeader]:
     return filter(None, (log.any_header(txn, key[33:]) for key, _ in txn.scan(Table.MENTIONS, subject_id)))
 
 
+def with_reasons(txn: Txn, cell_id: bytes) -> list[AnyHeader]:
+    """The tombstones and rulings that name the cell, and whose reasons have not been erased."""
+    said: list[AnyHeader] = [*of(txn, cell_id, kinds.Tombstone)]
+    said += (ruling for pair in pairs_of(txn, cell_id) for ruling in of(txn, pair.dispute_id, kinds.Ruling))
+    return [diff for diff in said if log.body_bytes(txn, diff)]
+
+
 def confirmed(txn: Txn) -> set[bytes]:
     return {key[:32] for key, _ in txn.scan(Table.MENTIONS) if key[32] == kinds.Confirmation.kind}
 

@@ -1,5 +1,6 @@
 """Where a cell stands: whether it is still asserted, and who backs it."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 from itertools import islice
 
@@ -10,7 +11,7 @@ from sayso.store.diff import AnyHeader, Header
 from sayso.store.tables import Table, Txn
 from sayso.trust import keeping, links, mentions, restatements, rulings
 from sayso.trust.rules import Rules
-from sayso.trust.state import State, read
+from sayso.trust.state import State, decode, read
 
 
 class Status(StrEnum):
@@ -43,8 +44,9 @@ def load(txn: Txn, cell_id: bytes) -> Standing:
     return read(txn, Table.STANDINGS, cell_id, Standing) or UNTOUCHED
 
 
-def touched(txn: Txn) -> set[bytes]:
-    return {cell_id for cell_id, _ in txn.scan(Table.STANDINGS)}
+def every(txn: Txn) -> Iterator[tuple[bytes, Standing]]:
+    """By cell id, those that are not the default."""
+    return ((cell_id, decode(row, Standing)) for cell_id, row in txn.scan(Table.STANDINGS))
 
 
 def is_spoken_of(txn: Txn, cell: Header[kinds.Cell]) -> bool:

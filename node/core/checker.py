@@ -10,7 +10,7 @@ from sayso.detect.protocols import Embedder
 from sayso.node.core.context import Context
 from sayso.node.core.driver import Event, Lane
 from sayso.node.core.scheduler import Scheduler
-from sayso.node.memory import checking
+from sayso.node.memory import checking, embedding
 from sayso.store import backlog
 from sayso.store.backlog import TO_CHECK, TO_EMBED, Priority, Ticket
 from sayso.store.errors import Unavailable
@@ -111,15 +111,15 @@ class Checker:
     async def _embed(self, embedder: Embedder, tickets: list[Ticket]) -> bool:
         commit = self._context.commits.commit
         with self._store.read() as txn:
-            texts = checking.texts_to_embed(txn, tickets)
+            texts = embedding.texts_to_embed(txn, tickets)
         try:
             if damaged := [ticket for ticket in tickets if ticket not in texts]:
-                await commit(partial(checking.pass_over, tickets=damaged))
+                await commit(partial(embedding.pass_over, tickets=damaged))
             if texts:
                 started, width = self._driver.now(), self._context.index.width
-                embedded = await self._driver.run(Lane.EMBED, partial(checking.embed, embedder, texts, width))
+                embedded = await self._driver.run(Lane.EMBED, partial(embedding.embed, embedder, texts, width))
                 self._size_the_next_batch(len(texts), self._driver.now() - started)
-                await commit(partial(checking.save_vectors, embedded=embedded))
+                await commit(partial(embedding.save_vectors, embedded=embedded))
         except Exception as error:
             if len(tickets) == 1:
                 self._embedding.failed(tickets[0], error)

@@ -34,7 +34,6 @@ if TYPE_CHECKING:
         scores,
         search,
         settling,
-        sign_ins,
         sweeping,
         tokens,
         writing,

@@ -7,7 +7,7 @@ from itertools import islice
 
 from sayso.detect.model_set import Models
 from sayso.detect.relevance import ByEitherReader
-from sayso.node.memory import noticed, views
+from sayso.node.memory import views
 from sayso.node.memory.inquiry import candidates
 from sayso.node.memory.inquiry.candidates import Candidate, Pool
 from sayso.node.memory.inquiry.hearing import Hearing
@@ -17,8 +17,7 @@ from sayso.node.memory.session import Session
 from sayso.store import catalog, kinds, log
 from sayso.store.diff import Header
 from sayso.store.errors import Unavailable
-from sayso.store.tables import Table
-from sayso.trust import disputes, inheritance, rulings, standing
+from sayso.trust import disputes, inheritance, keeping, rulings, standing
 from sayso.trust.disputes import Stage
 from sayso.trust.gate import Demands, Reason
 from sayso.trust.mentions import Pair
@@ -58,14 +57,14 @@ async def ask(session: Session, question: Question) -> views.Answer:
 
     def hear(reader: Reader) -> views.Answer | None:
         hearing = Hearing(reader, loaded, pool, verdicts, question.demands(reader.policy.min_trust), question.limit)
-        unrecorded[:] = [clash.pair for clash in hearing.standing if not noticed.is_known(reader.txn, clash.pair)]
+        unrecorded[:] = [clash.pair for clash in hearing.standing if not disputes.is_known(reader.txn, clash.pair)]
         return _answer(reader, pool, hearing, _handicaps(loaded, pool)) if verdicts.complete else None
 
     answer = await verdicts.settle(hear)
     assert answer is not None
     if unrecorded:
         with suppress(Unavailable):  # A full disk must not cost the caller its answer.
-            await session.commit(lambda change: noticed.record(change.txn, unrecorded))
+            await session.commit(lambda change: disputes.notice(change.txn, unrecorded))
     return answer
 
 
@@ -166,7 +165,7 @@ def _caveats(reader: Reader, hearing: Hearing, candidate: Candidate) -> Iterator
     ):
         yield f"{name} depends on a cell that is in dispute, or no longer current"
     proposals = (each for each in disputes.over(txn, cell.id) if each.stage is Stage.NOMINATED)
-    if txn.get(Table.PROPOSED, cell.id) or any(
+    if keeping.proposed_for_retraction(txn, cell.id) or any(
         (each.hint, each.doubted) == (Hint.SUPERSEDE, cell.id) for each in proposals
     ):
         yield f"another agent proposes to retract or supersede {name}, and that awaits review"

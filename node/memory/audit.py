@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from sayso.node.memory.checkup import Found
 from sayso.node.memory.reading import Reader
 from sayso.store import catalog, kinds, log
-from sayso.store.diff import Header, id_at, position_of
-from sayso.store.tables import Table
+from sayso.store.diff import Header
 from sayso.trust import disputes, freshness, gate, inheritance, ledger, mentions, standing
 
 KINDS = ("weakly_verified", "outbacked", "withdrawn_elsewhere", "unfounded", "consent_differs", "from_the_future")
@@ -17,8 +16,8 @@ def findings(reader: Reader, namespace: str | None) -> dict[str, list[Found]]:
     found: dict[str, list[Found]] = {kind: [] for kind in KINDS}
     txn = reader.txn
     # A cell that nothing speaks of, and that nobody has repeated, has no evidence to disagree with but its date.
-    future = txn.scan(Table.CELLS, start=position_of(reader.now_us + freshness.DAY_US))
-    spoken_of = mentions.subjects(txn).union(catalog.repeated(txn), (id_at(position) for position, _ in future))
+    future = catalog.written_since(txn, reader.now_us + freshness.DAY_US)
+    spoken_of = mentions.subjects(txn).union(catalog.repeated(txn), future)
     cells = (log.cell(txn, each) for each in catalog.newest_first(txn, None, namespace) if each in spoken_of)
     for cell in filter(reader.is_offered, cells):
         for kind, why, evidence in _doubts(reader, cell):

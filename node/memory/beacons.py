@@ -1,4 +1,4 @@
-"""Agents' standing interests. `background/matcher.py` puts each new cell to them."""
+"""Agents' standing interests. `matching.py` puts each new cell to them."""
 
 from hashlib import sha256
 
@@ -6,12 +6,11 @@ import msgspec
 
 from sayso.node.memory import ids, views
 from sayso.node.memory.access import Access
-from sayso.node.memory.notices import box_of
-from sayso.node.memory.reading import moment
 from sayso.node.memory.replica import Change
-from sayso.store import limits
+from sayso.node.memory.views import datetime_of
+from sayso.store import inbox, limits
 from sayso.store.errors import TooLarge
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Txn
 
 MAX_BEACONS = 100  # For one agent. Every new cell meets each.
 MAX_INTEREST_BYTES = 1024
@@ -33,15 +32,15 @@ def add(change: Change, agent: str, interest: str, namespace: str | None, min_si
         interest=interest,
         namespace=namespace,
         min_similarity=min_similarity,
-        created_at=earlier.created_at if earlier else moment(change.now_us),
+        created_at=earlier.created_at if earlier else datetime_of(change.now_us),
     )
-    change.txn.put(Table.BEACONS, box_of(agent) + beacon_id, msgspec.json.encode(beacon))
+    inbox.save_beacon(change.txn, agent, beacon_id, msgspec.json.encode(beacon))
     return beacon
 
 
 def every(txn: Txn, agent: str | None = None) -> list[views.Beacon]:
-    rows = txn.scan(Table.BEACONS, b"" if agent is None else box_of(agent))
-    return sorted((msgspec.json.decode(row, type=views.Beacon) for _, row in rows), key=lambda each: each.created_at)
+    held = (msgspec.json.decode(row, type=views.Beacon) for row in inbox.beacons(txn, agent))
+    return sorted(held, key=lambda each: each.created_at)
 
 
 def visible(txn: Txn, agent: str, access: Access) -> list[views.Beacon]:
@@ -50,7 +49,6 @@ def visible(txn: Txn, agent: str, access: Access) -> list[views.Beacon]:
 
 
 def remove(txn: Txn, agent: str, prefix: str, access: Access) -> views.Beacon:
-    held = {bytes.fromhex(each.id): each for each in visible(txn, agent, access)}
-    beacon_id = ids.one_of(held, "beacon", prefix)
-    txn.delete(Table.BEACONS, box_of(agent) + beacon_id)
-    return held[beacon_id]
+    beacon = ids.one_of(visible(txn, agent, access), "beacon", prefix)
+    inbox.remove_beacon(txn, agent, bytes.fromhex(beacon.id))
+    return beacon

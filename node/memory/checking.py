@@ -1,39 +1,32 @@
 """The store's side of a check: which cells one is compared with, and the diffs that its findings become."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import islice
 from random import Random
-from typing import NamedTuple
 
-import numpy as np
-
-from sayso.detect import parts, plugins
 from sayso.detect.detector import Check, Finding, Neighbour, Note
-from sayso.detect.language import is_english
-from sayso.detect.model_set import Models, embed_notes
+from sayso.detect.model_set import Models
 from sayso.detect.models import adapters
-from sayso.detect.protocols import Embedder, Stance
+from sayso.detect.protocols import Stance
 from sayso.gossip import energy
-from sayso.node.memory import changes, notices, opinions
+from sayso.node.memory import opinions
 from sayso.node.memory.replica import NODE_AGENT, Change
-from sayso.store import backlog, catalog, kinds, log, past, vectors
+from sayso.store import backlog, catalog, intake, kinds, log, marks, past, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.diff import Header
 from sayso.store.nearest import VectorIndex
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Txn
 from sayso.store.vectors import Vector
-from sayso.trust import disputes, nominations, restatements, rules, rulings, standing
+from sayso.trust import changes, disputes, nominations, restatements, rules, rulings, standing
 from sayso.trust.disputes import Dispute
 from sayso.trust.rulings import Sides
 
 MAX_SCANNED = 4096  # Repeats are passed over in the search for neighbours, up to this many.
 MAX_OUTDATED = 3  # Neighbours, beside the current ones. What they say besides may still be contradicted.
 MAX_EDGES = 8  # At one of those, or the first version of a fact could collect an edge from every later one.
-
-_JUDGE = b"judge"  # In META: the built-in judge that has checked, or is checking, every cell.
 
 
 @dataclass(frozen=True)
@@ -43,11 +36,6 @@ class Case:
     reported: bool = False  # A node says that the cell contradicts its one neighbour.
     said_before: bool = False  # This node has spoken on that, by another release's judge.
     update: bool = False  # The kind that is on record.
-
-
-class Embedded(NamedTuple):
-    vectors: Vector
-    understood: bool = True  # False where the embedder lacked the model for the text's language.
 
 
 def note_of(txn: Txn, cell: Header[kinds.Cell]) -> Note | None:
@@ -139,7 +127,7 @@ def hold_s(
     if not (opinions.would_count(txn, node, dispute, check.contradiction) if dispute else check.findings):
         return 0.0
     slot_s = min(max(0.1, 8 * round_trip_s()), 2.0)
-    return slot_s * math.log2(1 + rng.random() * txn.count(Table.ADMITTED))
+    return slot_s * math.log2(1 + rng.random() * intake.count_members(txn))
 
 
 def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -> None:
@@ -155,7 +143,7 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
             _give_an_opinion(change, dispute, check.contradiction, detector)
         return
     if check.unreadable:
-        txn.put(Table.UNREADABLE, ticket.subject)
+        marks.mark_unreadable(txn, ticket.subject)
     reports_a_change = any(finding.update for finding in check.findings)
     for finding in check.findings:
         sides = rulings.sides(txn, rules.load(txn), restatements.pair_of(txn, ticket.subject, finding.neighbour.id))
@@ -167,83 +155,6 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
             continue  # The fact has come back, which is no sign that it held all along.
         elif sides.prior.author != sides.new.author:
             change.sign(NODE_AGENT, kinds.Confirmation(sides.prior.id, by=sides.new.id, detector=detector))
-
-
-def texts_to_embed(txn: Txn, tickets: Iterable[Ticket]) -> dict[Ticket, str]:
-    return {ticket: content.text for ticket in tickets if (content := log.content_at(txn, ticket.place))}
-
-
-def embed(embedder: Embedder, texts: Mapping[Ticket, str], width: int | None) -> dict[Ticket, Embedded]:
-    rows = embed_notes(embedder, list(texts.values()), width)
-    understood = (plugins.can_read(embedder, text) for text in texts.values())
-    return dict(zip(texts, map(Embedded, rows, understood), strict=True))
-
-
-def pass_over(change: Change, tickets: Iterable[Ticket]) -> None:
-    """A damaged cell joins the backlog again once it is mended."""
-    for ticket in tickets:
-        if backlog.is_current(change.txn, ticket) and log.content_at(change.txn, ticket.place) is None:
-            backlog.leave(change.txn, ticket.place)
-
-
-def save_vectors(change: Change, embedded: Mapping[Ticket, Embedded]) -> None:
-    txn = change.txn
-    change.embedded = True
-    current = [ticket for ticket in embedded if backlog.is_current(txn, ticket)]
-    fresh = []
-    for ticket in current:
-        rows, understood = embedded[ticket]
-        if not understood:
-            txn.put(Table.UNREADABLE, ticket.subject)
-        if txn.get(Table.SLOT_OF, ticket.place) and (held := vectors.of(txn, ticket.subject)) is not None:
-            if understood:
-                txn.delete(Table.UNREADABLE, ticket.subject)
-            if held.shape == rows.shape and np.allclose(held, rows, atol=1e-3):
-                continue
-            change.erased_slots += vectors.remove(txn, ticket.place)
-        fresh.append((ticket.place, catalog.namespace_at(txn, ticket.place), rows))
-    vectors.save(txn, fresh)
-    for ticket in current:
-        backlog.embedded(txn, ticket)
-        for dispute in list(disputes.over(txn, ticket.subject)):
-            opinions.queue(txn, change.replica.signer.node, dispute)
-    notices.on_cells(
-        txn, [ticket.subject for ticket in current if ticket.priority in (Priority.OWN, Priority.RECEIVED)]
-    )
-
-
-def start_over(txn: Txn, embedder: str) -> int:
-    """Drop the vectors of another model, and queue their cells. Returns how many there were."""
-    embedded = [position for position, _ in txn.scan(Table.SLOT_OF)]
-    vectors.start_over(txn, embedder)
-    for position in embedded:
-        priority = backlog.priority_of(txn, position)
-        backlog.join(txn, Table.UNEMBEDDED, position, Priority.REEMBED if priority is None else Priority.AGAIN)
-    return len(embedded)
-
-
-def catch_up_with(txn: Txn, models: Models) -> int:
-    """Queue the cells that these models would read better than those that did. Returns how many there were."""
-    built_in, judge = models.multilingual, adapters.judge_name()
-    embedded = (position for position, _ in txn.scan(Table.SLOT_OF))
-    # The models for other languages may be within reach now.
-    places = [log.place(txn, cell_id) for cell_id, _ in txn.scan(Table.UNREADABLE) if built_in]
-    if models.detector and models.detector.name == judge and txn.get(Table.META, _JUDGE) != judge.encode():
-        note_the_judge(txn)
-        places = list(embedded)
-    elif txn.get(Table.META, _JUDGE) is None:  # Release 1 embedded every cell whole, and as English.
-        txn.put(Table.META, _JUDGE, b"none")
-        texts = ((place, content.text) for place in embedded if (content := log.content_at(txn, place)))
-        places = [place for place, text in texts if len(parts.of(text)) > 1 or (built_in and not is_english(text))]
-    held = [place for place in places if txn.get(Table.SLOT_OF, place)]
-    for place in held:
-        priority = backlog.priority_of(txn, place)
-        backlog.join(txn, Table.UNEMBEDDED, place, Priority.RECHECK if priority is None else priority)
-    return len(held)
-
-
-def note_the_judge(txn: Txn) -> None:
-    txn.put(Table.META, _JUDGE, adapters.judge_name().encode())
 
 
 def _reported_pair(txn: Txn, node: str, ticket: Ticket) -> Case | None:

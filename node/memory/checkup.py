@@ -132,7 +132,7 @@ def _of_a_cell(
         freshness.age_days(cell, now, reader.now_us),
         freshness.fresh_days(cell) if stale_days is None else stale_days,
     )
-    if age > fresh and not gate.is_answered(txn, reader.rules, cell, reader.moment):
+    if age > fresh and not gate.is_answered(reader.moment, cell):
         opponents = [each.other_than(cell.id) for each in disputes.unsettled_over(txn, cell.id, reader.now_us)]
         why = f"nobody has vouched for this {cell.payload.type} in {age:,.0f} days"
         if opponents:

@@ -100,9 +100,7 @@ def _call(reader: Reader, loaded: Models, pool: Pool, statuses: Container[Status
     def live_in(candidate: Candidate) -> list[_Witness]:
         offered = (cell for cell in candidate.cells if live_too and reader.is_offered(cell))
         heard = [
-            cell
-            for cell in offered
-            if gate.is_vouched(txn, rules, cell) and not gate.is_answered(txn, rules, cell, reader.moment)
+            cell for cell in offered if gate.is_vouched(txn, rules, cell) and not gate.is_answered(reader.moment, cell)
         ]
         later = pool.outdating(reader, heard)
         return [

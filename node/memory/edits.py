@@ -11,17 +11,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from sayso.node.memory import forgetting, forgotten, keyed, origins, settling
-from sayso.node.memory.origins import Member, Origin
+from sayso.node.memory import forgetting, settling
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import OWNER
-from sayso.store import catalog, kinds, log
+from sayso.store import catalog, forgotten, kinds, log, origins
 from sayso.store.content import Content
 from sayso.store.diff import Header
 from sayso.store.errors import Forbidden
+from sayso.store.origins import Member, Origin
 from sayso.store.tables import Txn
-from sayso.trust import standing
+from sayso.trust import keyed, standing
 from sayso.trust.standing import Status
 
 REWORDED = 0.5  # The share of words that two notes in one place must have in common to be one note, edited.

@@ -3,13 +3,13 @@
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from sayso.node.memory import forgotten, keyed, settling, views
+from sayso.node.memory import settling, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import NODE_AGENT, Change
-from sayso.store import catalog, kinds, log
+from sayso.store import catalog, forgotten, kinds, log
 from sayso.store.diff import AnyHeader, Header
 from sayso.store.errors import Forbidden
-from sayso.trust import inheritance, restatements, rules, standing
+from sayso.trust import inheritance, keyed, mentions, restatements, rules, standing
 from sayso.trust.standing import Status
 
 MOST_WARNINGS = 20
@@ -101,7 +101,7 @@ def _plan(change: Change, cell: _Cell, agent: str, only: bool) -> Plan:
     if proposed and proposed not in wanted and proposed not in later and _has_words(change, proposed):
         plan.cautions.append(f"{proposed.id.hex()[:8]} by {proposed.author}, which it only proposed to replace, stays")
     about = {each for gone in plan.erased for each in (gone.id, restatements.original(txn, gone).id)}
-    plan.reasons = {reason for each in about for reason in forgotten.reasons_about(txn, each)}
+    plan.reasons = {reason for each in about for reason in mentions.with_reasons(txn, each)}
     return plan
 
 

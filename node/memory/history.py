@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from sayso.node.memory import ruling, views
-from sayso.node.memory.reading import Reader, moment
+from sayso.node.memory.reading import Reader
+from sayso.node.memory.views import datetime_of
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
 from sayso.trust import disputes, inheritance, links, mentions, restatements, rulings, standing
@@ -65,7 +66,7 @@ def _event(reader: Reader, diff: AnyHeader, cell: Header[kinds.Cell]) -> views.E
             other = None
     return views.Event(
         id=diff.id.hex(),
-        at=moment(diff.time_us),
+        at=datetime_of(diff.time_us),
         what=what,
         cell=subject.hex(),
         other=other.hex() if other else None,

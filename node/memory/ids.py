@@ -2,41 +2,41 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from sayso.store import kinds, limits, log
 from sayso.store.diff import Header
 from sayso.store.errors import Invalid, NotFound
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Txn
+
+
+class _HasId(Protocol):
+    @property
+    def id(self) -> bytes | str: ...
+
 
 P = TypeVar("P", bound=kinds.Payload)
+T = TypeVar("T", bound=_HasId)
 
 
-def cell(txn: Txn, prefix: str, visible: Callable[[Header[kinds.Cell]], bool] = bool) -> Header[kinds.Cell]:
-    return diff(txn, prefix, kinds.Cell, visible)
+def diff(txn: Txn, prefix: str, kind: type[P], visible: Callable[[Header[P]], bool]) -> Header[P]:
+    what = kind.__name__.lower()
+    held = (log.header(txn, each, kind) for each in log.ids(txn, whole_bytes(what, prefix)))
+    return one_of((each for each in held if each and visible(each)), what, prefix)
 
 
-def diff(txn: Txn, prefix: str, kind: type[P], visible: Callable[[Header[P]], bool] = bool) -> Header[P]:
-    def fits(key: bytes) -> bool:
-        return (found := log.header(txn, key, kind)) is not None and visible(found)
-
-    found = log.header(txn, expand(txn, Table.HEADERS, kind.__name__.lower(), prefix, fits), kind)
-    assert found is not None
-    return found
+def whole_bytes(what: str, prefix: str) -> bytes:
+    """The prefix without an odd last digit, for scanning a table."""
+    return bytes.fromhex(limits.check_id(what, prefix)[: len(prefix) // 2 * 2])
 
 
-def expand(txn: Txn, table: Table, what: str, prefix: str, fits: Callable[[bytes], bool] = bool) -> bytes:
+def one_of(known: Iterable[T], what: str, prefix: str) -> T:
     prefix = limits.check_id(what, prefix)
-    keys = (key for key, _ in txn.scan(table, bytes.fromhex(prefix[: len(prefix) // 2 * 2])))
-    return one_of(filter(fits, (key for key in keys if key.hex().startswith(prefix))), what, prefix)
-
-
-def one_of(known: Iterable[bytes], what: str, prefix: str) -> bytes:
-    prefix = limits.check_id(what, prefix)
-    matches = list(islice((key for key in known if key.hex().startswith(prefix)), 3))
+    spelt = ((each.id if isinstance(each.id, str) else each.id.hex(), each) for each in known)
+    matches = list(islice(((digits, each) for digits, each in spelt if digits.startswith(prefix)), 3))
     if not matches:
         raise NotFound(f"this node has no {what} with the id {prefix}")
     if len(matches) > 1:
-        longer = ", ".join(key.hex()[: len(prefix) + 6] for key in matches)
+        longer = ", ".join(digits[: len(prefix) + 6] for digits, _ in matches)
         raise Invalid(f"more than one {what} has an id that starts with {prefix}: {longer}")
-    return matches[0]
+    return matches[0][1]

@@ -6,22 +6,20 @@ them, and an agent is refused every new note of a file that has given a forgotte
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from sayso.node.memory import batches, edits, forgotten, keyed, origins, views, writing
-from sayso.node.memory.origins import Member, Origin
+from sayso.node.memory import batches, edits, views, writing
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft, Row
 from sayso.node.memory.writing import Added, Prepared
-from sayso.store import catalog, kinds, log
+from sayso.store import catalog, forgotten, kinds, log, origins, requests
 from sayso.store.content import Content
 from sayso.store.diff import Header
-from sayso.store.errors import Invalid, NotFound, Refused, SaysoError
-from sayso.store.tables import Table
-from sayso.trust import standing
+from sayso.store.errors import Invalid, Refused, SaysoError
+from sayso.store.origins import Member, Origin
+from sayso.trust import keyed, standing
 from sayso.trust.standing import Status
 
 FEWEST_WORDS = 3  # Of a forgotten note that is looked for within others. Fewer would match by chance.
@@ -87,7 +85,7 @@ class _Intake:
         self._file = file
         self._revive = revive
         self._held: dict[_Words, defaultdict[_Fields, list[_Cell]]] = {}
-        forgets = (log.header(change.txn, key[:32], kinds.Cell) for key, _ in change.txn.scan(Table.FORGETS))
+        forgets = (log.header(change.txn, each, kinds.Cell) for each in log.forget_targets(change.txn))
         lost = [cell for cell in forgets if cell and file.gave(cell)] if file else []
         self._unsure = not revive and any(edits.may_come_back_unseen(change, cell) for cell in lost)
         # A heading or a lead-in can put words round a forgotten line.
@@ -120,11 +118,8 @@ class _Intake:
         """The cell that this row gave before, or was exported from."""
         change, namespace = self._change, note.facts.namespace
         earlier = origins.named(change.txn, namespace, row.name) if row.name else None
-        if cell_id := earlier.hex() if earlier else note.draft.copy_of:
-            with suppress(NotFound):
-                cell = change.cell(cell_id)
-                return cell if cell.payload.namespace == namespace or self._is_forgotten(cell) else None
-        return None
+        cell = change.cell_if_held(earlier.hex() if earlier else note.draft.copy_of or None)
+        return cell if cell and (cell.payload.namespace == namespace or self._is_forgotten(cell)) else None
 
     def _without_writing(self, note: Prepared, row: Row, named: _Cell | None) -> tuple[_Fate, _Cell | None] | None:
         change, txn = self._change, self._change.txn
@@ -204,7 +199,8 @@ class _Intake:
             if (here or (self._file and self._file.gave(cell))) and not self._is_withheld(note):
                 return cell
         # Release 1 kept no digest of forgotten words. It knew a file's notes by their request ids.
-        stamped = note.draft.request_id and txn.get(Table.REQUESTS, writing.request_key(note.draft))
+        request_id = note.draft.request_id
+        stamped = request_id and requests.written_for(txn, requests.key_of(note.draft.agent, request_id))
         return cell if stamped and self._is_forgotten(cell := log.cell(txn, stamped)) else None
 
     def _is_withheld(self, note: Prepared) -> bool:
@@ -216,7 +212,7 @@ class _Intake:
     def _write(self, note: Prepared, row: Row, named: _Cell | None) -> _Cell:
         change, txn, (draft, facts, content, _) = self._change, self._change.txn, note
         if row.standing == "outdated":
-            cell = writing.outdated(change, draft.agent, facts, content)
+            cell = writing.write_vacated(change, draft.agent, facts, content)
         else:
             holder = None if content.key is None else keyed.holder(txn, facts.namespace, content.key)
             current = holder and standing.is_live(txn, holder, change.now_us)

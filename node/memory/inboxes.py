@@ -3,32 +3,29 @@
 from collections.abc import Iterator
 from itertools import islice, takewhile
 
-import msgspec
-
 from sayso.node.memory import beacons, views
 from sayso.node.memory.access import Access
-from sayso.node.memory.notices import Notice, box_of
-from sayso.node.memory.reading import Reader, moment
-from sayso.store import log
-from sayso.store.tables import Table, Txn
+from sayso.node.memory.reading import Reader
+from sayso.node.memory.views import datetime_of
+from sayso.store import inbox, log
+from sayso.store.tables import Txn
 
 
 def has_any(txn: Txn, agent: str, after: int) -> bool:
-    return any(txn.scan(Table.INBOX, box_of(agent), start=box_of(agent) + (after + 1).to_bytes(8)))
+    return any(inbox.waiting(txn, agent, after))
 
 
 def read(reader: Reader, agent: str, after: int, limit: int) -> views.Inbox:
     """A notice of a cell that is forgotten, or that the caller may not see, is passed over."""
-    txn, box, notices, cursor = reader.txn, box_of(agent), list[views.Notice](), after
+    txn, notices, cursor = reader.txn, list[views.Notice](), after
     known = {each.id: each for each in beacons.visible(txn, agent, reader.access)}
-    for key, row in islice(txn.scan(Table.INBOX, box, start=box + (after + 1).to_bytes(8)), 100 * limit):
-        notice, cursor = msgspec.msgpack.decode(row, type=Notice), int.from_bytes(key[len(box) :])
+    for cursor, notice in islice(inbox.waiting(txn, agent, after), 100 * limit):
         if reader.access.may_find(log.cell(txn, notice.cell)) and (cell := reader.side(notice.cell)).text:
             dispute = reader.these_disputes([notice.dispute] if notice.dispute else [])
             notices.append(
                 views.Notice(
                     cursor=cursor,
-                    at=moment(notice.time_us),
+                    at=datetime_of(notice.time_us),
                     kind=notice.kind,
                     cell=cell,
                     dispute=dispute[0] if dispute else None,
@@ -42,18 +39,13 @@ def read(reader: Reader, agent: str, after: int, limit: int) -> views.Inbox:
 
 def matched(txn: Txn, agent: str) -> Iterator[bytes]:
     """The ids of the cells that wait in the inbox for matching a beacon, newest first."""
-    waiting = (
-        msgspec.msgpack.decode(row, type=Notice) for _, row in txn.scan(Table.INBOX, box_of(agent), reverse=True)
-    )
-    return (notice.cell for notice in waiting if notice.kind == "match")
+    return (notice.cell for _, notice in inbox.waiting(txn, agent, reverse=True) if notice.kind == "match")
 
 
 def acknowledge(txn: Txn, agent: str, cursor: int, access: Access) -> views.Acknowledged:
     """A limited token leaves the notices that it could not read."""
-    last = box_of(agent) + cursor.to_bytes(8)
-    rows = takewhile(lambda row: row[0] <= last, txn.scan(Table.INBOX, box_of(agent)))
-    cells = ((key, log.cell(txn, msgspec.msgpack.decode(row, type=Notice).cell)) for key, row in rows)
-    done = [key for key, cell in cells if access.covers(cell.payload.namespace)]
-    for key in done:
-        txn.delete(Table.INBOX, key)
+    seen = takewhile(lambda each: each[0] <= cursor, inbox.waiting(txn, agent))
+    done = [each for each, notice in seen if access.covers(log.cell(txn, notice.cell).payload.namespace)]
+    for each in done:
+        inbox.remove(txn, agent, each)
     return views.Acknowledged(removed=len(done))

@@ -1,8 +1,9 @@
 """Making links between cells, taking them back, and showing them."""
 
 from sayso.node.memory import ids, ruling, settling, views, writing
-from sayso.node.memory.reading import Reader, moment
+from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
+from sayso.node.memory.views import datetime_of
 from sayso.store import kinds, limits, log
 from sayso.store.diff import Header
 from sayso.store.errors import Invalid, Refused
@@ -67,6 +68,6 @@ def show(reader: Reader, made: Header[kinds.Link], warnings: list[str] | None = 
         verb=made.payload.verb,
         target=reader.in_brief(made.payload.target),
         author=made.author,
-        written_at=moment(made.time_us),
+        written_at=datetime_of(made.time_us),
         warnings=warnings or [],
     )

@@ -8,12 +8,13 @@ from datetime import datetime
 from itertools import islice
 from typing import Any
 
-from sayso.node.memory import keyed, views
-from sayso.node.memory.reading import Reader, moment
+from sayso.node.memory import views
+from sayso.node.memory.reading import Reader
+from sayso.node.memory.views import datetime_of
 from sayso.store import catalog, kinds, labels, log
 from sayso.store.diff import Header
 from sayso.store.errors import Invalid, NotFound
-from sayso.trust import promotion
+from sayso.trust import keyed, promotion
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ class Filter:
         if (
             self.author not in (None, cell.author, cell.agent)
             or self.type not in (None, cell.payload.type)
-            or (self.since and moment(cell.time_us) < self.since)
-            or (self.until and moment(cell.time_us) >= self.until)
+            or (self.since and datetime_of(cell.time_us) < self.since)
+            or (self.until and datetime_of(cell.time_us) >= self.until)
             or (self.min_trust and reader.trust(cell.author) < self.min_trust)
             or (self.min_layer and promotion.layer(txn, reader.policy, cell, reader.now_us) < self.min_layer)
         ):

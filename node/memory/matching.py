@@ -6,14 +6,14 @@ from itertools import islice
 
 from sayso.detect import interests
 from sayso.detect.model_set import embed
-from sayso.node.memory import beacons, notices, views
-from sayso.node.memory.notices import Notice
+from sayso.node.memory import beacons, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.session import Session
-from sayso.store import catalog, keywords, kinds, log, vectors
+from sayso.store import catalog, inbox, keywords, kinds, log, vectors
 from sayso.store.diff import Header
-from sayso.store.tables import Table, Txn
+from sayso.store.inbox import Notice
+from sayso.store.tables import Txn
 from sayso.store.vectors import Vector
 
 BATCH = 256
@@ -27,7 +27,7 @@ class _Note:
 
 
 def is_due(txn: Txn) -> bool:
-    return txn.count(Table.UNMATCHED) > 0
+    return any(inbox.unmatched(txn))
 
 
 class Matcher:
@@ -67,7 +67,7 @@ class Matcher:
 
 def _collect(reader: Reader) -> tuple[list[bytes], list[_Note], list[views.Beacon]]:
     txn = reader.txn
-    waiting, notes = dict(islice(txn.scan(Table.UNMATCHED), BATCH)), []
+    waiting, notes = dict(islice(inbox.unmatched(txn), BATCH)), []
     for cell in (log.cell(txn, cell_id) for cell_id in waiting.values()):
         if reader.is_offered(cell):
             notes.append(_Note(cell, keywords.searchable(reader.content(cell)), vectors.of(txn, cell.id)))
@@ -76,6 +76,6 @@ def _collect(reader: Reader) -> tuple[list[bytes], list[_Note], list[views.Beaco
 
 def _notify(change: Change, keys: list[bytes], matches: list[tuple[views.Beacon, bytes]]) -> None:
     for key in keys:
-        change.txn.delete(Table.UNMATCHED, key)
+        inbox.mark_matched(change.txn, key)
     for beacon, cell_id in matches:
-        notices.post(change.txn, beacon.agent, Notice("match", change.now_us, cell_id, beacon=bytes.fromhex(beacon.id)))
+        inbox.post(change.txn, beacon.agent, Notice("match", change.now_us, cell_id, beacon=bytes.fromhex(beacon.id)))

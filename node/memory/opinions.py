@@ -8,12 +8,11 @@ A node speaks again only when a new release has brought it another judge.
 
 from sayso.detect.detector import Finding
 from sayso.detect.models import adapters
-from sayso.node.memory import changes
-from sayso.store import backlog, kinds, log
+from sayso.store import backlog, kinds, log, vectors
 from sayso.store.backlog import Priority
 from sayso.store.diff import Header
-from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, mentions, rules
+from sayso.store.tables import Txn
+from sayso.trust import changes, disputes, mentions, rules
 from sayso.trust.disputes import Dispute
 from sayso.trust.nominations import SUSPICIONS
 
@@ -25,10 +24,9 @@ def queue(txn: Txn, node: str, dispute: Dispute) -> None:
     if not _open_to(txn, node, dispute) or backlog.priority_of(txn, dispute.id) is not None:
         return
     sides = [log.place(txn, cell_id) for cell_id in (dispute.new, dispute.prior)]
-    waiting = (txn.get(Table.UNEMBEDDED, key) for side in sides if (key := backlog.key_of(txn, side)))
     report = log.any_header(txn, dispute.report or dispute.raised_by or b"")
-    if report and all(txn.get(Table.SLOT_OF, side) for side in sides) and not any(waiting):
-        backlog.join(txn, Table.UNCHECKED, dispute.id, Priority.RECEIVED, report.signer)
+    if report and all(vectors.slots_at(txn, side) and not backlog.awaits_vector(txn, side) for side in sides):
+        backlog.join(txn, backlog.TO_CHECK, dispute.id, Priority.RECEIVED, report.signer)
 
 
 def would_count(txn: Txn, node: str, dispute: Dispute, finding: Finding | None) -> bool:

@@ -2,22 +2,22 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, Literal
 
 from sayso.detect.explain import differing_words
 from sayso.gossip.effects import Arrival
-from sayso.node.memory import ids, keyed, views
+from sayso.node.memory import ids, views
 from sayso.node.memory.access import FULL_ACCESS, Access
-from sayso.node.memory.moment import Moment
-from sayso.store import backlog, catalog, kinds, log
+from sayso.node.memory.views import datetime_of
+from sayso.store import backlog, catalog, kinds, log, marks
 from sayso.store.content import Content
 from sayso.store.diff import Header
 from sayso.store.errors import TooLarge
-from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, freshness, ledger, mentions, promotion, rules, rulings, standing
+from sayso.store.tables import Txn
+from sayso.trust import disputes, freshness, keyed, ledger, mentions, promotion, rules, rulings, standing
 from sayso.trust.disputes import Dispute
+from sayso.trust.moment import Moment
 from sayso.trust.nominations import SUSPICIONS
 from sayso.trust.standing import Status
 
@@ -26,10 +26,6 @@ DISPUTES_WITHIN_A_DISPUTE = 20
 MOST_UPDATES = 20
 OPENING_CHARACTERS = 120
 MAX_PAGE_BYTES = 128 * 2**20  # Any 400 cells fit.
-
-
-def moment(time_us: int) -> datetime:
-    return views.EPOCH + timedelta(0, 0, time_us)
 
 
 class Reader:
@@ -53,7 +49,7 @@ class Reader:
         return self.cell(cell)
 
     def find(self, cell_id: str) -> Header[kinds.Cell]:
-        return ids.cell(self.txn, cell_id, self.access.may_find)
+        return ids.diff(self.txn, cell_id, kinds.Cell, self.access.may_find)
 
     def is_offered(self, cell: Header[kinds.Cell]) -> bool:
         """Whether a search may return it, as it may one that an update has outdated."""
@@ -94,7 +90,7 @@ class Reader:
     def within_a_page(self, cells: Iterable[Header[kinds.Cell]]) -> Iterator[Header[kinds.Cell]]:
         size = 0
         for count, cell in enumerate(cells):
-            size += len(self.txn.get(Table.BODIES, cell.position) or b"")
+            size += log.body_bytes(self.txn, cell)
             if size > MAX_PAGE_BYTES:
                 raise TooLarge(
                     f"these cells are over the limit of {MAX_PAGE_BYTES // 2**20} MiB for one answer: "
@@ -130,16 +126,16 @@ class Reader:
             "layer": now.promoted and promotion.layer(txn, self.policy, cell, self.now_us),
             "status": "damaged" if damaged else "expired" if expired else now.status.value,
             "check": self._check_of(cell),
-            "written_at": moment(cell.time_us),
-            "said_at": None if facts.said_us is None else moment(rulings.said_us(cell)),
-            "confirmed_at": moment(now.confirmed_us) if now.confirmed_us else None,
+            "written_at": datetime_of(cell.time_us),
+            "said_at": None if facts.said_us is None else datetime_of(rulings.said_us(cell)),
+            "confirmed_at": datetime_of(now.confirmed_us) if now.confirmed_us else None,
             "stale": now.status is Status.LIVE and not expired and age_days > freshness.fresh_days(cell),
             "outdated": bool(later) or (key_taken and self.moment.is_replaced(cell)),
             "key_taken": key_taken,
             "outdated_by": [self._opposition(each, other.id) for other, each in later[:MOST_UPDATES]],
             "outdates": [self._opposition(each, other.id) for other, each in earlier[:MOST_UPDATES]],
             "consent": facts.consent,
-            "expires_at": None if facts.expires_us is None else moment(facts.expires_us),
+            "expires_at": None if facts.expires_us is None else datetime_of(facts.expires_us),
             "key": content.key,
             "value": json.loads(content.value) if content.value else None,
             "tags": list(content.tags),
@@ -152,12 +148,10 @@ class Reader:
         }
 
     def conflicts(self, namespace: str | None) -> list[views.Dispute]:
-        found = (disputes.load(self.txn, dispute_id) for dispute_id, _ in self.txn.scan(Table.UNSETTLED))
         wanted = [
             self.dispute(dispute)
-            for dispute in found
-            if dispute
-            and self.may_find(dispute)
+            for dispute in disputes.unsettled(self.txn)
+            if self.may_find(dispute)
             and disputes.is_unsettled(self.txn, dispute, self.now_us)
             and (namespace is None or catalog.within(log.cell(self.txn, dispute.new).payload.namespace, namespace))
         ]
@@ -264,7 +258,7 @@ class Reader:
             id=header.id.hex(),
             kind=type(header.payload).__name__.lower() if header.payload else "unknown",
             author=header.author,
-            written_at=moment(header.time_us),
+            written_at=datetime_of(header.time_us),
             cells=cells,
             text=self.opening(bytes.fromhex(cells[0])) if cells else "",
             peer=arrived.peer,
@@ -274,7 +268,7 @@ class Reader:
     def _check_of(self, cell: Header[kinds.Cell]) -> str:
         if backlog.awaits_check(self.txn, cell.position):
             return "pending" if self._detecting else "off"
-        return "done" if self.txn.get(Table.UNREADABLE, cell.id) is None else "unreadable"
+        return "unreadable" if marks.is_unreadable(self.txn, cell.id) else "done"
 
 
 def _sentence(cell: views.Cell, reported: bytes, span: kinds.Span | None) -> str | None:

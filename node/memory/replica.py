@@ -5,19 +5,19 @@ from itertools import compress, groupby, islice
 from typing import TypeVar, cast
 
 from sayso.detect.explain import speaks_of_its_author
-from sayso.node.memory import forgotten, ids, mending, notices, opinions, repeats
+from sayso.node.memory import ids, notices, opinions
 from sayso.node.memory.access import FULL_ACCESS, Access
-from sayso.store import backlog, catalog, codec, intake, kinds, log, vectors
+from sayso.store import backlog, catalog, codec, forgotten, inbox, intake, kinds, log, vectors
 from sayso.store.backlog import Priority
 from sayso.store.clock import Clock
 from sayso.store.codec import Drop, Signer
 from sayso.store.content import Content
 from sayso.store.diff import AnyHeader, Diff, Header, time_at
-from sayso.store.errors import Refused
+from sayso.store.errors import NotFound, Refused
 from sayso.store.keys import SigningKey, cluster_id
 from sayso.store.limits import MAX_TIME_US
-from sayso.store.tables import Table, Txn
-from sayso.trust import derive, disputes, restatements, rules, standing
+from sayso.store.tables import Txn
+from sayso.trust import derive, disputes, mentions, repeats, restatements, rules, standing
 from sayso.trust.rules import Rules
 
 P = TypeVar("P", bound=kinds.Payload)
@@ -58,9 +58,9 @@ class Replica:
         """Make a store ready for use, whether it is new or an earlier release wrote it."""
         if not derive.is_up_to_date(txn):
             derive.rebuild(txn, self.admin_public)
-            for key, _ in list(txn.scan(Table.FORGETS)):  # Release 1 kept the reasons given about a forgotten cell.
-                if standing.is_forgotten(txn, key[:32]):
-                    forgotten.erase_reasons(txn, key[:32])
+            for cell_id in log.forget_targets(txn):  # Release 1 kept the reasons given about a forgotten cell.
+                if standing.is_forgotten(txn, cell_id):
+                    _erase_reasons(txn, cell_id)
         if not catalog.is_up_to_date(txn):
             catalog.rebuild(txn)
             derive.mark_the_past(txn)
@@ -84,7 +84,13 @@ class Change:
 
     def cell(self, prefix: str) -> Header[kinds.Cell]:
         """One that the caller names, and may act on."""
-        return ids.cell(self.txn, prefix, self.access.may_touch)
+        return ids.diff(self.txn, prefix, kinds.Cell, self.access.may_touch)
+
+    def cell_if_held(self, prefix: str | None) -> Header[kinds.Cell] | None:
+        try:
+            return None if prefix is None else self.cell(prefix)
+        except NotFound:
+            return None
 
     def author(self, agent: str) -> str:
         return f"{agent}@{self.replica.signer.node}"
@@ -131,7 +137,7 @@ class Change:
         self._apply(taken, Priority.RECEIVED)
         for diff in taken.mended:
             self.received.append(diff.header)
-            self.erased_slots += mending.index_again(self.txn, diff)
+            self._index_again(diff)
         if taken.headers_mended:  # Rows may have been worked out without them.
             derive.rebuild(self.txn, self.replica.admin_public)
         return [diff.header for diff in taken.stored]
@@ -150,15 +156,17 @@ class Change:
         before = rules.load(txn)
         changed = derive.apply(txn, self.replica.admin_public, [diff.header for diff in taken.stored])
         for header, content in taken.erased:
+            forgotten.note(txn, header.id, content, self.replica.random_bytes)
+            _erase_reasons(txn, header.id)
             self._unindex(log.cell(txn, header.id), content)
         cells = []
         for diff in taken.stored:
             if diff.header.kind == kinds.Cell.kind and diff.body is not None:
                 cells.append((cast("Header[kinds.Cell]", diff.header), codec.unpack_body(diff.body)))
             elif diff.header.kind == kinds.Cell.kind:
-                forgotten.erase_reasons(txn, diff.header.id)
-            elif diff.header.kind == kinds.Tombstone.kind:
-                notices.on_tombstone(txn, self.replica.signer.node, diff.header, self.now_us)
+                _erase_reasons(txn, diff.header.id)
+            elif isinstance(payload := diff.header.payload, kinds.Tombstone) and not payload.forget:
+                notices.on_retraction(txn, self.replica.signer.node, diff.header, payload.target, self.now_us)
         if cells:
             self._index(cells, priority)
         for dispute in changed:
@@ -174,19 +182,26 @@ class Change:
         repeated = catalog.add(self.txn, cells)
         derive.mark_the_past(self.txn, (cell.id for cell, _ in cells if standing.is_spoken_of(self.txn, cell)))
         for signer, run in groupby((cell for cell, _ in cells), key=lambda cell: cell.signer):
-            backlog.join_new(self.txn, Table.UNEMBEDDED, [cell.position for cell in run], priority, signer)
+            backlog.join_new(self.txn, backlog.TO_EMBED, [cell.position for cell in run], priority, signer)
         if not self.replica.embeds:
-            notices.on_cells(self.txn, [cell.id for cell, _ in cells])
+            inbox.queue_for_matching(self.txn, [cell.id for cell, _ in cells])
         for cell, content in compress(cells, repeated):
             if cell.payload.consent and not speaks_of_its_author(content.text):
                 self._confirm_twins(cell, content)
 
     def _unindex(self, cell: Header[kinds.Cell], content: Content) -> None:
-        forgotten.note(self.txn, cell.id, content, self.replica.random_bytes)
-        forgotten.erase_reasons(self.txn, cell.id)
         catalog.remove(self.txn, cell, content)
         backlog.leave(self.txn, cell.position)
         self.erased_slots += vectors.remove(self.txn, cell.position)
+
+    def _index_again(self, mended: Diff) -> None:
+        """The damaged copy's rows may be missing, or made from its damaged words."""
+        cell = cast("Header[kinds.Cell]", mended.header)
+        self._unindex(cell, Content(""))
+        if cell.kind == kinds.Cell.kind and mended.body is not None:
+            catalog.add(self.txn, [(cell, codec.unpack_body(mended.body))])
+            derive.mark_the_past(self.txn, [cell.id])
+            backlog.join(self.txn, backlog.TO_EMBED, cell.position, Priority.AGAIN)
 
     def _confirm_twins(self, cell: Header[kinds.Cell], content: Content) -> None:
         """Two authors who write the same thing confirm each other. The later cell's node says so, and no other."""
@@ -220,5 +235,11 @@ class Change:
                     again[header.id] = None
         for cell_id in again:
             if (cell := log.header(txn, cell_id, kinds.Cell)) and log.content_at(txn, cell.position):
-                queue = Table.UNEMBEDDED if vectors.slot_of(txn, cell_id) is None else Table.UNCHECKED
+                queue = backlog.TO_EMBED if vectors.slot_of(txn, cell_id) is None else backlog.TO_CHECK
                 backlog.join(txn, queue, cell.position, Priority.AGAIN)
+
+
+def _erase_reasons(txn: Txn, forgotten_id: bytes) -> None:
+    """A reason given for a ruling or a retraction may quote the cell."""
+    for diff in mentions.with_reasons(txn, forgotten_id):
+        log.erase_body(txn, diff)

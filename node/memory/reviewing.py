@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from sayso.detect.explain import differing_spans
-from sayso.node.memory import noticed, ruling, views
+from sayso.node.memory import ruling, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import NODE_AGENT
 from sayso.store import catalog, kinds, log
 from sayso.store.diff import Header
-from sayso.store.tables import Table
 from sayso.trust import disputes, inheritance, keeping, links, nominations, standing
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.nominations import Hint
-from sayso.trust.state import decode
 
 MOST_DEPENDENTS = 10
 _RANKS = {hint: rank for rank, hint in enumerate(Hint)}
@@ -42,17 +40,12 @@ def review(reader: Reader, namespace: str | None, limit: int, including: str | N
 
 def _queue(reader: Reader) -> Iterator[_Waiting]:
     txn, now_us = reader.txn, reader.now_us
-    for table in (Table.UNSETTLED, Table.NOMINATED):
-        found = filter(None, (disputes.load(txn, dispute_id) for dispute_id, _ in txn.scan(table)))
-        yield from (dispute for dispute in found if disputes.awaits_a_judge(txn, dispute, now_us))
-    shown = (
-        each
-        for each in noticed.every(txn)
-        if all(reader.is_offered(log.cell(txn, side)) for side in (each.new, each.prior))
-    )
+    yield from disputes.awaiting_a_judge(txn, now_us)
+    noticed = disputes.noticed(txn, reader.rules)
+    shown = (each for each in noticed if all(reader.is_offered(log.cell(txn, side)) for side in (each.new, each.prior)))
     unrecorded = {each.id: each for each in chain(shown, inheritance.every(txn, reader.rules, now_us))}
     yield from (each for each in unrecorded.values() if disputes.load(txn, each.id) is None)
-    for cell in (log.cell(txn, cell_id) for cell_id, _ in txn.scan(Table.PROPOSED)):
+    for cell in (log.cell(txn, cell_id) for cell_id in keeping.proposed_for_retraction(txn)):
         if reader.access.may_find(cell) and not standing.is_expired(cell, now_us):
             yield cell
 
@@ -148,7 +141,7 @@ def _dependents(reader: Reader, *cell_ids: bytes) -> list[views.Opponent]:
 def _record(reader: Reader) -> list[views.HintRecord]:
     ruled: Counter[Hint] = Counter()
     matched: Counter[Hint] = Counter()
-    for dispute in (decode(row, Dispute) for _, row in reader.txn.scan(Table.DISPUTES)):
+    for dispute in disputes.every(reader.txn):
         may_be_answered = dispute.outdates or (dispute.hint is Hint.ANSWERS and not dispute.report)
         answered = may_be_answered and nominations.is_answered(reader.txn, reader.rules, dispute.pair)
         hint = Hint.ANSWERS if answered else Hint.CONTRADICTS if dispute.report else dispute.hint

@@ -8,13 +8,12 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from sayso.node.memory import ids, noticed, settling, views
-from sayso.node.memory.access import Access
+from sayso.node.memory import ids, settling, views
 from sayso.node.memory.replica import Change
 from sayso.store import catalog, kinds, log
 from sayso.store.content import Content
 from sayso.store.errors import Invalid, NotFound, Refused
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Txn
 from sayso.trust import disputes, inheritance, keeping, ledger, restatements, rules, rulings, standing
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.mentions import Pair
@@ -104,25 +103,24 @@ def require_as_seen(change: Change, item_id: bytes, seen: str | None) -> None:
         return
     txn, state = change.txn, None
     with suppress(NotFound):
-        item = item_id if log.holds(txn, item_id) else _find(txn, change.access, item_id.hex(), change.now_us)
+        item = item_id if log.holds(txn, item_id) else _find(change, item_id.hex())
         state = state_of(txn, item, change.now_us)
     if state != seen:
         raise Refused("that has changed since it was shown, so nothing was done: look at it again", "changed")
 
 
-def _find(txn: Txn, access: Access, prefix: str, now_us: int) -> Dispute:
+def _find(change: Change, prefix: str) -> Dispute:
     """Any pair that has been raised, and that the caller may see."""
+    txn, in_force = change.txn, rules.load(change.txn)
 
-    def is_visible(dispute: Dispute | None) -> bool:
-        return dispute is not None and all(access.may_find(log.cell(txn, each)) for each in dispute.pair)
+    def is_visible(dispute: Dispute) -> bool:
+        return all(change.access.may_find(log.cell(txn, each)) for each in dispute.pair)
 
     with suppress(NotFound):
-        dispute_id = ids.expand(txn, Table.DISPUTES, "dispute", prefix, lambda key: is_visible(disputes.load(txn, key)))
-        if found := disputes.load(txn, dispute_id):
-            return found
-    unrecorded = chain(noticed.every(txn), inheritance.every(txn, rules.load(txn), now_us))
-    by_id = {each.id: each for each in unrecorded if is_visible(each)}
-    return by_id[ids.one_of(by_id, "dispute", prefix)]
+        recorded = disputes.every(txn, ids.whole_bytes("dispute", prefix))
+        return ids.one_of(filter(is_visible, recorded), "dispute", prefix)
+    unrecorded = chain(disputes.noticed(txn, in_force), inheritance.every(txn, in_force, change.now_us))
+    return ids.one_of({each.id: each for each in unrecorded if is_visible(each)}.values(), "dispute", prefix)
 
 
 def _named(txn: Txn, dispute: Dispute) -> list[tuple[bytes, bytes]]:
@@ -150,7 +148,7 @@ def _between_copies(txn: Txn, dispute: Dispute) -> Iterator[tuple[bytes, bytes]]
 def _to_rule_on(change: Change, dispute_id: str) -> Dispute:
     txn = change.txn
     try:
-        dispute = _find(txn, change.access, dispute_id, change.now_us)
+        dispute = _find(change, dispute_id)
     except NotFound:
         with suppress(NotFound):
             raise Invalid(_it_is_a_cell(change, change.cell(dispute_id).id)) from None
@@ -165,7 +163,7 @@ def _to_rule_on(change: Change, dispute_id: str) -> Dispute:
 
 def _it_is_a_cell(change: Change, cell_id: bytes) -> str:
     name = cell_id.hex()[:8]
-    if change.txn.get(Table.PROPOSED, cell_id):
+    if keeping.proposed_for_retraction(change.txn, cell_id):
         return (
             f"{name} is a cell that someone proposes to retract: agree with `sayso retract {name}`, "
             f"or decline with `sayso keep retraction {name}`"

@@ -5,7 +5,8 @@ from collections import deque
 from msgspec.structs import asdict
 
 from sayso.node.memory import views
-from sayso.node.memory.reading import Reader, moment
+from sayso.node.memory.reading import Reader
+from sayso.node.memory.views import datetime_of
 from sayso.store import kinds, log
 from sayso.store.diff import Header, time_at
 from sayso.store.errors import NotFound
@@ -50,7 +51,7 @@ def trends(reader: Reader) -> list[views.Trend]:
                 score += entry.change
                 changes.append((time_at(position), score))
         kept = changes[:: -max(1, -(-len(changes) // MOST_POINTS))][::-1]
-        points = [(moment(time_us), score / 1000) for time_us, score in kept]
+        points = [(datetime_of(time_us), score / 1000) for time_us, score in kept]
         found.append(views.Trend(**asdict(account), points=points))
     return found
 
@@ -62,8 +63,8 @@ def _entry(reader: Reader, position: bytes, entry: Entry, score: int) -> views.L
     other = dispute.other_than(own).hex() if dispute and own and shown else None
     ruling = dispute.ruling if dispute else None
     return views.LedgerEntry(
-        at=moment(log.cell(reader.txn, dispute.first_new).time_us if dispute else time_at(position)),
-        ruled_at=moment(time_at(position)) if ruling else None,
+        at=datetime_of(log.cell(reader.txn, dispute.first_new).time_us if dispute else time_at(position)),
+        ruled_at=datetime_of(time_at(position)) if ruling else None,
         reason=reader.reason(ruling) if ruling and other and reader.may_name(other) else None,
         cause=entry.cause.value,
         cell=entry.cell.hex() if shown else None,
@@ -83,7 +84,7 @@ def _distrusts(reader: Reader, author: str) -> list[views.Distrust]:
     own = (cell.id for cell in cells if cell and cell.author == author)
     whom = {author}.union(*(standing.distrusted_confirmers(txn, reader.rules, cell_id) for cell_id in own))
     found = sorted((min(times), who) for who in whom if (times := _covering(shut_out, who)))
-    return [views.Distrust(at=moment(time_us), author=who) for time_us, who in found]
+    return [views.Distrust(at=datetime_of(time_us), author=who) for time_us, who in found]
 
 
 def _covering(distrusts: list[Header[kinds.Member]], author: str) -> list[int]:

@@ -18,13 +18,14 @@ from sayso.detect import relevance
 from sayso.detect.detector import Detector, Finding, Note
 from sayso.detect.model_set import Models
 from sayso.node.memory import checking, views
-from sayso.node.memory.reading import Reader, moment
+from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.memory.session import Session
-from sayso.store import catalog, keywords, kinds, log, terms, vectors
+from sayso.node.memory.views import datetime_of
+from sayso.store import backlog, catalog, keywords, kinds, log, marks, meta, terms, vectors
 from sayso.store.diff import Header, time_at
 from sayso.store.nearest import VectorIndex
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Txn
 from sayso.trust import disputes, gate, links, nominations, restatements, rules, rulings, standing, updates
 from sayso.trust.disputes import Stage
 from sayso.trust.mentions import Pair
@@ -76,11 +77,8 @@ class _Verdict(NamedTuple):
 
 
 def progress(txn: Txn) -> Progress:
-    row = txn.get(Table.META, _PROGRESS)
-    try:
-        return msgspec.msgpack.decode(row, type=Progress) if row else Progress()
-    except msgspec.ValidationError:  # Another release wrote it. Starting over loses nothing.
-        return Progress()
+    row = meta.get(txn, _PROGRESS)
+    return msgspec.msgpack.decode(row, type=Progress) if row else Progress()
 
 
 async def sweep(session: Session, detector: Detector, most_pairs: int) -> list[bytes]:
@@ -97,8 +95,8 @@ async def sweep(session: Session, detector: Detector, most_pairs: int) -> list[b
 def since_the_last_s(reader: Reader) -> float:
     """Before the first sweep, since the oldest cell."""
     last, oldest = progress(reader.txn).last, catalog.oldest(reader.txn)
-    since = last.at if last else moment(time_at(oldest) if oldest else reader.now_us)
-    return abs((moment(reader.now_us) - since).total_seconds())
+    since = last.at if last else datetime_of(time_at(oldest) if oldest else reader.now_us)
+    return abs((datetime_of(reader.now_us) - since).total_seconds())
 
 
 class _Run:
@@ -110,7 +108,7 @@ class _Run:
         self._counts: Counter[str] = Counter()
         self._at = progress(txn)
         if self._at.models != loaded.tag:
-            txn.clear(Table.JUDGED)
+            marks.clear_judged(txn)
             self._at = Progress(loaded.tag)
         reached, again = self._at.reached, self._at.again
         self._slots: Iterator[int] = chain(range(reached, vectors.slots_used(txn)), range(again, reached), range(again))
@@ -135,18 +133,18 @@ class _Run:
     def record(self, change: Change, verdicts: list[tuple[_Pair, _Verdict | None]]) -> list[bytes]:
         txn, nominated = change.txn, []
         for pair, verdict in verdicts:
-            txn.put(Table.JUDGED, pair.id)
+            marks.mark_judged(txn, pair.id)
             if verdict and not _is_raised(txn, pair) and self._raise(change, pair, verdict):
                 nominated.append(pair.id)
         counted = ("cells", "judged", "already_linked", "already_raised", "archived", "judged_before")
         last = views.Sweep(
-            at=moment(change.now_us),
-            complete=self._at.reached >= vectors.slots_used(txn) and not txn.count(Table.UNEMBEDDED),
+            at=datetime_of(change.now_us),
+            complete=self._at.reached >= vectors.slots_used(txn) and not backlog.size(txn, [backlog.TO_EMBED]),
             nominated=len(self.nominated) + len(nominated),
             max_pairs=self._most_pairs,
             **{name: self._counts[name] for name in counted},
         )
-        txn.put(Table.META, _PROGRESS, msgspec.msgpack.encode(structs.replace(self._at, last=last)))
+        meta.put(txn, _PROGRESS, msgspec.msgpack.encode(structs.replace(self._at, last=last)))
         return nominated
 
     def _raise(self, change: Change, pair: _Pair, verdict: _Verdict) -> bool:
@@ -164,7 +162,7 @@ class _Run:
         return True
 
     def _is_due(self, reader: Reader, pair: _Pair) -> bool:
-        judged = reader.txn.get(Table.JUDGED, pair.id) is not None
+        judged = marks.is_judged(reader.txn, pair.id)
         if nominations.may_solve(pair.prior.payload, pair.new.payload):
             worth_it = pair.similarity >= PROBLEM_SIMILARITY
         else:
@@ -207,7 +205,7 @@ def _excuse(reader: Reader, pair: _Pair) -> str | None:
     if not nominations.may_solve(pair.prior.payload, pair.new.payload) and any(map(reader.moment.outdating, cells)):
         return "archived"
     if nominations.may_solve(pair.prior.payload, pair.new.payload):
-        linked = any(gate.is_answered(txn, rules, cell, reader.moment) for cell in cells)
+        linked = any(gate.is_answered(reader.moment, cell) for cell in cells)
     else:
         # Two authors who say one thing back each other, which is no duplicate to be tidied away.
         same = catalog.normal_text(pair.prior_note.text) == catalog.normal_text(pair.new_note.text)

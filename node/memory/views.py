@@ -36,6 +36,10 @@ AnswerPolicy = Literal["refuse-on-conflict", "provenance", "strict", "cross-chec
 Keepable = Literal["stale", "unreasoned", "island", "crowded", "retraction"]
 
 
+def datetime_of(time_us: int) -> datetime:
+    return EPOCH + timedelta(0, 0, time_us)
+
+
 def microseconds(time: datetime) -> int:
     if not isinstance(time, datetime) or time.utcoffset() is None:
         raise Invalid("give a time with its timezone, as in 2030-01-31T09:00:00Z")

@@ -2,27 +2,25 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from hashlib import sha256
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sayso.node.memory import drafts, keyed, repeats, restating, views
+from sayso.node.memory import drafts, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft
-from sayso.store import catalog, codec, kinds, log
+from sayso.store import catalog, codec, kinds, log, requests
 from sayso.store.content import Content
 from sayso.store.diff import Header
-from sayso.store.errors import Forbidden, Invalid, NotFound
-from sayso.store.tables import Table
-from sayso.trust import disputes, rules, rulings, standing
+from sayso.store.errors import Forbidden, Invalid
+from sayso.trust import disputes, keyed, repeats, rules, rulings, standing
 from sayso.trust.standing import Status
 
 CLOCKS_DIFFER_US = 60 * 10**6  # A caller's "now" may be this far ahead of the node's.
 DISOWNED = (Status.RETRACTED, Status.WRONG)
-# It holds a digest of a file, so to honour it for anyone who gives it would confirm a guess at a forgotten note.
+# Release 1 gave imported notes such request ids. Each holds a digest of the file, so honouring one would confirm a
+# guess at a forgotten note.
 _OF_AN_IMPORT = re.compile(r"import:[0-9a-f]{40}:\d+")
 
 
@@ -49,25 +47,25 @@ def prepare(change: Change, draft: Draft) -> Prepared:
     change.access.require(facts.namespace)
     if facts.said_us is not None and facts.said_us > change.now_us + CLOCKS_DIFFER_US:
         raise Invalid("said_at is in the future: it is when the note was true, and is never later than its writing")
-    counts = draft.request_id and not _OF_AN_IMPORT.fullmatch(draft.request_id)
-    return Prepared(draft, facts, content, request_key(draft) if counts else None)
+    request_id = "" if _OF_AN_IMPORT.fullmatch(draft.request_id or "") else draft.request_id
+    return Prepared(draft, facts, content, requests.key_of(draft.agent, request_id) if request_id else None)
 
 
-def request_key(draft: Draft) -> bytes:
-    return sha256(f"{draft.agent}\0{draft.request_id}".encode()).digest()
-
-
-def add_prepared(change: Change, prepared: Prepared) -> Added:
+def add_prepared(change: Change, prepared: Prepared, *, key_taken: bool = False) -> Added:
     """Raises only before it has written anything, so a batch can go on past a bad item."""
     txn, (draft, facts, content, request) = change.txn, prepared
-    if request and (earlier := txn.get(Table.REQUESTS, request)):
+    if request and (earlier := requests.written_for(txn, request)):
         if not change.access.may_touch(cell := log.cell(txn, earlier)):
             raise Forbidden("that request id was used for a cell that this token may not see")
         return Added(cell, False, [])
-    added = _original(change, draft.copy_of, facts, content) if draft.copy_of is not None else None
-    added = added or write(change, draft, facts, content)
+    if original := _exported_from(change, prepared):
+        added = Added(original, False, [])
+    elif key_taken:
+        added = Added(write_vacated(change, draft.agent, facts, content), True, [])
+    else:
+        added = write(change, draft, facts, content)
     if request:
-        txn.put(Table.REQUESTS, request, added.cell.id)
+        requests.record(txn, request, added.cell.id)
     return added
 
 
@@ -135,7 +133,7 @@ def write(
             repeats.note(txn, repeated, change.tick())
         return Added(repeated, False, [])
     if holder and not (replaced or an_edit) and is_older(facts, holder):
-        return Added(outdated(change, draft.agent, facts, content), True, ["a cell said later keeps the key"])
+        return Added(write_vacated(change, draft.agent, facts, content), True, ["a cell said later keeps the key"])
     if holder and not replaced and _takes_over(change, holder, author, facts, content):
         replaced = holder
     own = [] if content.key is None else keyed.live_by(txn, author, facts.namespace, content.key)
@@ -155,7 +153,7 @@ def write(
     return Added(cell, True, warnings)
 
 
-def outdated(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell]:
+def write_vacated(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell]:
     """Write a cell that has already lost its key, and so takes it from no other."""
     cell = _sign(change, agent, facts, content)
     change.sign(agent, kinds.Vacated(cell.id))
@@ -163,7 +161,8 @@ def outdated(change: Change, agent: str, facts: kinds.Cell, content: Content) ->
 
 
 def _sign(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell]:
-    return change.sign(agent, replace(facts, restates=restating.original_of(change, agent, facts, content)), content)
+    original = repeats.original_of(change.txn, change.now_us, change.replica.signer, agent, facts, content)
+    return change.sign(agent, replace(facts, restates=original), content)
 
 
 def only_proposed(cell: Header[kinds.Cell], act: str, *, outdated: bool = False) -> str:
@@ -197,15 +196,14 @@ def _takes_over(change: Change, holder: Header[kinds.Cell], author: str, facts: 
     )
 
 
-def _original(change: Change, cell_id: str, facts: kinds.Cell, content: Content) -> Added | None:
-    """Writing it again, under this node's name, would pass for another author's confirmation."""
-    with suppress(NotFound):
-        cell = change.cell(cell_id)
-        held = log.content(change.txn, cell.id) or content
-        same = (held.text, held.key, held.value) == (content.text, content.key, content.value)
-        if same and cell.payload.namespace == facts.namespace:
-            return Added(cell, False, [])
-    return None
+def _exported_from(change: Change, prepared: Prepared) -> Header[kinds.Cell] | None:
+    """Writing an exported cell again, under this node's name, would pass for another author's confirmation."""
+    draft, facts, content, _ = prepared
+    cell = change.cell_if_held(draft.copy_of)
+    if cell is None or cell.payload.namespace != facts.namespace:
+        return None
+    held = log.content_of(change.txn, cell) or content
+    return cell if (held.text, held.key, held.value) == (content.text, content.key, content.value) else None
 
 
 def _repeat_of(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell] | None:

@@ -8,27 +8,25 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 
-import msgspec
 import trio
 from msgspec.structs import replace
 
-from sayso.node.memory import forgetting, forgotten, keyed, linking, notices, origins, revising, writing
+from sayso.node.memory import forgetting, linking, revising, writing
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft
 from sayso.node.runtime import damage, identity, old_node
 from sayso.node.runtime.runtime import Runtime
-from sayso.store import kinds, log
+from sayso.store import credentials, forgotten, inbox, kinds, log, meta, origins, requests
 from sayso.store.database import Database
 from sayso.store.diff import Header
 from sayso.store.errors import Refused
-from sayso.store.tables import Table, add_number, get_number
-from sayso.trust import links, standing
+from sayso.trust import keyed, links, standing
 
 logger = logging.getLogger("sayso")
 
 BATCH = 500
-PATIENCE_S = 20.0  # The start waits this long for it, and then goes on while it does.
+PATIENCE_S = 20.0  # Start-up waits this long for the cells, and then brings the rest in the background.
 WAITING = "this node's earlier cells will be brought along once it has caught up with a peer"
 
 _Step = Callable[[Change, Reader, dict[bytes, bytes]], None]  # With the old store, and each old id's new one.
@@ -66,7 +64,7 @@ async def _bring(runtime: Runtime, carried: trio.Event, done: trio.Event) -> Non
             cells = list(_current(Reader(txn, runtime.replica.wall_us(), detecting=False), old.name if old else ""))
         for first in range(0, len(cells), BATCH):
             await runtime.core.commits.commit(reading(partial(_write, cells=cells[first : first + BATCH])))
-        await runtime.core.commits.commit(reading(_carry_what_names_them))
+        await runtime.core.commits.commit(reading(_carry_references))
     runtime.caveats.remove(WAITING)
     kept = old_node.finish(runtime.directory)
     runtime.eraser.look_at_the_old_node()
@@ -101,51 +99,35 @@ def _write(change: Change, old: Reader, new_ids: dict[bytes, bytes], cells: list
     for cell in cells:
         draft = replace(revising.as_a_draft(old, cell), request_id=cell.id.hex())
         holder = None if draft.key is None else keyed.holder(change.txn, draft.namespace, draft.key)
-        if holder and holder.time_us > cell.time_us and holder.node != change.replica.signer.node:
+        key_taken = bool(holder and holder.time_us > cell.time_us and holder.node != change.replica.signer.node)
+        if key_taken:
             logger.warning("the cluster has a newer cell for the key of %s, which comes as outdated", cell.id.hex()[:8])
-            note = writing.prepare(change, draft)
-            if (brought := change.txn.get(Table.REQUESTS, writing.request_key(draft))) is None:
-                brought = writing.outdated(change, draft.agent, note.facts, note.content).id
-                change.txn.put(Table.REQUESTS, writing.request_key(draft), brought)
-            new_ids[cell.id] = brought
-        else:
-            new_ids[cell.id] = writing.add(change, draft).cell.id
+        new_ids[cell.id] = writing.add_prepared(change, writing.prepare(change, draft), key_taken=key_taken).cell.id
 
 
 def _carry_local_tables(change: Change, old: Reader, new_ids: dict[bytes, bytes]) -> None:
-    """Only once, or a token that was revoked in the meantime would come back. Cursors go on from where they were."""
-    if change.txn.get(Table.META, b"carried") is None:
-        change.txn.put(Table.META, b"carried")
-        cursor = get_number(old.txn, Table.META, notices.CURSOR_COUNTER)
-        add_number(change.txn, Table.META, notices.CURSOR_COUNTER, cursor)
-        for table in (Table.TOKENS, Table.BEACONS):
-            for key, value in old.txn.scan(table):
-                change.txn.put(table, key, value)
+    """Only once, or a token that was revoked in the meantime would come back."""
+    if meta.get(change.txn, b"carried") is None:
+        meta.put(change.txn, b"carried")
+        inbox.carry_beacons(old.txn, change.txn)
+        for token_digest, grant in credentials.grants(old.txn):
+            credentials.save_grant(change.txn, token_digest, grant)
         forgotten.carry(old.txn, change.txn, lambda cell_id: _left_behind(change, log.cell(old.txn, cell_id)))
 
 
-def _carry_what_names_them(change: Change, old: Reader, new_ids: dict[bytes, bytes]) -> None:
+def _carry_references(change: Change, old: Reader, new_ids: dict[bytes, bytes]) -> None:
     for cell_id, new_id in new_ids.items():
         for link in links.of(old.txn, old.rules, cell_id):
             source, verb, target = link.payload.source, link.payload.verb, link.payload.target
-            if (
-                source == cell_id
-                and link.node == log.cell(old.txn, cell_id).node
-                and new_ids.get(target, new_id) != new_id
-            ):
+            is_own = source == cell_id and link.node == log.cell(old.txn, cell_id).node
+            if is_own and new_ids.get(target, new_id) != new_id:
                 with suppress(Refused):
                     linking.link(change, new_id.hex(), verb, new_ids[target].hex(), link.agent)
-    for key, row in old.txn.scan(Table.INBOX):
-        notice = msgspec.msgpack.decode(row, type=notices.Notice)
-        if notice.kind == "match" and notice.cell in new_ids:
-            change.txn.put(Table.INBOX, key, msgspec.msgpack.encode(replace(notice, cell=new_ids[notice.cell])))
+    inbox.carry_matches(old.txn, change.txn, new_ids)
     for cell in origins.carry(old.txn, change.txn, new_ids):
         if (content := log.content(old.txn, cell.id)) and not origins.was_dropped(old.txn, cell):
             forgotten.note(change.txn, _left_behind(change, cell), content, change.replica.random_bytes)
-    for request, cell_id in old.txn.scan(Table.REQUESTS):
-        change.txn.put(
-            Table.REQUESTS, request, new_ids.get(cell_id) or _left_behind(change, log.cell(old.txn, cell_id))
-        )
+    requests.carry(old.txn, change.txn, lambda each: new_ids.get(each) or _left_behind(change, log.cell(old.txn, each)))
 
 
 def _left_behind(change: Change, cell: Header[kinds.Cell]) -> bytes:

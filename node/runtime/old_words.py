@@ -4,16 +4,15 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from sayso.node.memory import forgetting, forgotten, writing
+from sayso.node.memory import forgetting
 from sayso.node.memory.replica import Change
-from sayso.node.memory.views import Draft
 from sayso.node.runtime import damage, identity, old_node
 from sayso.node.runtime.directory import Directory
-from sayso.store import catalog, kinds, log, remnants
+from sayso.store import catalog, forgotten, kinds, log, remnants, requests
 from sayso.store.database import Database
 from sayso.store.diff import Header
 from sayso.store.errors import Forbidden
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Txn
 from sayso.trust import standing
 
 
@@ -44,7 +43,7 @@ def _is_forgotten(now: Txn, old: Txn, cell: Header[kinds.Cell]) -> bool:
     """A cell was brought with its old id as the request id. One that stayed behind is known by its words."""
 
     def written_for(agent: str, request_id: str) -> bytes | None:
-        return now.get(Table.REQUESTS, writing.request_key(Draft("", agent, request_id=request_id)))
+        return requests.written_for(now, requests.key_of(agent, request_id))
 
     if brought := written_for(cell.agent, cell.id.hex()):
         return standing.is_forgotten(now, brought)

@@ -9,10 +9,9 @@ from sayso.node.sim.host import Host
 from sayso.node.sim.workload import TOPIC, WATCHER
 from sayso.store import catalog, log
 from sayso.store.memory import MemoryStore
-from sayso.store.tables import Table
-from sayso.trust import derive, ledger, promotion, rules, standing
+from sayso.trust import derive, disputes, ledger, promotion, rules, standing
 from sayso.trust.disputes import Dispute
-from sayso.trust.state import decode, state_hash
+from sayso.trust.state import state_hash
 
 
 def check(cluster: Cluster, *, settled: bool) -> tuple[bool, int]:
@@ -58,16 +57,12 @@ def _in_the_inbox(host: Host) -> str | None:
 
 def _in_derived_state(store: MemoryStore, admin_public: bytes) -> list[str]:
     violations: list[str] = []
-    every = [decode(row, Dispute) for _, row in store.scan(Table.DISPUTES)]
+    every = list(disputes.every(store))
     violations += filter(None, (_displaced(store, dispute) for dispute in every if dispute.outdates))
     edges = [(dispute.new, dispute.prior) for dispute in every if dispute.edge]
     if len({frozenset(edge) for edge in edges}) < len(edges):
         violations.append("a pair of cells has more than one edge")
-    counted = {
-        cell_id: count
-        for cell_id, _ in store.scan(Table.STANDINGS)
-        if (count := standing.load(store, cell_id).contradictions)
-    }
+    counted = {cell_id: now.contradictions for cell_id, now in standing.every(store) if now.contradictions}
     if counted != Counter(prior for _, prior in edges):
         violations.append("a cell's counter differs from the edges that point at it")
     paid: Counter[bytes] = Counter()

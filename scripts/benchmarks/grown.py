@@ -12,7 +12,7 @@ from pathlib import Path
 import sayso
 from benchmarks import machine, served
 from breaking.nodes import NO_MODELS, Node, require
-from sayso.node.memory import checking
+from sayso.node.memory import rechecking
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.runtime.directory import Directory
 from sayso.store import backlog, kinds
@@ -46,7 +46,7 @@ async def pass_for_checked(node: sayso.Node) -> None:
     def work(change: Change) -> None:
         for ticket in list(backlog.tickets(change.txn, Table.UNCHECKED)):
             backlog.leave(change.txn, ticket.place)
-        checking.note_the_judge(change.txn)
+        rechecking.note_the_judge(change.txn)
 
     await node.wait(timeout=3600)
     await node._session.commit(work)

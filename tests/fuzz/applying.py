@@ -24,6 +24,7 @@ from sayso.node.memory import (
     backing,
     briefing,
     checking,
+    embedding,
     forgetting,
     inboxes,
     listing,
@@ -166,7 +167,9 @@ def _work_through_the_backlog(store, reached):
     def work(txn):
         change, index = Change(store.replica, txn), VectorIndex()
         for ticket in list(backlog.tickets(txn, Table.UNEMBEDDED)):
-            checking.save_vectors(change, checking.embed(MODELS.embedder, checking.texts_to_embed(txn, [ticket]), None))
+            embedding.save_vectors(
+                change, embedding.embed(MODELS.embedder, embedding.texts_to_embed(txn, [ticket]), None)
+            )
         index.catch_up(txn)
         for ticket in list(backlog.tickets(txn, Table.UNCHECKED)):
             case = checking.gather(txn, index, store.replica.signer.node, ticket, 8, NOW_US)

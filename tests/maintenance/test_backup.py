@@ -7,12 +7,11 @@ import tracemalloc
 import pytest
 
 from sayso import Invalid, Refused
-from sayso.node.memory import notices
-from sayso.node.memory.notices import Notice
 from sayso.node.runtime.directory import Directory
 from sayso.node.tools.maintenance import backup, restore
-from sayso.store import archive, snapshot
-from sayso.store.tables import Table
+from sayso.store import archive, inbox, snapshot
+from sayso.store.inbox import Notice
+from sayso.store.tables import Table, name_digest
 from tests.maintenance.stores import FORGOTTEN, KEPT, contents, flipped, rows, spoil, writing_to
 from tests.support.processes import NO_MODELS, SAYSO, eventually, settle
 
@@ -191,9 +190,9 @@ def test_a_node_restored_from_a_backup_taken_under_writes_catches_up_and_forks_n
 
 def test_notices_after_a_restore_come_after_every_cursor_given_out_since_the_backup(stopped, saved, command, tmp_path):
     def post(directory, count):
-        spoil(directory, lambda txn: [notices.post(txn, "zed", Notice("match", 1, bytes(32))) for _ in range(count)])
+        spoil(directory, lambda txn: [inbox.post(txn, "zed", Notice("match", 1, bytes(32))) for _ in range(count)])
         with snapshot.of(Directory(directory).database) as txn:
-            return max(int.from_bytes(key[-8:]) for key, _ in txn.scan(Table.INBOX, notices.box_of("zed")))
+            return max(int.from_bytes(key[-8:]) for key, _ in txn.scan(Table.INBOX, name_digest("zed")))
 
     given_out = post(stopped, 50)
     assert command(tmp_path / "new", "restore", saved).returncode == 0

@@ -99,7 +99,7 @@ class ClusterOperations(Base):
         """A link that opens the console in a browser."""
         if (url := self._core.context.driver.describe().api_url) is None:
             raise Refused("the console needs the API: set api.enabled=true", "no_api")
-        return views.SignIn(url=f"{url}/ui/#/sign-in/{await self._session.commit(memory.sign_ins.new_code)}")
+        return views.SignIn(url=f"{url}/ui/#/sign-in/{await self._session.commit(memory.tokens.new_sign_in_code)}")
 
     @operation("GET /v1/diffs", owner_only=True, load="list")
     async def read_diffs(self, *, after: str | None = None) -> views.Diffs:

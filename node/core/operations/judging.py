@@ -84,7 +84,7 @@ class JudgingOperations(Base):
             if finding != "crowded":
                 return reader.find(finding_id).id
             crowds = memory.checkup.crowded(list(memory.checkup.live_cells(reader, None)))
-            return memory.ids.one_of((crowd.id for crowd in crowds), "crowded subject", finding_id)
+            return memory.ids.one_of(crowds, "crowded subject", finding_id).id
 
         def work(change: Change) -> None:
             memory.ruling.require_as_seen(change, about, seen)

@@ -25,7 +25,7 @@ from sayso.node.doors.http.authentication import Authenticator, bearer
 from sayso.node.doors.http.bodies import Bodies
 from sayso.node.doors.http.listener import HttpListener
 from sayso.node.doors.http.mcp_route import McpRoute
-from sayso.node.memory import sign_ins, views
+from sayso.node.memory import tokens, views
 from sayso.node.runtime import addresses
 from sayso.node.runtime.runtime import Runtime
 from sayso.store.errors import Invalid, SaysoError
@@ -130,10 +130,10 @@ class _Api:
         secret = bearer(request)
         if request.method == "POST":
             return answers.as_json(
-                {"token": await self._runtime.core.commits.commit(partial(sign_ins.redeem, code=secret))}
+                {"token": await self._runtime.core.commits.commit(partial(tokens.sign_in, code=secret))}
             )
         self._authenticator.access(request)
-        await self._runtime.core.commits.commit(partial(sign_ins.end, secret=secret))
+        await self._runtime.core.commits.commit(partial(tokens.sign_out, secret=secret))
         return answers.as_json({})
 
     async def _metrics(self, request: Request) -> Response:

@@ -8,14 +8,14 @@ from itertools import islice, product
 from sayso.detect import relevance
 from sayso.detect.detector import Detector, Finding
 from sayso.detect.model_set import Models
-from sayso.node.memory import changes, keyed, views
+from sayso.node.memory import views
 from sayso.node.memory.inquiry import overlooked
 from sayso.node.memory.inquiry.candidates import Candidate, Pool
 from sayso.node.memory.inquiry.screening import Screening
 from sayso.node.memory.inquiry.verdicts import Verdicts
 from sayso.node.memory.reading import Reader
 from sayso.store import backlog, log
-from sayso.trust import disputes, inheritance, restatements, rulings, updates
+from sayso.trust import changes, disputes, inheritance, keyed, restatements, rulings, updates
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.gate import Demands, Reason
 from sayso.trust.mentions import Pair

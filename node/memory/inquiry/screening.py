@@ -49,4 +49,4 @@ class Screening:
         reader = self._reader
         if reader.is_replaced(cell):
             return Reason.OUTDATED
-        return gate.objection(reader.txn, reader.rules, self._demands, cell, reader.now_us, reader.moment)
+        return gate.objection(reader.moment, self._demands, cell)

@@ -12,10 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from sayso.node.memory import notices
 from sayso.node.runtime import identity, tls
 from sayso.node.runtime.directory import Directory
-from sayso.store import archive
+from sayso.store import archive, inbox
 from sayso.store.database import Database
 from sayso.store.errors import Invalid, Refused, Unavailable
 from sayso.store.files import sync_folder, write_privately
@@ -35,7 +34,7 @@ def restore(directory: Directory, source: IO[bytes], name: str) -> archive.Head:
             with closing(Database(staged.database)) as database:
                 for file in archive.unpack(parts, name, database, [path.name for path in staged.lasting_files]):
                     write_privately(staged.path / file.name, file.data)
-                database.write(partial(notices.pass_every_cursor, now_ms=time.time_ns() // 10**6))
+                database.write(partial(inbox.pass_every_cursor, now_ms=time.time_ns() // 10**6))
             check_identity(staged, name)
             _move_up(staged, directory)
         except BaseException:

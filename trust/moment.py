@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from sayso.node.memory import keyed
 from sayso.store import kinds, log
 from sayso.store.content import Content
 from sayso.store.diff import Header, time_at
 from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, inheritance, restatements, rulings, standing, updates
+from sayso.trust import disputes, inheritance, keyed, restatements, rulings, standing, updates
 from sayso.trust.disputes import Dispute
 from sayso.trust.rules import Rules
 from sayso.trust.rulings import Sides

@@ -1,7 +1,6 @@
-"""What follows on every node when a cell is forgotten: the reasons given about it go, and imports learn to pass it by.
+"""Keyed digests of forgotten words, by which an import knows those words again and passes them by.
 
-To know the words again, a node keeps a keyed digest of them. That would confirm a guess, so it never leaves the node,
-and is consulted only for the owner.
+A digest would confirm a guess, so it never leaves the node, and is consulted only for the owner.
 """
 
 import hmac
@@ -9,27 +8,13 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 
-from sayso.store import catalog, kinds, limits, log
+from sayso.store import catalog, limits
 from sayso.store.content import Content
-from sayso.store.diff import AnyHeader
 from sayso.store.tables import Table, Txn, get_number, set_number
-from sayso.trust import mentions
 
 _SECRET = b"s"
 _WORDS = b"w"  # + digest + the id of the cell that had them
 _LENGTH = b"l"  # + cell id -> how many words it had
-
-
-def reasons_about(txn: Txn, cell_id: bytes) -> list[AnyHeader]:
-    """The tombstones and rulings that name the cell, and still have a reason."""
-    ruled = (mentions.of(txn, pair.dispute_id, kinds.Ruling) for pair in mentions.pairs_of(txn, cell_id))
-    said: list[AnyHeader] = [*mentions.of(txn, cell_id, kinds.Tombstone), *(each for some in ruled for each in some)]
-    return [diff for diff in said if txn.get(Table.BODIES, diff.position) is not None]
-
-
-def erase_reasons(txn: Txn, cell_id: bytes) -> None:
-    for diff in reasons_about(txn, cell_id):
-        log.erase_body(txn, diff)
 
 
 def is_a_record(content: Content) -> bool:
