@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import sys
 import threading
 import time
@@ -13,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sayso.node.commands import options, render
-from sayso.node.commands.options import show, talks_to_node
-from sayso.node.commands.terminal import counted, plain, print_table, progress_line, warn
+from sayso.node.commands.options import NodeCommand, call, show
+from sayso.node.commands.terminal import counted, plain, progress_line, warn
 from sayso.node.core import pace
 from sayso.node.doors.client import endpoint
 from sayso.node.runtime import addresses
@@ -26,45 +25,31 @@ if TYPE_CHECKING:
 _PROGRESS_S = 0.25
 
 
-@click.command()
+@click.command(cls=NodeCommand)
 @click.argument("name")
-@click.option("--again", is_flag=True, help="Give a name that is taken a new key, after losing its token or machine.")
-@talks_to_node
-def invite(node: Remote, name: str, again: bool) -> None:
+@click.option("--again", is_flag=True, help="Invite NAME anew, after losing its token or its machine.")
+def invite(name: str, again: bool) -> None:
     """Print a token with which a new node joins the cluster. It holds that node's key, so keep it secret."""
-    token = node.call("invite", name=name, again=again)
+    token = call("invite", name=name, again=again)
     show({"name": name, "token": token}, lambda _: click.echo(token))
-    if sys.stdout.isatty() and addresses.is_loopback(addresses.split(node.call("status")["listen"])[0]):
+    if sys.stdout.isatty() and addresses.is_loopback(addresses.split(call("status")["listen"])[0]):
         warn("this node listens on loopback, so other machines cannot dial it: see `sayso serve --listen`")
 
 
-@click.command()
-@options.dir_option
-@options.json_option
+@click.command(cls=NodeCommand)
 def status() -> None:
     """Show what the node holds, its backlog and its peers."""
     quick = None if options.remote_url() else endpoint.quick_status(options.directory())
-    show(quick or options.node().call("status"), render.status)
+    show(quick or call("status"), render.status)
 
 
-@click.command()
-@click.option("--timeout", metavar="S", type=click.FloatRange(0, 1e6), default=60.0, help="The default is 60.")
-@talks_to_node
-def wait(node: Remote, timeout: float) -> None:
+@click.command(cls=NodeCommand)
+@click.option("--timeout", metavar="S", type=options.Amount(0, 1e6), default=60.0, help="Seconds. The default is 60.")
+def wait(timeout: float) -> None:
     """Wait until every cell is checked, and peers are in sync. Only connected peers count."""
-
-    def say(settled: render.Json) -> None:
-        linked = sum(peer["connected"] for peer in settled["peers"])
-        peers = f"the same on {counted(linked, 'connected peer')}" if linked else "and no peer is connected"
-        click.echo(f"Nothing in the backlog; {counted(settled['diffs'], 'diff')}, {peers}.")
-        for warning in settled["warnings"]:
-            warn(warning)
-
-    if math.isnan(timeout):
-        raise click.BadParameter("give a number of seconds", param_hint="--timeout")
-    with _showing_progress(node) if sys.stderr.isatty() else nullcontext():
-        settled = node.call("wait", timeout=max(timeout, 0.25))  # Even `--timeout 0` needs a round trip to each peer.
-    show(settled, say)
+    with _showing_progress(options.node()) if sys.stderr.isatty() else nullcontext():
+        settled = call("wait", timeout=max(timeout, 0.25))  # Even `--timeout 0` needs a round trip to each peer.
+    show(settled, render.settled)
 
 
 @contextmanager
@@ -97,31 +82,27 @@ def _showing_progress(node: Remote) -> Iterator[None]:
                 done.set()
 
 
-@click.command()
+@click.command(cls=NodeCommand)
 @click.argument("name", metavar="NODE")
 @click.option("--undo", is_flag=True, help="Let it connect again.")
-@talks_to_node
-def remove(node: Remote, name: str, undo: bool) -> None:
+def remove(name: str, undo: bool) -> None:
     """Disconnect a node from the whole cluster. What it wrote still counts, unless you `sayso distrust` it."""
-    show(node.call("remove", name=name, undo=undo), render.status)
+    show(call("remove", name=name, undo=undo), render.status)
     if not undo:
         warn(f"what {name} signs still counts if it reaches any node: `sayso distrust {name}` stops that")
 
 
-@click.command()
+@click.command(cls=NodeCommand)
 @click.argument("who", metavar="NODE|AGENT@NODE")
-@click.option("--undo", is_flag=True, help="Make it all count again.")
-@talks_to_node
-def distrust(node: Remote, who: str, undo: bool) -> None:
+@click.option("--undo", is_flag=True, help="Count its writes again.")
+def distrust(who: str, undo: bool) -> None:
     """Ignore all that a node or an agent has written. This holds on every node, for past and future writes."""
-    show(node.call("distrust", who=who, undo=undo), render.status)
-    if "@" in who and not undo and all(each["author"] != who for each in node.call("trust")):
+    show(call("distrust", who=who, undo=undo), render.status)
+    if "@" in who and not undo and all(each["author"] != who for each in call("trust")):
         warn(f"{who} has written nothing so far: check the name against `sayso trust`")
 
 
-@click.command()
-@options.dir_option
-@options.json_option
+@click.command(cls=NodeCommand)
 def compact() -> None:
     """Shrink the database, and purge what was forgotten. The node may be running or stopped."""
     directory = options.directory()
@@ -144,9 +125,7 @@ def compact() -> None:
     show(sizes, lambda _: click.echo(f"Compacted the database from {before:,.1f} MB to {after:,.1f} MB."))
 
 
-@click.command()
-@options.dir_option
-@options.json_option
+@click.command(cls=NodeCommand)
 def stop() -> None:
     """Stop the running node, and wait until it has exited."""
     from sayso.node.runtime.process import stopping
@@ -155,12 +134,11 @@ def stop() -> None:
     show({"stopped": stopped}, lambda _: click.echo("Stopped the node." if stopped else "No node was running."))
 
 
-@click.command("cut-off")
+@click.command("cut-off", cls=NodeCommand)
 @click.argument("peers", metavar="[NODE]...", nargs=-1)
-@talks_to_node
-def cut_off(node: Remote, peers: tuple[str, ...]) -> None:
+def cut_off(peers: tuple[str, ...]) -> None:
     """Disconnect from these nodes, to rehearse a partition. With no NODE, reconnect to all."""
-    show(node.call("cut_off", peers=peers), render.status)
+    show(call("cut_off", peers=peers), render.status)
 
 
 @click.group()
@@ -168,43 +146,24 @@ def token() -> None:
     """Manage API tokens that act as one agent only."""
 
 
-@token.command()
+@token.command(cls=NodeCommand)
 @click.argument("agent")
-@click.option("--read-only", is_flag=True, help="It can write nothing to the shared memory.")
-@click.option(
-    "--ns", "namespaces", metavar="NS", multiple=True, help="Only this namespace and those beneath. Repeat for more."
-)
-@talks_to_node
-def create(node: Remote, **arguments: Any) -> None:
+@click.option("--read-only", is_flag=True, help="The token may read, but not write.")
+@click.option("--ns", "namespaces", metavar="NS", multiple=True, help="Only NS and those beneath it. Repeat for more.")
+def create(**arguments: Any) -> None:
     """Print a new token for AGENT. It is shown only this once."""
-    show(node.call("create_token", **arguments), lambda made: click.echo(made["secret"]))
+    show(call("create_token", **arguments), lambda made: click.echo(made["secret"]))
 
 
-@token.command("list")
-@talks_to_node
-def list_(node: Remote) -> None:
+@token.command("list", cls=NodeCommand)
+def list_() -> None:
     """List the tokens."""
-
-    def say(tokens: list[render.Json]) -> None:
-        rows = [
-            (
-                render.short(each["id"]),
-                each["agent"],
-                "reads" if each["read_only"] else "reads, writes",
-                ", ".join(each["namespaces"]) or "all",
-                each["created_at"][:10],
-            )
-            for each in tokens
-        ]
-        print_table(("id", "agent", "access", "namespaces", "created"), rows)
-
-    show(node.call("tokens"), say)
+    show(call("tokens"), render.tokens)
 
 
-@token.command()
+@token.command(cls=NodeCommand)
 @click.argument("token_id", metavar="ID")
-@talks_to_node
-def revoke(node: Remote, token_id: str) -> None:
+def revoke(token_id: str) -> None:
     """Stop a token from working."""
-    revoked = node.call("revoke_token", token_id=token_id)
+    revoked = call("revoke_token", token_id=token_id)
     show(revoked, lambda _: click.echo(f"Revoked a token of {plain(revoked['agent'])}."))

@@ -7,17 +7,15 @@ import webbrowser
 import click
 
 from sayso.node.commands import options
-from sayso.node.doors.client.remote import Remote
 
 open_option = click.option("--no-open", is_flag=True, help="Print the link, and start no browser.")
 
 
-@click.command()
+@click.command(cls=options.NodeCommand)
 @open_option
-@options.talks_to_node
-def ui(node: Remote, no_open: bool) -> None:
+def ui(no_open: bool) -> None:
     """Open the web console in a browser. The link that it prints works once."""
-    url = node.call("sign_in")["url"]
+    url = options.call("sign_in")["url"]
     if elsewhere := options.remote_url():
         url = elsewhere.rstrip("/") + url[url.index("/ui/") :]
     options.show({"url": url}, lambda _: click.echo(url))

@@ -28,7 +28,7 @@ namespace_option = click.option(
     "--wait",
     "patience_s",
     metavar="S",
-    type=click.FloatRange(0.1, 3600),
+    type=options.Amount(0.1, 3600),
     default=25.0,
     help="How long a tool call waits for the node to start. The default is 25 seconds.",
 )
@@ -49,13 +49,11 @@ def mcp(agent: str, namespace: str | None, patience_s: float) -> None:
     stdio.run(where, agent, namespace, patience_s)
 
 
-@click.command("mcp-config")
+@click.command("mcp-config", cls=options.NodeCommand)
 @click.argument("editor", type=click.Choice(list(editors.EDITORS)))
 @click.option("--as", "agent", metavar="AGENT", help="The agent that the model acts as. The default is the editor.")
 @namespace_option
 @click.option("--http", is_flag=True, help="Connect to the running node's API, in place of running `sayso mcp`.")
-@options.dir_option
-@options.json_option
 def mcp_config(editor: str, agent: str | None, namespace: str | None, http: bool) -> None:
     """Print the MCP configuration for an editor. Standard error says which file to put it in."""
     agent, url = agent or editor, options.remote_url()

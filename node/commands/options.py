@@ -1,13 +1,14 @@
-"""What the commands share: `--dir` and `--json`, which may stand before or after the command's name."""
+"""What the commands share: their common options, the call to the node, and showing the result."""
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import partial, wraps
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,18 +22,40 @@ if TYPE_CHECKING:
 
 
 def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    """Keeps `--dir` and `--json` in the context, so that they may stand before or after the command's name."""
     if value:
         context.meta[f"sayso.{parameter.name}"] = value
 
 
 dir_option = click.option(
-    "--dir", metavar="DIR", expose_value=False, callback=_remember, help="The data directory. Also SAYSO_DIR."
+    "--dir", metavar="DIR", expose_value=False, callback=_remember, help="The data directory. Or set SAYSO_DIR."
 )
 json_option = click.option(
     "--json", is_flag=True, expose_value=False, callback=_remember, help="Print one JSON document."
 )
+cell_argument = click.argument("cell_id", metavar="ID")
 agent_option = click.option("--as", "agent", metavar="AGENT", help="The agent that acts. The default is owner.")
 scope_option = click.option("--ns", "namespace", metavar="NS", help="Only this namespace, and those beneath it.")
+
+
+class NodeCommand(click.Command):
+    """A command that takes `--dir` and `--json`, after its own options."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        json_option(dir_option(self))
+
+
+class Amount(click.FloatRange):
+    """Refuses NaN, which FloatRange lets through."""
+
+    def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> Any:
+        if math.isnan(amount := super().convert(value, parameter, context)):
+            self.fail("give a number", parameter, context)
+        return amount
+
+
+min_trust_option = click.option("--min-trust", metavar="SCORE", type=Amount(0, 1), help="Only authors this trusted.")
 
 
 def _time(context: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
@@ -48,7 +71,7 @@ def _time(context: click.Context, parameter: click.Parameter, text: str | None) 
 
 
 time_option = partial(click.option, metavar="TIME", callback=_time)
-as_of_option = time_option("--as-of", help="The memory as it stood then. 2024-03 or 2024-03-31 means its start.")
+as_of_option = time_option("--as-of", help="Read the memory as it was then. A month or a day means its start.")
 
 
 def _split_settings(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -77,6 +100,11 @@ def node() -> Remote:
     return Remote(endpoint.from_url(url) if (url := remote_url()) else directory())
 
 
+def call(operation: str, **arguments: Any) -> Any:
+    """The node's answer, as JSON. A command that calls many times keeps one `node()`, and so one connection."""
+    return node().call(operation, **arguments)
+
+
 def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("sayso.json"))
 
@@ -97,15 +125,3 @@ def show_with_warnings(document: dict[str, Any], for_people: Callable[[Any], obj
     show(document, for_people)
     for warning in document.get("warnings", ()):
         terminal.warn(warning)
-
-
-def talks_to_node(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives the command the running node as its first argument."""
-
-    @dir_option
-    @json_option
-    @wraps(command)
-    def connected(**arguments: Any) -> None:
-        command(node(), **arguments)
-
-    return connected

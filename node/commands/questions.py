@@ -5,19 +5,10 @@ from typing import Any, get_args
 import click
 from click import echo
 
-from sayso.node.commands import render
-from sayso.node.commands.options import (
-    agent_option,
-    as_of_option,
-    limit_or_all,
-    scope_option,
-    show,
-    show_with_warnings,
-    talks_to_node,
-)
+from sayso.node.commands import options, render
+from sayso.node.commands.options import Amount, NodeCommand, call, limit_or_all, scope_option, show_with_warnings
 from sayso.node.commands.render import Json, short
 from sayso.node.commands.terminal import alarming, bold, counted, dim, plain
-from sayso.node.doors.client.remote import Remote
 from sayso.node.memory.views import AnswerPolicy, Keepable
 
 _HEADINGS = {
@@ -39,30 +30,20 @@ _VERDICTS = {
     "silent": "The memory is silent on this.",
 }
 
-each_limit_option = click.option("--limit", type=click.IntRange(1), help="Of each kind: 20, or all with --json.")
+_limit_option = click.option("--limit", type=click.IntRange(1), help="Per kind: 20 by default, or all with --json.")
+_DAYS = Amount(0, 100_000)
 
 
-class _Amount(click.FloatRange):
-    def convert(self, value: Any, parameter: click.Parameter | None, context: click.Context | None) -> Any:
-        if (amount := super().convert(value, parameter, context)) != amount:
-            self.fail("give a number", parameter, context)
-        return amount
-
-
-_DAYS = _Amount(0, 100_000)
-
-
-@click.command()
+@click.command(cls=NodeCommand)
 @click.argument("question")
 @scope_option
 @click.option("--policy", type=click.Choice(get_args(AnswerPolicy)), help="The default is refuse-on-conflict.")
 @click.option("--verified", is_flag=True, help="Use only cells that another author has confirmed.")
-@click.option("--max-age", "max_age_days", metavar="DAYS", type=_DAYS, help="Since it was last confirmed.")
-@click.option("--min-trust", metavar="SCORE", type=_Amount(0, 1), help="Of its author.")
-@as_of_option
+@click.option("--max-age", "max_age_days", metavar="DAYS", type=_DAYS, help="Since a cell was written or confirmed.")
+@options.min_trust_option
+@options.as_of_option
 @click.option("--limit", type=click.IntRange(1), help="The most cells to answer with. The default is 5.")
-@talks_to_node
-def ask(node: Remote, **arguments: Any) -> None:
+def ask(**arguments: Any) -> None:
     """Answer a question from the memory.
 
     It prints the cells that answer; or both sides, if they disagree; or that nothing is known, with the nearest
@@ -74,71 +55,68 @@ def ask(node: Remote, **arguments: Any) -> None:
     strict              as provenance, if confirmed in 90 days, at trust 0.4+
     cross-checked       as provenance, if two trusted authors each wrote it
     """
-    show_with_warnings(node.call("ask", **arguments), answer)
+    show_with_warnings(call("ask", **arguments), answer)
 
 
-@click.command()
+@click.command(cls=NodeCommand)
 @click.argument("claim")
 @scope_option
-@talks_to_node
-def check(node: Remote, **arguments: Any) -> None:
+def check(**arguments: Any) -> None:
     """Say whether the memory supports a claim. It may also contradict it, have retracted it, or be silent."""
-    show_with_warnings(node.call("check", **arguments), _receipts)
+    show_with_warnings(call("check", **arguments), _receipts)
 
 
-@click.command()
+@click.command(cls=NodeCommand)
 @scope_option
-@click.option("--no-sweep", is_flag=True, help="Only the lists, which need no model and store nothing.")
-@click.option("--stale-after", "stale_days", metavar="DAYS", type=_DAYS, help="For every type of cell.")
-@each_limit_option
-@talks_to_node
-def scan(node: Remote, no_sweep: bool, limit: int | None, **arguments: Any) -> None:
+@click.option("--no-sweep", is_flag=True, help="Skip the sweep, so that no model runs and nothing is stored.")
+@click.option("--stale-after", "stale_days", metavar="DAYS", type=_DAYS, help="The age at which any cell is stale.")
+@_limit_option
+def scan(no_sweep: bool, limit: int | None, **arguments: Any) -> None:
     """Look for missed conflicts, duplicates and stale cells.
 
     It sweeps every namespace, a few hundred pairs a run, and sends conflicts, duplicates and answered problems to
     `sayso review`. Then it lists stale cells, decisions with no reason, unlinked cells and crowded subjects.
     """
-    show_with_warnings(node.call("checkup" if no_sweep else "scan", limit=limit_or_all(limit), **arguments), _checkup)
+    show_with_warnings(call("checkup" if no_sweep else "scan", limit=limit_or_all(limit), **arguments), _checkup)
 
 
-@click.command()
+@click.command(cls=NodeCommand)
 @scope_option
-@each_limit_option
-@talks_to_node
-def audit(node: Remote, namespace: str | None, limit: int | None) -> None:
+@_limit_option
+def audit(namespace: str | None, limit: int | None) -> None:
     """List live cells that the evidence casts doubt on. One may rest on a withdrawn cell, or on weak backers."""
-    found = node.call("audit", namespace=namespace, limit=limit_or_all(limit))
-    show(found, lambda _: _findings(found, "No label disagrees with the evidence."))
+    found = call("audit", namespace=namespace, limit=limit_or_all(limit))
+    options.show(found, lambda _: _findings(found, "No label disagrees with the evidence."))
 
 
-@click.command()
+@click.command(cls=NodeCommand)
 @click.argument("finding", type=click.Choice(get_args(Keepable)))
 @click.argument("finding_id", metavar="ID")
 @click.option("--undo", is_flag=True, help="List it again.")
-@agent_option
-@talks_to_node
-def keep(node: Remote, **arguments: Any) -> None:
+@options.agent_option
+def keep(**arguments: Any) -> None:
     """Dismiss a finding of `sayso scan`, or a proposed retraction. This holds on every node.
 
     \b
     stale       the cell is still true, and its age starts again
-    unreasoned  `sayso scan` stops listing it; so too for island and crowded
+    unreasoned  the decision needs no reason
+    island      the cell needs no link or tag
+    crowded     the subject may have this many cells
     retraction  decline the proposals to retract the cell
     """
-    kept = node.call("keep", **arguments)
-    show(kept, lambda _: echo(f"{short(kept['id'])} is {'kept' if kept['kept'] else 'no longer kept'}."))
+    kept = call("keep", **arguments)
+    options.show(kept, lambda _: echo(f"{short(kept['id'])} is {'kept' if kept['kept'] else 'no longer kept'}."))
 
 
 def answer(shown: Json) -> None:
     if shown["outcome"] == "conflict":
         echo(alarming("Conflict: these cells disagree, and neither side is the answer."))
+    elif shown["cells"]:
+        echo(bold("Answer:"))
+    elif any(each["reason"] != "irrelevant" for each in shown["dropped"]):
+        echo(bold("Unknown. Nothing that bears on it passes the gate."))
     else:
-        passed = (
-            "Nothing that bears on it passes the gate."
-            if any(each["reason"] != "irrelevant" for each in shown["dropped"])
-            else "Nothing stored bears on it."
-        )
-        echo(bold("Answer:" if shown["cells"] else f"Unknown. {passed}"))
+        echo(bold("Unknown. Nothing stored bears on it."))
     for cell in shown["cells"]:
         render.cell(cell)
     for each in shown["disagreements"]:
@@ -168,11 +146,8 @@ def _receipts(shown: Json) -> None:
 
 
 def _checkup(shown: Json) -> None:
-    if (
-        "nominations" in shown
-        and (sweep := shown["sweep"])
-        and not any("no pairs" in each for each in shown["warnings"])
-    ):
+    swept = "nominations" in shown and not any("no pairs" in each for each in shown["warnings"])
+    if swept and (sweep := shown["sweep"]):
         passed_over = ("already_linked", "already_raised", "archived", "judged_before")
         counts = ", ".join(f"{sweep[name]:,} {name.replace('_', ' ')}" for name in passed_over)
         found = f"nominated {sweep['nominated']:,} for `sayso review`" if sweep["nominated"] else "found nothing"

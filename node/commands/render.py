@@ -65,12 +65,12 @@ def cell_alone(shown: Json) -> None:
     facts += ["outdated" + ": its key has a later write" * shown.get("key_taken", True)] * shown.get("outdated", False)
     facts += ["stale"] * shown["stale"] + ["without consent"] * (not shown["consent"])
     facts += [_CHECKS[shown["check"]]] if shown["check"] in _CHECKS else []
-    echo(f"{bold(short(shown['id']))}  {plain(shown['text']) or dim('(forgotten)')}")
+    echo(f"{bold(short(shown['id']))}  {_text(shown)}")
     echo(f"          {dim(', '.join(facts))}")
 
 
 def cell(shown: Json, *, with_earlier: bool = False) -> None:
-    """An author's clash with itself both outdates and is open, and is shown once."""
+    """With the cells that dispute or outdate it. An author who contradicts itself does both, and that is shown once."""
     cell_alone(shown)
     unsettled = {each["id"]: each for each in shown["disputes"]}
     for each in shown.get("outdated_by", ()):
@@ -98,21 +98,12 @@ def _other_side(word: str, opposition: Json, *, disputed: bool) -> None:
 
 def cell_in_full(shown: Json) -> None:
     cell(shown, with_earlier=True)
-    rows = [
-        (name.replace("_", " "), shown.get(name))
-        for name in ("id", "written_at", "said_at", "confirmed_at", "expires_at", "salience", "key")
-    ]
-    rows += [
-        ("tags", ", ".join(shown["tags"]) or None),
-        ("source", shown["source"]),
-        ("supersedes", shown["supersedes"]),
-    ]
-    rows += [
-        (name, json.dumps(shown[name], ensure_ascii=False))
-        for name in ("value", "metadata")
-        if shown[name] not in (None, {})
-    ]
-    print_table(("", ""), [row for row in rows if row[1] is not None], indent=" " * 10)
+    names = ("id", "written_at", "said_at", "confirmed_at", "expires_at", "salience", "key")
+    fields = {name.replace("_", " "): shown.get(name) for name in names}
+    fields |= {"tags": ", ".join(shown["tags"]) or None, "source": shown["source"], "supersedes": shown["supersedes"]}
+    for name in ("value", "metadata"):
+        fields[name] = None if shown[name] in (None, {}) else json.dumps(shown[name], ensure_ascii=False)
+    print_table(("", ""), [row for row in fields.items() if row[1] is not None], indent=" " * 10)
 
 
 def each_or(nothing: str, one: Callable[[Json], None]) -> Callable[[list[Json]], None]:
@@ -139,13 +130,13 @@ def dispute(shown: Json) -> None:
         side = shown[name]
         backing = f", {counted(len(side['backers']), 'backer')}" if side["backers"] else ""
         backing += f", {side['status']}" if side["status"] != "live" else ""
-        echo(f"  {dim(label)}  {plain(side['text']) or dim('(forgotten)')}")
+        echo(f"  {dim(label)}  {_text(side)}")
         echo("           " + dim(f"{short(side['id'])} by {side['author']} ({score(side['trust'])}){backing}"))
         if sentence := shown.get(f"{name}_sentence"):
             echo(f"  {dim('     at')}  {plain(sentence)}")
     if shown["prior_words"] or shown["new_words"]:
         prior, new = (
-            " ".join(words[:12]) + " …" * (len(words) > 12) for words in (shown["prior_words"], shown["new_words"])
+            " ".join(shown[name][:12]) + " …" * (len(shown[name]) > 12) for name in ("prior_words", "new_words")
         )
         denier = {"prior": "  (the earlier denies)", "new": "  (the later denies)"}.get(shown["negated"], "")
         echo(f"  {dim('differs')}  {alarming(prior or '∅')} {dim('/')} {alarming(new or '∅')}{dim(denier)}")
@@ -158,9 +149,9 @@ def outdates(dispute: Json) -> bool:
 def link(shown: Json) -> None:
     source, target = shown["source"], shown["target"]
     echo(f"{bold('link ' + short(shown['id']))}  {dim('by ' + shown['author'])}")
-    echo(f"  {dim(short(source['id']))}  {plain(source['text']) or dim('(forgotten)')}")
+    echo(f"  {dim(short(source['id']))}  {_text(source)}")
     echo(f"            {bold(shown['verb'])}")
-    echo(f"  {dim(short(target['id']))}  {plain(target['text']) or dim('(forgotten)')}")
+    echo(f"  {dim(short(target['id']))}  {_text(target)}")
 
 
 def history(shown: Json) -> None:
@@ -168,19 +159,13 @@ def history(shown: Json) -> None:
         echo(dim(f"{_time(version.get('said_at') or version['written_at'])} UTC"))
         cell(version)
     echo()
-    rows = [
-        (
-            _time(event["at"]),
-            short(event["cell"]),
-            event["by"],
-            _EVENTS.get(event["what"], event["what"].replace("_", " ")).format(
-                other=short(event["other"] or ""), detail=event["detail"]
-            )
-            + (f", in place of {short(event['other'])}" if event["what"] == "written" and event["other"] else "")
-            + (f": {event['reason']}" if event["reason"] else ""),
-        )
-        for event in shown["events"]
-    ]
+    rows = []
+    for event in shown["events"]:
+        other, template = short(event["other"] or ""), _EVENTS.get(event["what"], event["what"].replace("_", " "))
+        what = template.format(other=other, detail=event["detail"])
+        what += f", in place of {other}" if event["what"] == "written" and other else ""
+        what += f": {event['reason']}" if event["reason"] else ""
+        rows.append((_time(event["at"]), short(event["cell"]), event["by"], what))
     print_table(("time (UTC)", "cell", "by", "what"), rows)
 
 
@@ -193,18 +178,13 @@ def trust(authors: list[Json]) -> None:
 
 def ledger(shown: Json) -> None:
     echo(f"{bold(shown['author'])} has a trust of {_trust_of(shown)}, from a start of 0.50.")
-    rows = [
-        (
-            _time(entry.get("ruled_at") or entry["at"]),
-            ("-" if entry["change"] < 0 else "+") + score(abs(entry["change"])),
-            score(entry["score"]),
-            short(entry["cell"] or ""),
-            _CAUSES[entry["cause"]].format(entry["by"])
-            + (f": {entry['reason']}" if entry.get("reason") else "")
-            + (f" (held back: {entry['limited_by'].replace('_', ' ')})" if entry["limited_by"] else ""),
-        )
-        for entry in shown["entries"]
-    ]
+    rows = []
+    for entry in shown["entries"]:
+        when, change = _time(entry.get("ruled_at") or entry["at"]), score(abs(entry["change"]))
+        why = _CAUSES[entry["cause"]].format(entry["by"]) + (f": {entry['reason']}" if entry.get("reason") else "")
+        why += f" (held back: {entry['limited_by'].replace('_', ' ')})" if entry["limited_by"] else ""
+        sign = "-" if entry["change"] < 0 else "+"
+        rows.append((when, sign + change, score(entry["score"]), short(entry["cell"] or ""), why))
     if rows:
         print_table(("time (UTC)", "change", "trust", "cell", "why"), rows)
     for each in shown.get("distrusts", ()):
@@ -220,15 +200,13 @@ def forgotten(shown: Json, *, done: bool) -> None:
 
 
 def policy(values: Json) -> None:
-    print_table(
-        ("", ""), [(key, ",".join(value) if isinstance(value, list) else value) for key, value in values.items()]
-    )
+    rows = [(key, ",".join(value) if isinstance(value, list) else value) for key, value in values.items()]
+    print_table(("", ""), rows)
 
 
 def status(shown: Json) -> None:
-    echo(
-        f"{bold(shown['node'])} in cluster {short(shown['cluster'])}{', with the admin key' if shown['admin'] else ''}"
-    )
+    admin = ", with the admin key" if shown["admin"] else ""
+    echo(f"{bold(shown['node'])} in cluster {short(shown['cluster'])}{admin}")
     held = f"{counted(shown['cells'], 'cell')}, {counted(shown['diffs'], 'diff')}, state {shown['state_hash'][:16]}"
     rows = [
         ("holds", held),
@@ -238,18 +216,37 @@ def status(shown: Json) -> None:
         ("embedder", shown["embedder"] or "off"),
         ("detector", shown["detector"] or "off"),
     ]
-    rows += [(f"peer {peer['name']}", _link(peer)) for peer in shown["peers"]]
-    rows += (
-        [] if shown["peers"] else [("peers", "none yet" + (": `sayso invite NAME` adds one" if shown["admin"] else ""))]
-    )
+    rows += [(f"peer {peer['name']}", _connection(peer)) for peer in shown["peers"]]
+    if not shown["peers"]:
+        rows.append(("peers", "none yet: `sayso invite NAME` adds one" if shown["admin"] else "none yet"))
     rows += [(name, ", ".join(shown[name])) for name in ("removed", "distrusted") if shown[name]]
     print_table(("", ""), rows, indent="  ")
     for warning in shown["warnings"]:
         warn(warning)
 
 
+def settled(shown: Json) -> None:
+    linked = sum(peer["connected"] for peer in shown["peers"])
+    peers = f"the same on {counted(linked, 'connected peer')}" if linked else "and no peer is connected"
+    echo(f"Nothing in the backlog; {counted(shown['diffs'], 'diff')}, {peers}.")
+    for warning in shown["warnings"]:
+        warn(warning)
+
+
+def tokens(shown: list[Json]) -> None:
+    rows = []
+    for each in shown:
+        access, namespaces = "reads" if each["read_only"] else "reads, writes", ", ".join(each["namespaces"]) or "all"
+        rows.append((short(each["id"]), each["agent"], access, namespaces, each["created_at"][:10]))
+    print_table(("id", "agent", "access", "namespaces", "created"), rows)
+
+
 def summary(shown: Json) -> None:
     echo(plain(shown["summary"]))
+
+
+def _text(shown: Json) -> str:
+    return plain(shown["text"]) or dim("(forgotten)")
 
 
 def _trust_of(author: Json) -> str:
@@ -261,11 +258,11 @@ def _time(moment: str) -> str:
 
 
 def _day(moment: str) -> str:
-    """In this machine's zone, which is how a bare date was read."""
+    """In this machine's time zone, in which `--said-at` also reads a date."""
     return datetime.fromisoformat(moment).astimezone().date().isoformat()
 
 
-def _link(peer: Json) -> str:
+def _connection(peer: Json) -> str:
     if peer["connected"]:
         return "connected" + ("" if peer["in_sync"] else ", differed at its last heartbeat")
     return "not connected" + (f": {peer['problem']}" if peer["problem"] else "")

@@ -31,30 +31,29 @@ _Call = Callable[[], Any]
 
 
 @dataclass(frozen=True)
-class _Choice:
+class _Action:
     label: str
     act: _Call
     undo: Callable[[Any], Any] | None  # It is given what `act` returned.
 
 
-@click.command()
+@click.command(cls=options.NodeCommand)
 @options.scope_option
 @click.option("--list", "only_list", is_flag=True, help="Print the queue, and ask nothing. So does --json.")
-@click.option("--limit", type=click.IntRange(1), help="For --list: 100, or all with --json.")
+@click.option("--limit", type=click.IntRange(1), help="How many to list: 100 by default, or all with --json.")
 @options.agent_option
-@options.talks_to_node
-def review(node: Remote, namespace: str | None, only_list: bool, limit: int | None, agent: str | None) -> None:
+def review(namespace: str | None, only_list: bool, limit: int | None, agent: str | None) -> None:
     """Step through disputes and proposals, and rule on each.
 
     The likeliest contradictions come first. An update is here only if someone objected to it, or it needs a ruling.
     """
     if only_list or options.wants_json():
-        options.show(node.call("review", namespace=namespace, limit=options.limit_or_all(limit)), _print_all)
+        options.show(options.call("review", namespace=namespace, limit=options.limit_or_all(limit)), _print_all)
     else:
-        _Sitting(node, namespace, agent).run()
+        _Reviewer(options.node(), namespace, agent).run()
 
 
-class _Sitting:
+class _Reviewer:
     def __init__(self, node: Remote, namespace: str | None, agent: str | None) -> None:
         self._queue = partial(node.call, "review", namespace=namespace)
         self._call = partial(node.call, agent=agent)
@@ -69,15 +68,15 @@ class _Sitting:
             if item is None or not self._decide(item, queue["total"]):
                 break
         echo(f"{len(self._settled):,} settled, {queue['total']:,} left." if self._settled or queue["total"] else _EMPTY)
-        _print_record(queue)
+        _print_hint_accuracy(queue)
 
     def _decide(self, item: Json, total: int) -> bool:
-        """False when the judge has had enough."""
+        """Returns False once the user quits."""
         echo(dim(f"{counted(total, 'item')} in the queue"))
         _print_item(item)
-        choices = self._choices(item)
+        actions = self._actions(item)
         can_undo = bool(self._settled and self._settled[-1])
-        labels = {key: choice.label for key, choice in choices.items()} | {"s": "skip"}
+        labels = {key: action.label for key, action in actions.items()} | {"s": "skip"}
         labels |= {"u": "undo the last"} if can_undo else {}
         for key, label in (labels | {"q": "quit"}).items():
             echo(f"  {bold(key)}  {plain(label)}")
@@ -88,47 +87,44 @@ class _Sitting:
                 self._skipped.add(item["id"])
             elif key == "u" and (undo := self._settled.pop()):
                 undo()
-            elif choice := choices.get(key):
-                done = choice.act()
-                self._settled.append(partial(choice.undo, done) if choice.undo else None)
+            elif action := actions.get(key):
+                done = action.act()
+                self._settled.append(partial(action.undo, done) if action.undo else None)
         except (Invalid, NotFound, Refused) as error:  # Another judge may have got there first.
             warn(error)
             self._skipped.add(item["id"])
         return key != "q"
 
-    def _choices(self, item: Json) -> dict[str, _Choice]:
+    def _actions(self, item: Json) -> dict[str, _Action]:
         call, dispute, seen = self._call, item["dispute"], item.get("state")
         if dispute is None:
             decline = partial(call, "keep", finding="retraction", finding_id=item["id"])
             return {
-                "y": _Choice("retract it, for good", partial(call, "retract", cell_id=item["id"], seen=seen), None),
-                "k": _Choice("keep it", partial(decline, seen=seen), lambda _: decline(undo=True)),
+                "y": _Action("retract it, for good", partial(call, "retract", cell_id=item["id"], seen=seen), None),
+                "k": _Action("keep it", partial(decline, seen=seen), lambda _: decline(undo=True)),
             }
 
-        def ruling(label: str, verdict: str, wrong: str | None = None) -> _Choice:
+        def ruling(label: str, verdict: str, wrong: str | None = None) -> _Action:
             rule = partial(call, "resolve", dispute_id=item["id"])
-            return _Choice(
+            return _Action(
                 label,
                 partial(rule, verdict=verdict, wrong=wrong, overriding="", seen=seen),
                 lambda made: rule(verdict="reopen", overriding=made["ruling"]),
             )
 
         sides = {dispute["prior"]["id"]: "earlier", dispute["new"]["id"]: "later"}
-        choices = {}
+        actions = {}
         if item["hint"] == "answers":
             (answer,) = sides.keys() - {item["cell"]["id"]}
             link = partial(call, "link", source=answer, verb="answers", target=item["cell"]["id"], seen=seen)
-            choices["a"] = _Choice("link it as the answer", link, lambda made: call("unlink", link_id=made["id"]))
-        for verdict, keys, label in (
-            ("conflict", "cC", "is wrong"),
-            ("replaces", "rR", "is archived"),
-        ):
+            actions["a"] = _Action("link it as the answer", link, lambda made: call("unlink", link_id=made["id"]))
+        for verdict, keys, label in (("conflict", "cC", "is wrong"), ("replaces", "rR", "is archived")):
             in_order = sorted(sides, key=lambda cell_id: cell_id != item["against"][verdict])
             for key, cell_id in zip(keys, in_order, strict=True):
                 costs = item.get("costs", {}).get(cell_id, ()) if verdict == "conflict" else ()
                 paying = "".join(f", {each['author']} pays {render.score(each['amount'])}" for each in costs)
-                choices[key] = ruling(f"{verdict}: the {sides[cell_id]} {label}{paying}", verdict, cell_id)
-        return choices | {"d": ruling("dismiss: both stand", "dismiss")}
+                actions[key] = ruling(f"{verdict}: the {sides[cell_id]} {label}{paying}", verdict, cell_id)
+        return actions | {"d": ruling("dismiss: both stand", "dismiss")}
 
 
 def _read_key(keys: list[str]) -> str:
@@ -145,10 +141,9 @@ def _print_all(queue: Json) -> None:
         _print_item(item)
         echo()
     shown, total = len(queue["items"]), queue["total"]
-    echo(
-        _EMPTY if total == 0 else counted(total, "item") + (f", of which {shown} are shown." if shown < total else ".")
-    )
-    _print_record(queue)
+    part = f", of which {shown} are shown" if shown < total else ""
+    echo(f"{counted(total, 'item')}{part}." if total else _EMPTY)
+    _print_hint_accuracy(queue)
 
 
 def _print_item(item: Json) -> None:
@@ -168,7 +163,7 @@ def _print_item(item: Json) -> None:
             echo(f"  {dim(label.ljust(7))}  {plain(text)}")
 
 
-def _print_record(queue: Json) -> None:
+def _print_hint_accuracy(queue: Json) -> None:
     for each in queue["hints"]:
         rulings, share = counted(each["ruled"], "ruling"), each["matched"] / each["ruled"]
         echo(dim(f"The hint `{each['hint']}` matched {each['matched']:,} of {rulings} ({share:.0%})."))

@@ -34,18 +34,12 @@ def _seed_range(context: click.Context, parameter: click.Parameter, text: str | 
 @click.argument("name", metavar="[NAME|FILE.toml]", required=False)
 @click.option("--nodes", type=click.IntRange(1, scenario.MAX_NODES), help="The default is the scenario's.")
 @click.option("--seed", type=int, help="The default is 1.")
-@click.option(
-    "--seeds", metavar="A..B", callback=_seed_range, help="Run all these, and say how to replay each failure."
-)
-@click.option(
-    "--jobs",
-    type=click.IntRange(1),
-    help="Processes for --seeds, or for noisy-labels. The default is one for each core.",
-)
+@click.option("--seeds", metavar="A..B", callback=_seed_range, help="Run each seed, and say how to replay failures.")
+@click.option("--jobs", type=click.IntRange(1), help="Processes for --seeds or noisy-labels. One per core by default.")
 @click.option(
     "--report", "page", metavar="FILE.html", type=click.Path(dir_okay=False, path_type=Path), help="Plot the run."
 )
-@click.option("--print", "print_it", is_flag=True, help="Print the scenario, to start a file of your own from.")
+@click.option("--print", "print_it", is_flag=True, help="Print the scenario, as a start for your own file.")
 @options.set_option
 @options.json_option
 def sim(
@@ -73,23 +67,20 @@ def sim(
         raise click.UsageError("--print shows the scenario as it is saved, and does not go with --set or --nodes")
     if page and not page.absolute().parent.is_dir():
         raise Invalid(f"cannot write {page}: there is no folder {page.parent}")
+    seed = 1 if seed is None else seed
     changes = [word for key, value in given.items() for word in ("--set", f"{key}={value}")]
     overrides = given | ({"nodes": nodes} if nodes else {})
     if name == noisy_labels.NAME:
         if seeds or print_it:
             raise click.UsageError(f"{name} has no scenario file, and runs one seed at a time")
-        _noisy_labels(overrides, 1 if seed is None else seed, jobs, page, changes)
+        _noisy_labels(overrides, seed, jobs, page, changes)
         return
     chosen = scenario.load(name, overrides)
     if print_it:
         echo(scenario.built_in().get(name) or Path(name).read_text("utf-8-sig"), nl=False)
         return
     replay = shlex.join(["sayso", "sim", name, "--nodes", str(chosen.nodes), *changes]) + " --seed "
-    passed = (
-        _each_seed(name, chosen, seeds, jobs, replay)
-        if seeds
-        else _once(name, chosen, 1 if seed is None else seed, page, replay)
-    )
+    passed = _each_seed(name, chosen, seeds, jobs, replay) if seeds else _once(name, chosen, seed, page, replay)
     sys.exit(0 if passed else 1)
 
 
@@ -142,11 +133,10 @@ def _each_seed(name: str, chosen: Scenario, seeds: range, jobs: int | None, repl
             lost, converged = lost + verdict.lost, converged and verdict.converged
             traces.update(verdict.trace_hash.encode())
             if verdict.violations:
-                failures.append(
-                    {"seed": verdict.seed, "violations": verdict.violations, "replay": f"{replay}{verdict.seed}"}
-                )
+                again = f"{replay}{verdict.seed}"
+                failures.append({"seed": verdict.seed, "violations": verdict.violations, "replay": again})
                 if not options.wants_json():
-                    echo(f"\r{alarming('; '.join(verdict.violations))}\n  {bold(failures[-1]['replay'])}")
+                    echo(f"\r{alarming('; '.join(verdict.violations))}\n  {bold(again)}")
     result = {
         "runs": len(seeds),
         "converged": converged,

@@ -51,3 +51,8 @@ def test_a_remote_node_is_named_without_its_token(node):
     assert entry("gemini", "--http", **remote)["httpUrl"] == f"{url_of(node)}/mcp"
     with pytest.raises(Invalid, match="leave out --http"):
         entry("claude-desktop", "--http", **remote)
+
+
+def test_a_wait_that_is_not_a_number_is_refused(tmp_path):
+    result = CliRunner().invoke(sayso, ["mcp", "--as", "ana", "--wait", "nan", "--dir", str(tmp_path)])
+    assert (result.exit_code, "give a number" in result.stderr) == (2, True)
