@@ -11,11 +11,11 @@ import msgpack
 from sayso.node.commands.terminal import counted
 from sayso.node.doors.client.remote import Remote
 from sayso.node.tools.importing.source import BUNDLE_START
+from sayso.node.tools.importing.spool import batches
 from sayso.store import codec, limits
 from sayso.store.errors import Invalid, Refused
 
 FORMAT = 1
-BATCH_DIFFS = 500
 BATCH_BYTES = 4 * 2**20
 
 
@@ -52,7 +52,8 @@ def import_bundle(node: Remote | None, file: BinaryIO, dry_run: bool) -> dict[st
     if dry_run or node is None:
         return {"diffs": count, "summary": f"The bundle is whole, and holds {counted(count, 'signed diff')}."}
     stored, dropped = 0, Counter[str]()
-    for batch in _batches(_diffs(file)):
+    # The order matters: a forget comes ahead of the cell that it erased.
+    for batch, _ in batches(_diffs(file), len, BATCH_BYTES):
         taken = node.call("add_diffs", diffs=batch)
         stored += taken["stored"]
         dropped.update(taken["dropped"])
@@ -85,16 +86,3 @@ def _diffs(file: BinaryIO) -> Iterator[bytes]:
     except (ValueError, msgpack.UnpackException) as error:
         raise Invalid(f"the bundle is damaged: {str(error) or type(error).__name__}") from None
     raise Invalid("the bundle is cut short: copy it again")
-
-
-def _batches(diffs: Iterator[bytes]) -> Iterator[list[bytes]]:
-    """A forget comes just ahead of the cell that it erased, so it may fall in an earlier batch, and never a later."""
-    batch, size = [], 0
-    for data in diffs:
-        batch.append(data)
-        size += len(data)
-        if len(batch) == BATCH_DIFFS or size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

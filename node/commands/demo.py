@@ -11,12 +11,12 @@ import trio
 from click import echo
 
 from sayso.node.commands import console, options, questions, render
-from sayso.node.commands.import_ import opened
 from sayso.node.commands.terminal import alarming, bold, counted, plain, print_json, print_table
 from sayso.node.memory import views
 from sayso.node.tools import demo as story
 from sayso.node.tools.importing.drafting import Choices
 from sayso.node.tools.importing.notes import NoteFile
+from sayso.node.tools.importing.source import opened
 from sayso.store.errors import Invalid, SaysoError, TooLarge
 
 SHOWN_DISPUTES = 10

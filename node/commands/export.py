@@ -4,16 +4,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import click
 
-from sayso.node.commands import options, render
+from sayso.node.commands import bundles, options, render
 from sayso.node.commands.render import Json
 from sayso.node.commands.terminal import counted, plain
-from sayso.node.doors.client.remote import Remote
 from sayso.node.tools import exporting
-from sayso.store import log
 
 _SUFFIXES = {".csv": "csv", ".json": "json", ".bundle": "bundle", ".sayso": "bundle"}
 
@@ -51,30 +49,21 @@ def export(file: str, chosen: str | None, namespace: str | None, withdrawn: bool
     node = options.node()
     with nullcontext(sys.stdout.buffer) if piped else exporting.replacing(Path(file)) as out:
         if chosen == "bundle":
-            from sayso.node.commands import bundles
-
             result = bundles.export_bundle(node, out)
         else:
-            count = _write_cells(node, out, chosen, namespace, withdrawn)
+            count = _write_cells(exporting.oldest_first(node, namespace, withdrawn=withdrawn), out, chosen)
             result = {"exported": count, "file": file, "summary": f"Exported {counted(count, 'cell')} to {file}."}
         out.flush()
     if not piped:
         options.show(result | {"format": chosen}, render.summary)
 
 
-def _write_cells(node: Remote, out: BinaryIO, chosen: str, namespace: str | None, withdrawn: bool) -> int:
+def _write_cells(cells: Iterator[Json], out: BinaryIO, chosen: str) -> int:
     count = 0
-
-    def page_before(before: str | None) -> Any:
-        # Only the listing with withdrawn cells has the live ones that lack consent.
-        page = node.call("cells", namespace=namespace, withdrawn=True, before=before, limit=exporting.PAGE_CELLS)
-        if damaged := [cell["id"] for cell in page if cell["status"] == "damaged"]:
-            raise log.damaged(bytes.fromhex(damaged[0]))
-        return page
 
     def rows() -> Iterator[Json]:
         nonlocal count
-        for row in exporting.oldest_first(page_before, withdrawn=withdrawn):
+        for row in cells:
             count += 1
             yield row
 

@@ -7,13 +7,12 @@ import socket
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any
 
 import click
 import msgspec
@@ -24,15 +23,16 @@ from sayso.node.commands.terminal import counted, dim, plain, warn
 from sayso.node.doors.client.remote import Remote
 from sayso.node.memory.access import Access
 from sayso.node.memory.views import Draft
-from sayso.node.tools.importing import source
 from sayso.node.tools.importing.drafting import Choices
 from sayso.node.tools.importing.formats import FORMATS
 from sayso.node.tools.importing.notes import NoteFile
-from sayso.node.tools.importing.spool import BATCH_CELLS, Spool, batches
+from sayso.node.tools.importing.source import UnknownEncoding, opened
+from sayso.node.tools.importing.spool import BATCH_ITEMS, Spool, batches
 from sayso.store import limits
-from sayso.store.errors import SaysoError
+from sayso.store.errors import Invalid, SaysoError
 
 SHOWN_NOTES = 1000  # In a dry run. With --json it shows all.
+BATCH_BYTES = 2**20  # Keeps a request under the node's limit on the number of JSON values.
 
 _REMARKS = {
     "changed": "{} replaced by an edit.",
@@ -56,7 +56,9 @@ def _an_encoding(context: click.Context, parameter: click.Parameter, name: str |
 
 
 @click.command("import")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True))
+@click.argument(
+    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, allow_dash=True)
+)
 @click.option("--format", type=click.Choice(FORMATS, case_sensitive=False), help="The default is to detect it.")
 @click.option("--dry-run", is_flag=True, help="Show what would be written. Needs no running node.")
 @click.option("--as", "agent", metavar="AGENT", help="The author of notes that name none. The default is owner.")
@@ -64,7 +66,7 @@ def _an_encoding(context: click.Context, parameter: click.Parameter, name: str |
 @click.option(
     "--dates", "date_order", type=click.Choice(("dmy", "mdy"), case_sensitive=False), help="How to read 03/04/2026."
 )
-@click.option("--encoding", metavar="NAME", callback=_an_encoding, help="For a file that is not Unicode or Western.")
+@click.option("--encoding", metavar="NAME", callback=_an_encoding, help="For a file that is not UTF-8.")
 @click.option("--revive", is_flag=True, help="Also write notes that were withdrawn or forgotten since.")
 @click.option("--prune", is_flag=True, help="Retract the notes that a file gave before, and no longer has.")
 @options.dir_option
@@ -83,10 +85,6 @@ def import_(
         limits.check_agent_name(choices.agent)
     if choices.namespace is not None:
         limits.check_namespace(choices.namespace)
-    for name in files:
-        if name != "-" and (Path(name).is_dir() or not Path(name).exists()):
-            cause = "Is a directory" if Path(name).is_dir() else "No such file"
-            raise click.BadParameter(f"{name!r}: {cause}", param_hint="FILE")
     node = None if dry_run else options.node()
     caller = node.call("whoami") if node else {}
     with tempfile.TemporaryFile() as waiting:
@@ -103,7 +101,10 @@ def import_(
                     options.show(bundles.import_bundle(node, each.rewound(), dry_run), render.summary)
                     return
                 before = spool.count
-                read.append(_check(NoteFile(each, choices), spool, caller))
+                try:
+                    read.append(_check(NoteFile(each, choices), spool, caller))
+                except UnknownEncoding as error:
+                    raise Invalid(f"{error}, or give its --encoding, such as windows-1252 or utf-16-le") from None
                 parts.append((_origin(name, choices), spool.count - before))
         if node:
             _report(_write(node, spool, parts, revive=revive, prune=prune), read)
@@ -111,33 +112,28 @@ def import_(
             _preview(spool, read)
 
 
-@contextmanager
-def opened(name: str, encoding: str | None = None) -> Iterator[source.Source]:
-    shown = "<stdin>" if name == "-" else os.fsencode(name).decode(errors="replace")
-    with click.open_file(name, "rb") as file, source.opened(cast(BinaryIO, file), shown, encoding) as each:
-        yield each
-
-
 def _check(file: NoteFile, spool: Spool, caller: Json) -> Json:
-    count = 0
+    """Adds a file's notes to the spool, and returns the file's entry in the report."""
+    count = withdrawn = 0
     with click.progressbar(
         file.with_withdrawn(),
         label=f"Checking {plain(file.source.name)}",
         bar_template="%(label)s  %(info)s",
         show_pos=True,
-        update_min_steps=BATCH_CELLS,
+        update_min_steps=BATCH_ITEMS,
         file=sys.stderr,
         hidden=not sys.stderr.isatty(),
     ) as notes:
         for note in notes:
             live = note.row.standing != "withdrawn"
-            refusal = _beyond_the_token(note.draft, caller) if caller.get("agent") else None
+            refusal = _refusal(note.draft, caller) if caller.get("agent") else None
             if live and refusal:
                 raise file.source.fault(note.line, refusal)
             if live or (note.row.name and not refusal):
                 spool.add(note.draft, note.row)
             count += live
-    if not count and not file.withdrawn:
+            withdrawn += not live
+    if not count and not withdrawn:
         file.source.warn("it holds no notes")
     for warning in file.source.warnings:
         warn(warning)
@@ -145,14 +141,14 @@ def _check(file: NoteFile, spool: Spool, caller: Json) -> Json:
         "name": file.source.name,
         "format": file.format,
         "notes": count,
-        "withdrawn": file.withdrawn,
+        "withdrawn": withdrawn,
         "ignored_fields": sorted(file.ignored_fields),
         "warnings": file.source.warnings,
     }
 
 
-def _beyond_the_token(draft: Draft, caller: Json) -> str | None:
-    """A default agent or namespace is not sent, and the node then puts the token's own in its place."""
+def _refusal(draft: Draft, caller: Json) -> str | None:
+    """Why an agent's token may not write a draft. For a default agent or namespace, the node uses the token's own."""
     usual, access = Draft(""), Access(namespaces=tuple(caller["namespaces"]))
     if draft.agent not in (usual.agent, caller["agent"]):
         return f"this token writes only as {caller['agent']}, and not as {draft.agent}"
@@ -162,7 +158,7 @@ def _beyond_the_token(draft: Draft, caller: Json) -> str | None:
 
 
 def _origin(name: str, choices: Choices) -> str | None:
-    """A pipe is never the same file twice. Under another author or namespace, a file gives other notes."""
+    """How the node knows a file at its next import: by machine, path, --as and --ns. A pipe has no origin."""
     if name == "-" or not Path(name).is_file():
         return None
     where, way = (socket.gethostname(), str(Path(name).resolve())), (choices.agent, choices.namespace)
@@ -170,19 +166,19 @@ def _origin(name: str, choices: Choices) -> str | None:
 
 
 def _write(node: Remote, spool: Spool, parts: list[tuple[str | None, int]], **how: bool) -> Counter[str]:
-    """Each part is a file's origin, and how many of the notes are its own."""
+    """Each part is a file's origin, and the number of its notes in the spool."""
     sent, counts, notes = 0, Counter[str](), iter(spool)
-    hidden = spool.count <= BATCH_CELLS or not sys.stderr.isatty()
+    hidden = spool.count <= BATCH_ITEMS or not sys.stderr.isatty()
     with click.progressbar(length=spool.count, label="Writing", show_pos=True, file=sys.stderr, hidden=hidden) as bar:
         for origin, count in parts:
             call = partial(node.call, "import_notes", origin=origin, run=os.urandom(8).hex(), **how)
-            for number, (drafts, rows, last) in enumerate(batches(notes, count)):
+            for number, (batch, last) in enumerate(batches(islice(notes, count), lambda n: len(n[0]), BATCH_BYTES)):
+                drafts, rows = [draft for draft, _ in batch], [row for _, row in batch]
                 try:
                     counts.update(call(drafts=drafts, rows=rows, first=not number, last=last))
                 except SaysoError as error:
-                    raise type(error)(
-                        f"{error}. {sent:,} of {spool.count:,} notes are in: import again to finish"
-                    ) from None
+                    progress = f"{sent:,} of {spool.count:,} notes are in: import again to finish"
+                    raise type(error)(f"{error}. {progress}") from None
                 sent += len(rows)
                 bar.update(len(rows))
     return counts

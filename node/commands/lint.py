@@ -19,7 +19,7 @@ from sayso.store.errors import Invalid, SaysoError, Unavailable
 
 if TYPE_CHECKING:
     from sayso.node.runtime.settings import Settings
-    from sayso.node.tools.linting import Note, Outcome
+    from sayso.node.tools.linting import Rule, RuleConflict
 
 SHOWN_UNREADABLE = 5
 
@@ -44,23 +44,23 @@ def lint(paths: Sequence[Path], everywhere: bool, given: dict[str, str]) -> None
     found = [file for path in paths for file in (instructions.find(path) if path.is_dir() else [path])]
     if not found:
         warn("found no instruction files, such as AGENTS.md or CLAUDE.md: name the files to check")
-    files, notes = linting.read(found, everywhere=everywhere)
+    files, rules = linting.read(found, everywhere=everywhere)
     for file in files:
         for warning in file.warnings:
             warn(warning)
-    outcomes = _check(notes, chosen) if notes else []
-    unreadable = [each.note for each in outcomes if each.unreadable]
+    conflicts, unreadable = _check(rules, chosen) if rules else ([], [])
     report = {
-        "contradictions": [msgspec.to_builtins(one) for each in outcomes for one in each.contradictions],
+        "contradictions": msgspec.to_builtins(conflicts),
         "files": [{"name": file.name, "copies": file.copies} for file in files],
-        "notes": len(notes),
+        "notes": len(rules),
         "unreadable": [
-            {"file": note.sayings[0].file.name, "line": note.sayings[0].line, "text": note.text} for note in unreadable
+            {"file": rule.occurrences[0].file.name, "line": rule.occurrences[0].line, "text": rule.text}
+            for rule in unreadable
         ],
-        "pairs_of_files_apart": sum(not one.meets(other) for one, other in combinations(files, 2)),
+        "pairs_of_files_apart": sum(not one.overlaps(other) for one, other in combinations(files, 2)),
     }
     options.show(report, _print)
-    if report["contradictions"]:
+    if conflicts:
         click.get_current_context().exit(1)
 
 
@@ -68,7 +68,7 @@ def _settings(given: dict[str, str]) -> Settings:
     from sayso.node.runtime import settings
 
     try:
-        chosen = settings.load(Path(os.devnull), given)  # No node's file, so that a laptop and CI agree.
+        chosen = settings.load(Path(os.devnull), given)  # Ignores any sayso.toml, so that a laptop and CI agree.
     except Invalid as error:
         raise click.UsageError(plain(error)) from None
     if not chosen.contradiction.enabled:
@@ -76,24 +76,20 @@ def _settings(given: dict[str, str]) -> Settings:
     return chosen
 
 
-def _check(notes: Sequence[Note], chosen: Settings) -> list[Outcome]:
+def _check(rules: Sequence[Rule], chosen: Settings) -> tuple[list[RuleConflict], list[Rule]]:
     from sayso.node.runtime import models
     from sayso.node.tools import linting
 
     hidden = not sys.stderr.isatty()
-    with click.progressbar(length=len(notes), label="Checking", show_pos=True, file=sys.stderr, hidden=hidden) as bar:
+    with click.progressbar(rules, label="Checking", show_pos=True, file=sys.stderr, hidden=hidden) as bar:
         loaded = models.load(chosen, None, None)
         assert loaded.detector is not None and loaded.embedder is not None  # noqa: PT018
-        outcomes = []
         try:
-            for outcome in linting.check(notes, loaded.detector, loaded.embedder):
-                outcomes.append(outcome)
-                bar.update(1)
+            return linting.check(bar, loaded.detector, loaded.embedder)
         except SaysoError:
             raise
         except Exception as error:  # From a user's own classifier or embedder.
             raise Unavailable(f"the check with {loaded.detector.name} stopped: {error!r}") from error
-    return outcomes
 
 
 def _print(report: Json) -> None:
@@ -115,7 +111,7 @@ def _print(report: Json) -> None:
 
 
 def _print_side(side: Json, label: str) -> None:
-    """A line starts with file:line:, as a compiler's does, which editors and terminals make a link."""
+    """A line starts with file:line:, as a compiler's does, so that editors and terminals turn it into a link."""
     section = dim(f"  [{side['section'].rpartition(' > ')[2]}]") if side["section"] else ""
     click.echo(f"{bold(_place(side))}: {label} {plain(side['text'])}{section}")
     for place in side["also"]:

@@ -4,15 +4,18 @@ import csv
 import io
 import json
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
 
+from sayso.node.doors.client.remote import Remote
 from sayso.node.memory import escaping
 from sayso.node.tools.importing import spreadsheet
+from sayso.node.tools.importing.records import Fields
+from sayso.store import log
 from sayso.store.errors import Unavailable
 from sayso.store.files import in_place_of
 
@@ -24,14 +27,15 @@ COLUMNS = (
     *("expires_at", "consent", "status", "outdated", "written_at", "id", "said_at"),
 )
 
-Row = dict[str, Any]
 
-
-def oldest_first(page_before: Callable[[str | None], list[Row]], *, withdrawn: bool) -> Iterator[Row]:
-    """Pages come newest first, so they wait on disk until the last has come. A cell of a deleted key is left out."""
+def oldest_first(node: Remote, namespace: str | None, *, withdrawn: bool) -> Iterator[Fields]:
+    """The node lists the newest first, so pages wait on disk. An old value of a key that is now vacant is left out."""
     with tempfile.TemporaryFile() as waiting:
         sizes, before, held = [], None, set()
-        while page := page_before(before):
+        # Only the listing with withdrawn cells has the live ones that lack consent.
+        while page := node.call("cells", namespace=namespace, withdrawn=True, before=before, limit=PAGE_CELLS):
+            if damaged := [cell["id"] for cell in page if cell["status"] == "damaged"]:
+                raise log.damaged(bytes.fromhex(damaged[0]))
             before = page[-1]["id"]
             rows = [_row(cell) for cell in page if withdrawn or cell["status"] == "live"]
             held |= {_key(row) for row in rows if row["key"] is not None and not row["outdated"]}
@@ -43,27 +47,27 @@ def oldest_first(page_before: Callable[[str | None], list[Row]], *, withdrawn: b
             yield from (row for row in rows if withdrawn or not row["outdated"] or _key(row) in held)
 
 
-def _row(cell: Row) -> Row:
-    """Updates are found again wherever the notes go, so `outdated` says only that a cell has lost its key."""
-    return {name: cell.get(name) for name in COLUMNS} | {"outdated": cell.get("key_taken", cell["outdated"])}
+def _row(cell: Fields) -> Fields:
+    """The importing node finds updates for itself, so `outdated` says only that a cell has lost its key."""
+    return {name: cell.get(name) for name in COLUMNS} | {"outdated": cell["key_taken"]}
 
 
-def _key(row: Row) -> tuple[str, str]:
+def _key(row: Fields) -> tuple[str, str]:
     return row["namespace"], row["id"] if row["key"] is None else row["key"]
 
 
-def as_json_lines(rows: Iterable[Row]) -> Iterator[str]:
+def as_json_lines(rows: Iterable[Fields]) -> Iterator[str]:
     return (f"{_json(row)}\n" for row in rows)
 
 
-def as_json(rows: Iterable[Row]) -> Iterator[str]:
+def as_json(rows: Iterable[Fields]) -> Iterator[str]:
     yield "["
     yield from (f"{',' * bool(number)}\n{_json(row)}" for number, row in enumerate(rows))
     yield "\n]\n"
 
 
-def as_csv(rows: Iterable[Row]) -> Iterator[str]:
-    yield "\ufeff" + _csv_line(COLUMNS)  # Without the mark, Excel takes UTF-8 for the local code page.
+def as_csv(rows: Iterable[Fields]) -> Iterator[str]:
+    yield "\ufeff" + _csv_line(COLUMNS)  # Without a BOM, Excel takes UTF-8 for the local code page.
     yield from (_csv_line([_cell(name, row[name]) for name in COLUMNS]) for row in rows)
 
 

@@ -12,7 +12,7 @@ from sayso import Client, Draft, NotFound
 from sayso.node.memory import replica, writing
 from sayso.node.tools.importing.drafting import Choices
 from sayso.node.tools.importing.notes import NoteFile
-from sayso.node.tools.importing.source import Source
+from sayso.node.tools.importing.source import opened
 from sayso.store import forgotten
 from sayso.store.database import Database
 from sayso.store.tables import Table
@@ -126,8 +126,8 @@ def test_an_agent_s_import_treats_a_right_guess_as_a_wrong_one(node, tmp_path, n
 
 def test_release_1_s_request_ids_keep_a_note_gone_and_answer_no_agent(node, tmp_path, monkeypatch):
     (file := tmp_path / "pin.jsonl").write_text(json.dumps({"text": "The PIN is 4711", "author": "ana"}))
-    with file.open("rb") as opened:
-        (note,) = NoteFile(Source(opened, str(file), None), Choices())
+    with opened(file) as source:
+        (note,) = NoteFile(source, Choices())
     with monkeypatch.context() as as_in_release_1:
         as_in_release_1.setattr(writing, "_OF_AN_IMPORT", writing.re.compile("none"))
         as_in_release_1.setattr(forgotten, "note", lambda *_: None)

@@ -12,8 +12,8 @@ from tests.support.processes import NO_MODELS, Processes
 @pytest.fixture(scope="session")
 def read():
     def drafts(data, name="notes", encoding=None, **choices):
-        source = Source(io.BytesIO(data.encode() if isinstance(data, str) else data), name, encoding)
-        return [note.draft for note in NoteFile(source, Choices(**choices))]
+        with closing(Source(io.BytesIO(data.encode() if isinstance(data, str) else data), name, encoding)) as source:
+            return [note.draft for note in NoteFile(source, Choices(**choices))]
 
     return drafts
 

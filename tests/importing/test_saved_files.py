@@ -10,6 +10,7 @@ from sayso.node.tools.importing import dates, json_values, source
 from sayso.node.tools.importing.drafting import Choices
 from sayso.node.tools.importing.notes import NoteFile
 from sayso.store.errors import Invalid
+from tests.support.processes import sayso
 
 CLEAN = 'text,author,salience,created_at\n"Backups run, nightly.",ana,0.75,2026-03-24\nThe café is open.,ben,,\n'
 ROWS = [
@@ -22,9 +23,7 @@ SAVED = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 unmarked": CLEAN.encode("utf-16-be"),
-    "utf-32": CLEAN.encode("utf-32"),
-    "windows-1252": CLEAN.encode("cp1252"),
+    "utf-16 big-endian": f"\ufeff{CLEAN}".encode("utf-16-be"),
     "german": "Text;Author;Salience;Created At;\nBackups run, nightly.;ana;0,75;24.03.2026;\nThe café is open.;ben\n",
     "sep": "sep=|\ntext|author|salience|created\nBackups run, nightly.|ana|75%|Mar 24, 2026\nThe café is open.|ben||",
     "tabs": "TEXT \t agent\tsalience\tdate\nBackups run, nightly.\tana\t.75\t3/24/2026\nThe café is open.\tben\tNULL\t",
@@ -32,7 +31,6 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n,,,\n\n"),
     "header again": CLEAN.replace("The café", "text,author,salience,created_at\nThe café"),
     "json lines": LINES,
-    "json lines in windows-1252": LINES.encode("cp1252"),
     "array": json.dumps(ROWS),
     "indented array": json.dumps(ROWS, indent=2).encode("utf-16"),
     "wrapped array": json.dumps({"count": 2, "Notes": ROWS}),
@@ -63,8 +61,10 @@ def test_it_reads_like_the_clean_file(read, how):
         ("a.csv", "who,type\nana,note\nben,fact", "line 1: no header"),
         ("a.csv", "text,Text\na,b", "line 1: .* twice"),
         ("a.csv", "text,consent\na,maybe", "line 2: consent: .* neither"),
-        ("a.csv", "text\n Жизнь идёт".encode("cp1251"), "line 2: .* --encoding"),
-        ("a.csv", "text\nThe café opens".encode("mac-roman"), "line 2: .* --encoding"),
+        ("a.csv", "text\n Жизнь идёт".encode("cp1251"), "line 2: not UTF-8"),
+        ("a.csv", CLEAN.encode("cp1252"), "line 3: not UTF-8"),
+        ("a.txt", "Plain words".encode("utf-16-le"), "zero bytes"),
+        ("a.txt", "Plain words".encode("utf-32"), "is UTF-32"),
         ("a.txt", "é\n".encode() + b"caf\xe9", "line 2: not UTF-8"),
         ("a.txt", "one\ntwo".encode("utf-16")[:-1], "line 2: .* cut short"),
         ("a.xlsx", b"PK\x03\x04....", "save it as CSV"),
@@ -87,6 +87,23 @@ def test_what_cannot_be_read_for_sure_is_refused(read, name, data, message):
         read(data, name)
 
 
+@pytest.mark.parametrize("encoding", ["windows-1252", "mac-roman", "utf-16-be", "utf-32-le"])
+def test_a_file_with_no_bom_reads_in_the_encoding_that_is_given(read, encoding):
+    assert unstamped(read(CLEAN.encode(encoding), encoding=encoding)) == unstamped(read(CLEAN))
+
+
+def test_a_bom_overrides_the_encoding_that_is_given(read):
+    assert unstamped(read(CLEAN.encode("utf-8-sig"), encoding="windows-1252")) == unstamped(read(CLEAN))
+
+
+def test_each_command_offers_only_a_remedy_that_it_has(tmp_path):
+    (file := tmp_path / "AGENTS.md").write_bytes("- Be brief\n- Say café".encode("cp1252"))
+    importing, linting = sayso("import", file, "--dry-run"), sayso("lint", file)
+    assert (importing.returncode, linting.returncode) == (1, 1)
+    assert "line 2: not UTF-8 text: save it as UTF-8, or give its --encoding" in importing.stderr
+    assert linting.stderr.endswith("line 2: not UTF-8 text: save it as UTF-8\n")
+
+
 def test_an_option_settles_what_is_ambiguous(read):
     data = "text,expires\n Жизнь,03/04/2026".encode("cp1251")
     (day_first,), (month_first,) = (read(data, encoding="cp1251", date_order=order) for order in ("dmy", "mdy"))
@@ -105,9 +122,9 @@ def test_a_long_array_is_never_held_whole(tmp_path, monkeypatch):
     for module in (source, json_values):
         monkeypatch.setattr(module, "MAX_RECORD_CHARACTERS", 20_000)
     (tmp_path / "big.json").write_text(json.dumps({"results": [{"memory": f"{n} " + "x" * 8000} for n in range(1500)]}))
-    with (tmp_path / "big.json").open("rb") as file:
+    with source.opened(tmp_path / "big.json") as file:
         tracemalloc.start()
-        numbers = [int(note.draft.text.split()[0]) for note in NoteFile(source.Source(file, "big.json"), Choices())]
+        numbers = [int(note.draft.text.split()[0]) for note in NoteFile(file, Choices())]
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
     assert numbers == list(range(1500))
@@ -152,3 +169,16 @@ def test_a_request_id_depends_on_the_whole_file_and_the_options(read):
 
 def test_a_request_id_is_the_same_in_every_release(read):
     assert read("One note.\n")[0].request_id == "import:5cd03252122ad78747afd27c9ac0205c4428ba28:1"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "stamp"),
+    [
+        ("utf-8-sig", "996a1e893e63cd9d7a2463ec9e1f29f83edd1ad8"),
+        ("utf-16", "66402e54497ece877b12869501ada4783b964689"),
+        ("windows-1252", "551116d4849f0d9687b86a0cc412d005f5f5eb2f"),
+    ],
+)
+def test_a_request_id_is_release_1_s_in_any_encoding(read, encoding, stamp):
+    (draft,) = read("One café.\n".encode(encoding), encoding=encoding)
+    assert draft.request_id == f"import:{stamp}:1"

@@ -86,7 +86,7 @@ def test_a_cell_cannot_drive_the_terminal(node):
         (["promote", "0000"], 1, "no cell"),
         (["invite", "no spaces"], 1, "not a node name"),
         (["policy", "trust.tie_limit", "many"], 1, "whole number"),
-        (["import", "/no/such/file"], 2, "No such file"),
+        (["import", "/no/such/file"], 2, "does not exist"),
         (["serve", *LOOPBACK, "--set", "gossip.max_link=5"], 2, "did you mean gossip.max_links"),
         (["serve", *LOOPBACK, "--set", "nonsense"], 2, "KEY=VALUE"),
     ],

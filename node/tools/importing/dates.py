@@ -1,4 +1,4 @@
-"""Dates as people spell them. General parsers fill in what is missing and guess the order; this one refuses."""
+"""Dates as people spell them. dateutil fills in a missing day and guesses at 03/04/2026, where this refuses."""
 
 import re
 from datetime import UTC, datetime, timedelta, timezone
@@ -31,7 +31,7 @@ def read(given: object, order: Order | None = None) -> datetime:
 
 
 def is_a_day(spelled: str) -> bool:
-    """Whether it has no time of day, as a clock's or a count of seconds has."""
+    """Whether a date has no time of day. A Unix time has one."""
     return not re.search(r":|\d{9}|\dT\d", spelled)
 
 

@@ -1,4 +1,4 @@
-"""From a record to a checked draft. A table holds only strings, so each field may come as one."""
+"""From a note's fields to a checked draft. A table holds only strings, so any field may come as a string."""
 
 import re
 from dataclasses import dataclass
@@ -14,24 +14,24 @@ from sayso.node.tools.importing import dates, json_values, records
 from sayso.node.tools.importing.source import Source
 from sayso.store.errors import Invalid
 
-MOST_IGNORED = 20
+MAX_IGNORED_FIELDS = 20
 
 _WITHDRAWN = ("expired", "superseded", "retracted", "archived", "wrong", "distrusted", "forgotten")
 _TRUTH = dict.fromkeys(("true", "yes", "y", "t", "1", "on", "wahr", "vrai", "verdadero"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "off", "falsch", "faux", "falso"), False
 )
 _BLANK = ("", "null", "\\n")
-# A note can have no expiry or no tags. It always has a type, a salience and consent, so there "n/a" is unreadable.
+# "n/a" can mean no expiry or no tags. Every note has a type, a salience and consent, so for those it is an error.
 _ABSENT = dict.fromkeys(("type", "salience", "consent"), _BLANK) | dict.fromkeys(
     ("tags", "metadata", "expires_at", "said_at", "created_at", "written_at"),
     (*_BLANK, "none", "nan", "n/a", "na", "-"),
 )
-_A_LAST_DAY = ("expirationdate", "expirydate", "expireson")
+_LAST_DAY_NAMES = ("expirationdate", "expirydate", "expireson")  # A note is live through the day that these give.
 
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user says about a file. Each can change which notes it holds."""
+    """The options of `sayso import` that change which notes a file gives."""
 
     agent: str | None = None
     namespace: str | None = None
@@ -47,11 +47,11 @@ class Drafter:
         given = {"agent": choices.agent, "namespace": choices.namespace}
         self._defaults = {name: value for name, value in given.items() if value is not None}
 
-    def draft(self, record: dict[str, Any], row: Row) -> tuple[Draft, Row]:
+    def draft(self, record: records.Fields, row: Row) -> tuple[Draft, Row]:
         """Of a note that the file has as withdrawn, only its author and its namespace are read."""
         layout = records.layout(tuple(record))
-        if len(self.ignored_fields) < MOST_IGNORED:
-            self.ignored_fields.update(name[:40] for name in layout.ignored[:MOST_IGNORED])
+        if len(self.ignored_fields) < MAX_IGNORED_FIELDS:
+            self.ignored_fields.update(name[:40] for name in layout.ignored[:MAX_IGNORED_FIELDS])
         exported = layout.status and re.fullmatch(r"[0-9a-f]{64}", str(record.get("id")))
         row = replace(row, name=record["id"]) if exported else row
         if layout.status and _is_withdrawn(record[layout.status]):
@@ -84,7 +84,7 @@ class Drafter:
             if not exported:  # An export may come from a clock that is ahead.
                 raise Invalid(f"{layout.names['said_at']}: it is in the future, and must be when the note was true")
             del fields["said_at"]
-        if (said := created or written) and EPOCH <= said <= now:  # Any other date is of something else.
+        if (said := created or written) and EPOCH <= said <= now:  # A date outside this range is only metadata.
             fields.setdefault("said_at", said)
         try:
             draft = msgspec.convert(self._defaults | fields, Draft)
@@ -94,9 +94,9 @@ class Drafter:
         return draft, row
 
     def _read(self, field: str, value: Any, spelled: str) -> Any:
-        """What is not understood here is left for the draft's own check to refuse."""
+        """A value that no case converts is returned unchanged, for `msgspec.convert` to check."""
         match field, value:
-            case "expires_at", str() if records.bare(spelled) in _A_LAST_DAY and dates.is_a_day(value):
+            case "expires_at", str() if records.bare(spelled) in _LAST_DAY_NAMES and dates.is_a_day(value):
                 return dates.end_of(dates.read(value, self._order))
             case "expires_at" | "said_at" | "created_at" | "written_at", _:
                 return self._moment(value)
@@ -105,7 +105,7 @@ class Drafter:
             case "type", str():
                 return value.strip().lower()
             case "salience", str():
-                return _share(value)
+                return _salience(value)
             case "consent", str() | int():
                 if (truth := _TRUTH.get(str(value).strip().lower())) is None:
                     raise Invalid(f"{str(value)[:40]!r} is neither true nor false")
@@ -138,7 +138,7 @@ def _is_withdrawn(status: object) -> bool:
     return word != "live"
 
 
-def _share(spelled: str) -> float:
+def _salience(spelled: str) -> float:
     """A salience is at most 1, so a comma in it can only be a decimal one."""
     number = spelled.strip()
     try:

@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 from sayso.node.tools.importing.markdown import FRONT_MATTER
 
-# The group is the part of the path that a tool fixes. The file governs the folder before it.
+# Group 1 is the name that an agent looks for. The file governs the folder in front of that name.
 _INSTRUCTIONS = re.compile(
     r"(?:^|/)("
     r"(?:\.(?:claude|gemini|codex)/)?(?:agents?|claude|gemini|qwen|warp)(?:\.local|\.override)?\.md"
@@ -46,7 +46,7 @@ class Scope:
 
 
 def scopes(path: Path, head: str) -> frozenset[Scope]:
-    """A file under any other name might be given to any agent, so it is taken to govern everything."""
+    """The code that a file governs. One whose name no agent looks for is taken to govern everything."""
     whole = (path.parent.resolve() / path.name).as_posix()  # A link governs the folder that it is in.
     known = _INSTRUCTIONS.search(whole)
     if not known:
@@ -96,7 +96,7 @@ def find(folder: Path) -> Iterator[Path]:
 
 
 def _is_for_agents(path: Path) -> bool:
-    """A page of the docs may well be called agents.md or gemini.md. The tools look for capitals."""
+    """A page of the docs may well be called agents.md or gemini.md. Agents look for the name in capitals."""
     return path.suffix != ".md" or path.name.partition(".")[0].isupper() or _holds_rules(path.parent)
 
 

@@ -1,10 +1,9 @@
 """The records of JSON Lines and of JSON documents."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from sayso.node.tools.importing import json_values
-from sayso.node.tools.importing.records import MOST_FIELDS, Record, bare, field_of
+from sayso.node.tools.importing.records import MAX_FIELDS, Records, bare, field_of
 from sayso.node.tools.importing.source import Source
 from sayso.store.errors import Invalid, TooLarge
 
@@ -15,7 +14,7 @@ _MORE = ("next", "nextpage", "nextcursor", "hasmore")
 _EXAMPLE = '{"text": "…"}'
 
 
-def read_lines(source: Source) -> Iterator[Record]:
+def read_lines(source: Source) -> Records:
     for number, line in enumerate(source.lines(), 1):
         if line := line.removeprefix("\ufeff").rstrip():
             try:
@@ -24,20 +23,19 @@ def read_lines(source: Source) -> Iterator[Record]:
                 raise source.fault(number, error) from None
             if not isinstance(fields, dict):
                 raise source.fault(number, f"not an object: each line must be one such as {_EXAMPLE}")
-            yield Record(number, fields)
+            yield number, fields
 
 
-def read_document(source: Source) -> Iterator[Record]:
+def read_document(source: Source) -> Records:
     """An array, an object that holds one, or one record; or several of these in a row, as `jq` prints them."""
-    with source.text() as text:
-        scanner, count, page = json_values.Scanner(text), 0, dict[str, Any]()
-        try:
-            while start := scanner.peek():
-                for record in _array(scanner) if start == "[" else _object(scanner, source, page):
-                    count += 1
-                    yield record
-        except Invalid as error:
-            raise source.fault(scanner.line, error) from None
+    scanner, count, page = json_values.Scanner(source.text()), 0, dict[str, Any]()
+    try:
+        while start := scanner.peek():
+            for record in _array(scanner) if start == "[" else _object(scanner, source, page):
+                count += 1
+                yield record
+    except Invalid as error:
+        raise source.fault(scanner.line, error) from None
     totals = [page[name] for name in _TOTALS if type(page.get(name)) is int]
     if totals and max(totals) > count:
         missing = f"it has {count:,} of {max(totals):,} notes, and {max(totals) - count:,} are missing"
@@ -46,16 +44,16 @@ def read_document(source: Source) -> Iterator[Record]:
         source.warn("this is only a part: it names a next page, whose notes are missing. Fetch and import that too")
 
 
-def _array(scanner: json_values.Scanner) -> Iterator[Record]:
+def _array(scanner: json_values.Scanner) -> Records:
     for line in scanner.members("[", "]"):
         item = scanner.value()
         if not isinstance(item, dict | str):
             raise Invalid(f"not an object: each item must be a string, or an object such as {_EXAMPLE}")
-        yield Record(line, item if isinstance(item, dict) else {"text": item})
+        yield line, item if isinstance(item, dict) else {"text": item}
 
 
-def _object(scanner: json_values.Scanner, source: Source, page: dict[str, Any]) -> Iterator[Record]:
-    """What stands beside a list of notes, and says whether that list is whole, goes into `page`."""
+def _object(scanner: json_values.Scanner, source: Source, page: dict[str, Any]) -> Records:
+    """One note, or a wrapper round a list of notes. A wrapper's paging fields, such as "next", go into `page`."""
     line, held_a_list = scanner.line, False
     fields: dict[str, Any] = {}
     for _ in scanner.members("{", "}"):
@@ -64,8 +62,8 @@ def _object(scanner: json_values.Scanner, source: Source, page: dict[str, Any]) 
             raise Invalid("not JSON (a field's name must be in double quotes)")
         if name in fields:
             raise Invalid(f"the field {name[:40]!r} is given twice")
-        if len(fields) == MOST_FIELDS:
-            raise TooLarge(f"an object has over {MOST_FIELDS:,} fields: put the notes in an array")
+        if len(fields) == MAX_FIELDS:
+            raise TooLarge(f"an object has over {MAX_FIELDS:,} fields: put the notes in an array")
         scanner.expect(":")
         if bare(name) in LISTS and scanner.peek() == "[" and not _has_text(fields):
             held_a_list = True
@@ -73,7 +71,7 @@ def _object(scanner: json_values.Scanner, source: Source, page: dict[str, Any]) 
         else:
             fields[name] = scanner.value()
     if not held_a_list:
-        yield Record(line, fields)
+        yield line, fields
     elif _has_text(fields):
         raise Invalid("an object has both a text and a list of notes: put its text first, or leave one out")
     else:

@@ -13,7 +13,7 @@ _SPACE = re.compile(r"[\s\ufeff]*")  # Files joined with `cat` keep a BOM each.
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Python would keep the last of two values, and say nothing."""
+    """Refuses a repeated name, where `json` would silently keep the last value."""
     found: dict[str, Any] = {}
     for name, value in pairs:
         if name in found:
@@ -41,25 +41,25 @@ def _explained(error: Exception, *, column: bool = True) -> Invalid:
 
 
 class Scanner:
-    """Keeps a whole record's worth of text ahead of it, so a value that fails to decode is bad or too large."""
+    """Buffers more text than the largest record, so a value that fails to decode is malformed or too large."""
 
     def __init__(self, text: TextIO) -> None:
-        self.line = 1  # After an error, where it is.
+        self.line = 1  # Of the next value, or of the error that was raised.
         self._text = text
-        self._held = ""
+        self._buffer = ""
         self._at = 0
         self._ended = False
 
     def peek(self) -> str:
         """The next character that is not a space, or "" at the end."""
         while True:
-            if not self._ended and len(self._held) - self._at <= MAX_RECORD_CHARACTERS:
+            if not self._ended and len(self._buffer) - self._at <= MAX_RECORD_CHARACTERS:
                 more = self._text.read(MAX_RECORD_CHARACTERS)
-                self._held, self._at, self._ended = self._held[self._at :] + more, 0, not more
+                self._buffer, self._at, self._ended = self._buffer[self._at :] + more, 0, not more
                 continue
-            space = _SPACE.match(self._held, self._at)
+            space = _SPACE.match(self._buffer, self._at)
             if not space or not space[0]:
-                return self._held[self._at : self._at + 1]
+                return self._buffer[self._at : self._at + 1]
             self._move(space.end())
 
     def take(self, mark: str) -> bool:
@@ -75,10 +75,10 @@ class Scanner:
     def value(self) -> Any:
         self.peek()
         try:
-            value, end = _DECODER.raw_decode(self._held, self._at)
+            value, end = _DECODER.raw_decode(self._buffer, self._at)
         except (ValueError, RecursionError) as error:
             if isinstance(error, json.JSONDecodeError):
-                if not self._ended and (error.pos > len(self._held) - 8 or error.msg.startswith("Unterminated")):
+                if not self._ended and (error.pos > len(self._buffer) - 8 or error.msg.startswith("Unterminated")):
                     raise TooLarge(f"a record is over the limit of {MAX_RECORD_CHARACTERS:,} characters") from None
                 self._move(error.pos)
             raise _explained(error, column=False) from None
@@ -94,5 +94,5 @@ class Scanner:
                 self.expect(",")
 
     def _move(self, to: int) -> None:
-        self.line += self._held.count("\n", self._at, to)
+        self.line += self._buffer.count("\n", self._at, to)
         self._at = to

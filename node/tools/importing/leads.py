@@ -36,13 +36,13 @@ _OPEN_ENDED = _pattern(
     r"|.*no circumstances(?: \w+){0,2}"
     rf"|.*\b(?:{_NOT}|avoid)\b.*\b(?:these|the following)\b.*)"
 )
-_BOTH = _pattern(r"\b(?:do'?s?|always|prefer|good)\s*(?:and|&|/|vs\.?|or)\s*(?:do ?n|never|avoid|bad)")
+_DOS_AND_DONTS = _pattern(r"\b(?:do'?s?|always|prefer|good)\s*(?:and|&|/|vs\.?|or)\s*(?:do ?n|never|avoid|bad)")
 _ALLOWS = _pattern(
     r"(?:always |what to )?do(?:'?s| this| these)?|always|must|good(?: \w+)?|correct|right|better|allowed"
     r"|prefer(?:red)?|exceptions?|alternatives?|why|reasons?|rationale|fix|solution|best practices"
     r"|(?:do this |do |use )?instead(?:,? (?:do|use))?"
 )
-_EMPTY = _pattern(
+_SAYS_NOTHING = _pattern(
     r"(?:(?:key|general|other|some|core) )?(?:rules?|notes?|guidelines?|important|tips?|steps|conventions|principles)"
     r"|(?:for )?examples?"
 )
@@ -68,19 +68,19 @@ class Lead:
     def apply(self, item: str) -> str:
         ticked, ban = item[:1] in _TICK, self.ban or ("Avoid" if item[:1] in _CROSS else "")
         item = _MARK.sub("", item)
-        if item and not ticked and not _SPEAKS_FOR_ITSELF.match(_straight(item)):
+        if item and not ticked and not _SPEAKS_FOR_ITSELF.match(_straight_quotes(item)):
             item = _completed(self.stem, item) if self.stem else _banned(ban, item) if ban else item
         return f"{self.context}: {item}" if self.context else item
 
     def apply_to_prose(self, sentence: str) -> str:
-        """A paragraph under "Never" is more often an explanation than one of the things meant."""
+        """A paragraph under "Never" usually explains the ban, so only one that starts with a verb is banned."""
         first = _first_word(sentence)
         return self.apply(sentence) if first in _VERBS or first in vocabulary.NOUN_VERBS else Lead().apply(sentence)
 
     def under_heading(self, heading: str) -> "Lead":
         words = _words(heading)
-        if (settled := self._settled_by(heading)) is not None:
-            return settled
+        if (labelled := self._under_label(heading)) is not None:
+            return labelled
         if (remark := re.search(r"\(([^()]+)\)\W*$", heading)) and is_label(remark[1]):  # "Git (never do these)"
             return self.under_heading(remark[1])
         if _OPEN_ENDED.fullmatch(words) or (_NEGATIVE.search(words) and heading.endswith(":")):
@@ -88,27 +88,28 @@ class Lead:
         return Lead() if is_rule(heading) or heading.startswith(tuple(_TICK)) else self
 
     def under_line(self, line: str) -> "tuple[Lead, bool]":
-        """For the items that a line introduces, and whether they now carry all that the line says."""
-        if (settled := self._settled_by(line)) is not None:
-            return settled, len(line.split()) < 7
+        """The lead for the items under a line, and whether it says all that the line does, which is then no note."""
+        if (labelled := self._under_label(line)) is not None:
+            return labelled, len(line.split()) < 7
         if re.search(r"\binstead\W*$|^instead\b(?! of)", line, re.IGNORECASE):
             return Lead(context=self.context), False
         words = _MARK.sub("", line).rstrip(": ")
-        if _NEGATIVE.search(_straight(words)):
+        if _NEGATIVE.search(_straight_quotes(words)):
             return Lead(stem=words, context=self.context), bool(_OPEN_ENDED.fullmatch(_words(line)))
         if (self.ban or self.stem) and self.apply_to_prose(words) != words:
             return Lead(stem=replace(self, context="").apply(words), context=self.context), True
-        if _EMPTY.fullmatch(_words(line)):
+        if _SAYS_NOTHING.fullmatch(_words(line)):
             return self, True
         if _CONDITION.match(words) or len(words.split()) <= 3:
             return replace(self, context=f"{self.context}, {words}" if self.context else words), True
         return self, False
 
-    def _settled_by(self, line: str) -> "Lead | None":
+    def _under_label(self, line: str) -> "Lead | None":
+        """The lead under a plain label such as "Never", "Do" or "Avoid". None for any other line."""
         words = _words(line)
         if _BAN.fullmatch(words):
             return Lead("Never" if "never" in words.lower() else "Do not", context=self.context)
-        if _BOTH.search(words) or _ALLOWS.fullmatch(words):
+        if _DOS_AND_DONTS.search(words) or _ALLOWS.fullmatch(words):
             return Lead(context=self.context)
         if _AVOID.fullmatch(words) or (line[:1] in _CROSS and not words):
             return Lead("Avoid", context=self.context)
@@ -118,14 +119,14 @@ class Lead:
 def is_rule(heading: str) -> bool:
     """Whether a heading such as "Never commit secrets" is a note in itself."""
     words = _words(heading)
-    if _BAN.fullmatch(words) or _AVOID.fullmatch(words) or _OPEN_ENDED.fullmatch(words) or _BOTH.search(words):
+    if _BAN.fullmatch(words) or _AVOID.fullmatch(words) or _OPEN_ENDED.fullmatch(words) or _DOS_AND_DONTS.search(words):
         return False
     return bool(re.match(rf"(?:{_NOT}|avoid|always \S+) \S", words, re.IGNORECASE)) and not heading.endswith(":")
 
 
 def is_label(line: str) -> bool:
     """Whether a line only says "Never" or "Do", with or without a colon."""
-    return len(line.split()) < 6 and not line.endswith(".") and Lead()._settled_by(line) is not None
+    return len(line.split()) < 6 and not line.endswith(".") and Lead()._under_label(line) is not None
 
 
 def _banned(ban: str, item: str) -> str:
@@ -140,18 +141,18 @@ def _banned(ban: str, item: str) -> str:
 
 
 def _completed(stem: str, item: str) -> str:
-    """After "not" or "never" comes a verb, unless the item starts as no verb does."""
+    """Joins with a colon, unless the stem ends in "not" or "never" and the item may start with a verb."""
     first = _first_word(item)
     verb = first in _VERBS or first in vocabulary.NOUN_VERBS
     plural = first.endswith("s") and not first.endswith("ss")
     may_be_verb = verb or (first.replace("-", "").isalpha() and not plural and first not in vocabulary.FUNCTION_WORDS)
-    if may_be_verb and re.search(r"(?:\bnot|n't|\bnever)$", _straight(stem), re.IGNORECASE):
+    if may_be_verb and re.search(r"(?:\bnot|n't|\bnever)$", _straight_quotes(stem), re.IGNORECASE):
         return f"{stem} {_lowered(item)}"
     return f"{stem}: {item}"
 
 
 def _first_word(item: str) -> str:
-    """Nothing for "Use of globals", which begins with no verb."""
+    """Empty for "Use of globals", where the first word only looks like a verb."""
     first, _, rest = item.partition(" ")
     return "" if rest.startswith("of ") else first.rstrip(",.").lower()
 
@@ -161,13 +162,13 @@ def _lowered(item: str) -> str:
     return item[0].lower() + item[1:] if first[1:].islower() else item
 
 
-def _straight(text: str) -> str:
+def _straight_quotes(text: str) -> str:
     return text.replace("\u2019", "'")
 
 
 def _words(line: str) -> str:
-    """Without numbering, emoji, an "IMPORTANT:" in front or a remark in brackets behind."""
+    """The line without numbering, emoji, a leading "IMPORTANT:" or a trailing remark in brackets."""
     line = re.sub(
         r"^[^\w`]*(?:\d+[.)] *)?(?:(?:important|critical|warning)\W+(?=\w))?", "", line[:500], flags=re.IGNORECASE
     )
-    return re.sub(r"(?: \([^()]*\))?[^\w`\u0300-\u036f]*$", "", _straight(line))
+    return re.sub(r"(?: \([^()]*\))?[^\w`\u0300-\u036f]*$", "", _straight_quotes(line))

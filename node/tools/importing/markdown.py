@@ -8,9 +8,9 @@ from itertools import islice, takewhile
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Block
 
-from sayso.node.tools.importing import inline, leads, sentences
+from sayso.node.tools.importing import leads, sentences
 from sayso.node.tools.importing.leads import Lead
-from sayso.node.tools.importing.records import Record
+from sayso.node.tools.importing.records import Records
 from sayso.node.tools.importing.source import Source
 from sayso.store.errors import TooLarge
 
@@ -23,13 +23,14 @@ _LISTS = ("bullet_list", "ordered_list")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|pre)\b.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 _TAG = re.compile(r"^[ \t]*(?:</?[A-Za-z][^<>]*>)+|(?:</?[A-Za-z][^<>]*>)+[ \t]*$", re.MULTILINE)
 _NO_NOTE = re.compile(r"[\W\d_]*|@\S+|https?://\S+")  # "@file" includes another file.
+# Any other tag is more likely a placeholder, as in "run test <name>".
+_HTML = re.compile(r"<!--|</?(?:a|b|i|u|p|br|em|strong|code|kbd|span|div|sub|sup|img|details|summary)\b(?!-)", re.I)
 
-Found = Iterator[tuple[int, str]]
+Found = Iterator[tuple[int, str]]  # The line and the text of each note.
 
 
-def read(source: Source) -> Iterator[Record]:
-    with source.text() as file:
-        text = file.read(MAX_CHARACTERS + 1)
+def read(source: Source) -> Records:
+    text = source.text().read(MAX_CHARACTERS + 1)
     if len(text) > MAX_CHARACTERS or next(islice(_MARK.finditer(text), MAX_MARKS, None), None):
         limit = f"the limit for Markdown of {MAX_CHARACTERS:,} characters and {MAX_MARKS:,} lines and marks"
         raise TooLarge(f"{source.name} is over {limit}: split it, or give --format text")
@@ -39,13 +40,13 @@ def read(source: Source) -> Iterator[Record]:
     for line, note in document.parse(text):
         if not _NO_NOTE.fullmatch(note):
             section = {"metadata": {"section": document.section}} if document.section else {}
-            yield Record(line, {"text": note, "source": f"{source.name}:{line}", **section})
+            yield line, {"text": note, "source": f"{source.name}:{line}", **section}
 
 
 class _Document:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._headings: list[tuple[str, str, Lead]] = []  # The tag, the words and the lead of each that is open.
+        self._headings: list[tuple[str, str, Lead]] = []  # The tag, words and lead of each heading above this point.
         self._first_line = 1
 
     @property
@@ -61,8 +62,8 @@ class _Document:
         return self._first_line + (block.map[0] if block.map else 0)
 
     def _blocks(self, blocks: Sequence[Block], outer: Lead | None) -> Found:
-        introduced: Lead | None = None
-        marker = ""  # Of the list that took `introduced`, which a comment or a code block may interrupt.
+        introduced: Lead | None = None  # By the last paragraph, for the list after it.
+        marker = ""  # That list's bullet. The list goes on after a comment or a code block if the bullet is the same.
         listed = _has_list(blocks)
         for place, block in enumerate(blocks):
             if block.type in (*_LISTS, "table"):
@@ -105,16 +106,16 @@ class _Document:
     def _paragraph(
         self, block: Block, following: Block | None, lead: Lead, *, aside: bool
     ) -> tuple[list[tuple[int, str]], Lead | None]:
-        """Its notes, and the lead that it gives to a list after it. Prose beside a list of bans is not one of them."""
+        """The paragraph's notes, and its lead for a list after it. An `aside` only explains the list in its section."""
         said = [(self._line(block) + breaks, text) for breaks, text in sentences.split(_words(block)) if text]
         found: list[tuple[int, str]] = []
         introduced: Lead | None = None
         for place, (line, text) in enumerate(said, 1):
             last = place == len(said)
             listed = last and following is not None and following.type in (*_LISTS, "table")
-            if last and text.endswith(":") and (command := _command(following)):
+            if last and text.endswith(":") and (command := _one_line_code(following)):
                 text = f"{text} {command}"
-            elif leads.is_label(text) or (listed and (text.endswith(":") or _points_on(text))):
+            elif leads.is_label(text) or (listed and (text.endswith(":") or _bans_what_follows(text))):
                 introduced, carried = lead.under_line(text.rstrip("."))
                 if carried:
                     continue
@@ -133,10 +134,10 @@ class _Document:
             return
         first, *rest = item.children
         text = sentences.unwrapped(_words(first))
-        below = Lead(context=lead.context)  # What is nested under a whole rule explains it, and is not banned with it.
-        if rest and text.endswith(":") and (command := _command(rest[0])):
+        below = Lead(context=lead.context)  # Items nested under a rule explain that rule, and do not inherit a ban.
+        if rest and text.endswith(":") and (command := _one_line_code(rest[0])):
             text = f"{text} {command}"
-        elif rest and rest[0].type in _LISTS and (text.endswith(":") or _is_name(text)):
+        elif rest and rest[0].type in _LISTS and (text.endswith(":") or _is_title(text)):
             *before, (_, last) = sentences.split(text)
             below, carried = (below if before else lead).under_line(last)
             text = " ".join(sentence for _, sentence in before) if carried else text
@@ -157,28 +158,55 @@ class _Document:
 
 
 def _words(block: Block) -> str:
-    token = block.children[0].token if block.children else None
-    return inline.words(token) if token else ""
+    """The text of a block, without its inline markup. Code keeps its backticks, and line breaks stay."""
+    inline = block.children[0].token if block.children else None
+    children = (inline and inline.children) or []
+    pieces: list[str] = []
+    literal: list[bool] = []
+    struck = 0
+    for place, child in enumerate(children):
+        if child.type in ("s_open", "s_close"):
+            struck += child.nesting
+        elif child.type in ("softbreak", "hardbreak"):
+            pieces.append("\n")
+        elif struck or child.type == "image":
+            continue
+        elif child.type == "code_inline":
+            pad = " " * ("`" in child.content)
+            pieces.append(f"{child.markup}{pad}{child.content}{pad}{child.markup}")
+        elif child.type in ("em_open", "strong_open"):
+            # Neither __init__.py nor src/**/*.ts is emphasis.
+            inside = children[place + 1].content
+            dunder = child.markup == "__" and inside.isidentifier() and inside.islower()
+            literal.append(dunder or "".join(pieces[-2:]).endswith("/") or inside.startswith(("/", ".")))
+            pieces.append(child.markup * literal[-1])
+        elif child.type in ("em_close", "strong_close"):
+            pieces.append(child.markup * (bool(literal) and literal.pop()))
+        elif child.type == "html_inline" and _HTML.match(child.content):
+            pieces.append("\n" * child.content.count("\n") or " " * child.content.lower().startswith("<br"))
+        else:
+            pieces.append(re.sub("[ \xa0\t]+", " ", child.content))
+    return re.sub(r"^\[[ xX]\] |^\[![A-Z]+\]", "", "".join(pieces)).strip(" ")
 
 
 def _has_list(blocks: Iterable[Block]) -> bool:
-    """Before the next heading."""
+    """Whether a list comes before the next heading."""
     return any(block.type in _LISTS for block in takewhile(lambda block: block.type != "heading", blocks))
 
 
-def _command(block: Block | None) -> str | None:
+def _one_line_code(block: Block | None) -> str | None:
     """A code block of one line completes the sentence before it. Longer ones are examples, and are left out."""
     code = block.content.strip() if block and block.type in ("fence", "code_block") else ""
     return f"`{code}`" if 0 < len(code) < 200 and "\n" not in code and "`" not in code else None
 
 
-def _is_name(text: str) -> bool:
+def _is_title(text: str) -> bool:
     """Whether a bullet with others under it is only their title."""
     short = 0 < len(text.split()) <= 2 and not text.endswith(".")
     return leads.is_label(text) or (short and Lead("Never").apply_to_prose(text) == text and not leads.is_rule(text))
 
 
-def _points_on(sentence: str) -> bool:
+def _bans_what_follows(sentence: str) -> bool:
     return bool(re.search(r"(?:\bnot|n't|\bnever|\bavoid)\b.*\b(?:following|these|below)\b", sentence, re.IGNORECASE))
 
 

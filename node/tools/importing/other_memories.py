@@ -2,15 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from sayso.node.memory.views import Row
-from sayso.node.tools.importing.records import bare, field_of
+from sayso.node.tools.importing.records import Fields, bare, field_of
 from sayso.store.errors import Invalid
-
-Fields = dict[str, Any]
-
-_RETIRING = ("replacedby", "lifecyclestate")
 
 
 def maker_of(record: Fields) -> str | None:
@@ -24,25 +19,17 @@ def maker_of(record: Fields) -> str | None:
     return None
 
 
-def row_of_mem0(record: Fields) -> Row:
-    given = {bare(name): value for name, value in record.items() if value not in (None, "")}
-    retired = given.get("replacedby") or str(given.get("lifecyclestate", "active")).strip().lower() != "active"
-    name = f"mem0:{given['id']}"[:256] if "id" in given and "memory" in given else None
-    return Row(name=name, standing="withdrawn" if retired else "current")
-
-
-def from_mem0(record: Fields, namespace: str | None) -> Iterator[Fields]:
+def from_mem0(record: Fields, namespace: str | None) -> tuple[Fields, Row]:
     """Each user gets a namespace, since "Likes tea" and "Dislikes tea" do not conflict when said of two people."""
     given = {bare(name): value for name, value in record.items() if value not in (None, "")}
+    retired = given.get("replacedby") or str(given.get("lifecyclestate", "active")).strip().lower() != "active"
+    mem0_id = f"mem0:{given['id']}"[:256] if "id" in given and "memory" in given else None
+    row = Row(name=mem0_id, standing="withdrawn" if retired else "current")
     if "relationship" in given and "memory" not in given:
-        yield {"text": _relation(given, "source", "relationship", "target")}
-        return
+        return {"text": _relation(given, "source", "relationship", "target")}, row
     origin = {"id": "mem0_id", "userid": "user_id", "runid": "run_id", "updatedat": "updated_at"}
-    fields = {
-        name: value
-        for name, value in record.items()
-        if bare(name) not in (*origin, *_RETIRING, "agentid", "categories")
-    }
+    translated = (*origin, "replacedby", "lifecyclestate", "agentid", "categories")
+    fields = {name: value for name, value in record.items() if bare(name) not in translated}
     named = {field_of(name): name for name in fields}
     metadata = given.get("metadata", {})
     kept = {ours: given[theirs] for theirs, ours in origin.items() if theirs in given}
@@ -54,7 +41,7 @@ def from_mem0(record: Fields, namespace: str | None) -> Iterator[Fields]:
         fields["namespace"] = f"{namespace or 'mem0'}/{given['userid']}"
     if "categories" in given and "tags" not in named:
         fields["tags"] = given["categories"]
-    yield fields
+    return fields, row
 
 
 def from_mcp(record: Fields) -> Iterator[Fields]:
@@ -62,7 +49,7 @@ def from_mcp(record: Fields) -> Iterator[Fields]:
     if "relationtype" in given:
         yield {"text": _relation(given, "from", "relationtype", "to")}
         return
-    entity, kind, observations = _word(given, "name"), given.get("entitytype"), given.get("observations") or []
+    entity, kind, observations = _required(given, "name"), given.get("entitytype"), given.get("observations") or []
     if not isinstance(observations, list) or not all(isinstance(each, str) for each in observations):
         raise Invalid("observations: expected a list of strings")
     name = _spaced(entity)
@@ -76,11 +63,11 @@ def from_mcp(record: Fields) -> Iterator[Fields]:
 
 
 def _relation(given: Fields, one: str, verb: str, other: str) -> str:
-    action = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", _word(given, verb)).lower()
-    return f"{_spaced(_word(given, one))} {action} {_spaced(_word(given, other))}"
+    action = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", _required(given, verb)).lower()
+    return f"{_spaced(_required(given, one))} {action} {_spaced(_required(given, other))}"
 
 
-def _word(given: Fields, name: str) -> str:
+def _required(given: Fields, name: str) -> str:
     word = given.get(name)
     if not isinstance(word, str) or not word.strip():
         raise Invalid(f'there is no "{name}" field with a name in it')

@@ -1,18 +1,16 @@
 """What every format is read into, and the names that people give to its fields."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sayso.store.errors import Invalid, TooLarge
 
-MOST_FIELDS = 1000
+MAX_FIELDS = 1000
 
-
-class Record(NamedTuple):
-    line: int
-    fields: dict[str, Any]  # Under the file's own names.
-
+Fields = dict[str, Any]  # One note, under the file's own names.
+Records = Iterator[tuple[int, Fields]]  # What the reader of a format yields: each note's line, and its fields.
 
 # The first spelling present wins, and the others are then reported as ignored.
 _SPELLINGS = {
@@ -44,16 +42,18 @@ def field_of(name: str) -> str | None:
 
 
 class Layout(NamedTuple):
+    """What the names of a header, or of a JSON object, stand for."""
+
     names: dict[str, str]  # For each field, the file's name for it.
     ignored: tuple[str, ...]
     status: str | None  # The name of the status column, if `sayso export` or `sayso list` wrote the record.
-    outdated: str | None  # The same, for the column that says whether the cell had lost its key.
+    outdated: str | None  # The name of the column that says whether an exported cell had lost its key.
 
 
 @lru_cache(maxsize=64)
 def layout(names: tuple[str, ...]) -> Layout:
-    if len(names) > MOST_FIELDS:
-        raise TooLarge(f"a note has {len(names):,} fields, over the limit of {MOST_FIELDS:,} fields")
+    if len(names) > MAX_FIELDS:
+        raise TooLarge(f"a note has {len(names):,} fields, over the limit of {MAX_FIELDS:,} fields")
     spelled: dict[str, str] = {}
     for name in names:
         if bare(name) in _FIELDS and bare(name) in spelled:
@@ -66,7 +66,7 @@ def layout(names: tuple[str, ...]) -> Layout:
     used = set(found.values())
     status = spelled.get("status") if "writtenat" in spelled else None
     if status:
-        found["written_at"] = found.pop("created_at")  # An export comes back with the metadata that it had.
+        found["written_at"] = found.pop("created_at")  # Unlike `created_at`, this is not added to the metadata.
         used |= {status, *(spelled.get(name, status) for name in ("id", "outdated", "keytaken"))}
-    lost_key = status and spelled.get("keytaken", spelled.get("outdated"))  # In a list, `outdated` covers updates too.
+    lost_key = status and spelled.get("keytaken", spelled.get("outdated"))  # `sayso list` calls this `key_taken`.
     return Layout(found, tuple(name for name in names if name not in used), status, lost_key)

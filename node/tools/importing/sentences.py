@@ -18,7 +18,7 @@ def is_unfinished(line: str) -> bool:
 
 
 def split(paragraph: str) -> Iterator[tuple[int, str]]:
-    """Each sentence, after how many line breaks. Lines with no full stops, as in .cursorrules, are one each."""
+    """Each sentence, with the number of line breaks before it. With no full stops, each line is a sentence."""
     masked = _CODE.sub(lambda code: "`" * len(code[0]), paragraph)
     punctuated = masked.rstrip("\"')").endswith((".", "!", "?"))
     start = breaks = 0

@@ -1,19 +1,18 @@
-"""Checked notes, waiting on disk. What is written is then what was checked, even if a file changes meanwhile."""
+"""Checked notes, waiting on disk. So an import writes what it checked, even if a file changes meanwhile."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
-from itertools import islice
-from typing import IO
+from typing import IO, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from sayso.node.memory.views import Draft, Row
 
-BATCH_CELLS = 500  # Higher imports a little faster, and holds other writers up for longer.
-BATCH_BYTES = 2**20  # With one more cell, still too few bytes for more JSON values than a request may hold.
+BATCH_ITEMS = 500  # Higher imports a little faster, and holds other writers up for longer.
 
+T = TypeVar("T")
 _decode = msgspec.json.Decoder(tuple[msgspec.Raw, Row]).decode
 
 
@@ -40,24 +39,21 @@ class Spool:
     def __iter__(self) -> Iterator[tuple[msgspec.Raw, Row]]:
         self._file.seek(0)
         for draft, row in map(_decode, self._file):
-            if row.name and self._names[_digest(row.name)] > 1:  # A row was copied, and its id names neither.
+            if row.name and self._names[_digest(row.name)] > 1:  # Two rows with one id: it identifies neither.
                 row = replace(row, name=None)
             yield draft, replace(row, standing="earlier") if row.place in self._earlier else row
 
 
-def batches(
-    notes: Iterator[tuple[msgspec.Raw, Row]], count: int
-) -> Iterator[tuple[list[msgspec.Raw], list[Row], bool]]:
-    """The next `count` notes, in at least one batch. Each says whether it is the last."""
-    drafts, rows, size = list[msgspec.Raw](), list[Row](), 0
-    for draft, row in islice(notes, count):
-        if len(drafts) == BATCH_CELLS or size >= BATCH_BYTES:
-            yield drafts, rows, False
-            drafts, rows, size = [], [], 0
-        drafts.append(draft)
-        rows.append(row)
-        size += len(draft)
-    yield drafts, rows, True
+def batches(items: Iterable[T], size_of: Callable[[T], int], max_bytes: int) -> Iterator[tuple[list[T], bool]]:
+    """At least one batch, each with whether it is the last. A batch may pass `max_bytes` by one item."""
+    batch, size = list[T](), 0
+    for item in items:
+        if len(batch) == BATCH_ITEMS or size >= max_bytes:
+            yield batch, False
+            batch, size = [], 0
+        batch.append(item)
+        size += size_of(item)
+    yield batch, True
 
 
 def _digest(*parts: str) -> bytes:

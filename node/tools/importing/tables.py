@@ -7,54 +7,55 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from sayso.node.tools.importing import json_values, records, spreadsheet
-from sayso.node.tools.importing.records import Record, bare, field_of
+from sayso.node.tools.importing.records import Records, bare, field_of
 from sayso.node.tools.importing.source import MAX_RECORD_CHARACTERS, Source
 from sayso.store.errors import Invalid, TooLarge
 
-MOST_TITLE_LINES = 30
+MAX_TITLE_LINES = 30
 
 _SEPARATORS = ",;\t|"
-_ONE_COLUMN = "\x1f"  # Nobody types it, so a comma in the only column is part of the text.
-_STATED = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
+_ONE_COLUMN = "\x1f"  # A separator that nobody types, so that a comma in the only column is part of the text.
+_SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*', re.IGNORECASE)
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     line: int
     separator: str
     names: list[str]
 
     @property
     def known(self) -> int:
+        """How many of a note's fields the header names."""
         return len(set(map(field_of, self.names)) - {None})
 
 
-def find_header(head: str) -> Header | None:
-    lines = head.split("\n")[: MOST_TITLE_LINES + 1]
-    stated = _STATED.fullmatch(lines[0].strip(" "))
+def find_header(head: str) -> TableHeader | None:
+    lines = head.split("\n")[: MAX_TITLE_LINES + 1]
+    stated = _SEP_LINE.fullmatch(lines[0].strip(" "))
     found = []
     for number, line in enumerate(lines, 1):
         splits = (_split(number, line, separator) for separator in (stated[1] if stated else _SEPARATORS))
         if fitting := [each for each in splits if "text" in map(field_of, each.names)]:
             found.append(max(fitting, key=lambda each: (each.known, len(each.names))))
-    # A title such as "Notes" could be the header of one column, so a surer or fuller line below is preferred.
+    # A title such as "Notes" could pass for a header, so the line that names the most fields wins.
     sure = (each for each in found if sum(map(bool, each.names)) > 1 or "text" in map(bare, each.names))
     header = max(sure, key=lambda each: each.known, default=found[0] if found else None)
-    if header and any(_is_row(line, header) for line in lines[: header.line - 1]):
+    if header and any(_is_better_header(line, header) for line in lines[: header.line - 1]):
         return None  # The real header lacks the column, and a row happens to hold a word such as "note".
     return header
 
 
-def _is_row(line: str, header: Header) -> bool:
+def _is_better_header(line: str, header: TableHeader) -> bool:
     above = _split(0, line, header.separator)
     return above.known > header.known or (header.known == 1 and sum(map(bool, above.names)) >= len(header.names) > 1)
 
 
-def _split(number: int, line: str, separator: str) -> Header:
+def _split(number: int, line: str, separator: str) -> TableHeader:
     names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
-    return Header(number, separator if len(names) > 1 else _ONE_COLUMN, names)
+    return TableHeader(number, separator if len(names) > 1 else _ONE_COLUMN, names)
 
 
-def read(source: Source) -> Iterator[Record]:
+def read(source: Source) -> Records:
     head = source.head()
     if not head.strip():
         return
@@ -63,7 +64,7 @@ def read(source: Source) -> Iterator[Record]:
         cause = 'no header names a column "text": add one, or give --format text for a note on each line'
         raise source.fault(1, cause)
     above = [line for line in head.split("\n")[: header.line - 1] if re.search(r"\w", line)]
-    if titles := [line for line in above if not _STATED.fullmatch(line.strip(" "))]:
+    if titles := [line for line in above if not _SEP_LINE.fullmatch(line.strip(" "))]:
         source.warn(f"the header is on line {header.line}, and what is above it is skipped: {titles[0][:60]!r}")
     try:
         layout = records.layout(tuple(header.names))
@@ -77,15 +78,15 @@ def read(source: Source) -> Iterator[Record]:
                 fields = _fields(header, layout, cells)
             except Invalid as error:
                 raise source.fault(line, error) from None
-            yield Record(line, fields)
+            yield line, fields
 
 
-def _rows(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
+def _rows(source: Source, header: TableHeader) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
     line, characters = header.line + 1, 0
 
     def lines() -> Iterator[str]:
-        """Quotes let a row run over any number of lines, and the reader holds it whole."""
+        """Limits the size of a row, since quotes let one run over any number of lines."""
         nonlocal characters
         for each in islice(source.lines(newline=""), header.line, None):
             characters += len(each)
@@ -104,7 +105,7 @@ def _rows(source: Source, header: Header) -> Iterator[tuple[int, list[str]]]:
         raise source.fault(line, f'{cause}: put the whole cell in quotes, and write each " in it as ""') from None
 
 
-def _fields(header: Header, layout: records.Layout, cells: list[str]) -> dict[str, Any]:
+def _fields(header: TableHeader, layout: records.Layout, cells: list[str]) -> dict[str, Any]:
     width = max(column for column, name in enumerate(header.names, 1) if name)
     if any(cell.strip() for cell in cells[width:]):
         raise Invalid(
