@@ -1,4 +1,4 @@
-"""Measure `ask` on files of {notes, questions}, and its speed in a large store. docs/answers.md has the results.
+"""Measure `ask` on files of {notes, questions}, and its speed in a large store. docs/accuracy.md has the results.
 
 .venv/bin/python scripts/measure_answers.py recall FILE... [--mem0]
 .venv/bin/python scripts/measure_answers.py speed

@@ -1,4 +1,4 @@
-"""The manual names everything that the product offers."""
+"""The manual names everything that the product offers, and stays short enough to read."""
 
 import re
 from pathlib import Path
@@ -20,8 +20,18 @@ def test_every_setting_route_and_metric_is_documented():
     assert [name for name in names if name not in MANUAL] == []
 
 
+def test_the_manual_is_at_most_24_000_words():
+    assert len(MANUAL.split()) <= 24_000
+
+
+def test_the_readme_links_to_every_page():
+    readme, *others = PAGES
+    text = readme.read_text("utf-8")
+    assert [page.name for page in others if f"({page.relative_to(ROOT).as_posix()})" not in text] == []
+
+
 def test_every_link_between_pages_leads_somewhere():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "training" / "README.md"]:
         for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / file if file else page
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8", "replace"), re.MULTILINE)

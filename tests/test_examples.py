@@ -1,4 +1,4 @@
-"""The examples, and the snippets of the README and the Python page, run as written against the real models."""
+"""The examples, and the tutorial and the guides' snippets, run as written against the real models."""
 
 import os
 import re
@@ -16,6 +16,8 @@ pytestmark = pytest.mark.models
 
 ROOT = Path(__file__).parents[1]
 SHORT_ID = re.compile(r"\b[0-9a-f]{8}\b")
+# What may differ between runs or CPUs.
+VARYING = re.compile(rf"{SHORT_ID.pattern}|(confidence|similarity) [\d.]+")
 
 
 def blocks(page, language):
@@ -24,7 +26,7 @@ def blocks(page, language):
 
 @pytest.fixture(scope="module")
 def nodes(tmp_path_factory):
-    """What the README's `serve`, `invite` and `serve --join` make."""
+    """What the tutorial's `serve`, `invite` and `serve --join` make."""
     with closing(Processes(tmp_path_factory.mktemp("examples"))) as processes:
         laptop = processes.found("laptop")
         yield {"laptop": laptop, "server": processes.join(laptop, "server")}
@@ -36,9 +38,9 @@ def shell(nodes, tmp_path):
     return {"cwd": tmp_path, "env": os.environ | loopback | {"SAYSO_DIR": str(nodes["laptop"].path)}}
 
 
-def test_the_readme_s_transcript_is_what_two_nodes_print(nodes):
+def test_the_tutorial_s_transcript_is_what_two_nodes_print(nodes):
     """First in the module, since it shows every author's trust."""
-    (transcript,) = blocks("README.md", "console")
+    transcript = "".join(blocks("docs/tutorial.md", "console"))
     real_ids = {}
     for machine, command, shown in re.findall(r"^(\w+)\$ sayso (.*)\n((?:(?!\w+\$ ).*\n)*)", transcript, re.MULTILINE):
         words = shlex.split(command, comments=True)
@@ -46,24 +48,25 @@ def test_the_readme_s_transcript_is_what_two_nodes_print(nodes):
             *(next((real for doc, real in real_ids.items() if doc.startswith(w)), w) for w in words)
         )
         printed = done.stdout + done.stderr
-        assert done.returncode == shown.startswith("error"), printed
-        assert not shown or SHORT_ID.sub("ID", printed) == SHORT_ID.sub("ID", shown)
+        assert done.returncode == 0, printed
+        assert VARYING.sub("…", printed) == VARYING.sub("…", shown)
         real_ids |= dict(zip(SHORT_ID.findall(shown), SHORT_ID.findall(printed), strict=False))
         settle(*nodes.values())
-    assert (len(real_ids), nodes["server"].json("conflicts")) == (3, [])
+    assert (len(real_ids), nodes["server"].json("conflicts")) == (7, [])
 
 
-def test_the_readme_s_commands(shell):
+@pytest.mark.parametrize("page", ["mcp", "updates", "search", "inbox", "import"])
+def test_the_commands_of_a_guide(shell, page):
     (shell["cwd"] / "AGENTS.md").write_text("- Keep functions short.\n")
-    lines = [line for block in blocks("README.md", "sh") for line in block.splitlines()]
-    commands = [shlex.split(line, comments=True)[1:] for line in lines if re.match("sayso (?!serve|invite)", line)]
-    assert len(commands) >= 3
+    lines = [line for block in blocks(f"docs/{page}.md", "sh") for line in block.splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines]
+    assert commands
     for command in commands:
         done = sayso(*command, **shell)
         assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/python.md", "docs/langgraph.md"])
 def test_python_snippets(shell, page):
     assert blocks(page, "python")
     for snippet in blocks(page, "python"):

@@ -1,4 +1,4 @@
-"""How the answer gate fares when its labels are wrong. docs/answers.md gives the distributions and the results.
+"""How the answer gate fares when its labels are wrong. docs/accuracy.md gives the distributions and the results.
 
 Each question has a store of notes with true labels. The notes are written, on simulated nodes, with each label flipped
 at some rate, and the production `ask` is scored against the truth.

@@ -14,7 +14,7 @@ from tests.detect.helpers import REGRESSION, check, note, stances
 from tests.support.standins import WordEmbedder
 
 pytestmark = pytest.mark.models
-KNOWN = pytest.mark.xfail(reason="listed in docs/detection.md")
+KNOWN = pytest.mark.xfail(reason="listed in docs/accuracy.md")
 
 
 @pytest.fixture
