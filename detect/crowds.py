@@ -10,7 +10,7 @@ from itertools import pairwise
 from sayso.detect import vocabulary
 from sayso.store.terms import stem
 
-CROWD = 8  # Notes.
+CROWD = 8  # The fewest notes that make a crowd.
 MOST_TERMS = 4
 _READ_CHARACTERS = 400  # A note names its subject early.
 _TOKEN = re.compile(r"\w+(?:[-./:]\w+)*|[,;:.()]")
@@ -20,12 +20,12 @@ _NO_SUBJECT = vocabulary.COMMANDS | vocabulary.STATIVES | vocabulary.RELATIONS
 @dataclass(frozen=True)
 class Crowd:
     key: str  # Stays the same as the crowd grows.
-    terms: list[str]  # Those that nearly all of it shares.
+    terms: list[str]  # The words that nearly all of its notes share.
     texts: list[str]
 
 
 def find(texts: Sequence[str]) -> list[Crowd]:
-    """A subject is a note's first word of substance, an identifier, or two such words side by side. Largest first."""
+    """A subject is a note's first content word, an identifier, or two content words side by side. Largest first."""
     read = list(map(_terms, texts))
     holders: defaultdict[str, list[int]] = defaultdict(list)
     for number, terms in enumerate(read):
@@ -45,7 +45,7 @@ def find(texts: Sequence[str]) -> list[Crowd]:
 
 
 def apart(texts: Sequence[str]) -> list[int]:
-    """The places of the texts with no word of substance that another has."""
+    """The indexes of the texts that share no content word with another."""
     read = [set(filter(None, _terms(text))) for text in texts]
     holders = Counter(term for terms in read for term in terms)
     return [number for number, terms in enumerate(read) if all(holders[term] == 1 for term in terms)]

@@ -15,20 +15,20 @@ from msgspec import structs
 
 from sayso.detect import parts, plugins
 from sayso.detect.explain import negating_side, same_words
-from sayso.detect.models.languages import ByLanguage
+from sayso.detect.language import ByLanguage
 from sayso.detect.protocols import Classifier, Judgement, PairRefused, Stance
 from sayso.detect.settings import ContradictionSettings
 from sayso.store.kinds import Span
 from sayso.store.vectors import Vector
 
 MAX_NAME_BYTES = 64
-MATCHES = 3  # How many others a part of a long note meets. More finds a clash among more lookalikes.
-# The nearest must reach the least similarity, and each after it a step more, up to a point. Smaller steps find more
-# in a crowded namespace, at more calls.
+MATCHES = 3  # How many other parts each part of a long note is compared with. More finds more, at more calls.
+# The nearest candidate must reach `min_similarity`, and each further one a STEP more, up to MAX_STEPS. Smaller steps
+# find more in a crowded namespace, at more calls.
 STEP, MAX_STEPS = 0.08, 4
-MAX_SENTENCES = 8  # Of a note that is read whole. Each is a further call, to find the one that clashes.
+MAX_SENTENCES = 8  # A short note with more is not searched for the sentence that clashes, since each costs a call.
 
-_Ask = Callable[[str, str, bool], Judgement]
+_Classify = Callable[[str, str, bool], Judgement]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Note:
 
     @cached_property
     def parts(self) -> list[Span]:
-        """A note that an earlier release embedded is one part, until it is embedded again."""
+        """The first release embedded every note whole, so such a note is one part until it is embedded again."""
         found = parts.of(self.text)
         return found if self.vectors is None or len(self.vectors) == len(found) + 1 else [(0, len(self.text))]
 
@@ -55,7 +55,7 @@ class Note:
         return parts.in_context(self.text, self.parts, number)
 
     def similarities(self, other: "Note") -> Vector:
-        """Of each part with each of the other's."""
+        """A row for each of this note's parts, and a column for each of the other's."""
         if self.vectors is None or other.vectors is None:
             return np.ones((len(self.parts), len(other.parts)), np.float32)
         return np.asarray(np.vecdot(self.part_vectors[:, None], other.part_vectors), np.float32)
@@ -77,7 +77,7 @@ class Finding:
     confidence: float
     similarity: float
     update: bool = False
-    prior_span: Span | None = None  # This and the next are the sentences that clash, in a note of several.
+    prior_span: Span | None = None  # The two spans are the sentences that clash, in notes of several.
     new_span: Span | None = None
     negated: Literal["prior", "new"] | None = None
 
@@ -97,11 +97,11 @@ class Check:
         return next((finding for finding in self.findings if finding.stance is Stance.CONTRADICTS), None)
 
 
-class _Meeting(NamedTuple):
+class _Candidate(NamedTuple):
     similarity: float
     neighbour: Neighbour
-    own: int  # This and the next are numbers of parts.
-    other: int
+    own_part: int
+    other_part: int
 
 
 class Detector:
@@ -118,17 +118,17 @@ class Detector:
         """Any exception from the classifier but a refused pair propagates."""
         if not self.can_read(note.text):
             return Check((), 0, unreadable=True)
-        ask = cache(partial(plugins.judge, self._classifier))
+        classify = cache(partial(plugins.judge, self._classifier))
         findings: dict[bytes, Finding] = {}
         refused = False
-        for meeting in self._meetings(note, neighbours, -2.0 if however_far else self._settings.min_similarity):
-            if meeting.neighbour.id not in findings and self.can_read(meeting.neighbour.note.text):
+        for candidate in self._candidates(note, neighbours, -2.0 if however_far else self._settings.min_similarity):
+            if candidate.neighbour.id not in findings and self.can_read(candidate.neighbour.note.text):
                 try:
-                    if finding := self._judge(note, meeting, ask):
-                        findings[meeting.neighbour.id] = finding
+                    if finding := self._judge(note, candidate, classify):
+                        findings[candidate.neighbour.id] = finding
                 except PairRefused:
                     refused = True
-        return Check(tuple(findings.values()), ask.cache_info().currsize, unreadable=refused)
+        return Check(tuple(findings.values()), classify.cache_info().currsize, unreadable=refused)
 
     def contradiction(self, prior: Note, new: Note, *, however_far: bool = False) -> Finding | None:
         return self.check(new, [Neighbour(b"", prior, earlier=True)], however_far=however_far).contradiction
@@ -139,10 +139,10 @@ class Detector:
             return 1.0
         if len(claim.parts) > 1 or not (self.can_read(note.text) and self.can_read(claim.text)):
             return 0.0
-        ask = partial(plugins.judge, self._classifier, two_authors=note.author != claim.author)
+        classify = partial(plugins.judge, self._classifier, two_authors=note.author != claim.author)
         for _, _, number in sorted(_matches(claim, note, self._settings.min_similarity), reverse=True):
             try:
-                judgement = ask(claim.text, note.in_context(number))
+                judgement = classify(claim.text, note.in_context(number))
             except PairRefused:
                 continue
             if self._agrees(judgement):
@@ -158,54 +158,55 @@ class Detector:
     def proposes(self, one: Note, other: Note) -> bool:
         return bool(one.similarities(other).max() >= self._settings.min_similarity)
 
-    def _meetings(self, note: Note, neighbours: Sequence[Neighbour], floor: float) -> Iterator[_Meeting]:
-        """Nearest first. Each part meets only so many others, with repeats counted once."""
+    def _candidates(self, note: Note, neighbours: Sequence[Neighbour], floor: float) -> Iterator[_Candidate]:
+        """The pairs of parts to judge, nearest first. Each part gets a limited number, with repeats counted once."""
         found = []
         for neighbour in neighbours:
             other = neighbour.note
             # Two parts that both notes hold say nothing of how the notes differ.
             shared = {*map(note.part, range(len(note.parts)))} & {*map(other.part, range(len(other.parts)))}
             found += [
-                _Meeting(similarity, neighbour, own, its)
-                for similarity, own, its in _matches(note, other, floor)
-                if len(note.parts) == len(other.parts) == 1 or not shared.issuperset((note.part(own), other.part(its)))
+                _Candidate(similarity, neighbour, own, theirs)
+                for similarity, own, theirs in _matches(note, other, floor)
+                if len(note.parts) == len(other.parts) == 1
+                or not shared.issuperset((note.part(own), other.part(theirs)))
             ]
-        met: defaultdict[int, set[tuple[str, int]]] = defaultdict(set)
+        chosen: defaultdict[int, set[tuple[str, int]]] = defaultdict(set)
         most = MATCHES if len(note.parts) > 1 else max(MATCHES, self.neighbours)
-        for meeting in sorted(found, key=lambda meeting: -meeting.similarity):
-            others, part = met[meeting.own], (meeting.neighbour.note.text, meeting.other)
-            near = meeting.similarity >= floor + STEP * min(len(others), MAX_STEPS)
+        for candidate in sorted(found, key=lambda candidate: -candidate.similarity):
+            others, part = chosen[candidate.own_part], (candidate.neighbour.note.text, candidate.other_part)
+            near = candidate.similarity >= floor + STEP * min(len(others), MAX_STEPS)
             if part in others or (near and len(others) < most):
                 others.add(part)
-                yield meeting
+                yield candidate
 
-    def _judge(self, note: Note, meeting: _Meeting, ask: _Ask) -> Finding | None:
-        sides = [(meeting.neighbour.note, meeting.other), (note, meeting.own)]
-        (prior, prior_part), (new, new_part) = sides if meeting.neighbour.earlier else sides[::-1]
+    def _judge(self, note: Note, candidate: _Candidate, classify: _Classify) -> Finding | None:
+        sides = [(candidate.neighbour.note, candidate.other_part), (note, candidate.own_part)]
+        (prior, prior_part), (new, new_part) = sides if candidate.neighbour.earlier else sides[::-1]
         two_authors = prior.author != new.author
         earlier, later = prior.in_context(prior_part), new.in_context(new_part)
-        judgement = ask(earlier, later, two_authors)
-        finding = Finding(meeting.neighbour, judgement.stance, judgement.confidence, meeting.similarity)
+        judgement = classify(earlier, later, two_authors)
+        finding = Finding(candidate.neighbour, judgement.stance, judgement.confidence, candidate.similarity)
         if self._agrees(judgement):  # Only of whole notes, since any other part may take back what this one says.
             whole = len(prior.parts) == len(new.parts) == 1
-            return finding if whole and self._adds_nothing(earlier, later, two_authors, ask) else None
+            return finding if whole and self._entails_both_ways(earlier, later, two_authors, classify) else None
         if judgement.stance is not Stance.CONTRADICTS or judgement.confidence < self.threshold:
             return None
-        if meeting.similarity > self._settings.max_similarity and same_words(earlier, later):
+        if candidate.similarity > self._settings.max_similarity and same_words(earlier, later):
             return None
         return replace(
             finding,
             update=judgement.update,
             negated=negating_side(prior.part(prior_part), new.part(new_part)),
-            prior_span=_sentence(prior, prior_part, lambda sentence: ask(sentence, later, two_authors)),
-            new_span=_sentence(new, new_part, lambda sentence: ask(earlier, sentence, two_authors)),
+            prior_span=_clashing_sentence(prior, prior_part, lambda sentence: classify(sentence, later, two_authors)),
+            new_span=_clashing_sentence(new, new_part, lambda sentence: classify(earlier, sentence, two_authors)),
         )
 
-    def _adds_nothing(self, earlier: str, later: str, two_authors: bool, ask: _Ask) -> bool:
-        """Agreeing cells back each other, and a new claim must not win backing by riding on an old one."""
-        if not isinstance(self._classifier, ByLanguage):  # Any other classifier is taken at its word.
+    def _entails_both_ways(self, earlier: str, later: str, two_authors: bool, classify: _Classify) -> bool:
+        """Agreeing cells confirm each other, so a note that adds a claim to an old one must not count as agreeing."""
+        if not isinstance(self._classifier, ByLanguage):  # Only `nli` is asked in both directions.
             return True
-        back = ask(later, earlier, two_authors)
+        back = classify(later, earlier, two_authors)
         return back.stance is Stance.ENTAILS and back.confidence >= 0.5
 
     def _agrees(self, judgement: Judgement) -> bool:
@@ -220,13 +221,13 @@ def _matches(one: Note, other: Note, floor: float) -> list[tuple[float, int, int
     return [(float(similarities[row, column]), row, column) for row, column in chosen]
 
 
-def _sentence(note: Note, part: int, ask: Callable[[str], Judgement]) -> Span | None:
+def _clashing_sentence(note: Note, part: int, classify: Callable[[str], Judgement]) -> Span | None:
     """Where the contradiction lies. None in a note of one sentence, or if no sentence contradicts by itself."""
     if len(note.parts) > 1:
         return note.parts[part]
     sentences = parts.sentences(note.text)
     if not 1 < len(sentences) <= MAX_SENTENCES:
         return None
-    answers = [(ask(note.text[start:end]), (start, end)) for start, end in sentences]
+    answers = [(classify(note.text[start:end]), (start, end)) for start, end in sentences]
     firm = [(answer.confidence, span) for answer, span in answers if answer.stance is Stance.CONTRADICTS]
     return max(firm)[1] if firm else None

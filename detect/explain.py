@@ -42,7 +42,7 @@ def same_words(prior: str, new: str) -> bool:
         [piece for piece in _PIECE.findall(text.casefold().rstrip("!")) if piece.strip() not in _INERT]
         for text in (prior, new)
     )
-    return ours == theirs and _amounts(prior) == _amounts(new)  # Case is all that parts 8 MB from 8 Mb.
+    return ours == theirs and _amounts(prior) == _amounts(new)  # Only case tells 8 MB from 8 Mb.
 
 
 def negating_side(prior: str, new: str) -> Literal["prior", "new"] | None:

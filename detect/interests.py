@@ -19,7 +19,7 @@ def topic(interest: str) -> str:
 
 
 def matches(interest: str, text: str, *, near: bool) -> bool:
-    """It has all the topic's words; or it is `near` in meaning, and has the topic's identifiers."""
+    """Whether the text has all the topic's words, or is `near` in meaning and has the topic's identifiers."""
     wanted, identifiers = _terms(interest)
     held = _held(text)
     return bool(wanted and wanted <= held) or (near and identifiers <= held)
@@ -31,6 +31,6 @@ def _terms(interest: str) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(terms.of_query(words)), frozenset(terms.identifiers(words))
 
 
-@lru_cache(maxsize=1)  # One note meets all the beacons in turn.
+@lru_cache(maxsize=1)  # One note is compared with all the beacons in turn.
 def _held(text: str) -> frozenset[str]:
     return frozenset(terms.of_cell(text))

@@ -1,9 +1,15 @@
-"""Telling English from other languages. An English model answers as firmly about text that it cannot read."""
+"""Choosing a model by a text's language. An English model is just as confident about text that it cannot read."""
 
+import logging
 import re
 import threading
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+from sayso.store.errors import Unavailable
+
+T = TypeVar("T")
 
 # Those that the multilingual embedder was trained on.
 LANGUAGES = (
@@ -15,7 +21,7 @@ LANGUAGES = (
 MARGIN = 9.0
 MARGIN_WITHOUT_NAMES = 4.0
 TRAINED = ("en", "de", "es", "fr", "pt", "zh")
-UNTRAINED_MARGIN = 5.0  # More, for a language that the judge was not trained on.
+UNTRAINED_MARGIN = 5.0  # Added to the margin, for a language that the judge was not trained on.
 MIN_WORDS = 4  # Fewer, in plain ASCII, are too few to tell by. Most such texts are keywords.
 _SAMPLE_CHARACTERS = 1000
 _CODE = re.compile(r"`[^`]*`|(?<![!-~])[!-~]*?(?:[A-Za-z0-9][_/.=:@][A-Za-z0-9]|[A-Za-z]-?[0-9])[!-~]*")
@@ -23,8 +29,45 @@ _NAME = re.compile(r"(?<!\S)(?:(?:v[ao]n|de[lnr]?|d[aiu]|la) ){0,2}[A-Z][^\s\u2e
 _loading = threading.Lock()
 
 
+class OnDemand(Generic[T]):
+    """Loads a model at first use. A failed load is not tried again, so that other work does not queue behind it."""
+
+    def __init__(self, load: Callable[[], T | None], consequence: str) -> None:
+        self.warning: str | None = None
+        self._load: Callable[[], T | None] | None = load
+        self._consequence = consequence
+        self._model: T | None = None
+        self._lock = threading.Lock()
+
+    def get(self) -> T | None:
+        with self._lock:
+            if self._load:
+                try:
+                    self._model = self._load()
+                except Unavailable as error:
+                    self.warning = f"Until the next start, {self._consequence}. {error}"
+                    logging.getLogger("sayso").warning("%s", self.warning)
+                self._load = None
+            return self._model
+
+
+class ByLanguage(Generic[T]):
+    """The model for other languages is large, so it is loaded when a text first needs it."""
+
+    def __init__(self, name: str, english: T, load_other: Callable[[], T | None]) -> None:
+        self.name = name
+        self.english = english
+        self._other = OnDemand(load_other, "only English is read")
+
+    def can_read(self, text: str) -> bool:
+        return self.model_for(text) is not None
+
+    def model_for(self, *texts: str) -> T | None:
+        return self.english if all(map(is_english, texts)) else self._other.get()
+
+
 def is_english(text: str) -> bool:
-    """Any doubt says yes. Code counts for neither side, and names alone do not make a note foreign."""
+    """True when in doubt. Code is ignored, and names alone do not make a note foreign."""
     prose = _CODE.sub(" ", text[:_SAMPLE_CHARACTERS])
     if prose.isascii() and len(prose.split()) < MIN_WORDS:
         return True

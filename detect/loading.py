@@ -13,7 +13,7 @@ from sayso.detect.models.nli import NliClassifier, PairModel, ThreeWay
 from sayso.detect.models.reader import TunedReader
 from sayso.detect.models.transformer import MODEL_FILES, ONNX_FILES, WEIGHTS_FILE, model_file
 from sayso.detect.protocols import Classifier, Embedder, Stance
-from sayso.detect.relevance import ByEitherReader, Reading, Wording
+from sayso.detect.relevance import ReaderByLanguage, Reading, Wording
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 from sayso.store.errors import Unavailable
 
@@ -38,10 +38,10 @@ def load_embedder(settings: EmbeddingSettings) -> Embedder:
         if not settings.multilingual_model:
             return None
         setting, built_in = "embedding.multilingual_model", hub.MULTILINGUAL_EMBEDDER
-        its_name, its_folder = _locate(settings.multilingual_model, built_in, [WEIGHTS_FILE], setting)
-        if its_name != built_in.label:
-            raise Unavailable(f"{its_folder} is not a copy of {built_in.repository}, which {setting} must be.")
-        return Pooling(its_folder, settings.threads, adapters.BRIDGE)
+        other_name, other_folder = _locate(settings.multilingual_model, built_in, [WEIGHTS_FILE], setting)
+        if other_name != built_in.label:
+            raise Unavailable(f"{other_folder} is not a copy of {built_in.repository}, which {setting} must be.")
+        return Pooling(other_folder, settings.threads, adapters.BRIDGE)
 
     embedder = OnnxEmbedder(name, model, for_other_languages)
     embedder.embed(["The first call is slow, and no write should wait for it."])
@@ -68,27 +68,24 @@ def load_classifier(settings: ContradictionSettings) -> Classifier:
 def load_reading(
     wanted: str, settings: ContradictionSettings, embedder: Embedder | None, classifier: Classifier | None
 ) -> Reading:
-    built_in = (embedder and thresholds_validated(embedder)) or (
-        classifier and classifier.name == adapters.judge_name()
-    )
-    if wanted == "off" or (wanted == "auto" and not built_in):
+    if wanted == "off" or (wanted == "auto" and not (is_built_in(embedder) or is_built_in(classifier))):
         return Wording()
 
     def load(model: str, base: hub.Pinned, adapter: Path, setting: str) -> TunedReader:
-        """From the judge's folder, if that is a copy of the base."""
+        """The reader needs the built-in base model, so it shares the judge's folder only if that holds a copy."""
         name, folder = _locate(model, base, MODEL_FILES, setting)
         return TunedReader(folder if name == base.label else hub.fetch(base, "HF_HUB_CACHE"), adapter, settings.threads)
 
     english = partial(load, settings.model, hub.NLI, adapters.ENGLISH_READER, "contradiction.model")
     other = partial(load, settings.multilingual_model, hub.MULTILINGUAL_NLI, adapters.MULTILINGUAL_READER)
-    return ByEitherReader(
+    return ReaderByLanguage(
         english, lambda: other("contradiction.multilingual_model") if settings.multilingual_model else None
     )
 
 
 def untuned(settings: ContradictionSettings, classifier: Classifier) -> Classifier:
-    """The built-in judge's models as they were published. Any other classifier is as it comes."""
-    return _load_nli(settings, tuned=False) if classifier.name == adapters.judge_name() else classifier
+    """The built-in judge's models without their adapters. Any other classifier is returned unchanged."""
+    return _load_nli(settings, tuned=False) if is_built_in(classifier) else classifier
 
 
 def self_test(classifier: Classifier) -> None:
@@ -109,9 +106,9 @@ def self_test(classifier: Classifier) -> None:
             )
 
 
-def thresholds_validated(embedder: Embedder) -> bool:
-    """Whether the default similarity band and the published figures were measured with this embedder."""
-    return embedder.name == hub.EMBEDDER.label
+def is_built_in(model: Embedder | Classifier | None) -> bool:
+    """Whether this is the default embedder or judge, which the thresholds and the published figures come from."""
+    return model is not None and model.name in (hub.EMBEDDER.label, adapters.judge_name())
 
 
 def _load_nli(settings: ContradictionSettings, *, tuned: bool = True) -> NliClassifier:
@@ -134,7 +131,7 @@ def _load_nli(settings: ContradictionSettings, *, tuned: bool = True) -> NliClas
 
 
 def _locate(model: str, built_in: hub.Pinned, files: Sequence[str], setting: str) -> tuple[str, Path]:
-    """Return the model's name and folder. A folder is named for its content, so a copy of a built-in model is it."""
+    """Return the model's name and folder. The name comes from a checksum, so a copy of a built-in model keeps it."""
     if model == built_in.name:
         return built_in.label, hub.fetch(built_in, setting)
     folder = Path(model).expanduser()

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from sayso.detect import parts
 from sayso.detect.detector import Detector
-from sayso.detect.models.languages import ByLanguage
+from sayso.detect.language import ByLanguage
 from sayso.detect.protocols import Embedder
-from sayso.detect.relevance import ByEitherReader, Reading, Wording
+from sayso.detect.relevance import ReaderByLanguage, Reading, Wording
 from sayso.detect.settings import ContradictionSettings
 from sayso.store.errors import Unavailable
-from sayso.store.vectors import Vector
+from sayso.store.vectors import Vector, to_unit_length
 
 DOUBT_MARGIN = 0.2  # Scores differ a little between CPUs, and a borderline pair must not split the vote.
 
@@ -31,11 +31,11 @@ class Models:
 
     @property
     def has_a_reader(self) -> bool:
-        return isinstance(self.reading, ByEitherReader)
+        return isinstance(self.reading, ReaderByLanguage)
 
     @property
     def multilingual(self) -> bool:
-        """Whether the embedder is a built-in one, which goes by a text's language."""
+        """Whether the embedder chooses a model by a text's language. One from a user's factory does not."""
         return isinstance(self.embedder, ByLanguage)
 
 
@@ -44,15 +44,18 @@ def lenient(settings: ContradictionSettings) -> ContradictionSettings:
 
 
 def embed(embedder: Embedder, texts: Sequence[str], width: int | None) -> Vector:
-    """One bad row from a user's embedder would spoil every later search, so rows are checked before they are kept."""
+    """Rows of unit length. One bad row from a user's embedder would spoil every later search, so all are checked."""
     rows = np.asarray(embedder.embed(texts), np.float32)
-    if rows.ndim != 2 or rows.shape != (len(texts), width or rows.shape[1]) or not np.isfinite(rows).all():
-        raise Unavailable(f"it must return one finite row for each text, always of one width, and gave {rows.shape}")
-    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12), np.float32)
+    if not (rows.ndim == 2 and rows.shape == (len(texts), width or rows.shape[1] or 1) and np.isfinite(rows).all()):
+        raise Unavailable(
+            f"the embedder {embedder.name} returned an array of shape {rows.shape} for {len(texts)} texts, "
+            "and must return one finite row for each text, always of one width"
+        )
+    return to_unit_length(rows)
 
 
 def embed_notes(embedder: Embedder, texts: Sequence[str], width: int | None) -> list[Vector]:
     """For each text, a row for the whole and one for each of its parts."""
     pieces = [parts.to_embed(text) for text in texts]
-    rows = embed(embedder, [piece for its in pieces for piece in its], width)
-    return [rows[end - len(its) : end] for its, end in zip(pieces, accumulate(map(len, pieces)), strict=True)]
+    rows = embed(embedder, [piece for each in pieces for piece in each], width)
+    return [rows[end - len(each) : end] for each, end in zip(pieces, accumulate(map(len, pieces)), strict=True)]

@@ -15,7 +15,7 @@ class Notebook:
         self._vectors = np.empty((0, 0), np.float32)
 
     def write(self, note: Note, count: int, meets: Callable[[int], bool] = lambda _: True) -> list[Neighbour]:
-        """The nearest earlier notes to each of its parts. A neighbour's id is its number."""
+        """Add a note, and return the nearest earlier notes to each of its parts. A neighbour's id is its number."""
         assert note.vectors is not None
         start, end = len(self._owners), len(self._owners) + len(note.vectors)
         if end > len(self._vectors):

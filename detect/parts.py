@@ -8,8 +8,8 @@ from sayso.store.kinds import Span
 # Sizes are in bytes of UTF-8, which say better than characters how much a text holds in any script.
 WHOLE_BYTES = 320  # A note up to this size is read whole. Higher lets its other sentences drown the one that matters.
 MAX_PART_BYTES = 400
-MIN_PART_BYTES = 24  # A shorter sentence, such as a heading, goes with the next.
-ABOUT_MOST_PARTS = 64  # So does a longer one, in a note that would have more parts than this.
+MIN_PART_BYTES = 24  # A shorter sentence, such as a heading, is joined to the next.
+ABOUT_MOST_PARTS = 64  # Longer sentences are joined too, in a note that would have more parts than this.
 OPENING_BYTES = 80  # Higher names the subject more surely, and makes all parts of a note alike.
 
 _BREAK = re.compile(
@@ -50,7 +50,7 @@ def to_embed(text: str) -> list[str]:
 
 
 def in_context(text: str, parts: list[Span], number: int) -> str:
-    """A part after the note's first words, which as a rule say what "it" is and whom the note is about."""
+    """A part, prefixed with the note's first words, which usually say what "it" is and whom the note is about."""
     opening, part = (text[slice(*parts[each])] for each in (0, number))
     return f"{opening[: _reach(opening, OPENING_BYTES)].rstrip('.,:')}: {part}" if number else part
 

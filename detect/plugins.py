@@ -1,16 +1,11 @@
-"""Users' own classifiers and embedders, named as `module:factory`. What they return is checked at this door."""
+"""Users' own classifiers and embedders, named as `module:factory`, and how any classifier is called."""
 
 import importlib
 import re
-from collections.abc import Sequence
 from numbers import Real
-from typing import Protocol, runtime_checkable
 
-import numpy as np
-from numpy.typing import NDArray
-
-from sayso.detect.models.languages import ByLanguage
-from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
+from sayso.detect.language import ByLanguage
+from sayso.detect.protocols import AuthorAware, Classifier, Embedder, Judgement, Stance
 from sayso.store.errors import Unavailable
 
 
@@ -29,26 +24,19 @@ def build_embedder(reference: str) -> Embedder:
     built = _call(reference, "embedding.model")
     if not isinstance(built, Embedder) or not _is_name(built.name):
         raise Unavailable(f"{reference} must return an object with a `name` string and `embed(texts)`.")
-    return _CheckedEmbedder(built)
-
-
-@runtime_checkable
-class _BuiltIn(Protocol):
-    """What sayso's own classifiers can be told, beyond the two texts."""
-
-    def classify_by_authors(self, prior: str, new: str, two_authors: bool) -> Judgement: ...
+    return built
 
 
 def can_read(model: Classifier | Embedder, text: str) -> bool:
-    """False only where a built-in model lacks its counterpart for the text's language."""
+    """False only if the model chooses by language, and has nothing loaded for this text's."""
     return not isinstance(model, ByLanguage) or model.can_read(text)
 
 
 def judge(classifier: Classifier, prior: str, new: str, two_authors: bool = False) -> Judgement:
     """Ask any classifier, and refuse an answer that is outside the protocol."""
     answer: object
-    if isinstance(classifier, _BuiltIn):
-        answer = classifier.classify_by_authors(prior, new, two_authors)
+    if isinstance(classifier, AuthorAware):
+        answer = classifier.classify(prior, new, two_authors)
     else:
         answer = classifier.classify(prior, new)
     if isinstance(answer, Judgement) and answer.stance in list(Stance):
@@ -59,22 +47,6 @@ def judge(classifier: Classifier, prior: str, new: str, two_authors: bool = Fals
         f"The classifier {classifier.name} returned {answer!r:.100}. "
         "It must return a Judgement with a Stance and a confidence from 0 to 1."
     )
-
-
-class _CheckedEmbedder:
-    def __init__(self, inner: Embedder) -> None:
-        self.name = inner.name
-        self._inner = inner
-
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        vectors = np.asarray(self._inner.embed(texts), dtype=np.float32)
-        if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.shape[1] or not np.isfinite(vectors).all():
-            raise Unavailable(
-                f"The embedder {self.name} returned an array of shape {vectors.shape} for {len(texts)} texts. "
-                "It must return one row of finite numbers for each."
-            )
-        lengths = np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return np.asarray(vectors / lengths, dtype=np.float32)
 
 
 def _is_name(name: object) -> bool:

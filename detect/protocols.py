@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -45,6 +46,13 @@ class Classifier(Protocol):
 
     def classify(self, prior: str, new: str) -> Judgement:
         """Say whether `new` contradicts `prior`, entails it, or neither. An exception postpones the check."""
+
+
+class AuthorAware(ABC):
+    """The `nli` and `llm` classifiers, which are also told when "I" in the two texts is two people."""
+
+    @abstractmethod
+    def classify(self, prior: str, new: str, two_authors: bool = False) -> Judgement: ...
 
 
 @runtime_checkable

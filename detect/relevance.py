@@ -5,21 +5,20 @@ from collections.abc import Callable
 from typing import Protocol
 
 from sayso.detect import parts, vocabulary
-from sayso.detect.language import is_english
-from sayso.detect.models.languages import OnDemand
+from sayso.detect.language import OnDemand, is_english
 from sayso.store import terms
 from sayso.store.vectors import Vector
 
 # Chosen on training/tuning. Lower answers more questions, and more that nothing in the memory answers.
 ANSWERS = 0.3
-CHANGES = 0.2  # Higher lets an outdated note answer more of what did not change, and more of what did.
+CHANGES = 0.2  # Higher lets an outdated note answer more questions, both rightly and wrongly.
 WEAKER = 20.0  # A note is left out beside one with this many times its odds.
-PARTS_READ = 2  # Of a long note.
+PARTS_READ = 2  # How many parts of a long note the reader sees.
 _KIND = re.compile(r"\b(?:which|what|how many) \w+", re.IGNORECASE)
 
 
 class Reading(Protocol):
-    """Each gives a probability. Several threads may call them at once."""
+    """Both methods return a probability. Several threads may call them at once."""
 
     def answers(self, question: str, note: str) -> float: ...
 
@@ -37,7 +36,7 @@ class Wording:
         return 1.0
 
 
-class ByEitherReader:
+class ReaderByLanguage:
     """The reader for the texts' language, loaded when it is first needed."""
 
     def __init__(self, english: Callable[[], Reading | None], other: Callable[[], Reading | None]) -> None:

@@ -20,6 +20,11 @@ NAMESPACE_AT, VECTOR_AT = POSITION_BYTES, POSITION_BYTES + 4
 SLOT_COUNTER = b"slots"  # In META.
 
 
+def to_unit_length(rows: Vector) -> Vector:
+    """A row of zeros stays as it is."""
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12), np.float32)
+
+
 def save(txn: Txn, cells: Sequence[tuple[bytes, int, Vector]]) -> None:
     """Each is a position, its namespace's number and the vectors, one to a row."""
     count = sum(len(rows) for _, _, rows in cells)

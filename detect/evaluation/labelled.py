@@ -18,7 +18,7 @@ class Pair(msgspec.Struct, frozen=True):
     two_authors: bool = False
 
 
-class Note(msgspec.Struct, frozen=True):
+class StoreRow(msgspec.Struct, frozen=True):
     """One write to a store. Real notes agree with each other; a trap only looks like a conflict."""
 
     id: str | int
@@ -37,8 +37,8 @@ def read_pairs(path: Path) -> dict[str, list[Pair]]:
     return {file.stem: read_rows(file, Pair) for file in _files(path)}
 
 
-def read_stores(path: Path) -> dict[str, list[Note]]:
-    return {file.stem: _checked(file, read_rows(file, Note)) for file in _files(path)}
+def read_stores(path: Path) -> dict[str, list[StoreRow]]:
+    return {file.stem: _checked(file, read_rows(file, StoreRow)) for file in _files(path)}
 
 
 def _files(path: Path) -> list[Path]:
@@ -70,7 +70,7 @@ def read_rows(file: Path, kind: type[Row]) -> list[Row]:
     return rows
 
 
-def _checked(file: Path, notes: list[Note]) -> list[Note]:
+def _checked(file: Path, notes: list[StoreRow]) -> list[StoreRow]:
     seen: set[str | int | None] = set()
     for note in notes:
         if note.id in seen:

@@ -12,16 +12,16 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
+from sayso.detect.language import ByLanguage
 from sayso.detect.models.bert import Bert
-from sayso.detect.models.languages import ByLanguage
 from sayso.detect.models.transformer import Transformer
-from sayso.store.vectors import Vector
+from sayso.store.vectors import Vector, to_unit_length
 
 BATCH_TOKENS = 1024  # Larger batches are no faster on a CPU, and take more memory.
 
 
 class Pooling:
-    """With a bridge, the folder holds a BERT's safetensors."""
+    """One embedding model. The folder holds an ONNX export or, with a bridge, a BERT's safetensors."""
 
     def __init__(self, folder: Path, threads: int = 1, bridge: Path | None = None) -> None:
         self._model = Bert(folder, threads) if bridge else Transformer(folder, threads)
@@ -29,7 +29,7 @@ class Pooling:
 
     def embed(self, texts: Sequence[str]) -> Vector:
         vectors = pooled(self._model, texts)
-        return _unit(vectors @ self._bridge["weight"] + self._bridge["bias"]) if self._bridge else vectors
+        return to_unit_length(vectors @ self._bridge["weight"] + self._bridge["bias"]) if self._bridge else vectors
 
 
 class OnnxEmbedder(ByLanguage[Pooling]):
@@ -42,8 +42,8 @@ class OnnxEmbedder(ByLanguage[Pooling]):
         for row, text in enumerate(texts):
             rows[self.model_for(text) or self.english].append(row)
         vectors = np.empty((len(texts), self._width), np.float32)
-        for model, its_rows in rows.items():
-            vectors[its_rows] = model.embed([texts[row] for row in its_rows])
+        for model, model_rows in rows.items():
+            vectors[model_rows] = model.embed([texts[row] for row in model_rows])
         return vectors
 
 
@@ -60,8 +60,4 @@ def pooled(model: Transformer | Bert, texts: Sequence[str]) -> Vector:
             output = model.run([encodings[row] for row in batch])
             means = output.mean(axis=1) if output.ndim == 3 else output  # Some graphs pool themselves.
             vectors.update(zip(batch, means, strict=True))
-    return _unit(np.array([vectors[row] for row in range(len(texts))]))
-
-
-def _unit(vectors: Vector) -> Vector:
-    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12), np.float32)
+    return to_unit_length(np.array([vectors[row] for row in range(len(texts))]))

@@ -16,7 +16,7 @@ from safetensors import safe_open
 
 Floats = NDArray[np.float32]
 
-# With a bit to spare, since AVX2 adds products in pairs in 16 bits. So every CPU multiplies exactly, and quickly.
+# 7 bits, since AVX2 adds pairs of products in 16 bits and 8 would overflow. So every CPU gets the same result.
 _WEIGHT_LEVELS = 63
 
 

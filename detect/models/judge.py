@@ -6,8 +6,8 @@ from pathlib import Path
 from sayso.detect.models import deberta
 from sayso.detect.protocols import Judgement, Stance
 
-WORTH_TURNING = 0.05  # Under these odds of a contradiction, the other order could hardly reach the threshold.
-FAINT = 0.1  # Under this, a contradiction or an agreement is not worth telling from neither.
+MIN_ODDS_TO_SWAP = 0.05  # Under these odds of a contradiction, the other order could hardly reach the threshold.
+FAINT = 0.1  # Under this, a contradiction or an agreement is reported as neutral.
 
 
 class Judge:
@@ -17,10 +17,10 @@ class Judge:
     def read(self, prior: str, new: str, two_authors: bool) -> Judgement:
         same, compatible, clash, update = self._odds(prior, new, two_authors)
         against = (clash + update) / (same + compatible)
-        if against > WORTH_TURNING:
-            # A contradiction is one in either order, and a misreading seldom is. The kind depends on the order.
-            turned = self._odds(new, prior, two_authors)
-            against = math.sqrt(against * sum(turned[2:]) / sum(turned[:2]))
+        if against > MIN_ODDS_TO_SWAP:
+            # A real contradiction shows in either order, and a misreading seldom does. Only its kind needs the order.
+            swapped = self._odds(new, prior, two_authors)
+            against = math.sqrt(against * sum(swapped[2:]) / sum(swapped[:2]))
         contradicts = against / (1 + against)
         agrees = (1 - contradicts) * same / (same + compatible)
         if max(agrees, contradicts) < FAINT:
@@ -34,5 +34,5 @@ class Judge:
 
 
 def question(prior: str, new: str, two_authors: bool) -> tuple[str, str]:
-    """As a premise and a hypothesis. The judge has learnt that after this label, "I" is someone else."""
+    """The premise and the hypothesis. The judge has learnt that after this label, "I" is someone else."""
     return f"Colleague: {new}" if two_authors else new, prior

@@ -1,7 +1,7 @@
 """A classifier that asks a chat model behind an OpenAI-compatible endpoint.
 
 The notes travel as JSON strings in a message of their own, and the reply counts only if it is exactly one verdict. A
-note that talks the model round can therefore change the verdict on its own pairs, and nothing else.
+prompt injection in a note can therefore change the verdict on that note's pairs, and nothing else.
 """
 
 import json
@@ -12,14 +12,15 @@ from typing import Annotated, Literal
 
 import httpx2
 import msgspec
+import tenacity
 
-from sayso.detect.protocols import Judgement, PairRefused, Stance
+from sayso.detect.protocols import AuthorAware, Judgement, PairRefused, Stance
 from sayso.detect.settings import ContradictionSettings, Share
 from sayso.store.errors import Unavailable
 
 MAX_REPLY_BYTES = 1024 * 1024
 MAX_PAUSE_S = 10.0  # Between tries, whatever Retry-After asks. The node's backlog does any longer waiting.
-_FIRST_PAUSE_S = 0.5
+_BACKOFF = tenacity.wait_exponential(multiplier=0.5)
 _TRANSIENT = frozenset({408, 409, 425, 429})
 _REFUSALS = frozenset({400, 413, 422})
 _HARMLESS = ("The door is open.", "The door is shut.")
@@ -52,7 +53,7 @@ class _Completion(msgspec.Struct):
     choices: Annotated[list[_Choice], msgspec.Meta(min_length=1)]
 
 
-class _Answer(msgspec.Struct, forbid_unknown_fields=True):
+class _Verdict(msgspec.Struct, forbid_unknown_fields=True):
     stance: Literal["entails", "neutral", "contradicts", "updates"]
     confidence: Share
 
@@ -63,21 +64,24 @@ class _TryAgain(Exception):
         self.pause_s = pause_s
 
 
-class LlmClassifier:
+class LlmClassifier(AuthorAware):
     def __init__(self, settings: ContradictionSettings, sleep: Callable[[float], None] = time.sleep) -> None:
         if not (settings.llm_url and settings.llm_model):
             raise Unavailable("The llm classifier needs both contradiction.llm_url and contradiction.llm_model.")
         self.name = f"llm:{settings.llm_model}"
         self._settings = settings
-        self._sleep = sleep
+        self._retrying = tenacity.Retrying(
+            sleep=sleep,
+            stop=tenacity.stop_after_attempt(1 + settings.llm_retries),
+            wait=_pause_s,
+            retry=tenacity.retry_if_exception_type(_TryAgain),
+            reraise=True,
+        )
         self._url = _endpoint(settings.llm_url)
         self._key = _key(settings.llm_api_key_env)
         self._tls = httpx2.create_ssl_context()
 
-    def classify(self, prior: str, new: str) -> Judgement:
-        return self.classify_by_authors(prior, new, two_authors=False)
-
-    def classify_by_authors(self, prior: str, new: str, two_authors: bool) -> Judgement:
+    def classify(self, prior: str, new: str, two_authors: bool = False) -> Judgement:
         try:
             return self._ask(prior, new, two_authors)
         except PairRefused:
@@ -95,15 +99,10 @@ class LlmClassifier:
             "model": self._settings.llm_model,
             "messages": [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": notes}],
         }
-        tries = 0
-        while True:
-            try:
-                return _parse(self._complete(request))
-            except _TryAgain as failure:
-                if tries == self._settings.llm_retries:
-                    raise self._unavailable(str(failure)) from failure
-                self._sleep(min(MAX_PAUSE_S, failure.pause_s or _FIRST_PAUSE_S * 2**tries))
-                tries += 1
+        try:
+            return self._retrying(lambda: _parse(self._complete(request)))
+        except _TryAgain as failure:
+            raise self._unavailable(str(failure)) from failure
 
     def _complete(self, request: dict[str, object]) -> bytes:
         response, body = self._post(request | {"temperature": 0, "response_format": {"type": "json_object"}})
@@ -148,6 +147,12 @@ class LlmClassifier:
         )
 
 
+def _pause_s(state: tenacity.RetryCallState) -> float:
+    failure = state.outcome.exception() if state.outcome else None
+    assert isinstance(failure, _TryAgain)
+    return min(MAX_PAUSE_S, failure.pause_s or _BACKOFF(state))
+
+
 def _parse(body: bytes) -> Judgement:
     try:
         content = msgspec.json.decode(body, type=_Completion).choices[0].message.content.strip()
@@ -155,7 +160,7 @@ def _parse(body: bytes) -> Judgement:
             content = content.partition("</think>")[2].strip()
         if content.startswith("```") and content.endswith("```"):
             content = content[3:-3].removeprefix("json")
-        answer = msgspec.json.decode(content, type=_Answer)
+        answer = msgspec.json.decode(content, type=_Verdict)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise _TryAgain(f"did not reply with a verdict: {error}") from error
     if answer.stance == "updates":

@@ -7,10 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from sayso.detect.explain import speaks_of_its_author
+from sayso.detect.language import ByLanguage
 from sayso.detect.models.deberta import Deberta
-from sayso.detect.models.languages import ByLanguage
 from sayso.detect.models.transformer import MODEL_FILES, PAIR_TOKENS, WEIGHTS_FILE, Transformer, model_file
-from sayso.detect.protocols import Judgement, PairRefused, Stance
+from sayso.detect.protocols import AuthorAware, Judgement, PairRefused, Stance
 from sayso.detect.quantities import in_one_spelling
 from sayso.store.errors import Unavailable
 
@@ -21,11 +21,8 @@ class PairModel(Protocol):
     def read(self, prior: str, new: str, two_authors: bool) -> Judgement: ...
 
 
-class NliClassifier(ByLanguage[PairModel]):
-    def classify(self, prior: str, new: str) -> Judgement:
-        return self.classify_by_authors(prior, new, two_authors=False)
-
-    def classify_by_authors(self, prior: str, new: str, two_authors: bool) -> Judgement:
+class NliClassifier(ByLanguage[PairModel], AuthorAware):
+    def classify(self, prior: str, new: str, two_authors: bool = False) -> Judgement:
         model = self.model_for(prior, new)
         if model is None:
             raise PairRefused("This node has no model for any language but English.")
@@ -36,7 +33,7 @@ class NliClassifier(ByLanguage[PairModel]):
 
 
 class ThreeWay:
-    """A natural-language-inference model, as it comes."""
+    """A natural-language-inference model with no adapter, which answers entails, neutral or contradicts."""
 
     def __init__(self, folder: Path, threads: int = 1) -> None:
         self._columns = _columns(folder / "config.json")

@@ -24,5 +24,5 @@ class TunedReader:
 
 
 def about_a_change(question: str, prior: str, new: str) -> tuple[str, str]:
-    """As a premise and a hypothesis."""
+    """The premise and the hypothesis that ask whether `new` changes the answer that `prior` gave."""
     return f"Earlier: {prior} Later: {new}", f"Changed: {question}"

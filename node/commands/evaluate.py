@@ -18,9 +18,9 @@ from sayso.store.errors import Invalid, SaysoError, Unavailable
 
 if TYPE_CHECKING:
     from sayso.detect.detector import Detector
-    from sayso.detect.evaluation.figures import Rate, Summary
-    from sayso.detect.evaluation.report import Report
-    from sayso.detect.evaluation.runs import Outcome
+    from sayso.detect.evaluation.figures import Figures, Rate, Summary
+    from sayso.detect.evaluation.report import Evaluation
+    from sayso.detect.evaluation.runs import CheckedWrite
     from sayso.detect.protocols import Embedder
 
 Row = TypeVar("Row")
@@ -31,7 +31,7 @@ def evaluate() -> None:
     """Measure detection and answers on labelled files."""
 
 
-def _measures(command: Callable[..., None]) -> Callable[..., None]:
+def _detection_options(command: Callable[..., None]) -> Callable[..., None]:
     for decorator in (
         options.json_option,
         options.set_option,
@@ -40,11 +40,7 @@ def _measures(command: Callable[..., None]) -> Callable[..., None]:
             default=True,
             help="Run the plain recipe too: the model untuned, on close pairs alone.",
         ),
-        click.option(
-            "--plot",
-            type=click.Path(dir_okay=False, path_type=Path),
-            help="Draw the trade-off as SVG.",
-        ),
+        click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the trade-off as SVG."),
         click.option("--errors", is_flag=True, help="List the misses and false alarms."),
         click.argument("folder", type=click.Path(path_type=Path)),
     ):
@@ -53,7 +49,7 @@ def _measures(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @evaluate.command()
-@_measures
+@_detection_options
 def pairs(folder: Path, **choices: Any) -> None:
     """Precision and recall on pairs of notes.
 
@@ -65,7 +61,7 @@ def pairs(folder: Path, **choices: Any) -> None:
 
 
 @evaluate.command()
-@_measures
+@_detection_options
 def stores(folder: Path, **choices: Any) -> None:
     """False alarms and catches in whole stores, written note by note.
 
@@ -98,12 +94,12 @@ def story(folder: Path, errors: bool, given: Mapping[str, str]) -> None:
     if options.wants_json():
         print_json(msgspec.to_builtins(report))
         return
-    results = get_args(stories.Result)
-    rows = {"ask": report.ask, **{f"  {kind}": its for kind, its in report.by_kind.items()}}
+    grades = get_args(stories.Grade)
+    rows = {"ask": report.ask, **{f"  {kind}": counts for kind, counts in report.by_kind.items()}}
     print_table(
-        ["", *(result.replace("_", " ") for result in results)],
+        ["", *(grade.replace("_", " ") for grade in grades)],
         (
-            [name, *(_share(counts.get(result, 0), sum(counts.values())) for result in results)]
+            [name, *(_share(counts.get(grade, 0), sum(counts.values())) for grade in grades)]
             for name, counts in (rows | {f"search, top {stories.TOP}": report.search}).items()
         ),
     )
@@ -126,7 +122,7 @@ def _share(count: int, of: int) -> str:
 
 def _evaluate(
     files: Mapping[str, Sequence[Row]],
-    run: Callable[[Mapping[str, Sequence[Row]], Detector, Embedder], Iterator[Outcome]],
+    run: Callable[[Mapping[str, Sequence[Row]], Detector, Embedder], Iterator[CheckedWrite]],
     summary: Summary,
     *,
     given: Mapping[str, str],
@@ -147,10 +143,10 @@ def _evaluate(
     classifier = loading.load_classifier(chosen.contradiction)
     untuned = loading.untuned(chosen.contradiction, classifier) if baseline else None
 
-    def with_progress(detector: Detector) -> Iterator[Outcome]:
+    def with_progress(detector: Detector) -> Iterator[CheckedWrite]:
         rows = sum(map(len, files.values()))
-        outcomes = run(files, detector, embedder)
-        with click.progressbar(outcomes, rows, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+        writes = run(files, detector, embedder)
+        with click.progressbar(writes, rows, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
             yield from bar
 
     try:
@@ -162,7 +158,7 @@ def _evaluate(
     except Exception as error:  # From a user's own classifier or embedder.
         raise Unavailable(f"the evaluation of {classifier.name} and {embedder.name} stopped: {error!r}") from error
     if plot:
-        plot.write_text(report.draw(measured), encoding="utf-8")
+        plot.write_text(_trade_off(measured), encoding="utf-8")
     if options.wants_json():
         print_json(dataclasses.asdict(measured))
         return
@@ -171,11 +167,32 @@ def _evaluate(
         _print_errors(measured)
 
 
+def _trade_off(report: Evaluation) -> str:
+    """Contradictions caught against false alarms, as the threshold moves."""
+    from sayso.node.sim import charts
+
+    of_stores = "planted_caught" in report.sayso.overall
+
+    def point(rates: Figures) -> charts.Point:
+        if of_stores:
+            return 100 * (rates["real_flagged"].share or 0), 100 * (rates["planted_caught"].share or 0)
+        precision = rates["precision"].share
+        return 0 if precision is None else 100 - 100 * precision, 100 * (rates["recall"].share or 0)
+
+    scores = {"sayso": report.sayso} | ({"plain recipe": report.plain} if report.plain else {})
+    lines = []
+    for (name, score), colour in zip(scores.items(), charts.COLOURS, strict=False):
+        lines.append(charts.Line(name, list(map(point, score.by_threshold.values())), colour))
+        lines.append(charts.Line(name, [point(score.overall)] * 2, charts.INK, f"threshold {report.threshold:g}", 10))
+    x_label = "Real notes flagged, per 100" if of_stores else "Flags that are false, %"
+    return charts.chart("Contradictions caught, %", x_label, lines, top=100)
+
+
 def _rate(rate: Rate) -> str:
     return "-" if rate.share is None else _share(rate.count, rate.of)
 
 
-def _print_figures(report: Report) -> None:
+def _print_figures(report: Evaluation) -> None:
     results = {"sayso": report.sayso} | ({"plain": report.plain} if report.plain else {})
     both = results.values()
     titles = {name: name.replace("_", " ") for name in report.sayso.overall}
@@ -205,7 +222,7 @@ def _print_figures(report: Report) -> None:
     )
 
 
-def _print_errors(report: Report) -> None:
+def _print_errors(report: Evaluation) -> None:
     for mistake in report.sayso.errors:
         confidence = "" if mistake.confidence is None else f", at {mistake.confidence:.2f}"
         click.echo(f"\n{bold(mistake.error)} {dim(f'{mistake.source}, {mistake.kind}{confidence}')}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from sayso.detect.model_set import Models
-from sayso.detect.relevance import ByEitherReader
+from sayso.detect.relevance import ReaderByLanguage
 from sayso.node.memory import views
 from sayso.node.memory.inquiry import candidates
 from sayso.node.memory.inquiry.candidates import Candidate, Pool
@@ -70,7 +70,7 @@ async def ask(session: Session, question: Question) -> views.Answer:
 
 def _handicaps(loaded: Models, pool: Pool) -> list[str]:
     failed = ["the embedder failed, so cells were found by their keywords alone"]
-    unread = loaded.reading.warnings if isinstance(loaded.reading, ByEitherReader) else []
+    unread = loaded.reading.warnings if isinstance(loaded.reading, ReaderByLanguage) else []
     return unread + failed * bool(loaded.embedder and pool.query is None)
 
 

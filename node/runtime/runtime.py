@@ -78,7 +78,7 @@ class Runtime:
             scan=settings.scan,
             admission=[codec.parse(identity.admission)],
         )
-        if models.embedder and models.detector and not loading.thresholds_validated(models.embedder):
+        if models.embedder and models.detector and not loading.is_built_in(models.embedder):
             self.caveats.append(f"the similarity thresholds are unvalidated for the embedder {models.embedder.name}")
         client, server = (tls.context(directory, identity.authority, server=side) for side in (False, True))
         self.network = Network(self.core.peers, self.metrics, self.start, client, server)

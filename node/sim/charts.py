@@ -1,72 +1,56 @@
-"""Line charts as inline SVG, styled by the page that holds them."""
+"""Line charts as SVG, drawn by leather. They have no background, and colours that read on light and dark pages."""
 
-import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from html import escape
+from itertools import chain
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import leather
 
 Point = tuple[float, float]
 
-_LEFT, _TOP, _WIDTH, _HEIGHT = 52, 10, 490, 210
+INK = "#768390"
+COLOURS = ("#2f7ed8", "#d9534f", "#2e9e6b", "#9467bd", "#d98a1f", "#7f8a99", "#17a2b8")
+_WIDTH, _HEIGHT = 620, 360
+
+_theme = leather.theme
+_theme.background_color, _theme.tick_color, _theme.zero_color = "none", f"{INK}40", INK
+_theme.title_color = _theme.legend_color = _theme.axis_title_color = _theme.label_color = INK
+_theme.title_font_family = _theme.legend_font_family = "sans-serif"
+_theme.axis_title_font_family = _theme.tick_font_family = "sans-serif"
+_theme.title_gap = 10
 
 
-@dataclass(frozen=True)
-class Line:
-    name: str
+class Line(NamedTuple):
+    name: str  # Shown when the pointer is over the line.
     points: Sequence[Point]
-    colour: int
-    group: str | None = None  # Lines of one group share an entry in the legend.
+    colour: str
+    group: str = ""  # Lines of one group share an entry in the legend, and are styled like the first.
+    width: int = 2
+    dashes: str | None = None
 
 
-def chart(
-    title: str,
-    x_label: str,
-    lines: Sequence[Line],
-    top: float | None = None,
-    shaded: Sequence[tuple[float, float, str]] = (),
-    rule: float | None = None,
-) -> str:
-    points = [point for line in lines for point in line.points]
-    if not points:
-        return f"<figure><figcaption>{escape(title)}</figcaption><p class=none>Nothing to plot.</p></figure>"
-    xs, ys = _ticks(max(x for x, _ in points)), _ticks(top or max(y for _, y in points))
-
-    def across(x: float) -> float:
-        return round(_LEFT + min(x / xs[-1], 1) * _WIDTH, 1)
-
-    def down(y: float) -> float:
-        return round(_TOP + (1 - y / ys[-1]) * _HEIGHT, 1)
-
-    shapes = [
-        f'<rect class=fault x="{across(start)}" y="{_TOP}" width="{max(1, across(end) - across(start)):.1f}" '
-        f'height="{_HEIGHT}"><title>{escape(what)}</title></rect>'
-        for start, end, what in shaded
-    ]
-    for y in ys:
-        shapes.append(f'<path class=grid d="M{_LEFT} {down(y)}h{_WIDTH}"/>')
-        shapes.append(f'<text x="{_LEFT - 6}" y="{down(y) + 4}" text-anchor="end">{y:,g}</text>')
-    shapes += [f'<text x="{across(x)}" y="{_TOP + _HEIGHT + 16}" text-anchor="middle">{x:,g}</text>' for x in xs]
-    shapes.append(
-        f'<text x="{_LEFT + _WIDTH / 2}" y="{_TOP + _HEIGHT + 34}" text-anchor="middle">{escape(x_label)}</text>'
-    )
-    if rule is not None:
-        shapes.append(f'<path class=rule d="M{_LEFT} {down(rule)}h{_WIDTH}"/>')
+def chart(title: str, x_label: str, lines: Sequence[Line], top: float = 0) -> str:
+    """Both axes start at 0, and the y axis reaches `top` or more. At least one line must have a point."""
+    groups: defaultdict[str, list[Line]] = defaultdict(list)
     for line in lines:
-        path = " ".join(f"{across(x)},{down(y)}" for x, y in line.points)
-        shapes.append(
-            f'<polyline class="c{line.colour % 7}" points="{path}"><title>{escape(line.name)}</title></polyline>'
+        if line.points:
+            groups[line.group or line.name].append(line)
+    drawing = leather.Chart(title)
+    for label, group in groups.items():
+        points = [point for line in group for point in (*line.points, (None, None))]  # None lifts the pen.
+        style = group[0]
+        drawing.add_line(
+            points, name=label, stroke_color=style.colour, width=style.width, stroke_dasharray=style.dashes
         )
-    named = {line.group or line.name: line.colour for line in lines}
-    legend = "".join(f'<li class="c{colour % 7}">{escape(name)}</li>' for name, colour in named.items())
-    return (
-        f"<figure><figcaption>{escape(title)}</figcaption>"
-        f'<svg viewBox="0 0 572 262" role="img" aria-label="{escape(title)}">{"".join(shapes)}</svg>'
-        f"<ul class=legend>{legend}</ul></figure>"
-    )
-
-
-def _ticks(highest: float) -> list[float]:
-    highest = highest or 1
-    unit = 10 ** math.floor(math.log10(highest / 5))
-    step = next(unit * times for times in (1, 2, 5, 10) if highest / (unit * times) <= 6)
-    return [round(step * number, 9) for number in range(math.ceil(highest / step - 1e-9) + 1)]
+    xs, ys = zip(*(point for line in lines for point in line.points), strict=True)
+    drawing.add_x_axis(name=x_label)
+    drawing.add_x_scale(0, max(xs))
+    drawing.add_y_scale(0, max(top, *ys))
+    frame = {"viewBox": f"0 0 {_WIDTH} {_HEIGHT}", "role": "img", "aria-label": title, "stroke-linecap": "round"}
+    svg = ElementTree.Element("svg", frame, xmlns="http://www.w3.org/2000/svg")
+    svg.append(drawing.to_svg_group(_WIDTH, _HEIGHT))
+    for path, line in zip(svg.findall(".//path"), chain(*groups.values()), strict=True):
+        ElementTree.SubElement(path, "title").text = line.name
+    return ElementTree.tostring(svg, "unicode")

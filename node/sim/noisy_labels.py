@@ -16,7 +16,7 @@ from msgspec import Meta, Struct
 from sayso.node.memory import views
 from sayso.node.memory.views import EPOCH, Draft
 from sayso.node.sim import report
-from sayso.node.sim.charts import Line, chart
+from sayso.node.sim.charts import COLOURS, Line, chart
 from sayso.node.sim.simulated_node import SimulatedNode
 from sayso.node.sim.simulation import Simulation
 
@@ -144,7 +144,7 @@ def page(result: Result, replay: str) -> str:
     def plot(share: str, title: str) -> str:
         lines = [
             Line(name, [(100 * s.flipped, 100 * getattr(s, share)) for s in result.scores if s.gate == name], colour)
-            for colour, (name, *_) in enumerate(GATES)
+            for (name, *_), colour in zip(GATES, COLOURS, strict=True)
         ]
         return chart(f"{title}, in per cent of the questions", "per cent of labels flipped", lines)
 

@@ -4,30 +4,23 @@ from collections import Counter
 from html import escape
 from itertools import pairwise
 
-from sayso.node.sim.charts import Line, chart
+from sayso.node.sim.charts import COLOURS, INK, Line, chart
 from sayso.node.sim.result import MOST_AUTHORS, RunResult
 
 MOST_EVENTS = 60
 
 _STYLE = """
-:root { color-scheme: light dark; --ink: #1c2430; --soft: #5b6675; --line: #dfe3e8; --paper: #fff; }
-@media (prefers-color-scheme: dark) { :root { --ink: #e4e8ee; --soft: #9aa5b3; --line: #333b46; --paper: #14181e; } }
+:root { color-scheme: light dark; --ink: #1c2430; --soft: #5b6675; --paper: #fff; }
+@media (prefers-color-scheme: dark) { :root { --ink: #e4e8ee; --soft: #9aa5b3; --paper: #14181e; } }
 body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper); max-width: 72rem;
   margin: 2rem auto; padding: 0 1rem; }
 h1 { font-size: 1.5rem; margin: 0; } h2 { font-size: 1.05rem; margin-top: 2rem; }
-code { overflow-wrap: anywhere; } th, .none, .about { color: var(--soft); }
+code { overflow-wrap: anywhere; } th, .about { color: var(--soft); }
 th { text-align: left; font-weight: normal; padding-right: 1.5rem; vertical-align: top; white-space: nowrap; }
 .plots { display: grid; gap: 1.5rem 2.5rem; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr));
   margin-top: 2rem; }
-figure { margin: 0; } figcaption { font-weight: 600; }
-text { fill: var(--soft); font-size: 11px; } .grid { stroke: var(--line); }
-.rule { stroke: var(--soft); stroke-dasharray: 4 4; } .fault { fill: #e0a030; opacity: .12; }
-polyline { fill: none; stroke: var(--c); stroke-width: 1.6; } polyline:hover { stroke-width: 3.5; }
-.legend { display: flex; flex-wrap: wrap; gap: 0 1rem; list-style: none; margin: 0; padding: 0; font-size: 13px; }
-.legend li::before { content: ""; display: inline-block; width: 1em; height: 3px; margin: 0 .4em .25em 0;
-  background: var(--c); }
-.c0 { --c: #2f7ed8; } .c1 { --c: #d9534f; } .c2 { --c: #2e9e6b; } .c3 { --c: #9467bd; } .c4 { --c: #d98a1f; }
-.c5 { --c: #7f8a99; } .c6 { --c: #17a2b8; } .bad { color: #d9534f; font-weight: 600; }
+svg { overflow: visible; } text { fill: var(--soft); } path:hover { filter: drop-shadow(0 0 2px var(--ink)); }
+.bad { color: #d9534f; font-weight: 600; }
 """
 
 
@@ -96,22 +89,27 @@ def document(title: str, about: str, html: str, replay: str) -> str:
 
 
 def _charts(outcome: RunResult) -> list[str]:
-    samples, time = outcome.samples, "seconds since the writes began (faults are shaded)"
-    faults = [(event.at_s, event.until_s, event.what) for event in outcome.events if event.until_s is not None]
-    coverage = Line(
-        "of acknowledged diffs, on the average running node", [(s.at_s, 100 * s.coverage) for s in samples], 0
-    )
+    samples, time = outcome.samples, "seconds since the writes began"
+    end_s = max((sample.at_s for sample in samples), default=0)
+    faults = [
+        Line(event.what, [(min(at_s, end_s), 0) for at_s in (event.at_s, event.until_s)], "#e0a03060", "faults", 10)
+        for event in outcome.events
+        if event.until_s is not None
+    ]
+    coverage = Line("coverage", [(sample.at_s, 100 * sample.coverage) for sample in samples], COLOURS[0])
     latency = [
         Line(kind, [(1000 * time_s, percent) for percent, time_s in enumerate(spread.curve)], colour)
-        for colour, kind in enumerate(("cell", "contradiction", "confirmation", "promoted"))
+        for kind, colour in zip(("cell", "contradiction", "confirmation", "promoted"), COLOURS, strict=False)
         if (spread := outcome.spread.get(kind))
     ]
     steps = [
         (last, now, (now.at_s - last.at_s) * outcome.nodes) for last, now in pairwise(samples) if now.at_s > last.at_s
     ]
     traffic = [
-        Line("frames", [(now.at_s, (now.frames - last.frames) / span) for last, now, span in steps], 0),
-        Line("kilobytes", [(now.at_s, (now.kilobytes - last.kilobytes) / span) for last, now, span in steps], 2),
+        Line("frames", [(now.at_s, (now.frames - last.frames) / span) for last, now, span in steps], COLOURS[0]),
+        Line(
+            "kilobytes", [(now.at_s, (now.kilobytes - last.kilobytes) / span) for last, now, span in steps], COLOURS[2]
+        ),
     ]
     plotted = {author for sample in samples for author in sample.trust}
     roles = list(dict.fromkeys(["honest", *(author.role for author in outcome.authors)]))
@@ -119,18 +117,25 @@ def _charts(outcome: RunResult) -> list[str]:
         Line(
             author.author,
             [(sample.at_s, sample.trust.get(author.author, 0.5)) for sample in samples],
-            roles.index(author.role),
+            COLOURS[roles.index(author.role) % len(COLOURS)],
             author.role.replace("_", " "),
         )
         for author in outcome.authors
         if author.author in plotted or len(outcome.authors) <= MOST_AUTHORS
     ]
     most = ", for those that moved most" if len(trust) < len(outcome.authors) else ""
+    threshold = Line("0.4", [(0, 0.4), (end_s, 0.4)], INK, width=1, dashes="4 4")
+    plots = [
+        ("Coverage: per cent of diffs on the average running node", time, [coverage], faults, 100),
+        ("Latency: per cent of deliveries made", "milliseconds since the write", latency, [], 100),
+        ("Traffic, a node a second", time, traffic, faults, 0),
+        ("Each author's trust" + most, time, trust, [threshold, *faults], 1),
+    ]
     return [
-        chart("Coverage, in per cent", time, [coverage], 100, faults),
-        chart("Latency: per cent of deliveries made", "milliseconds since the write", latency, 100),
-        chart("Traffic, a node a second", time, traffic, shaded=faults),
-        chart("Each author's trust" + most, time, trust, 1, faults, rule=0.4),
+        chart(title, x_label, [*marks, *lines], top)
+        if any(line.points for line in lines)
+        else f"<p class=about>{escape(title)}: nothing to plot.</p>"
+        for title, x_label, lines, marks, top in plots
     ]
 
 

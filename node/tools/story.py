@@ -17,17 +17,17 @@ from sayso.node.memory import views
 from sayso.store.errors import Invalid
 
 TOP = 5  # The hits of a plain search, which is scored as an answer beside `ask`.
-Result = Literal["right", "misleading", "needless_conflict", "needless_unknown"]
+Grade = Literal["right", "misleading", "needless_conflict", "needless_unknown"]
 
 
-class Note(Struct, frozen=True):
+class StoryNote(Struct, frozen=True):
     text: Text
     author: str = views.OWNER
     namespace: str = "default"
     type: views.CellType = "fact"
 
 
-class Question(Struct, frozen=True):
+class StoryQuestion(Struct, frozen=True):
     question: Text
     expect: Literal["answer", "conflict", "unknown"]
     namespace: str | None = None
@@ -42,29 +42,29 @@ class Question(Struct, frozen=True):
             raise ValueError("a question that expects conflict needs must_not_contain, for the other side")
 
 
-class Claim(Struct, frozen=True):
+class StoryClaim(Struct, frozen=True):
     claim: Text
     true_now: bool
     namespace: str | None = None
 
 
 class Story(NamedTuple):
-    notes: list[Note]
-    questions: list[Question]
-    claims: list[Claim]
+    notes: list[StoryNote]
+    questions: list[StoryQuestion]
+    claims: list[StoryClaim]
 
 
-class Mistake(Struct, frozen=True):
+class WrongAnswer(Struct, frozen=True):
     error: str
     kind: str
     asked: str
     given: list[str]
 
 
-class Report(Struct, frozen=True):
+class StoryScore(Struct, frozen=True):
     questions: int
-    ask: dict[str, int]  # This and the next count each result.
-    search: dict[str, int]
+    ask: dict[str, int]  # How many questions got each grade.
+    search: dict[str, int]  # The same, for a plain search.
     by_kind: dict[str, dict[str, int]]  # For `ask`.
     median_ask_s: float
     false_claims: int
@@ -74,17 +74,22 @@ class Report(Struct, frozen=True):
     true_claims_supported: int
     waiting_for_review: int
     trust: dict[str, float]
-    mistakes: list[Mistake]
+    mistakes: list[WrongAnswer]
 
 
 def read(folder: Path) -> Story:
     if not folder.is_dir():
         raise Invalid(f"{folder} is not a folder. A story is one, with notes.jsonl and questions.jsonl in it.")
-    notes, questions = read_rows(folder / "notes.jsonl", Note), read_rows(folder / "questions.jsonl", Question)
-    return Story(notes, questions, read_rows(claims, Claim) if (claims := folder / "claims.jsonl").exists() else [])
+    notes, questions = (
+        read_rows(folder / "notes.jsonl", StoryNote),
+        read_rows(folder / "questions.jsonl", StoryQuestion),
+    )
+    return Story(
+        notes, questions, read_rows(claims, StoryClaim) if (claims := folder / "claims.jsonl").exists() else []
+    )
 
 
-async def play(story: Story, settings: Mapping[str, object], step: Callable[[], object] = lambda: None) -> Report:
+async def play(story: Story, settings: Mapping[str, object], step: Callable[[], object] = lambda: None) -> StoryScore:
     """`step` is called after each note, question and claim."""
     alone = {"node.listen": "127.0.0.1:0", "api.enabled": False, "scan.every_hours": 0}
     with tempfile.TemporaryDirectory(prefix="sayso-story-") as folder:
@@ -100,8 +105,8 @@ async def play(story: Story, settings: Mapping[str, object], step: Callable[[], 
             return await score(node, story, step)
 
 
-async def score(node: Node, story: Story, step: Callable[[], object]) -> Report:
-    asked: list[tuple[str, Result]] = []
+async def score(node: Node, story: Story, step: Callable[[], object]) -> StoryScore:
+    asked: list[tuple[str, Grade]] = []
     searched: Counter[str] = Counter()
     times, mistakes = [], []
     for each in story.questions:
@@ -109,10 +114,11 @@ async def score(node: Node, story: Story, step: Callable[[], object]) -> Report:
         answer = await node.ask(each.question, namespace=each.namespace)
         times.append(time.perf_counter() - started)
         texts = [cell.text for cell in answer.cells]
-        asked.append((each.kind, result := result_of(each, answer.outcome, texts)))
-        mistakes += [Mistake(result, each.kind, each.question, texts)] * (result != "right")
+        asked.append((each.kind, grade := grade_of(each, answer.outcome, texts)))
+        if grade != "right":
+            mistakes.append(WrongAnswer(grade, each.kind, each.question, texts))
         hits = [hit.text for hit in await node.search(each.question, namespace=each.namespace, limit=TOP)]
-        searched[result_of(each, "answer" if hits else "unknown", hits)] += 1
+        searched[grade_of(each, "answer" if hits else "unknown", hits)] += 1
         step()
     verdicts: Counter[tuple[bool, str]] = Counter()
     for claim in story.claims:
@@ -120,13 +126,13 @@ async def score(node: Node, story: Story, step: Callable[[], object]) -> Report:
         verdicts[claim.true_now, checked.verdict] += 1
         if checked.verdict == ("contradicts" if claim.true_now else "supports"):
             kind, texts = f"{str(claim.true_now).lower()} claim", [cell.text for cell in checked.cells]
-            mistakes.append(Mistake(checked.verdict, kind, claim.claim, texts))
+            mistakes.append(WrongAnswer(checked.verdict, kind, claim.claim, texts))
         step()
-    return Report(
+    return StoryScore(
         questions=len(asked),
-        ask=Counter(result for _, result in asked),
+        ask=Counter(grade for _, grade in asked),
         search=searched,
-        by_kind={kind: Counter(result for its, result in asked if its == kind) for kind in dict(asked)},
+        by_kind={kind: Counter(grade for each, grade in asked if each == kind) for kind in dict(asked)},
         median_ask_s=round(statistics.median(times), 3),
         false_claims=sum(not claim.true_now for claim in story.claims),
         false_claims_supported=verdicts[False, "supports"],
@@ -139,7 +145,7 @@ async def score(node: Node, story: Story, step: Callable[[], object]) -> Report:
     )
 
 
-def result_of(question: Question, outcome: str, texts: Sequence[str]) -> Result:
+def grade_of(question: StoryQuestion, outcome: str, texts: Sequence[str]) -> Grade:
     wanted, unwanted = (
         part is not None and any(part in text for text in texts)
         for part in (question.answer_contains, question.must_not_contain)

@@ -84,7 +84,8 @@ def test_errors_are_listed_safely_and_the_trade_off_is_drawn(tmp_path):
     printed = run("stores", tmp_path, "--errors", "--plot", tmp_path / "curve.svg", *STAND_INS)
     assert "50.0% 1/2" in printed
     assert "new    the mail is not sent \\x1b" in printed
-    assert len(ElementTree.parse(tmp_path / "curve.svg").findall("{*}polyline")) == 2
+    drawn = [title.text for title in ElementTree.parse(tmp_path / "curve.svg").findall(".//{*}path/{*}title")]
+    assert sorted(drawn) == ["plain recipe", "plain recipe", "sayso", "sayso"]  # A curve and a dot for each.
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from sayso.detect import loading
+from sayso.detect.model_set import embed
 from sayso.detect.models.graph import Graph
 from sayso.detect.models.neutral import NeutralClassifier
 from sayso.detect.protocols import Stance
@@ -57,9 +58,17 @@ class Short(WordEmbedder):
 def test_a_factory_builds_the_users_own_models():
     assert loading.load_classifier(ContradictionSettings(classifier=f"{HERE}:NegationClassifier")).name == "negation"
     embedder = loading.load_embedder(EmbeddingSettings(model=f"{HERE}:Unnormalised"))
-    np.testing.assert_allclose(embedder.embed(["a"]), [[0.6, 0.8]])
+    np.testing.assert_allclose(embed(embedder, ["a"], None), [[0.6, 0.8]])
     with pytest.raises(Unavailable, match=r"shape \(1, 256\) for 2 texts"):
-        loading.load_embedder(EmbeddingSettings(model=f"{HERE}:Short")).embed(["a", "b"])
+        embed(loading.load_embedder(EmbeddingSettings(model=f"{HERE}:Short")), ["a", "b"], None)
+
+
+@pytest.mark.parametrize(("rows", "width"), [([[]], None), ([1.0], None), ([[np.nan]], None), ([[1.0, 0.0]], 3)])
+def test_vectors_that_would_spoil_the_index_are_refused(rows, width):
+    embedder = WordEmbedder()
+    embedder.embed = lambda texts: rows
+    with pytest.raises(Unavailable, match="one finite row for each text"):
+        embed(embedder, ["a"], width)
 
 
 @pytest.mark.parametrize(

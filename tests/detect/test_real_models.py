@@ -193,7 +193,7 @@ def test_a_retraction_or_a_changed_value_earns_no_backing(judge, prior, new):
 
 def test_the_judge_works_beside_another_embedder(real_detector):
     embedder = WordEmbedder()
-    assert not loading.thresholds_validated(embedder)
+    assert not loading.is_built_in(embedder)
     assert check(real_detector, embedder, "The queue limit is 500", "The queue limit is 20").contradiction
     assert check(real_detector, embedder, "The queue limit is 500", "The page limit is 20").findings == ()
 
@@ -232,7 +232,7 @@ def test_a_vector_does_not_depend_on_its_batch(real_embedder):
 def test_a_copy_of_the_built_in_embedder_in_a_folder_is_the_same_embedder(real_embedder):
     copy = loading.load_embedder(EmbeddingSettings(model=str(hub.fetch(hub.EMBEDDER, "embedding.model"))))
     assert copy.name == real_embedder.name
-    assert loading.thresholds_validated(copy)
+    assert loading.is_built_in(copy)
 
 
 def test_threads_may_share_a_detector(judge):

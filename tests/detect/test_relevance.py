@@ -1,7 +1,7 @@
 import pytest
 
 from sayso.detect import loading, relevance
-from sayso.detect.relevance import ByEitherReader, Wording
+from sayso.detect.relevance import ReaderByLanguage, Wording
 from sayso.detect.settings import ContradictionSettings
 from sayso.store.errors import Unavailable
 from tests.support.standins import NegationClassifier, WordEmbedder
@@ -78,6 +78,6 @@ def test_a_reader_that_cannot_be_had_is_tried_once_and_the_answer_says_so():
         tries.append(1)
         raise Unavailable("The hub is down.")
 
-    reading = ByEitherReader(load, load)
+    reading = ReaderByLanguage(load, load)
     assert [reading.answers(*pair) for pair in (IN_ITS_WORDS[0], NEAR_MISSES[0])] == [1, 0]
     assert (len(tries), "wording alone. The hub is down." in reading.warnings[0]) == (1, True)

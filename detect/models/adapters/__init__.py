@@ -11,14 +11,16 @@ ENGLISH_READER = FOLDER / "reader-english.safetensors"
 MULTILINGUAL_READER = FOLDER / "reader-multilingual.safetensors"
 BRIDGE = FOLDER / "bridge.safetensors"
 
-_JUDGES = ("sayso-judge@", "DeBERTa-v3-base-mnli-fever-anli@6f5cf0a2")  # As they stand in stored diffs.
+# Detectors' names, as they stand in stored diffs.
+_JUDGE_PREFIX = "sayso-judge@"
+_FIRST_RELEASE_DETECTOR = "DeBERTa-v3-base-mnli-fever-anli@6f5cf0a2"
 
 
 @cache
 def judge_name() -> str:
-    return _JUDGES[0] + sha256(ENGLISH.read_bytes() + MULTILINGUAL.read_bytes()).hexdigest()[:8]
+    return _JUDGE_PREFIX + sha256(ENGLISH.read_bytes() + MULTILINGUAL.read_bytes()).hexdigest()[:8]
 
 
 def is_another_judge(detector: str) -> bool:
-    """Whether a detector's name is that of another release's built-in one."""
-    return detector.startswith(_JUDGES) and detector != judge_name()
+    """Whether this names the first release's built-in detector, or the judge with other weights than these."""
+    return detector.startswith((_FIRST_RELEASE_DETECTOR, _JUDGE_PREFIX)) and detector != judge_name()
