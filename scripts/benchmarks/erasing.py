@@ -14,13 +14,13 @@ import trio
 
 import sayso
 from benchmarks import corpus, grown
-from benchmarks.tables import TIMES, number, table
+from benchmarks.tables import number, table
 from breaking.nodes import require
 from sayso.node.runtime import eraser
 from sayso.node.runtime.directory import Directory
 
 EVERY_S = {"write": 0.05, "get": 0.02, "search": 0.1}
-LABELS = {"write": "A durable write", "get": "A read by id", "search": "A fused search"}
+LABELS = {"write": "Write", "get": "Read", "search": "Search"}
 PLACES = {"p50": 50, "p99": 99, "longest": 100}
 SECRET = "zq7xylophone"
 
@@ -42,25 +42,15 @@ def measure(work: Path, *, quick: bool) -> dict:
 
 def render(result: dict) -> str:
     rows = [
-        [f"{label}, {place}", number(calm), number(erasing), number(erasing / calm) + TIMES]
+        [label + suffix, *(number(result[run][name][place]) for place in PLACES)]
         for name, label in LABELS.items()
-        for place in PLACES
-        for calm, erasing in [(result["calm"][name][place], result["erasing"][name][place])]
+        for run, suffix in (("calm", ""), ("erasing", ", forgetting"))
     ]
-    figures = {
-        "Rows, in MB": result["used_mb"],
-        "Length of each run, in seconds": result["run_s"],
-        "Forgets": result["forgets"],
-        "Rewrites": len(result["pauses_ms"]),
-        "Longest pause of writes at a swap, in ms": max(result["pauses_ms"]),
-        "Longest rewrite, in seconds": max(result["rewrites_s"]),
-        "From the first forget until its words were gone, in seconds": result["gone_s"],
-    }
-    return "\n\n".join(
-        [
-            table(["In ms", "No forgets", "A forget every second", "Ratio"], rows),
-            table([f"{result['cells']:,} cells", ""], [[label, number(value)] for label, value in figures.items()]),
-        ]
+    return (
+        f"{table(['Call', 'Median, ms', 'p99, ms', 'Longest, ms'], rows)}\n\n"
+        f"With {result['cells']:,} cells ({number(result['used_mb'])} MB), the first forgotten text was gone after "
+        f"{number(result['gone_s'])} s. The rewrite took {number(max(result['rewrites_s']))} s, and paused writes for "
+        f"{number(max(result['pauses_ms']))} ms."
     )
 
 

@@ -10,17 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import corpus, labelled, served
-from benchmarks.tables import Target, number, table
+from benchmarks.tables import number, table
 from breaking.nodes import require
 from sayso import Client, Draft
 from sayso.node.memory import rechecking
 from sayso.store.database import Database
 
 CALLS = ("add", "search", "ask")
-ADDS_A_ROUND = 4  # The target is about writes, so they get the most samples.
+ADDS_A_ROUND = 4  # Writes matter most here, so they get the most samples.
 PAUSE_S = 0.02  # Before each call, so that none follows hard on the benchmark's own.
 LOW_WATER = 50
-TARGET = Target("at most", 2)
 
 
 @dataclass(frozen=True)
@@ -62,18 +61,15 @@ def measure(work: Path, *, quick: bool) -> dict[str, Any]:
 
 
 def render(result: dict[str, Any]) -> str:
-    rows = []
-    for call in CALLS:
-        idle, draining = result["idle"][call], result["draining"][call]
-        figures = [number(each[name]) for each in (idle, draining) for name in ("p50_ms", "p95_ms")]
-        ratio = draining["p95_ms"] / idle["p95_ms"]
-        judged = TARGET.cells(ratio) if call == "add" else [number(ratio) + TARGET.unit, "", ""]
-        rows.append([f"`{call}`", number(idle["calls"]), *figures, *judged])
-    heading = ["Call", "Samples", "Idle p50, ms", "p95", "Draining p50, ms", "p95", "p95 ratio", "Target", ""]
+    rows = [
+        [f"`{call}`", *(number(result[run][call][at]) for run in ("idle", "draining") for at in ("p50_ms", "p95_ms"))]
+        for call in CALLS
+    ]
+    heading = ["In ms", "Idle, median", "Idle, p95", "Draining, median", "Draining, p95"]
     backlog = result["backlog"]
     return (
-        f"{table(heading, rows)}\n\nThe store began with {result['cells']:,} cells. The backlog never fell below "
-        f"{backlog['least']:,}, and {backlog['checked']:,} cells left it in {number(backlog['seconds'])} s."
+        f"{table(heading, rows)}\n\nThe store held {result['cells']:,} cells. "
+        f"While draining, the node checked {backlog['checked']:,} in {number(backlog['seconds'])} s."
     )
 
 

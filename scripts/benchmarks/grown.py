@@ -11,6 +11,7 @@ from pathlib import Path
 
 import sayso
 from benchmarks import machine, served
+from benchmarks.tables import number
 from breaking.nodes import NO_MODELS, Node, require
 from sayso.node.memory import rechecking
 from sayso.node.memory.replica import NODE_AGENT, Change
@@ -75,9 +76,9 @@ async def in_turn(
 ) -> dict[str, float]:
     """The calls take turns, so that a slow spell of the machine falls on all of them alike."""
     times: dict[str, list[float]] = {name: [] for name in calls}
-    for number in range(rounds):
-        for name, call in list(calls.items())[:: 1 if number % 2 else -1]:
-            times[name].append(await timed_ms(call(number), clock))
+    for turn in range(rounds):
+        for name, call in list(calls.items())[:: 1 if turn % 2 else -1]:
+            times[name].append(await timed_ms(call(turn), clock))
             if between:
                 await between()
     return {name: middle(each) for name, each in times.items()}
@@ -118,6 +119,17 @@ def as_served(work: Path, folders: Sequence[Path], idle_s: float) -> dict[str, f
             "status_s": statistics.median(_status_s(folders[0]) for _ in range(9)),
             "disk_mb": node.directory.database.stat().st_blocks * 512 / 1e6,
         }
+
+
+def describe(footprint: dict[str, float]) -> str:
+    """What `as_served` measured."""
+    start, memory, disk, idle, status = (
+        number(footprint[name]) for name in ("start_s", "memory_mb", "disk_mb", "idle_percent", "status_s")
+    )
+    return (
+        f"`sayso serve` starts in {start} s, takes {memory} MB of memory and {disk} MB of disk, and idles at "
+        f"{idle}% of a core. `sayso status` takes {status} s."
+    )
 
 
 def _status_s(folder: Path) -> float:

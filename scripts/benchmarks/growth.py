@@ -15,26 +15,19 @@ import trio
 
 import sayso
 from benchmarks import corpus, grown, hot_spots
-from benchmarks.tables import Target, number, table
+from benchmarks.tables import number, table
 from breaking.nodes import require
 from sayso.detect import loading
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 
-GROWTH = Target("at most", 2)
 CELLS_A_DISPUTE = 99  # It has no factor in common with the number of agents, so all of them take part.
 COSTS = {
-    "write": "A durable write",
-    "check": "A write and its check for contradictions, mean",
-    "claim": "`check` of a claim, mean",
-    "ruling": "A ruling, oldest disputes first",
-    "sync": "An idle sync, as CPU time of both ends",
-    "search": "A fused search",
-}
-FOOTPRINT = {
-    "start_s": ("Start, in seconds", Target("at most", 5, "")),
-    "memory_mb": ("Anonymous memory, in MB", Target("at most", 500, "")),
-    "idle_percent": ("Idle with one peer, in % of a core", Target("at most", 1, "")),
-    "status_s": ("`sayso status`, in seconds", Target("at most", 0.3, "")),
+    "write": "Write",
+    "check": "Write and detection, mean",
+    "claim": "`check`, mean",
+    "ruling": "Ruling",
+    "sync": "Idle sync, CPU",
+    "search": "Fused search",
 }
 
 
@@ -74,24 +67,10 @@ def measure(work: Path, *, quick: bool) -> dict:
 
 
 def render(result: dict) -> str:
-    small, large = result["costs"]["write"]
-    sizes = [f"{int(size):,} cells" for size in (small, large)]
-    rows = []
-    for name, label in COSTS.items():
-        before, after = (result["costs"][name][size] for size in (small, large))
-        judged = (
-            [number(after / before) + GROWTH.unit, "none", ""] if name == "search" else GROWTH.cells(after / before)
-        )
-        rows.append([label, number(before), number(after), *judged])
-    footprint = [[label, *target.cells(result["footprint"][name])] for name, (label, target) in FOOTPRINT.items()]
-    footprint.append(["Disk, in MB", number(result["footprint"]["disk_mb"]), "none", ""])
-    return "\n\n".join(
-        [
-            table(["Median, in ms", *sizes, "Growth", "Target", ""], rows),
-            table([f"A process with {sizes[1]}, models apart", "", "Target", ""], footprint),
-            hot_spots.render(result["hot_spots"]),
-        ]
-    )
+    sizes = [f"{int(size):,} cells" for size in result["costs"]["write"]]
+    rows = [[label, *map(number, result["costs"][name].values())] for name, label in COSTS.items()]
+    process = f"With {sizes[-1]}, {grown.describe(result['footprint'])}"
+    return "\n\n".join([table(["Median, ms", *sizes], rows), process, hot_spots.render(result["hot_spots"])])
 
 
 async def _build(root: Path, texts: list[str], embedder: _Embedder) -> _Store:

@@ -7,10 +7,9 @@ import trio
 
 import sayso
 from benchmarks import grown
-from benchmarks.tables import Target, number, table
+from benchmarks.tables import number, table
 from breaking.nodes import require
 
-SLOWDOWN = Target("at most", 1.25)  # Two like calls differ by nearly this much.
 ROUNDS = 50
 
 
@@ -58,20 +57,17 @@ async def measure(root: Path, notes: list[str], *, quick: bool) -> dict:
 
 
 def render(result: dict) -> str:
-    author, cell = (
-        f"an author with {result['entries']:,} ledger entries",
-        f"a cell with {result['disputes']:,} disputes",
-    )
-    rows = [
-        (f"A write by {author}", result["ledger"]["add"]),
-        ("A confirmation of that author's cell", result["ledger"]["confirm"]),
-        ("A ruling on that author's oldest dispute", result["ledger"]["ruling"]),
-        (f"A write by the author of {cell}", result["disputed"]["add"]),
-        ("One more dispute over that cell", result["disputed"]["dispute"]),
-        ("The first confirmation of that cell", result["disputed"]["first"]),
-        ("A later confirmation of that cell", result["disputed"]["confirm"]),
-    ]
+    ledger, disputed = result["ledger"], result["disputed"]
+    rows = {
+        f"Write by an author with {result['entries']:,} ledger entries": ledger["add"],
+        "Confirming that author's cell": ledger["confirm"],
+        "Ruling on their oldest dispute": ledger["ruling"],
+        f"Write by the author of a cell with {result['disputes']:,} disputes": disputed["add"],
+        "Disputing that cell": disputed["dispute"],
+        "Its first confirmation (one sample)": disputed["first"],
+        "A later confirmation": disputed["confirm"],
+    }
     return table(
-        ["Median, in ms", "Elsewhere", "At the hot spot", "Ratio", "Target", ""],
-        [[label, number(ms["cold"]), number(ms["hot"]), *SLOWDOWN.cells(ms["hot"] / ms["cold"])] for label, ms in rows],
+        ["Median, ms", "Elsewhere", "Hot spot"],
+        ([label, number(ms["cold"]), number(ms["hot"])] for label, ms in rows.items()),
     )

@@ -1,16 +1,17 @@
 """One store in one process, beside Chroma and mem0: writes until they are searchable, and vector search."""
 
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from benchmarks import bars, corpus, peers, tables
 from benchmarks.stores.workload import BATCH
-from benchmarks.tables import Target, dig, lead, number
+from benchmarks.tables import dig, number
 from benchmarks.workers import Worker, attempt, scratch
 
 SYSTEMS = {"sayso": "sayso", "Chroma": "chroma", "mem0": "mem0"}
-SEARCHES = {"all": "no filter", "user": "namespace, 10%", "team": "tag, 10%", "topic": "metadata, 1%"}
+SEARCHES = {"all": "Search", "user": "By namespace", "team": "By tag", "topic": "By metadata"}
 MEM0_MOST = 10_000  # It writes one memory at a time, so ten times as many would take longer than all the rest.
 PATIENCE_S = 3600
 
@@ -34,16 +35,16 @@ def _run(work: Path, system: str, plan: dict) -> dict:
 
 
 def render(result: dict) -> str:
-    return "\n\n".join([_writes(result), _searches(result), _recall(result), _notes(result)])
+    return f"{tables.table(['', *SYSTEMS], _rows(result))}\n\n{_notes(result)}"
 
 
 def plot(result: dict) -> tuple[str, str]:
-    figures = {"Single writes a second (more is better)": _each(result, "singles_per_s")}
+    figures = {"Single writes a second": _each(result, "singles_per_s")}
     smallest = result["plan"]["sizes"][0]
-    figures[f"Batched writes a second, to {smallest:,} cells"] = _each(result, smallest, "writes_per_s")
+    figures["Batched writes a second"] = _each(result, smallest, "writes_per_s")
     for size in result["plan"]["sizes"]:
-        figures[f"Search of {size:,} cells, p50 in ms (less is better)"] = _each(result, size, "all", "p50_ms")
-        figures[f"Search of {size:,} cells by metadata, p50 in ms"] = _each(result, size, "topic", "p50_ms")
+        figures[f"Search of {size:,}, ms"] = _each(result, size, "all", "p50_ms")
+        figures[f"Filtered, {size:,}, ms"] = _each(result, size, "topic", "p50_ms")
     return "Writes and searches in sayso, Chroma and mem0", bars.panels(figures)
 
 
@@ -51,51 +52,22 @@ def _each(result: dict, *path: object) -> dict[str, float | None]:
     return {title: dig(result["systems"][title], *map(str, path)) for title in SYSTEMS}
 
 
-def _writes(result: dict) -> str:
-    def row(title: str, target: Target | None, *path: object, size: int = 0, is_cost: bool = False) -> list[str]:
-        ours, chroma, mem0 = _each(result, *path).values()
-        ratio = lead(ours, [chroma, mem0] if size <= MEM0_MOST else [chroma], lower_is_better=is_cost)
-        judged = target.cells(ratio) if target else [number(ratio) + tables.TIMES if ratio else "", "none", ""]
-        return [title, *_figures(ours, chroma, mem0, size), *judged]
+def _rows(result: dict) -> Iterator[list[str]]:
+    def row(title: str, *path: object, size: int = 0) -> list[str]:
+        ours, chroma, mem0 = map(number, _each(result, *path).values())
+        return [title, ours, chroma, mem0 if size <= MEM0_MOST else ""]
 
-    sizes = result["plan"]["sizes"]
-    rows = [row("Single writes a second", Target("at least", 2), "singles_per_s")]
-    rows += [
-        row(f"Batched writes a second, to {size:,} cells", Target("at least", 3), size, "writes_per_s", size=size)
-        for size in sizes
-    ]
-    rows.append(row("One write and a search for it, p50 in ms", None, "write_then_find_ms", is_cost=True))
-    rows += [row(f"MB on disk, at {size:,} cells", None, size, "disk_mb", size=size, is_cost=True) for size in sizes]
-    return tables.table(["Writes", *SYSTEMS, "Lead over the better peer", "Target", ""], rows)
-
-
-def _searches(result: dict) -> str:
-    rows = []
+    yield row("Single writes a second", "singles_per_s")
+    yield row("Write, then find, ms", "write_then_find_ms")
     for size in result["plan"]["sizes"]:
+        yield [f"**{size:,} cells**", "", "", ""]
+        yield row("Batched writes a second", size, "writes_per_s", size=size)
+        yield row("Disk, MB", size, "disk_mb", size=size)
         for label, title in SEARCHES.items():
-            ours, chroma, mem0 = _each(result, size, label, "p50_ms").values()
-            tails = _each(result, size, label, "p95_ms").values()
-            shown = [
-                f"{p50} ({number(p95)})" if p95 else p50
-                for p50, p95 in zip(_figures(ours, chroma, mem0, size), tails, strict=True)
-            ]
-            target = Target("at least", 1 if label == "all" else 3)
-            rows.append([f"{size:,} cells, {title}", *shown, *target.cells(lead(ours, [chroma], lower_is_better=True))])
-    return tables.table(["Search, p50 (p95) in ms", *SYSTEMS, "Lead over Chroma", "Target", ""], rows)
-
-
-def _recall(result: dict) -> str:
-    rows = []
-    for size in result["plan"]["sizes"]:
-        for label, title in SEARCHES.items():
-            ours, chroma, mem0 = _each(result, size, label, "recall").values()
-            judged = Target("at least", 0.95, "").cells(ours)[1:]
-            rows.append([f"{size:,} cells, {title}", *_figures(ours, chroma, mem0, size), *judged])
-    return tables.table(["Recall@10", *SYSTEMS, "Target", ""], rows)
-
-
-def _figures(ours: float | None, chroma: float | None, mem0: float | None, size: int) -> list[str]:
-    return [number(ours), number(chroma), number(mem0) if size <= MEM0_MOST else f"stopped at {MEM0_MOST:,}"]
+            yield row(f"{title}, ms", size, label, "p50_ms", size=size)
+        recalls = [_each(result, size, label, "recall").values() for label in SEARCHES]
+        lowest = [number(None if None in each else min(each)) for each in zip(*recalls, strict=True)]
+        yield ["Lowest recall@10", *lowest[:2], lowest[2] if size <= MEM0_MOST else ""]
 
 
 def _notes(result: dict) -> str:
@@ -104,7 +76,7 @@ def _notes(result: dict) -> str:
     for title, system in result["systems"].items():
         counts = [dig(system, str(size), label, "queries") for size in plan["sizes"] for label in SEARCHES]
         if (fewest := min(filter(None, counts), default=plan["queries"])) < plan["queries"]:
-            notes.append(f"{title} had time for as few as {fewest}, at {plan['search_budget_s']} s a row.")
+            notes.append(f"{title} finished as few as {fewest} in {plan['search_budget_s']} s.")
         if system.get("unfound"):
             notes.append(f"**{title} did not find {system['unfound']} of its latest writes by their own vectors.**")
     return " ".join([*notes, tables.versions(result["systems"])])

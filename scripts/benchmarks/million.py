@@ -15,7 +15,7 @@ from benchmarks.tables import number, table
 
 TENTHS = 10
 QUERIES = 50
-SEARCHES = {"vectors": "by vectors", "keywords": "by keywords", "both": "fused"}
+SEARCHES = {"vectors": "Vector", "keywords": "Keyword", "both": "Fused"}
 
 
 class _Pairs:
@@ -58,19 +58,15 @@ def measure(work: Path, *, quick: bool) -> dict:
 
 
 def render(result: dict) -> str:
-    rates = result["writes_per_s"]
-    rows = [
-        ["Batched writes a second: the first tenth, and the last", f"{number(rates[0])}, {number(rates[-1])}"],
-        ["A durable write, median in ms", number(result["write_ms"])],
-        *([f"A search {label}, median in ms", number(result["search_ms"][by])] for by, label in SEARCHES.items()),
-        ["Recall@10 by vectors", number(result["recall"])],
-        ["Start, in seconds", number(result["start_s"])],
-        ["Anonymous memory, in MB", number(result["memory_mb"])],
-        ["Disk, in MB", number(result["disk_mb"])],
-        ["Idle, in % of a core", number(result["idle_percent"])],
-        ["`sayso status`, in seconds", number(result["status_s"])],
-    ]
-    return table([f"{result['cells']:,} cells", ""], rows)
+    rows = {
+        "Batched writes a second, first tenth": result["writes_per_s"][0],
+        "Last tenth": result["writes_per_s"][-1],
+        "Write, median ms": result["write_ms"],
+        **{f"{label} search, median ms": result["search_ms"][by] for by, label in SEARCHES.items()},
+        "Vector recall@10": result["recall"],
+    }
+    figures = table(["", f"{result['cells']:,} cells"], ([label, number(value)] for label, value in rows.items()))
+    return f"{figures}\n\n{grown.describe(result)}"
 
 
 async def _in_process(folder: Path, data: corpus.Corpus, size: int) -> dict:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from benchmarks import corpus, labelled
 from benchmarks.labelled import Labelled
-from benchmarks.tables import table, verdict
+from benchmarks.tables import table
 from sayso import Client, Draft
 
 Way = Literal["keywords", "vectors", "both"]
@@ -54,16 +54,11 @@ def measure(work: Path, *, quick: bool) -> dict[str, Any]:
 
 def render(result: dict[str, Any]) -> str:
     rows = [
-        [
-            f"{name} ({each['queries']})" if measure == "recall_1" else "",
-            title,
-            *(f"{each[way][measure]:.3f}" for way in WAYS),
-            verdict(each["both"][measure] >= min(each["keywords"][measure], each["vectors"][measure])),
-        ]
+        [f"{name} ({each['queries']})" if key == "recall_1" else "", title, *(f"{each[way][key]:.3f}" for way in WAYS)]
         for name, each in result["sets"].items()
-        for measure, title in MEASURES.items()
+        for key, title in MEASURES.items()
     ]
-    heading = ["Queries", "Measure", "Keywords", "Vectors", "Both", "Both is not the worst"]
+    heading = ["Queries", "Measure", "Keywords", "Vectors", "Both"]
     return f"{table(heading, rows)}\n\nAmong {result['distractors']:,} other sentences, with `{result['embedder']}`."
 
 

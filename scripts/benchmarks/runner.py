@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from benchmarks import machine, page
+from benchmarks import machine
 from run import ROOT
 
 SECTIONS = ("local", "replication", "growth", "million", "erasing", "felt", "retrieval", "soak")
@@ -65,6 +65,8 @@ def _show(name: str, section: ModuleType, result: dict, run: dict, options: argp
     text = section.render(result).strip()
     footer = f"`scripts/bench {name}` took {run['seconds']:,} s. {run['machine']}"
     print(f"## {name}\n\n{text}\n\n{footer}\n", flush=True)
+    if hasattr(section, "failures") and (failures := list(section.failures(result))):
+        sys.exit(f"{name} failed: {'; '.join(failures)}")
     if options.write and run["partial"]:
         sys.exit(f"the saved result of {name} is from --quick or --only, so it cannot be published")
     folder = PAGE.parent if options.write else options.work / "results"
@@ -73,4 +75,14 @@ def _show(name: str, section: ModuleType, result: dict, run: dict, options: argp
         (folder / f"performance-{name}.svg").write_text(svg, "utf-8")
         text += f"\n\n![{description}](performance-{name}.svg)"
     if options.write:
-        PAGE.write_text(page.replace(PAGE.read_text("utf-8"), name, f"{text}\n\n{footer}"), "utf-8")
+        PAGE.write_text(replace_section(PAGE.read_text("utf-8"), name, f"{text}\n\n{footer}"), "utf-8")
+
+
+def replace_section(page: str, section: str, text: str) -> str:
+    """Put the text between the section's pair of markers."""
+    opening, closing = f"<!-- bench:{section} -->", f"<!-- /bench:{section} -->"
+    before, _, rest = page.partition(opening)
+    _, found, after = rest.partition(closing)
+    if not found:
+        raise ValueError(f"the page needs {opening}, and {closing} after it")
+    return f"{before}{opening}\n\n{text.strip()}\n\n{closing}{after}"

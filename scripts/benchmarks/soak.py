@@ -15,10 +15,11 @@ from typing import Any
 
 from benchmarks import corpus, machine, served, weighed
 from benchmarks.soak_clients import Agent, Shared
-from benchmarks.tables import number, table, verdict
+from benchmarks.tables import number, table
 from breaking.cluster import Cluster
 from breaking.nodes import NO_MODELS, Node, Violation
 
+FULL_S = 900
 CLIENTS = 200
 PAUSE_S = 8.0
 SAMPLES = 60
@@ -36,7 +37,7 @@ Sample = dict[str, float]
 
 
 def measure(work: Path, *, quick: bool) -> dict[str, Any]:
-    seconds, detecting = 30 if quick else 900, len(os.sched_getaffinity(0)) >= 2
+    seconds, detecting = 30 if quick else FULL_S, len(os.sched_getaffinity(0)) >= 2
     sentences, weighing = cycle(corpus.sentences(work)), [sys.executable, "-P", weighed.__file__]
     with served.cluster(work) as cluster:
         nodes = [
@@ -81,62 +82,43 @@ def measure(work: Path, *, quick: bool) -> dict[str, Any]:
 
 
 def render(result: dict[str, Any]) -> str:
-    done, diverged = result["done"], result["diverged"]
-    rows = [
-        ["Failed calls", f"{result['errors']:,} of {sum(done.values()) + result['errors']:,}", "none"],
-        ["Kinds of call never made", ", ".join(act for act in ACTS if act not in done) or "none", "none"],
-        ["One state on every node, with every write", diverged or "yes", "yes"],
-        ["Times that a node was cut off", str(result["cuts"]), str(cuts := SAMPLES // CUT_EVERY)],
-    ]
-    met = [not result["errors"], all(act in done for act in ACTS), not diverged, result["cuts"] == cuts]
-    for name, node in result["nodes"].items():
-        for title, grown, allowed in _growth(node):
-            rows.append([f"{name}: {title}, MB", f"{grown:.2f}", f"at most {allowed:.2f}"])
-            met.append(grown <= allowed)
-        for figure in HELD:
-            first, last = (node[when][figure] for when in ("before", "after"))
-            rows.append([f"{name}: {figure} at rest, after", str(last), f"at most {first}, as before"])
-            met.append(last <= first)
-    judged = table(["", "Result", "Target", ""], ([*row, verdict(each)] for row, each in zip(rows, met, strict=True)))
-    mix = ", ".join(f"{count:,} {act}" for act, count in Counter(done).most_common())
-    return "\n\n".join(
-        [
-            judged,
-            _over_time(result["nodes"]),
-            f"{CLIENTS} clients for {result['seconds']:,} s, using {result['cores']:.2f} cores with the nodes: {mix}.",
-            *(f"Failed: `{error}`" for error in result["first_errors"]),
-        ]
+    nodes = result["nodes"].values()
+    rows = [["Memory at the end", *(number(node["after"]["memory_mb"]) for node in nodes)]]
+    rows += [[row[0][0], *(f"{grown:.2f}" for _, grown, _ in row)] for row in zip(*map(_growth, nodes), strict=True)]
+    calls = sum(result["done"].values()) + result["errors"]
+    return (
+        f"{table(['In MB', *result['nodes']], rows)}\n\n"
+        f"Of {calls:,} calls in {result['seconds']:,} s, {result['errors']:,} failed."
     )
+
+
+def failures(result: dict[str, Any]) -> Iterator[str]:
+    if result["errors"]:
+        yield f"failed calls, such as {', '.join(result['first_errors'])}"
+    if result["diverged"]:
+        yield result["diverged"]
+    if result["seconds"] < FULL_S:  # Too short to make every kind of call, or to tell a leak from warming up.
+        return
+    if never := [act for act in ACTS if act not in result["done"]]:
+        yield f"calls never made: {', '.join(never)}"
+    if result["cuts"] != SAMPLES // CUT_EVERY:
+        yield f"a node was cut off {result['cuts']} times"
+    for name, node in result["nodes"].items():
+        held = [(figure, node["after"][figure], node["before"][figure]) for figure in HELD]
+        for title, value, allowed in (*_growth(node), *held):
+            if value > allowed:
+                yield f"{name}: {title} is {number(value)}, over {number(allowed)}"
 
 
 def _growth(node: dict[str, Any]) -> Iterator[tuple[str, float, float]]:
     """What grew, by how much, and by how much it may."""
     warm, after, (_, early, _, late) = node["warm"], node["after"], _quarters(node["series"])
     small, other, diffs = (after[figure] - warm[figure] for figure in ("small_mb", "other_mb", "diffs"))
-    yield "growth in small objects", small, SMALL_SLACK_MB + DIFF_BYTES * diffs / 1e6
-    yield "growth in the rest of the heap", other, OTHER_SLACK_MB
-    yield "caches", after["caches_mb"], CACHES_MB
+    yield "Small objects' growth", small, SMALL_SLACK_MB + DIFF_BYTES * diffs / 1e6
+    yield "Other heap growth", other, OTHER_SLACK_MB
+    yield "Caches", after["caches_mb"], CACHES_MB
     resident = late["memory_mb"] - early["memory_mb"]
-    yield "resident growth", resident, after["caches_mb"] / 2 + NOISE * early["memory_mb"]
-
-
-def _over_time(nodes: dict[str, Any]) -> str:
-    figures = {
-        "data_mb": "Database, MB",
-        "memory_mb": "RssAnon, MB",
-        "descriptors": "Descriptors",
-        "threads": "Threads",
-    }
-    rows = [
-        [
-            name if figure == "data_mb" else "",
-            title,
-            *(number(sample[figure]) for sample in (node["before"], *_quarters(node["series"]), node["after"])),
-        ]
-        for name, node in nodes.items()
-        for figure, title in figures.items()
-    ]
-    return table(["Node", "", "Before", "1st quarter", "2nd", "3rd", "4th", "At rest"], rows)
+    yield "Resident growth", resident, after["caches_mb"] / 2 + NOISE * early["memory_mb"]
 
 
 def _quarters(series: list[Sample]) -> list[Sample]:

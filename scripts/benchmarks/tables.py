@@ -1,41 +1,9 @@
-"""Markdown tables, and targets that are judged from the numbers."""
+"""Markdown tables, and the figures in them."""
 
 import math
-import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
 NOT_RUN = "not run"
-TIMES = "\N{MULTIPLICATION SIGN}"
-
-_HOLDS = {"at least": operator.ge, "at most": operator.le, "above": operator.gt}
-
-
-@dataclass(frozen=True)
-class Target:
-    relation: Literal["at least", "at most", "above"]
-    bound: float
-    unit: str = TIMES
-
-    def cells(self, value: float | None) -> list[str]:
-        """The value, the target and the verdict. A value that was not measured meets nothing."""
-        wanted = f"{self.relation} {self.bound:.3g}{self.unit}"
-        if value is None:
-            return ["", wanted, "not judged"]
-        return [number(value) + self.unit, wanted, verdict(_HOLDS[self.relation](value, self.bound))]
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
-def lead(ours: float | None, theirs: Iterable[float | None], *, lower_is_better: bool = False) -> float | None:
-    """How many times better than the best peer. None if any is missing, since that one might have been the best."""
-    theirs = list(theirs)
-    if ours is None or not theirs or None in theirs:
-        return None
-    return min(theirs) / ours if lower_is_better else ours / max(theirs)
 
 
 def number(value: float | None) -> str:
