@@ -21,7 +21,7 @@ async def call(
         raise Forbidden("that needs the owner's token")
     if access.author is not None:
         _confine(operation, arguments, access)
-    unchecked = _drafts_as_they_are(arguments) if operation.item_by_item else {}
+    unchecked = _unchecked_drafts(arguments) if operation.item_by_item else {}
     try:
         checked = msgspec.convert(arguments | dict.fromkeys(unchecked, ()), operation.arguments, strict=not from_text)
     except msgspec.ValidationError as error:
@@ -32,6 +32,7 @@ async def call(
 
 
 def _confine(operation: Operation, arguments: dict[str, Any], access: Access) -> None:
+    """Refuses what an agent's token may not do, and fills in its agent and namespace wherever they are left out."""
     if operation.writes and access.read_only:
         raise Forbidden("this token is read-only")
     agent, drafts = access.agent, arguments.get("drafts")
@@ -44,8 +45,8 @@ def _confine(operation: Operation, arguments: dict[str, Any], access: Access) ->
             act.setdefault("namespace", access.namespaces[0])
 
 
-def _drafts_as_they_are(arguments: dict[str, Any]) -> dict[str, list[Draft]]:
-    """A bad value must fail only its own item, so those are left for the write to find."""
+def _unchecked_drafts(arguments: dict[str, Any]) -> dict[str, list[Draft]]:
+    """A bad value must fail only its own item, so the write checks each draft's values itself."""
     drafts, known = arguments.get("drafts"), set(Draft.__struct_fields__)
     if isinstance(drafts, list) and all(isinstance(each, dict) and {"text"} <= each.keys() <= known for each in drafts):
         return {"drafts": [Draft(**each) for each in drafts]}

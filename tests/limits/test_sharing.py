@@ -1,5 +1,6 @@
 """How those who wait share a quota, and a look at the store."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ from trio.testing import wait_all_tasks_blocked
 from sayso.node.core.waiters import Waiters
 from sayso.node.doors.http.quota import Quota
 from sayso.node.doors.wire import Busy
+from sayso.node.runtime.runtime import Runtime
 from sayso.store.database import Database
 from sayso.store.tables import Table
 
@@ -42,23 +44,23 @@ async def test_a_claim_that_is_refused_or_cancelled_keeps_nothing(autojump_clock
 
 
 async def test_a_commit_costs_one_transaction_and_wakes_only_the_waiter_whose_wait_is_over(tmp_path, autojump_clock):
-    database, reads, woken, commits = Database(tmp_path / "data.mdb"), [], [], [trio.Event()]
+    database, reads, woken = Database(tmp_path / "data.mdb"), [], []
     counted = SimpleNamespace(read=lambda: reads.append(None) or database.read())
-    waiters = Waiters(counted, SimpleNamespace(next_commit=lambda: commits[-1]))
 
     async def wait_for(key):
         await waiters.until(lambda txn: txn.get(Table.META, key) is not None)
         woken.append(key)
 
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(waiters.run)
+        waiters = Waiters(
+            SimpleNamespace(now=trio.current_time, start=nursery.start_soon, wait=partial(Runtime.wait, None)), counted
+        )
         for number in range(1000):
             nursery.start_soon(wait_for, b"%d" % number)
         await trio.sleep(60)
         reads.clear()
         database.write(lambda txn: txn.put(Table.META, b"7", b"set"))
-        commits.append(trio.Event())
-        commits[0].set()
+        waiters.wake()
         await trio.sleep(60)
         nursery.cancel_scope.cancel()
     database.close()

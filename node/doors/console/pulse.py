@@ -15,12 +15,12 @@ from sayso.store import kinds
 
 SHORTEST_S = 0.25
 LONGEST_S = 2.0
-PAUSE_PER_WATCHER_S = 0.003  # A crowd is told less often, so that it takes a fixed part of the node's time.
+PAUSE_PER_WATCHER_S = 0.003  # Many watchers are told less often, so their share of the node's time is fixed.
 MOST_ARRIVALS = 100  # In one pulse, the latest. Contradictions go before any other kind.
 
 
 @dataclass(frozen=True)
-class _Pulse:
+class _SharedPulse:
     event: bytes
     arrived: int  # How many diffs had arrived by then.
     taken_at: float
@@ -29,17 +29,17 @@ class _Pulse:
 
 
 class Pulses:
-    """Watchers that may see the same, and have seen the same, share a pulse."""
+    """Watchers share a pulse if they have the same access, and have been told of the same diffs."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
         self._watchers = 0
         self._turn = trio.Lock()
-        self._fresh: dict[tuple[Access, int], _Pulse] = {}
+        self._fresh: dict[tuple[Access, int], _SharedPulse] = {}
 
     def watch(self, authenticate: Callable[[], Access]) -> Callable[[], Awaitable[bytes]]:
         """A function that gives one watcher's next event: the first at once, and the others when they are due."""
-        last: _Pulse | None = None
+        last: _SharedPulse | None = None
 
         async def next_event() -> bytes:
             nonlocal last
@@ -57,7 +57,7 @@ class Pulses:
 
         return next_event
 
-    async def _shared(self, access: Access, seen: int) -> _Pulse:
+    async def _shared(self, access: Access, seen: int) -> _SharedPulse:
         now = trio.current_time()
         if (pulse := self._fresh.get((access, seen))) and pulse.fresh_until > now:
             return pulse
@@ -67,7 +67,7 @@ class Pulses:
                 self._fresh[access, seen] = await self._take(access, seen)
             return self._fresh[access, seen]
 
-    async def _take(self, access: Access, seen: int) -> _Pulse:
+    async def _take(self, access: Access, seen: int) -> _SharedPulse:
         core, now = self._core, trio.current_time()
         committed, arrived, status = core.waiters.next_commit, core.peers.arrived, core.health.status()
         recent = list(core.peers.recent)[seen - arrived :] if arrived > seen else []
@@ -84,4 +84,4 @@ class Pulses:
 
         event = b"data: %b\n\n" % msgspec.json.encode(await core.session(access).view(look))
         pause_s = max(SHORTEST_S, self._watchers * PAUSE_PER_WATCHER_S)
-        return _Pulse(event, arrived, now, trio.current_time() + pause_s, committed)
+        return _SharedPulse(event, arrived, now, trio.current_time() + pause_s, committed)

@@ -46,7 +46,7 @@ class Bodies:
             if more and declared <= SMALL_BYTES:
                 await held.enter_async_context(self._kib.hold(token, max(declared or SMALL_BYTES, len(body)) // 1024))
                 more = await _extend(body, chunks, SMALL_BYTES - len(body))
-            values = _marks(body)
+            values = _count_separators(body)
             if more or values > SMALL_VALUES:
                 await held.enter_async_context(self._turns.hold(token, share=0.5, patience_s=LARGE_WAIT_S))
                 while more:
@@ -74,20 +74,20 @@ async def _extend(body: bytearray, chunks: AsyncIterator[bytes], by: int) -> boo
     raise Invalid(f"the request's body is too slow: each MiB must arrive within {PATIENCE_S:g} s")
 
 
-def _marks(json: bytes | bytearray) -> int:
-    """One of these comes before every value but the outermost."""
+def _count_separators(json: bytes | bytearray) -> int:
+    """A comma or an opening bracket comes before every value but the outermost."""
     return json.count(b",") + json.count(b"[") + json.count(b"{")
 
 
 def _check_values(body: bytearray) -> None:
     """Counts without decoding, a piece at a time. Between the quotes, every other part is a string."""
-    if _marks(body) < MAX_VALUES:
+    if _count_separators(body) < MAX_VALUES:
         return
     unescaped, values, in_a_string = body.replace(b"\\\\", b"").replace(b'\\"', b""), 1, 0
     for start in range(0, len(unescaped), SMALL_BYTES):
         parts = unescaped[start : start + SMALL_BYTES].split(b'"')
         outside = b'"'.join(parts[in_a_string::2])
-        values += _marks(outside) - outside.count(b"[]") - outside.count(b"{}")
+        values += _count_separators(outside) - outside.count(b"[]") - outside.count(b"{}")
         in_a_string = (in_a_string + len(parts) - 1) % 2
         if values > MAX_VALUES:
             raise TooLarge(

@@ -89,7 +89,7 @@ class Retract(Arguments, frozen=True):
     reason: Reason = None
 
 
-class Link(Arguments, frozen=True):
+class LinkCells(Arguments, frozen=True):
     source: CellId
     verb: Verb
     target: CellId
@@ -107,7 +107,7 @@ class Resolve(Arguments, frozen=True):
     reason: Reason = None
 
 
-class Inbox(Arguments, frozen=True):
+class ReadInbox(Arguments, frozen=True):
     acknowledge: Annotated[
         int | None, Meta(description="The cursor of an earlier reply: clears the notices up to it.")
     ] = None

@@ -8,7 +8,7 @@ from sayso.node.memory import views
 PAGE = 10
 
 
-async def inbox(call: AgentCaller, given: arguments.Inbox) -> Reply:
+async def inbox(call: AgentCaller, given: arguments.ReadInbox) -> Reply:
     """Read what has happened for you: updates, disputes, rulings and proposals about your cells, and other authors'
     new cells that match your beacons. A beacon is a standing interest, which you add, remove and list here. Call it
     with no arguments as you start work. Notices repeat until you pass the reply's `cursor` as `acknowledge`, which also

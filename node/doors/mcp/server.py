@@ -56,11 +56,11 @@ TOOLS = {
         Tool(writing.confirm, arguments.Confirm, "Confirm a cell", "adds"),
         Tool(writing.revise, arguments.Revise, "Revise a cell", "withdraws"),
         Tool(writing.retract, arguments.Retract, "Retract a cell", "withdraws"),
-        Tool(writing.link, arguments.Link, "Link two cells", "adds"),
+        Tool(writing.link, arguments.LinkCells, "Link two cells", "adds"),
         Tool(reading.conflicts, arguments.Conflicts, "List open disputes", "reads"),
         # Each ruling is signed and kept, even one that repeats the last.
         Tool(writing.resolve, arguments.Resolve, "Rule on a dispute", "withdraws", idempotent=False),
-        Tool(inbox.inbox, arguments.Inbox, "Inbox and beacons", "adds"),
+        Tool(inbox.inbox, arguments.ReadInbox, "Inbox and beacons", "adds"),
     )
 }
 

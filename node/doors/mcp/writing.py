@@ -65,7 +65,7 @@ async def retract(call: AgentCaller, given: arguments.Retract) -> Reply:
     return {"id": replies.short(cell.id), "status": cell.status, "warnings": cell.warnings}
 
 
-async def link(call: AgentCaller, given: arguments.Link) -> Reply:
+async def link(call: AgentCaller, given: arguments.LinkCells) -> Reply:
     """Relate two cells, read as "source verb target". With `builds-on`, `needs` or `because`, the source comes up for
     review if the target is contradicted. `answers` closes a problem, `about` only associates, `replaces` supersedes
     the target, and `conflicts-with` reports a contradiction that the detector missed.
