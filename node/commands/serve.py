@@ -15,7 +15,6 @@ from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.process import service, stopping
 from sayso.node.runtime.startup import StartOptions
 from sayso.store.errors import Invalid, Refused, SaysoError
-from sayso.trust import policy
 
 logger = logging.getLogger("sayso")
 
@@ -44,11 +43,8 @@ def serve(
     if bring_cells and not join:
         raise click.UsageError("--bring-cells goes with --join")
     given |= {key: value for key, value in (("node.listen", listen), ("api.listen", api)) if value is not None}
-    policies = {key: given.pop(key) for key in policy.KEYS if key in given}
     try:
-        settings.check(given)
-        for key, value in policies.items():
-            policy.parse(key, value)
+        given, policies = settings.check_flags(given)
     except Invalid as error:
         raise click.UsageError(terminal.plain(error)) from None
     chosen = settings.load(options.directory().settings, given).log

@@ -16,8 +16,9 @@ FORMAT = 1
 
 class Directory:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        path = path or os.environ.get("SAYSO_DIR") or default_path()
         # Path.expanduser raises on an unknown user, where this leaves the name as it is, as a shell does.
-        self.path = Path(os.path.expanduser(path or os.environ.get("SAYSO_DIR") or _default())).absolute()  # noqa: PTH111
+        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
         self.manifest = self.path / "node.json"
         self.node_key = self.path / "node.key"
         self.node_certificate = self.path / "node.crt"
@@ -34,6 +35,7 @@ class Directory:
         self.stopping = self.path / "stopping"
         self._ports = self.path / "ports.json"
         self.lock = self.path / "lock"
+        self.autostart_lock = self.path / "autostart.lock"
         self.restoring = self.path / "restoring"
 
     @property
@@ -64,7 +66,11 @@ class Directory:
                 self._clear_the_last_run()
 
     def is_in_use(self) -> bool:
-        return self.api_address.exists() if sys.platform == "win32" else is_locked(self.lock)
+        return self.api_address.exists() if sys.platform == "win32" else _is_locked(self.lock)
+
+    def has_autostarted_node(self) -> bool:
+        """Whether a node that a client started is alive, though it may not have locked the directory yet."""
+        return sys.platform != "win32" and _is_locked(self.autostart_lock)
 
     def publish_api_address(self, address: str) -> None:
         """The last start's file is written over in place, so that a node can start on a full disk."""
@@ -123,7 +129,7 @@ class Directory:
             file.unlink(missing_ok=True)
 
 
-def is_locked(path: Path) -> bool:
+def _is_locked(path: Path) -> bool:
     """Asks with a shared lock, so that two processes that ask never take each other for the holder. POSIX only."""
     import fcntl
 
@@ -137,7 +143,7 @@ def is_locked(path: Path) -> bool:
     return False
 
 
-def _default() -> Path:
+def default_path(name: str = "sayso") -> Path:
     from platformdirs import user_data_path
 
-    return user_data_path("sayso", appauthor=False)
+    return user_data_path(name, appauthor=False)

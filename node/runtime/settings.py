@@ -121,9 +121,15 @@ def _build(values: list[tuple[str, str, object]]) -> Settings:
     return settings
 
 
-def check(given: Mapping[str, object]) -> None:
-    for key, value in given.items():
+def check_flags(given: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Checks each `--set`. Returns the local settings, and those that are cluster policy."""
+    local = {key: value for key, value in given.items() if key not in policy.KEYS}
+    policies = {key: value for key, value in given.items() if key in policy.KEYS}
+    for key, value in local.items():
         _check("", key, value)
+    for key, value in policies.items():
+        policy.parse(key, value)
+    return local, policies
 
 
 def check_file(file: Path) -> None:

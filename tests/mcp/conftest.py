@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import autostart, stopping
+from sayso.node.runtime.process import stopping
 from tests.support.processes import STANDINS, Processes, eventually
 
 
@@ -27,6 +27,6 @@ def directory(tmp_path):
 
     def ended():
         stopping.stop(empty)
-        return not autostart.is_alive(empty)
+        return not empty.has_autostarted_node()
 
     eventually(ended)

@@ -12,12 +12,11 @@ from pathlib import Path
 
 import trio
 
-from sayso.node.runtime.directory import Directory, is_locked
+from sayso.node.runtime.directory import Directory
 from sayso.store.errors import Unavailable
 
 LOG = "node.log"
 PREVIOUS_LOG = "node.log.1"
-_LOCK = "autostart.lock"
 _TAIL_BYTES = 2000
 
 
@@ -31,7 +30,7 @@ def start(directory: Directory) -> bool:
 
     try:
         directory.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(directory.path / _LOCK, "ab", opener=_privately) as lock:
+        with open(directory.autostart_lock, "ab", opener=_privately) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if directory.is_in_use():
                 return False
@@ -48,7 +47,7 @@ async def until_ready(directory: Directory, patience_s: float) -> None:
     started = seen = False
     with trio.move_on_after(patience_s):
         while not is_ready(directory):
-            if is_alive(directory):
+            if directory.has_autostarted_node():
                 seen = True
             elif not directory.is_in_use():
                 log = directory.path / LOG
@@ -87,13 +86,6 @@ def _spawn(directory: Directory, lock: int) -> None:
         )
 
 
-def is_alive(directory: Directory) -> bool:
-    """Whether a node that `start` spawned is alive, though it may not have locked the directory yet."""
-    with suppress(OSError):
-        return sys.platform != "win32" and is_locked(directory.path / _LOCK)
-    return False
-
-
 def _privately(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
@@ -102,7 +94,7 @@ def _still_starting(directory: Directory) -> str:
     if directory.stopping.exists():
         return f"the node in {directory.path} is stopping: try again shortly"
     message = f"the node in {directory.path} is still starting"
-    if not is_alive(directory):
+    if not directory.has_autostarted_node():
         return f"{message}, or has its API off: try again shortly"
     log = directory.path / LOG
     if "API on no port" in _tail(log):

@@ -11,7 +11,7 @@ import msgspec
 import psutil
 
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import autostart, detached
+from sayso.node.runtime.process import detached
 from sayso.node.runtime.process.detached import Detached
 from sayso.store.errors import Refused, Unavailable
 from sayso.store.files import write_privately
@@ -50,13 +50,13 @@ def begin(directory: Directory) -> None:
 def stop(directory: Directory) -> bool:
     """Returns whether a node was running."""
     started = time.monotonic()
-    while directory.is_in_use() or autostart.is_alive(directory):
+    while directory.is_in_use() or directory.has_autostarted_node():
         if process := _node_process(directory):
             detached.send(process, signal.SIGTERM, signal.SIGCONT)
             if not detached.wait_until(lambda: detached.state(process) == "stopped", PATIENCE_S):
                 raise Unavailable(f"the node, process {process.pid}, has not stopped after {PATIENCE_S:g} s")
             return True
-        if time.monotonic() - started > (PATIENCE_S if autostart.is_alive(directory) else 2):
+        if time.monotonic() - started > (PATIENCE_S if directory.has_autostarted_node() else 2):
             why = "was not started by `sayso serve`"
             if directory.process.exists():
                 why = "runs as another user, or in a container"

@@ -11,9 +11,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 import msgspec
 from msgspec import Struct
-from platformdirs import user_data_path
 
-from sayso.node.runtime.directory import Directory
+from sayso.node.runtime.directory import Directory, default_path
 from sayso.node.runtime.process import detached
 from sayso.node.runtime.process.detached import Detached, wait_until
 from sayso.node.tools.local_cluster.node import PATIENCE_S, LocalNode, NodeSummary
@@ -40,7 +39,7 @@ class LocalCluster:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         if os.name != "posix":
             raise Unavailable("`sayso cluster` needs POSIX signals: run it on Linux, macOS or WSL")
-        self.path = Directory(path or user_data_path("sayso-cluster", appauthor=False)).path
+        self.path = Directory(path or default_path("sayso-cluster")).path
         self._file = self.path / "cluster.json"
         self._lock = self.path / "cluster.lock"  # One command at a time changes the cluster.
         self._nodes: dict[str, LocalNode] = {}

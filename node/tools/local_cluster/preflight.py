@@ -8,7 +8,6 @@ import psutil
 
 from sayso.node.runtime import settings
 from sayso.store.errors import Invalid, Refused
-from sayso.trust import policy
 
 GB_WITH_DETECTION, GB_WITH_EMBEDDER, GB_WITHOUT_MODELS = 1.0, 0.3, 0.1
 _OURS_TO_SET = ("node.listen", "node.advertise", "api.listen", "api.enabled")
@@ -19,12 +18,9 @@ def check(count: int, given: Mapping[str, str]) -> tuple[dict[str, str], int]:
 
     Returns the settings that are not cluster policy, and `gossip.max_links`.
     """
-    for key, value in given.items():
-        if key in _OURS_TO_SET:
-            raise Invalid(f"{key} cannot be set here: each node takes free ports on loopback")
-        if key in policy.KEYS:
-            policy.parse(key, value)
-    local = {key: given[key] for key in given if key not in policy.KEYS}
+    if ours := [key for key in given if key in _OURS_TO_SET]:
+        raise Invalid(f"{ours[0]} cannot be set here: each node takes free ports on loopback")
+    local, _ = settings.check_flags(given)
     chosen = settings.load(Path(os.devnull), local)
     each_gb = GB_WITH_EMBEDDER if chosen.embedding.enabled else GB_WITHOUT_MODELS
     each_gb = GB_WITH_DETECTION if chosen.contradiction.enabled else each_gb
