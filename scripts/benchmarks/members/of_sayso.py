@@ -26,7 +26,7 @@ class Sayso(Member):
         self._node, self._singly = node, singly
 
     async def watch(self) -> None:
-        """The public API has no callback for a commit, so this waits on the committer.
+        """The public API has no callback for a commit, so this waits for a condition that never holds.
 
         The nth cell is taken for the nth message, which spares reading them. Their texts are checked after the kill.
         """
@@ -35,7 +35,7 @@ class Sayso(Member):
             self._arrived |= dict.fromkeys(range(len(self._arrived), txn.count(Table.CELLS)), now())
             return False
 
-        await self._node._runtime.committer.until(note)
+        await self._node._runtime.core.waiters.until(note)
 
     async def invite(self, name: str) -> str:
         return await self._node.invite(name)
