@@ -124,11 +124,14 @@ async def test_a_forget_reaches_the_node_that_was_left_behind_on_joining(tmp_pat
         await alone.retract((await alone.add(f"Withdrawn, and then written anew: {FORGOTTEN}")).id)
     async with Node.open(tmp_path / "team", name="team", settings=SETTINGS) as team:
         plan = startup.StartOptions(tmp_path / "laptop", None, await team.invite("laptop"), SETTINGS, bring_cells=True)
-        async with Node._start(plan):
+        async with Node._start(plan) as laptop:
             (secret,) = await until(lambda: team.search(FORGOTTEN))
             assert holds(tmp_path / "laptop" / "before-joining")
             await team.forget(secret.id)
-            await team.forget((await team.add(f"Withdrawn, and then written anew: {FORGOTTEN}")).id)
+            anew = await team.add(f"Withdrawn, and then written anew: {FORGOTTEN}")
+            # A cell that is forgotten before it is sent arrives without the words by which its old copy is found.
+            await until(lambda: laptop.search("anew"))
+            await team.forget(anew.id)
             await erased(tmp_path)
     old = tmp_path / "laptop" / "before-joining"
     async with Node.open(old, settings=SETTINGS) as alone:
