@@ -7,8 +7,9 @@ the time of `sayso add`, and httpx2 would more than double it.
 import http.client
 import os
 import random
-import selectors
+import select
 import ssl
+import sys
 import time
 import weakref
 from collections.abc import Callable
@@ -222,9 +223,11 @@ def _decode(node: Endpoint, status: int, answer: bytes, shape: Any) -> Any:
 
 def _was_closed(connection: http.client.HTTPConnection) -> bool:
     """An idle connection has nothing to read, unless it is the end."""
-    with selectors.DefaultSelector() as selector:
-        selector.register(connection.sock, selectors.EVENT_READ)
-        return bool(selector.select(0))
+    if sys.platform == "win32":
+        return bool(select.select([connection.sock], [], [], 0)[0])
+    poller = select.poll()  # `selectors` would open a descriptor for every call.
+    poller.register(connection.sock, select.POLLIN)
+    return bool(poller.poll(0))
 
 
 def _close_all(idle: _Idle) -> None:
