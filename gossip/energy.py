@@ -5,6 +5,7 @@ lead at every distance: in the queue, in how many peers it is pushed to, and in 
 """
 
 import math
+from typing import assert_never
 
 from sayso.store import kinds
 
@@ -30,7 +31,7 @@ def of_cell(cell: kinds.Cell) -> int:
     return round(10_000 * math.sqrt(cell.salience / 1000) * TYPE_WEIGHTS.get(cell.type, 1.0))
 
 
-def initial(payload: kinds.Payload | None, contradiction_bonus: float) -> int:
+def initial(payload: kinds.Known | None, contradiction_bonus: float) -> int:
     match payload:
         case kinds.Cell():
             return of_cell(payload)
@@ -40,7 +41,12 @@ def initial(payload: kinds.Payload | None, contradiction_bonus: float) -> int:
             return strength + PROMOTION_BONUS
         case kinds.Member() | kinds.Policy() | kinds.Ruling() | kinds.Tombstone():
             return ADMINISTRATIVE
-    return ORDINARY
+        case kinds.Confirmation() | kinds.Link() | kinds.Opinion() | kinds.Nomination():
+            return ORDINARY
+        case kinds.Kept() | kinds.Vacated() | None:
+            return ORDINARY
+        case _:
+            assert_never(payload)
 
 
 def after_hop(energy: int) -> int:

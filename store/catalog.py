@@ -9,7 +9,7 @@ from typing import cast
 
 from sayso.store import keywords, kinds, labels, log, past, postings, terms
 from sayso.store.content import Content
-from sayso.store.diff import POSITION_BYTES, Header, id_at, position_of
+from sayso.store.diff import POSITION_BYTES, CellHeader, id_at, position_of
 from sayso.store.tables import Table, Txn, add_number
 
 MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-repeated one does not slow writes.
@@ -29,7 +29,7 @@ _APOSTROPHE = re.compile(r"'(?<=\w')(?=\w)")
 _VERSION = f"7/{postings.SEGMENT_ROWS}/{postings.CHUNK_ROWS}/{terms.VERSION}".encode()
 
 
-def add(txn: Txn, cells: Sequence[tuple[Header[kinds.Cell], Content]]) -> list[bool]:
+def add(txn: Txn, cells: Sequence[tuple[CellHeader, Content]]) -> list[bool]:
     """Returns, for each, whether a cell with the same words was there before it."""
     numbers = {name: _number_for(txn, name) for name in dict.fromkeys(cell.payload.namespace for cell, _ in cells)}
     repeats = []
@@ -40,23 +40,23 @@ def add(txn: Txn, cells: Sequence[tuple[Header[kinds.Cell], Content]]) -> list[b
         txn.put(Table.TEXTS, digest + cell.position, cell.author.encode())
         if content.key is not None:
             txn.put(Table.KEYS, _key_digest(namespace, content.key) + cell.position)
-    keywords.add(txn, [_entry(cell, numbers[cell.payload.namespace], content) for cell, content in cells])
+    postings.add(txn, [_document(cell, numbers[cell.payload.namespace], content) for cell, content in cells])
     return repeats
 
 
-def remove(txn: Txn, cell: Header[kinds.Cell], content: Content) -> None:
+def remove(txn: Txn, cell: CellHeader, content: Content) -> None:
     """With no text, as for a damaged cell, its rows are searched for."""
     past.mark(txn, cell.position, past=False)
     if not content.text:
         for table in (Table.TEXTS, Table.KEYS):
             for key in [key for key, _ in txn.scan(table) if key.endswith(cell.position)]:
                 txn.delete(table, key)
-        keywords.remove_unread(txn, cell.position)
+        postings.remove_unread(txn, cell.position)
         return
     txn.delete(Table.TEXTS, _digest(cell.payload.namespace, content.text) + cell.position)
     if content.key is not None:
         txn.delete(Table.KEYS, _key_digest(cell.payload.namespace, content.key) + cell.position)
-    keywords.remove(txn, _entry(cell, namespace_number(txn, cell.payload.namespace), content))
+    postings.remove(txn, _document(cell, namespace_number(txn, cell.payload.namespace), content))
 
 
 def is_up_to_date(txn: Txn) -> bool:
@@ -67,9 +67,9 @@ def rebuild(txn: Txn) -> None:
     """Index every cell again. Namespaces keep their numbers, because vectors use them."""
     txn.clear(Table.TEXTS)
     txn.clear(Table.KEYS)
-    keywords.clear(txn)
-    cells = (cast("Header[kinds.Cell]", header) for header in log.headers(txn) if header.kind == kinds.Cell.kind)
-    read = ((cell, log.content_at(txn, cell.position)) for cell in cells)
+    postings.clear(txn)
+    cells = (cast("CellHeader", header) for header in log.headers(txn) if header.kind == kinds.Cell.kind)
+    read = ((cell, log.content_of(txn, cell)) for cell in cells)
     held = ((cell, content or Content("")) for cell, content in read if content or log.is_damaged(txn, cell))
     while some := list(islice(held, _REBUILT_AT_ONCE)):
         add(txn, some)
@@ -90,6 +90,11 @@ def newest_first(
         wanted = {number.to_bytes(4) for number in namespace_numbers(txn, namespace)}
         cells = (cell for cell in (cells if wanted else ()) if cell[1][4:] in wanted)
     return (id_at(position) for position, _ in cells)
+
+
+def headers(txn: Txn, namespace: str | None = None, labelled: Sequence[str] = ()) -> Iterator[CellHeader]:
+    """Newest first."""
+    return (log.cell(txn, cell_id) for cell_id in newest_first(txn, None, namespace, labelled))
 
 
 def count(txn: Txn) -> int:
@@ -123,11 +128,10 @@ def has_alike(txn: Txn, bare: bytes) -> bool:
 
 def alike(txn: Txn, namespace: str, text: str, by: str | None = None) -> Iterator[bytes]:
     """The ids of all the cells with this bare text, or of one author's. Those spelt alike come latest first."""
-    rows = txn.scan(Table.TEXTS, bare_digest(namespace, text), reverse=True)
-    return (key[-32:] for key, author in rows if by is None or author.decode() == by)
+    return _with_digest(txn, bare_digest(namespace, text), by)
 
 
-def is_first_with_its_words(txn: Txn, cell: Header[kinds.Cell], content: Content) -> bool:
+def is_first_with_its_words(txn: Txn, cell: CellHeader, content: Content) -> bool:
     digest = _digest(cell.payload.namespace, content.text)
     return txn.first(Table.TEXTS, digest) == digest + cell.position
 
@@ -143,20 +147,14 @@ def twins(
         latest = islice(txn.scan(Table.TEXTS, digest, reverse=True), LATEST_TWINS)
         positions = sorted({*positions, *(key[-POSITION_BYTES:] for key, _ in latest)})
     for position in positions:
-        other = log.content_at(txn, position)
+        other = log.content(txn, id_at(position))
         if other and (other.key, other.value) == (content.key, content.value):
             yield id_at(position)
 
 
-def with_words(txn: Txn, namespace: str, text: str) -> Iterator[bytes]:
-    """The ids of the cells with these words, whatever their key and value, latest first."""
-    return islice((key[-32:] for key, _ in txn.scan(Table.TEXTS, _digest(namespace, text), reverse=True)), MAX_TWINS)
-
-
-def said_by(txn: Txn, author: str, namespace: str, text: str) -> Iterator[bytes]:
-    """The ids of one author's cells with these words, latest first."""
-    rows, wanted = txn.scan(Table.TEXTS, _digest(namespace, text), reverse=True), author.encode()
-    return islice((key[-32:] for key, by in rows if by == wanted), MAX_TWINS)
+def with_words(txn: Txn, namespace: str, text: str, by: str | None = None) -> Iterator[bytes]:
+    """The ids of the cells with these words, or of one author's, whatever their key and value. Latest first."""
+    return islice(_with_digest(txn, _digest(namespace, text), by), MAX_TWINS)
 
 
 def normal_text(text: str) -> str:
@@ -192,15 +190,17 @@ def namespace_at(txn: Txn, position: bytes) -> int:
 
 def namespace_numbers(txn: Txn, root: str) -> list[int]:
     """The numbers of a namespace and of all those beneath it."""
-    return [
-        int.from_bytes(number)
-        for name, number in txn.scan(Table.NAMESPACES, root.encode())
-        if within(name.decode(), root)
-    ]
+    rows = txn.scan(Table.NAMESPACES, root.encode())
+    return [int.from_bytes(number) for name, number in rows if within(name.decode(), root)]
 
 
-def within(namespace: str, root: str) -> bool:
-    return namespace == root or namespace.startswith(root + "/")
+def within(namespace: str, root: str | None) -> bool:
+    return root is None or namespace == root or namespace.startswith(root + "/")
+
+
+def _with_digest(txn: Txn, digest: bytes, by: str | None) -> Iterator[bytes]:
+    rows, wanted = txn.scan(Table.TEXTS, digest, reverse=True), by and by.encode()
+    return (key[-32:] for key, author in rows if wanted is None or author == wanted)
 
 
 def _number_for(txn: Txn, namespace: str) -> int:
@@ -208,8 +208,8 @@ def _number_for(txn: Txn, namespace: str) -> int:
     return known or add_number(txn, Table.NAMESPACES, namespace.encode(), txn.count(Table.NAMESPACES) + 1)
 
 
-def _entry(cell: Header[kinds.Cell], number: int, content: Content) -> postings.Entry:
-    return postings.Entry(cell.position, number, keywords.words_of(content), labels.of_cell(cell, content))
+def _document(cell: CellHeader, number: int, content: Content) -> postings.Document:
+    return postings.Document(cell.position, number, keywords.words_of(content), labels.of_cell(cell, content))
 
 
 def _digest(namespace: str, text: str) -> bytes:

@@ -4,9 +4,9 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from sayso.store.kinds import Payload
+from sayso.store.kinds import Cell, Known
 
-P = TypeVar("P", bound=Payload | None, covariant=True)
+P = TypeVar("P", bound=Known | None, covariant=True)
 
 POSITION_BYTES = 40
 
@@ -28,8 +28,13 @@ class Header(Struct, Generic[P], frozen=True, gc=False):
     def author(self) -> str:
         return f"{self.agent}@{self.node}"
 
+    def erasers(self, admin_key: bytes) -> tuple[bytes, bytes]:
+        """The one rule of whose forget erases a body: that of the node which signed the diff, or of the admin key."""
+        return self.signer, admin_key
 
-AnyHeader = Header[Payload | None]
+
+AnyHeader = Header[Known | None]
+CellHeader = Header[Cell]
 
 
 class Diff(Struct, frozen=True, gc=False):

@@ -1,4 +1,4 @@
-"""The door: which diffs are stored.
+"""Which diffs are stored, and which are dropped.
 
 Whether a diff may be stored depends only on diffs that are held for ever (admissions and forgets), never on the time or
 on trust. So a diff that one node accepts, every node accepts in the end.
@@ -6,6 +6,7 @@ on trust. So a diff that one node accepts, every node accepts in the end.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import assert_never
 
 from sayso.store import codec, keys, kinds, log
 from sayso.store.codec import BadDiff, Drop
@@ -61,10 +62,11 @@ def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Di
 def forget_of(txn: Txn, admin_key: bytes, header: AnyHeader) -> bytes | None:
     """The id of the diff on whose account this one has no body.
 
-    That is a forget signed by its own node or by the admin key; or, for a reason, a forgotten cell that it is about.
+    That is a forget by one of its erasers; or, for a reason, a forgotten cell that it is about.
     """
-    if own := txn.get(Table.FORGETS, header.id + header.signer) or txn.get(Table.FORGETS, header.id + admin_key):
-        return own
+    for signer in header.erasers(admin_key):
+        if tombstone_id := txn.get(Table.FORGETS, header.id + signer):
+            return tombstone_id
     match header.payload:
         case kinds.Ruling(new=one, prior=other) | kinds.Tombstone(target=one as other):
             cells = (log.header(txn, each, kinds.Cell) for each in (one, other))
@@ -117,15 +119,27 @@ def _needed_by_others_first(diff: Diff) -> int:
 
 
 def _check_signer(txn: Txn, admin_key: bytes, header: AnyHeader) -> None:
-    payload = header.payload
-    administrative = isinstance(payload, kinds.Member | kinds.Policy)
-    if header.signer == admin_key:
-        if not (administrative or payload is None or (isinstance(payload, kinds.Tombstone) and payload.forget)):
-            raise BadDiff(Drop.NOT_AUTHORISED)
-    elif administrative:
+    by_admin = header.signer == admin_key
+    if not _may_sign(header.payload, by_admin=by_admin):
         raise BadDiff(Drop.NOT_AUTHORISED)
-    elif txn.get(Table.ADMITTED, header.signer + header.node.encode()) is None:
+    if not by_admin and txn.get(Table.ADMITTED, header.signer + header.node.encode()) is None:
         raise BadDiff(Drop.NOT_ADMITTED)
+
+
+def _may_sign(payload: kinds.Known | None, *, by_admin: bool) -> bool:
+    match payload:
+        case kinds.Member() | kinds.Policy():
+            return by_admin
+        case kinds.Cell() | kinds.Confirmation() | kinds.Link() | kinds.Promoted() | kinds.Kept() | kinds.Vacated():
+            return not by_admin
+        case kinds.Contradiction() | kinds.Opinion() | kinds.Nomination() | kinds.Ruling():
+            return not by_admin
+        case kinds.Tombstone(forget=forget):
+            return forget or not by_admin
+        case None:  # A later release knows who may, and every node must store the same diffs.
+            return True
+        case _:
+            assert_never(payload)
 
 
 def _erase(txn: Txn, admin_key: bytes, target_id: bytes, intake: Intake) -> None:

@@ -10,32 +10,11 @@ from sayso.store import postings, ranking, terms
 from sayso.store.content import Content
 from sayso.store.diff import id_at
 from sayso.store.postings import Rows
-from sayso.store.tables import Table, Txn, add_number, get_number
+from sayso.store.tables import Table, Txn
 
 MAX_QUERY_TERMS = 64
-TERM_COUNTER = b"terms"  # In META: the length of all cells together.
-
 _K1, _B = 1.2, 0.75
 _of_token = postings.Remembered(lambda token: b"".join(map(postings.digest, terms.of_token(token)))).__getitem__
-
-
-def add(txn: Txn, entries: Sequence[postings.Entry]) -> None:
-    add_number(txn, Table.META, TERM_COUNTER, sum(len(entry.words) for entry in entries) // postings.DIGEST_BYTES)
-    postings.add(txn, entries)
-
-
-def remove(txn: Txn, entry: postings.Entry) -> None:
-    add_number(txn, Table.META, TERM_COUNTER, -len(entry.words) // postings.DIGEST_BYTES)
-    postings.remove(txn, entry)
-
-
-def remove_unread(txn: Txn, position: bytes) -> None:
-    add_number(txn, Table.META, TERM_COUNTER, -postings.remove_unread(txn, position))
-
-
-def clear(txn: Txn) -> None:
-    postings.clear(txn)
-    txn.delete(Table.META, TERM_COUNTER)
 
 
 def ranked(
@@ -46,7 +25,7 @@ def ranked(
     Each comes with its score as a share of that of a cell of usual length with every term once.
     """
     cells = txn.count(Table.ROWS)
-    mean_length = max(1.0, get_number(txn, Table.META, TERM_COUNTER) / max(1, cells))
+    mean_length = max(1.0, postings.total_length(txn) / max(1, cells))
     scores = np.zeros(postings.rows_used(txn), np.float32)
     whole = 0.0
     for found in postings.find(txn, islice(dict.fromkeys(terms.of_query(query)), MAX_QUERY_TERMS)):

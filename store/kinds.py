@@ -5,7 +5,7 @@ whole thousandths, so that every machine derives the same state. Words such as `
 sets: a release stores a value that it does not know, and gives it no effect.
 """
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, get_args
 
 from msgspec import Meta, Struct
 
@@ -153,4 +153,8 @@ class Vacated(Payload, frozen=True):
     cell: Id
 
 
-KINDS: dict[int, type[Payload]] = {payload.kind: payload for payload in Payload.__subclasses__()}
+# A kind is read once it is listed here. Then mypy points at each `match` that must say what the kind does.
+_OfCells = Cell | Confirmation | Link | Promoted | Tombstone | Kept | Vacated
+_OfAPair = Contradiction | Opinion | Nomination | Ruling
+Known = _OfCells | _OfAPair | Member | Policy
+KINDS: dict[int, type[Known]] = {payload.kind: payload for payload in get_args(Known)}

@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from sayso.store import kinds, postings
+from sayso.store import postings
 from sayso.store.content import Content
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.store.postings import Rows
 from sayso.store.tables import Txn
 
 
-def of_cell(cell: Header[kinds.Cell], content: Content) -> list[str]:
+def of_cell(cell: CellHeader, content: Content) -> list[str]:
     metadata = json.loads(content.metadata) if content.metadata else {}
     return [f"\0by {cell.agent}", *of_filter(cell.author, cell.payload.type, content.tags, metadata)]
 

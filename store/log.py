@@ -10,13 +10,13 @@ from typing import TypeVar, cast
 
 from sayso.store import codec, remnants
 from sayso.store.content import Content
-from sayso.store.diff import AnyHeader, Diff, Header, id_at, time_at
+from sayso.store.diff import AnyHeader, CellHeader, Diff, Header, id_at, time_at
 from sayso.store.errors import Refused
 from sayso.store.keys import SIGNATURE_BYTES, cluster_id
-from sayso.store.kinds import Cell, Payload
+from sayso.store.kinds import Cell, Known
 from sayso.store.tables import Table, Txn
 
-P = TypeVar("P", bound=Payload)
+P = TypeVar("P", bound=Known)
 
 _UNKNOWN = "unknown"
 _positions: dict[bytes, bytes] = {}  # Of damaged headers. An id covers its diff's time, so they hold in any store.
@@ -80,7 +80,7 @@ def header(txn: Txn, diff_id: bytes, kind: type[P]) -> Header[P] | None:
     return cast("Header[P]", found) if found is not None and found.kind == kind.kind else None
 
 
-def cell(txn: Txn, cell_id: bytes) -> Header[Cell]:
+def cell(txn: Txn, cell_id: bytes) -> CellHeader:
     """The header of a cell that one of our own tables names."""
     if found := header(txn, cell_id, Cell):
         return found
@@ -116,15 +116,18 @@ def content_of(txn: Txn, found: AnyHeader) -> Content | None:
     return None if body is None else codec.unpack_body(body)
 
 
-def content_at(txn: Txn, position: bytes) -> Content | None:
-    return content(txn, id_at(position))
+def erased_by(txn: Txn, found: AnyHeader) -> set[bytes]:
+    """The keys whose forgets have erased a diff's body. For a stand-in, the admin key is the one that is no member."""
+    signers = {key[32:] for key, _ in txn.scan(Table.FORGETS, found.id)}
+    admin = (each for each in signers if cluster_id(each) == found.cluster or txn.first(Table.ADMITTED, each) is None)
+    return signers.intersection(found.erasers(next(admin, b"")))
 
 
-def is_damaged(txn: Txn, found: Header[Cell]) -> bool:
-    return _body(txn, found) is None and not _is_forgotten(txn, found)
+def is_damaged(txn: Txn, found: CellHeader) -> bool:
+    return _body(txn, found) is None and not erased_by(txn, found)
 
 
-def require_sound(txn: Txn, found: Header[Cell]) -> None:
+def require_sound(txn: Txn, found: CellHeader) -> None:
     if is_damaged(txn, found):
         raise damaged(found.id)
 
@@ -165,23 +168,12 @@ def _body(txn: Txn, found: AnyHeader) -> bytes | None:
     body = txn.get(Table.BODIES, found.position)
     if body is not None and sha256(body).digest() == found.body_hash:
         return body
-    if found.body_hash is not None and (
-        body is not None or (found.kind == Cell.kind and not _is_forgotten(txn, found))
-    ):
+    if found.body_hash is not None and (body is not None or (found.kind == Cell.kind and not erased_by(txn, found))):
         txn.damaged.add(found.id)
     return None
 
 
-def _is_forgotten(txn: Txn, found: AnyHeader) -> bool:
-    """By its own node or by the admin key, which a stand-in knows only as the one signer that is no member."""
-    signers = (key[32:] for key, _ in txn.scan(Table.FORGETS, found.id))
-    return any(
-        signer == found.signer or cluster_id(signer) == found.cluster or txn.first(Table.ADMITTED, signer) is None
-        for signer in signers
-    )
-
-
-def _stand_in(position: bytes) -> Header[Cell]:
+def _stand_in(position: bytes) -> CellHeader:
     """For a cell whose header is damaged. It has no consent, so no agent is shown it, and no body matches it."""
     facts, time_us = Cell(_UNKNOWN, consent=False), time_at(position)
     return Header(b"", id_at(position), position, b"", Cell.kind, bytes(32), _UNKNOWN, _UNKNOWN, time_us, facts, b"")

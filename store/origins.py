@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from sayso.store import kinds, log
-from sayso.store.diff import POSITION_BYTES, Header
+from sayso.store import log
+from sayso.store.diff import POSITION_BYTES, CellHeader
 from sayso.store.tables import Table, Txn
 
 _WAY_BYTES = 8
@@ -18,8 +18,6 @@ _MEMBER = b"m"  # + file + position + way -> Member
 _RUN = b"r"  # + file + way -> the import that began last
 _NAME = b"n"  # + digest of a namespace and a row's own id -> the id of the cell that the row last gave
 _DROPPED = b"d"  # + the id of a cell that an import took away, and that another may therefore bring back
-
-_Cell = Header[kinds.Cell]
 
 
 class Member(NamedTuple):
@@ -44,26 +42,26 @@ class Origin:
     def begin(self, run: str) -> None:
         self._txn.put(Table.IMPORTED, _RUN + self._file + self._way, run.encode())
 
-    def gave(self, cell: _Cell) -> bool:
+    def gave(self, cell: CellHeader) -> bool:
         """However it was read."""
         return self._txn.first(Table.IMPORTED, _MEMBER + self._file + cell.position) is not None
 
-    def get(self, cell: _Cell) -> Member | None:
+    def get(self, cell: CellHeader) -> Member | None:
         row = self._txn.get(Table.IMPORTED, self._key(cell))
         return None if row is None else _decode(row)
 
-    def set(self, cell: _Cell, member: Member | None) -> None:
+    def set(self, cell: CellHeader, member: Member | None) -> None:
         if member is None:
             self._txn.delete(Table.IMPORTED, self._key(cell))
         else:
             self._txn.put(Table.IMPORTED, self._key(cell), msgspec.msgpack.encode(member))
 
-    def members(self) -> Iterator[tuple[_Cell, Member]]:
+    def members(self) -> Iterator[tuple[CellHeader, Member]]:
         for key, row in self._txn.scan(Table.IMPORTED, _MEMBER + self._file):
             if key.endswith(self._way):
                 yield log.cell(self._txn, key[:-_WAY_BYTES][-32:]), _decode(row)
 
-    def _key(self, cell: _Cell) -> bytes:
+    def _key(self, cell: CellHeader) -> bytes:
         return _MEMBER + self._file + cell.position + self._way
 
 
@@ -71,20 +69,20 @@ def named(txn: Txn, namespace: str, name: str) -> bytes | None:
     return txn.get(Table.IMPORTED, _name_key(namespace, name))
 
 
-def set_name(txn: Txn, cell: _Cell, name: str) -> None:
+def set_name(txn: Txn, cell: CellHeader, name: str) -> None:
     txn.put(Table.IMPORTED, _name_key(cell.payload.namespace, name), cell.id)
 
 
-def drop(txn: Txn, cell: _Cell, *, erased: bool = False) -> None:
+def drop(txn: Txn, cell: CellHeader, *, erased: bool = False) -> None:
     txn.put(Table.IMPORTED, _DROPPED + cell.id, b"erased" * erased)
 
 
-def was_dropped(txn: Txn, cell: _Cell, *, erased: bool = False) -> bool:
+def was_dropped(txn: Txn, cell: CellHeader, *, erased: bool = False) -> bool:
     row = txn.get(Table.IMPORTED, _DROPPED + cell.id)
     return bool(row) if erased else row is not None
 
 
-def carry(old: Txn, txn: Txn, new_ids: Mapping[bytes, bytes]) -> Iterator[_Cell]:
+def carry(old: Txn, txn: Txn, new_ids: Mapping[bytes, bytes]) -> Iterator[CellHeader]:
     """To a store in which cells have been written anew. Yields the files' cells that were not."""
     for key, row in old.scan(Table.IMPORTED, _MEMBER):
         place, way = key[:-_WAY_BYTES], key[-_WAY_BYTES:]

@@ -24,6 +24,7 @@ DIGEST_BYTES = 8
 MAX_CHUNK_BYTES = 32 * 1024  # Long cells are sorted in sooner, which bounds what a query reads.
 TABLES = (Table.CELLS, Table.ROWS, Table.UNSORTED, Table.SEGMENTS, Table.PAST)
 ROW_COUNTER = b"rows"  # In META.
+TERM_COUNTER = b"terms"  # In META: the length of all cells together.
 
 Rows = NDArray[np.uint32]
 
@@ -32,22 +33,23 @@ _UNSORTED = np.dtype([("term", "V8"), ("posting", f"V{_POSTING.itemsize}")])
 _pack = struct.Struct("<QIIHH").pack  # One of _UNSORTED.
 
 
-class Entry(NamedTuple):
+class Document(NamedTuple):
     position: bytes
     namespace_number: int
     words: bytes  # Their digests.
     labels: Sequence[str]  # Terms that do not count towards the cell's length.
 
 
-def add(txn: Txn, entries: Sequence[Entry]) -> None:
-    first = add_number(txn, Table.META, ROW_COUNTER, len(entries)) - len(entries)
+def add(txn: Txn, documents: Sequence[Document]) -> None:
+    first = add_number(txn, Table.META, ROW_COUNTER, len(documents)) - len(documents)
+    add_number(txn, Table.META, TERM_COUNTER, sum(len(document.words) for document in documents) // DIGEST_BYTES)
     chunk = txn.get(Table.UNSORTED, _chunk(first)) or b""
-    for row, (position, namespace_number, words, labels) in enumerate(entries, first):
+    for row, (position, namespace_number, words, labels) in enumerate(documents, first):
         txn.put(Table.ROWS, row.to_bytes(4), position)
         txn.put(Table.CELLS, position, row.to_bytes(4) + namespace_number.to_bytes(4))
         chunk += _postings_of(row, namespace_number, words, labels)
         due = len(chunk) > MAX_CHUNK_BYTES or (row + 1) % SEGMENT_ROWS == 0
-        if due or (row + 1) % CHUNK_ROWS == 0 or row + 1 == first + len(entries):
+        if due or (row + 1) % CHUNK_ROWS == 0 or row + 1 == first + len(documents):
             txn.put(Table.UNSORTED, _chunk(row), chunk)
             chunk = b""
         if due:
@@ -65,26 +67,27 @@ def _postings_of(row: int, namespace_number: int, words: bytes, labels: Sequence
     return b"".join(map(_pack, counts, repeat(row), repeat(namespace_number), capped, repeat(length)))
 
 
-def remove(txn: Txn, entry: Entry) -> None:
-    row = row_of(txn, entry.position)
+def remove(txn: Txn, document: Document, length: int | None = None) -> None:
+    """`length` is the cell's, where the document does not have its words."""
+    add_number(txn, Table.META, TERM_COUNTER, -(len(document.words) // DIGEST_BYTES if length is None else length))
+    row = row_of(txn, document.position)
     assert row is not None
     txn.delete(Table.ROWS, row.to_bytes(4))
-    txn.delete(Table.CELLS, entry.position)
+    txn.delete(Table.CELLS, document.position)
     _strike(txn, Table.UNSORTED, _chunk(row), _UNSORTED.itemsize, row)
-    for term in set(np.frombuffer(entry.words + digests(entry.labels), "V8").tolist()):
+    for term in set(np.frombuffer(document.words + digests(document.labels), "V8").tolist()):
         _strike(txn, Table.SEGMENTS, _segment(row) + term, _POSTING.itemsize, row)
 
 
-def remove_unread(txn: Txn, position: bytes) -> int:
-    """For a cell whose terms are not known, so every term of its segment is looked at. Returns its length."""
+def remove_unread(txn: Txn, position: bytes) -> None:
+    """For a cell whose terms are not known, so every term of its segment is looked at."""
     row = row_of(txn, position)
     if row is None:
-        return 0
+        return
     found = {key[4:]: np.frombuffer(some, _POSTING) for key, some in txn.scan(Table.SEGMENTS, _segment(row))}
     terms = [term for term, some in found.items() if row in some["row"]]
     held = np.concatenate([_unsorted(txn)["posting"].copy().view(_POSTING), *(found[term] for term in terms)])
-    remove(txn, Entry(position, 0, b"".join(terms), ()))
-    return int(held["length"][held["row"] == row].max(initial=0))
+    remove(txn, Document(position, 0, b"".join(terms), ()), int(held["length"][held["row"] == row].max(initial=0)))
 
 
 def _sort_in(txn: Txn) -> None:
@@ -99,6 +102,11 @@ def clear(txn: Txn) -> None:
     for table in TABLES:
         txn.clear(table)
     txn.delete(Table.META, ROW_COUNTER)
+    txn.delete(Table.META, TERM_COUNTER)
+
+
+def total_length(txn: Txn) -> int:
+    return get_number(txn, Table.META, TERM_COUNTER)
 
 
 def rows_used(txn: Txn) -> int:

@@ -14,7 +14,7 @@ MAX_TABLE_KEY_BYTES = 511  # LMDB's limit.
 class Table(StrEnum):
     """Each comment gives key -> value. `+` joins byte strings."""
 
-    # The truth, with what the door needs to judge the next diff (store/log.py, store/intake.py).
+    # The truth, with what it takes to accept or drop the next diff (store/log.py, store/intake.py).
     HEADERS = "headers"  # id -> signature + header
     BODIES = "bodies"  # position -> body
     ORDER = "order"  # position

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from sayso.store import catalog, keywords, postings, replay
+from sayso.store import catalog, postings, replay
 from sayso.store.replay import Flaw, Tell
 from sayso.store.tables import DERIVED_TABLES, INDEX_TABLES, TRUTH_TABLES, Store, Table, Txn, get_number
 from sayso.trust import derive, rules
@@ -74,8 +74,8 @@ def _index_faults(found: Txn, rebuilt: Txn) -> Iterator[tuple[Table, bytes, str]
     last, _ = next(found.scan(Table.ROWS, reverse=True), (b"", b""))
     if last and postings.rows_used(found) <= int.from_bytes(last):
         yield Table.META, postings.ROW_COUNTER, "it does not reach the last row"
-    if get_number(found, Table.META, keywords.TERM_COUNTER) != get_number(rebuilt, Table.META, keywords.TERM_COUNTER):
-        yield Table.META, keywords.TERM_COUNTER, "it differs from the rebuilt row"
+    if get_number(found, Table.META, postings.TERM_COUNTER) != get_number(rebuilt, Table.META, postings.TERM_COUNTER):
+        yield Table.META, postings.TERM_COUNTER, "it differs from the rebuilt row"
     for cell_id in replay.without_a_vector(found, rebuilt):
         yield Table.SLOT_OF, cell_id, "the cell has no vector, and is not waiting for one"
 

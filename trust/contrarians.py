@@ -4,13 +4,11 @@ It goes by the share of an author's cells, since a classifier's false alarms add
 """
 
 from collections.abc import Iterator
-from hashlib import sha256
 
 from msgspec import Struct
 
-from sayso.store import kinds
-from sayso.store.diff import Header
-from sayso.store.tables import Table, Txn
+from sayso.store.diff import CellHeader
+from sayso.store.tables import Table, Txn, name_digest
 from sayso.trust.state import State, read
 
 FEWEST = 3
@@ -33,7 +31,7 @@ def is_one(txn: Txn, author: str) -> bool:
 
 def challenges(txn: Txn, author: str) -> Iterator[bytes]:
     """The ids of their disputes."""
-    return (key[-32:] for key, _ in txn.scan(Table.CHALLENGES, _digest(author)))
+    return (key[-32:] for key, _ in txn.scan(Table.CHALLENGES, name_digest(author)))
 
 
 class Records:
@@ -44,26 +42,22 @@ class Records:
     def count(self, author: str, *, cells: int = 0, challenges: int = 0) -> None:
         old = _record(self._state.txn, author)
         new = Record(old.cells + cells, old.challenges + challenges)
-        self._state.write(Table.RECORDS, _digest(author), new)
+        self._state.write(Table.RECORDS, name_digest(author), new)
         if old.is_contrarian != new.is_contrarian:
             self.crossed.add(author)
 
-    def note(self, challenge: Header[kinds.Cell], dispute_id: bytes, *, held: bool) -> None:
+    def note(self, challenge: CellHeader, dispute_id: bytes, *, held: bool) -> None:
         """A cell counts once, however many it contradicts."""
-        txn, prefix = self._state.txn, _digest(challenge.author) + challenge.id
+        txn, prefix = self._state.txn, name_digest(challenge.author) + challenge.id
         counted = txn.first(Table.CHALLENGES, prefix) is not None
         self._state.write(Table.CHALLENGES, prefix + dispute_id, held or None)
         self.count(challenge.author, challenges=(txn.first(Table.CHALLENGES, prefix) is not None) - counted)
 
 
 def _record(txn: Txn, author: str) -> Record:
-    return read(txn, Table.RECORDS, _digest(author), Record) or Record()
+    return read(txn, Table.RECORDS, name_digest(author), Record) or Record()
 
 
 def _rounded(count: int) -> int:
     dropped = max(0, count.bit_length() - _BITS)
     return count >> dropped << dropped
-
-
-def _digest(author: str) -> bytes:
-    return sha256(author.encode()).digest()[:16]

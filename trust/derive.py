@@ -17,7 +17,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from sayso.store import kinds, log, past
-from sayso.store.diff import AnyHeader, Header
+from sayso.store.diff import AnyHeader, CellHeader
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import DERIVED_TABLES, Table, Txn
 from sayso.trust import (
@@ -40,7 +40,7 @@ from sayso.trust.standing import Standing, Status
 from sayso.trust.state import State
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
-_VERSION = b"9"
+_VERSION = b"10"
 
 
 def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Dispute]:
@@ -161,11 +161,12 @@ class _Pass:
         waiting = [link.id for cell_id in arrived for link in mentions.of(self._txn, cell_id, kinds.Link)]
         for diff in filter(None, (log.any_header(self._txn, diff_id) for diff_id in (*undone, *waiting))):
             if isinstance(diff.payload, kinds.Link | kinds.Kept):
-                cells.update(mentions.cells_named(diff.payload))
-                pairs.update(filter(None, [mentions.pair_named(diff)]))
+                named, pair = mentions.named_by(diff)
+                cells.update(named)
+                pairs.update([pair] if pair else [])
         return pairs, cells | arrived, arrived
 
-    def _update_status(self, cell: Header[kinds.Cell]) -> bool:
+    def _update_status(self, cell: CellHeader) -> bool:
         status, withdrawn_at = standing.find_status(self._txn, self._rules, self._admin_key, cell)
         new = replace(standing.load(self._txn, cell.id), status=status, withdrawn_at=withdrawn_at)
         proposals = keeping.proposed_retractions(self._txn, self._rules, cell) if status is Status.LIVE else []
@@ -173,7 +174,7 @@ class _Pass:
         restatements.record(self._state, cell, live=status is Status.LIVE)
         return standing.save(self._state, cell.id, new)
 
-    def _update_backing(self, cell: Header[kinds.Cell]) -> Standing:
+    def _update_backing(self, cell: CellHeader) -> Standing:
         """Returns its standing as it was."""
         old = standing.load(self._txn, cell.id)
         layers = (
@@ -229,7 +230,7 @@ class _Pass:
     def _restatements(self, cell_ids: set[bytes], *, live: bool = False) -> set[bytes]:
         return {cell.id for cell_id in cell_ids for cell in restatements.of(self._txn, cell_id, live=live)}
 
-    def _held(self, cell_ids: set[bytes]) -> list[Header[kinds.Cell]]:
+    def _held(self, cell_ids: set[bytes]) -> list[CellHeader]:
         return [cell for cell_id in cell_ids if (cell := log.header(self._txn, cell_id, kinds.Cell))]
 
     def _is_backed(self, cell_id: bytes) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sayso.store import kinds, log
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader, Header
 from sayso.store.tables import Table, Txn
 from sayso.trust import contrarians, mentions, nominations, restatements, rulings, standing, updates
 from sayso.trust.ledger import Cause
@@ -163,16 +163,16 @@ def report_of(txn: Txn, dispute: Dispute) -> Header[kinds.Contradiction] | None:
     return log.header(txn, dispute.report, kinds.Contradiction) if dispute.report else None
 
 
-def outdating(txn: Txn, cell: Header[kinds.Cell]) -> Iterator[Dispute]:
-    """Those in which the cell outdates another or is outdated, whatever has become of the two."""
+def updates_over(txn: Txn, cell: CellHeader) -> Iterator[Dispute]:
+    """The disputes in which the cell outdates another or is outdated, whatever has become of the two."""
     for named in {cell, restatements.original(txn, cell)}:
         yield from (found for each in updates.of_cell(txn, named) if (found := load(txn, each)) and found.outdates)
 
 
-def outdating_it(txn: Txn, cell: Header[kinds.Cell]) -> Iterator[Dispute]:
-    """Of those, the ones in which it is the earlier."""
+def updates_to(txn: Txn, cell: CellHeader) -> Iterator[Dispute]:
+    """The disputes in which the cell is the one outdated."""
     own = (cell.id, restatements.original_id(txn, cell.id))
-    return (each for each in outdating(txn, cell) if each.first_prior in own)
+    return (each for each in updates_over(txn, cell) if each.first_prior in own)
 
 
 def is_in_order(txn: Txn, dispute: Dispute) -> bool:
@@ -180,9 +180,14 @@ def is_in_order(txn: Txn, dispute: Dispute) -> bool:
     return dispute.update or not updates.are_of_one_file(txn, *first_sides(txn, dispute))
 
 
-def is_outdated(txn: Txn, cell: Header[kinds.Cell], now_us: int = 0) -> bool:
-    later = (log.cell(txn, each.new) for each in outdating_it(txn, cell) if is_in_order(txn, each))
+def is_outdated(txn: Txn, cell: CellHeader, now_us: int = 0) -> bool:
+    later = (log.cell(txn, each.new) for each in updates_to(txn, cell) if is_in_order(txn, each))
     return any(standing.is_live(txn, each, now_us) for each in later)
+
+
+def is_current(txn: Txn, cell: CellHeader, now_us: int) -> bool:
+    """Live, and not outdated. `Reader.is_current` also asks for consent, the caller's access and the cell's key."""
+    return standing.is_live(txn, cell, now_us) and not is_outdated(txn, cell, now_us)
 
 
 def find(txn: Txn, rules: Rules, pair: Pair) -> Dispute | None:
@@ -252,7 +257,7 @@ def _as_a_clash(txn: Txn, rules: Rules, sides: Sides, found: Dispute) -> Dispute
     return replace(found, penalty=penalty, challenge=challenger and challenger.id)
 
 
-def _challenger(txn: Txn, rules: Rules, sides: Sides) -> Header[kinds.Cell] | None:
+def _challenger(txn: Txn, rules: Rules, sides: Sides) -> CellHeader | None:
     """By the order of writing, which `said_at` does not change. Where updates are disputes, they would count too."""
     first, second = sorted(sides, key=lambda cell: cell.position)
     counts = rules.policy.updates == "replace" and first.author != second.author

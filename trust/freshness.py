@@ -1,7 +1,6 @@
 """How long ago a cell was last vouched for, and whether that is too long for its type. Worked out when reading."""
 
-from sayso.store import kinds
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.trust.standing import Standing
 
 DAY_US = 86_400 * 10**6
@@ -20,10 +19,10 @@ FRESH_DAYS = {
 }
 
 
-def age_days(cell: Header[kinds.Cell], now: Standing, now_us: int, *, or_kept: bool = True) -> float:
+def age_days(cell: CellHeader, now: Standing, now_us: int, *, or_kept: bool = True) -> float:
     """An author can keep its own cell, so the answer gate does not count that."""
     return max(0, now_us - max(cell.time_us, now.confirmed_us, now.kept_us * or_kept)) / DAY_US
 
 
-def fresh_days(cell: Header[kinds.Cell]) -> int:
+def fresh_days(cell: CellHeader) -> int:
     return FRESH_DAYS.get(cell.payload.type, FRESH_DAYS["fact"])

@@ -7,15 +7,15 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from sayso.store import catalog, kinds, log
-from sayso.store.diff import Header
+from sayso.store import catalog, log
+from sayso.store.diff import CellHeader
 from sayso.store.tables import Txn
 from sayso.trust import freshness, ledger, links, standing
 from sayso.trust.moment import Moment
 from sayso.trust.rules import Rules
 from sayso.trust.standing import Status
 
-Cells = Sequence[Header[kinds.Cell]]
+Cells = Sequence[CellHeader]
 
 
 class Reason(StrEnum):
@@ -49,7 +49,7 @@ class Demands:
     vouched: bool = False  # Its author or one of its backers is trusted.
 
 
-def objection(moment: Moment, demands: Demands, cell: Header[kinds.Cell]) -> str | None:
+def objection(moment: Moment, demands: Demands, cell: CellHeader) -> str | None:
     txn, rules, now_us = moment.txn, moment.rules, moment.time_us
     now = standing.load(txn, cell.id)
     if not cell.payload.consent:
@@ -71,11 +71,11 @@ def objection(moment: Moment, demands: Demands, cell: Header[kinds.Cell]) -> str
     return None
 
 
-def is_vouched(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> bool:
+def is_vouched(txn: Txn, rules: Rules, cell: CellHeader) -> bool:
     return any(ledger.score(txn, author) >= rules.policy.min_trust for author in _behind(txn, [cell]))
 
 
-def is_answered(moment: Moment, cell: Header[kinds.Cell]) -> bool:
+def is_answered(moment: Moment, cell: CellHeader) -> bool:
     """It takes the word of the problem's author or a judge, as any other withdrawal does."""
     return cell.payload.type == "problem" and any(
         moment.rules.may_withdraw(cell, link) and moment.is_live(log.cell(moment.txn, link.payload.source))
@@ -89,7 +89,7 @@ def gives_way(txn: Txn, rules: Rules, side: Cells, other: Cells) -> bool:
     return not trusted and len(_behind(txn, side)) < len(_behind(txn, other))
 
 
-def copies(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[Header[kinds.Cell]]:
+def copies(txn: Txn, rules: Rules, cell: CellHeader) -> list[CellHeader]:
     """Each trusted author's latest cell that says what this one does, whatever has become of it."""
     content = log.content(txn, cell.id)
     same: set[bytes] = {cell.id, *(catalog.with_words(txn, cell.payload.namespace, content.text) if content else ())}
@@ -99,7 +99,7 @@ def copies(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[Header[kind
     return [copy for author, copy in latest.items() if ledger.score(txn, author) >= rules.policy.min_trust]
 
 
-def _cross_check(txn: Txn, rules: Rules, cell: Header[kinds.Cell], now_us: int) -> Reason | None:
+def _cross_check(txn: Txn, rules: Rules, cell: CellHeader, now_us: int) -> Reason | None:
     """One refusal of consent is enough, since using a note that nobody may is worse than not answering."""
     said = copies(txn, rules, cell)
     current = sum(standing.is_live(txn, copy, now_us) for copy in said)
@@ -108,5 +108,5 @@ def _cross_check(txn: Txn, rules: Rules, cell: Header[kinds.Cell], now_us: int) 
     return None if 2 * current > len(said) and all(copy.payload.consent for copy in said) else Reason.LABELS_DIFFER
 
 
-def _behind(txn: Txn, side: Iterable[Header[kinds.Cell]]) -> Collection[str]:
+def _behind(txn: Txn, side: Iterable[CellHeader]) -> Collection[str]:
     return {author for cell in side for author in (cell.author, *standing.load(txn, cell.id).backers)}

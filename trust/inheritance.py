@@ -9,7 +9,7 @@ from itertools import groupby, product
 from math import inf
 
 from sayso.store import kinds, log
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader, Header
 from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, links, mentions, rulings, standing
 from sayso.trust.disputes import Dispute
@@ -46,14 +46,14 @@ def dependents(txn: Txn, rules: Rules, cell_id: bytes) -> list[bytes]:
     return [link.payload.source for link in _carrying(txn, rules, cell_id) if link.payload.target == cell_id]
 
 
-def successors(txn: Txn, rules: Rules, cell: Header[kinds.Cell], *, inherited: bool = False) -> list[bytes]:
+def successors(txn: Txn, rules: Rules, cell: CellHeader, *, inherited: bool = False) -> list[bytes]:
     """The cells that took this one's place. One against which it fell by inheritance is on another subject."""
     ruled = (each for each in rulings.against(txn, cell.id) if inherited or each.payload.hint != Hint.INHERITED)
     replacing = [cell_id for cell_id, _ in standing.replacements(txn, rules, cell)]
     return replacing + [rulings.winner(each) for each in ruled]
 
 
-def predecessors(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[Header[kinds.Cell]]:
+def predecessors(txn: Txn, rules: Rules, cell: CellHeader) -> list[CellHeader]:
     others = (log.header(txn, other_id, kinds.Cell) for other_id in mentions.paired_with(txn, cell.id))
     return [other for other in others if other and cell.id in successors(txn, rules, other)]
 

@@ -1,7 +1,7 @@
 """Findings that someone has marked as kept, and the proposals to retract a cell that nobody has yet answered."""
 
 from sayso.store import kinds, log
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader, Header
 from sayso.store.tables import Table, Txn
 from sayso.trust import links, mentions
 from sayso.trust.rules import Rules
@@ -20,7 +20,7 @@ def marks(txn: Txn, rules: Rules, about: bytes, finding: str) -> list[Header[kin
     ]
 
 
-def proposed_retractions(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[Header[kinds.Tombstone]]:
+def proposed_retractions(txn: Txn, rules: Rules, cell: CellHeader) -> list[Header[kinds.Tombstone]]:
     declined = {proposal for mark in marks(txn, rules, cell.id, RETRACTION) for proposal in mark.payload.proposals}
     return [
         tombstone

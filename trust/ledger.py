@@ -13,20 +13,18 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from enum import StrEnum
-from hashlib import blake2b
 from itertools import zip_longest
 
 from msgspec import Struct, structs
 
 from sayso.store.diff import POSITION_BYTES
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Table, Txn, name_digest
 from sayso.trust import rules
 from sayso.trust.policy import Policy
 from sayso.trust.state import State, decode, decoder, read
 
 INITIAL_SCORE = 500
 MAX_SCORE = 1000
-_DIGEST_BYTES = 16
 _ACTIVE, _IDLE = b"a", b"i"
 
 
@@ -63,7 +61,7 @@ class Account(Struct, frozen=True, array_like=True):
 
 
 def account(txn: Txn, author: str) -> Account | None:
-    return read(txn, Table.ACCOUNTS, _digest(author), Account)
+    return read(txn, Table.ACCOUNTS, name_digest(author), Account)
 
 
 def score(txn: Txn, author: str) -> int:
@@ -71,7 +69,7 @@ def score(txn: Txn, author: str) -> int:
 
 
 def paid_for(txn: Txn, author: str, cell_id: bytes) -> int:
-    return -(read(txn, Table.TALLIES, _digest(author) + cell_id, int) or 0)
+    return -(read(txn, Table.TALLIES, name_digest(author) + cell_id, int) or 0)
 
 
 def accounts(txn: Txn) -> Iterator[Account]:
@@ -80,7 +78,7 @@ def accounts(txn: Txn) -> Iterator[Account]:
 
 def entries(txn: Txn, author: str) -> Iterator[tuple[bytes, Entry]]:
     """Each entry with its position, earliest first."""
-    policy, prefix = rules.load(txn).policy, _digest(author)
+    policy, prefix = rules.load(txn).policy, name_digest(author)
     influence: Counter[str] = Counter()
     for place, entry in heapq.merge(_rows(txn, prefix + _ACTIVE), _rows(txn, prefix + _IDLE)):
         if entry.change and entry.cause is not Cause.RULED_WRONG:
@@ -102,7 +100,7 @@ class Ledgers:
 
     def open_account(self, author: str) -> None:
         if author not in self._opened and account(self._state.txn, author) is None:
-            self._state.write(Table.ACCOUNTS, _digest(author), Account(author))
+            self._state.write(Table.ACCOUNTS, name_digest(author), Account(author))
         self._opened.add(author)
 
     def enter(self, author: str, position: bytes, entry: Entry) -> None:
@@ -115,8 +113,8 @@ class Ledgers:
         """Returns the authors who have become trusted, or have ceased to be."""
         crossed = set()
         for author, edits in self._edits.items():
-            prefix = _digest(author)
-            start = read(self._state.txn, Table.ACCOUNTS, prefix, Account) or Account(author)
+            prefix = name_digest(author)
+            start = account(self._state.txn, author) or Account(author)
             fold = _Fold(self._state, self._policy, start, prefix)
             for place, entry in self._refold(prefix, fold, edits).items():
                 idle = structs.replace(entry, limited_by=None) if entry and _is_idle(entry) else None
@@ -238,7 +236,7 @@ class _Fold:
         return self._tallies[subject]
 
     def _tally_key(self, subject: str | bytes) -> bytes:
-        return self._prefix + (_digest(subject) if isinstance(subject, str) else subject)
+        return self._prefix + (name_digest(subject) if isinstance(subject, str) else subject)
 
 
 def _is_idle(entry: Entry) -> bool:
@@ -253,7 +251,3 @@ def _rows(txn: Txn, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, 
 
 def _row_key(position: bytes, entry: Entry) -> bytes:
     return position + (entry.dispute or entry.cell)
-
-
-def _digest(author: str) -> bytes:
-    return blake2b(author.encode(), digest_size=_DIGEST_BYTES).digest()

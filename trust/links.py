@@ -31,6 +31,9 @@ def holds(txn: Txn, rules: Rules, link: Header[kinds.Link]) -> bool:
 
 
 def stands(txn: Txn, rules: Rules, diff: AnyHeader) -> bool:
+    return rules.counts(diff) and not undone_by(txn, rules, diff)
+
+
+def undone_by(txn: Txn, rules: Rules, diff: AnyHeader) -> list[Header[kinds.Tombstone]]:
     """For the kinds that a tombstone simply undoes: Link and Kept."""
-    tombstones = mentions.of(txn, diff.id, kinds.Tombstone)
-    return rules.counts(diff) and not any(rules.may_withdraw(diff, tombstone) for tombstone in tombstones)
+    return [each for each in mentions.of(txn, diff.id, kinds.Tombstone) if rules.may_withdraw(diff, each)]

@@ -5,13 +5,13 @@ A mention is indexed whether or not the cell has arrived, which is how a diff th
 
 from collections.abc import Iterator
 from hashlib import sha256
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, assert_never
 
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, Header
 from sayso.store.tables import Table, Txn
 
-P = TypeVar("P", bound=kinds.Payload)
+P = TypeVar("P", bound=kinds.Known)
 
 OPPOSING_VERBS = ("replaces", "conflicts-with")
 
@@ -31,34 +31,32 @@ class Pair(NamedTuple):
         return sha256(b"dispute" + self.low + self.high).digest()
 
 
-def cells_named(payload: kinds.Payload | None) -> list[bytes]:
-    """What a diff speaks of one by one: mostly cells, though a tombstone may name any diff."""
-    match payload:
-        case kinds.Confirmation(cell=one, by=bytes(other)) | kinds.Link(source=one, target=other):
-            return [one, other]
-        case kinds.Confirmation(cell=one) | kinds.Promoted(cell=one) | kinds.Tombstone(target=one):
-            return [one]
-        case kinds.Cell(supersedes=bytes(one)) | kinds.Kept(about=one) | kinds.Vacated(cell=one):
-            return [one]
-    return []
+def named_by(header: AnyHeader) -> tuple[list[bytes], Pair | None]:
+    """What a diff speaks of one by one, and as a pair. These are cells, though a tombstone may name any diff."""
 
+    def pair(one: bytes, other: bytes) -> Pair | None:
+        return Pair.of(one, other) if one != other else None
 
-def pair_named(header: AnyHeader) -> Pair | None:
     match payload := header.payload:
         case kinds.Contradiction() | kinds.Opinion() | kinds.Ruling() | kinds.Nomination():
-            pair = Pair.of(payload.new, payload.prior)
-        case kinds.Link(source=one, target=other):
-            pair = Pair.of(one, other)
-        case kinds.Cell(supersedes=bytes(other)):
-            pair = Pair.of(header.id, other)
+            return [], pair(payload.new, payload.prior)
+        case kinds.Link(source=source, target=target):
+            return [source, target], pair(source, target)
+        case kinds.Cell(supersedes=earlier):
+            return ([earlier], pair(header.id, earlier)) if earlier else ([], None)
+        case kinds.Confirmation(cell=cell, by=by):
+            return [cell, by] if by else [cell], None
+        case kinds.Promoted(cell=one) | kinds.Vacated(cell=one) | kinds.Tombstone(target=one) | kinds.Kept(about=one):
+            return [one], None
+        case kinds.Member() | kinds.Policy() | None:
+            return [], None
         case _:
-            return None
-    return pair if pair.low != pair.high else None
+            assert_never(payload)
 
 
 def record(txn: Txn, header: AnyHeader) -> tuple[list[bytes], Pair | None]:
     """Index a diff, and return what it names."""
-    payload, cells, pair = header.payload, cells_named(header.payload), pair_named(header)
+    payload, (cells, pair) = header.payload, named_by(header)
     for subject_id in [*cells, pair.dispute_id] if pair else cells:
         txn.put(Table.MENTIONS, subject_id + bytes([header.kind]) + header.id)
     if isinstance(payload, kinds.Link):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from sayso.store import kinds, log
+from sayso.store import log
 from sayso.store.content import Content
-from sayso.store.diff import Header, time_at
+from sayso.store.diff import CellHeader, time_at
 from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, inheritance, keyed, restatements, rulings, standing, updates
 from sayso.trust.disputes import Dispute
@@ -22,12 +22,12 @@ class Moment:
     rules: Rules
     time_us: int
     is_now: bool = True
-    _holders: dict[tuple[str, str], Header[kinds.Cell] | None] = field(default_factory=dict)
+    _holders: dict[tuple[str, str], CellHeader | None] = field(default_factory=dict)
 
-    def has_come(self, cell: Header[kinds.Cell]) -> bool:
+    def has_come(self, cell: CellHeader) -> bool:
         return self.is_now or rulings.said_us(cell) <= self.time_us
 
-    def status(self, cell: Header[kinds.Cell]) -> Status:
+    def status(self, cell: CellHeader) -> Status:
         """A cell that was replaced held until its successor was true, which may be long before that was written."""
         now = standing.load(self.txn, cell.id)
         if self.is_now or now.withdrawn_at is None or now.status in _NEVER_TRUE:
@@ -36,16 +36,16 @@ class Moment:
         ended = time_at(now.withdrawn_at) <= self.time_us or any(map(self.has_come, later))
         return now.status if ended else Status.LIVE
 
-    def is_live(self, cell: Header[kinds.Cell]) -> bool:
+    def is_live(self, cell: CellHeader) -> bool:
         return self.has_come(cell) and self.status(cell) is Status.LIVE and not standing.is_expired(cell, self.time_us)
 
-    def has_lost_its_key(self, cell: Header[kinds.Cell], content: Content | None = None) -> bool:
-        if not keyed.is_outdated(self.txn, cell, content):
+    def has_lost_its_key(self, cell: CellHeader, content: Content | None = None) -> bool:
+        if not keyed.has_lost_its_key(self.txn, cell, content):
             return False
         holder = None if self.is_now else self._holder(cell)
         return self.is_now or bool(holder and rulings.in_time(holder) > rulings.in_time(cell))
 
-    def is_replaced(self, cell: Header[kinds.Cell], content: Content | None = None) -> bool:
+    def is_replaced(self, cell: CellHeader, content: Content | None = None) -> bool:
         """A write takes a key at once. It does not thereby displace a cell that no update could."""
         if not self.has_lost_its_key(cell, content):
             return False
@@ -57,20 +57,20 @@ class Moment:
         backdated = holder.payload.said_us is not None and holder.payload.said_us < rulings.said_us(cell)
         return not (backdated or updates.is_protected(txn, rules, Sides(cell, holder)))
 
-    def outdating(self, cell: Header[kinds.Cell]) -> list[tuple[Header[kinds.Cell], Dispute]]:
+    def outdated_by(self, cell: CellHeader) -> list[tuple[CellHeader, Dispute]]:
         """The later cells that put this one out of date, latest first."""
         if not (cell.payload.restates or self.txn.first(Table.UPDATES, cell.id)):  # As for most cells.
             return []
-        found = disputes.outdating_it(self.txn, cell)
+        found = disputes.updates_to(self.txn, cell)
         return list(self._standing((self._then(each.first_new, each.new), each) for each in found))
 
-    def outdated(self, cell: Header[kinds.Cell]) -> list[tuple[Header[kinds.Cell], Dispute]]:
+    def outdates(self, cell: CellHeader) -> list[tuple[CellHeader, Dispute]]:
         """The earlier cells that this one puts out of date, latest first."""
         own = (cell.id, restatements.original_id(self.txn, cell.id))
-        found = (each for each in disputes.outdating(self.txn, cell) if each.first_new in own)
+        found = (each for each in disputes.updates_over(self.txn, cell) if each.first_new in own)
         return list(self._standing((self._then(each.first_prior, each.prior), each) for each in found))
 
-    def _holder(self, cell: Header[kinds.Cell]) -> Header[kinds.Cell] | None:
+    def _holder(self, cell: CellHeader) -> CellHeader | None:
         key = (log.content_of(self.txn, cell) or Content("")).key
         place = cell.payload.namespace, cell.id.hex() if key is None else key
         if self.is_now:
@@ -85,7 +85,7 @@ class Moment:
         """Of an original and the restatement that stands for it now, the one that did at this moment."""
         return last if self.has_come(log.cell(self.txn, last)) else first
 
-    def _standing(self, found: Iterator[tuple[bytes, Dispute]]) -> Iterator[tuple[Header[kinds.Cell], Dispute]]:
+    def _standing(self, found: Iterator[tuple[bytes, Dispute]]) -> Iterator[tuple[CellHeader, Dispute]]:
         others = [(log.cell(self.txn, other_id), dispute) for other_id, dispute in found]
         for other, dispute in sorted(others, key=lambda each: rulings.in_time(each[0]), reverse=True):
             if self.is_live(other) and disputes.is_in_order(self.txn, dispute):

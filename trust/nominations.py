@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sayso.store import kinds, log
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader, Header
 from sayso.store.tables import Txn
 from sayso.trust import links, mentions, standing
 from sayso.trust.mentions import Pair
@@ -83,7 +83,7 @@ def _taken_back(txn: Txn, nomination: Header[kinds.Nomination]) -> bool:
     )
 
 
-def _is_a_problem_of_another(rules: Rules, cell: Header[kinds.Cell], link: Header[kinds.Link]) -> bool:
+def _is_a_problem_of_another(rules: Rules, cell: CellHeader, link: Header[kinds.Link]) -> bool:
     return cell.payload.type == "problem" and not rules.may_withdraw(cell, link)
 
 

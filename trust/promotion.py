@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from sayso.store import kinds, log
-from sayso.store.diff import Header
+from sayso.store import log
+from sayso.store.diff import CellHeader
 from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, ledger, standing
 from sayso.trust.disputes import Stage
@@ -39,14 +39,14 @@ def eligible(txn: Txn, node_key: bytes) -> Iterator[bytes]:
     return (key[32:] for key, _ in txn.scan(Table.ELIGIBLE, node_key))
 
 
-def earned_layer(policy: Policy, cell: Header[kinds.Cell], now: Standing) -> int:
+def earned_layer(policy: Policy, cell: CellHeader, now: Standing) -> int:
     """The highest layer that the cell has the confirmers for."""
     if len(now.backers) < policy.layer1_confirmers:
         return 0
     return 2 if cell.payload.type in _MAY_REACH_THE_TOP and len(now.backers) >= policy.layer2_confirmers else 1
 
 
-def layer(txn: Txn, policy: Policy, cell: Header[kinds.Cell], now_us: int) -> int:
+def layer(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> int:
     now = standing.load(txn, cell.id)
     held = min(now.promoted, earned_layer(policy, cell, now))
     if held == 0 or now.status is Status.WRONG:
@@ -55,7 +55,7 @@ def layer(txn: Txn, policy: Policy, cell: Header[kinds.Cell], now_us: int) -> in
     return 0 if len(others) >= policy.demotion_threshold else held
 
 
-def gate(txn: Txn, policy: Policy, cell: Header[kinds.Cell], now_us: int) -> Shut | None:
+def gate(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> Shut | None:
     """Why the cell may not rise to the layer that it has earned, or None if it may."""
     now = standing.load(txn, cell.id)
     floor = policy.min_trust / 1000
@@ -82,7 +82,7 @@ def gate(txn: Txn, policy: Policy, cell: Header[kinds.Cell], now_us: int) -> Shu
     return None
 
 
-def _trusted_opponents(txn: Txn, policy: Policy, cell: Header[kinds.Cell], now_us: int) -> dict[str, bytes]:
+def _trusted_opponents(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> dict[str, bytes]:
     """Each trusted author in an open dispute with the cell, and the id of one such dispute."""
     opponents = {
         log.cell(txn, dispute.other_than(cell.id)).author: dispute.id

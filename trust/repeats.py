@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from sayso.store import catalog, kinds, log
 from sayso.store.codec import Signer
 from sayso.store.content import Content
-from sayso.store.diff import Header, id_at, position_of, time_at
+from sayso.store.diff import CellHeader, id_at, position_of, time_at
 from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, mentions, restatements, rulings, standing
 from sayso.trust.disputes import Dispute
 
 
-def note(txn: Txn, cell: Header[kinds.Cell], time_us: int) -> None:
+def note(txn: Txn, cell: CellHeader, time_us: int) -> None:
     txn.put(Table.REPEATED, restatements.original(txn, cell).id, position_of(time_us, cell.id))
 
 
@@ -52,7 +52,7 @@ def original_of(txn: Txn, now_us: int, signer: Signer, agent: str, facts: kinds.
     return None
 
 
-def _is_said_anew(txn: Txn, now_us: int, facts: kinds.Cell, cell: Header[kinds.Cell]) -> bool:
+def _is_said_anew(txn: Txn, now_us: int, facts: kinds.Cell, cell: CellHeader) -> bool:
     """The usual drink was tea, then coffee, and is tea again. A restatement would share the first one's time."""
     if facts.said_us is not None and facts.said_us == cell.payload.said_us:
         return False
@@ -60,11 +60,11 @@ def _is_said_anew(txn: Txn, now_us: int, facts: kinds.Cell, cell: Header[kinds.C
     return (facts.said_us is not None and not at_issue) or disputes.is_outdated(txn, cell, now_us)
 
 
-def _is_reported(txn: Txn, first: Header[kinds.Cell]) -> bool:
+def _is_reported(txn: Txn, first: CellHeader) -> bool:
     return any(mentions.of(txn, pair.dispute_id, kinds.Contradiction) for pair in mentions.pairs_of(txn, first.id))
 
 
-def _still_matters(txn: Txn, now_us: int, first: Header[kinds.Cell]) -> bool:
+def _still_matters(txn: Txn, now_us: int, first: CellHeader) -> bool:
     """If not, the words are a new claim: what was once out of date, or wrong beside a cell now gone, may be true."""
 
     def opposes(cell_id: bytes) -> bool:

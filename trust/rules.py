@@ -3,7 +3,9 @@
 For each thing that can be set, the latest diff holds, and it applies to all history.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +15,8 @@ from sayso.store.diff import AnyHeader, Header, id_at, time_at
 from sayso.store.tables import Table, Txn
 from sayso.trust import policy
 from sayso.trust.policy import Policy
+
+P = TypeVar("P", kinds.Member, kinds.Policy)
 
 _RULES = b"rules"
 
@@ -27,8 +31,12 @@ class Rules(Struct, frozen=True):
     def is_by_judge(self, header: AnyHeader) -> bool:
         return self.policy.is_judge(header.agent, header.node)
 
+    def is_author_or_judge(self, diff: AnyHeader, agent: str, node: str) -> bool:
+        """The one rule of who may withdraw a diff, or decide its fate. `Header.erasers` says who may erase its body."""
+        return (agent, node) == (diff.agent, diff.node) or self.policy.is_judge(agent, node)
+
     def may_withdraw(self, diff: AnyHeader, by: AnyHeader) -> bool:
-        return self.counts(by) and (by.author == diff.author or self.is_by_judge(by))
+        return self.counts(by) and self.is_author_or_judge(diff, by.agent, by.node)
 
 
 def load(txn: Txn) -> Rules:
@@ -37,19 +45,15 @@ def load(txn: Txn) -> Rules:
 
 def removed(txn: Txn, key: bytes = b"") -> frozenset[bytes]:
     """The keys of the nodes that may not connect; or just `key`, if it is one."""
-    return frozenset(
-        payload.key
-        for payload in _in_force(txn, b"r" + key)
-        if isinstance(payload, kinds.Member) and payload.action == "remove"
-    )
+    latest = (header.payload for header in _in_force(txn, b"r" + key, kinds.Member))
+    return frozenset(member.key for member in latest if member.action == "remove")
 
 
 def distrusts(txn: Txn) -> list[Header[kinds.Member]]:
-    headers = (log.header(txn, id_at(position), kinds.Member) for _, position in txn.scan(Table.CONTROLS, b"d"))
-    return [header for header in headers if header and header.payload.action == "distrust"]
+    return [header for header in _in_force(txn, b"d", kinds.Member) if header.payload.action == "distrust"]
 
 
-def earliest_time_to_change(txn: Txn, payload: kinds.Payload) -> int:
+def earliest_time_to_change(txn: Txn, payload: kinds.Known) -> int:
     """The diff in force may have been signed while the clock was ahead, and a change must still come after it."""
     control = _control(payload)
     position = txn.get(Table.CONTROLS, control) if control else None
@@ -66,7 +70,7 @@ def record(txn: Txn, header: AnyHeader) -> bool:
 
 
 def refresh(txn: Txn) -> Rules:
-    values = {payload.key: payload.value for payload in _in_force(txn, b"p") if isinstance(payload, kinds.Policy)}
+    values = {each.payload.key: each.payload.value for each in _in_force(txn, b"p", kinds.Policy)}
     distrusted = frozenset((each.payload.key, each.payload.agent) for each in distrusts(txn))
     rules = Rules(policy.from_values(values), distrusted)
     txn.put(Table.STATE, _RULES, msgspec.msgpack.encode(rules))
@@ -78,7 +82,7 @@ def _decode(row: bytes | None) -> Rules:
     return Rules() if row is None else msgspec.msgpack.decode(row, type=Rules)
 
 
-def _control(payload: kinds.Payload | None) -> bytes | None:
+def _control(payload: kinds.Known | None) -> bytes | None:
     match payload:
         case kinds.Policy(key=name):
             return b"p" + name.encode()
@@ -89,6 +93,5 @@ def _control(payload: kinds.Payload | None) -> bytes | None:
     return None
 
 
-def _in_force(txn: Txn, prefix: bytes) -> list[kinds.Payload | None]:
-    headers = (log.any_header(txn, id_at(position)) for _, position in txn.scan(Table.CONTROLS, prefix))
-    return [header.payload for header in headers if header]
+def _in_force(txn: Txn, prefix: bytes, kind: type[P]) -> Iterator[Header[P]]:
+    return filter(None, (log.header(txn, id_at(position), kind) for _, position in txn.scan(Table.CONTROLS, prefix)))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sayso.store import kinds, log
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader, Header
 from sayso.store.tables import Table, Txn
 from sayso.trust import mentions, restatements
 from sayso.trust.mentions import Pair
@@ -15,16 +15,16 @@ VERDICTS = (*AGAINST_A_CELL, "dismiss", "reopen")
 
 
 class Sides(NamedTuple):
-    prior: Header[kinds.Cell]
-    new: Header[kinds.Cell]
+    prior: CellHeader
+    new: CellHeader
 
 
-def said_us(cell: Header[kinds.Cell]) -> int:
+def said_us(cell: CellHeader) -> int:
     """When the cell was true. It cannot say that this is later than its writing."""
     return cell.time_us if cell.payload.said_us is None else min(cell.payload.said_us, cell.time_us)
 
 
-def in_time(cell: Header[kinds.Cell]) -> tuple[int, bytes]:
+def in_time(cell: CellHeader) -> tuple[int, bytes]:
     """Sorts cells from the earlier to the later."""
     return said_us(cell), cell.position
 
@@ -36,7 +36,7 @@ def sides(txn: Txn, rules: Rules, pair: Pair) -> Sides | None:
         return None
     prior, new = sorted((one, other), key=in_time)
 
-    def outlasts(cell: Header[kinds.Cell]) -> bool:
+    def outlasts(cell: CellHeader) -> bool:
         return cell.payload.expires_us is None or cell.payload.expires_us > said_us(new)
 
     return Sides(prior, new) if outlasts(prior) or any(map(outlasts, restatements.of(txn, prior.id))) else None

@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec import Struct, structs
 
 from sayso.store import kinds, log
-from sayso.store.diff import AnyHeader, Header
+from sayso.store.diff import AnyHeader, CellHeader, Header
 from sayso.store.tables import Table, Txn
 from sayso.trust import keeping, links, mentions, restatements, rulings
 from sayso.trust.rules import Rules
@@ -49,7 +49,7 @@ def every(txn: Txn) -> Iterator[tuple[bytes, Standing]]:
     return ((cell_id, decode(row, Standing)) for cell_id, row in txn.scan(Table.STANDINGS))
 
 
-def is_spoken_of(txn: Txn, cell: Header[kinds.Cell]) -> bool:
+def is_spoken_of(txn: Txn, cell: CellHeader) -> bool:
     """Most cells are not, and then there is nothing more to look up."""
     return bool(cell.payload.restates or txn.get(Table.STANDINGS, cell.id) or mentions.exist(txn, cell.id))
 
@@ -58,7 +58,7 @@ def save(state: State, cell_id: bytes, standing: Standing) -> bool:
     return state.write(Table.STANDINGS, cell_id, None if standing == UNTOUCHED else standing)
 
 
-def is_expired(cell: Header[kinds.Cell], now_us: int) -> bool:
+def is_expired(cell: CellHeader, now_us: int) -> bool:
     return cell.payload.expires_us is not None and cell.payload.expires_us <= now_us
 
 
@@ -66,11 +66,11 @@ def is_forgotten(txn: Txn, cell_id: bytes) -> bool:
     return load(txn, cell_id).status is Status.FORGOTTEN
 
 
-def is_live(txn: Txn, cell: Header[kinds.Cell], now_us: int) -> bool:
+def is_live(txn: Txn, cell: CellHeader, now_us: int) -> bool:
     return load(txn, cell.id).status is Status.LIVE and not is_expired(cell, now_us)
 
 
-def current(txn: Txn, cell: Header[kinds.Cell]) -> Header[kinds.Cell]:
+def current(txn: Txn, cell: CellHeader) -> CellHeader:
     """Of an original and its restatements, the live one that lasts longest, or else the last to be withdrawn."""
     if txn.first(Table.RESTATED, cell.id) is None:
         return cell
@@ -81,27 +81,27 @@ def current(txn: Txn, cell: Header[kinds.Cell]) -> Header[kinds.Cell]:
     return max(every, key=lambda each: (load(txn, each.id).withdrawn_at, each.position))
 
 
-def with_restatements(txn: Txn, cell: Header[kinds.Cell]) -> Standing:
+def with_restatements(txn: Txn, cell: CellHeader) -> Standing:
     """An original's standing, where it counts as withdrawn only once its restatements are."""
     own = load(txn, cell.id)
     last = current(txn, cell) if own.withdrawn_at else cell
     return own if last is cell else structs.replace(own, withdrawn_at=load(txn, last.id).withdrawn_at)
 
 
-def replacements(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> list[tuple[bytes, AnyHeader]]:
+def replacements(txn: Txn, rules: Rules, cell: CellHeader) -> list[tuple[bytes, AnyHeader]]:
     """The id of each cell that supersedes this one, with the diff that says so."""
     said: list[tuple[bytes, AnyHeader]] = [(later.id, later) for later in mentions.of(txn, cell.id, kinds.Cell)]
     said += [(link.payload.source, link) for link in links.to(txn, rules, cell.id, "replaces")]
     return [(cell_id, diff) for cell_id, diff in said if rules.may_withdraw(cell, diff)]
 
 
-def find_status(txn: Txn, rules: Rules, admin_key: bytes, cell: Header[kinds.Cell]) -> tuple[Status, bytes | None]:
+def find_status(txn: Txn, rules: Rules, admin_key: bytes, cell: CellHeader) -> tuple[Status, bytes | None]:
     """The cell's status, and the position at which it was withdrawn."""
     ends: list[tuple[Status, bytes]] = []
     if not rules.counts(cell):
         ends.append((Status.DISTRUSTED, cell.position))
     for tombstone in mentions.of(txn, cell.id, kinds.Tombstone):
-        if tombstone.payload.forget and tombstone.signer in (cell.signer, admin_key):
+        if tombstone.payload.forget and tombstone.signer in cell.erasers(admin_key):
             ends.append((Status.FORGOTTEN, tombstone.position))
         elif rules.may_withdraw(cell, tombstone):
             ends.append((Status.RETRACTED, tombstone.position))
@@ -113,7 +113,7 @@ def find_status(txn: Txn, rules: Rules, admin_key: bytes, cell: Header[kinds.Cel
     return min((status for status, _ in ends), key=list(Status).index), min(position for _, position in ends)
 
 
-def with_backing(txn: Txn, rules: Rules, cell: Header[kinds.Cell], old: Standing) -> Standing:
+def with_backing(txn: Txn, rules: Rules, cell: CellHeader, old: Standing) -> Standing:
     """An agreeing cell backs this one only while it is live; a reward, once earned, stays."""
     backers: set[str] = set()
     earned: list[tuple[bytes, str]] = []
@@ -143,7 +143,7 @@ def agreeing(txn: Txn, cell_id: bytes) -> set[bytes]:
     return {other for report in reports if report.by for other in (report.cell, report.by)} - {cell_id}
 
 
-def backing_cells(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> set[bytes]:
+def backing_cells(txn: Txn, rules: Rules, cell: CellHeader) -> set[bytes]:
     """The cells whose agreement with this one counts, or would if they were live."""
     first = restatements.original(txn, cell)
     sources = (_source_of(txn, rules, first, each) for each in mentions.of(txn, first.id, kinds.Confirmation))
@@ -169,9 +169,7 @@ def agree(txn: Txn, rules: Rules, one: bytes, other: bytes) -> bool:
     )
 
 
-def _source_of(
-    txn: Txn, rules: Rules, cell: Header[kinds.Cell], confirmation: Header[kinds.Confirmation]
-) -> AnyHeader | None:
+def _source_of(txn: Txn, rules: Rules, cell: CellHeader, confirmation: Header[kinds.Confirmation]) -> AnyHeader | None:
     """The diff whose author gives the backing: the confirmation itself, or the agreeing cell that it reports."""
     report = confirmation.payload
     if not rules.counts(confirmation) or (report.detector is not None and rules.policy.mode == "review"):

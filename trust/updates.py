@@ -5,12 +5,11 @@ Cells are in one total order, and only a later one outdates an earlier. So chain
 
 import re
 from collections.abc import Iterator
-from hashlib import sha256
 
 from sayso.store import kinds, log
 from sayso.store.content import Content
-from sayso.store.diff import Header
-from sayso.store.tables import Table, Txn
+from sayso.store.diff import CellHeader
+from sayso.store.tables import Table, Txn, name_digest
 from sayso.trust import ledger, links, mentions, restatements, rulings, standing
 from sayso.trust.mentions import Pair
 from sayso.trust.rules import Rules
@@ -45,14 +44,14 @@ def is_protected(txn: Txn, rules: Rules, sides: Sides) -> bool:
     )
 
 
-def is_established(txn: Txn, rules: Rules, cell: Header[kinds.Cell]) -> bool:
+def is_established(txn: Txn, rules: Rules, cell: CellHeader) -> bool:
     now = standing.load(txn, cell.id)
     return cell.payload.type == "constraint" or (
         now.promoted > 0 and len(now.backers) >= rules.policy.layer1_confirmers
     )
 
 
-def _has_withstood(txn: Txn, rules: Rules, cell: Header[kinds.Cell], author: str) -> bool:
+def _has_withstood(txn: Txn, rules: Rules, cell: CellHeader, author: str) -> bool:
     """Else an objection, or a ruling, would be undone by saying the same in other words."""
     for pair in mentions.pairs_of(txn, cell.id):
         other = log.header(txn, pair.low if pair.high == cell.id else pair.high, kinds.Cell)
@@ -71,13 +70,13 @@ def is_spoken_to(txn: Txn, pair: Pair) -> bool:
     return any(txn.first(Table.MENTIONS, pair.dispute_id + bytes([each.kind])) for each in (kinds.Link, kinds.Ruling))
 
 
-def is_objected_to(txn: Txn, rules: Rules, prior: Header[kinds.Cell], pair: Pair) -> bool:
+def is_objected_to(txn: Txn, rules: Rules, prior: CellHeader, pair: Pair) -> bool:
     """Whether the earlier cell's author, or a judge, has linked the two as being in conflict."""
     made = links.of(txn, rules, pair.dispute_id)
     return any(link.payload.verb == "conflicts-with" and rules.may_withdraw(prior, link) for link in made)
 
 
-def are_of_one_file(txn: Txn, *cells: Header[kinds.Cell]) -> bool:
+def are_of_one_file(txn: Txn, *cells: CellHeader) -> bool:
     """A file's lines have no order in time. Sources are in bodies, so this is for reading, and for no derived row."""
     sources = ((log.content_of(txn, cell) or Content("")).source or "" for cell in cells)
     files = {found and found[1] for found in map(_LINE_OF_PROSE.fullmatch, sources)}
@@ -97,19 +96,15 @@ def is_outbacked(txn: Txn, sides: Sides) -> bool:
 
 def index(state: State, dispute_id: bytes, prior_id: bytes, new_id: bytes, *, held: bool) -> None:
     prior, new = (log.cell(state.txn, each) for each in (prior_id, new_id))
-    for subject in (prior.id, new.id, *([_digest(new.author)] if prior.author != new.author else [])):
+    for subject in (prior.id, new.id, *([name_digest(new.author)] if prior.author != new.author else [])):
         state.write(Table.UPDATES, subject + dispute_id, held or None)
 
 
-def of_cell(txn: Txn, cell: Header[kinds.Cell]) -> Iterator[bytes]:
+def of_cell(txn: Txn, cell: CellHeader) -> Iterator[bytes]:
     """The ids of the disputes that name it, on either side."""
     return (key[32:] for key, _ in txn.scan(Table.UPDATES, cell.id))
 
 
 def by_author(txn: Txn, author: str) -> Iterator[bytes]:
     """The ids of the disputes in which it updates another author's cell."""
-    return (key[32:] for key, _ in txn.scan(Table.UPDATES, _digest(author)))
-
-
-def _digest(author: str) -> bytes:
-    return sha256(b"author" + author.encode()).digest()
+    return (key[-32:] for key, _ in txn.scan(Table.UPDATES, name_digest(author)))

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
         edits,
         forgetting,
         history,
-        ids,
         importing,
         inboxes,
         linking,
@@ -34,7 +33,6 @@ if TYPE_CHECKING:
         scores,
         search,
         settling,
-        sweeping,
         tokens,
         writing,
     )

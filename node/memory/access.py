@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from sayso.store.diff import CellHeader
 from sayso.store.errors import Forbidden
 
 if TYPE_CHECKING:
-    from sayso.store import kinds
-    from sayso.store.diff import Header
+    pass
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class Access:
         if not self.covers(namespace):
             raise Forbidden(f"this token is limited to {', '.join(self.namespaces)}, and {namespace!r} is outside")
 
-    def may_find(self, cell: Header[kinds.Cell]) -> bool:
+    def may_find(self, cell: CellHeader) -> bool:
         return self.author is None or (cell.payload.consent and self.covers(cell.payload.namespace))
 
-    def may_touch(self, cell: Header[kinds.Cell]) -> bool:
+    def may_touch(self, cell: CellHeader) -> bool:
         """An agent can still withdraw a cell that it wrote without consent, and is shown it in the answer."""
         return self.may_find(cell) or (cell.author == self.author and self.covers(cell.payload.namespace))
 

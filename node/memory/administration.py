@@ -11,7 +11,7 @@ from sayso.trust import policy, rules
 
 def set_policy(change: Change, values: Mapping[str, policy.Shown]) -> None:
     for key, value in [(key, policy.parse(key, shown)) for key, shown in values.items()]:
-        if value != policy.value_of(rules.load(change.txn).policy, key):
+        if value != policy.value_of(change.rules.policy, key):
             change.sign_as_admin(kinds.Policy(key, value))
 
 
@@ -32,7 +32,7 @@ def distrust(change: Change, who: str, undo: bool) -> None:
     if at:
         limits.check_agent_name(agent)
     for key in keys_of(change.txn, name):
-        if ((key, agent or None) in rules.load(change.txn).distrusted) == undo:
+        if ((key, agent or None) in change.rules.distrusted) == undo:
             change.sign_as_admin(kinds.Member(key, name, "trust" if undo else "distrust", agent or None))
 
 

@@ -14,8 +14,8 @@ from sayso.node.memory.inquiry.hearing import Hearing
 from sayso.node.memory.inquiry.verdicts import Verdicts
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.session import Session
-from sayso.store import catalog, kinds, log
-from sayso.store.diff import Header
+from sayso.store import catalog, log
+from sayso.store.diff import CellHeader
 from sayso.store.errors import Unavailable
 from sayso.trust import disputes, inheritance, keeping, rulings, standing
 from sayso.trust.disputes import Stage
@@ -105,12 +105,12 @@ def _answer(reader: Reader, pool: Pool, hearing: Hearing, warnings: list[str]) -
     )
 
 
-def _earlier(reader: Reader, pool: Pool, hearing: Hearing) -> list[Header[kinds.Cell]]:
+def _earlier(reader: Reader, pool: Pool, hearing: Hearing) -> list[CellHeader]:
     """Those that the question found, and those that a cell of the answer says it replaces."""
     replaced = (hearing.gate.first(each).payload.supersedes for each in hearing.shown)
     # The ranking may have found the first versions of a fact, and not the last but one.
     shown = (hearing.gate.first(each) for each in hearing.shown if hearing.earlier)
-    previous = (cell.id for each in shown for cell, _ in reader.moment.outdated(each)[:1])
+    previous = (cell.id for each in shown for cell, _ in reader.moment.outdates(each)[:1])
     behind = (pool.of(reader, each) for each in (*replaced, *previous) if each)
     told = (each for each in dict.fromkeys([*hearing.earlier, *behind]) if each and each not in hearing.shown)
     said = {catalog.bare_text(each.text) for each in hearing.shown if not reader.content(each.cells[0]).value}
@@ -122,7 +122,7 @@ def _earlier(reader: Reader, pool: Pool, hearing: Hearing) -> list[Header[kinds.
     return sorted(found, key=rulings.in_time, reverse=True)
 
 
-def _near(reader: Reader, pool: Pool, hearing: Hearing) -> list[Header[kinds.Cell]]:
+def _near(reader: Reader, pool: Pool, hearing: Hearing) -> list[CellHeader]:
     current = (
         next(filter(reader.is_current, each.cells), None) for each in dict.fromkeys([*hearing.relevant, *pool.ranked])
     )
@@ -157,7 +157,7 @@ def _caveats(reader: Reader, hearing: Hearing, candidate: Candidate) -> Iterator
     if (other := hearing.contested.get(candidate)) and other in hearing.objections:
         dropped, reason = hearing.objections[other]
         yield f"{name} is disputed by {dropped.id.hex()[:8]}, which was dropped as {reason}"
-    for later, _ in reader.moment.outdating(cell)[:1]:
+    for later, _ in reader.moment.outdated_by(cell)[:1]:
         yield f"{name} still answers this, though {later.id.hex()[:8]} has changed something else that it says"
     bases = [log.cell(txn, each) for each in inheritance.foundations(txn, reader.rules, cell.id)]
     if any(

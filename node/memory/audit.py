@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 
-from sayso.node.memory.checkup import Found
+from sayso.node.memory import views
+from sayso.node.memory.checkup import Found, show
 from sayso.node.memory.reading import Reader
-from sayso.store import catalog, kinds, log
-from sayso.store.diff import Header
+from sayso.store import catalog, log
+from sayso.store.diff import CellHeader
 from sayso.trust import disputes, freshness, gate, inheritance, ledger, mentions, standing
 
 KINDS = ("weakly_verified", "outbacked", "withdrawn_elsewhere", "unfounded", "consent_differs", "from_the_future")
 MOST_EVIDENCE = 3
 
 
-def findings(reader: Reader, namespace: str | None) -> dict[str, list[Found]]:
+def report(reader: Reader, namespace: str | None, limit: int) -> views.Findings:
     found: dict[str, list[Found]] = {kind: [] for kind in KINDS}
     txn = reader.txn
     # A cell that nothing speaks of, and that nobody has repeated, has no evidence to disagree with but its date.
@@ -22,14 +23,14 @@ def findings(reader: Reader, namespace: str | None) -> dict[str, list[Found]]:
     for cell in filter(reader.is_offered, cells):
         for kind, why, evidence in _doubts(reader, cell):
             found[kind].append(Found(kind, cell.id, why, [cell.id, *evidence[:MOST_EVIDENCE]]))
-    return found
+    return show(reader, found, limit)
 
 
-def _doubts(reader: Reader, cell: Header[kinds.Cell]) -> Iterator[tuple[str, str, list[bytes]]]:
+def _doubts(reader: Reader, cell: CellHeader) -> Iterator[tuple[str, str, list[bytes]]]:
     txn, rules, now_us = reader.txn, reader.rules, reader.now_us
     now = standing.load(txn, cell.id)
 
-    def gone(other: Header[kinds.Cell]) -> bool:
+    def gone(other: CellHeader) -> bool:
         return reader.access.may_find(other) and not standing.is_live(txn, other, now_us)
 
     if now.backers and all(ledger.score(txn, backer) < rules.policy.min_trust for backer in now.backers):

@@ -3,7 +3,7 @@
 from sayso.gossip import energy
 from sayso.node.memory.replica import NODE_AGENT, Change, Replica
 from sayso.store import kinds, limits, log
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.store.errors import Refused
 from sayso.store.tables import Txn
 from sayso.trust import disputes, links, mentions, promotion, restatements, rules, standing
@@ -12,7 +12,7 @@ from sayso.trust.disputes import Stage
 RECONFIRM_US = 86_400 * 10**6  # Confirming again earns nothing. After this long it at least renews the cell's age.
 
 
-def confirm(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
+def confirm(change: Change, cell_id: str, agent: str) -> CellHeader:
     txn = change.txn
     limits.check_agent_name(agent)
     cell, author = change.cell(cell_id), change.author(agent)
@@ -30,27 +30,34 @@ def confirm(change: Change, cell_id: str, agent: str) -> Header[kinds.Cell]:
     return cell
 
 
-def _object(change: Change, cell: Header[kinds.Cell], agent: str) -> bool:
+def _object(change: Change, cell: CellHeader, agent: str) -> bool:
     """An author who stands by its cell makes an ordinary dispute of each update to it. Returns whether it has any."""
     txn, own = change.txn, (cell.id, restatements.original_id(change.txn, cell.id))
     held = (each for each in disputes.over(txn, cell.id) if each.first_prior in own and not each.ruling)
     against = [each for each in held if (each.update or each.outdates) and each.stage is not Stage.CLOSED]
     for dispute in against:
         objection = kinds.Link(dispute.first_prior, "conflicts-with", dispute.first_new)
-        made = links.of(txn, rules.load(txn), dispute.id)
+        made = links.of(txn, change.rules, dispute.id)
         if not any((each.payload, each.author) == (objection, cell.author) for each in made):
             change.sign(agent, objection)
     return bool(against)
 
 
-def promote(change: Change, cell: Header[kinds.Cell], agent: str) -> promotion.Shut | None:
+def promote(change: Change, cell: CellHeader, agent: str) -> promotion.Shut | None:
     """Raise the cell to the layer that it has earned, unless the gate is shut."""
-    policy, now = rules.load(change.txn).policy, standing.load(change.txn, cell.id)
+    policy, now = change.rules.policy, standing.load(change.txn, cell.id)
     if shut := promotion.gate(change.txn, policy, cell, change.now_us):
         return shut
     if (earned := promotion.earned_layer(policy, cell, now)) > now.promoted:
         change.sign(agent, kinds.Promoted(cell.id, earned, energy.of_cell(cell.payload)))
     return None
+
+
+def promote_or_refuse(change: Change, cell_id: str, agent: str) -> CellHeader:
+    cell = change.cell(cell_id)
+    if shut := promote(change, cell, agent):
+        raise Refused(f"{cell.id.hex()[:8]} cannot be promoted: {shut.reason}", shut.refusal.value)
+    return cell
 
 
 def due_for_promotion(txn: Txn, replica: Replica) -> list[bytes]:

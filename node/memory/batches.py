@@ -5,7 +5,8 @@ Most drafts of a batch bear on no other cell. Each run of such drafts is signed 
 
 from collections.abc import Iterator, Sequence
 
-from sayso.node.memory import writing
+from sayso.node.memory import views, writing
+from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft
 from sayso.node.memory.writing import Added, Prepared
@@ -34,6 +35,12 @@ def add_each(change: Change, batch: Sequence[Draft]) -> Iterator[Added | SaysoEr
             yield from run.write()
             yield error
     yield from run.write()
+
+
+def show(reader: Reader, result: Added | SaysoError) -> views.Outcome:
+    if isinstance(result, SaysoError):
+        return views.Outcome(cell=None, error=views.Problem(code=result.code, message=str(result)))
+    return views.Outcome(cell=writing.show(reader, result), error=None)
 
 
 class Run:

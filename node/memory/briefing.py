@@ -6,8 +6,8 @@ from itertools import islice, takewhile
 
 from sayso.node.memory import escaping, inboxes, views
 from sayso.node.memory.reading import Reader
-from sayso.store import catalog, kinds, labels, log
-from sayso.store.diff import Header
+from sayso.store import catalog, labels, log
+from sayso.store.diff import CellHeader
 from sayso.trust import disputes, freshness, gate, promotion, rulings, standing
 from sayso.trust.disputes import Dispute
 
@@ -64,20 +64,18 @@ def _footer(omitted: int) -> str:
     return f"\n{omitted:,} more did not fit: search or ask for them.\n" if omitted else ""
 
 
-def _quote(reader: Reader, cell: Header[kinds.Cell]) -> str:
+def _quote(reader: Reader, cell: CellHeader) -> str:
     text = reader.content(cell).text
     quoted = json.dumps(text[:MAX_NOTE_CHARACTERS] + "…" * (len(text) > MAX_NOTE_CHARACTERS), ensure_ascii=False)
     where = "" if cell.payload.namespace == "default" else f", in {cell.payload.namespace}"
     return f"{escaping.RAW_IN_JSON.sub(' ', quoted)} ({cell.id.hex()[:8]}, {cell.author}{where})"
 
 
-def _is_wanted(reader: Reader, cell: Header[kinds.Cell], namespace: str | None) -> bool:
-    return (namespace is None or catalog.within(cell.payload.namespace, namespace)) and reader.is_offered(cell)
+def _is_wanted(reader: Reader, cell: CellHeader, namespace: str | None) -> bool:
+    return catalog.within(cell.payload.namespace, namespace) and reader.is_offered(cell)
 
 
-def _lines(
-    reader: Reader, cells: Iterator[Header[kinds.Cell]], told: set[bytes], *, even_disputed: bool = False
-) -> list[str]:
+def _lines(reader: Reader, cells: Iterator[CellHeader], told: set[bytes], *, even_disputed: bool = False) -> list[str]:
     """Only what `ask` would give. A rule that is in dispute is still a rule, and other cells are left to that list."""
     lines = []
     for cell in islice(cells, MAX_ENTRIES):
@@ -106,42 +104,42 @@ def _disputes(reader: Reader, author: str, namespace: str | None) -> Iterator[st
             yield f"- {_quote(reader, prior)} {verb} {_quote(reader, new)}\n"
 
 
-def _constraints(reader: Reader, namespace: str | None) -> Iterator[Header[kinds.Cell]]:
+def _constraints(reader: Reader, namespace: str | None) -> Iterator[CellHeader]:
     """The most salient first, and then the newest."""
-    found = catalog.newest_first(reader.txn, None, namespace, labels.of_filter(None, "constraint", (), {}))
-    cells = islice(filter(reader.is_current, (log.cell(reader.txn, each) for each in found)), MAX_ENTRIES)
+    found = catalog.headers(reader.txn, namespace, labels.of_filter(None, "constraint", (), {}))
+    cells = islice(filter(reader.is_current, found), MAX_ENTRIES)
     return iter(sorted(cells, key=lambda cell: -cell.payload.salience))
 
 
-def _changes(reader: Reader, namespace: str | None) -> Iterator[Header[kinds.Cell]]:
-    def is_a_change(cell: Header[kinds.Cell]) -> bool:
-        return bool((cell.payload.supersedes and not cell.payload.restates) or reader.moment.outdated(cell))
+def _changes(reader: Reader, namespace: str | None) -> Iterator[CellHeader]:
+    def is_a_change(cell: CellHeader) -> bool:
+        return bool((cell.payload.supersedes and not cell.payload.restates) or reader.moment.outdates(cell))
 
     since_us = reader.now_us - RECENT_DAYS * freshness.DAY_US
-    recent = takewhile(lambda cell: cell.time_us > since_us, islice(_newest(reader, namespace), MAX_ENTRIES))
+    recent = takewhile(
+        lambda cell: cell.time_us > since_us, islice(catalog.headers(reader.txn, namespace), MAX_ENTRIES)
+    )
     return (cell for cell in recent if rulings.said_us(cell) > since_us and is_a_change(cell))
 
 
-def _promoted(reader: Reader, namespace: str | None) -> Iterator[Header[kinds.Cell]]:
+def _promoted(reader: Reader, namespace: str | None) -> Iterator[CellHeader]:
     cells = (log.cell(reader.txn, cell_id) for cell_id, now in standing.every(reader.txn) if now.promoted)
     layered = [(promotion.layer(reader.txn, reader.policy, cell, reader.now_us), cell) for cell in cells]
     layered.sort(key=lambda each: (each[0], each[1].payload.salience, each[1].position), reverse=True)
     return (cell for layer, cell in layered if layer and _is_wanted(reader, cell, namespace))
 
 
-def _matches(reader: Reader, author: str, namespace: str | None) -> Iterator[Header[kinds.Cell]]:
+def _matches(reader: Reader, author: str, namespace: str | None) -> Iterator[CellHeader]:
     cells = (log.cell(reader.txn, each) for each in inboxes.matched(reader.txn, author.partition("@")[0]))
     return (cell for cell in cells if _is_wanted(reader, cell, namespace))
 
 
-def _new(reader: Reader, author: str, namespace: str | None) -> Iterator[Header[kinds.Cell]]:
-    return filter(reader.is_offered, takewhile(lambda cell: cell.author != author, _newest(reader, namespace)))
+def _new(reader: Reader, author: str, namespace: str | None) -> Iterator[CellHeader]:
+    return filter(
+        reader.is_offered, takewhile(lambda cell: cell.author != author, catalog.headers(reader.txn, namespace))
+    )
 
 
-def _recent(reader: Reader, author: str, namespace: str | None) -> Iterator[Header[kinds.Cell]]:
-    latest = islice(_newest(reader, namespace), MAX_ENTRIES)
+def _recent(reader: Reader, author: str, namespace: str | None) -> Iterator[CellHeader]:
+    latest = islice(catalog.headers(reader.txn, namespace), MAX_ENTRIES)
     return (cell for cell in latest if cell.author != author and reader.is_offered(cell))
-
-
-def _newest(reader: Reader, namespace: str | None) -> Iterator[Header[kinds.Cell]]:
-    return (log.cell(reader.txn, each) for each in catalog.newest_first(reader.txn, None, namespace))

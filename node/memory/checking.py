@@ -16,7 +16,7 @@ from sayso.node.memory import opinions
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.store import backlog, catalog, intake, kinds, log, marks, past, vectors
 from sayso.store.backlog import Priority, Ticket
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Txn
 from sayso.store.vectors import Vector
@@ -38,7 +38,7 @@ class Case:
     update: bool = False  # The kind that is on record.
 
 
-def note_of(txn: Txn, cell: Header[kinds.Cell]) -> Note | None:
+def note_of(txn: Txn, cell: CellHeader) -> Note | None:
     content, rows = log.content_of(txn, cell), vectors.of(txn, cell.id)
     return None if content is None or rows is None else Note(content.text, rows, cell.author)
 
@@ -58,8 +58,7 @@ def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int,
 
     @cache
     def is_past(other_id: bytes) -> bool:
-        other = log.cell(txn, other_id)
-        return not standing.is_live(txn, other, now_us) or disputes.is_outdated(txn, other, now_us)
+        return not disputes.is_current(txn, log.cell(txn, other_id), now_us)
 
     def nearest(vector: Vector) -> Iterator[tuple[bytes, float]]:
         rank = partial(index.nearest, txn, vector, [namespace], below)
@@ -146,7 +145,7 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
         marks.mark_unreadable(txn, ticket.subject)
     reports_a_change = any(finding.update for finding in check.findings)
     for finding in check.findings:
-        sides = rulings.sides(txn, rules.load(txn), restatements.pair_of(txn, ticket.subject, finding.neighbour.id))
+        sides = rulings.sides(txn, change.rules, restatements.pair_of(txn, ticket.subject, finding.neighbour.id))
         if sides is None or not _is_new(txn, ticket.subject, finding.neighbour.id):
             continue
         if finding.stance is Stance.CONTRADICTS:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Literal
 
+from msgspec.structs import asdict
+
 from sayso.detect import crowds
-from sayso.node.memory import views
+from sayso.node.memory import ids, sweeping, views
 from sayso.node.memory.reading import Reader
-from sayso.store import catalog, kinds, log
+from sayso.store import catalog
 from sayso.store.content import Content
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.trust import disputes, freshness, gate, keeping, links, mentions, standing
 
 KINDS = ("stale", "unreasoned", "island", "crowded")
@@ -28,7 +30,7 @@ _GIVES_A_REASON = re.compile(
 
 @dataclass(frozen=True)
 class Found:
-    """A finding before its cells are read in full, which only those within the limit are."""
+    """A finding that names its cells by id. Only those within the limit have their cells read."""
 
     kind: str
     id: bytes
@@ -38,25 +40,32 @@ class Found:
     terms: list[str] = field(default_factory=list)
 
 
-def findings(reader: Reader, namespace: str | None, stale_days: float | None) -> tuple[dict[str, list[Found]], int]:
-    """By kind, and how many more are marked as kept."""
+def report(reader: Reader, namespace: str | None, stale_days: float | None, limit: int) -> views.Checkup:
     found: dict[str, list[Found]] = {kind: [] for kind in KINDS}
-    cells = list(live_cells(reader, namespace))
+    cells = _current_cells(reader, namespace)
     spoken_of = mentions.subjects(reader.txn)  # Most cells are not, and need no further look-up.
     for cell, content in reversed(cells):
         for each in _of_a_cell(reader, cell, content, stale_days, cell.id in spoken_of):
             found[each.kind].append(each)
     found["stale"].sort(key=lambda each: _TRIAGE.index(each.triage or "isolated"))
     found["island"] = _islands(reader, cells[::-1], spoken_of)
-    found["crowded"] = crowded(cells)
+    found["crowded"] = _crowded(cells)
+
+    def is_kept(each: Found) -> bool:
+        return each.id in spoken_of and bool(keeping.marks(reader.txn, reader.rules, each.id, each.kind))
+
     before = sum(map(len, found.values()))
     for kind in KINDS[1:]:  # Keeping a stale cell renews its age instead.
-        found[kind] = [
-            each
-            for each in found[kind]
-            if not (each.id in spoken_of and keeping.marks(reader.txn, reader.rules, each.id, kind))
-        ]
-    return found, before - sum(map(len, found.values()))
+        found[kind] = [each for each in found[kind] if not is_kept(each)]
+    kept, last_sweep = before - sum(map(len, found.values())), sweeping.progress(reader.txn).last
+    return views.Checkup(**asdict(show(reader, found, limit)), kept=kept, sweep=last_sweep)
+
+
+def subject_of(reader: Reader, finding: str, prefix: str) -> bytes:
+    """The id of the cell, or of the crowded subject, that a finding is about."""
+    if finding != "crowded":
+        return reader.find(prefix).id
+    return ids.one_of(_crowded(_current_cells(reader, None)), "crowded subject", prefix).id
 
 
 def show(reader: Reader, found: dict[str, list[Found]], limit: int) -> views.Findings:
@@ -77,37 +86,31 @@ def show(reader: Reader, found: dict[str, list[Found]], limit: int) -> views.Fin
     )
 
 
-def live_cells(reader: Reader, namespace: str | None) -> Iterator[tuple[Header[kinds.Cell], Content]]:
+def _current_cells(reader: Reader, namespace: str | None) -> list[tuple[CellHeader, Content]]:
     """Newest first."""
-    for cell in (log.cell(reader.txn, cell_id) for cell_id in catalog.newest_first(reader.txn, None, namespace)):
-        if reader.is_current(cell):
-            yield cell, reader.content(cell)
+    return [(cell, reader.content(cell)) for cell in filter(reader.is_current, catalog.headers(reader.txn, namespace))]
 
 
-def crowded(cells: list[tuple[Header[kinds.Cell], Content]]) -> list[Found]:
+def _crowded(cells: list[tuple[CellHeader, Content]]) -> list[Found]:
     texts: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
     for cell, content in cells:
         texts[cell.payload.namespace].setdefault(content.text, cell.id)
-    found = [
-        (
-            len(crowd.texts),
-            Found(
-                "crowded",
-                sha256(f"crowded\0{namespace}\0{crowd.key}".encode()).digest(),
-                f"{len(crowd.texts):,} cells in {namespace} share this subject",
-                [ids[text] for text in crowd.texts[:SHOWN_OF_A_CROWD]],
-                terms=crowd.terms,
-            ),
+    found = [(namespace, crowd) for namespace in sorted(texts) for crowd in crowds.find(list(texts[namespace]))]
+    return [
+        Found(
+            "crowded",
+            sha256(f"crowded\0{namespace}\0{crowd.key}".encode()).digest(),
+            f"{len(crowd.texts):,} cells in {namespace} share this subject",
+            [texts[namespace][text] for text in crowd.texts[:SHOWN_OF_A_CROWD]],
+            terms=crowd.terms,
         )
-        for namespace, ids in sorted(texts.items())
-        for crowd in crowds.find(list(ids))
+        for namespace, crowd in sorted(found, key=lambda each: -len(each[1].texts))
     ]
-    return [each for _, each in sorted(found, key=lambda sized: -sized[0])]
 
 
-def _islands(reader: Reader, cells: list[tuple[Header[kinds.Cell], Content]], spoken_of: set[bytes]) -> list[Found]:
+def _islands(reader: Reader, cells: list[tuple[CellHeader, Content]], spoken_of: set[bytes]) -> list[Found]:
     """Notes that have nothing to do with the rest of their namespace, where the rest have to do with each other."""
-    by_namespace: defaultdict[str, list[tuple[Header[kinds.Cell], Content]]] = defaultdict(list)
+    by_namespace: defaultdict[str, list[tuple[CellHeader, Content]]] = defaultdict(list)
     for each in cells:
         by_namespace[each[0].payload.namespace].append(each)
     found = []
@@ -124,14 +127,12 @@ def _islands(reader: Reader, cells: list[tuple[Header[kinds.Cell], Content]], sp
 
 
 def _of_a_cell(
-    reader: Reader, cell: Header[kinds.Cell], content: Content, stale_days: float | None, spoken_of: bool
+    reader: Reader, cell: CellHeader, content: Content, stale_days: float | None, spoken_of: bool
 ) -> Iterator[Found]:
     txn, now = reader.txn, standing.load(reader.txn, cell.id) if spoken_of else standing.UNTOUCHED
     linked = links.of(txn, reader.rules, cell.id) if spoken_of else []
-    age, fresh = (
-        freshness.age_days(cell, now, reader.now_us),
-        freshness.fresh_days(cell) if stale_days is None else stale_days,
-    )
+    age = freshness.age_days(cell, now, reader.now_us)
+    fresh = freshness.fresh_days(cell) if stale_days is None else stale_days
     if age > fresh and not gate.is_answered(reader.moment, cell):
         opponents = [each.other_than(cell.id) for each in disputes.unsettled_over(txn, cell.id, reader.now_us)]
         why = f"nobody has vouched for this {cell.payload.type} in {age:,.0f} days"

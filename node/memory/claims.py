@@ -6,6 +6,7 @@ taken back as far as the claim goes, unless the reader finds that what changed w
 """
 
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -16,11 +17,12 @@ from sayso.detect.model_set import Models, embed_notes
 from sayso.node.memory import views
 from sayso.node.memory.inquiry import candidates, overlooked
 from sayso.node.memory.inquiry.candidates import Candidate, Pool
-from sayso.node.memory.inquiry.verdicts import Verdicts
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.session import Session
-from sayso.store import catalog, kinds
-from sayso.store.diff import Header
+from sayso.node.memory.writing import DISOWNED
+from sayso.store import catalog
+from sayso.store.diff import CellHeader
+from sayso.store.errors import Unavailable
 from sayso.trust import gate, standing
 from sayso.trust.standing import Status
 
@@ -34,7 +36,7 @@ _PRECEDENCE: tuple[_Stance, ...] = ("contradicts", "supports", "retracted")
 @dataclass
 class _Witness:
     candidate: Candidate
-    cell: Header[kinds.Cell]
+    cell: CellHeader
     live: bool
     later: Sequence[Candidate] = ()  # What has outdated it.
     suspects: Sequence[overlooked.Suspect] = ()  # And what may have.
@@ -65,12 +67,14 @@ async def check(session: Session, claim: str, namespace: str | None) -> views.Cl
     return await session.view(conclude)
 
 
-async def repeated(
-    session: Session, text: str, namespace: str, statuses: Container[Status]
-) -> list[Header[kinds.Cell]]:
-    """The withdrawn cells of one namespace that say what `text` does, in any words."""
-    witnesses = await _hear(session, text, namespace, statuses, live_too=False)
-    return [each.cell for each in witnesses if each.stance and each.cell.payload.namespace == namespace]
+async def disowned_like(session: Session, written: CellHeader) -> list[CellHeader]:
+    """The cells of its namespace that say the same in any words, and were retracted or ruled wrong."""
+    cell = await session.view(lambda reader: reader.cell(written))
+    if cell.consent and cell.text and cell.check == "done":
+        with suppress(Unavailable):  # The cell is stored, whatever a model does.
+            witnesses = await _hear(session, cell.text, cell.namespace, DISOWNED, live_too=False)
+            return [each.cell for each in witnesses if each.stance and each.cell.payload.namespace == cell.namespace]
+    return []
 
 
 async def _hear(
@@ -78,12 +82,14 @@ async def _hear(
 ) -> list[_Witness]:
     pool = await candidates.gather(session, claim, namespace)
     witnesses = await session.view(lambda reader: _call(reader, session.models, pool, statuses, live_too))
-    loaded, verdicts = session.models, Verdicts(session, pool)
+    if not witnesses:
+        return []
+    loaded = session.models
     rows = None if pool.query is None else pool.query[None]
     if loaded.embedder and pool.query is not None and len(parts.of(claim)) > 1:
         (rows,) = await session.run_model(partial(embed_notes, loaded.embedder, [claim], len(pool.query)))
-    examine = partial(_examine, loaded, pool, Note(claim, rows))
-    await verdicts.settle(lambda _: [verdicts.of(each.cell.id, partial(examine, each)) for each in witnesses])
+    await candidates.embed_the_rest(session, pool)
+    await session.run_models([partial(_examine, loaded, pool, Note(claim, rows), each) for each in witnesses])
     ended = {
         later for each in witnesses if each.stance == "retracted" and each.confidence is None for later in each.later
     }
@@ -108,7 +114,7 @@ def _call(reader: Reader, loaded: Models, pool: Pool, statuses: Container[Status
             for cell in sorted(heard, key=reader.is_current, reverse=True)[:1]
         ]
 
-    def status_of(cell: Header[kinds.Cell]) -> Status:
+    def status_of(cell: CellHeader) -> Status:
         return Status.SUPERSEDED if reader.is_replaced(cell) else standing.load(txn, cell.id).status
 
     def taken_back_in(candidate: Candidate) -> list[_Witness]:
@@ -125,10 +131,11 @@ def _call(reader: Reader, loaded: Models, pool: Pool, statuses: Container[Status
             witness.stance = "supports" if witness.live and not witness.later else "retracted"
     # Whatever is on record against the claim's own words contradicts it, with no need to ask again.
     for one in [each for each in same if each in live]:
-        for other, dispute in pool.opponents(reader, [cell for cell in one.cells if not reader.moment.outdating(cell)]):
+        for other, dispute in pool.opponents(
+            reader, [cell for cell in one.cells if not reader.moment.outdated_by(cell)]
+        ):
             for witness in live_in(other) if other not in same else ():
-                found = reader.finding(dispute)
-                witness.stance, witness.confidence = "contradicts", found.payload.confidence / 1000 if found else None
+                witness.stance, witness.confidence = "contradicts", reader.confidence(dispute)
                 live[other] = witness
     return [*live.values(), *withdrawn]
 

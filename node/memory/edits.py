@@ -11,13 +11,14 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from sayso.node.memory import forgetting, settling
+from sayso.node.memory import forgetting
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
+from sayso.node.memory.session import Session
 from sayso.node.memory.views import OWNER
 from sayso.store import catalog, forgotten, kinds, log, origins
 from sayso.store.content import Content
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.store.errors import Forbidden
 from sayso.store.origins import Member, Origin
 from sayso.store.tables import Txn
@@ -30,26 +31,35 @@ COMPARED_WORDS = 200
 STEPS_A_COMMIT = 500
 NOWHERE = -1  # The place of a cell that is live, and that the file no longer has.
 
-_Cell = Header[kinds.Cell]
-Step = Callable[[Change], str | None]  # It returns what it counts as.
+Step = Callable[[Change], str | None]  # It returns the field of `views.Imported` that counts it.
 
 
-def plan(reader: Reader, origin: str | None, run: str, *, revive: bool, prune: bool) -> list[Step]:
+async def apply(session: Session, origin: str | None, run: str, *, revive: bool, prune: bool) -> Counter[str]:
+    def carry_out(some: list[Step], change: Change) -> Counter[str]:
+        return Counter(filter(None, [step(change) for step in some]))
+
+    steps, counts = await session.view(lambda reader: _plan(reader, origin, run, revive, prune)), Counter[str]()
+    for start in range(0, len(steps), STEPS_A_COMMIT):
+        counts += await session.commit(partial(carry_out, steps[start : start + STEPS_A_COMMIT]))
+    return counts
+
+
+def _plan(reader: Reader, origin: str | None, run: str, revive: bool, prune: bool) -> list[Step]:
     """Cells are replaced first, so that an import which is cut short is finished by the next."""
     txn, name = reader.txn, origin or run
     if Origin(txn, name).run != run:  # A later import of the file has begun, and will do this.
         return []
     members = dict(Origin(txn, name).members())
     present = sorted((cell for cell, member in members.items() if member.run == run), key=lambda c: members[c].place)
-    new = [cell for cell in present if members[cell].settled is None and _is_current(reader, cell)]
-    gone = [cell for cell, member in members.items() if member.run != run and _is_current(reader, cell)]
+    new = [cell for cell in present if members[cell].settled is None and _may_be_edited(reader, cell)]
+    gone = [cell for cell, member in members.items() if member.run != run and _may_be_edited(reader, cell)]
     withheld = [cell for cell in new if not cell.payload.consent]
     edited = _with_the_same_words(txn, gone, new)
     edited |= _reworded(txn, members, present, gone, new, edited)
     edited |= {old: cell for cell in withheld for old in _with_consent(txn, cell) if old not in members}
     removed = dict.fromkeys(cell for cell in gone if cell not in edited)
 
-    def settle(change: Change, cell: _Cell) -> str | None:
+    def settle(change: Change, cell: CellHeader) -> str | None:
         member, file = members[cell], Origin(change.txn, name)
         if file.run != run:
             return None
@@ -69,22 +79,18 @@ def plan(reader: Reader, origin: str | None, run: str, *, revive: bool, prune: b
     return steps + [partial(_erase_what_had_consent, cell=cell, kept=in_the_file) for cell in withheld]
 
 
-def carry_out(change: Change, steps: list[Step]) -> Counter[str]:
-    return Counter(filter(None, [step(change) for step in steps]))
-
-
-def may_come_back_unseen(change: Change, cell: _Cell) -> bool:
+def may_come_back_unseen(change: Change, cell: CellHeader) -> bool:
     """Whether it is forgotten, and this caller's notes cannot be compared with its words."""
     comparing = change.access.author is None and forgotten.is_noted(change.txn, cell.id)
     is_forgotten = standing.is_forgotten(change.txn, cell.id)
     return is_forgotten and not comparing and not origins.was_dropped(change.txn, cell, erased=True)
 
 
-def supersede(change: Change, old: _Cell, new: _Cell) -> str | None:
+def supersede(change: Change, old: CellHeader, new: CellHeader) -> str | None:
     return "changed" if _withdraw(change, old, kinds.Link(new.id, "replaces", old.id)) else None
 
 
-def retract(change: Change, old: _Cell) -> str | None:
+def retract(change: Change, old: CellHeader) -> str | None:
     return "retracted" if _withdraw(change, old, kinds.Tombstone(old.id)) else None
 
 
@@ -93,7 +99,7 @@ def comparable(content: Content, *, with_source: bool) -> Content:
     return replace(content, value=value, metadata=metadata, source=content.source if with_source else None)
 
 
-def _withdraw(change: Change, old: _Cell, how: kinds.Payload) -> bool:
+def _withdraw(change: Change, old: CellHeader, how: kinds.Known) -> bool:
     if standing.load(change.txn, old.id).status is not Status.LIVE:
         return False
     change.sign(_agent_for(change, old), how)
@@ -101,12 +107,12 @@ def _withdraw(change: Change, old: _Cell, how: kinds.Payload) -> bool:
     return True
 
 
-def _agent_for(change: Change, old: _Cell) -> str:
+def _agent_for(change: Change, old: CellHeader) -> str:
     """The cell's own, if that is on this node. Otherwise withdrawing it takes a judge, or is only a proposal."""
-    return change.access.agent or (old.agent if settling.is_author_or_judge(change, old, old.agent) else OWNER)
+    return change.access.agent or (old.agent if change.may_withdraw(old, old.agent) else OWNER)
 
 
-def _erase_what_had_consent(change: Change, cell: _Cell, kept: Container[_Cell]) -> None:
+def _erase_what_had_consent(change: Change, cell: CellHeader, kept: Container[CellHeader]) -> None:
     """An agent can read a superseded cell, so the versions that say much the same go. The new cell keeps the words."""
     txn = change.txn
     for old in forgetting.earlier(change, [cell]):
@@ -118,25 +124,25 @@ def _erase_what_had_consent(change: Change, cell: _Cell, kept: Container[_Cell])
                 origins.drop(txn, old, erased=True)
 
 
-def _is_current(reader: Reader, cell: _Cell) -> bool:
+def _may_be_edited(reader: Reader, cell: CellHeader) -> bool:
     live = standing.load(reader.txn, cell.id).status is Status.LIVE
-    return live and reader.access.may_touch(cell) and not keyed.is_outdated(reader.txn, cell)
+    return live and reader.access.may_touch(cell) and not keyed.has_lost_its_key(reader.txn, cell)
 
 
-def _content(txn: Txn, cell: _Cell) -> Content:
+def _content(txn: Txn, cell: CellHeader) -> Content:
     return log.content(txn, cell.id) or Content("")
 
 
-def _with_the_same_words(txn: Txn, gone: list[_Cell], new: list[_Cell]) -> dict[_Cell, _Cell]:
+def _with_the_same_words(txn: Txn, gone: list[CellHeader], new: list[CellHeader]) -> dict[CellHeader, CellHeader]:
     """Another of its fields was edited. One with the same author and namespace is the likelier."""
-    edited: dict[_Cell, _Cell] = {}
+    edited: dict[CellHeader, CellHeader] = {}
     for loosely in (False, True) if gone else ():
 
-        def words(cell: _Cell, loosely: bool = loosely) -> object:
+        def words(cell: CellHeader, loosely: bool = loosely) -> object:
             whose = None if loosely else (cell.author, cell.payload.namespace)
             return whose, catalog.bare_text(_content(txn, cell).text)
 
-        waiting: defaultdict[object, list[_Cell]] = defaultdict(list)
+        waiting: defaultdict[object, list[CellHeader]] = defaultdict(list)
         taken = set(edited.values())
         for cell in (cell for cell in reversed(new) if cell not in taken):
             waiting[words(cell)].append(cell)
@@ -146,16 +152,16 @@ def _with_the_same_words(txn: Txn, gone: list[_Cell], new: list[_Cell]) -> dict[
 
 def _reworded(
     txn: Txn,
-    members: dict[_Cell, Member],
-    present: list[_Cell],
-    gone: list[_Cell],
-    new: list[_Cell],
-    edited: dict[_Cell, _Cell],
-) -> dict[_Cell, _Cell]:
+    members: dict[CellHeader, Member],
+    present: list[CellHeader],
+    gone: list[CellHeader],
+    new: list[CellHeader],
+    edited: dict[CellHeader, CellHeader],
+) -> dict[CellHeader, CellHeader]:
     """An old note and a new one that are alike, and stand between the same unchanged notes."""
     was_at = {cell: members[cell].settled for cell in present} | {n: members[o].settled for o, n in edited.items()}
     anchors = {place for place in was_at.values() if place is not None} - {NOWHERE}
-    after: defaultdict[int | None, list[_Cell]] = defaultdict(list)
+    after: defaultdict[int | None, list[CellHeader]] = defaultdict(list)
     last, fresh = None, set(new)
     for cell in present:
         if was_at[cell] in anchors:
@@ -178,17 +184,17 @@ def _reworded(
     return found
 
 
-def _all_reworded(txn: Txn, old: list[_Cell], new: list[_Cell]) -> dict[_Cell, _Cell]:
+def _all_reworded(txn: Txn, old: list[CellHeader], new: list[CellHeader]) -> dict[CellHeader, CellHeader]:
     """With no note unchanged, it may be a new batch under the old name. An edit changes only texts, a little."""
 
-    def is_an_edit(one: _Cell, other: _Cell) -> bool:
+    def is_an_edit(one: CellHeader, other: CellHeader) -> bool:
         rest = {replace(comparable(_content(txn, each), with_source=False), text="") for each in (one, other)}
         return len(rest) == 1 and one.author == other.author and _likeness(txn, one, other) >= REWORDED
 
     return dict(zip(old, new, strict=True)) if len(old) == len(new) and all(map(is_an_edit, old, new)) else {}
 
 
-def _likeness(txn: Txn, one: _Cell, other: _Cell) -> float:
+def _likeness(txn: Txn, one: CellHeader, other: CellHeader) -> float:
     first, second = _content(txn, one), _content(txn, other)
     return _overlap(first, second) if (one.payload.namespace, first.key) == (other.payload.namespace, second.key) else 0
 
@@ -201,10 +207,10 @@ def _overlap(one: Content, other: Content) -> float:
     return SequenceMatcher(None, before[:COMPARED_WORDS], now[:COMPARED_WORDS], autojunk=False).ratio()
 
 
-def _with_consent(txn: Txn, cell: _Cell) -> Iterator[_Cell]:
+def _with_consent(txn: Txn, cell: CellHeader) -> Iterator[CellHeader]:
     """Withdrawing consent holds whatever the file is now called."""
     content = comparable(_content(txn, cell), with_source=False)
-    for other_id in catalog.said_by(txn, cell.author, cell.payload.namespace, content.text):
+    for other_id in catalog.with_words(txn, cell.payload.namespace, content.text, by=cell.author):
         other = log.cell(txn, other_id)
         if other.payload.consent and comparable(_content(txn, other), with_source=False) == content:
             yield other

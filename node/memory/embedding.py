@@ -23,7 +23,7 @@ class Embedded(NamedTuple):
 
 
 def texts_to_embed(txn: Txn, tickets: Iterable[Ticket]) -> dict[Ticket, str]:
-    return {ticket: content.text for ticket in tickets if (content := log.content_at(txn, ticket.place))}
+    return {ticket: content.text for ticket in tickets if (content := log.content(txn, ticket.subject))}
 
 
 def embed(embedder: Embedder, texts: Mapping[Ticket, str], width: int | None) -> dict[Ticket, Embedded]:
@@ -35,7 +35,7 @@ def embed(embedder: Embedder, texts: Mapping[Ticket, str], width: int | None) ->
 def pass_over(change: Change, tickets: Iterable[Ticket]) -> None:
     """A damaged cell joins the backlog again once it is mended."""
     for ticket in tickets:
-        if backlog.is_current(change.txn, ticket) and log.content_at(change.txn, ticket.place) is None:
+        if backlog.is_current(change.txn, ticket) and log.content(change.txn, ticket.subject) is None:
             backlog.leave(change.txn, ticket.place)
 
 

@@ -3,18 +3,17 @@
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from sayso.node.memory import settling, views
+from sayso.node.memory import views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.store import catalog, forgotten, kinds, log
-from sayso.store.diff import AnyHeader, Header
+from sayso.store.diff import AnyHeader, CellHeader
 from sayso.store.errors import Forbidden
 from sayso.trust import inheritance, keyed, mentions, restatements, rules, standing
 from sayso.trust.standing import Status
 
 MOST_WARNINGS = 20
 
-_Cell = Header[kinds.Cell]
 _STAYS = {
     "later": "{id} by {author} is a later version with the same words, so it stays: forget it too",
     "not_yours": "{id} stays: only {author} or a judge can forget it",
@@ -24,9 +23,9 @@ _STAYS = {
 
 @dataclass
 class Plan:
-    cell: _Cell
-    erased: dict[_Cell, str] = field(default_factory=dict)  # With why, as are those spared.
-    spared: dict[_Cell, str] = field(default_factory=dict)
+    cell: CellHeader
+    erased: dict[CellHeader, str] = field(default_factory=dict)  # With why, as are those spared.
+    spared: dict[CellHeader, str] = field(default_factory=dict)
     reasons: set[AnyHeader] = field(default_factory=set)
     shortfalls: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
@@ -34,8 +33,8 @@ class Plan:
 
 def forget(change: Change, cell_id: str, agent: str, *, only: bool = False, dry_run: bool = False) -> Plan:
     txn, cell = change.txn, change.cell(cell_id)
-    settling.require_author_or_judge(change, cell, agent, "forget")
-    if _has_words(change, cell) and not _may_sign_for(change, cell):
+    change.require_may_withdraw(cell, agent, "forget")
+    if _has_words(change, cell) and not change.replica.can_erase(cell):
         raise Forbidden(f"only the node {cell.node}, which wrote this cell, or one with the admin key can forget it")
     plan = _plan(change, cell, agent, only)
     if dry_run:
@@ -43,21 +42,21 @@ def forget(change: Change, cell_id: str, agent: str, *, only: bool = False, dry_
     keys = {(each.payload.namespace, key) for each in plan.erased if (key := _key_of(change, each)) is not None}
     behind = {each for namespace, key in keys for each in _behind_the_holder(change, namespace, key)}
     # Every node erases a forgotten cell's reasons unasked, but for a node of release 1, which needs their own forgets.
-    targets = [*plan.erased, *(each for each in plan.reasons if _may_sign_for(change, each))]
+    targets = [*plan.erased, *(each for each in plan.reasons if change.replica.can_erase(each))]
     own = change.replica.signer.key.public
     change.sign_all([(agent, kinds.Tombstone(each.id, True), None) for each in targets if each.signer == own])
     for each in (each for each in targets if each.signer != own):
         change.sign_as_admin(kinds.Tombstone(each.id, True))
     # A key is erased with its cell, which then no longer shows that it took the key from others.
     exposed = [each for namespace, key in sorted(keys) for each in keyed.contenders(txn, namespace, key)]
-    exposed += [each for each in behind if _key_of(change, each) is None and not keyed.is_outdated(txn, each)]
+    exposed += [each for each in behind if _key_of(change, each) is None and not keyed.has_lost_its_key(txn, each)]
     for each in (each for each in exposed if each in behind and each not in plan.erased):
         change.sign(NODE_AGENT, kinds.Vacated(each.id))
     return plan
 
 
 def show(reader: Reader, plan: Plan) -> views.Forgotten:
-    def listed(cells: dict[_Cell, str]) -> list[views.Affected]:
+    def listed(cells: dict[CellHeader, str]) -> list[views.Affected]:
         return [
             views.Affected(id=cell.id.hex(), author=cell.author, text=reader.opening(cell.id), why=why)
             for cell, why in cells.items()
@@ -73,7 +72,7 @@ def show(reader: Reader, plan: Plan) -> views.Forgotten:
     )
 
 
-def _plan(change: Change, cell: _Cell, agent: str, only: bool) -> Plan:
+def _plan(change: Change, cell: CellHeader, agent: str, only: bool) -> Plan:
     """A cell that the caller may not see is left out, or a forget of one's own guess would reveal it."""
     txn, plan = change.txn, Plan(cell)
     after = (log.cell(txn, each) for each in inheritance.line_after(txn, rules.load(txn), cell.id))
@@ -83,9 +82,9 @@ def _plan(change: Change, cell: _Cell, agent: str, only: bool) -> Plan:
     for each, why in wanted.items():
         if not _has_words(change, each):
             continue
-        if not settling.is_author_or_judge(change, each, agent):
+        if not change.may_withdraw(each, agent):
             plan.spared[each] = "not_yours"
-        elif _may_sign_for(change, each):
+        elif change.replica.can_erase(each):
             plan.erased[each] = why
         else:
             plan.spared[each] = "other_node"
@@ -105,11 +104,13 @@ def _plan(change: Change, cell: _Cell, agent: str, only: bool) -> Plan:
     return plan
 
 
-def _the_whole_note(change: Change, cell: _Cell, copies: Iterable[_Cell], later: set[_Cell]) -> dict[_Cell, str]:
+def _the_whole_note(
+    change: Change, cell: CellHeader, copies: Iterable[CellHeader], later: set[CellHeader]
+) -> dict[CellHeader, str]:
     """Under another key these words go, but that key's past is its own, as are other keys' copies of this one's."""
     key = _key_of(change, cell)
 
-    def is_on_the_subject(each: _Cell) -> bool:
+    def is_on_the_subject(each: CellHeader) -> bool:
         return key is None or _key_of(change, each) in (None, key)
 
     same = [each for each in copies if each not in later]
@@ -121,10 +122,10 @@ def _the_whole_note(change: Change, cell: _Cell, copies: Iterable[_Cell], later:
     return {cell: "named"} | {each: why for each, why in whys.items() if each != cell}
 
 
-def earlier(change: Change, cells: list[_Cell], later: Container[_Cell] = ()) -> list[_Cell]:
+def earlier(change: Change, cells: list[CellHeader], later: Container[CellHeader] = ()) -> list[CellHeader]:
     """All that these replaced, through forgotten ones too. A cell ruled wrong beside one is no version of it."""
-    txn, in_force = change.txn, rules.load(change.txn)
-    found: dict[_Cell, None] = {}
+    txn, in_force = change.txn, change.rules
+    found: dict[CellHeader, None] = {}
     for cell in (cells := list(cells)):
         for each in (*inheritance.predecessors(txn, in_force, cell), *_displaced_by(change, cell)):
             opposed = standing.load(txn, each.id).status is Status.WRONG and cell.payload.supersedes != each.id
@@ -134,20 +135,20 @@ def earlier(change: Change, cells: list[_Cell], later: Container[_Cell] = ()) ->
     return list(found)
 
 
-def _displaced_by(change: Change, cell: _Cell) -> list[_Cell]:
+def _displaced_by(change: Change, cell: CellHeader) -> list[CellHeader]:
     """Another author's value of its key. That is an earlier version, though the cell could not withdraw it."""
     replaced, key = _named_as_replaced(change, cell), _key_of(change, cell)
     same = replaced and key is not None and _key_of(change, replaced) == key
-    return [replaced] if replaced and same and keyed.is_outdated(change.txn, replaced) else []
+    return [replaced] if replaced and same and keyed.has_lost_its_key(change.txn, replaced) else []
 
 
-def _named_as_replaced(change: Change, cell: _Cell) -> _Cell | None:
+def _named_as_replaced(change: Change, cell: CellHeader) -> CellHeader | None:
     return log.header(change.txn, cell.payload.supersedes, kinds.Cell) if cell.payload.supersedes else None
 
 
-def _copies(change: Change, cells: Iterable[_Cell]) -> list[_Cell]:
+def _copies(change: Change, cells: Iterable[CellHeader]) -> list[CellHeader]:
     """The other cells with their words, in their namespaces."""
-    txn, found = change.txn, dict[_Cell, None]()
+    txn, found = change.txn, dict[CellHeader, None]()
     for cell in cells:
         if cell in found or (content := log.content(txn, cell.id)) is None:
             continue
@@ -160,24 +161,20 @@ def _copies(change: Change, cells: Iterable[_Cell]) -> list[_Cell]:
     return sorted(found, key=lambda cell: cell.position)
 
 
-def _behind_the_holder(change: Change, namespace: str, key: str) -> Iterator[_Cell]:
+def _behind_the_holder(change: Change, namespace: str, key: str) -> Iterator[CellHeader]:
     txn = change.txn
     holder = keyed.holder(txn, namespace, key)
     for cell in keyed.versions(txn, namespace, key):
-        if cell != holder and (standing.load(txn, cell.id).withdrawn_at or keyed.is_outdated(txn, cell)):
+        if cell != holder and (standing.load(txn, cell.id).withdrawn_at or keyed.has_lost_its_key(txn, cell)):
             yield cell
         if (replaced := cell.payload.supersedes) and replaced.hex() == key:
             yield from filter(None, [log.header(txn, replaced, kinds.Cell)])
 
 
-def _key_of(change: Change, cell: _Cell) -> str | None:
+def _key_of(change: Change, cell: CellHeader) -> str | None:
     content = log.content(change.txn, cell.id)
     return content.key if content else None
 
 
-def _has_words(change: Change, cell: _Cell) -> bool:
+def _has_words(change: Change, cell: CellHeader) -> bool:
     return change.access.may_touch(cell) and not standing.is_forgotten(change.txn, cell.id)
-
-
-def _may_sign_for(change: Change, diff: AnyHeader) -> bool:
-    return diff.signer == change.replica.signer.key.public or change.replica.admin_signer is not None

@@ -1,12 +1,13 @@
 """A cell's versions, and every diff that speaks of them."""
 
 from collections.abc import Iterator
+from typing import assert_never
 
 from sayso.node.memory import ruling, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.views import datetime_of
 from sayso.store import kinds, log
-from sayso.store.diff import AnyHeader, Header
+from sayso.store.diff import AnyHeader, CellHeader
 from sayso.trust import disputes, inheritance, links, mentions, restatements, rulings, standing
 
 MAX_VERSIONS = 1000  # The nearest to the cell that was asked for.
@@ -21,18 +22,18 @@ def of(reader: Reader, cell_id: str) -> views.History:
     return views.History(
         versions=[reader.cell(cell) for cell in versions],
         events=list(filter(None, events)),
-        states={cell_id.hex(): ruling.state_of(reader.txn, cell_id, reader.now_us) for cell_id in live},
+        states={cell_id.hex(): ruling.state_of_cell(reader.txn, cell_id, reader.now_us) for cell_id in live},
     )
 
 
-def _versions(reader: Reader, start: Header[kinds.Cell]) -> list[Header[kinds.Cell]]:
+def _versions(reader: Reader, start: CellHeader) -> list[CellHeader]:
     txn, rules = reader.txn, reader.rules
     line, seen = [start], {start.id}
     for cell in line:
         earlier = [
             other.id for other in (*inheritance.predecessors(txn, rules, cell), restatements.original(txn, cell))
         ]
-        updates = (each for each in disputes.outdating(txn, cell) if disputes.is_in_order(txn, each))
+        updates = (each for each in disputes.updates_over(txn, cell) if disputes.is_in_order(txn, each))
         in_time = (side for each in updates for side in (each.prior, each.new))
         for cell_id in (*earlier, *inheritance.successors(txn, rules, cell), *in_time):
             if cell_id not in seen and len(line) < MAX_VERSIONS:
@@ -41,18 +42,16 @@ def _versions(reader: Reader, start: Header[kinds.Cell]) -> list[Header[kinds.Ce
     return sorted(filter(reader.access.may_find, line), key=rulings.in_time)
 
 
-def _about(reader: Reader, cell: Header[kinds.Cell]) -> Iterator[AnyHeader]:
+def _about(reader: Reader, cell: CellHeader) -> Iterator[AnyHeader]:
     txn = reader.txn
     for subject_id in (cell.id, *(pair.dispute_id for pair in mentions.pairs_of(txn, cell.id))):
         for diff in filter(reader.rules.counts, mentions.every(txn, subject_id)):
             yield diff
-            if isinstance(diff.payload, kinds.Link | kinds.Kept) and not links.stands(txn, reader.rules, diff):
-                yield from (
-                    end for end in mentions.of(txn, diff.id, kinds.Tombstone) if reader.rules.may_withdraw(diff, end)
-                )
+            if isinstance(diff.payload, kinds.Link | kinds.Kept):
+                yield from links.undone_by(txn, reader.rules, diff)
 
 
-def _event(reader: Reader, diff: AnyHeader, cell: Header[kinds.Cell]) -> views.Event | None:
+def _event(reader: Reader, diff: AnyHeader, cell: CellHeader) -> views.Event | None:
     """None for a diff that has no effect, or that names a cell which the reader may not see."""
     told = _tell(reader, diff, cell)
     if told is None:
@@ -76,12 +75,10 @@ def _event(reader: Reader, diff: AnyHeader, cell: Header[kinds.Cell]) -> views.E
     )
 
 
-def _tell(
-    reader: Reader, diff: AnyHeader, cell: Header[kinds.Cell]
-) -> tuple[str, bytes, bytes | None, str | None] | None:
+def _tell(reader: Reader, diff: AnyHeader, cell: CellHeader) -> tuple[str, bytes, bytes | None, str | None] | None:
     """What happened, to which cell, with which other, and a detail."""
     rules = reader.rules
-    match diff.payload:
+    match payload := diff.payload:
         case kinds.Cell(supersedes=replaced):
             return ("written" if diff is cell else "supersede_proposed"), diff.id, replaced, None
         case kinds.Confirmation(cell=confirmed, by=by, detector=detector):
@@ -104,10 +101,15 @@ def _tell(
             return "unlinked", link.payload.source, link.payload.target, link.payload.verb
         case kinds.Tombstone(target=target) if mark := log.header(reader.txn, target, kinds.Kept):
             return "no_longer_kept", cell.id, None, mark.payload.finding
-        case kinds.Tombstone(forget=True) if log.content(reader.txn, cell.id) is None:
+        case kinds.Tombstone(forget=True) if diff.signer in log.erased_by(reader.txn, cell):
             return "forgotten", cell.id, None, None
         case kinds.Tombstone() if rules.may_withdraw(cell, diff):
             return "retracted", cell.id, None, None
         case kinds.Tombstone(forget=False):
             return "retract_proposed", cell.id, None, None
-    return None
+        case kinds.Ruling() | kinds.Kept() | kinds.Tombstone():  # Its signer had no right to it.
+            return None
+        case kinds.Vacated() | kinds.Member() | kinds.Policy() | None:
+            return None
+        case _:
+            assert_never(payload)

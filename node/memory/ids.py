@@ -15,7 +15,7 @@ class _HasId(Protocol):
     def id(self) -> bytes | str: ...
 
 
-P = TypeVar("P", bound=kinds.Payload)
+P = TypeVar("P", bound=kinds.Known)
 T = TypeVar("T", bound=_HasId)
 
 

@@ -16,7 +16,7 @@ from sayso.node.memory.views import Draft, Row
 from sayso.node.memory.writing import Added, Prepared
 from sayso.store import catalog, forgotten, kinds, log, origins, requests
 from sayso.store.content import Content
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.store.errors import Invalid, Refused, SaysoError
 from sayso.store.origins import Member, Origin
 from sayso.trust import keyed, standing
@@ -24,7 +24,6 @@ from sayso.trust.standing import Status
 
 FEWEST_WORDS = 3  # Of a forgotten note that is looked for within others. Fewer would match by chance.
 
-_Cell = Header[kinds.Cell]
 _Fate = Literal["imported", "already_held", "withdrawn_since", "forgotten", "held_back", "retracted", "left_out"]
 _Fields = tuple[kinds.Cell, Content]
 
@@ -84,7 +83,7 @@ class _Intake:
         self._change = change
         self._file = file
         self._revive = revive
-        self._held: dict[_Words, defaultdict[_Fields, list[_Cell]]] = {}
+        self._held: dict[_Words, defaultdict[_Fields, list[CellHeader]]] = {}
         forgets = (log.header(change.txn, each, kinds.Cell) for each in log.forget_targets(change.txn))
         lost = [cell for cell in forgets if cell and file.gave(cell)] if file else []
         self._unsure = not revive and any(edits.may_come_back_unseen(change, cell) for cell in lost)
@@ -93,10 +92,10 @@ class _Intake:
             length for cell in lost if (length := forgotten.length_of(change.txn, cell.id)) >= FEWEST_WORDS
         }
 
-    def of(self, drafts: Sequence[Draft], rows: Sequence[Row]) -> Iterator[tuple[_Fate, _Cell | None]]:
+    def of(self, drafts: Sequence[Draft], rows: Sequence[Row]) -> Iterator[tuple[_Fate, CellHeader | None]]:
         run = batches.Run(self._change)
 
-        def written() -> Iterator[tuple[_Fate, _Cell]]:
+        def written() -> Iterator[tuple[_Fate, CellHeader]]:
             return (self._written(added.cell) for added in run.write())
 
         for number, (draft, row) in enumerate(zip(drafts, rows, strict=True), 1):
@@ -114,21 +113,23 @@ class _Intake:
                 raise type(error)(f"item {number}: {error}") if len(drafts) > 1 else error from None
         yield from written()
 
-    def _named(self, note: Prepared, row: Row) -> _Cell | None:
+    def _named(self, note: Prepared, row: Row) -> CellHeader | None:
         """The cell that this row gave before, or was exported from."""
         change, namespace = self._change, note.facts.namespace
         earlier = origins.named(change.txn, namespace, row.name) if row.name else None
         cell = change.cell_if_held(earlier.hex() if earlier else note.draft.copy_of or None)
         return cell if cell and (cell.payload.namespace == namespace or self._is_forgotten(cell)) else None
 
-    def _without_writing(self, note: Prepared, row: Row, named: _Cell | None) -> tuple[_Fate, _Cell | None] | None:
+    def _without_writing(
+        self, note: Prepared, row: Row, named: CellHeader | None
+    ) -> tuple[_Fate, CellHeader | None] | None:
         change, txn = self._change, self._change.txn
         if row.standing == "withdrawn":
             return "retracted" if named and row.name and edits.retract(change, named) else "left_out", None
         same = self._exactly(note, row, named)
         for cell in same:
             live = standing.load(txn, cell.id).status is Status.LIVE
-            as_it_should_be = row.standing == "outdated" or not keyed.is_outdated(txn, cell) or self._is_past(note)
+            as_it_should_be = row.standing == "outdated" or not keyed.has_lost_its_key(txn, cell) or self._is_past(note)
             if row.standing == "earlier" or (live and as_it_should_be):
                 return "already_held", cell
         if self._revive:
@@ -142,7 +143,7 @@ class _Intake:
             return "forgotten", gone
         return ("held_back", None) if self._unsure else None
 
-    def _exactly(self, note: Prepared, row: Row, named: _Cell | None) -> list[_Cell]:
+    def _exactly(self, note: Prepared, row: Row, named: CellHeader | None) -> list[CellHeader]:
         """The cells of this agent that differ in no field. A text may have thousands, so they are read once a batch."""
         txn, (draft, facts, content, _) = self._change.txn, note
         words = _Words(self._change.author(draft.agent), facts.namespace, content.text, not row.located)
@@ -161,15 +162,15 @@ class _Intake:
         is_named = named and named.agent == draft.agent and self._fields(named, words.with_source) in wanted
         return [*filter(None, [named] if is_named else []), *(each for it in wanted for each in self._held[words][it])]
 
-    def _remember(self, words: _Words, cell: _Cell) -> None:
+    def _remember(self, words: _Words, cell: CellHeader) -> None:
         if words in self._held:
             self._held[words][self._fields(cell, words.with_source)].append(cell)
 
-    def _fields(self, cell: _Cell, with_source: bool) -> _Fields:
+    def _fields(self, cell: CellHeader, with_source: bool) -> _Fields:
         content = log.content(self._change.txn, cell.id) or Content("")
         return replace(cell.payload, supersedes=None, restates=None), edits.comparable(content, with_source=with_source)
 
-    def _written(self, cell: _Cell) -> tuple[_Fate, _Cell]:
+    def _written(self, cell: CellHeader) -> tuple[_Fate, CellHeader]:
         text = (log.content(self._change.txn, cell.id) or Content("")).text
         for with_source in (True, False):
             self._remember(_Words(cell.author, cell.payload.namespace, text, with_source), cell)
@@ -181,15 +182,15 @@ class _Intake:
         holder = None if key is None else keyed.holder(self._change.txn, note.facts.namespace, key)
         return bool(holder and writing.is_older(note.facts, holder))
 
-    def _only_lost_its_key(self, cell: _Cell, note: Prepared) -> bool:
+    def _only_lost_its_key(self, cell: CellHeader, note: Prepared) -> bool:
         """A file may set a key back, but an unchanged line does not undo what an agent has written since."""
         displaced = standing.load(self._change.txn, cell.id).status in (Status.LIVE, Status.SUPERSEDED)
         return note.content.key is not None and displaced and not (self._file and self._file.get(cell))
 
-    def _is_forgotten(self, cell: _Cell) -> bool:
+    def _is_forgotten(self, cell: CellHeader) -> bool:
         return standing.is_forgotten(self._change.txn, cell.id)
 
-    def _forgotten_with(self, note: Prepared) -> _Cell | None:
+    def _forgotten_with(self, note: Prepared) -> CellHeader | None:
         txn = self._change.txn
         if self._change.access.author is not None:
             return None
@@ -209,7 +210,7 @@ class _Intake:
         same = (log.cell(txn, each) for each in catalog.with_words(txn, facts.namespace, note.content.text))
         return not facts.consent and any(not cell.payload.consent for cell in same)
 
-    def _write(self, note: Prepared, row: Row, named: _Cell | None) -> _Cell:
+    def _write(self, note: Prepared, row: Row, named: CellHeader | None) -> CellHeader:
         change, txn, (draft, facts, content, _) = self._change, self._change.txn, note
         if row.standing == "outdated":
             cell = writing.write_vacated(change, draft.agent, facts, content)
@@ -219,7 +220,7 @@ class _Intake:
             given = self._file.get(holder) if self._file and holder else None
             an_edit = bool(self._file and given and given.run != self._file.run)
             cell = writing.write(change, draft, facts, content, even_a_repeat=True, an_edit=an_edit).cell
-            if holder and current and keyed.is_outdated(txn, holder):
+            if holder and current and keyed.has_lost_its_key(txn, holder):
                 origins.drop(txn, holder)
         if named and row.name:
             self.changed += bool(edits.supersede(change, named, cell))

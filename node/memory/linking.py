@@ -1,13 +1,13 @@
 """Making links between cells, taking them back, and showing them."""
 
-from sayso.node.memory import ids, ruling, settling, views, writing
+from sayso.node.memory import ids, ruling, views, writing
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import datetime_of
 from sayso.store import kinds, limits, log
 from sayso.store.diff import Header
 from sayso.store.errors import Invalid, Refused
-from sayso.trust import links, mentions, rules, standing
+from sayso.trust import links, mentions, standing
 from sayso.trust.mentions import Pair
 
 
@@ -15,7 +15,7 @@ def link(
     change: Change, source_id: str, verb: str, target_id: str, agent: str, seen: str | None = None
 ) -> tuple[Header[kinds.Link], list[str]]:
     """The link, which the author may have made before, and what the author should know."""
-    txn, in_force = change.txn, rules.load(change.txn)
+    txn, in_force = change.txn, change.rules
     limits.check_agent_name(agent)
     if verb not in links.VERBS:
         raise Invalid(f"{verb!r} is not a verb: give {', '.join(links.VERBS)}")
@@ -46,8 +46,8 @@ def unlink(change: Change, link_id: str, agent: str) -> Header[kinds.Link]:
         return all(end and change.access.may_touch(end) for end in ends)
 
     made = ids.diff(txn, link_id, kinds.Link, is_whole)
-    settling.require_author_or_judge(change, made, agent, "remove")
-    if links.stands(txn, rules.load(txn), made):
+    change.require_may_withdraw(made, agent, "remove")
+    if links.stands(txn, change.rules, made):
         change.sign(agent, kinds.Tombstone(made.id))
     return made
 

@@ -11,8 +11,8 @@ from typing import Any
 from sayso.node.memory import views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.views import datetime_of
-from sayso.store import catalog, kinds, labels, log
-from sayso.store.diff import Header
+from sayso.store import catalog, labels, log
+from sayso.store.diff import CellHeader
 from sayso.store.errors import Invalid, NotFound
 from sayso.trust import keyed, promotion
 
@@ -31,8 +31,8 @@ class Filter:
     latest: bool = False
 
     def __post_init__(self) -> None:
-        if any(time and time.utcoffset() is None for time in (self.since, self.until)):
-            raise Invalid("give a time with its timezone, as in 2030-01-31T09:00:00Z")
+        for time in filter(None, (self.since, self.until)):
+            views.microseconds(time)  # It refuses a time without a timezone.
         if not 0 <= self.min_trust <= 1:
             raise Invalid(f"the minimum trust must be from 0 to 1, not {self.min_trust}")
         if isinstance(self.tags, str):
@@ -42,7 +42,7 @@ class Filter:
     def labels(self) -> list[str]:
         return labels.of_filter(self.author, self.type, self.tags, self.metadata or {})
 
-    def passes(self, reader: Reader, cell: Header[kinds.Cell]) -> bool:
+    def passes(self, reader: Reader, cell: CellHeader) -> bool:
         """The namespace is left to the indexes."""
         txn = reader.txn
         if (
@@ -67,12 +67,10 @@ class Filter:
 
 def cells(reader: Reader, wanted: Filter, withdrawn: bool, before: str | None, limit: int) -> list[views.Cell]:
     start = reader.find(before).position if before else None
-    headers = (
-        log.cell(reader.txn, cell_id)
-        for cell_id in catalog.newest_first(reader.txn, start, wanted.namespace, wanted.labels)
-    )
+    found = catalog.newest_first(reader.txn, start, wanted.namespace, wanted.labels)
+    headers = (log.cell(reader.txn, cell_id) for cell_id in found)
 
-    def shown(cell: Header[kinds.Cell]) -> bool:
+    def shown(cell: CellHeader) -> bool:
         return reader.access.may_find(cell) and reader.moment.has_come(cell) if withdrawn else reader.is_listed(cell)
 
     page = islice((each for each in headers if wanted.passes(reader, each) and shown(each)), limit)
@@ -89,12 +87,11 @@ def lookup(reader: Reader, namespace: str, key: str) -> views.Cell:
 
 
 def namespaces(reader: Reader, root: str | None) -> list[views.Namespace]:
-    headers = (log.cell(reader.txn, cell_id) for cell_id in catalog.newest_first(reader.txn, None, root))
-    counts = Counter(cell.payload.namespace for cell in headers if reader.is_listed(cell))
+    counts = Counter(cell.payload.namespace for cell in catalog.headers(reader.txn, root) if reader.is_listed(cell))
     return [views.Namespace(name=name, cells=counts[name]) for name in sorted(counts)]
 
 
-def _holds(reader: Reader, cell: Header[kinds.Cell], key: str | None) -> bool:
+def _holds(reader: Reader, cell: CellHeader, key: str | None) -> bool:
     if key is None or not reader.moment.is_now:
         return not reader.moment.has_lost_its_key(cell)
     found = keyed.holder(reader.txn, cell.payload.namespace, key)

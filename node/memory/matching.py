@@ -10,8 +10,8 @@ from sayso.node.memory import beacons, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.session import Session
-from sayso.store import catalog, inbox, keywords, kinds, log, vectors
-from sayso.store.diff import Header
+from sayso.store import catalog, inbox, keywords, log, vectors
+from sayso.store.diff import CellHeader
 from sayso.store.inbox import Notice
 from sayso.store.tables import Txn
 from sayso.store.vectors import Vector
@@ -21,7 +21,7 @@ BATCH = 256
 
 @dataclass(frozen=True)
 class _Note:
-    cell: Header[kinds.Cell]
+    cell: CellHeader
     words: str
     vectors: Vector | None
 
@@ -58,7 +58,7 @@ class Matcher:
         return [(beacon, cell_id) for (_, cell_id), beacon in found.items()]
 
     def _matches(self, beacon: views.Beacon, note: _Note) -> bool:
-        if beacon.namespace is not None and not catalog.within(note.cell.payload.namespace, beacon.namespace):
+        if not catalog.within(note.cell.payload.namespace, beacon.namespace):
             return False
         vector = self._vectors.get(beacon.interest)
         near = vector is not None and note.vectors is not None and max(note.vectors @ vector) >= beacon.min_similarity

@@ -12,7 +12,7 @@ from sayso.node.memory.access import FULL_ACCESS, Access
 from sayso.node.memory.views import datetime_of
 from sayso.store import backlog, catalog, kinds, log, marks
 from sayso.store.content import Content
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader, Header
 from sayso.store.errors import TooLarge
 from sayso.store.tables import Txn
 from sayso.trust import disputes, freshness, keyed, ledger, mentions, promotion, rules, rulings, standing
@@ -48,21 +48,21 @@ class Reader:
         log.require_sound(self.txn, cell := self.find(cell_id))
         return self.cell(cell)
 
-    def find(self, cell_id: str) -> Header[kinds.Cell]:
+    def find(self, cell_id: str) -> CellHeader:
         return ids.diff(self.txn, cell_id, kinds.Cell, self.access.may_find)
 
-    def is_offered(self, cell: Header[kinds.Cell]) -> bool:
+    def is_offered(self, cell: CellHeader) -> bool:
         """Whether a search may return it, as it may one that an update has outdated."""
         return self._currency(cell) == "offered"
 
-    def is_current(self, cell: Header[kinds.Cell]) -> bool:
-        return self.is_offered(cell) and not self.moment.outdating(cell)
+    def is_current(self, cell: CellHeader) -> bool:
+        return self.is_offered(cell) and not self.moment.outdated_by(cell)
 
-    def is_listed(self, cell: Header[kinds.Cell]) -> bool:
+    def is_listed(self, cell: CellHeader) -> bool:
         found = self._currency(cell)
         return found == "offered" or (found == "replaced" and not keyed.is_left_behind(self.txn, cell, self.now_us))
 
-    def is_replaced(self, cell: Header[kinds.Cell]) -> bool:
+    def is_replaced(self, cell: CellHeader) -> bool:
         """Whether it is live and the caller's to see, and has lost its key."""
         return self._currency(cell) == "replaced"
 
@@ -87,7 +87,7 @@ class Reader:
             self._trust[author] = ledger.score(self.txn, author) / 1000
         return self._trust[author]
 
-    def within_a_page(self, cells: Iterable[Header[kinds.Cell]]) -> Iterator[Header[kinds.Cell]]:
+    def within_a_page(self, cells: Iterable[CellHeader]) -> Iterator[CellHeader]:
         size = 0
         for count, cell in enumerate(cells):
             size += log.body_bytes(self.txn, cell)
@@ -98,10 +98,10 @@ class Reader:
                 )
             yield cell
 
-    def cell(self, cell: Header[kinds.Cell]) -> views.Cell:
+    def cell(self, cell: CellHeader) -> views.Cell:
         return views.Cell(**self.fields(cell))
 
-    def fields(self, cell: Header[kinds.Cell], most_disputes: int | None = None) -> dict[str, Any]:
+    def fields(self, cell: CellHeader, most_disputes: int | None = None) -> dict[str, Any]:
         """Those of a Cell, for the views that extend it."""
         txn, facts = self.txn, cell.payload
         content, now = self.content(cell), standing.load(txn, cell.id)
@@ -114,7 +114,7 @@ class Reader:
         unsettled = islice(begun, most_disputes)
         live = self.moment.status(cell) is Status.LIVE if now.withdrawn_at else True
         key_taken = live and bool(spoken_of or content.key is not None) and self.moment.has_lost_its_key(cell)
-        later, earlier = (self.moment.outdating(cell), self.moment.outdated(cell)) if spoken_of and live else ([], [])
+        later, earlier = (self.moment.outdated_by(cell), self.moment.outdates(cell)) if spoken_of and live else ([], [])
         return {
             "id": cell.id.hex(),
             "text": content.text,
@@ -153,7 +153,7 @@ class Reader:
             for dispute in disputes.unsettled(self.txn)
             if self.may_find(dispute)
             and disputes.is_unsettled(self.txn, dispute, self.now_us)
-            and (namespace is None or catalog.within(log.cell(self.txn, dispute.new).payload.namespace, namespace))
+            and catalog.within(log.cell(self.txn, dispute.new).payload.namespace, namespace)
         ]
         return sorted(wanted, key=lambda dispute: (dispute.new.written_at, dispute.prior.written_at, dispute.id))
 
@@ -214,6 +214,10 @@ class Reader:
             return disputes.report_of(self.txn, dispute)
         return log.header(self.txn, dispute.raised_by, kinds.Nomination) if dispute.raised_by else None
 
+    def confidence(self, dispute: Dispute) -> float | None:
+        found = self.finding(dispute)
+        return found.payload.confidence / 1000 if found else None
+
     def kind_of(self, dispute: Dispute) -> views.Kind | None:
         if dispute.update or dispute.report:
             return "update" if dispute.update else "clash"
@@ -222,7 +226,7 @@ class Reader:
             return None
         return "update" if found.payload.update else "clash"
 
-    def content(self, cell: Header[kinds.Cell]) -> Content:
+    def content(self, cell: CellHeader) -> Content:
         return (self.access.may_touch(cell) and log.content_of(self.txn, cell)) or Content("")
 
     def reason(self, diff_id: bytes) -> str | None:
@@ -230,7 +234,7 @@ class Reader:
         content = log.content(self.txn, diff_id)
         return content.text if content else None
 
-    def _currency(self, cell: Header[kinds.Cell]) -> Literal["offered", "replaced"] | None:
+    def _currency(self, cell: CellHeader) -> Literal["offered", "replaced"] | None:
         """None unless it is live, sound and the caller's to see."""
         live = cell.payload.consent and self.access.may_find(cell) and self.moment.is_live(cell)
         if not (live and (content := log.content_of(self.txn, cell))):
@@ -250,8 +254,8 @@ class Reader:
 
     def _arrival(self, arrived: Arrival) -> views.Arrival | None:
         header = arrived.header
-        named = mentions.cells_named(header.payload) or mentions.pair_named(header) or ()
-        cells = [cell_id.hex() for cell_id in ([header.id] if header.kind == kinds.Cell.kind else named)]
+        named, pair = mentions.named_by(header)
+        cells = [cell_id.hex() for cell_id in ([header.id] if header.kind == kinds.Cell.kind else named or pair or ())]
         if not all(map(self.may_name, cells)):
             return None
         return views.Arrival(
@@ -265,7 +269,7 @@ class Reader:
             energy=None if arrived.energy is None else arrived.energy / 1000,
         )
 
-    def _check_of(self, cell: Header[kinds.Cell]) -> str:
+    def _check_of(self, cell: CellHeader) -> str:
         if backlog.awaits_check(self.txn, cell.position):
             return "pending" if self._detecting else "off"
         return "unreadable" if marks.is_unreadable(self.txn, cell.id) else "done"

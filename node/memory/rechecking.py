@@ -6,6 +6,7 @@ from sayso.detect.model_set import Models
 from sayso.detect.models import adapters
 from sayso.store import backlog, log, marks, meta, vectors
 from sayso.store.backlog import Priority
+from sayso.store.diff import id_at
 from sayso.store.tables import Txn
 
 _JUDGE = b"judge"  # In META: the built-in judge that has checked, or is checking, every cell.
@@ -29,7 +30,9 @@ def for_better_models(txn: Txn, models: Models) -> int:
         places = vectors.embedded(txn)
     elif last_judge is None:  # Release 1 embedded every cell whole, and as English.
         meta.put(txn, _JUDGE, b"none")
-        texts = ((place, content.text) for place in vectors.embedded(txn) if (content := log.content_at(txn, place)))
+        texts = (
+            (place, content.text) for place in vectors.embedded(txn) if (content := log.content(txn, id_at(place)))
+        )
         places = [place for place, text in texts if len(parts.of(text)) > 1 or (built_in and not is_english(text))]
     else:  # The models for other languages may be within reach now.
         unread = (log.place(txn, cell_id) for cell_id in marks.unreadable(txn) if built_in)

@@ -7,20 +7,20 @@ from typing import TypeVar, cast
 from sayso.detect.explain import speaks_of_its_author
 from sayso.node.memory import ids, notices, opinions
 from sayso.node.memory.access import FULL_ACCESS, Access
-from sayso.store import backlog, catalog, codec, forgotten, inbox, intake, kinds, log, vectors
+from sayso.store import backlog, catalog, codec, forgotten, inbox, intake, kinds, limits, log, vectors
 from sayso.store.backlog import Priority
 from sayso.store.clock import Clock
 from sayso.store.codec import Drop, Signer
 from sayso.store.content import Content
-from sayso.store.diff import AnyHeader, Diff, Header, time_at
-from sayso.store.errors import NotFound, Refused
+from sayso.store.diff import AnyHeader, CellHeader, Diff, Header, time_at
+from sayso.store.errors import Forbidden, NotFound, Refused
 from sayso.store.keys import SigningKey, cluster_id
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import Txn
 from sayso.trust import derive, disputes, mentions, repeats, restatements, rules, standing
 from sayso.trust.rules import Rules
 
-P = TypeVar("P", bound=kinds.Payload)
+P = TypeVar("P", bound=kinds.Known)
 
 NODE_AGENT = "sayso"  # The agent name on diffs that a node signs unasked: reports and promotions.
 # A repeat confirms only the first few cells that it repeats, or the diffs would grow as the square of the authors.
@@ -54,6 +54,11 @@ class Replica:
         key = self.admin_key()
         return Signer(self.signer.cluster, key, codec.ADMIN) if key else None
 
+    def can_erase(self, diff: AnyHeader) -> bool:
+        """Whether this node holds a key whose forget would erase the diff's body."""
+        own, admin = self.signer.key.public, self.admin_public
+        return any(key == own or (key == admin and self.admin_key()) for key in diff.erasers(admin))
+
     def prepare(self, txn: Txn) -> None:
         """Make a store ready for use, whether it is new or an earlier release wrote it."""
         if not derive.is_up_to_date(txn):
@@ -82,11 +87,15 @@ class Change:
         self.embedded = False
         self.erased_slots: list[int] = []
 
-    def cell(self, prefix: str) -> Header[kinds.Cell]:
+    @property
+    def rules(self) -> Rules:
+        return rules.load(self.txn)
+
+    def cell(self, prefix: str) -> CellHeader:
         """One that the caller names, and may act on."""
         return ids.diff(self.txn, prefix, kinds.Cell, self.access.may_touch)
 
-    def cell_if_held(self, prefix: str | None) -> Header[kinds.Cell] | None:
+    def cell_if_held(self, prefix: str | None) -> CellHeader | None:
         try:
             return None if prefix is None else self.cell(prefix)
         except NotFound:
@@ -94,6 +103,19 @@ class Change:
 
     def author(self, agent: str) -> str:
         return f"{agent}@{self.replica.signer.node}"
+
+    def may_withdraw(self, diff: AnyHeader, agent: str) -> bool:
+        limits.check_agent_name(agent)
+        return self.rules.is_author_or_judge(diff, agent, self.replica.signer.node)
+
+    def require_may_withdraw(self, diff: AnyHeader, agent: str, act: str) -> None:
+        if not self.may_withdraw(diff, agent):
+            raise Forbidden(f"only {diff.author}, who wrote it, or a judge can {act} it")
+
+    def require_judge(self, agent: str, act: str) -> None:
+        limits.check_agent_name(agent)
+        if not self.rules.policy.is_judge(agent, self.replica.signer.node):
+            raise Forbidden(f"only a judge can {act}, and the judges are {', '.join(self.rules.policy.judges)}")
 
     def tick(self) -> int:
         """A time that is later than every one given before."""
@@ -153,7 +175,7 @@ class Change:
         if not taken.stored:
             return
         txn = self.txn
-        before = rules.load(txn)
+        before = self.rules
         changed = derive.apply(txn, self.replica.admin_public, [diff.header for diff in taken.stored])
         for header, content in taken.erased:
             forgotten.note(txn, header.id, content, self.replica.random_bytes)
@@ -162,7 +184,7 @@ class Change:
         cells = []
         for diff in taken.stored:
             if diff.header.kind == kinds.Cell.kind and diff.body is not None:
-                cells.append((cast("Header[kinds.Cell]", diff.header), codec.unpack_body(diff.body)))
+                cells.append((cast("CellHeader", diff.header), codec.unpack_body(diff.body)))
             elif diff.header.kind == kinds.Cell.kind:
                 _erase_reasons(txn, diff.header.id)
             elif isinstance(payload := diff.header.payload, kinds.Tombstone) and not payload.forget:
@@ -175,10 +197,10 @@ class Change:
         for dispute in changed:
             if news := repeats.take_news(txn, dispute, self.now_us):
                 self.sign(*news)
-        if (after := rules.load(txn)).distrusted != before.distrusted:
+        if (after := self.rules).distrusted != before.distrusted:
             self._check_again(before, after)
 
-    def _index(self, cells: list[tuple[Header[kinds.Cell], Content]], priority: Priority) -> None:
+    def _index(self, cells: list[tuple[CellHeader, Content]], priority: Priority) -> None:
         repeated = catalog.add(self.txn, cells)
         derive.mark_the_past(self.txn, (cell.id for cell, _ in cells if standing.is_spoken_of(self.txn, cell)))
         for signer, run in groupby((cell for cell, _ in cells), key=lambda cell: cell.signer):
@@ -189,21 +211,21 @@ class Change:
             if cell.payload.consent and not speaks_of_its_author(content.text):
                 self._confirm_twins(cell, content)
 
-    def _unindex(self, cell: Header[kinds.Cell], content: Content) -> None:
+    def _unindex(self, cell: CellHeader, content: Content) -> None:
         catalog.remove(self.txn, cell, content)
         backlog.leave(self.txn, cell.position)
         self.erased_slots += vectors.remove(self.txn, cell.position)
 
     def _index_again(self, mended: Diff) -> None:
         """The damaged copy's rows may be missing, or made from its damaged words."""
-        cell = cast("Header[kinds.Cell]", mended.header)
+        cell = cast("CellHeader", mended.header)
         self._unindex(cell, Content(""))
         if cell.kind == kinds.Cell.kind and mended.body is not None:
             catalog.add(self.txn, [(cell, codec.unpack_body(mended.body))])
             derive.mark_the_past(self.txn, [cell.id])
             backlog.join(self.txn, backlog.TO_EMBED, cell.position, Priority.AGAIN)
 
-    def _confirm_twins(self, cell: Header[kinds.Cell], content: Content) -> None:
+    def _confirm_twins(self, cell: CellHeader, content: Content) -> None:
         """Two authors who write the same thing confirm each other. The later cell's node says so, and no other."""
         txn = self.txn
         twins = (
@@ -219,7 +241,7 @@ class Change:
             if (
                 second.signer == self.replica.signer.key.public
                 and len(standing.load(txn, first.id).backers) < AMPLY_BACKED
-                and not standing.agree(txn, rules.load(txn), second.id, first.id)
+                and not standing.agree(txn, self.rules, second.id, first.id)
             ):
                 self.sign(second.agent, kinds.Confirmation(first.id, by=second.id))
 
@@ -234,7 +256,7 @@ class Change:
                 case kinds.Cell(), False, True:
                     again[header.id] = None
         for cell_id in again:
-            if (cell := log.header(txn, cell_id, kinds.Cell)) and log.content_at(txn, cell.position):
+            if (cell := log.header(txn, cell_id, kinds.Cell)) and log.content_of(txn, cell):
                 queue = backlog.TO_EMBED if vectors.slot_of(txn, cell_id) is None else backlog.TO_CHECK
                 backlog.join(txn, queue, cell.position, Priority.AGAIN)
 

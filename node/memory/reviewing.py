@@ -9,7 +9,7 @@ from sayso.node.memory import ruling, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import NODE_AGENT
 from sayso.store import catalog, kinds, log
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.trust import disputes, inheritance, keeping, links, nominations, standing
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.nominations import Hint
@@ -18,24 +18,24 @@ MOST_DEPENDENTS = 10
 _RANKS = {hint: rank for rank, hint in enumerate(Hint)}
 
 _HARMLESS = (Hint.ANSWERS, Hint.DUPLICATE)  # A ruling of conflict proves these wrong too.
-_Waiting = Dispute | Header[kinds.Cell]
+_Waiting = Dispute | CellHeader
 
 
 def review(reader: Reader, namespace: str | None, limit: int, including: str | None = None) -> views.Review:
     waiting = [each for each in _queue(reader) if _is_within(reader, each, namespace)]
-    waiting.sort(key=lambda each: _place(reader, each))
+    waiting.sort(key=lambda each: _queue_order(reader, each))
     alike: dict[object, _Waiting] = {}
     for each in waiting:
-        alike.setdefault(_words(reader, each), each)
+        alike.setdefault(_same_texts(reader, each), each)
     distinct: dict[object, _Waiting] = {}
     for each in alike.values():
-        distinct.setdefault(_note(each), each)
+        distinct.setdefault(_same_later_cell(each), each)
     shown = list(distinct.values())[:limit]
     if wanted := next((each for each in waiting if including and each.id.hex().startswith(including.lower())), None):
-        stand_in = distinct[_note(alike[_words(reader, wanted)])]
+        stand_in = distinct[_same_later_cell(alike[_same_texts(reader, wanted)])]
         shown = [wanted if each is stand_in else each for each in shown] if stand_in in shown else [*shown, wanted]
     items = [_pair(reader, each) if isinstance(each, Dispute) else _proposal(reader, each) for each in shown]
-    return views.Review(total=len(distinct), items=items, hints=_record(reader))
+    return views.Review(total=len(distinct), items=items, hints=_hint_records(reader))
 
 
 def _queue(reader: Reader) -> Iterator[_Waiting]:
@@ -59,7 +59,7 @@ def _is_within(reader: Reader, waiting: _Waiting, namespace: str | None) -> bool
     return catalog.within(cell.payload.namespace, namespace)
 
 
-def _words(reader: Reader, waiting: _Waiting) -> object:
+def _same_texts(reader: Reader, waiting: _Waiting) -> object:
     """Equal for the disputes between copies of two texts, which one ruling settles."""
     if not (isinstance(waiting, Dispute) and waiting.stage in disputes.UNSETTLED):
         return waiting.id
@@ -69,23 +69,17 @@ def _words(reader: Reader, waiting: _Waiting) -> object:
     return words if len(words) == 2 else waiting.id
 
 
-def _note(waiting: _Waiting) -> object:
+def _same_later_cell(waiting: _Waiting) -> object:
     """Equal for the open disputes of one later cell. A ruling against it closes them all; any other shows the next."""
     return ("later", waiting.new) if isinstance(waiting, Dispute) and waiting.stage is Stage.OPEN else waiting.id
 
 
-def _place(reader: Reader, waiting: _Waiting) -> tuple[int, int, bytes, bytes]:
+def _queue_order(reader: Reader, waiting: _Waiting) -> tuple[int, float, bytes, bytes]:
     if not isinstance(waiting, Dispute):
         return _RANKS[Hint.RETRACT], 0, waiting.position, b""
-    found = reader.finding(waiting)
-    hint = waiting.hint
-    assert hint is not None
-    return (
-        _RANKS[hint],
-        -found.payload.confidence if found else 0,
-        log.cell(reader.txn, waiting.new).position,
-        waiting.id,
-    )
+    assert waiting.hint is not None
+    position = log.cell(reader.txn, waiting.new).position
+    return _RANKS[waiting.hint], -(reader.confidence(waiting) or 0), position, waiting.id
 
 
 def _pair(reader: Reader, dispute: Dispute) -> views.Item:
@@ -95,12 +89,12 @@ def _pair(reader: Reader, dispute: Dispute) -> views.Item:
     link = raiser.payload if raiser and isinstance(raiser.payload, kinds.Link) else None
     inherited = link if dispute.hint is Hint.INHERITED else None
     sides = reader.side(dispute.prior), reader.side(dispute.new)
-    between = links.of(txn, reader.rules, dispute.id)
+    between, settled = links.of(txn, reader.rules, dispute.id), ruling.pairs_settled(txn, dispute)
     return views.Item(
         id=dispute.id.hex(),
         hint=dispute.hint.value,
-        state=ruling.state_of(txn, dispute, reader.now_us),
-        costs=ruling.costs(txn, dispute),
+        state=ruling.state_of_dispute(txn, dispute, settled, reader.now_us),
+        costs=ruling.costs(txn, dispute, settled),
         raised_by=raiser.author if raiser else NODE_AGENT,
         reason=None,
         against={verdict: ruling.doubted(txn, dispute, verdict).hex() for verdict in ("conflict", "replaces")},
@@ -113,12 +107,12 @@ def _pair(reader: Reader, dispute: Dispute) -> views.Item:
     )
 
 
-def _proposal(reader: Reader, cell: Header[kinds.Cell]) -> views.Item:
+def _proposal(reader: Reader, cell: CellHeader) -> views.Item:
     proposals = keeping.proposed_retractions(reader.txn, reader.rules, cell)
     return views.Item(
         id=cell.id.hex(),
         hint=Hint.RETRACT.value,
-        state=ruling.state_of(reader.txn, cell.id, reader.now_us),
+        state=ruling.state_of_cell(reader.txn, cell.id, reader.now_us),
         costs={},
         raised_by=proposals[0].author,
         reason=next(filter(None, (reader.reason(proposal.id) for proposal in proposals)), None),
@@ -138,7 +132,7 @@ def _dependents(reader: Reader, *cell_ids: bytes) -> list[views.Opponent]:
     return [reader.in_brief(each) for each in islice(live, MOST_DEPENDENTS)]
 
 
-def _record(reader: Reader) -> list[views.HintRecord]:
+def _hint_records(reader: Reader) -> list[views.HintRecord]:
     ruled: Counter[Hint] = Counter()
     matched: Counter[Hint] = Counter()
     for dispute in disputes.every(reader.txn):

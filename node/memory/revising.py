@@ -8,13 +8,13 @@ from sayso.node.memory import writing
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import CellType, Draft
-from sayso.store import kinds, log
-from sayso.store.diff import Header
+from sayso.store import log
+from sayso.store.diff import CellHeader
 from sayso.store.errors import Refused
 from sayso.trust import inheritance, standing
 
 
-def as_a_draft(reader: Reader, cell: Header[kinds.Cell]) -> Draft:
+def as_a_draft(reader: Reader, cell: CellHeader) -> Draft:
     shown = reader.fields(cell, 0)
     kept = {name: shown[name] for name in Draft.__struct_fields__ if name in shown and name != "supersedes"}
     if kept["type"] not in get_args(CellType):  # A later release wrote it.
@@ -35,7 +35,7 @@ def revise(change: Change, cell_id: str, changes: dict[str, Any]) -> writing.Add
             return writing.Added(current, False, [])
         raise Refused(f"{old.id.hex()[:8]} has been replaced by {current.id.hex()[:8]}: revise that", "replaced")
     draft = replace(as_a_draft(reader, old), supersedes=old.id.hex(), source=None)
-    if not reader.moment.outdating(old):  # To reword what held in the past does not make it hold now.
+    if not reader.moment.outdated_by(old):  # To reword what held in the past does not make it hold now.
         draft = replace(draft, said_at=None)
     if standing.is_expired(old, change.now_us):
         draft = replace(draft, expires_at=None)

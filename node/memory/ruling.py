@@ -8,7 +8,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from sayso.node.memory import ids, settling, views
+from sayso.node.memory import ids, views
 from sayso.node.memory.replica import Change
 from sayso.store import catalog, kinds, log
 from sayso.store.content import Content
@@ -37,7 +37,7 @@ def resolve(
     if verdict not in rulings.VERDICTS:
         raise Invalid(f"{verdict!r} is not a verdict: give {', '.join(rulings.VERDICTS)}")
     dispute = _to_rule_on(change, dispute_id)
-    settling.require_judge(change, agent, "rule on a dispute")
+    change.require_judge(agent, "rule on a dispute")
     require_as_seen(change, dispute.id, seen)
     for cell_id in (dispute.new, dispute.prior):
         log.require_sound(txn, log.cell(txn, cell_id))
@@ -50,8 +50,8 @@ def resolve(
     if against:
         _require_a_winner(change, dispute, dispute.other_than(against), verdict)
     hint = Hint.INHERITED.value if dispute.hint is Hint.INHERITED else None
-    for new, prior in _named(txn, dispute):
-        overrides = rulings.not_overridden(txn, rules.load(txn), Pair.of(new, prior))
+    for new, prior in pairs_settled(txn, dispute):
+        overrides = rulings.not_overridden(txn, change.rules, Pair.of(new, prior))
         loser = against and (new if against == dispute.new else prior)
         ruling = kinds.Ruling(new, prior, verdict, loser, tuple(earlier.id for earlier in overrides), hint)
         change.sign(agent, ruling, Content(reason) if reason else None)
@@ -68,10 +68,10 @@ def doubted(txn: Txn, dispute: Dispute, verdict: str) -> bytes:
     return dispute.side_of(paying[0]) if paying and verdict == "conflict" else dispute.prior
 
 
-def costs(txn: Txn, dispute: Dispute) -> dict[str, list[views.Cost]]:
+def costs(txn: Txn, dispute: Dispute, pairs: list[tuple[bytes, bytes]]) -> dict[str, list[views.Cost]]:
     """For each side, all who pay if `conflict` goes against it."""
     penalty, found = rules.load(txn).policy.contradiction_penalty, {}
-    for side, cell_ids in zip((dispute.new, dispute.prior), zip(*_named(txn, dispute), strict=True), strict=True):
+    for side, cell_ids in zip((dispute.new, dispute.prior), zip(*pairs, strict=True), strict=True):
         owed, paid = Counter[str](), Counter[str]()
         for cell in dict.fromkeys(restatements.original(txn, log.cell(txn, each)) for each in cell_ids):
             owed[cell.author] += penalty
@@ -83,15 +83,20 @@ def costs(txn: Txn, dispute: Dispute) -> dict[str, list[views.Cost]]:
     return found
 
 
-def state_of(txn: Txn, item: Dispute | bytes, now_us: int) -> str:
-    """A digest of all that a verdict rests on, for a dispute or for a cell that may be retracted."""
-    in_force = rules.load(txn)
-    if isinstance(item, Dispute):
-        cell_ids, ruled = [item.new, item.prior], rulings.not_overridden(txn, in_force, item.pair)
-        facts: list[object] = [item.stage is Stage.CLOSED, [each.id for each in ruled], sorted(_named(txn, item))]
-    else:
-        cell_ids, facts = [item], [each.id for each in keeping.proposed_retractions(txn, in_force, log.cell(txn, item))]
-        facts += [each.id for each in disputes.unsettled_over(txn, item, now_us)]
+def state_of_dispute(txn: Txn, dispute: Dispute, pairs: list[tuple[bytes, bytes]], now_us: int) -> str:
+    """A digest of all that a ruling rests on."""
+    ruled = [each.id for each in rulings.not_overridden(txn, rules.load(txn), dispute.pair)]
+    return _state(txn, [dispute.stage is Stage.CLOSED, ruled, sorted(pairs)], [dispute.new, dispute.prior], now_us)
+
+
+def state_of_cell(txn: Txn, cell_id: bytes, now_us: int) -> str:
+    """A digest of all that retracting or keeping a cell rests on."""
+    proposals = [each.id for each in keeping.proposed_retractions(txn, rules.load(txn), log.cell(txn, cell_id))]
+    unsettled = [each.id for each in disputes.unsettled_over(txn, cell_id, now_us)]
+    return _state(txn, [*proposals, *unsettled], [cell_id], now_us)
+
+
+def _state(txn: Txn, facts: list[object], cell_ids: list[bytes], now_us: int) -> str:
     for cell_id in cell_ids:
         now = standing.load(txn, cell_id)
         facts += [cell_id, now.status.value, now.backers, standing.is_expired(log.cell(txn, cell_id), now_us)]
@@ -103,15 +108,18 @@ def require_as_seen(change: Change, item_id: bytes, seen: str | None) -> None:
         return
     txn, state = change.txn, None
     with suppress(NotFound):
-        item = item_id if log.holds(txn, item_id) else _find(change, item_id.hex())
-        state = state_of(txn, item, change.now_us)
+        if log.holds(txn, item_id):
+            state = state_of_cell(txn, item_id, change.now_us)
+        else:
+            dispute = _find(change, item_id.hex())
+            state = state_of_dispute(txn, dispute, pairs_settled(txn, dispute), change.now_us)
     if state != seen:
         raise Refused("that has changed since it was shown, so nothing was done: look at it again", "changed")
 
 
 def _find(change: Change, prefix: str) -> Dispute:
     """Any pair that has been raised, and that the caller may see."""
-    txn, in_force = change.txn, rules.load(change.txn)
+    txn, in_force = change.txn, change.rules
 
     def is_visible(dispute: Dispute) -> bool:
         return all(change.access.may_find(log.cell(txn, each)) for each in dispute.pair)
@@ -123,7 +131,7 @@ def _find(change: Change, prefix: str) -> Dispute:
     return ids.one_of({each.id: each for each in unrecorded if is_visible(each)}.values(), "dispute", prefix)
 
 
-def _named(txn: Txn, dispute: Dispute) -> list[tuple[bytes, bytes]]:
+def pairs_settled(txn: Txn, dispute: Dispute) -> list[tuple[bytes, bytes]]:
     """The pairs that a ruling on this one names, each with the side of `new` first."""
     pairs = [(dispute.first_new, dispute.first_prior), *_between_copies(txn, dispute)]
     firsts = [(restatements.original_id(txn, new), restatements.original_id(txn, prior)) for new, prior in pairs]
@@ -131,7 +139,7 @@ def _named(txn: Txn, dispute: Dispute) -> list[tuple[bytes, bytes]]:
 
 
 def _between_copies(txn: Txn, dispute: Dispute) -> Iterator[tuple[bytes, bytes]]:
-    """Those that stand as this one does."""
+    """The disputes between copies of the two texts that are at the same stage as this one."""
 
     def copies(cell_id: bytes) -> set[bytes]:
         content = log.content(txn, cell_id)
@@ -150,18 +158,18 @@ def _to_rule_on(change: Change, dispute_id: str) -> Dispute:
     try:
         dispute = _find(change, dispute_id)
     except NotFound:
-        with suppress(NotFound):
-            raise Invalid(_it_is_a_cell(change, change.cell(dispute_id).id)) from None
+        if cell := change.cell_if_held(dispute_id):
+            raise Invalid(_explain_a_cell_id(change, cell.id)) from None
         raise
     if dispute.hint is Hint.INHERITED and dispute.doubted is None:
         # Once it is ruled on, only the links tell which of the two is the dependent cell.
-        in_force, pair = rules.load(txn), (dispute.new, dispute.prior)
+        in_force, pair = change.rules, (dispute.new, dispute.prior)
         dependent = (each for each in pair if inheritance.depends_on(txn, in_force, each, dispute.other_than(each)))
         return replace(dispute, doubted=next(dependent, None))
     return dispute
 
 
-def _it_is_a_cell(change: Change, cell_id: bytes) -> str:
+def _explain_a_cell_id(change: Change, cell_id: bytes) -> str:
     name = cell_id.hex()[:8]
     if keeping.proposed_for_retraction(change.txn, cell_id):
         return (

@@ -9,8 +9,8 @@ from sayso.detect.language import is_english
 from sayso.node.memory import views
 from sayso.node.memory.listing import Filter
 from sayso.node.memory.reading import Reader
-from sayso.store import catalog, keywords, kinds, labels, log, past, terms, vectors
-from sayso.store.diff import Header
+from sayso.store import catalog, keywords, labels, log, past, terms, vectors
+from sayso.store.diff import CellHeader
 from sayso.store.nearest import VectorIndex
 from sayso.store.postings import Rows
 from sayso.store.vectors import Vector
@@ -23,7 +23,6 @@ MIN_SIMILARITY = 0.2  # Some cell is always nearest. Below this it is left out o
 MAX_CHAIN = 16  # Cells that are looked through for what is current in place of an outdated one.
 MAX_GONE = 6  # In each ranking of an inquiry, so that they cannot crowd out the live ones.
 
-_Cell = Header[kinds.Cell]
 _Ranking = Iterator[tuple[bytes, float]]
 
 
@@ -38,7 +37,7 @@ class Query:
 
 
 class Ranked(NamedTuple):
-    cell: _Cell
+    cell: CellHeader
     score: float
     similarity: float | None
 
@@ -105,7 +104,7 @@ class _Pool:
     def __init__(self, reader: Reader, query: Query) -> None:
         self._query = query
         self._reader = reader
-        self.cells: dict[bytes, _Cell] = {}
+        self.cells: dict[bytes, CellHeader] = {}
         self._stands_for: dict[bytes, bytes | None] = {}
 
     def best(self, rank: Callable[[Rows | None], _Ranking], rows: Rows | None, depth: int) -> dict[bytes, float]:
@@ -137,10 +136,10 @@ class _Pool:
                 yield from ((each, scores[cell_id]) for each in (*filter(None, map(self._shown_for, heads)), cell_id))
         yield from last
 
-    def _heads(self, cell: _Cell) -> list[bytes] | None:
+    def _heads(self, cell: CellHeader) -> list[bytes] | None:
         chain, heads = [cell], []
         for each in chain:
-            later = [other for other, _ in self._reader.moment.outdating(each)]
+            later = [other for other, _ in self._reader.moment.outdated_by(each)]
             heads += [] if later or each is cell else [each.id]
             chain += [other for other in later if other not in chain]
             if len(chain) > MAX_CHAIN:
@@ -169,5 +168,5 @@ class _Pool:
             self.cells[cell_id] = cell
         return wanted
 
-    def _may_be_told_of(self, cell: _Cell) -> bool:
+    def _may_be_told_of(self, cell: CellHeader) -> bool:
         return self._reader.access.may_find(cell) and self._reader.moment.has_come(cell)

@@ -23,10 +23,10 @@ from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.memory.session import Session
 from sayso.node.memory.views import datetime_of
 from sayso.store import backlog, catalog, keywords, kinds, log, marks, meta, terms, vectors
-from sayso.store.diff import Header, time_at
+from sayso.store.diff import CellHeader, time_at
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Txn
-from sayso.trust import disputes, gate, links, nominations, restatements, rules, rulings, standing, updates
+from sayso.trust import disputes, gate, links, nominations, restatements, rulings, standing, updates
 from sayso.trust.disputes import Stage
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
@@ -51,8 +51,8 @@ class Progress(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class _Pair:
-    prior: Header[kinds.Cell]
-    new: Header[kinds.Cell]
+    prior: CellHeader
+    new: CellHeader
     prior_note: Note
     new_note: Note
 
@@ -149,7 +149,7 @@ class _Run:
 
     def _raise(self, change: Change, pair: _Pair, verdict: _Verdict) -> bool:
         """Returns whether the pair is left to a judge. An update costs nobody anything, and needs none."""
-        txn, finding, in_force = change.txn, verdict.finding, rules.load(change.txn)
+        txn, finding, in_force = change.txn, verdict.finding, change.rules
         sides = rulings.sides(txn, in_force, restatements.pair_of(txn, pair.prior.id, pair.new.id))
         update = bool(finding and finding.update)
         firm = update and verdict.hint is Hint.CONTRADICTS and in_force.policy.mode == "auto"
@@ -202,7 +202,7 @@ def _excuse(reader: Reader, pair: _Pair) -> str | None:
         return "archived"
     if _is_raised(txn, pair):
         return "already_raised"
-    if not nominations.may_solve(pair.prior.payload, pair.new.payload) and any(map(reader.moment.outdating, cells)):
+    if not nominations.may_solve(pair.prior.payload, pair.new.payload) and any(map(reader.moment.outdated_by, cells)):
         return "archived"
     if nominations.may_solve(pair.prior.payload, pair.new.payload):
         linked = any(gate.is_answered(reader.moment, cell) for cell in cells)

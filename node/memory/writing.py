@@ -12,7 +12,7 @@ from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft
 from sayso.store import catalog, codec, kinds, log, requests
 from sayso.store.content import Content
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.store.errors import Forbidden, Invalid
 from sayso.trust import disputes, keyed, repeats, rules, rulings, standing
 from sayso.trust.standing import Status
@@ -25,7 +25,7 @@ _OF_AN_IMPORT = re.compile(r"import:[0-9a-f]{40}:\d+")
 
 
 class Added(NamedTuple):
-    cell: Header[kinds.Cell]
+    cell: CellHeader
     created: bool
     warnings: list[str]
     first: bool = False  # It is known that no earlier cell has its words.
@@ -69,9 +69,9 @@ def add_prepared(change: Change, prepared: Prepared, *, key_taken: bool = False)
     return added
 
 
-def cautions(change: Change, cells: Sequence[Header[kinds.Cell]]) -> Iterator[list[str]]:
+def cautions(change: Change, cells: Sequence[CellHeader]) -> Iterator[list[str]]:
     """For each cell just written, why it may not do what its author expects."""
-    in_force, removed = rules.load(change.txn), rules.removed(change.txn, change.replica.signer.key.public)
+    in_force, removed = change.rules, rules.removed(change.txn, change.replica.signer.key.public)
     for cell in cells:
         warnings = []
         if standing.is_expired(cell, change.now_us):
@@ -85,7 +85,7 @@ def cautions(change: Change, cells: Sequence[Header[kinds.Cell]]) -> Iterator[li
         yield warnings
 
 
-def show(reader: Reader, added: Added, reworded: Sequence[Header[kinds.Cell]] = ()) -> views.Written:
+def show(reader: Reader, added: Added, reworded: Sequence[CellHeader] = ()) -> views.Written:
     txn, cell = reader.txn, added.cell
     if added.first and not reworded:
         return views.Written(**reader.fields(cell), created=True, retracted=[], warnings=added.warnings)
@@ -146,26 +146,26 @@ def write(
     warnings = ["the cell has no consent, as the one that it replaces had none: give consent to offer it"] * withheld
     stays = replaced and standing.is_live(txn, replaced, change.now_us) and not disputes.is_outdated(txn, replaced)
     if replaced and stays and change.access.may_touch(replaced):
-        warnings.append(only_proposed(replaced, "supersede", outdated=keyed.is_outdated(txn, replaced)))
+        warnings.append(only_proposed(replaced, "supersede", outdated=keyed.has_lost_its_key(txn, replaced)))
     warnings += next(cautions(change, [cell]))
     if not facts.consent and (shared := _repeat_of(change, draft.agent, replace(facts, consent=True), content)):
         warnings.append(f"{shared.id.hex()[:8]} has these words with consent, and is still offered: `forget --only` it")
     return Added(cell, True, warnings)
 
 
-def write_vacated(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell]:
+def write_vacated(change: Change, agent: str, facts: kinds.Cell, content: Content) -> CellHeader:
     """Write a cell that has already lost its key, and so takes it from no other."""
     cell = _sign(change, agent, facts, content)
     change.sign(agent, kinds.Vacated(cell.id))
     return cell
 
 
-def _sign(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell]:
+def _sign(change: Change, agent: str, facts: kinds.Cell, content: Content) -> CellHeader:
     original = repeats.original_of(change.txn, change.now_us, change.replica.signer, agent, facts, content)
     return change.sign(agent, replace(facts, restates=original), content)
 
 
-def only_proposed(cell: Header[kinds.Cell], act: str, *, outdated: bool = False) -> str:
+def only_proposed(cell: CellHeader, act: str, *, outdated: bool = False) -> str:
     stays = "stays live, though outdated" if outdated else "stays live"
     return (
         f"{cell.id.hex()[:8]} {stays}: only {cell.author} or a judge may {act} it, "
@@ -173,18 +173,18 @@ def only_proposed(cell: Header[kinds.Cell], act: str, *, outdated: bool = False)
     )
 
 
-def _is_exactly(change: Change, cell: Header[kinds.Cell], facts: kinds.Cell, content: Content) -> bool:
+def _is_exactly(change: Change, cell: CellHeader, facts: kinds.Cell, content: Content) -> bool:
     """An upsert replaces the whole cell, so a field that it leaves out makes it no repeat."""
     return (
         replace(cell.payload, supersedes=None, restates=None) == facts and log.content(change.txn, cell.id) == content
     )
 
 
-def is_older(facts: kinds.Cell, than: Header[kinds.Cell]) -> bool:
+def is_older(facts: kinds.Cell, than: CellHeader) -> bool:
     return facts.said_us is not None and facts.said_us < rulings.said_us(than)
 
 
-def _takes_over(change: Change, holder: Header[kinds.Cell], author: str, facts: kinds.Cell, content: Content) -> bool:
+def _takes_over(change: Change, holder: CellHeader, author: str, facts: kinds.Cell, content: Content) -> bool:
     """Another author who writes just what a key holds confirms it, and does not ask to replace it."""
     held = log.content(change.txn, holder.id)
     same = held is not None and (held.text, held.value) == (content.text, content.value)
@@ -196,7 +196,7 @@ def _takes_over(change: Change, holder: Header[kinds.Cell], author: str, facts: 
     )
 
 
-def _exported_from(change: Change, prepared: Prepared) -> Header[kinds.Cell] | None:
+def _exported_from(change: Change, prepared: Prepared) -> CellHeader | None:
     """Writing an exported cell again, under this node's name, would pass for another author's confirmation."""
     draft, facts, content, _ = prepared
     cell = change.cell_if_held(draft.copy_of)
@@ -206,18 +206,18 @@ def _exported_from(change: Change, prepared: Prepared) -> Header[kinds.Cell] | N
     return cell if (held.text, held.key, held.value) == (content.text, content.key, content.value) else None
 
 
-def _repeat_of(change: Change, agent: str, facts: kinds.Cell, content: Content) -> Header[kinds.Cell] | None:
+def _repeat_of(change: Change, agent: str, facts: kinds.Cell, content: Content) -> CellHeader | None:
     """The author's cell with these words, expiry and consent, unless the draft sets something that would be lost."""
     txn = change.txn
     asked = codec.fields_of(facts) | codec.fields_of(content)
     del asked["text"]
-    for cell_id in catalog.said_by(txn, change.author(agent), facts.namespace, content.text):
+    for cell_id in catalog.with_words(txn, facts.namespace, content.text, by=change.author(agent)):
         cell, held = log.cell(txn, cell_id), log.content(txn, cell_id)
         if (
             held
             and standing.load(txn, cell_id).status is Status.LIVE
             and (cell.payload.expires_us, cell.payload.consent) == (facts.expires_us, facts.consent)
-            and not keyed.is_outdated(txn, cell)
+            and not keyed.has_lost_its_key(txn, cell)
             and (facts.said_us is not None or not disputes.is_outdated(txn, cell, change.now_us))
             and asked.items() <= (codec.fields_of(cell.payload) | codec.fields_of(held)).items()
         ):

@@ -19,7 +19,7 @@ from sayso.node.runtime import damage, identity, old_node
 from sayso.node.runtime.runtime import Runtime
 from sayso.store import credentials, forgotten, inbox, kinds, log, meta, origins, requests
 from sayso.store.database import Database
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.store.errors import Refused
 from sayso.trust import keyed, links, standing
 
@@ -81,7 +81,7 @@ async def _caught_up(runtime: Runtime) -> None:
         await trio.sleep(0.05)
 
 
-def _current(old: Reader, node: str) -> Iterator[Header[kinds.Cell]]:
+def _current(old: Reader, node: str) -> Iterator[CellHeader]:
     """Its own live cells, less those whose key was vacated by another agent."""
     txn = old.txn
     own = (header for header in log.headers(txn) if header.kind == kinds.Cell.kind and header.node == node)
@@ -95,7 +95,7 @@ def _current(old: Reader, node: str) -> Iterator[Header[kinds.Cell]]:
             yield cell
 
 
-def _write(change: Change, old: Reader, new_ids: dict[bytes, bytes], cells: list[Header[kinds.Cell]]) -> None:
+def _write(change: Change, old: Reader, new_ids: dict[bytes, bytes], cells: list[CellHeader]) -> None:
     for cell in cells:
         draft = replace(revising.as_a_draft(old, cell), request_id=cell.id.hex())
         holder = None if draft.key is None else keyed.holder(change.txn, draft.namespace, draft.key)
@@ -130,7 +130,7 @@ def _carry_references(change: Change, old: Reader, new_ids: dict[bytes, bytes]) 
     requests.carry(old.txn, change.txn, lambda each: new_ids.get(each) or _left_behind(change, log.cell(old.txn, each)))
 
 
-def _left_behind(change: Change, cell: Header[kinds.Cell]) -> bytes:
+def _left_behind(change: Change, cell: CellHeader) -> bytes:
     """A forgotten cell to stand for one that was not brought, so that a second import does not revive that."""
     namespace = cell.payload.namespace
     request_id = old_node.stand_in_request(namespace)

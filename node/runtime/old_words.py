@@ -8,9 +8,9 @@ from sayso.node.memory import forgetting
 from sayso.node.memory.replica import Change
 from sayso.node.runtime import damage, identity, old_node
 from sayso.node.runtime.directory import Directory
-from sayso.store import catalog, forgotten, kinds, log, remnants, requests
+from sayso.store import catalog, forgotten, log, remnants, requests
 from sayso.store.database import Database
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.store.errors import Forbidden
 from sayso.store.tables import Txn
 from sayso.trust import standing
@@ -39,7 +39,7 @@ def erase(directory: Directory, current: Database, check_cancelled: Callable[[],
                 database.compact(None, check_cancelled)
 
 
-def _is_forgotten(now: Txn, old: Txn, cell: Header[kinds.Cell]) -> bool:
+def _is_forgotten(now: Txn, old: Txn, cell: CellHeader) -> bool:
     """A cell was brought with its old id as the request id. One that stayed behind is known by its words."""
 
     def written_for(agent: str, request_id: str) -> bytes | None:
@@ -55,7 +55,7 @@ def _is_forgotten(now: Txn, old: Txn, cell: Header[kinds.Cell]) -> bool:
     )
 
 
-def _forget(change: Change, cells: list[Header[kinds.Cell]]) -> None:
+def _forget(change: Change, cells: list[CellHeader]) -> None:
     """Each copy is forgotten in the name of its own agent, who may always do so."""
     txn = change.txn
     for cell in cells:

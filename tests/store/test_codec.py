@@ -188,3 +188,8 @@ def test_brackets_in_a_string_are_not_nesting():
     Content("x", value=json.dumps([["[" * 50 + '\\"' + "{" * 50]] * 40)).check()
     with pytest.raises(TooLarge, match="nested"):
         Content("x", value='["]]]",' + "[" * 32 + "]" * 33).check()
+
+
+def test_every_kind_is_in_the_union_that_the_matches_cover_and_has_its_own_number():
+    defined = [each for each in kinds.Payload.__subclasses__() if each.__module__ == kinds.__name__]
+    assert sorted(defined, key=lambda each: each.kind) == [kinds.KINDS[number] for number in sorted(kinds.KINDS)]

@@ -23,7 +23,7 @@ def indexed(rows):
 
     def save(txn, numbers):
         tagged = [(n, labels.of_filter(None, None, [str(n % 3)], {})) for n in reversed(numbers)]
-        postings.add(txn, [postings.Entry(n.to_bytes(40), 1 + n % 2, b"", tags) for n, tags in tagged])
+        postings.add(txn, [postings.Document(n.to_bytes(40), 1 + n % 2, b"", tags) for n, tags in tagged])
         vectors.save(txn, [(n.to_bytes(40), 1 + n % 2, rows[n, None]) for n in numbers])
 
     for numbers in (range(300), range(300, len(rows) - 7), range(len(rows) - 7, len(rows))):
@@ -76,7 +76,7 @@ WORDS = st.lists(st.sampled_from("abcdef"), max_size=6)
 
 
 def entry(row, words):
-    return postings.Entry(row.to_bytes(40), 1, postings.digests(words), ["\0label"])
+    return postings.Document(row.to_bytes(40), 1, postings.digests(words), ["\0label"])
 
 
 @given(st.text(st.sampled_from("aBs1_-./:@,'(\x1c ") | st.characters(max_codepoint=127), max_size=40))

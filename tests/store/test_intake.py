@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from sayso.node.core.peers import VERIFIED_TOGETHER, verify_ahead
+from sayso.node.memory import history
 from sayso.node.memory.replica import Change
 from sayso.store import codec, intake, kinds, log, postings
 from sayso.store.codec import Drop
@@ -103,3 +104,13 @@ def test_verifying_ahead_vouches_for_no_forgery_even_of_a_diff_that_it_passes():
     assert verified == set(true)
     with world.store() as store:
         assert store.database.write(lambda txn: Change(store.replica, txn).receive(forged, verified)) == []
+
+
+def test_the_history_credits_a_forget_only_to_a_key_that_may_erase():
+    world = World()
+    cell = world.cell("ana@a")
+    world.retract(cell, "ben@b", forget=True)
+    world.retract(cell, "ana@a", forget=True)
+    with world.store() as store:
+        events = store.catch_up().read(lambda reader: history.of(reader, cell.hex())).events
+        assert [(each.what, each.by) for each in events] == [("written", "ana@a"), ("forgotten", "ana@a")]

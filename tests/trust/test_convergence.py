@@ -199,7 +199,7 @@ def longest_chain(reader):
 
     def follow(cell, passed):
         assert cell.id not in passed, "a cycle"
-        later = reader.moment.outdating(cell)
+        later = reader.moment.outdated_by(cell)
         assert later or reader.is_current(cell) or not reader.is_offered(cell)
         return max((1 + follow(each, {*passed, cell.id}) for each, _ in later), default=0)
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from sayso.node import memory
@@ -14,7 +12,7 @@ from sayso.node.core.operations.declaration import operation
 from sayso.node.memory import views
 from sayso.node.memory.views import MAX_BATCH, OWNER, CellType, Draft
 from sayso.store import limits
-from sayso.store.errors import Invalid, Refused, SaysoError, TooLarge, Unavailable
+from sayso.store.errors import Invalid, Refused, TooLarge, Unavailable
 from sayso.store.kinds import Verb
 
 if TYPE_CHECKING:
@@ -92,7 +90,7 @@ class CellOperations(Base):
         _check_batch(drafts)
         return await self._session.write(
             lambda change: list(memory.batches.add_each(change, drafts)),
-            lambda reader, results: [_outcome(reader, each) for each in results],
+            lambda reader, results: [memory.batches.show(reader, each) for each in results],
         )
 
     @operation("POST /v1/imports", writes=True, in_one_namespace=True)
@@ -114,15 +112,11 @@ class CellOperations(Base):
         """
         _check_batch(drafts)
         limits.check_size("the run", run, 64)
-        session, edits = self._session, memory.edits
-        counts = await session.commit(
+        counts = await self._session.commit(
             lambda change: memory.importing.take(change, drafts, rows, origin, run, first=first, revive=revive)
         )
-        steps = (
-            await session.view(partial(edits.plan, origin=origin, run=run, revive=revive, prune=prune)) if last else []
-        )
-        for start in range(0, len(steps), edits.STEPS_A_COMMIT):
-            counts += await session.commit(partial(edits.carry_out, steps=steps[start : start + edits.STEPS_A_COMMIT]))
+        if last:
+            counts += await memory.edits.apply(self._session, origin, run, revive=revive, prune=prune)
         return memory.importing.show(counts)
 
     @operation("POST /v1/cells/{cell_id}/confirm", writes=True)
@@ -133,17 +127,10 @@ class CellOperations(Base):
     @operation("POST /v1/cells/{cell_id}/promote", writes=True)
     async def promote(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:
         """Raise a cell to the highest layer that it has the confirmers for. Raises Refused if the gate is shut."""
-
-        def work(change: Change) -> Header[kinds.Cell]:
-            cell = change.cell(cell_id)
-            if shut := memory.backing.promote(change, cell, agent):
-                raise Refused(f"{cell.id.hex()[:8]} cannot be promoted: {shut.reason}", shut.refusal.value)
-            return cell
-
         await self.get(cell_id)
         if not await self._core.checker.caught_up(CHECK_PATIENCE_S):
             raise Refused("cells that could dispute this one are still unchecked: see `sayso status`", "unchecked")
-        return await self._session.write(work, _show)
+        return await self._session.write(lambda change: memory.backing.promote_or_refuse(change, cell_id, agent), _show)
 
     @operation("GET /v1/cells/{cell_id}/promotion")
     async def promotion(self, cell_id: str) -> views.Promotion:
@@ -268,23 +255,13 @@ class CellOperations(Base):
             return await session.write(work, writing.show)
         added = await session.commit(work)
         await self._core.checker.checked(added.cell.position, CHECK_PATIENCE_S)
-        cell = await session.view(lambda reader: reader.cell(added.cell))
-        reworded: list[Header[kinds.Cell]] = []
-        if cell.consent and cell.text and cell.check == "done":
-            with suppress(Unavailable):  # The cell is stored, whatever a model does.
-                reworded = await memory.claims.repeated(session, cell.text, cell.namespace, writing.DISOWNED)
+        reworded = await memory.claims.disowned_like(session, added.cell)
         return await session.view(lambda reader: writing.show(reader, added, reworded))
 
 
 def _check_batch(drafts: Sequence[Draft]) -> None:
     if len(drafts) > MAX_BATCH:
         raise TooLarge(f"the batch has {len(drafts):,} items, over the limit of {MAX_BATCH:,}")
-
-
-def _outcome(reader: Reader, result: Added | SaysoError) -> views.Outcome:
-    if isinstance(result, SaysoError):
-        return views.Outcome(cell=None, error=views.Problem(code=result.code, message=str(result)))
-    return views.Outcome(cell=memory.writing.show(reader, result), error=None)
 
 
 def _show(reader: Reader, cell: Header[kinds.Cell]) -> views.Cell:

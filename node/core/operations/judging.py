@@ -1,8 +1,6 @@
 """Disputes, rulings, withdrawals and trust."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from sayso.node import memory
 from sayso.node.core.operations.base import Base, check_scope
@@ -10,12 +8,6 @@ from sayso.node.core.operations.declaration import operation
 from sayso.node.memory import views
 from sayso.node.memory.views import OWNER, Keepable, Verdict
 from sayso.store.errors import Invalid
-
-if TYPE_CHECKING:
-    from sayso.node.memory.reading import Reader
-    from sayso.node.memory.replica import Change
-    from sayso.store import kinds
-    from sayso.store.diff import Header
 
 
 class JudgingOperations(Base):
@@ -25,12 +17,9 @@ class JudgingOperations(Base):
     ) -> views.Retracted:
         """Take a cell back. It stays readable by its id. From anyone but its author or a judge, this is a proposal."""
 
-        def work(change: Change) -> tuple[Header[kinds.Cell], list[str]]:
-            memory.ruling.require_as_seen(change, change.cell(cell_id).id, seen)
-            return memory.settling.retract(change, cell_id, agent, reason)
-
         return await self._session.write(
-            work, lambda reader, done: views.Retracted(**reader.fields(done[0]), warnings=done[1])
+            lambda change: memory.settling.retract(change, cell_id, agent, reason, seen),
+            lambda reader, done: views.Retracted(**reader.fields(done[0]), warnings=done[1]),
         )
 
     @operation("POST /v1/cells/{cell_id}/forget", writes=True)
@@ -79,19 +68,8 @@ class JudgingOperations(Base):
         """Leave something as it is, in spite of a finding of the checkup or a proposal to retract it."""
         if finding not in (known := get_args(Keepable)):
             raise Invalid(f"{finding!r} is nothing that can be kept: give {', '.join(known)}")
-
-        def subject(reader: Reader) -> bytes:
-            if finding != "crowded":
-                return reader.find(finding_id).id
-            crowds = memory.checkup.crowded(list(memory.checkup.live_cells(reader, None)))
-            return memory.ids.one_of(crowds, "crowded subject", finding_id).id
-
-        def work(change: Change) -> None:
-            memory.ruling.require_as_seen(change, about, seen)
-            memory.settling.keep(change, finding, about, agent, undo)
-
-        about = await self._session.view(subject)
-        await self._session.commit(work)
+        about = await self._session.view(lambda reader: memory.checkup.subject_of(reader, finding, finding_id))
+        await self._session.commit(lambda change: memory.settling.keep(change, finding, about, agent, undo, seen))
         return views.Kept(finding=finding, id=about.hex(), kept=not undo)
 
     @operation("GET /v1/disputes", load="list")

@@ -1,9 +1,7 @@
 """The answer gate, the claim check and the checkup."""
 
-from __future__ import annotations
-
 from datetime import datetime
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from msgspec.structs import asdict
 
@@ -13,9 +11,6 @@ from sayso.node.core.operations.declaration import operation
 from sayso.node.memory import views
 from sayso.node.memory.views import AnswerPolicy
 from sayso.store.errors import Invalid
-
-if TYPE_CHECKING:
-    from sayso.node.memory.reading import Reader
 
 MAX_DAYS = 100_000
 MAX_ANSWER_CELLS = 12  # Each is compared with the others.
@@ -59,13 +54,7 @@ class QuestionOperations(Base):
         """Stale cells, decisions without a reason, islands and crowded subjects, up to `limit` of each."""
         check_scope(namespace, limit)
         check_amount("the number of days", stale_days, MAX_DAYS)
-
-        def look(reader: Reader) -> views.Checkup:
-            found, kept = memory.checkup.findings(reader, namespace, stale_days)
-            last = memory.sweeping.progress(reader.txn).last
-            return views.Checkup(**asdict(memory.checkup.show(reader, found, limit)), kept=kept, sweep=last)
-
-        return await self._session.view(look)
+        return await self._session.view(lambda reader: memory.checkup.report(reader, namespace, stale_days, limit))
 
     @operation("POST /v1/scan", writes=True, load="slow")
     async def scan(
@@ -89,6 +78,4 @@ class QuestionOperations(Base):
     async def audit(self, *, namespace: str | None = None, limit: int = 20) -> views.Findings:
         """Live cells whose labels disagree with the evidence, up to `limit` of each kind."""
         check_scope(namespace, limit)
-        return await self._session.view(
-            lambda reader: memory.checkup.show(reader, memory.audit.findings(reader, namespace), limit)
-        )
+        return await self._session.view(lambda reader: memory.audit.report(reader, namespace, limit))

@@ -12,7 +12,7 @@ from sayso.node.memory.listing import Filter
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.session import Session
 from sayso.store import catalog, kinds, log, vectors
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.store.nearest import VectorIndex
 from sayso.store.vectors import Vector
 from sayso.trust import disputes, rulings
@@ -28,7 +28,7 @@ class Candidate:
     """The cells of one namespace, by any authors, that have the same words."""
 
     text: str
-    cells: list[Header[kinds.Cell]]  # Earliest first.
+    cells: list[CellHeader]  # Earliest first.
     vectors: Vector | None
 
     def similarity(self, query: Vector | None) -> float | None:
@@ -68,7 +68,7 @@ class Pool:
     def passage(self, candidate: Candidate) -> str:
         return relevance.passage(candidate.text, candidate.vectors, self.question, self.query)
 
-    def opponents(self, reader: Reader, cells: Iterable[Header[kinds.Cell]]) -> Iterator[tuple[Candidate, Dispute]]:
+    def opponents(self, reader: Reader, cells: Iterable[CellHeader]) -> Iterator[tuple[Candidate, Dispute]]:
         """Those with which a cell is in a dispute that neither side's being later has decided."""
         for cell in cells:
             for dispute in disputes.unsettled_over(reader.txn, cell.id, reader.now_us):
@@ -77,11 +77,11 @@ class Pool:
                 if not decided and (candidate := self.of(reader, other.id)):
                     yield candidate, dispute
 
-    def outdating(self, reader: Reader, cells: list[Header[kinds.Cell]]) -> list[Candidate]:
+    def outdating(self, reader: Reader, cells: list[CellHeader]) -> list[Candidate]:
         """The texts that outdate these cells of one candidate. There are none if one of the cells is current."""
-        if not cells or not all(map(reader.moment.outdating, reversed(cells))):
+        if not cells or not all(map(reader.moment.outdated_by, reversed(cells))):
             return []
-        later = (self.of(reader, other.id) for other, _ in reader.moment.outdating(max(cells, key=rulings.in_time)))
+        later = (self.of(reader, other.id) for other, _ in reader.moment.outdated_by(max(cells, key=rulings.in_time)))
         return [each for each in dict.fromkeys(later) if each and cells[0] not in each.cells][:MAX_LATER]
 
 

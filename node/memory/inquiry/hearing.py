@@ -140,9 +140,7 @@ class Hearing:
             if not self.gate.cells(other):
                 self.contested[one] = other
             elif not self._overtaking(other):
-                found = self._reader.finding(dispute)
-                confidence = found.payload.confidence / 1000 if found else None
-                yield Clash(one, other, dispute.pair, self._reader.kind_of(dispute), confidence)
+                yield Clash(one, other, dispute.pair, self._reader.kind_of(dispute), self._reader.confidence(dispute))
         for other in rivals:
             if other in on_record or other in self.earlier or not self._is_open(one, other):
                 continue
@@ -198,7 +196,7 @@ class Hearing:
         """Words that were disputed, then outdated, and later said again, are not in that dispute any more."""
         reader = self._reader
         outdated = (
-            each for each in (dispute.prior, dispute.new) if reader.moment.outdating(log.cell(reader.txn, each))
+            each for each in (dispute.prior, dispute.new) if reader.moment.outdated_by(log.cell(reader.txn, each))
         )
         return any(any(map(reader.is_current, self._pool.by_cell[each].cells)) for each in outdated)
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from sayso.detect.model_set import Models
 from sayso.node.memory.inquiry.candidates import Candidate, Pool
 from sayso.node.memory.reading import Reader
-from sayso.store import kinds
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.trust import disputes, rulings, updates
 from sayso.trust.rulings import Sides
 
@@ -26,7 +25,7 @@ class Suspect(NamedTuple):
 
 
 def suspects(
-    reader: Reader, models: Models, pool: Pool, cell: Header[kinds.Cell], answering: Container[Candidate] = ()
+    reader: Reader, models: Models, pool: Pool, cell: CellHeader, answering: Container[Candidate] = ()
 ) -> list[Suspect]:
     """The hits that could update this cell, and have nothing on record with it."""
     txn, found = reader.txn, []

@@ -2,23 +2,20 @@
 
 from sayso.node.memory.inquiry.candidates import Candidate
 from sayso.node.memory.reading import Reader
-from sayso.store import kinds
-from sayso.store.diff import Header
+from sayso.store.diff import CellHeader
 from sayso.trust import gate, rulings
 from sayso.trust.gate import Demands, Reason
-
-_Cell = Header[kinds.Cell]
 
 
 class Screening:
     def __init__(self, reader: Reader, demands: Demands) -> None:
-        self.objections: dict[Candidate, tuple[_Cell, str]] = {}  # To those that cannot answer.
+        self.objections: dict[Candidate, tuple[CellHeader, str]] = {}  # To those that cannot answer.
         self._reader = reader
         self._demands = demands
-        self._passed: dict[Candidate, list[_Cell]] = {}
+        self._passed: dict[Candidate, list[CellHeader]] = {}
         self._may_answer: set[Candidate] = set()
 
-    def cells(self, candidate: Candidate) -> list[_Cell]:
+    def cells(self, candidate: Candidate) -> list[CellHeader]:
         """Those that may take a side."""
         reader = self._reader
         if candidate not in self._passed:
@@ -35,17 +32,17 @@ class Screening:
     def may_answer(self, candidate: Candidate) -> bool:
         return bool(self.cells(candidate)) and candidate in self._may_answer
 
-    def first(self, candidate: Candidate) -> _Cell:
+    def first(self, candidate: Candidate) -> CellHeader:
         """The one to show."""
         return self.cells(candidate)[0]
 
-    def latest(self, candidate: Candidate) -> _Cell:
+    def latest(self, candidate: Candidate) -> CellHeader:
         return max(self.cells(candidate), key=rulings.in_time)
 
     def gives_way(self, side: Candidate, other: Candidate) -> bool:
         return gate.gives_way(self._reader.txn, self._reader.rules, self.cells(side), self.cells(other))
 
-    def _objection(self, cell: _Cell) -> str | None:
+    def _objection(self, cell: CellHeader) -> str | None:
         reader = self._reader
         if reader.is_replaced(cell):
             return Reason.OUTDATED
