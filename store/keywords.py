@@ -14,7 +14,7 @@ from sayso.store.tables import Table, Txn
 
 MAX_QUERY_TERMS = 64
 _K1, _B = 1.2, 0.75
-_of_token = postings.Remembered(lambda token: b"".join(map(postings.digest, terms.of_token(token)))).__getitem__
+_of_token = postings.TermCache(lambda token: b"".join(map(postings.digest, terms.of_token(token)))).__getitem__
 
 
 def ranked(

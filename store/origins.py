@@ -14,15 +14,15 @@ from sayso.store.diff import POSITION_BYTES, CellHeader
 from sayso.store.tables import Table, Txn
 
 _WAY_BYTES = 8
-_MEMBER = b"m"  # + file + position + way -> Member
+_PLACEMENT = b"m"  # + file + position + way -> Placement
 _RUN = b"r"  # + file + way -> the import that began last
 _NAME = b"n"  # + digest of a namespace and a row's own id -> the id of the cell that the row last gave
 _DROPPED = b"d"  # + the id of a cell that an import took away, and that another may therefore bring back
 
 
-class Member(NamedTuple):
-    run: str  # The last import that found the cell in the file,
-    place: int  # and where.
+class Placement(NamedTuple):
+    run: str  # The last import that found the cell in the file.
+    place: int  # Where that import found it.
     settled: int | None = None  # Its place when an import last finished. None if it is new since.
 
 
@@ -44,25 +44,25 @@ class Origin:
 
     def gave(self, cell: CellHeader) -> bool:
         """However it was read."""
-        return self._txn.first(Table.IMPORTED, _MEMBER + self._file + cell.position) is not None
+        return self._txn.first(Table.IMPORTED, _PLACEMENT + self._file + cell.position) is not None
 
-    def get(self, cell: CellHeader) -> Member | None:
+    def get(self, cell: CellHeader) -> Placement | None:
         row = self._txn.get(Table.IMPORTED, self._key(cell))
         return None if row is None else _decode(row)
 
-    def set(self, cell: CellHeader, member: Member | None) -> None:
-        if member is None:
+    def set(self, cell: CellHeader, placement: Placement | None) -> None:
+        if placement is None:
             self._txn.delete(Table.IMPORTED, self._key(cell))
         else:
-            self._txn.put(Table.IMPORTED, self._key(cell), msgspec.msgpack.encode(member))
+            self._txn.put(Table.IMPORTED, self._key(cell), msgspec.msgpack.encode(placement))
 
-    def members(self) -> Iterator[tuple[CellHeader, Member]]:
-        for key, row in self._txn.scan(Table.IMPORTED, _MEMBER + self._file):
+    def placements(self) -> Iterator[tuple[CellHeader, Placement]]:
+        for key, row in self._txn.scan(Table.IMPORTED, _PLACEMENT + self._file):
             if key.endswith(self._way):
                 yield log.cell(self._txn, key[:-_WAY_BYTES][-32:]), _decode(row)
 
     def _key(self, cell: CellHeader) -> bytes:
-        return _MEMBER + self._file + cell.position + self._way
+        return _PLACEMENT + self._file + cell.position + self._way
 
 
 def named(txn: Txn, namespace: str, name: str) -> bytes | None:
@@ -84,7 +84,7 @@ def was_dropped(txn: Txn, cell: CellHeader, *, erased: bool = False) -> bool:
 
 def carry(old: Txn, txn: Txn, new_ids: Mapping[bytes, bytes]) -> Iterator[CellHeader]:
     """To a store in which cells have been written anew. Yields the files' cells that were not."""
-    for key, row in old.scan(Table.IMPORTED, _MEMBER):
+    for key, row in old.scan(Table.IMPORTED, _PLACEMENT):
         place, way = key[:-_WAY_BYTES], key[-_WAY_BYTES:]
         if new_id := new_ids.get(place[-32:]):
             txn.put(Table.IMPORTED, place[:-POSITION_BYTES] + log.place(txn, new_id) + way, row)
@@ -103,4 +103,4 @@ def _digest(text: str) -> bytes:
     return sha256(text.encode(errors="replace")).digest()
 
 
-_decode = msgspec.msgpack.Decoder(Member).decode
+_decode = msgspec.msgpack.Decoder(Placement).decode

@@ -183,7 +183,7 @@ def digest(term: str) -> bytes:
     return blake2b(term.encode(errors="surrogatepass"), digest_size=DIGEST_BYTES).digest()
 
 
-class Remembered(dict[str, bytes]):
+class TermCache(dict[str, bytes]):
     """A cache that is bounded in bytes, since a key may be as long as a cell."""
 
     def __init__(self, work_out: Callable[[str], bytes]) -> None:
@@ -198,4 +198,4 @@ class Remembered(dict[str, bytes]):
         return value
 
 
-_digest = Remembered(digest).__getitem__
+_digest = TermCache(digest).__getitem__

@@ -1,6 +1,6 @@
 """Whether the database's file may still hold erased bytes, in the pages that LMDB has freed without wiping them.
 
-The mark is of a file that is clean, so that one from a release which knew of no mark is not taken for clean.
+The mark is of a file that is clean, since release 1 marked nothing, and its files must not pass for clean.
 """
 
 from sayso.store.tables import Table, Txn

@@ -39,7 +39,7 @@ def of(path: Path) -> Iterator[Txn]:
                 raise Damaged(f"{path} is cut short")
             tables = {}
             for table in Table:
-                with suppress(lmdb.NotFoundError):  # An earlier release wrote the file.
+                with suppress(lmdb.NotFoundError):  # Release 1 had fewer tables.
                     tables[table] = env.open_db(table.encode(), create=False)
             txn = stack.enter_context(_begin(env))
             yield _Snapshot(txn, tables, set())

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 _OPEN_FILES = Path("/proc/self/fd")
-# Ours, and the names that an earlier release gave to a backup, an export and the two folders of `verify`.
+# Ours, and the names that release 1 gave to a backup, an export and the two folders of `verify`.
 _NAME = re.compile(r"\.sayso-(unfinished-[0-9a-f]{16}|backup\.\w{8}\.part|(export-|keys\.|scratch\.)\w{8})")
 
 
-class File:
+class UnfinishedFile:
     """Only its owner can read it."""
 
     def __init__(self, output: BinaryIO, path: Path, *, named: bool) -> None:
@@ -41,7 +41,7 @@ class File:
 
 
 @contextmanager
-def file(parent: Path) -> Iterator[File]:
+def file(parent: Path) -> Iterator[UnfinishedFile]:
     path = _new_name(parent)
     descriptor = _without_a_name(parent)
     named = descriptor is None
@@ -50,7 +50,7 @@ def file(parent: Path) -> Iterator[File]:
     try:
         with os.fdopen(descriptor, "wb") as output:
             _lock(descriptor)
-            yield File(output, path, named=named)
+            yield UnfinishedFile(output, path, named=named)
     finally:
         path.unlink(missing_ok=True)
 

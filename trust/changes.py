@@ -12,7 +12,7 @@ from sayso.trust.standing import Status
 MAX_REPEATS = 4
 
 
-def is_one(txn: Txn, sides: Sides, span: Span | None = None) -> bool:
+def is_an_update(txn: Txn, sides: Sides, span: Span | None = None) -> bool:
     """`span` is the sentence of the earlier cell that is contradicted."""
     prior, new = sides
     before, after = log.content_of(txn, prior), log.content_of(txn, new)

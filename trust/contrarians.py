@@ -16,32 +16,32 @@ ONE_IN = 3
 _BITS = 4  # Counts are cut to these, so that an author at the line cannot have its disputes redone at every write.
 
 
-class Record(Struct, frozen=True, array_like=True):
+class Conduct(Struct, frozen=True, array_like=True):
     cells: int = 0
-    challenges: int = 0  # Those that contradict a cell which another author had written, and that nobody backs.
+    challenges: int = 0  # Its cells that contradict a cell which another author had written, and that nobody backs.
 
     @property
     def is_contrarian(self) -> bool:
         return self.challenges >= FEWEST and ONE_IN * _rounded(self.challenges) >= _rounded(self.cells)
 
 
-def is_one(txn: Txn, author: str) -> bool:
-    return _record(txn, author).is_contrarian
+def is_contrarian(txn: Txn, author: str) -> bool:
+    return _conduct(txn, author).is_contrarian
 
 
 def challenges(txn: Txn, author: str) -> Iterator[bytes]:
-    """The ids of their disputes."""
+    """The ids of the disputes over the author's challenges."""
     return (key[-32:] for key, _ in txn.scan(Table.CHALLENGES, name_digest(author)))
 
 
-class Records:
+class Counts:
     def __init__(self, state: State) -> None:
         self._state = state
         self.crossed: set[str] = set()  # The authors who have become contrarians, or have ceased to be.
 
     def count(self, author: str, *, cells: int = 0, challenges: int = 0) -> None:
-        old = _record(self._state.txn, author)
-        new = Record(old.cells + cells, old.challenges + challenges)
+        old = _conduct(self._state.txn, author)
+        new = Conduct(old.cells + cells, old.challenges + challenges)
         self._state.write(Table.RECORDS, name_digest(author), new)
         if old.is_contrarian != new.is_contrarian:
             self.crossed.add(author)
@@ -54,8 +54,8 @@ class Records:
         self.count(challenge.author, challenges=(txn.first(Table.CHALLENGES, prefix) is not None) - counted)
 
 
-def _record(txn: Txn, author: str) -> Record:
-    return read(txn, Table.RECORDS, name_digest(author), Record) or Record()
+def _conduct(txn: Txn, author: str) -> Conduct:
+    return read(txn, Table.RECORDS, name_digest(author), Conduct) or Conduct()
 
 
 def _rounded(count: int) -> int:

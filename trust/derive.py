@@ -72,7 +72,7 @@ def mark_the_past(txn: Txn, cell_ids: Iterable[bytes] | None = None) -> None:
     """Bring the search indexes' marks in line for these cells, or for all. Call it once they are indexed."""
     for cell_id in mentions.subjects(txn).union(dict(standing.every(txn))) if cell_ids is None else cell_ids:
         if cell := log.header(txn, cell_id, kinds.Cell):
-            # For good: a cell is current again when what outdates it expires, and no diff tells of that.
+            # Only an update that never expires counts, since no diff would tell of the cell's being current again.
             gone = standing.load(txn, cell_id).status is not Status.LIVE or disputes.is_outdated(txn, cell, MAX_TIME_US)
             past.mark(txn, cell.position, past=gone)
 
@@ -84,7 +84,7 @@ class _Pass:
         self._rules = in_force
         self._state = State(txn)
         self._ledgers = Ledgers(self._state, in_force.policy)
-        self._records = contrarians.Records(self._state)
+        self._contrarians = contrarians.Counts(self._state)
         self._changed: dict[bytes, Dispute | None] = {}
         self._may_be_past: set[bytes] = set()
 
@@ -92,7 +92,7 @@ class _Pass:
         pairs, cells, arrived = self._index(headers)
         if pairs or cells:
             self._work_out(pairs, cells, arrived)
-        for author in sorted(self._records.crossed):
+        for author in sorted(self._contrarians.crossed):
             self._update_disputes(self._pairs(contrarians.challenges(self._txn, author)))
         for author in sorted(self._ledgers.fold()):
             self._update_disputes(self._pairs(updates.by_author(self._txn, author)))
@@ -156,7 +156,7 @@ class _Pass:
                 self._ledgers.open_account(header.author)
         for author, count in written.items():
             self._ledgers.open_account(author)
-            self._records.count(author, cells=count)
+            self._contrarians.count(author, cells=count)
         # What a link or a mark says starts to hold when its cells are here, and ends with a tombstone.
         waiting = [link.id for cell_id in arrived for link in mentions.of(self._txn, cell_id, kinds.Link)]
         for diff in filter(None, (log.any_header(self._txn, diff_id) for diff_id in (*undone, *waiting))):
@@ -207,7 +207,7 @@ class _Pass:
                 updates.index(self._state, dispute.id, dispute.first_prior, dispute.first_new, held=sign > 0)
                 self._may_be_past.add(dispute.first_prior)
             if dispute and dispute.challenge and not (old and new and old.challenge == new.challenge):
-                self._records.note(log.cell(self._txn, dispute.challenge), dispute.id, held=sign > 0)
+                self._contrarians.note(log.cell(self._txn, dispute.challenge), dispute.id, held=sign > 0)
             if dispute and dispute.edge:
                 contradicted = standing.load(self._txn, dispute.prior)
                 count = contradicted.contradictions + sign

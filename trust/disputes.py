@@ -176,7 +176,7 @@ def updates_to(txn: Txn, cell: CellHeader) -> Iterator[Dispute]:
 
 
 def is_in_order(txn: Txn, dispute: Dispute) -> bool:
-    """Of one that outdates: whether its cells have an order in time, as far as their bodies tell."""
+    """Of a dispute that outdates: whether its cells have an order in time, as far as their bodies tell."""
     return dispute.update or not updates.are_of_one_file(txn, *first_sides(txn, dispute))
 
 
@@ -252,7 +252,12 @@ def _as_an_update(txn: Txn, rules: Rules, sides: Sides, found: Dispute, beside: 
 def _as_a_clash(txn: Txn, rules: Rules, sides: Sides, found: Dispute) -> Dispute:
     penalty = who_pays(txn, sides)
     challenger = _challenger(txn, rules, sides) if penalty else None
-    if challenger and penalty and penalty[1] is Cause.CONTRADICTED and contrarians.is_one(txn, challenger.author):
+    if (
+        challenger
+        and penalty
+        and penalty[1] is Cause.CONTRADICTED
+        and contrarians.is_contrarian(txn, challenger.author)
+    ):
         penalty = challenger.id, Cause.CONTRARIAN
     return replace(found, penalty=penalty, challenge=challenger and challenger.id)
 

@@ -46,7 +46,7 @@ class Moment:
         return self.is_now or bool(holder and rulings.in_time(holder) > rulings.in_time(cell))
 
     def is_replaced(self, cell: CellHeader, content: Content | None = None) -> bool:
-        """A write takes a key at once. It does not thereby displace a cell that no update could."""
+        """Whether losing its key hides the cell. It does not if the cell is protected against updates."""
         if not self.has_lost_its_key(cell, content):
             return False
         txn, rules, holder = self.txn, self.rules, self._holder(cell)
@@ -62,13 +62,13 @@ class Moment:
         if not (cell.payload.restates or self.txn.first(Table.UPDATES, cell.id)):  # As for most cells.
             return []
         found = disputes.updates_to(self.txn, cell)
-        return list(self._standing((self._then(each.first_new, each.new), each) for each in found))
+        return list(self._live_latest_first((self._as_of_then(each.first_new, each.new), each) for each in found))
 
     def outdates(self, cell: CellHeader) -> list[tuple[CellHeader, Dispute]]:
         """The earlier cells that this one puts out of date, latest first."""
         own = (cell.id, restatements.original_id(self.txn, cell.id))
         found = (each for each in disputes.updates_over(self.txn, cell) if each.first_new in own)
-        return list(self._standing((self._then(each.first_prior, each.prior), each) for each in found))
+        return list(self._live_latest_first((self._as_of_then(each.first_prior, each.prior), each) for each in found))
 
     def _holder(self, cell: CellHeader) -> CellHeader | None:
         key = (log.content_of(self.txn, cell) or Content("")).key
@@ -81,11 +81,11 @@ class Moment:
             self._holders[place] = max(standing_then, key=rulings.in_time, default=None)
         return self._holders[place]
 
-    def _then(self, first: bytes, last: bytes) -> bytes:
+    def _as_of_then(self, first: bytes, last: bytes) -> bytes:
         """Of an original and the restatement that stands for it now, the one that did at this moment."""
         return last if self.has_come(log.cell(self.txn, last)) else first
 
-    def _standing(self, found: Iterator[tuple[bytes, Dispute]]) -> Iterator[tuple[CellHeader, Dispute]]:
+    def _live_latest_first(self, found: Iterator[tuple[bytes, Dispute]]) -> Iterator[tuple[CellHeader, Dispute]]:
         others = [(log.cell(self.txn, other_id), dispute) for other_id, dispute in found]
         for other, dispute in sorted(others, key=lambda each: rulings.in_time(each[0]), reverse=True):
             if self.is_live(other) and disputes.is_in_order(self.txn, dispute):

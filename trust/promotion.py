@@ -4,8 +4,8 @@ A layer depends on other authors' scores and on expiry, so it is worked out when
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from sayso.store import log
 from sayso.store.diff import CellHeader
@@ -28,8 +28,7 @@ class Refusal(StrEnum):
     UNCONFIRMED = "unconfirmed"
 
 
-@dataclass(frozen=True)
-class Shut:
+class Obstacle(NamedTuple):
     refusal: Refusal
     reason: str
 
@@ -55,27 +54,27 @@ def layer(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> int:
     return 0 if len(others) >= policy.demotion_threshold else held
 
 
-def gate(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> Shut | None:
+def gate(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> Obstacle | None:
     """Why the cell may not rise to the layer that it has earned, or None if it may."""
     now = standing.load(txn, cell.id)
     floor = policy.min_trust / 1000
     if now.status is Status.WRONG:
-        return Shut(Refusal.RULED_WRONG, "it was ruled wrong")
+        return Obstacle(Refusal.RULED_WRONG, "it was ruled wrong")
     if not standing.is_live(txn, cell, now_us):
-        return Shut(Refusal.NOT_LIVE, f"it is {'expired' if now.status is Status.LIVE else now.status}")
+        return Obstacle(Refusal.NOT_LIVE, f"it is {'expired' if now.status is Status.LIVE else now.status}")
     if opponents := _trusted_opponents(txn, policy, cell, now_us):
         author, dispute_id = min(opponents.items())
-        return Shut(
+        return Obstacle(
             Refusal.DISPUTED,
             f"it is in an open dispute ({dispute_id.hex()[:8]}) with {author}, "
             f"whose trust of {ledger.score(txn, author) / 1000:g} is at least {floor:g}",
         )
     if disputes.is_outdated(txn, cell, now_us):
-        return Shut(Refusal.OUTDATED, "a later cell has put it out of date")
+        return Obstacle(Refusal.OUTDATED, "a later cell has put it out of date")
     if (own := ledger.score(txn, cell.author)) < policy.min_trust:
-        return Shut(Refusal.LOW_TRUST, f"its author, {cell.author}, has a trust of {own / 1000:g}, under {floor:g}")
+        return Obstacle(Refusal.LOW_TRUST, f"its author, {cell.author}, has a trust of {own / 1000:g}, under {floor:g}")
     if earned_layer(policy, cell, now) == 0:
-        return Shut(
+        return Obstacle(
             Refusal.UNCONFIRMED,
             f"it has {len(now.backers)} of the {policy.layer1_confirmers} backers that layer 1 needs",
         )

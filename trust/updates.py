@@ -52,7 +52,7 @@ def is_established(txn: Txn, rules: Rules, cell: CellHeader) -> bool:
 
 
 def _has_withstood(txn: Txn, rules: Rules, cell: CellHeader, author: str) -> bool:
-    """Else an objection, or a ruling, would be undone by saying the same in other words."""
+    """Whether an objection or a ruling upheld the cell against this author, who must not undo that by rewording."""
     for pair in mentions.pairs_of(txn, cell.id):
         other = log.header(txn, pair.low if pair.high == cell.id else pair.high, kinds.Cell)
         if other and other.author == author and is_spoken_to(txn, pair):
@@ -106,5 +106,5 @@ def of_cell(txn: Txn, cell: CellHeader) -> Iterator[bytes]:
 
 
 def by_author(txn: Txn, author: str) -> Iterator[bytes]:
-    """The ids of the disputes in which it updates another author's cell."""
+    """The ids of the disputes in which the author updates another author's cell."""
     return (key[-32:] for key, _ in txn.scan(Table.UPDATES, name_digest(author)))

@@ -114,7 +114,7 @@ class Checker:
             texts = embedding.texts_to_embed(txn, tickets)
         try:
             if damaged := [ticket for ticket in tickets if ticket not in texts]:
-                await commit(partial(embedding.pass_over, tickets=damaged))
+                await commit(partial(embedding.drop_damaged, tickets=damaged))
             if texts:
                 started, width = self._driver.now(), self._context.index.width
                 embedded = await self._driver.run(Lane.EMBED, partial(embedding.embed, embedder, texts, width))

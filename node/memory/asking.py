@@ -9,9 +9,8 @@ from sayso.detect.model_set import Models
 from sayso.detect.relevance import ReaderByLanguage
 from sayso.node.memory import views
 from sayso.node.memory.inquiry import candidates
-from sayso.node.memory.inquiry.candidates import Candidate, Pool
-from sayso.node.memory.inquiry.hearing import Hearing
-from sayso.node.memory.inquiry.verdicts import Verdicts
+from sayso.node.memory.inquiry.candidates import Candidate, CandidatePool
+from sayso.node.memory.inquiry.selection import ModelCalls, Selection
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.session import Session
 from sayso.store import catalog, log
@@ -51,45 +50,49 @@ class Question:
 
 
 async def ask(session: Session, question: Question) -> views.Answer:
-    loaded, pool = session.models, await candidates.gather(session, question.text, question.namespace)
-    verdicts = Verdicts(session, pool)
-    unrecorded: list[Pair] = []
+    models, calls = session.models, ModelCalls()
+    pool = await candidates.gather(session, question.text, question.namespace)
 
-    def hear(reader: Reader) -> views.Answer | None:
-        hearing = Hearing(reader, loaded, pool, verdicts, question.demands(reader.policy.min_trust), question.limit)
-        unrecorded[:] = [clash.pair for clash in hearing.standing if not disputes.is_known(reader.txn, clash.pair)]
-        return _answer(reader, pool, hearing, _handicaps(loaded, pool)) if verdicts.complete else None
+    def try_to_answer(reader: Reader) -> tuple[views.Answer, list[Pair]] | None:
+        """With the conflicts that are on no record. None if the models must run first."""
+        selection = Selection(reader, models, pool, calls, question.demands(reader.policy.min_trust), question.limit)
+        if calls.pending:
+            return None
+        unrecorded = [clash.pair for clash in selection.conflicts if not disputes.is_known(reader.txn, clash.pair)]
+        return _answer(reader, pool, selection, _model_warnings(models, pool)), unrecorded
 
-    answer = await verdicts.settle(hear)
-    assert answer is not None
+    while not (done := await session.view(try_to_answer)):
+        await candidates.embed_missing(session, pool)
+        await calls.run(session)
+    answer, unrecorded = done
     if unrecorded:
         with suppress(Unavailable):  # A full disk must not cost the caller its answer.
             await session.commit(lambda change: disputes.notice(change.txn, unrecorded))
     return answer
 
 
-def _handicaps(loaded: Models, pool: Pool) -> list[str]:
+def _model_warnings(models: Models, pool: CandidatePool) -> list[str]:
     failed = ["the embedder failed, so cells were found by their keywords alone"]
-    unread = loaded.reading.warnings if isinstance(loaded.reading, ReaderByLanguage) else []
-    return unread + failed * bool(loaded.embedder and pool.query is None)
+    unread = models.reading.warnings if isinstance(models.reading, ReaderByLanguage) else []
+    return unread + failed * bool(models.embedder and pool.query is None)
 
 
-def _answer(reader: Reader, pool: Pool, hearing: Hearing, warnings: list[str]) -> views.Answer:
-    cells = {each: hearing.gate.first(each) for each in hearing.shown}
-    if any(cells[clash.one].payload.namespace != cells[clash.other].payload.namespace for clash in hearing.standing):
+def _answer(reader: Reader, pool: CandidatePool, selection: Selection, warnings: list[str]) -> views.Answer:
+    cells = {each: selection.gate.first(each) for each in selection.shown}
+    if any(cells[clash.one].payload.namespace != cells[clash.other].payload.namespace for clash in selection.conflicts):
         warnings.append("the cells are in different namespaces, where each may be true: ask in one, or rule on it")
-    warnings += hearing.doubts
-    warnings += [caveat for each in hearing.shown for caveat in _caveats(reader, hearing, each)]
-    for cell, reason in () if cells else filter(None, map(hearing.objections.get, hearing.relevant)):
+    warnings += selection.warnings
+    warnings += [caveat for each in selection.shown for caveat in _caveats(reader, selection, each)]
+    for cell, reason in () if cells else filter(None, map(selection.objections.get, selection.relevant)):
         if reason == Reason.LOW_TRUST:
             warnings.append(
                 f"{cell.id.hex()[:8]} would answer, but its author's trust is {reader.trust(cell.author):g}"
             )
     return views.Answer(
-        outcome="conflict" if hearing.standing else "answer" if cells else "unknown",
+        outcome="conflict" if selection.conflicts else "answer" if cells else "unknown",
         cells=[reader.cell(cell) for cell in cells.values()],
-        earlier=[reader.cell(cell) for cell in _earlier(reader, pool, hearing)],
-        near=[] if cells else [reader.cell(cell) for cell in _near(reader, pool, hearing)],
+        earlier=[reader.cell(cell) for cell in _earlier(reader, pool, selection)],
+        near=[] if cells else [reader.cell(cell) for cell in _near(reader, pool, selection)],
         disagreements=[
             views.Disagreement(
                 one=cells[clash.one].id.hex(),
@@ -98,42 +101,44 @@ def _answer(reader: Reader, pool: Pool, hearing: Hearing, warnings: list[str]) -
                 kind=clash.kind,
                 confidence=clash.confidence,
             )
-            for clash in hearing.standing
+            for clash in selection.conflicts
         ],
-        dropped=_dropped(reader, pool, hearing),
+        dropped=_dropped(reader, pool, selection),
         warnings=warnings,
     )
 
 
-def _earlier(reader: Reader, pool: Pool, hearing: Hearing) -> list[CellHeader]:
-    """Those that the question found, and those that a cell of the answer says it replaces."""
-    replaced = (hearing.gate.first(each).payload.supersedes for each in hearing.shown)
+def _earlier(reader: Reader, pool: CandidatePool, selection: Selection) -> list[CellHeader]:
+    """The outdated cells that the question found, and those that a cell of the answer says it replaces."""
+    replaced = (selection.gate.first(each).payload.supersedes for each in selection.shown)
     # The ranking may have found the first versions of a fact, and not the last but one.
-    shown = (hearing.gate.first(each) for each in hearing.shown if hearing.earlier)
+    shown = (selection.gate.first(each) for each in selection.shown if selection.earlier)
     previous = (cell.id for each in shown for cell, _ in reader.moment.outdates(each)[:1])
     behind = (pool.of(reader, each) for each in (*replaced, *previous) if each)
-    told = (each for each in dict.fromkeys([*hearing.earlier, *behind]) if each and each not in hearing.shown)
-    said = {catalog.bare_text(each.text) for each in hearing.shown if not reader.content(each.cells[0]).value}
+    told = (each for each in dict.fromkeys([*selection.earlier, *behind]) if each and each not in selection.shown)
+    said = {catalog.bare_text(each.text) for each in selection.shown if not reader.content(each.cells[0]).value}
     found = []
     for each in told:
         visible = [cell for cell in each.cells if cell.payload.consent and reader.access.may_find(cell)]
-        over = each in hearing.earlier or not any(map(reader.is_current, visible))
+        over = each in selection.earlier or not any(map(reader.is_current, visible))
         found += visible[-1:] if over and catalog.bare_text(each.text) not in said else []
     return sorted(found, key=rulings.in_time, reverse=True)
 
 
-def _near(reader: Reader, pool: Pool, hearing: Hearing) -> list[CellHeader]:
+def _near(reader: Reader, pool: CandidatePool, selection: Selection) -> list[CellHeader]:
     current = (
-        next(filter(reader.is_current, each.cells), None) for each in dict.fromkeys([*hearing.relevant, *pool.ranked])
+        next(filter(reader.is_current, each.cells), None) for each in dict.fromkeys([*selection.relevant, *pool.ranked])
     )
     return list(islice(filter(None, current), NEAREST))
 
 
-def _dropped(reader: Reader, pool: Pool, hearing: Hearing) -> list[views.Dropped]:
+def _dropped(reader: Reader, pool: CandidatePool, selection: Selection) -> list[views.Dropped]:
     wanted = dict.fromkeys(
-        [*hearing.relevant, *hearing.contested.values(), *(clash.other for clash in hearing.clashes.values())]
+        [*selection.relevant, *selection.contested.values(), *(clash.other for clash in selection.clashes.values())]
     )
-    rejected = [hearing.objections[each] for each in wanted if each in hearing.objections and each not in hearing.shown]
+    rejected = [
+        selection.objections[each] for each in wanted if each in selection.objections and each not in selection.shown
+    ]
     near = [
         (cell, Reason.IRRELEVANT)
         for each in pool.ranked
@@ -151,11 +156,11 @@ def _dropped(reader: Reader, pool: Pool, hearing: Hearing) -> list[views.Dropped
     ]
 
 
-def _caveats(reader: Reader, hearing: Hearing, candidate: Candidate) -> Iterator[str]:
-    txn, cell, now_us = reader.txn, hearing.gate.first(candidate), reader.now_us
+def _caveats(reader: Reader, selection: Selection, candidate: Candidate) -> Iterator[str]:
+    txn, cell, now_us = reader.txn, selection.gate.first(candidate), reader.now_us
     name = cell.id.hex()[:8]
-    if (other := hearing.contested.get(candidate)) and other in hearing.objections:
-        dropped, reason = hearing.objections[other]
+    if (other := selection.contested.get(candidate)) and other in selection.objections:
+        dropped, reason = selection.objections[other]
         yield f"{name} is disputed by {dropped.id.hex()[:8]}, which was dropped as {reason}"
     for later, _ in reader.moment.outdated_by(cell)[:1]:
         yield f"{name} still answers this, though {later.id.hex()[:8]} has changed something else that it says"

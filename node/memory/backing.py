@@ -17,7 +17,7 @@ def confirm(change: Change, cell_id: str, agent: str) -> CellHeader:
     limits.check_agent_name(agent)
     cell, author = change.cell(cell_id), change.author(agent)
     log.require_sound(txn, cell)
-    if cell.author == author and _object(change, cell, agent):
+    if cell.author == author and _object_to_updates(change, cell, agent):
         return cell
     if cell.author == author:
         raise Refused(f"{author} wrote this cell, and only another author can confirm it", "own_cell")
@@ -30,7 +30,7 @@ def confirm(change: Change, cell_id: str, agent: str) -> CellHeader:
     return cell
 
 
-def _object(change: Change, cell: CellHeader, agent: str) -> bool:
+def _object_to_updates(change: Change, cell: CellHeader, agent: str) -> bool:
     """An author who stands by its cell makes an ordinary dispute of each update to it. Returns whether it has any."""
     txn, own = change.txn, (cell.id, restatements.original_id(change.txn, cell.id))
     held = (each for each in disputes.over(txn, cell.id) if each.first_prior in own and not each.ruling)
@@ -43,11 +43,11 @@ def _object(change: Change, cell: CellHeader, agent: str) -> bool:
     return bool(against)
 
 
-def promote(change: Change, cell: CellHeader, agent: str) -> promotion.Shut | None:
+def promote(change: Change, cell: CellHeader, agent: str) -> promotion.Obstacle | None:
     """Raise the cell to the layer that it has earned, unless the gate is shut."""
     policy, now = change.rules.policy, standing.load(change.txn, cell.id)
-    if shut := promotion.gate(change.txn, policy, cell, change.now_us):
-        return shut
+    if obstacle := promotion.gate(change.txn, policy, cell, change.now_us):
+        return obstacle
     if (earned := promotion.earned_layer(policy, cell, now)) > now.promoted:
         change.sign(agent, kinds.Promoted(cell.id, earned, energy.of_cell(cell.payload)))
     return None
@@ -55,8 +55,8 @@ def promote(change: Change, cell: CellHeader, agent: str) -> promotion.Shut | No
 
 def promote_or_refuse(change: Change, cell_id: str, agent: str) -> CellHeader:
     cell = change.cell(cell_id)
-    if shut := promote(change, cell, agent):
-        raise Refused(f"{cell.id.hex()[:8]} cannot be promoted: {shut.reason}", shut.refusal.value)
+    if obstacle := promote(change, cell, agent):
+        raise Refused(f"{cell.id.hex()[:8]} cannot be promoted: {obstacle.reason}", obstacle.refusal.value)
     return cell
 
 

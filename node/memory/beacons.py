@@ -12,7 +12,7 @@ from sayso.store import inbox, limits
 from sayso.store.errors import TooLarge
 from sayso.store.tables import Txn
 
-MAX_BEACONS = 100  # For one agent. Every new cell meets each.
+MAX_BEACONS = 100  # For one agent. Every new cell is matched against each.
 MAX_INTEREST_BYTES = 1024
 
 
@@ -44,7 +44,7 @@ def every(txn: Txn, agent: str | None = None) -> list[views.Beacon]:
 
 
 def visible(txn: Txn, agent: str, access: Access) -> list[views.Beacon]:
-    """One with no namespace covers them all, so it is beyond a limited token."""
+    """A beacon with no namespace covers every namespace, so a limited token cannot see it."""
     return [each for each in every(txn, agent) if access.covers(each.namespace or "")]
 
 

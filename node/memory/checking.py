@@ -1,4 +1,4 @@
-"""The store's side of a check: which cells one is compared with, and the diffs that its findings become."""
+"""The second stage of the backlog: which cells a cell is compared with, and the diffs that the findings become."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -25,8 +25,8 @@ from sayso.trust.disputes import Dispute
 from sayso.trust.rulings import Sides
 
 MAX_SCANNED = 4096  # Repeats are passed over in the search for neighbours, up to this many.
-MAX_OUTDATED = 3  # Neighbours, beside the current ones. What they say besides may still be contradicted.
-MAX_EDGES = 8  # At one of those, or the first version of a fact could collect an edge from every later one.
+MAX_OUTDATED = 3  # Outdated neighbours, beside the current ones. Their other sentences may still be contradicted.
+MAX_EDGES = 8  # At an outdated cell. Else a fact's first version would collect an edge from every later one.
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Case:
     note: Note
     neighbours: list[Neighbour]
     reported: bool = False  # A node says that the cell contradicts its one neighbour.
-    said_before: bool = False  # This node has spoken on that, by another release's judge.
-    update: bool = False  # The kind that is on record.
+    voted_before: bool = False  # This node has voted on that report, with another release's judge.
+    update: bool = False  # Whether the report is on record as an update.
 
 
 def note_of(txn: Txn, cell: CellHeader) -> Note | None:
@@ -97,19 +97,16 @@ def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int,
 
 def examine(models: Models, case: Case) -> Check | None:
     """Runs the classifier. None where this node has no opinion to give on a reported pair."""
-    detector = (case.reported and not case.said_before and models.reviewer) or models.detector
+    detector = (case.reported and not case.voted_before and models.reviewer) or models.detector
     assert detector is not None
     check = detector.check(case.note, case.neighbours, however_far=case.reported)
-    if (
-        case.reported and check.contradiction and not (models.may_dissent or case.said_before)
-    ):  # Not on the kind either.
-        return replace(check, findings=(replace(check.contradiction, update=case.update),))
-    if case.reported and not check.contradiction:
-        may_dissent = models.may_dissent or (case.said_before and detector.name == adapters.judge_name())
-        return (
-            check if may_dissent and not check.unreadable and detector.can_read(case.neighbours[0].note.text) else None
-        )
-    return check
+    if not case.reported:
+        return check
+    if finding := check.contradiction:
+        may_differ_on_the_kind = models.may_dissent or case.voted_before
+        return check if may_differ_on_the_kind else replace(check, findings=(replace(finding, update=case.update),))
+    may_dissent = models.may_dissent or (case.voted_before and detector.name == adapters.judge_name())
+    return check if may_dissent and not check.unreadable and detector.can_read(case.neighbours[0].note.text) else None
 
 
 def hold_s(
@@ -163,24 +160,22 @@ def _reported_pair(txn: Txn, node: str, ticket: Ticket) -> Case | None:
     new, prior = (note_of(txn, log.cell(txn, cell_id)) for cell_id in (dispute.new, dispute.prior))
     if new is None or prior is None:
         return None
-    said_before = opinions.outdated_word(txn, node, dispute) is not None
+    voted_before = opinions.vote_by_old_judge(txn, node, dispute) is not None
     neighbours = [Neighbour(dispute.prior, prior, earlier=True)]
-    return Case(new, neighbours, reported=True, said_before=said_before, update=dispute.update)
+    return Case(new, neighbours, reported=True, voted_before=voted_before, update=dispute.update)
 
 
 def _give_an_opinion(change: Change, dispute: Dispute, finding: Finding | None, detector: str) -> None:
     txn, node = change.txn, change.replica.signer.node
-    before = opinions.outdated_word(txn, node, dispute)
+    before = opinions.vote_by_old_judge(txn, node, dispute)
     if (before and before.detector == detector) or not opinions.would_count(txn, node, dispute, finding):
         return
     if finding and isinstance(before, kinds.Contradiction):
         report(change, disputes.first_sides(txn, dispute), dispute.new, finding, detector)
     else:
-        pair, update = (
-            (dispute.first_new, dispute.first_prior),
-            finding and opinions.is_an_update(txn, dispute, finding),
-        )
-        change.sign(NODE_AGENT, kinds.Opinion(*pair, finding is not None, detector, bool(update)))
+        update = finding is not None and opinions.is_an_update(txn, dispute, finding)
+        opinion = kinds.Opinion(dispute.first_new, dispute.first_prior, finding is not None, detector, update)
+        change.sign(NODE_AGENT, opinion)
 
 
 def report(change: Change, sides: Sides, checked: bytes, finding: Finding, detector: str) -> None:
@@ -197,7 +192,7 @@ def report(change: Change, sides: Sides, checked: bytes, finding: Finding, detec
         strength=max(energy.of_cell(side.payload) for side in sides),
         similarity=thousandths(finding.similarity),
         negated={"new": new.id, "prior": prior.id, None: None}[finding.negated] if in_order else None,
-        update=(finding.update and in_order) or changes.is_one(txn, sides, prior_span),
+        update=(finding.update and in_order) or changes.is_an_update(txn, sides, prior_span),
         prior_span=prior_span,
         new_span=finding.new_span if judged[1] == new.id else None,
     )

@@ -20,7 +20,7 @@ from sayso.store import catalog, forgotten, kinds, log, origins
 from sayso.store.content import Content
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Forbidden
-from sayso.store.origins import Member, Origin
+from sayso.store.origins import Origin, Placement
 from sayso.store.tables import Txn
 from sayso.trust import keyed, standing
 from sayso.trust.standing import Status
@@ -49,24 +49,25 @@ def _plan(reader: Reader, origin: str | None, run: str, revive: bool, prune: boo
     txn, name = reader.txn, origin or run
     if Origin(txn, name).run != run:  # A later import of the file has begun, and will do this.
         return []
-    members = dict(Origin(txn, name).members())
-    present = sorted((cell for cell, member in members.items() if member.run == run), key=lambda c: members[c].place)
-    new = [cell for cell in present if members[cell].settled is None and _may_be_edited(reader, cell)]
-    gone = [cell for cell, member in members.items() if member.run != run and _may_be_edited(reader, cell)]
+    placements = dict(Origin(txn, name).placements())
+    present = [cell for cell, placement in placements.items() if placement.run == run]
+    present.sort(key=lambda cell: placements[cell].place)
+    new = [cell for cell in present if placements[cell].settled is None and _may_be_edited(reader, cell)]
+    gone = [cell for cell, placement in placements.items() if placement.run != run and _may_be_edited(reader, cell)]
     withheld = [cell for cell in new if not cell.payload.consent]
     edited = _with_the_same_words(txn, gone, new)
-    edited |= _reworded(txn, members, present, gone, new, edited)
-    edited |= {old: cell for cell in withheld for old in _with_consent(txn, cell) if old not in members}
+    edited |= _reworded(txn, placements, present, gone, new, edited)
+    edited |= {old: cell for cell in withheld for old in _with_consent(txn, cell) if old not in placements}
     removed = dict.fromkeys(cell for cell in gone if cell not in edited)
 
     def settle(change: Change, cell: CellHeader) -> str | None:
-        member, file = members[cell], Origin(change.txn, name)
+        placement, file = placements[cell], Origin(change.txn, name)
         if file.run != run:
             return None
-        if origin and member.run == run:
-            file.set(cell, member._replace(settled=member.place))
+        if origin and placement.run == run:
+            file.set(cell, placement._replace(settled=placement.place))
         elif cell in removed and not prune:
-            file.set(cell, member._replace(settled=NOWHERE))
+            file.set(cell, placement._replace(settled=NOWHERE))
             return "removed"
         elif revive or not origin or not may_come_back_unseen(change, cell):
             file.set(cell, None)
@@ -74,7 +75,7 @@ def _plan(reader: Reader, origin: str | None, run: str, revive: bool, prune: boo
 
     steps: list[Step] = [partial(supersede, old=old, new=cell) for old, cell in edited.items()]
     steps += [partial(retract, old=cell) for cell in removed if prune]
-    steps += [partial(settle, cell=cell) for cell in members if reader.access.may_touch(cell)]
+    steps += [partial(settle, cell=cell) for cell in placements if reader.access.may_touch(cell)]
     in_the_file = set(present)
     return steps + [partial(_erase_what_had_consent, cell=cell, kept=in_the_file) for cell in withheld]
 
@@ -108,7 +109,7 @@ def _withdraw(change: Change, old: CellHeader, how: kinds.Known) -> bool:
 
 
 def _agent_for(change: Change, old: CellHeader) -> str:
-    """The cell's own, if that is on this node. Otherwise withdrawing it takes a judge, or is only a proposal."""
+    """The cell's own agent, if that may withdraw it here. Otherwise the owner, who is a judge or only proposes."""
     return change.access.agent or (old.agent if change.may_withdraw(old, old.agent) else OWNER)
 
 
@@ -134,7 +135,7 @@ def _content(txn: Txn, cell: CellHeader) -> Content:
 
 
 def _with_the_same_words(txn: Txn, gone: list[CellHeader], new: list[CellHeader]) -> dict[CellHeader, CellHeader]:
-    """Another of its fields was edited. One with the same author and namespace is the likelier."""
+    """Old and new notes with one text, so another field was edited. The same author and namespace go first."""
     edited: dict[CellHeader, CellHeader] = {}
     for loosely in (False, True) if gone else ():
 
@@ -152,14 +153,15 @@ def _with_the_same_words(txn: Txn, gone: list[CellHeader], new: list[CellHeader]
 
 def _reworded(
     txn: Txn,
-    members: dict[CellHeader, Member],
+    placements: dict[CellHeader, Placement],
     present: list[CellHeader],
     gone: list[CellHeader],
     new: list[CellHeader],
     edited: dict[CellHeader, CellHeader],
 ) -> dict[CellHeader, CellHeader]:
     """An old note and a new one that are alike, and stand between the same unchanged notes."""
-    was_at = {cell: members[cell].settled for cell in present} | {n: members[o].settled for o, n in edited.items()}
+    was_at = {cell: placements[cell].settled for cell in present}
+    was_at |= {cell: placements[earlier].settled for earlier, cell in edited.items()}
     anchors = {place for place in was_at.values() if place is not None} - {NOWHERE}
     after: defaultdict[int | None, list[CellHeader]] = defaultdict(list)
     last, fresh = None, set(new)
@@ -168,7 +170,7 @@ def _reworded(
             last = was_at[cell]
         elif cell in fresh:
             after[last].append(cell)
-    old = {place: cell for cell in gone if cell not in edited and (place := members[cell].settled) is not None}
+    old = {place: cell for cell in gone if cell not in edited and (place := placements[cell].settled) is not None}
     old.pop(NOWHERE, None)
     if not anchors:
         return _all_reworded(txn, [old[place] for place in sorted(old)], after[None])

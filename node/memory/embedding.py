@@ -32,7 +32,7 @@ def embed(embedder: Embedder, texts: Mapping[Ticket, str], width: int | None) ->
     return dict(zip(texts, map(Embedded, rows, understood), strict=True))
 
 
-def pass_over(change: Change, tickets: Iterable[Ticket]) -> None:
+def drop_damaged(change: Change, tickets: Iterable[Ticket]) -> None:
     """A damaged cell joins the backlog again once it is mended."""
     for ticket in tickets:
         if backlog.is_current(change.txn, ticket) and log.content(change.txn, ticket.subject) is None:

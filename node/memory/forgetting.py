@@ -24,7 +24,7 @@ _STAYS = {
 @dataclass
 class Plan:
     cell: CellHeader
-    erased: dict[CellHeader, str] = field(default_factory=dict)  # With why, as are those spared.
+    erased: dict[CellHeader, str] = field(default_factory=dict)  # This and the next give the reason for each cell.
     spared: dict[CellHeader, str] = field(default_factory=dict)
     reasons: set[AnyHeader] = field(default_factory=set)
     shortfalls: list[str] = field(default_factory=list)
@@ -107,7 +107,7 @@ def _plan(change: Change, cell: CellHeader, agent: str, only: bool) -> Plan:
 def _the_whole_note(
     change: Change, cell: CellHeader, copies: Iterable[CellHeader], later: set[CellHeader]
 ) -> dict[CellHeader, str]:
-    """Under another key these words go, but that key's past is its own, as are other keys' copies of this one's."""
+    """The cell, its copies and its earlier versions. A copy under another key goes, but not that key's history."""
     key = _key_of(change, cell)
 
     def is_on_the_subject(each: CellHeader) -> bool:
@@ -123,7 +123,7 @@ def _the_whole_note(
 
 
 def earlier(change: Change, cells: list[CellHeader], later: Container[CellHeader] = ()) -> list[CellHeader]:
-    """All that these replaced, through forgotten ones too. A cell ruled wrong beside one is no version of it."""
+    """Every cell that these replaced, through forgotten ones too. One that lost a dispute is no earlier version."""
     txn, in_force = change.txn, change.rules
     found: dict[CellHeader, None] = {}
     for cell in (cells := list(cells)):

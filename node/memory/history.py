@@ -30,9 +30,8 @@ def _versions(reader: Reader, start: CellHeader) -> list[CellHeader]:
     txn, rules = reader.txn, reader.rules
     line, seen = [start], {start.id}
     for cell in line:
-        earlier = [
-            other.id for other in (*inheritance.predecessors(txn, rules, cell), restatements.original(txn, cell))
-        ]
+        earlier = [other.id for other in inheritance.predecessors(txn, rules, cell)]
+        earlier.append(restatements.original(txn, cell).id)
         updates = (each for each in disputes.updates_over(txn, cell) if disputes.is_in_order(txn, each))
         in_time = (side for each in updates for side in (each.prior, each.new))
         for cell_id in (*earlier, *inheritance.successors(txn, rules, cell), *in_time):
@@ -53,10 +52,10 @@ def _about(reader: Reader, cell: CellHeader) -> Iterator[AnyHeader]:
 
 def _event(reader: Reader, diff: AnyHeader, cell: CellHeader) -> views.Event | None:
     """None for a diff that has no effect, or that names a cell which the reader may not see."""
-    told = _tell(reader, diff, cell)
-    if told is None:
+    described = _describe(reader, diff, cell)
+    if described is None:
         return None
-    what, subject, other, detail = told
+    what, subject, other, detail = described
     for named in filter(None, (subject, other)):
         found = log.header(reader.txn, named, kinds.Cell)
         if found is None or not reader.access.may_find(found):
@@ -75,7 +74,7 @@ def _event(reader: Reader, diff: AnyHeader, cell: CellHeader) -> views.Event | N
     )
 
 
-def _tell(reader: Reader, diff: AnyHeader, cell: CellHeader) -> tuple[str, bytes, bytes | None, str | None] | None:
+def _describe(reader: Reader, diff: AnyHeader, cell: CellHeader) -> tuple[str, bytes, bytes | None, str | None] | None:
     """What happened, to which cell, with which other, and a detail."""
     rules = reader.rules
     match payload := diff.payload:

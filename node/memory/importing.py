@@ -18,7 +18,7 @@ from sayso.store import catalog, forgotten, kinds, log, origins, requests
 from sayso.store.content import Content
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Invalid, Refused, SaysoError
-from sayso.store.origins import Member, Origin
+from sayso.store.origins import Origin, Placement
 from sayso.trust import keyed, standing
 from sayso.trust.standing import Status
 
@@ -53,21 +53,21 @@ def take(
         file.begin(run)
     elif file.run != run:
         raise Refused("another import of this file has begun since this one did", "importing")
-    intake, counts = _Intake(change, file, revive), Counter[str]()
-    for row, (fate, cell) in zip(rows, intake.of(drafts, rows), strict=True):
+    importer, counts = _Importer(change, file, revive), Counter[str]()
+    for row, (fate, cell) in zip(rows, importer.of(drafts, rows), strict=True):
         counts[fate] += 1
         if cell and row.standing != "withdrawn":
             before = file.get(cell)
-            file.set(cell, Member(run, row.place, before.settled if before else None))
+            file.set(cell, Placement(run, row.place, before.settled if before else None))
             if row.name:
                 origins.set_name(change.txn, cell, row.name)
-    counts["changed"] = intake.changed
+    counts["changed"] = importer.changed
     return counts
 
 
 def add_all(change: Change, drafts: Sequence[Draft]) -> list[Added]:
     """For `add_many` without `revive`."""
-    taken = _Intake(change, None, revive=False).of(drafts, [Row()] * len(drafts))
+    taken = _Importer(change, None, revive=False).of(drafts, [Row()] * len(drafts))
     found = [(cell, fate == "imported") for fate, cell in taken if cell]
     cautions = writing.cautions(change, [cell for cell, _ in found])
     return [Added(cell, created, warnings) for (cell, created), warnings in zip(found, cautions, strict=True)]
@@ -77,7 +77,7 @@ def show(counts: Counter[str]) -> views.Imported:
     return views.Imported(**{name: counts[name] for name in views.Imported.__struct_fields__})
 
 
-class _Intake:
+class _Importer:
     def __init__(self, change: Change, file: Origin | None, revive: bool) -> None:
         self.changed = 0
         self._change = change

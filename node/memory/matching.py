@@ -20,7 +20,7 @@ BATCH = 256
 
 
 @dataclass(frozen=True)
-class _Note:
+class _NewCell:
     cell: CellHeader
     words: str
     vectors: Vector | None
@@ -38,40 +38,40 @@ class Matcher:
 
     async def match_a_batch(self) -> int:
         """Returns how many cells it took. They leave with the commit of their notices, so each is told of once."""
-        keys, notes, held = await self._session.view(_collect)
-        matches = await self._session.run_model(partial(self._match, notes, held))
+        keys, cells, held = await self._session.view(_collect)
+        matches = await self._session.run_model(partial(self._match, cells, held))
         await self._session.commit(partial(_notify, keys=keys, matches=matches))
         return len(keys)
 
-    def _match(self, notes: list[_Note], held: list[views.Beacon]) -> list[tuple[views.Beacon, bytes]]:
+    def _match(self, cells: list[_NewCell], held: list[views.Beacon]) -> list[tuple[views.Beacon, bytes]]:
         """One notice for an agent and a cell, however many of its beacons match."""
         embedder, wanted = self._session.models.embedder, {beacon.interest for beacon in held}
         self._vectors = {interest: vector for interest, vector in self._vectors.items() if interest in wanted}
-        if embedder and (new := sorted(wanted - self._vectors.keys())):
-            topics = [interests.topic(interest) for interest in new]
-            self._vectors |= dict(zip(new, embed(embedder, topics, self._session.index.width), strict=True))
+        if embedder and (added := sorted(wanted - self._vectors.keys())):
+            topics = [interests.topic(interest) for interest in added]
+            self._vectors |= dict(zip(added, embed(embedder, topics, self._session.index.width), strict=True))
         found: dict[tuple[str, bytes], views.Beacon] = {}
-        for note in notes:
+        for new in cells:
             for beacon in held:
-                if note.cell.author != f"{beacon.agent}@{self._node}" and self._matches(beacon, note):
-                    found.setdefault((beacon.agent, note.cell.id), beacon)
+                if new.cell.author != f"{beacon.agent}@{self._node}" and self._matches(beacon, new):
+                    found.setdefault((beacon.agent, new.cell.id), beacon)
         return [(beacon, cell_id) for (_, cell_id), beacon in found.items()]
 
-    def _matches(self, beacon: views.Beacon, note: _Note) -> bool:
-        if not catalog.within(note.cell.payload.namespace, beacon.namespace):
+    def _matches(self, beacon: views.Beacon, new: _NewCell) -> bool:
+        if not catalog.within(new.cell.payload.namespace, beacon.namespace):
             return False
         vector = self._vectors.get(beacon.interest)
-        near = vector is not None and note.vectors is not None and max(note.vectors @ vector) >= beacon.min_similarity
-        return interests.matches(beacon.interest, note.words, near=bool(near))
+        near = vector is not None and new.vectors is not None and max(new.vectors @ vector) >= beacon.min_similarity
+        return interests.matches(beacon.interest, new.words, near=bool(near))
 
 
-def _collect(reader: Reader) -> tuple[list[bytes], list[_Note], list[views.Beacon]]:
+def _collect(reader: Reader) -> tuple[list[bytes], list[_NewCell], list[views.Beacon]]:
     txn = reader.txn
-    waiting, notes = dict(islice(inbox.unmatched(txn), BATCH)), []
+    waiting, cells = dict(islice(inbox.unmatched(txn), BATCH)), []
     for cell in (log.cell(txn, cell_id) for cell_id in waiting.values()):
         if reader.is_offered(cell):
-            notes.append(_Note(cell, keywords.searchable(reader.content(cell)), vectors.of(txn, cell.id)))
-    return list(waiting), notes, beacons.every(txn)
+            cells.append(_NewCell(cell, keywords.searchable(reader.content(cell)), vectors.of(txn, cell.id)))
+    return list(waiting), cells, beacons.every(txn)
 
 
 def _notify(change: Change, keys: list[bytes], matches: list[tuple[views.Beacon, bytes]]) -> None:

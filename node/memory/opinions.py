@@ -1,6 +1,6 @@
 """Second opinions: a node judges for itself each pair that others report.
 
-It signs its verdict only if that would change the outcome or the kind, and only once. So a true report costs one more
+A node votes only if that would change the outcome or the kind, and only once. So a true report costs one more
 diff at most, a false one costs two, and where nodes differ the dispute ends as most of them would have it.
 
 A node speaks again only when a new release has brought it another judge.
@@ -16,12 +16,12 @@ from sayso.trust import changes, disputes, mentions, rules
 from sayso.trust.disputes import Dispute
 from sayso.trust.nominations import SUSPICIONS
 
-Word = kinds.Contradiction | kinds.Opinion | kinds.Nomination
+Vote = kinds.Contradiction | kinds.Opinion | kinds.Nomination
 
 
 def queue(txn: Txn, node: str, dispute: Dispute) -> None:
     """Called when a dispute changes, and when one of its cells is embedded, since judging needs both vectors."""
-    if not _open_to(txn, node, dispute) or backlog.priority_of(txn, dispute.id) is not None:
+    if not _may_vote(txn, node, dispute) or backlog.priority_of(txn, dispute.id) is not None:
         return
     sides = [log.place(txn, cell_id) for cell_id in (dispute.new, dispute.prior)]
     report = log.any_header(txn, dispute.report or dispute.raised_by or b"")
@@ -30,10 +30,10 @@ def queue(txn: Txn, node: str, dispute: Dispute) -> None:
 
 
 def would_count(txn: Txn, node: str, dispute: Dispute, finding: Finding | None) -> bool:
-    if not _open_to(txn, node, dispute):
+    if not _may_vote(txn, node, dispute):
         return False
-    if word := outdated_word(txn, node, dispute):
-        return not (finding and isinstance(word, kinds.Nomination))
+    if vote := vote_by_old_judge(txn, node, dispute):
+        return not (finding and isinstance(vote, kinds.Nomination))
     cast = disputes.votes(txn, rules.load(txn), disputes.first_sides(txn, dispute))
     if finding is None:
         return cast.lead >= 0
@@ -41,24 +41,24 @@ def would_count(txn: Txn, node: str, dispute: Dispute, finding: Finding | None) 
 
 
 def is_an_update(txn: Txn, dispute: Dispute, finding: Finding) -> bool:
-    return finding.update or changes.is_one(txn, disputes.first_sides(txn, dispute), finding.prior_span)
+    return finding.update or changes.is_an_update(txn, disputes.first_sides(txn, dispute), finding.prior_span)
 
 
-def outdated_word(txn: Txn, node: str, dispute: Dispute) -> Word | None:
+def vote_by_old_judge(txn: Txn, node: str, dispute: Dispute) -> Vote | None:
     """What this node last said of the pair, if another release's judge said it."""
-    word = _last_word(txn, node, dispute)
-    return word if word and adapters.is_another_judge(word.detector) else None
+    vote = _last_vote(txn, node, dispute)
+    return vote if vote and adapters.is_another_judge(vote.detector) else None
 
 
-def _open_to(txn: Txn, node: str, dispute: Dispute) -> bool:
+def _may_vote(txn: Txn, node: str, dispute: Dispute) -> bool:
     if dispute.ruling:
         return False
-    word = _last_word(txn, node, dispute)
-    return adapters.is_another_judge(word.detector) if word else dispute.report is not None
+    vote = _last_vote(txn, node, dispute)
+    return adapters.is_another_judge(vote.detector) if vote else dispute.report is not None
 
 
-def _last_word(txn: Txn, node: str, dispute: Dispute) -> Word | None:
-    said: list[Header[Word]] = [*mentions.of(txn, dispute.id, kinds.Contradiction)]
+def _last_vote(txn: Txn, node: str, dispute: Dispute) -> Vote | None:
+    said: list[Header[Vote]] = [*mentions.of(txn, dispute.id, kinds.Contradiction)]
     said += mentions.of(txn, dispute.id, kinds.Opinion)
     if dispute.report is None:
         said += [each for each in mentions.of(txn, dispute.id, kinds.Nomination) if each.payload.hint in SUSPICIONS]

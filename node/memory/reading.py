@@ -52,19 +52,20 @@ class Reader:
         return ids.diff(self.txn, cell_id, kinds.Cell, self.access.may_find)
 
     def is_offered(self, cell: CellHeader) -> bool:
-        """Whether a search may return it, as it may one that an update has outdated."""
-        return self._currency(cell) == "offered"
+        """Whether a search may return the cell. That includes one which an update has outdated."""
+        return self._availability(cell) == "offered"
 
     def is_current(self, cell: CellHeader) -> bool:
+        """Whether it is offered, and no update has outdated it."""
         return self.is_offered(cell) and not self.moment.outdated_by(cell)
 
     def is_listed(self, cell: CellHeader) -> bool:
-        found = self._currency(cell)
+        found = self._availability(cell)
         return found == "offered" or (found == "replaced" and not keyed.is_left_behind(self.txn, cell, self.now_us))
 
     def is_replaced(self, cell: CellHeader) -> bool:
         """Whether it is live and the caller's to see, and has lost its key."""
-        return self._currency(cell) == "replaced"
+        return self._availability(cell) == "replaced"
 
     def may_name(self, cell_id: str) -> bool:
         cell = self.access.author and log.header(self.txn, bytes.fromhex(cell_id), kinds.Cell)
@@ -102,7 +103,7 @@ class Reader:
         return views.Cell(**self.fields(cell))
 
     def fields(self, cell: CellHeader, most_disputes: int | None = None) -> dict[str, Any]:
-        """Those of a Cell, for the views that extend it."""
+        """The fields of a `views.Cell`, for the views that extend it."""
         txn, facts = self.txn, cell.payload
         content, now = self.content(cell), standing.load(txn, cell.id)
         expired = now.status is Status.LIVE and standing.is_expired(cell, self.now_us)
@@ -159,9 +160,9 @@ class Reader:
 
     def dispute(self, dispute: Dispute) -> views.Dispute:
         new, prior, report = self.side(dispute.new), self.side(dispute.prior), self.finding(dispute)
-        told = report.payload if report and isinstance(report.payload, kinds.Contradiction) else None
-        prior_sentence = _sentence(prior, told.prior, told.prior_span) if told else None
-        new_sentence = _sentence(new, told.new, told.new_span) if told else None
+        said = report.payload if report and isinstance(report.payload, kinds.Contradiction) else None
+        prior_sentence = _sentence(prior, said.prior, said.prior_span) if said else None
+        new_sentence = _sentence(new, said.new, said.new_span) if said else None
         prior_words, new_words = differing_words(prior_sentence or prior.text, new_sentence or new.text)
         sides: dict[bytes | None, Literal["new", "prior"]] = {dispute.first_new: "new", dispute.first_prior: "prior"}
         return views.Dispute(
@@ -174,8 +175,8 @@ class Reader:
             confidence=report.payload.confidence / 1000 if report else None,
             detector=report.payload.detector if report else None,
             reported_by=report.node if report else None,
-            similarity=told.similarity / 1000 if told else None,
-            negated=sides.get(told.negated) if told else None,
+            similarity=said.similarity / 1000 if said else None,
+            negated=sides.get(said.negated) if said else None,
             new_sentence=new_sentence,
             prior_sentence=prior_sentence,
             new_words=new_words,
@@ -190,12 +191,12 @@ class Reader:
 
     def promotion(self, cell_id: str) -> views.Promotion:
         cell = self.find(cell_id)
-        shut = promotion.gate(self.txn, self.policy, cell, self.now_us)
+        obstacle = promotion.gate(self.txn, self.policy, cell, self.now_us)
         return views.Promotion(
             layer=promotion.layer(self.txn, self.policy, cell, self.now_us),
             earned=promotion.earned_layer(self.policy, cell, standing.load(self.txn, cell.id)),
-            refusal=shut.refusal.value if shut else None,
-            reason=shut.reason if shut else None,
+            refusal=obstacle.refusal.value if obstacle else None,
+            reason=obstacle.reason if obstacle else None,
         )
 
     def side(self, cell_id: bytes) -> views.Cell:
@@ -234,7 +235,7 @@ class Reader:
         content = log.content(self.txn, diff_id)
         return content.text if content else None
 
-    def _currency(self, cell: CellHeader) -> Literal["offered", "replaced"] | None:
+    def _availability(self, cell: CellHeader) -> Literal["offered", "replaced"] | None:
         """None unless it is live, sound and the caller's to see."""
         live = cell.payload.consent and self.access.may_find(cell) and self.moment.is_live(cell)
         if not (live and (content := log.content_of(self.txn, cell))):

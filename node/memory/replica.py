@@ -47,7 +47,7 @@ class Replica:
         self.random_bytes = random_bytes
         self.verify = verify
         self.clock = Clock()
-        self.embeds = True  # If so, a cell meets the beacons once it has a vector, and not when it arrives.
+        self.embeds = True  # Then a cell is matched against the beacons once it has a vector, and not on arrival.
 
     @property
     def admin_signer(self) -> Signer | None:
@@ -92,7 +92,7 @@ class Change:
         return rules.load(self.txn)
 
     def cell(self, prefix: str) -> CellHeader:
-        """One that the caller names, and may act on."""
+        """The cell that the caller names, if it may act on that cell."""
         return ids.diff(self.txn, prefix, kinds.Cell, self.access.may_touch)
 
     def cell_if_held(self, prefix: str | None) -> CellHeader | None:
@@ -145,7 +145,7 @@ class Change:
         return cast("Header[P]", diff.header)
 
     def receive(self, diffs: Sequence[Diff], verified: Collection[Diff] = ()) -> list[AnyHeader]:
-        """Returns those that were stored."""
+        """Returns the headers of the diffs that were stored."""
 
         def verify(diff: Diff) -> None:
             if diff not in verified:
@@ -228,9 +228,8 @@ class Change:
     def _confirm_twins(self, cell: CellHeader, content: Content) -> None:
         """Two authors who write the same thing confirm each other. The later cell's node says so, and no other."""
         txn = self.txn
-        twins = (
-            log.cell(txn, twin) for twin in catalog.twins(txn, cell.payload.namespace, content, besides=cell.author)
-        )
+        twin_ids = catalog.twins(txn, cell.payload.namespace, content, besides=cell.author)
+        twins = (log.cell(txn, each) for each in twin_ids)
         live = [twin for twin in twins if twin.payload.consent and standing.is_live(txn, twin, self.now_us)]
         # To go back to what was outdated is a new claim, and no backing for the old one.
         current = (twin for twin in live if not disputes.is_outdated(txn, twin, self.now_us))

@@ -28,9 +28,8 @@ def revise(change: Change, cell_id: str, changes: dict[str, Any]) -> writing.Add
     log.require_sound(txn, old)
     reader = Reader(txn, change.now_us, detecting=False)
     later = (log.cell(txn, each) for each in inheritance.line_after(txn, reader.rules, old.id))
-    if current := next(
-        (cell for cell in later if change.access.may_touch(cell) and standing.is_live(txn, cell, change.now_us)), None
-    ):
+    live = (cell for cell in later if change.access.may_touch(cell) and standing.is_live(txn, cell, change.now_us))
+    if current := next(live, None):
         if reader.content(current).text == changes["text"]:
             return writing.Added(current, False, [])
         raise Refused(f"{old.id.hex()[:8]} has been replaced by {current.id.hex()[:8]}: revise that", "replaced")

@@ -52,7 +52,7 @@ def search(reader: Reader, index: VectorIndex, query: Query, limit: int, offset:
 
 def ranked(reader: Reader, index: VectorIndex, query: Query, depth: int) -> Iterator[Ranked]:
     """At least the best `depth`, if there are so many."""
-    txn, pool, words, vector, wanted = reader.txn, _Pool(reader, query), query.words, query.vector, query.wanted
+    txn, hits, words, vector, wanted = reader.txn, _Hits(reader, query), query.words, query.vector, query.wanted
     namespaces = None if wanted.namespace is None else catalog.namespace_numbers(txn, wanted.namespace)
     rows, depth = labels.rows_with(txn, wanted.labels), depth if words is None else -(-depth // DEPTH) * DEPTH
 
@@ -64,18 +64,18 @@ def ranked(reader: Reader, index: VectorIndex, query: Query, depth: int) -> Iter
         found = index.nearest(txn, vector, namespaces, rows=among)
         return found if words is None or query.inquiry else takewhile(lambda near: near[1] >= MIN_SIMILARITY, found)
 
-    by_keyword = {} if words is None else pool.best(matching, rows, depth)
-    by_vector = {} if vector is None else pool.best(nearest, rows, depth)
+    by_keyword = {} if words is None else hits.best(matching, rows, depth)
+    by_vector = {} if vector is None else hits.best(nearest, rows, depth)
     given: set[bytes] = set()
     for reach in range(DEPTH, depth + DEPTH, DEPTH):
         matched, near = (
             {cell_id: value for cell_id, value in islice(ranking.items(), reach) if cell_id not in given}
             for ranking in (by_keyword, by_vector)
         )
-        for cell_id, score in pool.current_first(_fuse(reader, query, matched, near)):
+        for cell_id, score in hits.current_first(_fuse(reader, query, matched, near)):
             if cell_id not in given:
                 given.add(cell_id)
-                yield Ranked(pool.cells[cell_id], score, round(by_vector[cell_id], 3) if cell_id in by_vector else None)
+                yield Ranked(hits.cells[cell_id], score, round(by_vector[cell_id], 3) if cell_id in by_vector else None)
 
 
 def _fuse(reader: Reader, query: Query, matched: dict[bytes, float], near: dict[bytes, float]) -> dict[bytes, float]:
@@ -98,7 +98,7 @@ def _fuse(reader: Reader, query: Query, matched: dict[bytes, float], near: dict[
     return scores
 
 
-class _Pool:
+class _Hits:
     """The cells that are wanted, with one hit for words that several authors wrote: the earliest, which they back."""
 
     def __init__(self, reader: Reader, query: Query) -> None:

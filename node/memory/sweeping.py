@@ -36,7 +36,7 @@ NEAREST = 16  # Twice what a first check looks at.
 SAME_WORDS = 8  # Further cells by keyword, which is how a pair with one subject and unlike vectors is found.
 SHARED_WORDS = 0.4  # With this share of their words in common, two such cells are judged however unlike.
 PROBLEM_SIMILARITY = 0.2
-SOLVES = 0.5  # By the reader. Lower sends a person more pairs to review.
+SOLVES = 0.5  # The reader's score. Lower sends a person more pairs to review.
 DUPLICATE_SIMILARITY = 0.7
 
 _PROGRESS = b"sweep"
@@ -50,7 +50,7 @@ class Progress(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class _Pair:
+class _Comparison:
     prior: CellHeader
     new: CellHeader
     prior_note: Note
@@ -70,7 +70,7 @@ class _Pair:
         return Pair.of(self.prior.id, self.new.id).dispute_id
 
 
-class _Verdict(NamedTuple):
+class _Hinted(NamedTuple):
     hint: Hint
     confidence: float
     finding: Finding | None = None
@@ -83,12 +83,12 @@ def progress(txn: Txn) -> Progress:
 
 async def sweep(session: Session, detector: Detector, most_pairs: int) -> list[bytes]:
     """Returns the ids of the pairs that it nominated. Each cell's findings are committed before the next is read."""
-    loaded = session.models
-    run = await session.commit(lambda change: _Run(change, loaded, detector, most_pairs))
+    models = session.models
+    run = await session.commit(lambda change: _Sweep(change, models, detector, most_pairs))
     while pairs := await session.view(lambda reader: run.next_pairs(reader, session.index)):
-        verdicts = await session.run_model(lambda: [(pair, _judge(loaded, detector, pair)) for pair in pairs])
-        run.nominated += await session.commit(partial(run.record, verdicts=verdicts))
-    await session.commit(partial(run.record, verdicts=[]))
+        hints = await session.run_model(lambda: [(pair, _judge(models, detector, pair)) for pair in pairs])
+        run.nominated += await session.commit(partial(run.record, hints=hints))
+    await session.commit(partial(run.record, hints=[]))
     return run.nominated
 
 
@@ -99,21 +99,21 @@ def since_the_last_s(reader: Reader) -> float:
     return abs((datetime_of(reader.now_us) - since).total_seconds())
 
 
-class _Run:
-    def __init__(self, change: Change, loaded: Models, detector: Detector, most_pairs: int) -> None:
+class _Sweep:
+    def __init__(self, change: Change, models: Models, detector: Detector, most_pairs: int) -> None:
         txn = change.txn
         self.nominated: list[bytes] = []
         self._detector = detector
         self._most_pairs = self._left = most_pairs
         self._counts: Counter[str] = Counter()
         self._at = progress(txn)
-        if self._at.models != loaded.tag:
+        if self._at.models != models.tag:
             marks.clear_judged(txn)
-            self._at = Progress(loaded.tag)
+            self._at = Progress(models.tag)
         reached, again = self._at.reached, self._at.again
         self._slots: Iterator[int] = chain(range(reached, vectors.slots_used(txn)), range(again, reached), range(again))
 
-    def next_pairs(self, reader: Reader, index: VectorIndex) -> list[_Pair]:
+    def next_pairs(self, reader: Reader, index: VectorIndex) -> list[_Comparison]:
         while self._left and self._counts["cells"] < MAX_CELLS and (slot := next(self._slots, None)) is not None:
             cell_id = vectors.cell_at(reader.txn, slot)
             if cell_id and vectors.slot_of(reader.txn, cell_id) != slot:  # One of a long cell's parts.
@@ -130,11 +130,11 @@ class _Run:
                 return pairs
         return []
 
-    def record(self, change: Change, verdicts: list[tuple[_Pair, _Verdict | None]]) -> list[bytes]:
+    def record(self, change: Change, hints: list[tuple[_Comparison, _Hinted | None]]) -> list[bytes]:
         txn, nominated = change.txn, []
-        for pair, verdict in verdicts:
+        for pair, hinted in hints:
             marks.mark_judged(txn, pair.id)
-            if verdict and not _is_raised(txn, pair) and self._raise(change, pair, verdict):
+            if hinted and not _is_raised(txn, pair) and self._raise(change, pair, hinted):
                 nominated.append(pair.id)
         counted = ("cells", "judged", "already_linked", "already_raised", "archived", "judged_before")
         last = views.Sweep(
@@ -147,21 +147,21 @@ class _Run:
         meta.put(txn, _PROGRESS, msgspec.msgpack.encode(structs.replace(self._at, last=last)))
         return nominated
 
-    def _raise(self, change: Change, pair: _Pair, verdict: _Verdict) -> bool:
+    def _raise(self, change: Change, pair: _Comparison, hinted: _Hinted) -> bool:
         """Returns whether the pair is left to a judge. An update costs nobody anything, and needs none."""
-        txn, finding, in_force = change.txn, verdict.finding, change.rules
+        txn, finding, in_force = change.txn, hinted.finding, change.rules
         sides = rulings.sides(txn, in_force, restatements.pair_of(txn, pair.prior.id, pair.new.id))
         update = bool(finding and finding.update)
-        firm = update and verdict.hint is Hint.CONTRADICTS and in_force.policy.mode == "auto"
+        firm = update and hinted.hint is Hint.CONTRADICTS and in_force.policy.mode == "auto"
         if firm and finding and sides and updates.outdates(txn, in_force, sides, update=True):
             found = replace(finding, neighbour=replace(finding.neighbour, id=pair.prior.id))
             checking.report(change, sides, pair.new.id, found, self._detector.name)
             return False
-        said = verdict.hint.value, checking.thousandths(verdict.confidence), self._detector.name
+        said = hinted.hint.value, checking.thousandths(hinted.confidence), self._detector.name
         change.sign(NODE_AGENT, kinds.Nomination(pair.new.id, pair.prior.id, *said, update))
         return True
 
-    def _is_due(self, reader: Reader, pair: _Pair) -> bool:
+    def _is_due(self, reader: Reader, pair: _Comparison) -> bool:
         judged = marks.is_judged(reader.txn, pair.id)
         if nominations.may_solve(pair.prior.payload, pair.new.payload):
             worth_it = pair.similarity >= PROBLEM_SIMILARITY
@@ -169,12 +169,12 @@ class _Run:
             worth_it = judged or self._detector.proposes(pair.prior_note, pair.new_note) or pair.share_words
         if not worth_it:
             return False
-        if excuse := _excuse(reader, pair) or (judged and "judged_before"):
-            self._counts[excuse] += 1
-        return not excuse
+        if skipped := _reason_to_skip(reader, pair) or (judged and "judged_before"):
+            self._counts[skipped] += 1
+        return not skipped
 
 
-def _pairs(reader: Reader, index: VectorIndex, cell_id: bytes, slot: int) -> Iterator[_Pair]:
+def _pairs(reader: Reader, index: VectorIndex, cell_id: bytes, slot: int) -> Iterator[_Comparison]:
     txn, cell = reader.txn, log.cell(reader.txn, cell_id)
     note = checking.note_of(txn, cell)
     if note is None or note.vectors is None or not cell.payload.consent:
@@ -186,17 +186,17 @@ def _pairs(reader: Reader, index: VectorIndex, cell_id: bytes, slot: int) -> Ite
     for other in [log.cell(txn, each) for each in (*partners, *islice(before, SAME_WORDS))]:
         if other.payload.consent and (its := checking.note_of(txn, other)):
             earlier = rulings.in_time(other) < rulings.in_time(cell)
-            yield _Pair(other, cell, its, note) if earlier else _Pair(cell, other, note, its)
+            yield _Comparison(other, cell, its, note) if earlier else _Comparison(cell, other, note, its)
 
 
-def _is_raised(txn: Txn, pair: _Pair) -> bool:
-    """A problem that its solution has outdated is still to be closed."""
+def _is_raised(txn: Txn, pair: _Comparison) -> bool:
+    """A problem that its solution has outdated still needs closing, so that pair does not count as raised."""
     dispute = disputes.between(txn, pair.new.id, pair.prior.id)
     solved = dispute and dispute.stage is Stage.UPDATED and pair.prior.payload.type == "problem"
     return bool(dispute) and not (solved and nominations.may_solve(pair.prior.payload, pair.new.payload))
 
 
-def _excuse(reader: Reader, pair: _Pair) -> str | None:
+def _reason_to_skip(reader: Reader, pair: _Comparison) -> str | None:
     txn, rules, cells = reader.txn, reader.rules, (pair.prior, pair.new)
     if not all(standing.is_live(txn, cell, reader.now_us) for cell in cells):
         return "archived"
@@ -214,23 +214,23 @@ def _excuse(reader: Reader, pair: _Pair) -> str | None:
     return "already_linked" if linked else None
 
 
-def _judge(loaded: Models, detector: Detector, pair: _Pair) -> _Verdict | None:
+def _judge(models: Models, detector: Detector, pair: _Comparison) -> _Hinted | None:
     prior, new = pair.prior_note, pair.new_note
     if nominations.may_solve(pair.prior.payload, pair.new.payload):
         problem, answer = (prior, new) if pair.prior.payload.type == "problem" else (new, prior)
         assert problem.vectors is not None
         stated = problem.part(0) if len(problem.parts) > 1 else problem.text
-        if loaded.has_a_reader:
+        if models.has_a_reader:
             passage = relevance.passage(answer.text, answer.vectors, stated, problem.vectors[0])
-            confidence = loaded.reading.answers(stated, passage)
+            confidence = models.reading.answers(stated, passage)
         else:  # No fix has all the words of its problem.
             confidence = float(relevance.shares_a_subject(stated, answer.text))
-        return _Verdict(Hint.ANSWERS, confidence) if confidence >= SOLVES else None
+        return _Hinted(Hint.ANSWERS, confidence) if confidence >= SOLVES else None
 
-    if doubt := (loaded.reviewer or detector).contradiction(prior, new, however_far=not detector.proposes(prior, new)):
+    if doubt := (models.reviewer or detector).contradiction(prior, new, however_far=not detector.proposes(prior, new)):
         hint = Hint.CONTRADICTS if doubt.confidence >= detector.threshold else Hint.DOUBTFUL
-        return _Verdict(hint, doubt.confidence, doubt)
+        return _Hinted(hint, doubt.confidence, doubt)
     if pair.similarity >= DUPLICATE_SIMILARITY and (one_way := detector.supports(new, prior)):
         other_way = detector.supports(prior, new)
-        return _Verdict(Hint.DUPLICATE, min(one_way, other_way)) if other_way else None
+        return _Hinted(Hint.DUPLICATE, min(one_way, other_way)) if other_way else None
     return None

@@ -38,7 +38,7 @@ class Candidate:
         return Note(self.text, self.vectors, author)
 
 
-class Pool:
+class CandidatePool:
     """One candidate for each text, however it is reached."""
 
     def __init__(self, question: str, query: Vector | None) -> None:
@@ -49,12 +49,9 @@ class Pool:
 
     def of(self, reader: Reader, cell_id: bytes) -> Candidate | None:
         txn = reader.txn
-        if (
-            cell_id not in self.by_cell
-            and log.header(txn, cell_id, kinds.Cell)
-            and (content := log.content(txn, cell_id))
-        ):
-            twins = {cell_id, *catalog.twins(txn, log.cell(txn, cell_id).payload.namespace, content, latest_too=True)}
+        cell = None if cell_id in self.by_cell else log.header(txn, cell_id, kinds.Cell)
+        if cell and (content := log.content_of(txn, cell)):
+            twins = {cell_id, *catalog.twins(txn, cell.payload.namespace, content, latest_too=True)}
             candidate = next((self.by_cell[twin] for twin in twins if twin in self.by_cell), None)
             candidate = candidate or Candidate(content.text, [], None)
             for twin in twins - self.by_cell.keys():
@@ -69,7 +66,7 @@ class Pool:
         return relevance.passage(candidate.text, candidate.vectors, self.question, self.query)
 
     def opponents(self, reader: Reader, cells: Iterable[CellHeader]) -> Iterator[tuple[Candidate, Dispute]]:
-        """Those with which a cell is in a dispute that neither side's being later has decided."""
+        """The other sides of these cells' unsettled disputes, unless one side has outdated the other."""
         for cell in cells:
             for dispute in disputes.unsettled_over(reader.txn, cell.id, reader.now_us):
                 other = log.cell(reader.txn, dispute.other_than(cell.id))
@@ -77,7 +74,7 @@ class Pool:
                 if not decided and (candidate := self.of(reader, other.id)):
                     yield candidate, dispute
 
-    def outdating(self, reader: Reader, cells: list[CellHeader]) -> list[Candidate]:
+    def updates_to(self, reader: Reader, cells: list[CellHeader]) -> list[Candidate]:
         """The texts that outdate these cells of one candidate. There are none if one of the cells is current."""
         if not cells or not all(map(reader.moment.outdated_by, reversed(cells))):
             return []
@@ -85,16 +82,16 @@ class Pool:
         return [each for each in dict.fromkeys(later) if each and cells[0] not in each.cells][:MAX_LATER]
 
 
-async def gather(session: Session, text: str, namespace: str | None) -> Pool:
+async def gather(session: Session, text: str, namespace: str | None) -> CandidatePool:
     """A cell that the backlog has not reached is found by its keywords, and embedded here."""
-    pool = Pool(text, await session.embed_query(text))
+    pool = CandidatePool(text, await session.embed_query(text))
     query = search.Query(text, pool.query, Filter(namespace), session.models.multilingual, inquiry=True)
     await session.view(lambda reader: _rank(reader, session.index, pool, query))
-    await embed_the_rest(session, pool)
+    await embed_missing(session, pool)
     return pool
 
 
-async def embed_the_rest(session: Session, pool: Pool) -> None:
+async def embed_missing(session: Session, pool: CandidatePool) -> None:
     embedder = session.models.embedder
     bare = [each for each in dict.fromkeys(pool.by_cell.values()) if each.vectors is None]
     if embedder and bare and pool.query is not None:
@@ -104,7 +101,7 @@ async def embed_the_rest(session: Session, pool: Pool) -> None:
             candidate.vectors = rows
 
 
-def _rank(reader: Reader, index: VectorIndex, pool: Pool, query: search.Query) -> None:
+def _rank(reader: Reader, index: VectorIndex, pool: CandidatePool, query: search.Query) -> None:
     taken: Counter[str] = Counter()
     for cell, _, _ in search.ranked(reader, index, query, search.DEPTH):
         kind = "current" if reader.is_current(cell) else "outdated" if reader.is_offered(cell) else "gone"

@@ -1,19 +1,20 @@
-"""One look at a question's cells: which answer it, which pass the gate, which are outdated, and which disagree."""
+"""A question's cells in one snapshot: which answer it, which pass the gate, which are outdated, and which disagree."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, product
+from typing import Any, TypeVar, cast
 
 from sayso.detect import relevance
 from sayso.detect.detector import Detector, Finding
 from sayso.detect.model_set import Models
 from sayso.node.memory import views
 from sayso.node.memory.inquiry import overlooked
-from sayso.node.memory.inquiry.candidates import Candidate, Pool
-from sayso.node.memory.inquiry.screening import Screening
-from sayso.node.memory.inquiry.verdicts import Verdicts
+from sayso.node.memory.inquiry.answer_gate import AnswerGate
+from sayso.node.memory.inquiry.candidates import Candidate, CandidatePool
 from sayso.node.memory.reading import Reader
+from sayso.node.memory.session import Session
 from sayso.store import backlog, log
 from sayso.trust import changes, disputes, inheritance, keyed, restatements, rulings, updates
 from sayso.trust.disputes import Dispute, Stage
@@ -21,7 +22,9 @@ from sayso.trust.gate import Demands, Reason
 from sayso.trust.mentions import Pair
 from sayso.trust.rulings import Sides
 
-MAX_RELEVANT = 24  # Along chains of updates, too.
+T = TypeVar("T")
+
+MAX_RELEVANT = 24  # Texts, including those reached along chains of updates.
 MAX_SUCCESSORS = 16
 MAX_DOUBTED = 2  # The best answers, which are searched for updates that the backlog missed.
 MAX_UNCHECKED = 3  # The latest hits that the backlog has not reached are compared with the answer, whatever they say.
@@ -36,52 +39,70 @@ class Clash:
     confidence: float | None
 
 
-class Hearing:
-    """It is whole only if it has left `verdicts` complete."""
+class ModelCalls:
+    """No model runs inside a snapshot. A selection notes the calls that it needs, and is made again once they ran."""
+
+    def __init__(self) -> None:
+        self.pending: dict[Hashable, Callable[[], Any]] = {}
+        self._results: dict[Hashable, Any] = {}
+
+    def result(self, subject: Hashable, call: Callable[[], T]) -> T | None:
+        """None until the call has run."""
+        if subject not in self._results:
+            self.pending[subject] = call
+        return cast("T | None", self._results.get(subject))
+
+    async def run(self, session: Session) -> None:
+        self._results |= zip(self.pending, await session.run_models(list(self.pending.values())), strict=True)
+        self.pending = {}
+
+
+class Selection:
+    """Valid only if making it left no model call pending."""
 
     def __init__(
-        self, reader: Reader, models: Models, pool: Pool, verdicts: Verdicts, demands: Demands, limit: int
+        self, reader: Reader, models: Models, pool: CandidatePool, calls: ModelCalls, demands: Demands, limit: int
     ) -> None:
-        self._reader, self._models, self._pool, self._verdicts = reader, models, pool, verdicts
-        self.gate = Screening(reader, demands)
-        self.contested: dict[Candidate, Candidate] = {}  # By a text that the gate dropped.
+        self._reader, self._models, self._pool, self._calls = reader, models, pool, calls
+        self.gate = AnswerGate(reader, demands)
+        self.contested: dict[Candidate, Candidate] = {}  # Each with its opponent, which the gate dropped.
         self.clashes: dict[frozenset[Candidate], Clash] = {}
-        self.doubts: dict[str, None] = {}  # Why a disagreement may have gone unnoticed.
+        self.warnings: dict[str, None] = {}  # Why a disagreement may have gone unnoticed.
         self.earlier: dict[Candidate, None] = {}
         self.relevant = {each: score for each in pool.ranked if (score := self._answers(each)) >= relevance.ANSWERS}
-        self._answering = set(self.relevant)  # By themselves, and not in the place of another.
-        survivors = sorted(self._follow_the_updates(), key=self._merit, reverse=True)
-        heard = self._strongest(survivors)[:limit]
-        aside = self._confront(heard, [*survivors, *self._unchecked()] if verdicts.complete else [])
+        self._answering = set(self.relevant)  # Relevant by their own words, and not as another's update.
+        survivors = sorted(self._follow_the_updates(), key=self._rank, reverse=True)
+        chosen = self._best(survivors)[:limit]
+        aside = self._find_clashes(chosen, [] if calls.pending else [*survivors, *self._unchecked()])
         self.objections = self.gate.objections | {side: (self.gate.first(side), Reason.SET_ASIDE) for side in aside}
         self.objections |= {
             each: (self.gate.latest(each), Reason.OUTDATED) for each in self.earlier if self.gate.cells(each)
         }
         aside.update(self.earlier)
-        self.standing = [clash for sides, clash in self.clashes.items() if aside.isdisjoint(sides)]
-        opposed = (side for clash in self.standing for side in (clash.one, clash.other))
-        answering = [each for each in heard if self.gate.may_answer(each) and each not in aside][:limit]
+        self.conflicts = [clash for sides, clash in self.clashes.items() if aside.isdisjoint(sides)]
+        opposed = (side for clash in self.conflicts for side in (clash.one, clash.other))
+        answering = [each for each in chosen if self.gate.may_answer(each) and each not in aside][:limit]
         self.shown = list(dict.fromkeys([*opposed, *answering]))
 
-    def _merit(self, one: Candidate) -> tuple[bool, int, tuple[int, bytes]]:
+    def _rank(self, one: Candidate) -> tuple[bool, int, tuple[int, bytes]]:
         """Of those that answer about as well, the latest goes first."""
         return self.gate.may_answer(one), round(self.relevant[one] * 2), rulings.in_time(self.gate.latest(one))
 
-    def _strongest(self, survivors: list[Candidate]) -> list[Candidate]:
+    def _best(self, survivors: list[Candidate]) -> list[Candidate]:
         best = max((self.relevant[each] for each in survivors if self.gate.may_answer(each)), default=0.0)
         return [each for each in survivors if relevance.is_about_as_good(self.relevant[each], best)]
 
-    def _confront(self, heard: list[Candidate], rivals: list[Candidate]) -> set[Candidate]:
-        """Returns the sides that give way. What prevails over a cell joins `heard`, and meets its own opponents."""
+    def _find_clashes(self, chosen: list[Candidate], rivals: list[Candidate]) -> set[Candidate]:
+        """Returns the sides that give way. What prevails over a cell joins `chosen`, and meets its own opponents."""
         aside: set[Candidate] = set()
-        for one in heard:
-            for clash in self._clashes_of(one, list(dict.fromkeys(rivals)), heard):
+        for one in chosen:
+            for clash in self._clashes_of(one, list(dict.fromkeys(rivals)), chosen):
                 self.clashes.setdefault(frozenset((one, clash.other)), clash)
                 if self.gate.gives_way(clash.other, one):
                     aside.add(clash.other)
                 elif self.gate.gives_way(one, clash.other):
                     aside.add(one)
-                    heard += [clash.other] if clash.other not in heard else []
+                    chosen += [clash.other] if clash.other not in chosen else []
         return aside
 
     def _follow_the_updates(self) -> list[Candidate]:
@@ -93,7 +114,7 @@ class Hearing:
         newest_us = max(map(rulings.said_us, current), default=0)
         best = sorted(waiting, key=lambda each: -self.relevant[each])[:MAX_DOUBTED]
         for one in waiting:
-            later = list(self._overtaking(one) if self.gate.cells(one) else self._successors(one))
+            later = list(self._updates_to(one) if self.gate.cells(one) else self._successors(one))
             if not later and one in best and self.gate.cells(one):
                 later = self._overlooked(one)
             if later:
@@ -102,7 +123,7 @@ class Hearing:
                 survivors.append(one)
             for each in later:
                 said_us = rulings.said_us(each.cells[-1])
-                on_the_way = self._pool.outdating(self._reader, each.cells) and said_us < newest_us
+                on_the_way = self._pool.updates_to(self._reader, each.cells) and said_us < newest_us
                 if each in self.relevant:
                     self.relevant[each] = max(self.relevant[each], self.relevant[one])
                 elif len(waiting) < MAX_RELEVANT and not on_the_way:
@@ -110,16 +131,18 @@ class Hearing:
                     waiting.append(each)
         return survivors
 
-    def _overtaking(self, one: Candidate) -> list[Candidate]:
+    def _updates_to(self, one: Candidate) -> list[Candidate]:
         """A note that says several things still answers questions about those that did not change."""
-        later = self._pool.outdating(self._reader, self.gate.cells(one))
-        return list(islice((each for each in later if self._bears(one, each)), 1))
+        later = self._pool.updates_to(self._reader, self.gate.cells(one))
+        return list(islice((each for each in later if self._is_on_the_question(one, each)), 1))
 
     def _overlooked(self, one: Candidate) -> list[Candidate]:
         models, pool = self._models, self._pool
-        suspects = overlooked.suspects(self._reader, models, pool, self.gate.latest(one), self._answering)
+        possible_updates = overlooked.possible_updates(
+            self._reader, models, pool, self.gate.latest(one), self._answering
+        )
         judge = partial(overlooked.is_an_update, models, pool, pool.question, one)
-        return [each.later for each in suspects if self._verdicts.of((one, each), partial(judge, each))]
+        return [each.later for each in possible_updates if self._calls.result((one, each), partial(judge, each))]
 
     def _successors(self, one: Candidate) -> Iterator[Candidate]:
         txn, cell = self._reader.txn, one.cells[-1]
@@ -130,26 +153,26 @@ class Hearing:
             if at_home and self._reader.is_offered(later) and later not in one.cells:
                 yield from filter(None, [self._pool.of(self._reader, later.id)])
 
-    def _clashes_of(self, one: Candidate, rivals: list[Candidate], heard: list[Candidate]) -> Iterator[Clash]:
-        on_record = {one, *self._pool.outdating(self._reader, self.gate.cells(one))}
+    def _clashes_of(self, one: Candidate, rivals: list[Candidate], chosen: list[Candidate]) -> Iterator[Clash]:
+        on_record = {one, *self._pool.updates_to(self._reader, self.gate.cells(one))}
         # Another author's copy of the words may be the one in dispute, though the gate has dropped that copy.
         for other, dispute in self._pool.opponents(self._reader, one.cells):
             on_record.add(other)
-            if other is one or self._is_overtaken(dispute) or not self._bears(one, other):
+            if other is one or self._is_obsolete(dispute) or not self._is_on_the_question(one, other):
                 continue
             if not self.gate.cells(other):
                 self.contested[one] = other
-            elif not self._overtaking(other):
+            elif not self._updates_to(other):
                 yield Clash(one, other, dispute.pair, self._reader.kind_of(dispute), self._reader.confidence(dispute))
         for other in rivals:
-            if other in on_record or other in self.earlier or not self._is_open(one, other):
+            if other in on_record or other in self.earlier or not self._is_undecided(one, other):
                 continue
             prior, new = sorted((one, other), key=lambda each: rulings.in_time(self.gate.latest(each)))
-            if not ((finding := self._compare(prior, new)) and self._bears(one, other)):
+            if not ((finding := self._compare(prior, new)) and self._is_on_the_question(one, other)):
                 continue
             if self._outdates(Sides(self.gate.latest(prior), self.gate.latest(new)), finding):
                 self.earlier[prior] = None
-                heard += [new] if new not in heard else []
+                chosen += [new] if new not in chosen else []
             else:
                 pair = restatements.pair_of(self._reader.txn, self.gate.latest(one).id, self.gate.latest(other).id)
                 yield Clash(one, other, pair, finding.kind, round(finding.confidence, 3))
@@ -158,14 +181,14 @@ class Hearing:
         pool = self._pool
         if not any(cell.payload.consent for cell in one.cells):  # No model reads it.
             return relevance.Wording().answers(pool.question, one.text)
-        return self._verdicts.of(one, lambda: self._models.reading.answers(pool.question, pool.passage(one))) or 0.0
+        return self._calls.result(one, lambda: self._models.reading.answers(pool.question, pool.passage(one))) or 0.0
 
-    def _bears(self, one: Candidate, other: Candidate) -> bool:
+    def _is_on_the_question(self, one: Candidate, other: Candidate) -> bool:
         """Whether `other`, which disagrees with `one`, does so on what was asked."""
         pool, reading = self._pool, self._models.reading
         if other in self._answering:
             return True
-        score = self._verdicts.of(
+        score = self._calls.result(
             (one, other), lambda: reading.changes(pool.question, *map(pool.passage, (one, other)))
         )
         return score is None or score >= relevance.CHANGES
@@ -173,18 +196,18 @@ class Hearing:
     def _compare(self, prior: Candidate, new: Candidate) -> Finding | None:
         detector, one_author = self._models.detector, self.gate.latest(prior).author == self.gate.latest(new).author
         if detector is None:
-            self.doubts["detection is off on this node, so only recorded disputes are taken into account"] = None
+            self.warnings["detection is off on this node, so only recorded disputes are taken into account"] = None
             return None
-        verdict = self._verdicts.of((prior, new, one_author), partial(_judge, detector, prior, new, one_author))
-        if isinstance(verdict, str):
-            self.doubts[verdict] = None
+        found = self._calls.result((prior, new, one_author), partial(_judge, detector, prior, new, one_author))
+        if isinstance(found, str):
+            self.warnings[found] = None
             return None
-        return verdict
+        return found
 
     def _outdates(self, sides: Sides, finding: Finding) -> bool:
-        """As it will be once the backlog has found the pair."""
+        """Whether the later cell will outdate the earlier, once the backlog has reported the pair."""
         reader, (prior, new) = self._reader, sides
-        update = finding.update or changes.is_one(reader.txn, sides)
+        update = finding.update or changes.is_an_update(reader.txn, sides)
         return (
             reader.policy.mode == "auto"
             and prior.payload.namespace == new.payload.namespace
@@ -192,12 +215,11 @@ class Hearing:
             and (update or not updates.are_of_one_file(reader.txn, prior, new))
         )
 
-    def _is_overtaken(self, dispute: Dispute) -> bool:
+    def _is_obsolete(self, dispute: Dispute) -> bool:
         """Words that were disputed, then outdated, and later said again, are not in that dispute any more."""
         reader = self._reader
-        outdated = (
-            each for each in (dispute.prior, dispute.new) if reader.moment.outdated_by(log.cell(reader.txn, each))
-        )
+        sides = (log.cell(reader.txn, each) for each in (dispute.prior, dispute.new))
+        outdated = (cell.id for cell in sides if reader.moment.outdated_by(cell))
         return any(any(map(reader.is_current, self._pool.by_cell[each].cells)) for each in outdated)
 
     def _unchecked(self) -> list[Candidate]:
@@ -205,7 +227,7 @@ class Hearing:
         waiting = [each for each in passing if any(backlog.awaits_check(txn, cell.position) for cell in each.cells)]
         return sorted(waiting, key=lambda each: self.gate.latest(each).position)[-MAX_UNCHECKED:]
 
-    def _is_open(self, one: Candidate, other: Candidate) -> bool:
+    def _is_undecided(self, one: Candidate, other: Candidate) -> bool:
         """Whether two texts are for the classifier to judge: nothing on record says how they stand."""
         pairs = product(self.gate.cells(one)[:4], self.gate.cells(other)[:4])
         held = (disputes.between(self._reader.txn, first.id, second.id) for first, second in pairs)
@@ -213,6 +235,7 @@ class Hearing:
 
 
 def _judge(detector: Detector, prior: Candidate, new: Candidate, one_author: bool) -> Finding | str | None:
+    """A string is a warning that the pair could not be judged."""
     if not (detector.can_read(prior.text) and detector.can_read(new.text)):
         return "the classifier cannot read some of the cells, so they may disagree unnoticed"
     return detector.contradiction(prior.note(), new.note("" if one_author else "another"), however_far=True)

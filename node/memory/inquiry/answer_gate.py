@@ -1,4 +1,4 @@
-"""The answer gate, put to the candidates of one question in one snapshot."""
+"""trust/gate.py, applied to the candidates of one question in one snapshot."""
 
 from sayso.node.memory.inquiry.candidates import Candidate
 from sayso.node.memory.reading import Reader
@@ -7,33 +7,33 @@ from sayso.trust import gate, rulings
 from sayso.trust.gate import Demands, Reason
 
 
-class Screening:
+class AnswerGate:
     def __init__(self, reader: Reader, demands: Demands) -> None:
-        self.objections: dict[Candidate, tuple[CellHeader, str]] = {}  # To those that cannot answer.
+        self.objections: dict[Candidate, tuple[CellHeader, str]] = {}  # Why a candidate cannot answer.
         self._reader = reader
         self._demands = demands
         self._passed: dict[Candidate, list[CellHeader]] = {}
         self._may_answer: set[Candidate] = set()
 
     def cells(self, candidate: Candidate) -> list[CellHeader]:
-        """Those that may take a side."""
+        """The cells that may answer, and then those that may only oppose an answer."""
         reader = self._reader
         if candidate not in self._passed:
-            heard = [(cell, self._objection(cell)) for cell in candidate.cells]
-            clear = sorted((cell for cell, objection in heard if not objection), key=reader.is_current, reverse=True)
-            self._passed[candidate] = clear + [cell for cell, objection in heard if objection in gate.MAY_STILL_OPPOSE]
-            told = [(cell, objection) for cell, objection in heard if objection and reader.access.may_find(cell)]
+            judged = [(cell, self._objection(cell)) for cell in candidate.cells]
+            clear = sorted((cell for cell, objection in judged if not objection), key=reader.is_current, reverse=True)
+            self._passed[candidate] = clear + [cell for cell, objection in judged if objection in gate.MAY_STILL_OPPOSE]
+            visible = [(cell, objection) for cell, objection in judged if objection and reader.access.may_find(cell)]
             if clear:
                 self._may_answer.add(candidate)
-            elif told:
-                self.objections[candidate] = max(reversed(told), key=lambda each: reader.is_offered(each[0]))
+            elif visible:
+                self.objections[candidate] = max(reversed(visible), key=lambda each: reader.is_offered(each[0]))
         return self._passed[candidate]
 
     def may_answer(self, candidate: Candidate) -> bool:
         return bool(self.cells(candidate)) and candidate in self._may_answer
 
     def first(self, candidate: Candidate) -> CellHeader:
-        """The one to show."""
+        """The cell that is shown for the candidate."""
         return self.cells(candidate)[0]
 
     def latest(self, candidate: Candidate) -> CellHeader:
