@@ -72,12 +72,12 @@ def test_a_cell_ruled_wrong_is_no_earlier_version_of_the_winner(world):
 
 def test_a_reason_goes_with_its_cell_whoever_signed_it_and_however_late_it_comes(world):
     a, b, c = world.nodes
-    secret, other = b.add("The code is 4711", agent="ana"), b.add("The code is unset", agent="ben", wait=True)
+    secret, other = b.add("The code is xyzzy", agent="ana"), b.add("The code is unset", agent="ben", wait=True)
     world.settle()
-    a.resolve(other.disputes[0].id, "dismiss", reason="4711 was a test")
+    a.resolve(other.disputes[0].id, "dismiss", reason="xyzzy was a test")
     world.settle()
     world.partition(c)
-    c.retract(secret.id, reason="4711 leaked")
+    c.retract(secret.id, reason="xyzzy leaked")
     world.crash(a)
     assert b.forget(secret.id).reasons == 1
     world.heal()
@@ -85,7 +85,7 @@ def test_a_reason_goes_with_its_cell_whoever_signed_it_and_however_late_it_comes
     world.settle()
     for node in world.nodes:
         events = node.history(secret.id).events + node.history(other.id).events
-        assert ({each.what for each in events} >= {"ruled", "retracted"}, "4711" in repr(events)) == (True, False)
+        assert ({each.what for each in events} >= {"ruled", "retracted"}, "xyzzy" in repr(events)) == (True, False)
 
 
 @pytest.mark.parametrize("known", [True, False])
