@@ -3,7 +3,6 @@
 With sayso installed, pytest has the fixture `sayso_cluster`: a Simulation of three nodes.
 """
 
-from sayso.node.sim.simulated_node import SimulatedNode
-from sayso.node.sim.simulation import Simulation
+from sayso.node.sim.simulation import SimulatedNode, Simulation
 
 __all__ = ["SimulatedNode", "Simulation"]

@@ -18,9 +18,8 @@ from sayso.node.core.operations import Operations
 from sayso.node.core.peers import Peers
 from sayso.node.memory import backing, matching
 from sayso.node.memory.replica import Change, Replica
-from sayso.node.sim.loop import Loop
+from sayso.node.sim.loop import Loop, Tasks, suspend
 from sayso.node.sim.scenario import Scenario
-from sayso.node.sim.tasks import Tasks, suspend
 from sayso.node.sim.watch import Watch
 from sayso.node.sim.wires import End, Wires
 from sayso.store.diff import Diff
@@ -187,7 +186,11 @@ class Process(Tasks):
             if host.model_failures and host.rng.random() < host.model_failures:
                 await self.wait(None, machine.check_s)
                 raise RuntimeError("the simulated model failed")
-        result = call()
+        try:
+            result = call()
+        except Exception as error:
+            host.world.watch.on_error(error)
+            raise
         if lane is Lane.COMMIT:
             changes = cast("list[Change]", result)
             diffs = sum(len(change.written) + len(change.received) for change in changes)

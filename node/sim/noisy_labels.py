@@ -17,8 +17,7 @@ from sayso.node.memory import views
 from sayso.node.memory.views import EPOCH, Draft
 from sayso.node.sim import report
 from sayso.node.sim.charts import COLOURS, Line, chart
-from sayso.node.sim.simulated_node import SimulatedNode
-from sayso.node.sim.simulation import Simulation
+from sayso.node.sim.simulation import SimulatedNode, Simulation
 
 NAME = "noisy-labels"
 ABOUT = "The answer gate, with up to 20% of its labels flipped"

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from sayso.detect.protocols import Classifier, Embedder
+from sayso.node.core.operations import AsyncProxy, BlockingProxy, Operation
 from sayso.node.memory import writing
 from sayso.node.memory.drafts import explain
 from sayso.node.memory.views import Draft
@@ -16,10 +17,34 @@ from sayso.node.sim.faults import Faults, Mend
 from sayso.node.sim.host import Host
 from sayso.node.sim.scenario import Scenario
 from sayso.node.sim.scripted import DENIAL, read
-from sayso.node.sim.simulated_node import SimulatedNode
 from sayso.store import catalog, limits, log
 from sayso.store.errors import Invalid
 from sayso.trust.policy import Shown
+
+
+class SimulatedNode(BlockingProxy):
+    """Has the operations of `sayso.Node`, without `await`. Virtual time passes until each is answered.
+
+    `awaitable` has them with it, under any event loop, for an agent that was written against `Node`.
+    """
+
+    def __init__(self, cluster: Cluster, host: Host) -> None:
+        self.name = host.name
+        self.awaitable: AsyncProxy = _Awaitable(self)
+        self._cluster = cluster
+        self._host = host
+
+    def _call(self, operation: Operation, /, *arguments: Any, **options: Any) -> Any:
+        return self._cluster.call(self._host, lambda node: operation.run(node, *arguments, **options))
+
+
+class _Awaitable(AsyncProxy):
+    def __init__(self, node: SimulatedNode) -> None:
+        self._node = node
+
+    async def _call(self, operation: Operation, /, *arguments: Any, **options: Any) -> Any:
+        return self._node._call(operation, *arguments, **options)
+
 
 LIE_EVERY_S = 0.05
 _FALSE_VALUE = "something else"

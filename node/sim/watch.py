@@ -13,6 +13,7 @@ from sayso.node.memory.replica import Change
 from sayso.node.sim.loop import Loop
 from sayso.node.sim.wires import End
 from sayso.store.diff import AnyHeader
+from sayso.store.errors import SaysoError
 from sayso.store.limits import MAX_BODY_BYTES
 
 
@@ -32,6 +33,7 @@ class Watch:
         self.dropped: Counter[str] = Counter()
         self.frames = self.frame_bytes = self.copies = self.deliveries = self.links_made = 0
         self.most_links = self.longest_queue = 0
+        self.unexpected: Exception | None = None  # The core would retry it as a model's failure, and so hide a bug.
         self._loop = loop
         self._settings = settings
         self._trace = sha256()
@@ -45,6 +47,10 @@ class Watch:
 
     def note(self, event: str) -> None:
         self._trace.update(f"{self._loop.now!r} {event}\n".encode())
+
+    def on_error(self, error: Exception) -> None:
+        if not isinstance(error, SaysoError):
+            self.unexpected = self.unexpected or error
 
     def on_frame(self, end: End, data: bytes) -> None:
         self.frames += 1

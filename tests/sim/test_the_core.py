@@ -6,7 +6,7 @@ import pytest
 
 from sayso import Draft, Refused, Unavailable
 from sayso.node.core import chores, scheduler
-from sayso.node.memory import matching
+from sayso.node.memory import checking, matching
 from sayso.node.memory.views import Row
 from sayso.node.sim import scenario
 from sayso.node.sim.run import play
@@ -58,6 +58,19 @@ def test_a_planted_matcher_that_drops_its_cells_when_the_model_fails_is_found(vi
 def test_a_planted_promoter_that_never_wakes_is_found(violations, monkeypatch):
     monkeypatch.setattr(chores.Chores, "_has_eligible_cells", lambda *_: False)
     assert "never finished promoting" in violations()
+
+
+def test_a_planted_bug_that_a_retry_gets_past_is_found(violations, monkeypatch):
+    gather, once = checking.gather, [KeyError("planted")]
+
+    def stumble(*arguments):
+        if once:
+            raise once.pop()
+        return gather(*arguments)
+
+    monkeypatch.setattr(checking, "gather", stumble)
+    with pytest.raises(KeyError, match="planted"):
+        violations()
 
 
 @pytest.mark.parametrize("hang", [False, True])
