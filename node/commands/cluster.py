@@ -113,14 +113,14 @@ def compact() -> None:
     elif directory.read_manifest() is None:
         raise NotFound(f"{directory.path} is not a node's data directory")
     else:
-        from sayso.node.runtime import damage, old_words
+        from sayso.node.runtime import damage, old_node
         from sayso.store.database import Database
 
         with directory.locked():
             damage.refuse_a_damaged_file(directory)
             with closing(Database(directory.database)) as database:
                 sizes = dict(zip(("bytes_before", "bytes_after"), database.compact(), strict=True))
-                old_words.erase(directory, database)
+                old_node.erase_forgotten(directory, database)
     before, after = sizes["bytes_before"] / 1e6, sizes["bytes_after"] / 1e6
     show(sizes, lambda _: click.echo(f"Compacted the database from {before:,.1f} MB to {after:,.1f} MB."))
 
@@ -128,9 +128,9 @@ def compact() -> None:
 @click.command(cls=NodeCommand)
 def stop() -> None:
     """Stop the running node, and wait until it has exited."""
-    from sayso.node.runtime.process import stopping
+    from sayso.node.runtime import service
 
-    stopped = stopping.stop(options.directory())
+    stopped = service.stop(options.directory())
     show({"stopped": stopped}, lambda _: click.echo("Stopped the node." if stopped else "No node was running."))
 
 

@@ -10,9 +10,8 @@ import trio
 
 from sayso.node.commands import options, terminal
 from sayso.node.doors.node import Node
-from sayso.node.runtime import logs, settings
+from sayso.node.runtime import logs, service, settings
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import service, stopping
 from sayso.node.runtime.startup import StartOptions
 from sayso.store.errors import Invalid, Refused, SaysoError
 
@@ -101,5 +100,5 @@ async def _cancel_on_signal(
         async for received in signals:
             logger.info("stopping, on %s", signal.Signals(received).name)
             service.notify_systemd("STOPPING=1")
-            stopping.begin(directory)
+            service.begin_stopping(directory)
             scopes.pop().cancel()

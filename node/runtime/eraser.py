@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 import trio
 
 from sayso.node.core.waiters import Waiters
-from sayso.node.runtime import old_node, old_words
+from sayso.node.runtime import old_node
 from sayso.node.runtime.directory import Directory
 from sayso.store import remnants
 from sayso.store.database import Database
@@ -113,7 +113,7 @@ class Eraser:
         """Call after compacting, which marks every forget so far as done: an earlier call could miss one."""
         self._old_node_is_due = False
         try:
-            old_words.erase(self._directory, self._database, check_cancelled)
+            old_node.erase_forgotten(self._directory, self._database, check_cancelled)
         except BaseException:
             self._old_node_is_due = True
             raise

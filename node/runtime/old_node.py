@@ -1,15 +1,25 @@
-"""Leaving one cluster for another: the old node's files move into a folder, by steps that a crash cannot spoil."""
+"""The node that is left behind on leaving one cluster for another.
 
-from contextlib import closing
+Its files move into a folder, by steps that a crash cannot spoil. What the new node forgets is erased there too.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
 from hashlib import sha256
 from pathlib import Path
 
+from sayso.node.memory import forgetting
+from sayso.node.memory.replica import Change
+from sayso.node.runtime import damage, identity
 from sayso.node.runtime.directory import Directory
-from sayso.store import intake
+from sayso.store import catalog, forgotten, intake, log, remnants, requests
 from sayso.store.database import Database
-from sayso.store.errors import Invalid, Refused
+from sayso.store.diff import CellHeader
+from sayso.store.errors import Forbidden, Invalid, Refused
 from sayso.store.files import kept_in_place, sync_folder
-from sayso.trust import rules
+from sayso.store.tables import Txn
+from sayso.trust import rules, standing
 
 # The folder's names: while the files move in, while its cells are brought along, and afterwards.
 _LEAVING, _BRINGING, _DONE = "before-joining.moving", "before-joining.copying", "before-joining"
@@ -70,3 +80,53 @@ def finish(directory: Directory) -> Path:
 def stand_in_request(namespace: str) -> str:
     """The request id of the forgotten cell that stands for a namespace's cells that were not brought."""
     return "left behind " + sha256(namespace.encode()).hexdigest()
+
+
+def erase_forgotten(directory: Directory, current: Database, check_cancelled: Callable[[], object] = bool) -> None:
+    folder = finished(directory)
+    if folder is None:
+        return
+    with folder.locked():
+        old = identity.require(folder)
+        damage.refuse_a_damaged_file(folder)
+        replica = identity.replica_of(folder, old, lambda: time.time_ns() // 1000)
+        with closing(Database(folder.database)) as database:
+            database.write(replica.prepare)
+            with database.read() as txn, current.read() as now:
+                doomed = []
+                for cell_id in catalog.newest_first(txn):
+                    check_cancelled()
+                    if _is_forgotten(now, txn, cell := log.cell(txn, cell_id)):
+                        doomed.append(cell)
+            database.write(lambda txn: _forget(Change(replica, txn), doomed))
+            with database.read() as txn:
+                compacting = remnants.exist(txn)
+            if compacting:
+                database.compact(None, check_cancelled)
+
+
+def _is_forgotten(now: Txn, old: Txn, cell: CellHeader) -> bool:
+    """A cell was brought with its old id as the request id. One that stayed behind is known by its words."""
+
+    def written_for(agent: str, request_id: str) -> bytes | None:
+        return requests.written_for(now, requests.key_of(agent, request_id))
+
+    if brought := written_for(cell.agent, cell.id.hex()):
+        return standing.is_forgotten(now, brought)
+    content, namespace = log.content(old, cell.id), cell.payload.namespace
+    gone = (log.cell(now, each) for each in (forgotten.with_words(now, content) if content else ()))
+    return any(
+        each.payload.namespace == namespace and each.id != written_for(each.agent, stand_in_request(namespace))
+        for each in gone
+    )
+
+
+def _forget(change: Change, cells: list[CellHeader]) -> None:
+    """Each copy is forgotten in the name of its own agent, who may always do so."""
+    txn = change.txn
+    for cell in cells:
+        content = log.content(txn, cell.id)
+        copies = list(catalog.with_words(txn, cell.payload.namespace, content.text)) if content else []
+        for cell_id in (cell.id, *copies):
+            with suppress(Forbidden):  # Another node of the old cluster wrote it, and this one had no admin key.
+                forgetting.forget(change, cell_id.hex(), log.cell(txn, cell_id).agent)

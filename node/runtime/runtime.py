@@ -3,9 +3,11 @@
 import logging
 import math
 import os
+import sys
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from random import Random
 from typing import TypeVar
@@ -21,12 +23,11 @@ from sayso.node.core.core import Core
 from sayso.node.core.driver import Event, Lane, Machine
 from sayso.node.core.metrics import Metrics
 from sayso.node.core.warning_codes import Code
-from sayso.node.runtime import addresses, invitation, listener, progress, threads, tls
+from sayso.node.runtime import addresses, invitation, network, tls
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.eraser import Eraser
 from sayso.node.runtime.identity import Identity, holds_admin_key, replica_of
 from sayso.node.runtime.mender import Mender
-from sayso.node.runtime.network import Network
 from sayso.node.runtime.settings import Settings
 from sayso.store import codec
 from sayso.store.database import Database
@@ -40,6 +41,9 @@ CORES = min(4, os.cpu_count() or 1)
 # The backlog's workers limit themselves.
 THREADS = {Lane.COMMIT: 1, Lane.READ: 40, Lane.QUERY: 4, Lane.MODEL: 4, Lane.EMBED: math.inf, Lane.CHECK: math.inf}
 
+STOP_GRACE_S = 2.0
+BACKGROUND_NICENESS = 10  # Higher starves the backlog on a machine that is busy with other work.
+
 
 class Runtime:
     def __init__(
@@ -49,7 +53,7 @@ class Runtime:
         identity: Identity,
         models: Models,
         database: Database,
-        for_peers: listener.Listener,
+        for_peers: network.Listener,
         wall_us: Callable[[], int],
     ) -> None:
         """Reads the whole store, so it is built in a thread."""
@@ -81,7 +85,7 @@ class Runtime:
         if models.embedder and models.detector and not loading.is_built_in(models.embedder):
             self.caveats.append(f"the similarity thresholds are unvalidated for the embedder {models.embedder.name}")
         client, server = (tls.context(directory, identity.authority, server=side) for side in (False, True))
-        self.network = Network(self.core.peers, self.metrics, self.start, client, server)
+        self.network = network.Network(self.core.peers, self.metrics, self.start, client, server)
         self.eraser = Eraser(directory, database, self.core.waiters)
         self.mender = Mender(database, identity.admin_public, self.core.peers)
 
@@ -100,7 +104,7 @@ class Runtime:
                 async with trio.open_nursery() as self._nursery:
                     self.core.start(self.settings.contradiction.max_concurrent_checks)
                     self.start(partial(self.network.run, self.listener))
-                    self.start(partial(progress.report, self.core.peers, self.database))
+                    self.start(partial(network.log_catching_up, self.core.peers, self.database))
                     self.start(self.eraser.run)
                     self.start(self.mender.run)
                     yield
@@ -135,9 +139,9 @@ class Runtime:
         if lane in (Lane.COMMIT, Lane.READ):  # A transaction is never left running, since the database may be closed.
             return await trio.to_thread.run_sync(call, limiter=limiter)
         if lane in (Lane.EMBED, Lane.CHECK):
-            call = partial(threads.at_low_priority, call)
+            call = partial(_at_low_priority, call)
         with trio.move_on_after(timeout_s):
-            return await threads.in_thread(call, limiter, 0.1 if lane is Lane.QUERY else threads.STOP_GRACE_S)
+            return await in_thread(call, limiter, 0.1 if lane is Lane.QUERY else STOP_GRACE_S)
         raise TimeoutError
 
     def in_parallel(self, calls: Sequence[Callable[[], T]], threads: int | None = None) -> list[T]:
@@ -178,7 +182,7 @@ class Runtime:
 
     def _listen_as_members_need(self) -> None:
         with self.database.read() as txn:
-            host = listener.default_host(self.directory, txn, self.identity.key.public, self.identity.seeds)
+            host = network.default_host(self.directory, txn, self.identity.key.public, self.identity.seeds)
         self.listener.move_to(host)
         self.core.peers.gossip.mesh.own = self._contact([ANYWHERE])
 
@@ -187,3 +191,43 @@ class Runtime:
         hosts = in_place_of_a_wildcard if addresses.is_wildcard(host) else [host]
         reachable = (self.settings.node.advertise, *(addresses.join(each, port) for each in hosts))
         return Contact(self.identity.key.public, tuple(filter(None, reachable)))
+
+
+def _at_low_priority(call: Callable[[], T]) -> T:
+    """Any request then takes the core from the call. Only Linux gives single threads a priority."""
+    if sys.platform != "linux":
+        return call()
+    outcome: Future[T] = Future()
+
+    def run() -> None:  # In a thread of its own, since a priority cannot be raised again.
+        with suppress(OSError):
+            os.nice(BACKGROUND_NICENESS)
+        _fulfil(outcome, call)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()
+
+
+async def in_thread(call: Callable[[], T], limiter: trio.CapacityLimiter, grace_s: float = STOP_GRACE_S) -> T:
+    """If cancelled, waits `grace_s` for the call, since a model that runs while Python exits can abort the process."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():  # A thread may begin only after the node has stopped.
+            _fulfil(outcome, call)
+
+    try:
+        await trio.to_thread.run_sync(run, abandon_on_cancel=True, limiter=limiter)
+    except trio.Cancelled:
+        with trio.move_on_after(grace_s, shield=True):
+            while not (outcome.cancel() or outcome.done()):  # noqa: ASYNC110 - the thread may outlive the loop.
+                await trio.sleep(0.01)
+        raise
+    return outcome.result()
+
+
+def _fulfil(outcome: Future[T], call: Callable[[], T]) -> None:
+    try:
+        outcome.set_result(call())
+    except BaseException as error:
+        outcome.set_exception(error)

@@ -20,16 +20,15 @@ from sayso.node.runtime import (
     damage,
     identity,
     invitation,
-    listener,
     logs,
     models,
+    network,
     old_node,
+    service,
     settings,
-    threads,
 )
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import stopping
-from sayso.node.runtime.runtime import Runtime
+from sayso.node.runtime.runtime import Runtime, in_thread
 from sayso.store.database import Database
 
 logger = logging.getLogger("sayso")
@@ -61,7 +60,7 @@ async def running(options: StartOptions) -> AsyncIterator[tuple[Runtime, socket.
     with ExitStack() as stack, _without_groups():
         stack.enter_context(directory.locked())
         if options.stoppable:
-            stopping.allow(directory)
+            service.allow_stopping(directory)
         chosen = settings.load(directory.settings, options.given)
         settings.record_in_force(directory.in_force, chosen)
         old_node.finish_moving_aside(directory)
@@ -71,13 +70,13 @@ async def running(options: StartOptions) -> AsyncIterator[tuple[Runtime, socket.
         existing = None if leaving else existing
         identity.check_request(directory, existing, name, invited)
         load = partial(models.load, chosen, options.embedder, options.classifier)
-        loaded = await threads.in_thread(load, trio.CapacityLimiter(1), grace_s=0.1)
+        loaded = await in_thread(load, trio.CapacityLimiter(1), grace_s=0.1)
 
         last = directory.last_ports()
-        for_peers = stack.enter_context(closing(listener.Listener(directory, chosen.node.listen)))
+        for_peers = stack.enter_context(closing(network.Listener(directory, chosen.node.listen)))
         for_api, ports = None, {"node": addresses.split(for_peers.address)[1]}
         # The first release did not record this, so a node that has lost its database is assumed to have members.
-        ports[listener.INVITED] = last.get(listener.INVITED, int(bool(existing) and not directory.database.exists()))
+        ports[network.INVITED] = last.get(network.INVITED, int(bool(existing) and not directory.database.exists()))
         if chosen.api.enabled:
             for_api = stack.enter_context(addresses.listen("the API", chosen.api.listen, DEFAULT_API, last.get("api")))
             ports["api"] = for_api.getsockname()[1]

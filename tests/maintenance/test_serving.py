@@ -23,7 +23,7 @@ from sayso import Client, Draft, Refused, SaysoError, Unavailable
 from sayso.node.core import pace
 from sayso.node.doors.client.remote import Remote
 from sayso.node.doors.http.admission import Admission
-from sayso.node.runtime import progress
+from sayso.node.runtime import network
 from sayso.node.runtime.directory import Directory
 from sayso.store.database import Database
 from tests.maintenance.stores import writing_to
@@ -161,7 +161,7 @@ async def test_a_node_that_is_catching_up_says_how_far_it_has_come(tmp_path, mon
         return words in caplog.text
 
     caplog.set_level(logging.INFO, "sayso")
-    monkeypatch.setattr(progress, "LOOK_S", 0.02)
+    monkeypatch.setattr(network, "LOOK_S", 0.02)
     monkeypatch.setattr(pace, "FAR_BEHIND", 100)
     write, go_on = Database.write, threading.Event()
     quick = {"embedding.enabled": False, "contradiction.enabled": False, "api.enabled": True}

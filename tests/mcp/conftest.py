@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
+from sayso.node.runtime import service
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import stopping
 from tests.support.processes import STANDINS, Processes, eventually
 
 
@@ -26,7 +26,7 @@ def directory(tmp_path):
     yield empty
 
     def ended():
-        stopping.stop(empty)
+        service.stop(empty)
         return not empty.has_autostarted_node()
 
     eventually(ended)

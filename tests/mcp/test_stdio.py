@@ -10,8 +10,8 @@ import pytest
 import trio
 
 from sayso.node.doors.client.remote import Remote
+from sayso.node.runtime import autostart, service
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import autostart, stopping
 from sayso.store.errors import Unavailable
 from tests.mcp.support import SETTINGS, over_stdio, running, url_of
 from tests.support.processes import SAYSO, eventually, sayso
@@ -55,7 +55,7 @@ async def test_twelve_clients_that_start_together_leave_one_node(directory):
     log = (directory.path / autostart.LOG).read_text()
     assert (log.count("starting in"), "error" in log.lower()) == (1, False)
     assert not (directory.path / autostart.PREVIOUS_LOG).exists()
-    assert stopping.stop(directory)
+    assert service.stop(directory)
     assert pids_naming(directory) == []
 
 

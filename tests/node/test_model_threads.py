@@ -2,7 +2,7 @@
 
 import trio
 
-from sayso.node.runtime import threads
+from sayso.node.runtime.runtime import in_thread
 
 
 async def test_a_call_whose_thread_begins_after_the_stop_is_not_made(monkeypatch):
@@ -14,6 +14,6 @@ async def test_a_call_whose_thread_begins_after_the_stop_is_not_made(monkeypatch
 
     monkeypatch.setattr(trio.to_thread, "run_sync", begin_later)
     with trio.move_on_after(0):
-        await threads.in_thread(lambda: calls.append(1), trio.CapacityLimiter(1))
+        await in_thread(lambda: calls.append(1), trio.CapacityLimiter(1))
     late[0]()
     assert calls == []

@@ -12,8 +12,8 @@ import pytest
 
 from sayso import Refused
 from sayso.node.commands.main import main
+from sayso.node.runtime import detached, service
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import detached, stopping
 from sayso.node.tools.local_cluster.cluster import LocalCluster
 from tests.support.processes import NO_MODELS, Process, sayso, settle
 
@@ -146,7 +146,7 @@ def test_stop_spares_a_program_that_has_the_recorded_pid_and_not_the_lock(tmp_pa
     with directory.locked():
         directory.process.write_text(json.dumps({"pid": bystander.pid}))
         with pytest.raises(Refused, match="in a container"):
-            stopping.stop(directory)
+            service.stop(directory)
     assert bystander.communicate(b"alive\n")[0] == b"alive\n"
 
 
@@ -161,5 +161,5 @@ def test_a_paused_node_that_the_first_release_recorded_is_stopped(processes):
     a = processes.found("a", *NO_MODELS)
     (a.path / "process.json").write_text(json.dumps({"pid": a.popen.pid, "born": "a-boot-id/12345"}))
     a.popen.send_signal(signal.SIGSTOP)
-    assert stopping.stop(Directory(a.path))
+    assert service.stop(Directory(a.path))
     assert a.popen.wait() == 0

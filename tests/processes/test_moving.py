@@ -114,14 +114,14 @@ def test_an_import_reaches_a_node_by_url_is_checked_against_the_token_and_copies
 
 
 def test_stop_leaves_a_node_that_is_part_of_another_program(tmp_path):
-    from sayso.node.runtime.process import stopping
+    from sayso.node.runtime import service
     from tests.support import cluster
 
     with (
         Client.embed(tmp_path, settings=cluster.LOOPBACK | cluster.NO_MODELS),
         pytest.raises(Refused, match="end the program"),
     ):
-        stopping.stop(Directory(tmp_path))
+        service.stop(Directory(tmp_path))
 
 
 def test_watch_prints_each_notice_and_outlives_a_restart(processes):

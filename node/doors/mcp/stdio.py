@@ -10,8 +10,8 @@ from sayso.node.doors.client.endpoint import Endpoint
 from sayso.node.doors.client.remote import Remote
 from sayso.node.doors.mcp import server
 from sayso.node.doors.mcp.caller import AgentCaller
+from sayso.node.runtime import autostart
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import autostart
 from sayso.store.errors import Unavailable
 
 ANSWER_PATIENCE_S = 50.0  # Clients commonly give up on a call after 60 s, and then the model learns no cause.

@@ -12,9 +12,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 import msgspec
 from msgspec import Struct
 
+from sayso.node.runtime import detached
+from sayso.node.runtime.detached import Detached, wait_until
 from sayso.node.runtime.directory import Directory, default_path
-from sayso.node.runtime.process import detached
-from sayso.node.runtime.process.detached import Detached, wait_until
 from sayso.node.tools.local_cluster.node import PATIENCE_S, LocalNode, NodeSummary
 from sayso.store.errors import Invalid, NotFound, Refused, Unavailable
 from sayso.store.files import write_privately

@@ -11,9 +11,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from sayso.node.doors.client.remote import Remote
+from sayso.node.runtime import detached
+from sayso.node.runtime.detached import Detached, wait_until
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import detached
-from sayso.node.runtime.process.detached import Detached, wait_until
 from sayso.store.errors import Unavailable
 
 NodeState = Literal["starting", "running", "paused", "stopped"]

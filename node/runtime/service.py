@@ -1,8 +1,15 @@
-"""Ending the node that runs in a directory. A signal is used, so it works on a node that is still starting."""
+"""The process of `sayso serve`: what it asks of the system, and how it is stopped.
 
+A node inside someone's program leaves all this to that program.
+"""
+
+import ctypes
 import logging
 import os
+import platform
 import signal
+import socket
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -10,11 +17,14 @@ from contextlib import suppress
 import msgspec
 import psutil
 
+from sayso.node.runtime import detached
+from sayso.node.runtime.detached import Detached
 from sayso.node.runtime.directory import Directory
-from sayso.node.runtime.process import detached
-from sayso.node.runtime.process.detached import Detached
 from sayso.store.errors import Refused, Unavailable
 from sayso.store.files import write_privately
+
+WANTED_DESCRIPTORS = 8192
+_M_ARENA_MAX = -8
 
 logger = logging.getLogger("sayso")
 
@@ -22,14 +32,40 @@ PATIENCE_S = 30.0
 HALT_S = 6.0
 
 
-def allow(directory: Directory) -> None:
+def share_one_malloc_arena() -> None:
+    """glibc gives each thread an arena, and each keeps the most that it ever held. Ours mostly take turns anyway."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def raise_descriptor_limit() -> None:
+    """The usual soft limit, 1,024 or less, is kept low for programs that call select(), which trio does not."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = WANTED_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(WANTED_DESCRIPTORS, hard)
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def notify_systemd(state: str) -> None:
+    """As sd_notify does."""
+    if (address := os.environ.get("NOTIFY_SOCKET", "")).startswith(("/", "@")) and hasattr(socket, "AF_UNIX"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.settimeout(1)
+            channel.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
+
+
+def allow_stopping(directory: Directory) -> None:
     """Lets `sayso stop` end this process, for as long as it holds the directory's lock."""
     if os.name == "posix":
         with suppress(Unavailable):  # A node can start on a full disk.
             write_privately(directory.process, msgspec.json.encode(Detached(os.getpid())))
 
 
-def begin(directory: Directory) -> None:
+def begin_stopping(directory: Directory) -> None:
     """Says that this process is stopping, and ends it soon even if a thread is still at work.
 
     A thread cannot be cancelled, and one batch can keep it for a minute. A commit that is cut short has not been
@@ -48,7 +84,7 @@ def begin(directory: Directory) -> None:
 
 
 def stop(directory: Directory) -> bool:
-    """Returns whether a node was running."""
+    """Returns whether a node was running. A signal is used, so it works on a node that is still starting."""
     started = time.monotonic()
     while directory.is_in_use() or directory.has_autostarted_node():
         if process := _node_process(directory):

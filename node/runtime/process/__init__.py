@@ -1,1 +1,0 @@
-"""Nodes as processes: starting them in the background, signalling them and stopping them."""
