@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import islice
 from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import structs
 
-from sayso.detect import parts, plugins
+from sayso.detect import language, parts, protocols
 from sayso.detect.explain import negating_side, same_words
 from sayso.detect.language import ByLanguage
 from sayso.detect.protocols import Classifier, Judgement, PairRefused, Stance
@@ -118,7 +119,7 @@ class Detector:
         """Any exception from the classifier but a refused pair propagates."""
         if not self.can_read(note.text):
             return Check((), 0, unreadable=True)
-        classify = cache(partial(plugins.judge, self._classifier))
+        classify = cache(partial(protocols.judge, self._classifier))
         findings: dict[bytes, Finding] = {}
         refused = False
         for candidate in self._candidates(note, neighbours, -2.0 if however_far else self._settings.min_similarity):
@@ -139,7 +140,7 @@ class Detector:
             return 1.0
         if len(claim.parts) > 1 or not (self.can_read(note.text) and self.can_read(claim.text)):
             return 0.0
-        classify = partial(plugins.judge, self._classifier, two_authors=note.author != claim.author)
+        classify = partial(protocols.judge, self._classifier, two_authors=note.author != claim.author)
         for _, _, number in sorted(_matches(claim, note, self._settings.min_similarity), reverse=True):
             try:
                 judgement = classify(claim.text, note.in_context(number))
@@ -153,7 +154,7 @@ class Detector:
         return Detector(structs.replace(self._settings, threshold=threshold), self._classifier)
 
     def can_read(self, text: str) -> bool:
-        return plugins.can_read(self._classifier, text)
+        return language.can_read(self._classifier, text)
 
     def proposes(self, one: Note, other: Note) -> bool:
         return bool(one.similarities(other).max() >= self._settings.min_similarity)
@@ -231,3 +232,27 @@ def _clashing_sentence(note: Note, part: int, classify: Callable[[str], Judgemen
     answers = [(classify(note.text[start:end]), (start, end)) for start, end in sentences]
     firm = [(answer.confidence, span) for answer, span in answers if answer.stance is Stance.CONTRADICTS]
     return max(firm)[1] if firm else None
+
+
+class Notebook:
+    def __init__(self) -> None:
+        self._notes: list[Note] = []
+        self._owners: list[int] = []  # For each row of the vectors, the number of its note.
+        self._vectors = np.empty((0, 0), np.float32)
+
+    def write(self, note: Note, count: int, meets: Callable[[int], bool] = lambda _: True) -> list[Neighbour]:
+        """Add a note, and return the nearest earlier notes to each of its parts. A neighbour's id is its number."""
+        assert note.vectors is not None
+        start, end = len(self._owners), len(self._owners) + len(note.vectors)
+        if end > len(self._vectors):
+            self._vectors = np.resize(self._vectors, (2 * end, note.vectors.shape[1]))
+        numbers: dict[int, None] = {}
+        for vector in note.part_vectors:
+            rows = np.argsort(-np.vecdot(self._vectors[:start], vector), kind="stable").tolist()
+            owners = dict.fromkeys(self._owners[row] for row in rows)
+            others = (number for number in owners if self._notes[number].text != note.text and meets(number))
+            numbers |= dict.fromkeys(islice(others, count))
+        self._vectors[start:end] = note.vectors
+        self._owners += [len(self._notes)] * len(note.vectors)
+        self._notes.append(note)
+        return [Neighbour(b"%d" % number, self._notes[number], earlier=True) for number in numbers]

@@ -66,6 +66,11 @@ class ByLanguage(Generic[T]):
         return self.english if all(map(is_english, texts)) else self._other.get()
 
 
+def can_read(model: object, text: str) -> bool:
+    """False only if the model chooses by language, and has nothing loaded for this text's."""
+    return not isinstance(model, ByLanguage) or model.can_read(text)
+
+
 def is_english(text: str) -> bool:
     """True when in doubt. Code is ignored, and names alone do not make a note foreign."""
     prose = _CODE.sub(" ", text[:_SAMPLE_CHARACTERS])

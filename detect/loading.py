@@ -1,18 +1,17 @@
 """From settings to working models, or to an error that names the cause and the remedy."""
 
+import importlib
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from sayso.detect import plugins
+from sayso.detect import protocols
 from sayso.detect.models import adapters, hub
 from sayso.detect.models.embedder import OnnxEmbedder, Pooling
-from sayso.detect.models.judge import Judge
-from sayso.detect.models.neutral import NeutralClassifier
-from sayso.detect.models.nli import NliClassifier, PairModel, ThreeWay
-from sayso.detect.models.reader import TunedReader
+from sayso.detect.models.nli import Judge, NliClassifier, PairModel, ThreeWay, TunedReader
 from sayso.detect.models.transformer import MODEL_FILES, ONNX_FILES, WEIGHTS_FILE, model_file
-from sayso.detect.protocols import Classifier, Embedder, Stance
+from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
 from sayso.detect.relevance import ReaderByLanguage, Reading, Wording
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 from sayso.store.errors import Unavailable
@@ -27,8 +26,8 @@ _KNOWN_PAIRS = (
 
 
 def load_embedder(settings: EmbeddingSettings) -> Embedder:
-    if plugins.names_a_factory(settings.model):
-        return plugins.build_embedder(settings.model)
+    if names_a_factory(settings.model):
+        return _own_embedder(settings.model)
     name, folder = _locate(settings.model, hub.EMBEDDER, ONNX_FILES, "embedding.model")
     model = Pooling(folder, settings.threads)
 
@@ -57,8 +56,8 @@ def load_classifier(settings: ContradictionSettings) -> Classifier:
         return LlmClassifier(settings)
     if settings.classifier == "neutral":
         return NeutralClassifier()
-    if plugins.names_a_factory(settings.classifier):
-        return plugins.build_classifier(settings.classifier)
+    if names_a_factory(settings.classifier):
+        return _own_classifier(settings.classifier)
     raise Unavailable(
         f"There is no classifier {settings.classifier!r}. "
         "Set contradiction.classifier to nli, llm, neutral or module:factory."
@@ -95,7 +94,7 @@ def self_test(classifier: Classifier) -> None:
     remedy = "Choose another classifier or model, or set contradiction.enabled=false."
     for prior, new, contradicts in _KNOWN_PAIRS:
         try:
-            stance = plugins.judge(classifier, prior, new).stance
+            stance = protocols.judge(classifier, prior, new).stance
         except Exception as error:
             cause = str(error) if isinstance(error, Unavailable) else f"It raised {error!r}."
             raise Unavailable(f"The classifier {classifier.name} failed its self-test. {cause} {remedy}") from error
@@ -141,3 +140,46 @@ def _locate(model: str, built_in: hub.Pinned, files: Sequence[str], setting: str
     if digest in built_in.files.values():
         return built_in.label, folder
     return f"{folder.resolve().name[:40]}@{digest[:8]}", folder
+
+
+class NeutralClassifier:
+    name = "neutral"
+
+    def classify(self, prior: str, new: str) -> Judgement:
+        return Judgement(Stance.NEUTRAL, 1.0)
+
+
+def names_a_factory(value: str) -> bool:
+    return re.fullmatch(r"[^\W\d][\w.]*:[^\W\d]\w*", value) is not None
+
+
+def _own_classifier(reference: str) -> Classifier:
+    built = _call_factory(reference, "contradiction.classifier")
+    if not isinstance(built, Classifier) or not _is_name(built.name):
+        raise Unavailable(f"{reference} must return an object with a `name` string and `classify(prior, new)`.")
+    return built
+
+
+def _own_embedder(reference: str) -> Embedder:
+    built = _call_factory(reference, "embedding.model")
+    if not isinstance(built, Embedder) or not _is_name(built.name):
+        raise Unavailable(f"{reference} must return an object with a `name` string and `embed(texts)`.")
+    return built
+
+
+def _is_name(name: object) -> bool:
+    return isinstance(name, str) and bool(name.strip())
+
+
+def _call_factory(reference: str, setting: str) -> object:
+    module, _, attribute = reference.partition(":")
+    try:
+        factory = getattr(importlib.import_module(module), attribute)
+    except Exception as error:  # Importing runs the user's code.
+        raise Unavailable(
+            f"Cannot import {reference} for {setting}: {error!r}. Install the module, or add its folder to PYTHONPATH."
+        ) from error
+    try:
+        return factory()
+    except Exception as error:
+        raise Unavailable(f"{reference}() raised {error!r}. Fix the factory, or change {setting}.") from error

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from numbers import Real
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from sayso.store.errors import Unavailable
@@ -65,3 +66,20 @@ class Embedder(Protocol):
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Return one row of unit length for each text."""
+
+
+def judge(classifier: Classifier, prior: str, new: str, two_authors: bool = False) -> Judgement:
+    """Ask any classifier, and refuse an answer that is outside the protocol."""
+    answer: object
+    if isinstance(classifier, AuthorAware):
+        answer = classifier.classify(prior, new, two_authors)
+    else:
+        answer = classifier.classify(prior, new)
+    if isinstance(answer, Judgement) and answer.stance in list(Stance):
+        confidence: object = answer.confidence
+        if isinstance(confidence, Real) and 0 <= float(confidence) <= 1:
+            return Judgement(Stance(answer.stance), float(confidence), bool(answer.update))
+    raise Unavailable(
+        f"The classifier {classifier.name} returned {answer!r:.100}. "
+        "It must return a Judgement with a Stance and a confidence from 0 to 1."
+    )

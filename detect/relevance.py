@@ -1,7 +1,8 @@
-"""Whether a note answers a question, and whether a later note changes that answer."""
+"""Whether a note answers a question, changes an earlier note's answer, or falls under a standing interest."""
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Protocol
 
 from sayso.detect import parts, vocabulary
@@ -15,6 +16,13 @@ CHANGES = 0.2  # Higher lets an outdated note answer more questions, both rightl
 WEAKER = 20.0  # A note is left out beside one with this many times its odds.
 PARTS_READ = 2  # How many parts of a long note the reader sees.
 _KIND = re.compile(r"\b(?:which|what|how many) \w+", re.IGNORECASE)
+
+_PREAMBLE = re.compile(
+    r"\A(?:(?:please )?(?:tell|notify|alert|warn) me (?:about|of|if|when)|(?:i(?: am|'m) )?interested in|i care about|"
+    r"(?:any(?:thing)?|every(?:thing)?|all)?\s*(?:news|updates?|changes?|notes?)?\s*"
+    r"(?:about|on|to|regarding|concerning|related to|to do with))\s+",
+    re.IGNORECASE,
+)
 
 
 class Reading(Protocol):
@@ -87,3 +95,25 @@ def _words(question: str) -> set[str]:
 def _share(question: str, text: str) -> float:
     wanted = _words(question)
     return len(wanted.intersection(terms.of_cell(text))) / max(1, len(wanted))
+
+
+def topic_of(interest: str) -> str:
+    return _PREAMBLE.sub("", interest.strip()) or interest
+
+
+def matches_interest(interest: str, text: str, *, near: bool) -> bool:
+    """Whether the text has all the topic's words, or is `near` in meaning and has the topic's identifiers."""
+    wanted, identifiers = _terms_of_interest(interest)
+    held = _terms_of_note(text)
+    return bool(wanted and wanted <= held) or (near and identifiers <= held)
+
+
+@lru_cache(maxsize=4096)
+def _terms_of_interest(interest: str) -> tuple[frozenset[str], frozenset[str]]:
+    words = vocabulary.without_function_words(topic_of(interest))
+    return frozenset(terms.of_query(words)), frozenset(terms.identifiers(words))
+
+
+@lru_cache(maxsize=1)  # One note is compared with all the beacons in turn.
+def _terms_of_note(text: str) -> frozenset[str]:
+    return frozenset(terms.of_cell(text))

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from sayso.detect import interests, loading
+from sayso.detect import loading, relevance
 from sayso.detect.settings import EmbeddingSettings
 
 rows = [
@@ -12,14 +12,14 @@ rows = [
 ]
 embedder = loading.load_embedder(EmbeddingSettings())
 notes = [note for row in rows for note in row["notes"]]
-similarities = embedder.embed([interests.topic(row["interest"]) for row in rows]) @ embedder.embed(notes).T
+similarities = embedder.embed([relevance.topic_of(row["interest"]) for row in rows]) @ embedder.embed(notes).T
 
 for least in (0.2, 0.25, 0.3, 0.35, 0.4):
     matched = [
         note in row["notes"]
         for row, near in zip(rows, similarities >= least, strict=True)
         for note, is_near in zip(notes, near, strict=True)
-        if interests.matches(row["interest"], note, near=is_near)
+        if relevance.matches_interest(row["interest"], note, near=is_near)
     ]
     others = len(notes) * (len(rows) - 1)
     print(f"{least}: {sum(matched)} of {len(notes)} notes on the topic, {matched.count(False)} of {others} others")

@@ -10,7 +10,7 @@ from random import Random
 import numpy as np
 from safetensors.numpy import save_file
 
-from sayso.detect.models import adapters, hub, reader
+from sayso.detect.models import adapters, hub, nli
 from sayso.detect.models.graph import Floats
 from training import bridge, lessons, questions, tuning
 
@@ -47,14 +47,14 @@ def corrected(folder: Path, adapter: dict[str, Floats], pairs: list[lessons.Pair
 def english_reader(rng: Random) -> dict[str, Floats]:
     quizzed, labelled = questions.quizzes(DATA.glob("quizzes/*.txt")), _labelled_questions()
     epochs = [questions.epoch(quizzed, rng) + labelled for _ in range(READER_EPOCHS)]
-    return _finished(tuning.tune(hub.fetch(hub.NLI, "HF_HUB_CACHE"), reader.LABELS, epochs, rng))
+    return _finished(tuning.tune(hub.fetch(hub.NLI, "HF_HUB_CACHE"), nli.READER_LABELS, epochs, rng))
 
 
 def multilingual_reader(rng: Random) -> dict[str, Floats]:
     quizzed = questions.quizzes(DATA.glob("quizzes/languages/*.txt"))
     in_english = questions.epoch(questions.quizzes(DATA.glob("quizzes/*.txt")), rng) + _labelled_questions()
     epochs = [questions.epoch(quizzed, rng) + rng.sample(in_english, BESIDE) for _ in range(READER_EPOCHS)]
-    return _finished(tuning.tune(hub.fetch(hub.MULTILINGUAL_NLI, "HF_HUB_CACHE"), reader.LABELS, epochs, rng))
+    return _finished(tuning.tune(hub.fetch(hub.MULTILINGUAL_NLI, "HF_HUB_CACHE"), nli.READER_LABELS, epochs, rng))
 
 
 def _labelled_questions() -> list[lessons.Lesson]:

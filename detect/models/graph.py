@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
 from safetensors import safe_open
 
 Floats = NDArray[np.float32]
@@ -36,18 +35,21 @@ class Graph:
     """Each method adds to the graph, and returns the name of the value that it made."""
 
     def __init__(self) -> None:
+        from onnx import helper, numpy_helper  # It takes most of a second, and few processes build a graph.
+
+        self._helper, self._tensor = helper, numpy_helper.from_array
         sets = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
         self._model = helper.make_model(helper.make_graph([], "sayso", [], []), ir_version=9, opset_imports=sets)
         self._graph = self._model.graph
 
     def input(self, name: str, dtype: str = "float32") -> str:
-        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-        self._graph.input.append(helper.make_tensor_value_info(name, element, None))
+        element = self._helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self._graph.input.append(self._helper.make_tensor_value_info(name, element, None))
         return name
 
     def constant(self, value: object, dtype: str = "float32") -> str:
         name = f"c{len(self._graph.initializer)}"
-        self._graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
+        self._graph.initializer.append(self._tensor(np.asarray(value, dtype), name))
         return name
 
     def integers(self, *values: int) -> str:
@@ -56,7 +58,7 @@ class Graph:
     def apply(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"v{len(self._graph.node)}"
         domain, _, operator = operator.rpartition(".")
-        self._graph.node.append(helper.make_node(operator, inputs, [name], domain=domain, **attributes))
+        self._graph.node.append(self._helper.make_node(operator, inputs, [name], domain=domain, **attributes))
         return name
 
     def product(self, rows: str, matrix: Floats) -> str:
@@ -71,7 +73,7 @@ class Graph:
         return self.apply("Mul", product, largest)
 
     def finish(self, output: str) -> bytes:
-        self._graph.output.append(helper.make_tensor_value_info(output, 1, None))
+        self._graph.output.append(self._helper.make_tensor_value_info(output, 1, None))
         return bytes(self._model.SerializeToString())
 
 

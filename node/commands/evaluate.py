@@ -18,9 +18,7 @@ from sayso.store.errors import Invalid, SaysoError, Unavailable
 
 if TYPE_CHECKING:
     from sayso.detect.detector import Detector
-    from sayso.detect.evaluation.figures import Figures, Rate, Summary
-    from sayso.detect.evaluation.report import Evaluation
-    from sayso.detect.evaluation.runs import CheckedWrite
+    from sayso.detect.evaluation import CheckedWrite, Evaluation, Figures, Rate, Summary
     from sayso.detect.protocols import Embedder
 
 Row = TypeVar("Row")
@@ -55,9 +53,9 @@ def pairs(folder: Path, **choices: Any) -> None:
 
     FOLDER holds .jsonl files, or is one, of {prior, new, label, kind}. A label is contradiction, entailment or neutral.
     """
-    from sayso.detect.evaluation import figures, labelled, runs
+    from sayso.detect import evaluation, labelled
 
-    _evaluate(labelled.read_pairs(folder), runs.run_pairs, figures.pair_figures, **choices)
+    _evaluate(labelled.read_pairs(folder), evaluation.run_pairs, evaluation.pair_figures, **choices)
 
 
 @evaluate.command()
@@ -67,9 +65,9 @@ def stores(folder: Path, **choices: Any) -> None:
 
     FOLDER holds .jsonl files, or is one, of {id, text, role, contradicts, kind}. A role is real, trap or planted.
     """
-    from sayso.detect.evaluation import figures, labelled, runs
+    from sayso.detect import evaluation, labelled
 
-    _evaluate(labelled.read_stores(folder), runs.run_stores, figures.store_figures, **choices)
+    _evaluate(labelled.read_stores(folder), evaluation.run_stores, evaluation.store_figures, **choices)
 
 
 @evaluate.command()
@@ -130,8 +128,7 @@ def _evaluate(
     errors: bool,
     plot: Path | None,
 ) -> None:
-    from sayso.detect import loading
-    from sayso.detect.evaluation import report
+    from sayso.detect import evaluation, loading
     from sayso.node.runtime import settings
 
     if plot and plot.suffix.lower() != ".svg":
@@ -150,7 +147,7 @@ def _evaluate(
             yield from bar
 
     try:
-        measured = report.measure(
+        measured = evaluation.measure(
             with_progress, summary, chosen.contradiction, classifier, embedder, baseline=untuned, sweep=bool(plot)
         )
     except SaysoError:

@@ -8,7 +8,7 @@ from sayso.detect.settings import ScanSettings
 from sayso.node.core.checker import Checker
 from sayso.node.core.context import Context
 from sayso.node.core.waiters import Turns
-from sayso.node.memory import backing, matching, sweeping
+from sayso.node.memory import backing, inboxes, sweeping
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.memory.session import Session
 from sayso.store import log
@@ -76,11 +76,11 @@ class Chores:
             await self._driver.wait(committed, RECHECK_S)
 
     async def _match_for_ever(self) -> None:
-        matcher = matching.Matcher(self._session, self._context.replica.signer.node)
+        matcher = inboxes.Matcher(self._session, self._context.replica.signer.node)
         while True:
-            await self._waiters.until(matching.is_due)
+            await self._waiters.until(inboxes.has_unmatched_cells)
             try:
-                if await matcher.match_a_batch() < matching.BATCH:
+                if await matcher.match_a_batch() < inboxes.MATCH_BATCH:
                     await self._driver.wait(None, PAUSE_S)
             except Unavailable:
                 await self._driver.wait(None, RETRY_S)

@@ -18,7 +18,7 @@ from sayso.node.core.metrics import Metrics
 from sayso.node.core.peers import Peers
 from sayso.node.core.session import CallerSession
 from sayso.node.core.waiters import Waiters
-from sayso.node.memory import rechecking
+from sayso.node.memory import embedding
 from sayso.node.memory.access import FULL_ACCESS, Access
 from sayso.node.memory.replica import Change, Replica
 from sayso.store import vectors
@@ -76,10 +76,10 @@ class Core:
         Change(self.context.replica, txn).receive(admission)
         if models.embedder is None:
             return
-        if cells := rechecking.for_better_models(txn, models):
+        if cells := embedding.requeue_for_better_models(txn, models):
             driver.log("info", f"{cells} cells are being checked again, in the background")
         if vectors.model(txn) != models.embedder.name and (
-            cells := rechecking.for_another_embedder(txn, models.embedder.name)
+            cells := embedding.requeue_for_another_embedder(txn, models.embedder.name)
         ):
             driver.log("warning", f"the embedder has changed, so {cells} cells are being embedded again")
 

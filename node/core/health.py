@@ -9,7 +9,7 @@ from sayso.node.core.context import Context
 from sayso.node.core.peers import Peers
 from sayso.node.core.waiters import Turns
 from sayso.node.core.warning_codes import Code
-from sayso.node.memory import matching, views
+from sayso.node.memory import inboxes, views
 from sayso.store import catalog, intake, log
 from sayso.store.clock import MAX_DRIFT_US
 from sayso.store.errors import Refused
@@ -79,7 +79,7 @@ class Health:
                     left_s() > 0
                     and await self._checker.caught_up(left_s())
                     and await self._chores.promote_what_is_due(left_s())
-                    and await self._context.waiters.until(lambda txn: not matching.is_due(txn), left_s())
+                    and await self._context.waiters.until(lambda txn: not inboxes.has_unmatched_cells(txn), left_s())
                 ):
                     since = driver.now()
                     self._peers.carry_out(self._gossip.compare(since))

@@ -7,11 +7,10 @@ from itertools import islice
 
 from sayso.detect.model_set import Models
 from sayso.detect.relevance import ReaderByLanguage
-from sayso.node.memory import views
-from sayso.node.memory.inquiry import candidates
-from sayso.node.memory.inquiry.candidates import Candidate, CandidatePool
-from sayso.node.memory.inquiry.selection import ModelCalls, Selection
+from sayso.node.memory import candidates, views
+from sayso.node.memory.candidates import Candidate, CandidatePool
 from sayso.node.memory.reading import Reader
+from sayso.node.memory.selection import ModelCalls, Selection
 from sayso.node.memory.session import Session
 from sayso.store import catalog, log
 from sayso.store.diff import CellHeader

@@ -1,4 +1,8 @@
-"""What the checkup finds with no model: stale cells, decisions without a reason, islands and crowded subjects."""
+"""What is amiss in the memory, found with no model.
+
+The checkup lists stale cells, decisions without a reason, islands and crowded subjects. The audit lists live cells
+whose labels disagree with the evidence, since a gate is only as good as its labels.
+"""
 
 import re
 from collections import defaultdict
@@ -12,10 +16,10 @@ from msgspec.structs import asdict
 from sayso.detect import crowds
 from sayso.node.memory import ids, sweeping, views
 from sayso.node.memory.reading import Reader
-from sayso.store import catalog
+from sayso.store import catalog, log
 from sayso.store.content import Content
 from sayso.store.diff import CellHeader
-from sayso.trust import disputes, freshness, gate, keeping, links, mentions, standing
+from sayso.trust import disputes, freshness, gate, inheritance, keeping, ledger, links, mentions, standing
 
 KINDS = ("stale", "unreasoned", "island", "crowded")
 SHOWN_OF_A_CROWD = 5
@@ -27,9 +31,12 @@ _GIVES_A_REASON = re.compile(
     re.IGNORECASE,
 )
 
+AUDIT_KINDS = ("weakly_verified", "outbacked", "withdrawn_elsewhere", "unfounded", "consent_differs", "from_the_future")
+MOST_EVIDENCE = 3
+
 
 @dataclass(frozen=True)
-class Found:
+class _Found:
     """A finding that names its cells by id. Only those within the limit have their cells read."""
 
     kind: str
@@ -41,7 +48,7 @@ class Found:
 
 
 def report(reader: Reader, namespace: str | None, stale_days: float | None, limit: int) -> views.Checkup:
-    found: dict[str, list[Found]] = {kind: [] for kind in KINDS}
+    found: dict[str, list[_Found]] = {kind: [] for kind in KINDS}
     cells = _current_cells(reader, namespace)
     spoken_of = mentions.subjects(reader.txn)  # Most cells are not, and need no further look-up.
     for cell, content in reversed(cells):
@@ -51,14 +58,14 @@ def report(reader: Reader, namespace: str | None, stale_days: float | None, limi
     found["island"] = _islands(reader, cells[::-1], spoken_of)
     found["crowded"] = _crowded(cells)
 
-    def is_kept(each: Found) -> bool:
+    def is_kept(each: _Found) -> bool:
         return each.id in spoken_of and bool(keeping.marks(reader.txn, reader.rules, each.id, each.kind))
 
     before = sum(map(len, found.values()))
     for kind in KINDS[1:]:  # Keeping a stale cell renews its age instead.
         found[kind] = [each for each in found[kind] if not is_kept(each)]
     kept, last_sweep = before - sum(map(len, found.values())), sweeping.progress(reader.txn).last
-    return views.Checkup(**asdict(show(reader, found, limit)), kept=kept, sweep=last_sweep)
+    return views.Checkup(**asdict(_show(reader, found, limit)), kept=kept, sweep=last_sweep)
 
 
 def subject_of(reader: Reader, finding: str, prefix: str) -> bytes:
@@ -68,7 +75,7 @@ def subject_of(reader: Reader, finding: str, prefix: str) -> bytes:
     return ids.one_of(_crowded(_current_cells(reader, None)), "crowded subject", prefix).id
 
 
-def show(reader: Reader, found: dict[str, list[Found]], limit: int) -> views.Findings:
+def _show(reader: Reader, found: dict[str, list[_Found]], limit: int) -> views.Findings:
     return views.Findings(
         totals={kind: len(some) for kind, some in found.items()},
         findings=[
@@ -91,13 +98,13 @@ def _current_cells(reader: Reader, namespace: str | None) -> list[tuple[CellHead
     return [(cell, reader.content(cell)) for cell in filter(reader.is_current, catalog.headers(reader.txn, namespace))]
 
 
-def _crowded(cells: list[tuple[CellHeader, Content]]) -> list[Found]:
+def _crowded(cells: list[tuple[CellHeader, Content]]) -> list[_Found]:
     texts: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
     for cell, content in cells:
         texts[cell.payload.namespace].setdefault(content.text, cell.id)
     found = [(namespace, crowd) for namespace in sorted(texts) for crowd in crowds.find(list(texts[namespace]))]
     return [
-        Found(
+        _Found(
             "crowded",
             sha256(f"crowded\0{namespace}\0{crowd.key}".encode()).digest(),
             f"{len(crowd.texts):,} cells in {namespace} share this subject",
@@ -108,7 +115,7 @@ def _crowded(cells: list[tuple[CellHeader, Content]]) -> list[Found]:
     ]
 
 
-def _islands(reader: Reader, cells: list[tuple[CellHeader, Content]], spoken_of: set[bytes]) -> list[Found]:
+def _islands(reader: Reader, cells: list[tuple[CellHeader, Content]], spoken_of: set[bytes]) -> list[_Found]:
     """Notes that have nothing to do with the rest of their namespace, where the rest have to do with each other."""
     by_namespace: defaultdict[str, list[tuple[CellHeader, Content]]] = defaultdict(list)
     for each in cells:
@@ -122,13 +129,13 @@ def _islands(reader: Reader, cells: list[tuple[CellHeader, Content]], spoken_of:
             )
             if not (tied or content.tags):
                 why = f"it shares no subject with the rest of {namespace}, and has no link, tag or backer"
-                found.append(Found("island", cell.id, why, [cell.id]))
+                found.append(_Found("island", cell.id, why, [cell.id]))
     return found
 
 
 def _of_a_cell(
     reader: Reader, cell: CellHeader, content: Content, stale_days: float | None, spoken_of: bool
-) -> Iterator[Found]:
+) -> Iterator[_Found]:
     txn, now = reader.txn, standing.load(reader.txn, cell.id) if spoken_of else standing.UNTOUCHED
     linked = links.of(txn, reader.rules, cell.id) if spoken_of else []
     age = freshness.age_days(cell, now, reader.now_us)
@@ -137,13 +144,58 @@ def _of_a_cell(
         opponents = [each.other_than(cell.id) for each in disputes.unsettled_over(txn, cell.id, reader.now_us)]
         why = f"nobody has vouched for this {cell.payload.type} in {age:,.0f} days"
         if opponents:
-            yield Found("stale", cell.id, f"{why}, and it is in dispute", [cell.id, *opponents[:3]], "contradicted")
+            yield _Found("stale", cell.id, f"{why}, and it is in dispute", [cell.id, *opponents[:3]], "contradicted")
         elif linked or now.backers:
-            yield Found("stale", cell.id, f"{why}, and others back it or link to it", [cell.id], "reconfirm")
+            yield _Found("stale", cell.id, f"{why}, and others back it or link to it", [cell.id], "reconfirm")
         else:
-            yield Found("stale", cell.id, f"{why}, and nothing backs it or links to it", [cell.id], "isolated")
+            yield _Found("stale", cell.id, f"{why}, and nothing backs it or links to it", [cell.id], "isolated")
     reasoned = any(
         (link.payload.source, link.payload.verb) in ((cell.id, "because"), (cell.id, "answers")) for link in linked
     )
     if cell.payload.type == "decision" and not (reasoned or _GIVES_A_REASON.search(content.text)):
-        yield Found("unreasoned", cell.id, "a decision that gives no reason, and has no `because` link", [cell.id])
+        yield _Found("unreasoned", cell.id, "a decision that gives no reason, and has no `because` link", [cell.id])
+
+
+def audit(reader: Reader, namespace: str | None, limit: int) -> views.Findings:
+    found: dict[str, list[_Found]] = {kind: [] for kind in AUDIT_KINDS}
+    txn = reader.txn
+    # A cell that nothing speaks of, and that nobody has repeated, has no evidence to disagree with but its date.
+    future = catalog.written_since(txn, reader.now_us + freshness.DAY_US)
+    spoken_of = mentions.subjects(txn).union(catalog.repeated(txn), future)
+    cells = (log.cell(txn, each) for each in catalog.newest_first(txn, None, namespace) if each in spoken_of)
+    for cell in filter(reader.is_offered, cells):
+        for kind, why, evidence in _doubts(reader, cell):
+            found[kind].append(_Found(kind, cell.id, why, [cell.id, *evidence[:MOST_EVIDENCE]]))
+    return _show(reader, found, limit)
+
+
+def _doubts(reader: Reader, cell: CellHeader) -> Iterator[tuple[str, str, list[bytes]]]:
+    txn, rules, now_us = reader.txn, reader.rules, reader.now_us
+    now = standing.load(txn, cell.id)
+
+    def gone(other: CellHeader) -> bool:
+        return reader.access.may_find(other) and not standing.is_live(txn, other, now_us)
+
+    if now.backers and all(ledger.score(txn, backer) < rules.policy.min_trust for backer in now.backers):
+        yield "weakly_verified", f"verified, but only by authors of low trust: {', '.join(now.backers[:5])}", []
+    elif not now.backers and (struck := standing.distrusted_confirmers(txn, rules, cell.id)):
+        yield "weakly_verified", f"confirmed only by distrusted authors: {', '.join(struck[:5])}", []
+
+    later = (each.new for each in disputes.unsettled_over(txn, cell.id, now_us) if each.prior == cell.id)
+    if stronger := [each for each in later if len(standing.load(txn, each).backers) > len(now.backers)]:
+        yield "outbacked", "current, but contradicted by a later cell with more backers", stronger
+
+    copies = [copy for copy in gate.copies(txn, rules, cell) if copy.author != cell.author]
+    if withdrawn := [copy.id for copy in copies if gone(copy)]:
+        yield "withdrawn_elsewhere", "current, but another author's cell that said the same no longer is", withdrawn
+    if withheld := [copy.id for copy in copies if not copy.payload.consent and reader.access.may_find(copy)]:
+        yield "consent_differs", "consented, but another author wrote the same without consent", withheld
+
+    bases = (log.cell(txn, each) for each in inheritance.foundations(txn, rules, cell.id))
+    if fallen := [
+        each.id for each in bases if gone(each) and not inheritance.is_under_review(txn, rules, each.id, now_us)
+    ]:
+        yield "unfounded", "current, but it depends on a cell that no longer is", fallen
+
+    if max(cell.time_us, now.confirmed_us, now.kept_us) > now_us + freshness.DAY_US:
+        yield "from_the_future", "written or confirmed at a time that is still to come, so it does not age", []

@@ -14,9 +14,8 @@ from typing import Literal
 from sayso.detect import parts, relevance
 from sayso.detect.detector import Note
 from sayso.detect.model_set import Models, embed_notes
-from sayso.node.memory import views
-from sayso.node.memory.inquiry import candidates, overlooked
-from sayso.node.memory.inquiry.candidates import Candidate, CandidatePool
+from sayso.node.memory import candidates, views
+from sayso.node.memory.candidates import Candidate, CandidatePool
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.session import Session
 from sayso.node.memory.writing import DISOWNED
@@ -39,7 +38,7 @@ class _Evidence:
     cell: CellHeader
     live: bool
     later: Sequence[Candidate] = ()  # The texts that have outdated the cell.
-    possible_updates: Sequence[overlooked.PossibleUpdate] = ()  # Texts that may have, unnoticed.
+    possible_updates: Sequence[candidates.PossibleUpdate] = ()  # Texts that may have, unnoticed.
     stance: _Stance | None = None
     beside_the_point: bool = False  # The cell contradicts the claim, but the reader finds it on another subject.
     confidence: float | None = None
@@ -110,7 +109,7 @@ def _collect(
         found = [cell for cell in vouched if not gate.is_answered(reader.moment, cell)]
         later = pool.updates_to(reader, found)
         return [
-            _Evidence(candidate, cell, True, later, overlooked.possible_updates(reader, models, pool, cell))
+            _Evidence(candidate, cell, True, later, candidates.possible_updates(reader, models, pool, cell))
             for cell in sorted(found, key=reader.is_current, reverse=True)[:1]
         ]
 
@@ -155,6 +154,6 @@ def _examine(models: Models, pool: CandidatePool, claim: Note, piece: _Evidence)
         passages = (map(pool.passage, (piece.candidate, later)) for later in piece.later)
         if any(models.reading.changes(asked, *each) >= relevance.CHANGES for each in passages):
             piece.stance = "retracted" if piece.stance == "supports" else None
-    missed = (overlooked.is_an_update(models, pool, asked, piece.candidate, each) for each in piece.possible_updates)
+    missed = (candidates.is_an_update(models, pool, asked, piece.candidate, each) for each in piece.possible_updates)
     if piece.stance == "supports" and any(missed):
         piece.stance = "retracted"

@@ -1,20 +1,25 @@
-"""The first stage of the backlog: giving cells their vectors."""
+"""The first stage of the backlog: giving cells their vectors, and queueing them again when the models change."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from sayso.detect import plugins
-from sayso.detect.model_set import embed_notes
+from sayso.detect import language, parts
+from sayso.detect.language import is_english
+from sayso.detect.model_set import Models, embed_notes
+from sayso.detect.models import adapters
 from sayso.detect.protocols import Embedder
 from sayso.node.memory import opinions
 from sayso.node.memory.replica import Change
-from sayso.store import backlog, catalog, inbox, log, marks, vectors
+from sayso.store import backlog, catalog, inbox, log, marks, meta, vectors
 from sayso.store.backlog import Priority, Ticket
+from sayso.store.diff import id_at
 from sayso.store.tables import Txn
 from sayso.store.vectors import Vector
 from sayso.trust import disputes
+
+_JUDGE = b"judge"  # In META: the built-in judge that has checked, or is checking, every cell.
 
 
 class Embedded(NamedTuple):
@@ -28,7 +33,7 @@ def texts_to_embed(txn: Txn, tickets: Iterable[Ticket]) -> dict[Ticket, str]:
 
 def embed(embedder: Embedder, texts: Mapping[Ticket, str], width: int | None) -> dict[Ticket, Embedded]:
     rows = embed_notes(embedder, list(texts.values()), width)
-    understood = (plugins.can_read(embedder, text) for text in texts.values())
+    understood = (language.can_read(embedder, text) for text in texts.values())
     return dict(zip(texts, map(Embedded, rows, understood), strict=True))
 
 
@@ -62,3 +67,38 @@ def save_vectors(change: Change, embedded: Mapping[Ticket, Embedded]) -> None:
             opinions.queue(txn, change.replica.signer.node, dispute)
     new = (ticket.subject for ticket in current if ticket.priority in (Priority.OWN, Priority.RECEIVED))
     inbox.queue_for_matching(txn, new)
+
+
+def requeue_for_another_embedder(txn: Txn, embedder: str) -> int:
+    """Drop the vectors of the last one, and queue their cells. Returns how many there were."""
+    embedded = vectors.embedded(txn)
+    vectors.start_over(txn, embedder)
+    for position in embedded:
+        waiting = backlog.priority_of(txn, position) is not None
+        backlog.join(txn, backlog.TO_EMBED, position, Priority.AGAIN if waiting else Priority.REEMBED)
+    return len(embedded)
+
+
+def requeue_for_better_models(txn: Txn, models: Models) -> int:
+    """Queue the cells that these models would read better than those that did. Returns how many there were."""
+    built_in, judge, last_judge = models.multilingual, adapters.judge_name(), meta.get(txn, _JUDGE)
+    if models.detector and models.detector.name == judge and last_judge != judge.encode():
+        note_the_judge(txn)
+        places = vectors.embedded(txn)
+    elif last_judge is None:  # Release 1 embedded every cell whole, and as English.
+        meta.put(txn, _JUDGE, b"none")
+        texts = (
+            (place, content.text) for place in vectors.embedded(txn) if (content := log.content(txn, id_at(place)))
+        )
+        places = [place for place, text in texts if len(parts.of(text)) > 1 or (built_in and not is_english(text))]
+    else:  # The models for other languages may be within reach now.
+        unread = (log.place(txn, cell_id) for cell_id in marks.unreadable(txn) if built_in)
+        places = [place for place in unread if vectors.slots_at(txn, place)]
+    for place in places:
+        priority = backlog.priority_of(txn, place)
+        backlog.join(txn, backlog.TO_EMBED, place, Priority.RECHECK if priority is None else priority)
+    return len(places)
+
+
+def note_the_judge(txn: Txn) -> None:
+    meta.put(txn, _JUDGE, adapters.judge_name().encode())

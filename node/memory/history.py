@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import assert_never
 
-from sayso.node.memory import ruling, views
+from sayso.node.memory import settling, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.views import datetime_of
 from sayso.store import kinds, log
@@ -22,7 +22,7 @@ def of(reader: Reader, cell_id: str) -> views.History:
     return views.History(
         versions=[reader.cell(cell) for cell in versions],
         events=list(filter(None, events)),
-        states={cell_id.hex(): ruling.state_of_cell(reader.txn, cell_id, reader.now_us) for cell_id in live},
+        states={cell_id.hex(): settling.state_of_cell(reader.txn, cell_id, reader.now_us) for cell_id in live},
     )
 
 

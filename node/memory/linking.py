@@ -1,6 +1,6 @@
 """Making links between cells, taking them back, and showing them."""
 
-from sayso.node.memory import ids, ruling, views, writing
+from sayso.node.memory import ids, settling, views, writing
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import datetime_of
@@ -22,7 +22,7 @@ def link(
     source, target = change.cell(source_id), change.cell(target_id)
     if source.id == target.id:
         raise Invalid("a cell cannot be linked to itself")
-    ruling.require_as_seen(change, Pair.of(source.id, target.id).dispute_id, seen)
+    settling.require_as_seen(change, Pair.of(source.id, target.id).dispute_id, seen)
     wanted = kinds.Link(source.id, verb, target.id)
     between = links.of(txn, in_force, Pair.of(source.id, target.id).dispute_id)
     made = next((each for each in between if (each.payload, each.author) == (wanted, change.author(agent))), None)

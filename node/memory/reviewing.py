@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from sayso.detect.explain import differing_spans
-from sayso.node.memory import ruling, views
+from sayso.node.memory import settling, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import NODE_AGENT
 from sayso.store import catalog, kinds, log
@@ -89,15 +89,15 @@ def _pair(reader: Reader, dispute: Dispute) -> views.Item:
     link = raiser.payload if raiser and isinstance(raiser.payload, kinds.Link) else None
     inherited = link if dispute.hint is Hint.INHERITED else None
     sides = reader.side(dispute.prior), reader.side(dispute.new)
-    between, settled = links.of(txn, reader.rules, dispute.id), ruling.pairs_settled(txn, dispute)
+    between, settled = links.of(txn, reader.rules, dispute.id), settling.pairs_settled(txn, dispute)
     return views.Item(
         id=dispute.id.hex(),
         hint=dispute.hint.value,
-        state=ruling.state_of_dispute(txn, dispute, settled, reader.now_us),
-        costs=ruling.costs(txn, dispute, settled),
+        state=settling.state_of_dispute(txn, dispute, settled, reader.now_us),
+        costs=settling.costs(txn, dispute, settled),
         raised_by=raiser.author if raiser else NODE_AGENT,
         reason=None,
-        against={verdict: ruling.doubted(txn, dispute, verdict).hex() for verdict in ("conflict", "replaces")},
+        against={verdict: settling.doubted(txn, dispute, verdict).hex() for verdict in ("conflict", "replaces")},
         cell=reader.side(dispute.doubted or dispute.prior),
         dispute=reader.dispute(dispute),
         through=reader.in_brief(inherited.target) if inherited else None,
@@ -112,7 +112,7 @@ def _proposal(reader: Reader, cell: CellHeader) -> views.Item:
     return views.Item(
         id=cell.id.hex(),
         hint=Hint.RETRACT.value,
-        state=ruling.state_of_cell(reader.txn, cell.id, reader.now_us),
+        state=settling.state_of_cell(reader.txn, cell.id, reader.now_us),
         costs={},
         raised_by=proposals[0].author,
         reason=next(filter(None, (reader.reason(proposal.id) for proposal in proposals)), None),

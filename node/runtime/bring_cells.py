@@ -11,7 +11,7 @@ from functools import partial
 import trio
 from msgspec.structs import replace
 
-from sayso.node.memory import forgetting, linking, revising, writing
+from sayso.node.memory import forgetting, linking, writing
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft
@@ -97,7 +97,7 @@ def _current(old: Reader, node: str) -> Iterator[CellHeader]:
 
 def _write(change: Change, old: Reader, new_ids: dict[bytes, bytes], cells: list[CellHeader]) -> None:
     for cell in cells:
-        draft = replace(revising.as_a_draft(old, cell), request_id=cell.id.hex())
+        draft = replace(writing.as_a_draft(old, cell), request_id=cell.id.hex())
         holder = None if draft.key is None else keyed.holder(change.txn, draft.namespace, draft.key)
         key_taken = bool(holder and holder.time_us > cell.time_us and holder.node != change.replica.signer.node)
         if key_taken:

@@ -2,8 +2,8 @@
 
 from sayso.detect import loading
 from sayso.detect.detector import Detector
+from sayso.detect.loading import NeutralClassifier
 from sayso.detect.model_set import Models, lenient
-from sayso.detect.models.neutral import NeutralClassifier
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.node.runtime.settings import Settings
 

@@ -16,7 +16,7 @@ from sayso.node.core.driver import Lane, Machine
 from sayso.node.core.metrics import Metrics
 from sayso.node.core.operations import Operations
 from sayso.node.core.peers import Peers
-from sayso.node.memory import backing, matching
+from sayso.node.memory import backing, inboxes
 from sayso.node.memory.replica import Change, Replica
 from sayso.node.sim.loop import Loop, Tasks, suspend
 from sayso.node.sim.scenario import Scenario
@@ -161,7 +161,7 @@ class Process(Tasks):
             return "an operation or a commit"
         if core.checker.backlog(store):
             return "its backlog"
-        if matching.is_due(store):
+        if inboxes.has_unmatched_cells(store):
             return "matching its beacons"
         return "promoting a cell" if backing.due_for_promotion(store, core.context.replica) else None
 

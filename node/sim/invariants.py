@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sayso.node.memory import beacons, inboxes
+from sayso.node.memory import inboxes
 from sayso.node.memory.reading import Reader
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
@@ -46,7 +46,7 @@ def _lost(cluster: Cluster) -> int:
 
 def _in_the_inbox(host: Host) -> str | None:
     """The workload's beacons are added before its first write."""
-    if not any(each.interest == TOPIC for each in beacons.every(host.store, WATCHER)):
+    if not any(each.interest == TOPIC for each in inboxes.all_beacons(host.store, WATCHER)):
         return None
     reader, told = Reader(host.store, host.wall_us(), detecting=False), Counter(inboxes.matched(host.store, WATCHER))
     for cell in (log.cell(host.store, cell_id) for cell_id in catalog.newest_first(host.store)):

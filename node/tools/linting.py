@@ -7,9 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sayso.detect.detector import Detector, Note
+from sayso.detect.detector import Detector, Note, Notebook
 from sayso.detect.model_set import embed_notes
-from sayso.detect.notebook import Notebook
 from sayso.detect.protocols import Embedder, Stance
 from sayso.node.tools.importing import instructions
 from sayso.node.tools.importing.drafting import Choices

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import trio
 from msgspec import Struct
 
-from sayso.detect.evaluation.labelled import Text, read_rows
+from sayso.detect.labelled import Text, read_rows
 from sayso.node.doors.node import Node
 from sayso.node.memory import views
 from sayso.store.errors import Invalid

@@ -13,7 +13,7 @@ from benchmarks import corpus, labelled, served
 from benchmarks.tables import number, table
 from breaking.nodes import require
 from sayso import Client, Draft
-from sayso.node.memory import rechecking
+from sayso.node.memory import embedding
 from sayso.store.database import Database
 
 CALLS = ("add", "search", "ask")
@@ -43,7 +43,7 @@ def measure(work: Path, *, quick: bool) -> dict[str, Any]:
             cells = client.wait(timeout=served.PATIENCE_S).cells
             node.stop()
             with closing(Database(node.directory.database)) as database:
-                database.write(rechecking.note_the_judge)
+                database.write(embedding.note_the_judge)
             served.start(cluster, node, "contradiction.classifier=nli")
             _rounds(client, sentences, questions[-2:], 2, _Idle(client))  # The models' first calls are slow.
             idle = _rounds(client, sentences, questions, size.rounds, _Idle(client))

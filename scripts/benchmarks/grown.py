@@ -13,7 +13,7 @@ import sayso
 from benchmarks import machine, served
 from benchmarks.tables import number
 from breaking.nodes import NO_MODELS, Node, require
-from sayso.node.memory import rechecking
+from sayso.node.memory import embedding
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.runtime.directory import Directory
 from sayso.store import backlog, kinds
@@ -47,7 +47,7 @@ async def pass_for_checked(node: sayso.Node) -> None:
     def work(change: Change) -> None:
         for ticket in list(backlog.tickets(change.txn, Table.UNCHECKED)):
             backlog.leave(change.txn, ticket.place)
-        rechecking.note_the_judge(change.txn)
+        embedding.note_the_judge(change.txn)
 
     await node.wait(timeout=3600)
     await node._session.commit(work)

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sayso.detect.models.bert import Bert
-from sayso.detect.models.embedder import pooled
+from sayso.detect.models.embedder import Bert, pooled
 from sayso.detect.models.graph import Floats
 from sayso.detect.models.transformer import Transformer
 

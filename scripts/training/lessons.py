@@ -5,7 +5,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
-from sayso.detect.models.judge import question
+from sayso.detect.models.nli import question
 
 LABELS = ("same", "fine", "clash", "update")  # In the order of the judge's outputs.
 TURNED = 0.3  # The share of pairs that an epoch shows the other way round.

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from sayso import Draft
 from sayso.detect import loading
-from sayso.detect.models.neutral import NeutralClassifier
-from sayso.detect.models.reader import about_a_change
+from sayso.detect.loading import NeutralClassifier
+from sayso.detect.models.nli import about_a_change
 from sayso.detect.settings import EmbeddingSettings
 from sayso.testing import Simulation
 from training.lessons import Lesson

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sayso.detect import parts
 from sayso.detect.detector import MATCHES, Detector, Neighbour, Note
 from sayso.detect.explain import differing_words
-from sayso.detect.models.neutral import NeutralClassifier
+from sayso.detect.loading import NeutralClassifier
 from sayso.detect.protocols import Judgement, PairRefused, Stance
 from sayso.detect.settings import ContradictionSettings
 from sayso.store.errors import Unavailable

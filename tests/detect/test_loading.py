@@ -9,9 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 from sayso.detect import loading
+from sayso.detect.loading import NeutralClassifier
 from sayso.detect.model_set import embed
 from sayso.detect.models.graph import Graph
-from sayso.detect.models.neutral import NeutralClassifier
 from sayso.detect.protocols import Stance
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 from sayso.store.errors import Unavailable

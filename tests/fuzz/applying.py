@@ -27,16 +27,14 @@ from sayso.node.memory import (
     embedding,
     forgetting,
     inboxes,
-    listing,
-    ruling,
     scores,
     search,
     settling,
     writing,
 )
 from sayso.node.memory.access import FULL_ACCESS
-from sayso.node.memory.listing import Filter
 from sayso.node.memory.replica import Change, Replica
+from sayso.node.memory.search import Filter
 from sayso.node.memory.views import AnswerPolicy, Draft
 from sayso.node.runtime import models
 from sayso.node.runtime.settings import Settings
@@ -97,7 +95,7 @@ def _as_json(view, show=None):
 
 def _read_everything(reader, dice, reached):
     """Returns the ids of the cells, and of the disputes."""
-    _as_json(listing.cells(reader, Filter(), True, None, 1000))
+    _as_json(search.newest_first(reader, Filter(), True, None, 1000))
     cells = [reader.get(header.id.hex()) for header in log.headers(reader.txn) if header.kind == kinds.Cell.kind]
     for cell in cells:
         _as_json(cell, render.cell_in_full)
@@ -105,7 +103,7 @@ def _read_everything(reader, dice, reached):
         reached.update(outdated=len(cell.outdated_by), dated=int(cell.said_at is not None))
     for cell in cells and [dice.pick(cells)]:
         _as_json(
-            listing.cells(
+            search.newest_first(
                 reader, Filter(cell.namespace, cell.author, metadata={"k": 1}, latest=True), False, cell.id, 10
             )
         )
@@ -223,7 +221,7 @@ def _act(change, dice, cell_ids, dispute_ids):
         case 5:
             backing.confirm(change, cell, change.cell(cell).agent)  # An objection.
         case _ if dispute_ids:
-            ruling.resolve(change, dice.pick(dispute_ids), dice.pick(rulings.VERDICTS), None, "owner", None)
+            settling.resolve(change, dice.pick(dispute_ids), dice.pick(rulings.VERDICTS), None, "owner", None)
 
 
 def _check_convergence(store, peer):

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from sayso import Draft, NotFound
-from sayso.detect import interests
+from sayso.detect import relevance
 from tests.support.cluster import NO_MODELS
 
 
@@ -112,9 +112,9 @@ async def test_the_brief_keeps_to_its_budget_and_gives_each_section_a_share(clus
 
 
 def test_an_interest_in_one_identifier_is_not_met_by_its_neighbour():
-    assert interests.matches("news about cache-01", "We restarted cache-01", near=False)
-    assert not interests.matches("cache-01", "We restarted cache-02", near=True)
-    assert interests.matches("数据库", "生产数据库使用主从复制", near=False)
+    assert relevance.matches_interest("news about cache-01", "We restarted cache-01", near=False)
+    assert not relevance.matches_interest("cache-01", "We restarted cache-02", near=True)
+    assert relevance.matches_interest("数据库", "生产数据库使用主从复制", near=False)
 
 
 async def test_the_brief_leads_with_what_holds_now_and_bounds_the_disputes(cluster):

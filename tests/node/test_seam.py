@@ -3,7 +3,7 @@
 import pytest
 
 from sayso import Forbidden, Refused
-from sayso.detect.models.neutral import NeutralClassifier
+from sayso.detect.loading import NeutralClassifier
 from tests.support.cluster import metric, scores
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sayso import Draft, Judgement, Stance
-from sayso.detect.models.neutral import NeutralClassifier
+from sayso.detect.loading import NeutralClassifier
 from tests.support.standins import NegationClassifier
 
 

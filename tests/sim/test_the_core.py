@@ -6,7 +6,7 @@ import pytest
 
 from sayso import Draft, Refused, Unavailable
 from sayso.node.core import chores, scheduler
-from sayso.node.memory import checking, matching
+from sayso.node.memory import checking, inboxes
 from sayso.node.memory.views import Row
 from sayso.node.sim import scenario
 from sayso.node.sim.run import play
@@ -42,7 +42,7 @@ def test_a_planted_scheduler_that_sleeps_through_its_retries_is_found(violations
 
 
 def test_a_planted_matcher_that_drops_its_cells_when_the_model_fails_is_found(violations, monkeypatch):
-    match = matching.Matcher.match_a_batch
+    match = inboxes.Matcher.match_a_batch
 
     async def give_up(self):
         try:
@@ -51,7 +51,7 @@ def test_a_planted_matcher_that_drops_its_cells_when_the_model_fails_is_found(vi
             self._match = lambda *_: []
             raise
 
-    monkeypatch.setattr(matching.Matcher, "match_a_batch", give_up)
+    monkeypatch.setattr(inboxes.Matcher, "match_a_batch", give_up)
     assert "told of a matching cell 0 times" in violations(beacons=1)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sayso.detect.detector import Check, Finding, Neighbour, Note
 from sayso.detect.protocols import Stance
-from sayso.node.memory import checking, listing, replica, scores
+from sayso.node.memory import checking, replica, scores, search
 from sayso.node.memory.reviewing import review
 from sayso.store import backlog, kinds, log, past, postings
 from sayso.store.environment import Transaction
@@ -276,7 +276,7 @@ def is_by_a_model(diff):
 def edges_counters_layers_and_scores(store):
     def look(reader):
         every = (decode(row, Dispute) for _, row in reader.txn.scan(Table.DISPUTES))
-        cells = listing.cells(reader, listing.Filter(), True, None, 1000)
+        cells = search.newest_first(reader, search.Filter(), True, None, 1000)
         marks = {cell.id: (cell.contradictions, cell.layer, cell.status, cell.backers, cell.outdated) for cell in cells}
         return {dispute.id for dispute in every if dispute.edge}, marks
 

@@ -73,7 +73,7 @@ class CellOperations(Base):
         given = {"type": type, "key": key, "tags": tags, "source": source, "expires_at": expires_at}
         changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         changes |= {"text": text, "agent": agent, "request_id": request_id}
-        return await self._write(lambda change: memory.revising.revise(change, cell_id, changes), wait)
+        return await self._write(lambda change: memory.writing.revise(change, cell_id, changes), wait)
 
     @operation("POST /v1/batches", writes=True, in_one_namespace=True)
     async def add_many(self, drafts: Sequence[Draft], *, revive: bool = True) -> list[views.Written]:
@@ -163,7 +163,7 @@ class CellOperations(Base):
         """The live cell that holds a key. Raises NotFound if there is none."""
         check_scope(namespace)
         limits.check_size("the key", key, limits.MAX_KEY_BYTES)
-        return await self._session.view(lambda reader: memory.listing.lookup(reader, namespace, key))
+        return await self._session.view(lambda reader: memory.search.lookup(reader, namespace, key))
 
     @operation("GET /v1/cells")
     async def cells(
@@ -186,11 +186,11 @@ class CellOperations(Base):
     ) -> list[views.Cell]:
         """Live cells, newest first. For the next page, give the last one's id as `before`."""
         check_scope(namespace, limit, MAX_BATCH)
-        wanted = memory.listing.Filter(
+        wanted = memory.search.Filter(
             namespace, author, type, tags, since, until, min_layer, min_trust, metadata, latest
         )
         return await self._session.as_of(as_of).view(
-            lambda reader: memory.listing.cells(reader, wanted, withdrawn, before, limit)
+            lambda reader: memory.search.newest_first(reader, wanted, withdrawn, before, limit)
         )
 
     @operation("POST /v1/search")
@@ -218,7 +218,7 @@ class CellOperations(Base):
         check_query("the query", query)
         if not 0 <= offset <= MAX_BATCH:
             raise Invalid(f"the offset must be from 0 to {MAX_BATCH:,}, not {offset}")
-        wanted = memory.listing.Filter(
+        wanted = memory.search.Filter(
             namespace, author, type, tags, since, until, min_layer, min_trust, metadata, latest
         )
         session = self._session
@@ -237,7 +237,7 @@ class CellOperations(Base):
     async def namespaces(self, *, namespace: str | None = None) -> list[views.Namespace]:
         """Those that hold a live cell, with how many."""
         check_scope(namespace)
-        return await self._session.view(lambda reader: memory.listing.namespaces(reader, namespace))
+        return await self._session.view(lambda reader: memory.search.namespaces(reader, namespace))
 
     @operation("GET /v1/cells/{cell_id}/links")
     async def links(self, cell_id: str) -> list[views.Link]:

@@ -24,19 +24,19 @@ class InboxOperations(Base):
         check_amount("the minimum similarity", min_similarity, 1)
         limits.check_agent_name(agent)
         return await self._session.commit(
-            lambda change: memory.beacons.add(change, agent, interest, namespace, min_similarity)
+            lambda change: memory.inboxes.add_beacon(change, agent, interest, namespace, min_similarity)
         )
 
     @operation("GET /v1/beacons")
     async def beacons(self, *, agent: str = OWNER) -> list[views.Beacon]:
         limits.check_agent_name(agent)
-        return await self._session.view(lambda reader: memory.beacons.visible(reader.txn, agent, reader.access))
+        return await self._session.view(lambda reader: memory.inboxes.beacons(reader.txn, agent, reader.access))
 
     @operation("DELETE /v1/beacons/{beacon_id}")
     async def remove_beacon(self, beacon_id: str, *, agent: str = OWNER) -> views.Beacon:
         limits.check_agent_name(agent)
         return await self._session.commit(
-            lambda change: memory.beacons.remove(change.txn, agent, beacon_id, change.access)
+            lambda change: memory.inboxes.remove_beacon(change.txn, agent, beacon_id, change.access)
         )
 
     @operation("GET /v1/inbox")

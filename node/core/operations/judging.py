@@ -55,7 +55,7 @@ class JudgingOperations(Base):
         Without `break_tie`, a `conflict` between equally backed cells is refused unless `wrong` names one.
         """
         return await self._session.write(
-            lambda change: memory.ruling.resolve(
+            lambda change: memory.settling.resolve(
                 change, dispute_id, verdict, wrong, agent, reason, overriding, seen, break_tie
             ),
             lambda reader, ruled: reader.dispute(ruled),

@@ -78,4 +78,4 @@ class QuestionOperations(Base):
     async def audit(self, *, namespace: str | None = None, limit: int = 20) -> views.Findings:
         """Live cells whose labels disagree with the evidence, up to `limit` of each kind."""
         check_scope(namespace, limit)
-        return await self._session.view(lambda reader: memory.audit.report(reader, namespace, limit))
+        return await self._session.view(lambda reader: memory.checkup.audit(reader, namespace, limit))

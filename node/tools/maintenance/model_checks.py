@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from sayso.detect import plugins
+from sayso.detect import loading
 from sayso.detect.models import hub
 from sayso.detect.models.transformer import MODEL_FILES, ONNX_FILES, model_file
 from sayso.detect.settings import ContradictionSettings
@@ -19,7 +19,7 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
     if not embedding.enabled:
         yield Diagnosis("models", "ok", "they are switched off, so none is needed")
         return
-    if plugins.names_a_factory(embedding.model):
+    if loading.names_a_factory(embedding.model):
         yield _factory(embedding.model, "embedding.model")
     else:
         yield _files(embedding.model, hub.EMBEDDER, ONNX_FILES, "embedding.model")
@@ -29,7 +29,7 @@ def examine(settings: Settings) -> Iterator[Diagnosis]:
         yield _files(contradiction.model, hub.NLI, MODEL_FILES, "contradiction.model")
     elif contradiction.classifier == "llm":
         yield _endpoint(contradiction)
-    elif plugins.names_a_factory(contradiction.classifier):
+    elif loading.names_a_factory(contradiction.classifier):
         yield _factory(contradiction.classifier, "contradiction.classifier")
     else:
         remedy = "set contradiction.classifier to nli, llm, neutral or module:factory"

@@ -9,14 +9,13 @@ from typing import Any, TypeVar, cast
 from sayso.detect import relevance
 from sayso.detect.detector import Detector, Finding
 from sayso.detect.model_set import Models
-from sayso.node.memory import views
-from sayso.node.memory.inquiry import overlooked
-from sayso.node.memory.inquiry.answer_gate import AnswerGate
-from sayso.node.memory.inquiry.candidates import Candidate, CandidatePool
+from sayso.node.memory import candidates, views
+from sayso.node.memory.candidates import Candidate, CandidatePool
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.session import Session
 from sayso.store import backlog, log
-from sayso.trust import changes, disputes, inheritance, keyed, restatements, rulings, updates
+from sayso.store.diff import CellHeader
+from sayso.trust import changes, disputes, gate, inheritance, keyed, restatements, rulings, updates
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.gate import Demands, Reason
 from sayso.trust.mentions import Pair
@@ -138,10 +137,10 @@ class Selection:
 
     def _overlooked(self, one: Candidate) -> list[Candidate]:
         models, pool = self._models, self._pool
-        possible_updates = overlooked.possible_updates(
+        possible_updates = candidates.possible_updates(
             self._reader, models, pool, self.gate.latest(one), self._answering
         )
-        judge = partial(overlooked.is_an_update, models, pool, pool.question, one)
+        judge = partial(candidates.is_an_update, models, pool, pool.question, one)
         return [each.later for each in possible_updates if self._calls.result((one, each), partial(judge, each))]
 
     def _successors(self, one: Candidate) -> Iterator[Candidate]:
@@ -239,3 +238,45 @@ def _judge(detector: Detector, prior: Candidate, new: Candidate, one_author: boo
     if not (detector.can_read(prior.text) and detector.can_read(new.text)):
         return "the classifier cannot read some of the cells, so they may disagree unnoticed"
     return detector.contradiction(prior.note(), new.note("" if one_author else "another"), however_far=True)
+
+
+class AnswerGate:
+    def __init__(self, reader: Reader, demands: Demands) -> None:
+        self.objections: dict[Candidate, tuple[CellHeader, str]] = {}  # Why a candidate cannot answer.
+        self._reader = reader
+        self._demands = demands
+        self._passed: dict[Candidate, list[CellHeader]] = {}
+        self._may_answer: set[Candidate] = set()
+
+    def cells(self, candidate: Candidate) -> list[CellHeader]:
+        """The cells that may answer, and then those that may only oppose an answer."""
+        reader = self._reader
+        if candidate not in self._passed:
+            judged = [(cell, self._objection(cell)) for cell in candidate.cells]
+            clear = sorted((cell for cell, objection in judged if not objection), key=reader.is_current, reverse=True)
+            self._passed[candidate] = clear + [cell for cell, objection in judged if objection in gate.MAY_STILL_OPPOSE]
+            visible = [(cell, objection) for cell, objection in judged if objection and reader.access.may_find(cell)]
+            if clear:
+                self._may_answer.add(candidate)
+            elif visible:
+                self.objections[candidate] = max(reversed(visible), key=lambda each: reader.is_offered(each[0]))
+        return self._passed[candidate]
+
+    def may_answer(self, candidate: Candidate) -> bool:
+        return bool(self.cells(candidate)) and candidate in self._may_answer
+
+    def first(self, candidate: Candidate) -> CellHeader:
+        """The cell that is shown for the candidate."""
+        return self.cells(candidate)[0]
+
+    def latest(self, candidate: Candidate) -> CellHeader:
+        return max(self.cells(candidate), key=rulings.in_time)
+
+    def gives_way(self, side: Candidate, other: Candidate) -> bool:
+        return gate.gives_way(self._reader.txn, self._reader.rules, self.cells(side), self.cells(other))
+
+    def _objection(self, cell: CellHeader) -> str | None:
+        reader = self._reader
+        if reader.is_replaced(cell):
+            return Reason.OUTDATED
+        return gate.objection(reader.moment, self._demands, cell)

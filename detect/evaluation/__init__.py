@@ -1,1 +1,0 @@
-"""`sayso eval`: measuring the detector on labelled files."""
