@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterable
 
 from sayso.gossip import sync, wire
-from sayso.gossip.diffset import DiffSet
 from sayso.gossip.effects import Host, Step
-from sayso.gossip.link import PeerLink
+from sayso.gossip.link import ACK_BYTES, PeerLink
 from sayso.gossip.mesh import Mesh
-from sayso.gossip.window import ACK_BYTES
+from sayso.gossip.sync import DiffSet
 from sayso.gossip.wire import MAX_PUSHED, Frame, Summary
 from sayso.store.diff import id_at
 

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence
 from random import Random
 
 from sayso.gossip import energy, relay, sync, wire
-from sayso.gossip.diffset import DiffSet
 from sayso.gossip.effects import Arrival, Batch, Host, Step
 from sayso.gossip.link import PeerLink
 from sayso.gossip.mesh import Mesh
 from sayso.gossip.outbox import Outbox
 from sayso.gossip.settings import GossipSettings
+from sayso.gossip.sync import DiffSet
 from sayso.gossip.wire import Contact, Frame, Summary
 from sayso.store import codec, kinds
 from sayso.store.codec import BadDiff, Drop

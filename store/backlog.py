@@ -5,7 +5,8 @@ postpones a check, and never loses one.
 
 Within a priority, each signer has a lane, and the lanes take turns. A member that floods delays only itself.
 
-Work is named by its place: a cell's position, or a dispute's id.
+Work is named by its place: a cell's position, or a dispute's id. Marks remember what the queue cannot: the cells that
+the models could not read, and the pairs that a sweep has put to them.
 """
 
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -136,6 +137,34 @@ def cleared(txn: Txn, queues: Iterable[Queue], up_to: list[bytes], but_for: Cont
         return next((key for key, place in txn.scan(queue, rank) if Ticket(key, place) not in but_for), None)
 
     return all((first_waiting(queue, mark[:1]) or mark) >= mark for queue in queues for mark in up_to)
+
+
+def mark_unreadable(txn: Txn, cell_id: bytes) -> None:
+    txn.put(Table.UNREADABLE, cell_id)
+
+
+def mark_readable(txn: Txn, cell_id: bytes) -> None:
+    txn.delete(Table.UNREADABLE, cell_id)
+
+
+def unreadable(txn: Txn) -> Iterator[bytes]:
+    return (cell_id for cell_id, _ in txn.scan(Table.UNREADABLE))
+
+
+def is_unreadable(txn: Txn, cell_id: bytes) -> bool:
+    return txn.get(Table.UNREADABLE, cell_id) is not None
+
+
+def mark_judged(txn: Txn, pair_id: bytes) -> None:
+    txn.put(Table.JUDGED, pair_id)
+
+
+def is_judged(txn: Txn, pair_id: bytes) -> bool:
+    return txn.get(Table.JUDGED, pair_id) is not None
+
+
+def clear_judged(txn: Txn) -> None:
+    txn.clear(Table.JUDGED)
 
 
 def _round_in_service(txn: Txn, rank: bytes) -> int:

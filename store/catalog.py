@@ -7,9 +7,8 @@ from hashlib import sha256
 from itertools import groupby, islice
 from typing import cast
 
-from sayso.store import keywords, kinds, labels, log, past, postings, terms
-from sayso.store.content import Content
-from sayso.store.diff import POSITION_BYTES, CellHeader, id_at, position_of
+from sayso.store import keywords, kinds, log, postings, ranking, terms
+from sayso.store.diff import POSITION_BYTES, CellHeader, Content, id_at, position_of
 from sayso.store.tables import Table, Txn, add_number
 
 MAX_TWINS = 64  # How many cells with one text are looked at, so that a much-repeated one does not slow writes.
@@ -46,7 +45,7 @@ def add(txn: Txn, cells: Sequence[tuple[CellHeader, Content]]) -> list[bool]:
 
 def remove(txn: Txn, cell: CellHeader, content: Content) -> None:
     """With no text, as for a damaged cell, its rows are searched for."""
-    past.mark(txn, cell.position, past=False)
+    ranking.mark_past(txn, cell.position, past=False)
     if not content.text:
         for table in (Table.TEXTS, Table.KEYS):
             for key in [key for key, _ in txn.scan(table) if key.endswith(cell.position)]:
@@ -80,7 +79,7 @@ def newest_first(
     txn: Txn, before: bytes | None = None, namespace: str | None = None, labelled: Sequence[str] = ()
 ) -> Iterator[bytes]:
     cells = txn.scan(Table.CELLS, start=before, reverse=True)
-    if (rows := labels.rows_with(txn, labelled)) is not None and len(rows) <= FEW_ROWS:
+    if (rows := keywords.rows_with(txn, labelled)) is not None and len(rows) <= FEW_ROWS:
         positions = sorted((postings.position_at(txn, row) for row in rows.tolist()), reverse=True)
         cells = ((each, txn.get(Table.CELLS, each) or b"") for each in positions if before is None or each < before)
     elif rows is not None:
@@ -209,7 +208,7 @@ def _number_for(txn: Txn, namespace: str) -> int:
 
 
 def _document(cell: CellHeader, number: int, content: Content) -> postings.Document:
-    return postings.Document(cell.position, number, keywords.words_of(content), labels.of_cell(cell, content))
+    return postings.Document(cell.position, number, keywords.words_of(content), keywords.labels_of(cell, content))
 
 
 def _digest(namespace: str, text: str) -> bytes:

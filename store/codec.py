@@ -13,8 +13,7 @@ import msgpack
 import msgspec
 
 from sayso.store import keys, kinds, limits
-from sayso.store.content import Content
-from sayso.store.diff import AnyHeader, Diff, Header, position_of
+from sayso.store.diff import AnyHeader, Content, Diff, Header, position_of
 from sayso.store.errors import Invalid
 
 VERSION = 1

@@ -1,21 +1,34 @@
-"""One LMDB file, open, and the transactions on it."""
+"""One LMDB file, open: the transactions on it, and copying another into it."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 import lmdb
 
-from sayso.store.copying import Behind
-from sayso.store.tables import MAX_TABLE_KEY_BYTES, Table, Txn
+from sayso.store.tables import MAX_TABLE_KEY_BYTES, Table, Txn, in_batches
 
 T = TypeVar("T")
 
 MAX_TABLES = 128
 MAX_READERS = 512
 _LAST_KEY = b"\xff" * MAX_TABLE_KEY_BYTES
+
+# To a commit of the copy. Higher syncs the disk less often, and the node's own commits wait longer behind each sync.
+BATCH_BYTES = 2 * 2**20
+BATCH_KEYS = 2048
+
+
+@dataclass
+class Behind:
+    """Where the copy may differ from its source."""
+
+    tables: set[Table] = field(default_factory=set)
+    keys: set[tuple[Table, bytes]] = field(default_factory=set)
 
 
 class Environment:
@@ -136,6 +149,52 @@ class Transaction:
         """Of the pages that hold rows. The rest of the file is free."""
         each = (self._txn.stat(table) for table in self._tables.values())
         return sum(it["psize"] * (it["branch_pages"] + it["leaf_pages"] + it["overflow_pages"]) for it in each)
+
+
+@dataclass(frozen=True)
+class Copier:
+    """Copies a database that is being written to. The copy is whole once a `catch_up` has run with no write beside it.
+
+    Row by row, since LMDB's own copy keeps deleted keys in the pages that steer a search.
+    """
+
+    read: Callable[[], AbstractContextManager[Txn]]  # Each is short, so that the source can reuse its pages.
+    target: Environment
+    check_cancelled: Callable[[], object]
+
+    def catch_up(self, behind: Behind) -> None:
+        for table in Table:
+            if table in behind.tables:
+                self._copy_table(table)
+        keys = iter(sorted(key for key in behind.keys if key[0] not in behind.tables))
+        while some := list(islice(keys, BATCH_KEYS)):
+            self._copy_keys(some)
+
+    def _copy_table(self, table: Table) -> None:
+        self.target.write(lambda txn: txn.clear(table) if txn.count(table) else None)
+        start = b""
+        while True:
+            self.check_cancelled()
+            with self.read() as source:
+                rows = next(in_batches(source.scan(table, start=start), BATCH_BYTES), [])
+                following = next(islice(source.scan(table, start=rows[-1][0]), 1, None), None) if rows else None
+            if rows and not self.target.append(table, rows):
+                raise OSError(f"the keys of its table {table} are out of order: run `sayso verify`")
+            if following is None:
+                return
+            start = following[0]
+
+    def _copy_keys(self, keys: list[tuple[Table, bytes]]) -> None:
+        def copy(txn: Txn) -> None:
+            for table, key in keys:
+                if (value := source.get(table, key)) is None:
+                    txn.delete(table, key)
+                else:
+                    txn.put(table, key, value)
+
+        self.check_cancelled()
+        with self.read() as source:
+            self.target.write(copy)
 
 
 class _Watched(Transaction):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 
 from sayso.store import catalog, limits
-from sayso.store.content import Content
+from sayso.store.diff import Content
 from sayso.store.tables import Table, Txn, get_number, set_number
 
 _SECRET = b"s"

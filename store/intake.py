@@ -1,17 +1,16 @@
-"""Which diffs are stored, and which are dropped.
+"""Which diffs are stored, which are dropped, and which of the stored are damaged.
 
 Whether a diff may be stored depends only on diffs that are held for ever (admissions and forgets), never on the time or
 on trust. So a diff that one node accepts, every node accepts in the end.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import assert_never
 
 from sayso.store import codec, keys, kinds, log
 from sayso.store.codec import BadDiff, Drop
-from sayso.store.content import Content
-from sayso.store.diff import AnyHeader, Diff, id_at
+from sayso.store.diff import AnyHeader, Content, Diff, id_at
 from sayso.store.tables import Table, Txn
 
 
@@ -110,6 +109,21 @@ def count_members(txn: Txn) -> int:
 
 def members(txn: Txn) -> Iterator[tuple[bytes, str]]:
     return ((row[:32], row[32:].decode()) for row, _ in txn.scan(Table.ADMITTED))
+
+
+def find_damaged(txn: Txn, admin_key: bytes, *, signatures: bool) -> list[bytes]:
+    """Looks at every diff, and returns the ids of the damaged."""
+    ids = map(id_at, log.positions(txn))
+    return unforgotten(txn, [each for each in ids if not sound(txn, admin_key, each, signature=signatures)])
+
+
+def unforgotten(txn: Txn, damaged: Iterable[bytes]) -> list[bytes]:
+    """A node with no peer can mend nothing, so forgetting a cell must end the matter."""
+
+    def is_forgotten(diff_id: bytes) -> bool:
+        return bool(txn.first(Table.FORGETS, diff_id)) and txn.get(Table.CELLS, log.place(txn, diff_id)) is None
+
+    return sorted(each for each in damaged if not is_forgotten(each))
 
 
 def _needed_by_others_first(diff: Diff) -> int:

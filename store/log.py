@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import TypeVar, cast
 
-from sayso.store import codec, remnants
-from sayso.store.content import Content
-from sayso.store.diff import AnyHeader, CellHeader, Diff, Header, id_at, time_at
+from sayso.store import codec
+from sayso.store.diff import AnyHeader, CellHeader, Content, Diff, Header, id_at, time_at
 from sayso.store.errors import Refused
 from sayso.store.keys import SIGNATURE_BYTES, cluster_id
 from sayso.store.kinds import Cell, Known
@@ -20,6 +19,9 @@ P = TypeVar("P", bound=Known)
 
 _UNKNOWN = "unknown"
 _positions: dict[bytes, bytes] = {}  # Of damaged headers. An id covers its diff's time, so they hold in any store.
+
+# In META, from a compaction until the next erasure. Release 1 marked nothing, and its files must not pass for clean.
+CLEAN = b"clean"
 
 
 def append(txn: Txn, diff: Diff) -> None:
@@ -31,7 +33,7 @@ def append(txn: Txn, diff: Diff) -> None:
 
 def erase_body(txn: Txn, header: AnyHeader) -> None:
     txn.delete(Table.BODIES, header.position)
-    remnants.note(txn)
+    txn.delete(Table.META, CLEAN)
 
 
 def holds(txn: Txn, diff_id: bytes) -> bool:
@@ -151,6 +153,11 @@ def headers(txn: Txn) -> Iterator[AnyHeader]:
             yield found
         else:
             txn.damaged.add(id_at(position))
+
+
+def has_remnants(txn: Txn) -> bool:
+    """Whether the file may still hold erased bytes, in the pages that LMDB has freed without wiping them."""
+    return txn.get(Table.META, CLEAN) is None and txn.count(Table.FORGETS) > 0
 
 
 def _parsed(txn: Txn, diff_id: bytes, stored: bytes) -> AnyHeader | None:

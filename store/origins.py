@@ -1,9 +1,10 @@
-"""What a node remembers of imports, so that the next one can tell an edited note from a new one. None of it is words.
+"""Where cells came from, so that sending the same again adds nothing. None of it is words.
 
-An **origin** stands for one file. Its rows say which cells the file gave, and in what order.
+A request id names the cell that it wrote. An **origin** stands for one imported file: its rows say which cells the file
+gave, and in what order, so that the next import can tell an edited note from a new one.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -18,6 +19,23 @@ _PLACEMENT = b"m"  # + file + position + way -> Placement
 _RUN = b"r"  # + file + way -> the import that began last
 _NAME = b"n"  # + digest of a namespace and a row's own id -> the id of the cell that the row last gave
 _DROPPED = b"d"  # + the id of a cell that an import took away, and that another may therefore bring back
+
+
+def request_key(agent: str, request_id: str) -> bytes:
+    return sha256(f"{agent}\0{request_id}".encode()).digest()
+
+
+def written_for(txn: Txn, key: bytes) -> bytes | None:
+    return txn.get(Table.REQUESTS, key)
+
+
+def record_request(txn: Txn, key: bytes, cell_id: bytes) -> None:
+    txn.put(Table.REQUESTS, key, cell_id)
+
+
+def carry_requests(old: Txn, txn: Txn, new_id_of: Callable[[bytes], bytes]) -> None:
+    for key, cell_id in old.scan(Table.REQUESTS):
+        record_request(txn, key, new_id_of(cell_id))
 
 
 class Placement(NamedTuple):

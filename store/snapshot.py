@@ -1,23 +1,31 @@
 """One moment of a database, read from outside the process that may be writing to it.
 
 A snapshot takes no lock that a write waits for. While it is open the writer cannot reuse pages, and so its file grows:
-copy what is needed, and let go.
+copy what is needed to a scratch database, and let go.
 """
 
 import operator
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import lmdb
 import lmdb.verify
 
+from sayso.store import files
+from sayso.store.database import INITIAL_MAP_BYTES, Database
 from sayso.store.environment import MAX_READERS, MAX_TABLES, Transaction
 from sayso.store.errors import Unavailable
 from sayso.store.files import kept_in_place
 from sayso.store.tables import MAX_TABLE_KEY_BYTES, Table, Txn, in_batches
+
+SPARE_BYTES = 64 * 2**20  # Left free, so that a running node's writes go on.
+
+_BATCH_BYTES = 4 * 2**20
 
 
 class Damaged(Unavailable):
@@ -70,6 +78,37 @@ def flaws(path: Path) -> list[str]:
     except lmdb.verify.VerifyError as error:
         found = [str(error)]
     return found if path.stat().st_mtime_ns == before else []
+
+
+def folder_with_room(needed_bytes: int, *preferred: Path) -> Path:
+    """The temporary folder comes last, since it may be in memory, or lack the data disk's encryption."""
+    folders = [*preferred, Path(tempfile.gettempdir())]
+    for folder in folders:
+        if os.access(folder, os.W_OK) and shutil.disk_usage(folder).free >= needed_bytes + SPARE_BYTES:
+            return folder
+    raise Unavailable(
+        f"this needs {(needed_bytes + SPARE_BYTES) / 1e6:,.0f} MB to work in, and there is less in "
+        f"{' and '.join(map(str, folders))}: free some, or set TMPDIR to a folder that has it"
+    )
+
+
+@contextmanager
+def scratch_database(folder: Path, expected_bytes: int) -> Iterator[Database]:
+    """It leaves no copy of the memory behind, even if the process is killed."""
+    with files.unfinished_folder(folder) as own:
+        # A map that had to grow would run a long transaction again from its start.
+        opened = Database(own / "scratch.mdb", INITIAL_MAP_BYTES + 4 * expected_bytes, durable=False)
+        shutil.rmtree(own, ignore_errors=True)  # Where an open file cannot be deleted, it goes at the end.
+        with closing(opened):
+            yield opened
+
+
+def copy(source: Txn, target: Database, tables: Iterable[Table] = Table) -> None:
+    """The target's tables must be empty."""
+    for table in tables:
+        for rows in whole_table(source, table, _BATCH_BYTES):
+            appended = target.append(table, rows)
+            assert appended
 
 
 def _open(path: Path) -> lmdb.Environment:

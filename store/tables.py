@@ -54,7 +54,7 @@ class Table(StrEnum):
     VECTORS = "vectors"  # slot -> position + namespace number + float32 vector
     SLOT_OF = "slot_of"  # position -> the first slot, and how many if more than one
 
-    # This node's own business (store/backlog.py, store/marks.py, store/inbox.py, store/credentials.py and others).
+    # This node's own business (store/backlog.py, store/inbox.py, store/credentials.py and others).
     META = "meta"  # name -> version, tag or counter
     UNEMBEDDED = "unembedded"  # priority + round + lane -> a cell's position
     UNCHECKED = "unchecked"  # priority + round + lane -> a cell's position, or a dispute id
@@ -148,3 +148,16 @@ def add_number(txn: Txn, table: Table, key: bytes, change: int) -> int:
 
 def set_number(txn: Txn, table: Table, key: bytes, number: int) -> None:
     txn.put(table, key, number.to_bytes(8, signed=True))
+
+
+def get_meta(txn: Txn, name: bytes) -> bytes | None:
+    """A single value that the node keeps for itself."""
+    return txn.get(Table.META, name)
+
+
+def put_meta(txn: Txn, name: bytes, value: bytes = b"") -> None:
+    txn.put(Table.META, name, value)
+
+
+def delete_meta(txn: Txn, name: bytes) -> None:
+    txn.delete(Table.META, name)

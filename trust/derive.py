@@ -16,22 +16,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from sayso.store import kinds, log, past
+from sayso.store import kinds, log, ranking
 from sayso.store.diff import AnyHeader, CellHeader
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import DERIVED_TABLES, Table, Txn
-from sayso.trust import (
-    contrarians,
-    disputes,
-    keeping,
-    mentions,
-    promotion,
-    restatements,
-    rules,
-    rulings,
-    standing,
-    updates,
-)
+from sayso.trust import contrarians, disputes, mentions, promotion, restatements, rules, rulings, standing, updates
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.ledger import Cause, Entry, Ledgers
 from sayso.trust.mentions import Pair
@@ -74,7 +63,7 @@ def mark_the_past(txn: Txn, cell_ids: Iterable[bytes] | None = None) -> None:
         if cell := log.header(txn, cell_id, kinds.Cell):
             # Only an update that never expires counts, since no diff would tell of the cell's being current again.
             gone = standing.load(txn, cell_id).status is not Status.LIVE or disputes.is_outdated(txn, cell, MAX_TIME_US)
-            past.mark(txn, cell.position, past=gone)
+            ranking.mark_past(txn, cell.position, past=gone)
 
 
 class _Pass:
@@ -169,7 +158,7 @@ class _Pass:
     def _update_status(self, cell: CellHeader) -> bool:
         status, withdrawn_at = standing.find_status(self._txn, self._rules, self._admin_key, cell)
         new = replace(standing.load(self._txn, cell.id), status=status, withdrawn_at=withdrawn_at)
-        proposals = keeping.proposed_retractions(self._txn, self._rules, cell) if status is Status.LIVE else []
+        proposals = standing.proposed_retractions(self._txn, self._rules, cell) if status is Status.LIVE else []
         self._state.write(Table.PROPOSED, cell.id, [proposal.id for proposal in proposals] or None)
         restatements.record(self._state, cell, live=status is Status.LIVE)
         return standing.save(self._state, cell.id, new)

@@ -10,7 +10,7 @@ from enum import StrEnum
 from sayso.store import catalog, log
 from sayso.store.diff import CellHeader
 from sayso.store.tables import Txn
-from sayso.trust import freshness, ledger, links, standing
+from sayso.trust import ledger, links, standing
 from sayso.trust.moment import Moment
 from sayso.trust.rules import Rules
 from sayso.trust.standing import Status
@@ -64,7 +64,7 @@ def objection(moment: Moment, demands: Demands, cell: CellHeader) -> str | None:
         return Reason.UNVERIFIED
     if demands.cross_checked and (reason := _cross_check(txn, rules, cell, now_us)):
         return reason
-    if demands.max_age_days is not None and freshness.age_days(cell, now, now_us, or_kept=False) > demands.max_age_days:
+    if demands.max_age_days is not None and standing.age_days(cell, now, now_us, or_kept=False) > demands.max_age_days:
         return Reason.TOO_OLD
     if ledger.score(txn, cell.author) < demands.min_trust or (demands.vouched and not is_vouched(txn, rules, cell)):
         return Reason.LOW_TRUST

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from sayso.store import catalog, kinds, log
-from sayso.store.content import Content
-from sayso.store.diff import CellHeader
+from sayso.store.diff import CellHeader, Content
 from sayso.store.tables import Table, Txn
 from sayso.trust import mentions, rules, standing
 from sayso.trust.standing import Status

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sayso.store import log
-from sayso.store.content import Content
-from sayso.store.diff import CellHeader, time_at
+from sayso.store.diff import CellHeader, Content, time_at
 from sayso.store.tables import Table, Txn
 from sayso.trust import disputes, inheritance, keyed, restatements, rulings, standing, updates
 from sayso.trust.disputes import Dispute

@@ -1,4 +1,4 @@
-"""Where a cell stands: whether it is still asserted, and who backs it."""
+"""Where a cell stands: whether it is still asserted, who backs it, how fresh it is, and who would have it retracted."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -9,9 +9,26 @@ from msgspec import Struct, structs
 from sayso.store import kinds, log
 from sayso.store.diff import AnyHeader, CellHeader, Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import keeping, links, mentions, restatements, rulings
+from sayso.trust import links, mentions, restatements, rulings
 from sayso.trust.rules import Rules
 from sayso.trust.state import State, decode, read
+
+STALE, RETRACTION = "stale", "retraction"
+
+DAY_US = 86_400 * 10**6
+FRESH_DAYS = {
+    "task": 14,
+    "context": 30,
+    "problem": 30,
+    "risk": 90,
+    "fact": 180,
+    "decision": 365,
+    "constraint": 365,
+    "pattern": 365,
+    "preference": 365,
+    "resolution": 365,
+    "lesson": 730,
+}
 
 
 class Status(StrEnum):
@@ -130,7 +147,7 @@ def with_backing(txn: Txn, rules: Rules, cell: CellHeader, old: Standing) -> Sta
         if subject is cell and (source is confirmation or source.position > cell.position):
             earned.append((source.position, source.author))
     first_by_author = {author: position for position, author in sorted(earned, reverse=True)}
-    kept_us = max((mark.time_us for mark in keeping.marks(txn, rules, cell.id, keeping.STALE)), default=0)
+    kept_us = max((mark.time_us for mark in kept_marks(txn, rules, cell.id, STALE)), default=0)
     rewards = tuple(sorted((position, author) for author, position in first_by_author.items()))
     return structs.replace(
         old, backers=tuple(sorted(backers)), rewards=rewards, confirmed_us=max(times), kept_us=kept_us
@@ -167,6 +184,42 @@ def agree(txn: Txn, rules: Rules, one: bytes, other: bytes) -> bool:
         rules.counts(report) and {report.payload.cell, report.payload.by} == {one, other}
         for report in mentions.of(txn, one, kinds.Confirmation)
     )
+
+
+def kept_marks(txn: Txn, rules: Rules, about: bytes, finding: str) -> list[Header[kinds.Kept]]:
+    """The marks that keep something in spite of a finding. Only a judge's count, and those of the cell's author."""
+    found = [mark for mark in mentions.of(txn, about, kinds.Kept) if mark.payload.finding == finding]
+    cell = log.header(txn, about, kinds.Cell) if found else None
+    return [
+        mark
+        for mark in found
+        if links.stands(txn, rules, mark) and (rules.may_withdraw(cell, mark) if cell else rules.is_by_judge(mark))
+    ]
+
+
+def proposed_retractions(txn: Txn, rules: Rules, cell: CellHeader) -> list[Header[kinds.Tombstone]]:
+    """Those that nobody has yet answered."""
+    declined = {proposal for mark in kept_marks(txn, rules, cell.id, RETRACTION) for proposal in mark.payload.proposals}
+    return [
+        tombstone
+        for tombstone in mentions.of(txn, cell.id, kinds.Tombstone)
+        if rules.counts(tombstone)
+        and not (tombstone.payload.forget or rules.may_withdraw(cell, tombstone) or tombstone.id in declined)
+    ]
+
+
+def proposed_for_retraction(txn: Txn, cell_id: bytes = b"") -> list[bytes]:
+    """The ids of the live cells with such a proposal; or just `cell_id`, if it is one."""
+    return [each for each, _ in txn.scan(Table.PROPOSED, cell_id)]
+
+
+def age_days(cell: CellHeader, now: Standing, now_us: int, *, or_kept: bool = True) -> float:
+    """Since it was last vouched for. An author can keep its own cell, so the answer gate does not count that."""
+    return max(0, now_us - max(cell.time_us, now.confirmed_us, now.kept_us * or_kept)) / DAY_US
+
+
+def fresh_days(cell: CellHeader) -> int:
+    return FRESH_DAYS.get(cell.payload.type, FRESH_DAYS["fact"])
 
 
 def _source_of(txn: Txn, rules: Rules, cell: CellHeader, confirmation: Header[kinds.Confirmation]) -> AnyHeader | None:

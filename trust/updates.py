@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterator
 
 from sayso.store import kinds, log
-from sayso.store.content import Content
-from sayso.store.diff import CellHeader
+from sayso.store.diff import CellHeader, Content
 from sayso.store.tables import Table, Txn, name_digest
 from sayso.trust import ledger, links, mentions, restatements, rulings, standing
 from sayso.trust.mentions import Pair

@@ -10,10 +10,9 @@ from typing import Any, TypeVar, cast
 from sayso.node.core.driver import Driver, Event, Lane
 from sayso.node.memory.access import FULL_ACCESS, Access
 from sayso.node.memory.replica import Change, Replica
-from sayso.store import meta
 from sayso.store.errors import Unavailable
 from sayso.store.limits import MAX_BODY_BYTES
-from sayso.store.tables import Store, Txn
+from sayso.store.tables import Store, Txn, delete_meta, put_meta
 
 T = TypeVar("T")
 
@@ -100,8 +99,8 @@ class Commits:
     async def probe_the_disk(self) -> None:
         """A node that is not ready is sent no writes, so it must find out by itself that the disk takes them again."""
         with suppress(Unavailable):
-            await self.commit(lambda change: meta.put(change.txn, b"probe", bytes(MAX_BODY_BYTES)))
-            await self.commit(lambda change: meta.delete(change.txn, b"probe"))
+            await self.commit(lambda change: put_meta(change.txn, b"probe", bytes(MAX_BODY_BYTES)))
+            await self.commit(lambda change: delete_meta(change.txn, b"probe"))
             self.problem = None
 
     def _write(self, jobs: Sequence[_Job]) -> list[Change]:

@@ -11,7 +11,7 @@ from sayso.node.core.waiters import Turns
 from sayso.node.core.warning_codes import Code
 from sayso.node.memory import inboxes, views
 from sayso.store import catalog, intake, log
-from sayso.store.clock import MAX_DRIFT_US
+from sayso.store.diff import MAX_DRIFT_US
 from sayso.store.errors import Refused
 from sayso.store.tables import Txn
 from sayso.trust import rules

@@ -7,19 +7,19 @@ from functools import partial
 
 import msgspec
 
-from sayso.gossip.diffset import DiffSet
 from sayso.gossip.effects import Arrival, Batch, Step
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
+from sayso.gossip.sync import DiffSet
 from sayso.gossip.wire import Contact, Contacts
 from sayso.node.core.context import Context
 from sayso.node.core.driver import Event, Lane
 from sayso.node.memory.replica import Change
-from sayso.store import intake, kinds, log, meta
+from sayso.store import intake, kinds, log
 from sayso.store.codec import BadDiff
 from sayso.store.diff import AnyHeader, Diff
 from sayso.store.errors import Unavailable
-from sayso.store.tables import Txn
+from sayso.store.tables import Txn, get_meta, put_meta
 from sayso.trust import rules
 
 RECENT_ARRIVALS = 1000
@@ -159,12 +159,12 @@ def verify_ahead(
 
 
 def _remember(change: Change, contacts: Contacts) -> None:
-    meta.put(change.txn, _CONTACTS, msgspec.msgpack.encode(contacts))
+    put_meta(change.txn, _CONTACTS, msgspec.msgpack.encode(contacts))
 
 
 def remembered(txn: Txn) -> Contacts:
     try:
-        contacts: Contacts = msgspec.msgpack.decode(meta.get(txn, _CONTACTS) or b"", type=Contacts)
+        contacts: Contacts = msgspec.msgpack.decode(get_meta(txn, _CONTACTS) or b"", type=Contacts)
     except ValueError:  # There are none at first, and the seeds will do without them.
         return ()
     return contacts

@@ -15,7 +15,7 @@ from sayso.node.memory.session import Session
 from sayso.store import catalog, log
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Unavailable
-from sayso.trust import disputes, inheritance, keeping, rulings, standing
+from sayso.trust import disputes, inheritance, rulings, standing
 from sayso.trust.disputes import Stage
 from sayso.trust.gate import Demands, Reason
 from sayso.trust.mentions import Pair
@@ -169,7 +169,7 @@ def _caveats(reader: Reader, selection: Selection, candidate: Candidate) -> Iter
     ):
         yield f"{name} depends on a cell that is in dispute, or no longer current"
     proposals = (each for each in disputes.over(txn, cell.id) if each.stage is Stage.NOMINATED)
-    if keeping.proposed_for_retraction(txn, cell.id) or any(
+    if standing.proposed_for_retraction(txn, cell.id) or any(
         (each.hint, each.doubted) == (Hint.SUPERSEDE, cell.id) for each in proposals
     ):
         yield f"another agent proposes to retract or supersede {name}, and that awaits review"

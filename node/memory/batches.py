@@ -10,7 +10,7 @@ from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft
 from sayso.node.memory.writing import Added, Prepared
-from sayso.store import catalog, requests
+from sayso.store import catalog, origins
 from sayso.store.errors import Forbidden, Invalid, NotFound, SaysoError
 
 
@@ -61,7 +61,7 @@ class Run:
             (draft.key, draft.supersedes, draft.copy_of) != (None, None, None)
             or words in self._drafts
             or catalog.has_alike(txn, words)
-            or (request and (request in self._requests or requests.written_for(txn, request)))
+            or (request and (request in self._requests or origins.written_for(txn, request)))
         ):
             return False
         self._drafts[words] = prepared
@@ -77,6 +77,6 @@ class Run:
         cells = self._change.sign_all([(each.draft.agent, each.facts, each.content) for each in waiting])
         for each, cell in zip(waiting, cells, strict=True):
             if each.request:
-                requests.record(self._change.txn, each.request, cell.id)
+                origins.record_request(self._change.txn, each.request, cell.id)
         cautions = writing.cautions(self._change, cells)
         return [Added(cell, True, warnings, first=True) for cell, warnings in zip(cells, cautions, strict=True)]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from sayso.node.memory import views
 from sayso.node.memory.replica import Change, Replica
 from sayso.store import codec, intake, log
-from sayso.store.damage import of_consequence
 from sayso.store.diff import POSITION_BYTES, Diff, id_at
 from sayso.store.errors import Invalid, TooLarge
+from sayso.store.intake import unforgotten
 from sayso.store.tables import Txn
 
 PAGE_DIFFS = 500
@@ -24,7 +24,7 @@ def page(txn: Txn, replica: Replica, after: str | None) -> views.Diffs:
     size, last = 0, None
     for position in log.positions(txn, start + b"\0"):
         if not intake.sound(txn, replica.admin_public, id_at(position), signature=True):
-            if of_consequence(txn, [id_at(position)]):
+            if unforgotten(txn, [id_at(position)]):
                 raise log.damaged(id_at(position))
             continue
         encoded = intake.for_a_peer(txn, replica.admin_public, id_at(position))

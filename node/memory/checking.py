@@ -14,7 +14,7 @@ from sayso.detect.protocols import Stance
 from sayso.gossip import energy
 from sayso.node.memory import opinions
 from sayso.node.memory.replica import NODE_AGENT, Change
-from sayso.store import backlog, catalog, intake, kinds, log, marks, past, vectors
+from sayso.store import backlog, catalog, intake, kinds, log, ranking, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.diff import CellHeader
 from sayso.store.nearest import VectorIndex
@@ -62,7 +62,7 @@ def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int,
 
     def nearest(vector: Vector) -> Iterator[tuple[bytes, float]]:
         rank = partial(index.nearest, txn, vector, [namespace], below)
-        return islice(past.thinned(rank(), lambda: rank(past.without(txn, None)), is_past), MAX_SCANNED)
+        return islice(ranking.thinned(rank(), lambda: rank(ranking.current_rows(txn, None)), is_past), MAX_SCANNED)
 
     @cache
     def comparable(other_id: bytes) -> Neighbour | None:
@@ -139,7 +139,7 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
             _give_an_opinion(change, dispute, check.contradiction, detector)
         return
     if check.unreadable:
-        marks.mark_unreadable(txn, ticket.subject)
+        backlog.mark_unreadable(txn, ticket.subject)
     reports_a_change = any(finding.update for finding in check.findings)
     for finding in check.findings:
         sides = rulings.sides(txn, change.rules, restatements.pair_of(txn, ticket.subject, finding.neighbour.id))

@@ -17,9 +17,8 @@ from sayso.detect import crowds
 from sayso.node.memory import ids, sweeping, views
 from sayso.node.memory.reading import Reader
 from sayso.store import catalog, log
-from sayso.store.content import Content
-from sayso.store.diff import CellHeader
-from sayso.trust import disputes, freshness, gate, inheritance, keeping, ledger, links, mentions, standing
+from sayso.store.diff import CellHeader, Content
+from sayso.trust import disputes, gate, inheritance, ledger, links, mentions, standing
 
 KINDS = ("stale", "unreasoned", "island", "crowded")
 SHOWN_OF_A_CROWD = 5
@@ -59,7 +58,7 @@ def report(reader: Reader, namespace: str | None, stale_days: float | None, limi
     found["crowded"] = _crowded(cells)
 
     def is_kept(each: _Found) -> bool:
-        return each.id in spoken_of and bool(keeping.marks(reader.txn, reader.rules, each.id, each.kind))
+        return each.id in spoken_of and bool(standing.kept_marks(reader.txn, reader.rules, each.id, each.kind))
 
     before = sum(map(len, found.values()))
     for kind in KINDS[1:]:  # Keeping a stale cell renews its age instead.
@@ -138,8 +137,8 @@ def _of_a_cell(
 ) -> Iterator[_Found]:
     txn, now = reader.txn, standing.load(reader.txn, cell.id) if spoken_of else standing.UNTOUCHED
     linked = links.of(txn, reader.rules, cell.id) if spoken_of else []
-    age = freshness.age_days(cell, now, reader.now_us)
-    fresh = freshness.fresh_days(cell) if stale_days is None else stale_days
+    age = standing.age_days(cell, now, reader.now_us)
+    fresh = standing.fresh_days(cell) if stale_days is None else stale_days
     if age > fresh and not gate.is_answered(reader.moment, cell):
         opponents = [each.other_than(cell.id) for each in disputes.unsettled_over(txn, cell.id, reader.now_us)]
         why = f"nobody has vouched for this {cell.payload.type} in {age:,.0f} days"
@@ -160,7 +159,7 @@ def audit(reader: Reader, namespace: str | None, limit: int) -> views.Findings:
     found: dict[str, list[_Found]] = {kind: [] for kind in AUDIT_KINDS}
     txn = reader.txn
     # A cell that nothing speaks of, and that nobody has repeated, has no evidence to disagree with but its date.
-    future = catalog.written_since(txn, reader.now_us + freshness.DAY_US)
+    future = catalog.written_since(txn, reader.now_us + standing.DAY_US)
     spoken_of = mentions.subjects(txn).union(catalog.repeated(txn), future)
     cells = (log.cell(txn, each) for each in catalog.newest_first(txn, None, namespace) if each in spoken_of)
     for cell in filter(reader.is_offered, cells):
@@ -197,5 +196,5 @@ def _doubts(reader: Reader, cell: CellHeader) -> Iterator[tuple[str, str, list[b
     ]:
         yield "unfounded", "current, but it depends on a cell that no longer is", fallen
 
-    if max(cell.time_us, now.confirmed_us, now.kept_us) > now_us + freshness.DAY_US:
+    if max(cell.time_us, now.confirmed_us, now.kept_us) > now_us + standing.DAY_US:
         yield "from_the_future", "written or confirmed at a time that is still to come, so it does not age", []

@@ -4,7 +4,7 @@ import msgspec
 
 from sayso.node.memory.views import EPOCH, Draft, microseconds
 from sayso.store import kinds, limits
-from sayso.store.content import Content
+from sayso.store.diff import Content
 from sayso.store.errors import Invalid
 
 MAX_REQUEST_ID_BYTES = 128

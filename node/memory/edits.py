@@ -17,8 +17,7 @@ from sayso.node.memory.replica import Change
 from sayso.node.memory.session import Session
 from sayso.node.memory.views import OWNER
 from sayso.store import catalog, forgotten, kinds, log, origins
-from sayso.store.content import Content
-from sayso.store.diff import CellHeader
+from sayso.store.diff import CellHeader, Content
 from sayso.store.errors import Forbidden
 from sayso.store.origins import Origin, Placement
 from sayso.store.tables import Txn

@@ -12,10 +12,10 @@ from sayso.detect.models import adapters
 from sayso.detect.protocols import Embedder
 from sayso.node.memory import opinions
 from sayso.node.memory.replica import Change
-from sayso.store import backlog, catalog, inbox, log, marks, meta, vectors
+from sayso.store import backlog, catalog, inbox, log, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.diff import id_at
-from sayso.store.tables import Txn
+from sayso.store.tables import Txn, get_meta, put_meta
 from sayso.store.vectors import Vector
 from sayso.trust import disputes
 
@@ -52,10 +52,10 @@ def save_vectors(change: Change, embedded: Mapping[Ticket, Embedded]) -> None:
     for ticket in current:
         rows, understood = embedded[ticket]
         if not understood:
-            marks.mark_unreadable(txn, ticket.subject)
+            backlog.mark_unreadable(txn, ticket.subject)
         if vectors.slots_at(txn, ticket.place) and (held := vectors.of(txn, ticket.subject)) is not None:
             if understood:
-                marks.mark_readable(txn, ticket.subject)
+                backlog.mark_readable(txn, ticket.subject)
             if held.shape == rows.shape and np.allclose(held, rows, atol=1e-3):
                 continue
             change.erased_slots += vectors.remove(txn, ticket.place)
@@ -81,18 +81,18 @@ def requeue_for_another_embedder(txn: Txn, embedder: str) -> int:
 
 def requeue_for_better_models(txn: Txn, models: Models) -> int:
     """Queue the cells that these models would read better than those that did. Returns how many there were."""
-    built_in, judge, last_judge = models.multilingual, adapters.judge_name(), meta.get(txn, _JUDGE)
+    built_in, judge, last_judge = models.multilingual, adapters.judge_name(), get_meta(txn, _JUDGE)
     if models.detector and models.detector.name == judge and last_judge != judge.encode():
         note_the_judge(txn)
         places = vectors.embedded(txn)
     elif last_judge is None:  # Release 1 embedded every cell whole, and as English.
-        meta.put(txn, _JUDGE, b"none")
+        put_meta(txn, _JUDGE, b"none")
         texts = (
             (place, content.text) for place in vectors.embedded(txn) if (content := log.content(txn, id_at(place)))
         )
         places = [place for place, text in texts if len(parts.of(text)) > 1 or (built_in and not is_english(text))]
     else:  # The models for other languages may be within reach now.
-        unread = (log.place(txn, cell_id) for cell_id in marks.unreadable(txn) if built_in)
+        unread = (log.place(txn, cell_id) for cell_id in backlog.unreadable(txn) if built_in)
         places = [place for place in unread if vectors.slots_at(txn, place)]
     for place in places:
         priority = backlog.priority_of(txn, place)
@@ -101,4 +101,4 @@ def requeue_for_better_models(txn: Txn, models: Models) -> int:
 
 
 def note_the_judge(txn: Txn) -> None:
-    meta.put(txn, _JUDGE, adapters.judge_name().encode())
+    put_meta(txn, _JUDGE, adapters.judge_name().encode())

@@ -14,9 +14,8 @@ from sayso.node.memory import batches, edits, views, writing
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft, Row
 from sayso.node.memory.writing import Added, Prepared
-from sayso.store import catalog, forgotten, kinds, log, origins, requests
-from sayso.store.content import Content
-from sayso.store.diff import CellHeader
+from sayso.store import catalog, forgotten, kinds, log, origins
+from sayso.store.diff import CellHeader, Content
 from sayso.store.errors import Invalid, Refused, SaysoError
 from sayso.store.origins import Origin, Placement
 from sayso.trust import keyed, standing
@@ -201,7 +200,7 @@ class _Importer:
                 return cell
         # Release 1 kept no digest of forgotten words. It knew a file's notes by their request ids.
         request_id = note.draft.request_id
-        stamped = request_id and requests.written_for(txn, requests.key_of(note.draft.agent, request_id))
+        stamped = request_id and origins.written_for(txn, origins.request_key(note.draft.agent, request_id))
         return cell if stamped and self._is_forgotten(cell := log.cell(txn, stamped)) else None
 
     def _is_withheld(self, note: Prepared) -> bool:

@@ -10,12 +10,11 @@ from sayso.gossip.effects import Arrival
 from sayso.node.memory import ids, views
 from sayso.node.memory.access import FULL_ACCESS, Access
 from sayso.node.memory.views import datetime_of
-from sayso.store import backlog, catalog, kinds, log, marks
-from sayso.store.content import Content
-from sayso.store.diff import CellHeader, Header
+from sayso.store import backlog, catalog, kinds, log
+from sayso.store.diff import CellHeader, Content, Header
 from sayso.store.errors import TooLarge
 from sayso.store.tables import Txn
-from sayso.trust import disputes, freshness, keyed, ledger, mentions, promotion, rules, rulings, standing
+from sayso.trust import disputes, keyed, ledger, mentions, promotion, rules, rulings, standing
 from sayso.trust.disputes import Dispute
 from sayso.trust.moment import Moment
 from sayso.trust.nominations import SUSPICIONS
@@ -108,7 +107,7 @@ class Reader:
         content, now = self.content(cell), standing.load(txn, cell.id)
         expired = now.status is Status.LIVE and standing.is_expired(cell, self.now_us)
         damaged = not content.text and log.is_damaged(txn, cell)
-        age_days = freshness.age_days(cell, now, self.now_us)
+        age_days = standing.age_days(cell, now, self.now_us)
         spoken_of = facts.restates or mentions.exist(txn, cell.id)  # Most cells are not.
         over = disputes.unsettled_over(txn, cell.id, self.now_us) if spoken_of else ()
         begun = (each for each in over if self.moment.has_come(log.cell(txn, each.other_than(cell.id))))
@@ -130,7 +129,7 @@ class Reader:
             "written_at": datetime_of(cell.time_us),
             "said_at": None if facts.said_us is None else datetime_of(rulings.said_us(cell)),
             "confirmed_at": datetime_of(now.confirmed_us) if now.confirmed_us else None,
-            "stale": now.status is Status.LIVE and not expired and age_days > freshness.fresh_days(cell),
+            "stale": now.status is Status.LIVE and not expired and age_days > standing.fresh_days(cell),
             "outdated": bool(later) or (key_taken and self.moment.is_replaced(cell)),
             "key_taken": key_taken,
             "outdated_by": [self._opposition(each, other.id) for other, each in later[:MOST_UPDATES]],
@@ -273,7 +272,7 @@ class Reader:
     def _check_of(self, cell: CellHeader) -> str:
         if backlog.awaits_check(self.txn, cell.position):
             return "pending" if self._detecting else "off"
-        return "unreadable" if marks.is_unreadable(self.txn, cell.id) else "done"
+        return "unreadable" if backlog.is_unreadable(self.txn, cell.id) else "done"
 
 
 def _sentence(cell: views.Cell, reported: bytes, span: kinds.Span | None) -> str | None:

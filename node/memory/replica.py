@@ -9,15 +9,13 @@ from sayso.node.memory import ids, notices, opinions
 from sayso.node.memory.access import FULL_ACCESS, Access
 from sayso.store import backlog, catalog, codec, forgotten, inbox, intake, kinds, limits, log, vectors
 from sayso.store.backlog import Priority
-from sayso.store.clock import Clock
 from sayso.store.codec import Drop, Signer
-from sayso.store.content import Content
-from sayso.store.diff import AnyHeader, CellHeader, Diff, Header, time_at
+from sayso.store.diff import AnyHeader, CellHeader, Clock, Content, Diff, Header, time_at
 from sayso.store.errors import Forbidden, NotFound, Refused
 from sayso.store.keys import SigningKey, cluster_id
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import Txn
-from sayso.trust import derive, disputes, mentions, repeats, restatements, rules, standing
+from sayso.trust import changes, derive, disputes, mentions, restatements, rules, standing
 from sayso.trust.rules import Rules
 
 P = TypeVar("P", bound=kinds.Known)
@@ -195,7 +193,7 @@ class Change:
             opinions.queue(txn, self.replica.signer.node, dispute)
             notices.on_dispute(txn, self.replica.signer.node, dispute, self.now_us)
         for dispute in changed:
-            if news := repeats.take_news(txn, dispute, self.now_us):
+            if news := changes.take_news(txn, dispute, self.now_us):
                 self.sign(*news)
         if (after := self.rules).distrusted != before.distrusted:
             self._check_again(before, after)

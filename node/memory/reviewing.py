@@ -10,7 +10,7 @@ from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import NODE_AGENT
 from sayso.store import catalog, kinds, log
 from sayso.store.diff import CellHeader
-from sayso.trust import disputes, inheritance, keeping, links, nominations, standing
+from sayso.trust import disputes, inheritance, links, nominations, standing
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.nominations import Hint
 
@@ -45,7 +45,7 @@ def _queue(reader: Reader) -> Iterator[_Waiting]:
     shown = (each for each in noticed if all(reader.is_offered(log.cell(txn, side)) for side in (each.new, each.prior)))
     unrecorded = {each.id: each for each in chain(shown, inheritance.every(txn, reader.rules, now_us))}
     yield from (each for each in unrecorded.values() if disputes.load(txn, each.id) is None)
-    for cell in (log.cell(txn, cell_id) for cell_id in keeping.proposed_for_retraction(txn)):
+    for cell in (log.cell(txn, cell_id) for cell_id in standing.proposed_for_retraction(txn)):
         if reader.access.may_find(cell) and not standing.is_expired(cell, now_us):
             yield cell
 
@@ -108,7 +108,7 @@ def _pair(reader: Reader, dispute: Dispute) -> views.Item:
 
 
 def _proposal(reader: Reader, cell: CellHeader) -> views.Item:
-    proposals = keeping.proposed_retractions(reader.txn, reader.rules, cell)
+    proposals = standing.proposed_retractions(reader.txn, reader.rules, cell)
     return views.Item(
         id=cell.id.hex(),
         hint=Hint.RETRACT.value,

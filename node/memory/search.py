@@ -15,7 +15,7 @@ from sayso.detect.language import is_english
 from sayso.node.memory import views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.views import datetime_of
-from sayso.store import catalog, keywords, labels, log, past, terms, vectors
+from sayso.store import catalog, keywords, log, ranking, terms, vectors
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Invalid, NotFound
 from sayso.store.nearest import VectorIndex
@@ -57,7 +57,7 @@ class Filter:
 
     @property
     def labels(self) -> list[str]:
-        return labels.of_filter(self.author, self.type, self.tags, self.metadata or {})
+        return keywords.labels_for(self.author, self.type, self.tags, self.metadata or {})
 
     def passes(self, reader: Reader, cell: CellHeader) -> bool:
         """The namespace is left to the indexes."""
@@ -148,7 +148,7 @@ def ranked(reader: Reader, index: VectorIndex, query: Query, depth: int) -> Iter
     """At least the best `depth`, if there are so many."""
     txn, hits, words, vector, wanted = reader.txn, _Hits(reader, query), query.words, query.vector, query.wanted
     namespaces = None if wanted.namespace is None else catalog.namespace_numbers(txn, wanted.namespace)
-    rows, depth = labels.rows_with(txn, wanted.labels), depth if words is None else -(-depth // DEPTH) * DEPTH
+    rows, depth = keywords.rows_with(txn, wanted.labels), depth if words is None else -(-depth // DEPTH) * DEPTH
 
     def matching(among: Rows | None) -> _Ranking:
         return keywords.ranked(txn, words or "", namespaces, among)
@@ -163,8 +163,8 @@ def ranked(reader: Reader, index: VectorIndex, query: Query, depth: int) -> Iter
     given: set[bytes] = set()
     for reach in range(DEPTH, depth + DEPTH, DEPTH):
         matched, near = (
-            {cell_id: value for cell_id, value in islice(ranking.items(), reach) if cell_id not in given}
-            for ranking in (by_keyword, by_vector)
+            {cell_id: value for cell_id, value in islice(scores.items(), reach) if cell_id not in given}
+            for scores in (by_keyword, by_vector)
         )
         for cell_id, score in hits.current_first(_fuse(reader, query, matched, near)):
             if cell_id not in given:
@@ -205,9 +205,9 @@ class _Hits:
         reader, inquiry = self._reader, self._query.inquiry
         kept: dict[bytes, float] = {}
         gone = 0
-        for cell_id, value in past.thinned(
+        for cell_id, value in ranking.thinned(
             rank(rows),
-            lambda: rank(past.without(reader.txn, rows) if reader.moment.is_now else rows),
+            lambda: rank(ranking.current_rows(reader.txn, rows) if reader.moment.is_now else rows),
             lambda cell_id: not reader.is_current(log.cell(reader.txn, cell_id)),
             then_the_rest=not inquiry,
         ):

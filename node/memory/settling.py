@@ -14,11 +14,10 @@ from msgspec.structs import replace
 from sayso.node.memory import backing, ids, views, writing
 from sayso.node.memory.replica import Change
 from sayso.store import catalog, kinds, log
-from sayso.store.content import Content
-from sayso.store.diff import CellHeader
+from sayso.store.diff import CellHeader, Content
 from sayso.store.errors import Invalid, NotFound, Refused
 from sayso.store.tables import Txn
-from sayso.trust import disputes, inheritance, keeping, ledger, restatements, rules, rulings, standing
+from sayso.trust import disputes, inheritance, ledger, restatements, rules, rulings, standing
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
@@ -97,7 +96,7 @@ def state_of_dispute(txn: Txn, dispute: Dispute, pairs: list[tuple[bytes, bytes]
 
 def state_of_cell(txn: Txn, cell_id: bytes, now_us: int) -> str:
     """A digest of all that retracting or keeping a cell rests on."""
-    proposals = [each.id for each in keeping.proposed_retractions(txn, rules.load(txn), log.cell(txn, cell_id))]
+    proposals = [each.id for each in standing.proposed_retractions(txn, rules.load(txn), log.cell(txn, cell_id))]
     unsettled = [each.id for each in disputes.unsettled_over(txn, cell_id, now_us)]
     return _state(txn, [*proposals, *unsettled], [cell_id], now_us)
 
@@ -177,7 +176,7 @@ def _to_rule_on(change: Change, dispute_id: str) -> Dispute:
 
 def _explain_a_cell_id(change: Change, cell_id: bytes) -> str:
     name = cell_id.hex()[:8]
-    if keeping.proposed_for_retraction(change.txn, cell_id):
+    if standing.proposed_for_retraction(change.txn, cell_id):
         return (
             f"{name} is a cell that someone proposes to retract: agree with `sayso retract {name}`, "
             f"or decline with `sayso keep retraction {name}`"
@@ -238,7 +237,7 @@ def retract(
         return cell, []
     if not standing.is_live(txn, cell, change.now_us):
         return cell, []
-    waiting = keeping.proposed_retractions(txn, change.rules, cell)
+    waiting = standing.proposed_retractions(txn, change.rules, cell)
     if all(proposal.author != change.author(agent) for proposal in waiting):
         change.sign(agent, kinds.Tombstone(cell.id), content)
     return cell, [writing.only_proposed(cell, "retract")]
@@ -251,7 +250,7 @@ def keep(change: Change, finding: str, about: bytes, agent: str, undo: bool, see
         change.require_may_withdraw(cell, agent, "keep")
     else:
         change.require_judge(agent, "keep a crowded subject")
-    marks = keeping.marks(txn, in_force, about, finding)
+    marks = standing.kept_marks(txn, in_force, about, finding)
     if cell and finding == "unreasoned" and cell.payload.type != "decision":
         raise Refused(f"{about.hex()[:8]} is no decision, so it is never listed as unreasoned", "not_listed")
     if undo and not marks:
@@ -260,11 +259,11 @@ def keep(change: Change, finding: str, about: bytes, agent: str, undo: bool, see
         for mark in marks:
             change.require_may_withdraw(mark, agent, "undo")
             change.sign(agent, kinds.Tombstone(mark.id))
-    elif cell and finding == keeping.RETRACTION:
-        waiting = [proposal.id for proposal in keeping.proposed_retractions(txn, in_force, cell)]
+    elif cell and finding == standing.RETRACTION:
+        waiting = [proposal.id for proposal in standing.proposed_retractions(txn, in_force, cell)]
         if not (waiting or marks):
             raise Refused(f"nobody has proposed to retract {about.hex()[:8]}", "not_proposed")
         for start in range(0, len(waiting), PROPOSALS_A_DIFF):
             change.sign(agent, kinds.Kept(about, finding, tuple(waiting[start : start + PROPOSALS_A_DIFF])))
-    elif not marks or (finding == keeping.STALE and marks[-1].time_us <= change.now_us - backing.RECONFIRM_US):
+    elif not marks or (finding == standing.STALE and marks[-1].time_us <= change.now_us - backing.RECONFIRM_US):
         change.sign(agent, kinds.Kept(about, finding))

@@ -22,10 +22,10 @@ from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.memory.session import Session
 from sayso.node.memory.views import datetime_of
-from sayso.store import backlog, catalog, keywords, kinds, log, marks, meta, terms, vectors
+from sayso.store import backlog, catalog, keywords, kinds, log, terms, vectors
 from sayso.store.diff import CellHeader, time_at
 from sayso.store.nearest import VectorIndex
-from sayso.store.tables import Txn
+from sayso.store.tables import Txn, get_meta, put_meta
 from sayso.trust import disputes, gate, links, nominations, restatements, rulings, standing, updates
 from sayso.trust.disputes import Stage
 from sayso.trust.mentions import Pair
@@ -77,7 +77,7 @@ class _Hinted(NamedTuple):
 
 
 def progress(txn: Txn) -> Progress:
-    row = meta.get(txn, _PROGRESS)
+    row = get_meta(txn, _PROGRESS)
     return msgspec.msgpack.decode(row, type=Progress) if row else Progress()
 
 
@@ -108,7 +108,7 @@ class _Sweep:
         self._counts: Counter[str] = Counter()
         self._at = progress(txn)
         if self._at.models != models.tag:
-            marks.clear_judged(txn)
+            backlog.clear_judged(txn)
             self._at = Progress(models.tag)
         reached, again = self._at.reached, self._at.again
         self._slots: Iterator[int] = chain(range(reached, vectors.slots_used(txn)), range(again, reached), range(again))
@@ -133,7 +133,7 @@ class _Sweep:
     def record(self, change: Change, hints: list[tuple[_Comparison, _Hinted | None]]) -> list[bytes]:
         txn, nominated = change.txn, []
         for pair, hinted in hints:
-            marks.mark_judged(txn, pair.id)
+            backlog.mark_judged(txn, pair.id)
             if hinted and not _is_raised(txn, pair) and self._raise(change, pair, hinted):
                 nominated.append(pair.id)
         counted = ("cells", "judged", "already_linked", "already_raised", "archived", "judged_before")
@@ -144,7 +144,7 @@ class _Sweep:
             max_pairs=self._most_pairs,
             **{name: self._counts[name] for name in counted},
         )
-        meta.put(txn, _PROGRESS, msgspec.msgpack.encode(structs.replace(self._at, last=last)))
+        put_meta(txn, _PROGRESS, msgspec.msgpack.encode(structs.replace(self._at, last=last)))
         return nominated
 
     def _raise(self, change: Change, pair: _Comparison, hinted: _Hinted) -> bool:
@@ -162,7 +162,7 @@ class _Sweep:
         return True
 
     def _is_due(self, reader: Reader, pair: _Comparison) -> bool:
-        judged = marks.is_judged(reader.txn, pair.id)
+        judged = backlog.is_judged(reader.txn, pair.id)
         if nominations.may_solve(pair.prior.payload, pair.new.payload):
             worth_it = pair.similarity >= PROBLEM_SIMILARITY
         else:

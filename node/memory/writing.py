@@ -10,11 +10,10 @@ from sayso.node.memory import drafts, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import CellType, Draft
-from sayso.store import catalog, codec, kinds, log, requests
-from sayso.store.content import Content
-from sayso.store.diff import CellHeader
+from sayso.store import catalog, codec, kinds, log, origins
+from sayso.store.diff import CellHeader, Content
 from sayso.store.errors import Forbidden, Invalid, Refused
-from sayso.trust import disputes, inheritance, keyed, repeats, rules, rulings, standing
+from sayso.trust import changes, disputes, inheritance, keyed, rules, rulings, standing
 from sayso.trust.standing import Status
 
 CLOCKS_DIFFER_US = 60 * 10**6  # A caller's "now" may be this far ahead of the node's.
@@ -48,13 +47,13 @@ def prepare(change: Change, draft: Draft) -> Prepared:
     if facts.said_us is not None and facts.said_us > change.now_us + CLOCKS_DIFFER_US:
         raise Invalid("said_at is in the future: it is when the note was true, and is never later than its writing")
     request_id = "" if _OF_AN_IMPORT.fullmatch(draft.request_id or "") else draft.request_id
-    return Prepared(draft, facts, content, requests.key_of(draft.agent, request_id) if request_id else None)
+    return Prepared(draft, facts, content, origins.request_key(draft.agent, request_id) if request_id else None)
 
 
 def add_prepared(change: Change, prepared: Prepared, *, key_taken: bool = False) -> Added:
     """Raises only before it has written anything, so a batch can go on past a bad item."""
     txn, (draft, facts, content, request) = change.txn, prepared
-    if request and (earlier := requests.written_for(txn, request)):
+    if request and (earlier := origins.written_for(txn, request)):
         if not change.access.may_touch(cell := log.cell(txn, earlier)):
             raise Forbidden("that request id was used for a cell that this token may not see")
         return Added(cell, False, [])
@@ -65,7 +64,7 @@ def add_prepared(change: Change, prepared: Prepared, *, key_taken: bool = False)
     else:
         added = write(change, draft, facts, content)
     if request:
-        requests.record(txn, request, added.cell.id)
+        origins.record_request(txn, request, added.cell.id)
     return added
 
 
@@ -130,7 +129,7 @@ def write(
     repeated = None if even_a_repeat else _repeat_of(change, draft.agent, asked, content)
     if repeated and (holder is None or (holder.id == repeated.id and _is_exactly(change, holder, facts, content))):
         if facts.said_us is None and content.key is None:
-            repeats.note(txn, repeated, change.tick())
+            changes.note_repeat(txn, repeated, change.tick())
         return Added(repeated, False, [])
     if holder and not (replaced or an_edit) and is_older(facts, holder):
         return Added(write_vacated(change, draft.agent, facts, content), True, ["a cell said later keeps the key"])
@@ -139,7 +138,7 @@ def write(
     own = [] if content.key is None else keyed.live_by(txn, author, facts.namespace, content.key)
     cell = _sign(change, draft.agent, replace(facts, supersedes=replaced and replaced.id), content)
     if cell.payload.restates and not (replaced or even_a_repeat) and facts.said_us is None and content.key is None:
-        repeats.note(txn, cell, change.tick())
+        changes.note_repeat(txn, cell, change.tick())
     for earlier in own:
         if replaced is None or earlier.id != replaced.id:
             change.sign(draft.agent, kinds.Link(cell.id, "replaces", earlier.id))
@@ -161,7 +160,7 @@ def write_vacated(change: Change, agent: str, facts: kinds.Cell, content: Conten
 
 
 def _sign(change: Change, agent: str, facts: kinds.Cell, content: Content) -> CellHeader:
-    original = repeats.original_of(change.txn, change.now_us, change.replica.signer, agent, facts, content)
+    original = changes.original_of(change.txn, change.now_us, change.replica.signer, agent, facts, content)
     return change.sign(agent, replace(facts, restates=original), content)
 
 

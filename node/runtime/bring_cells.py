@@ -17,10 +17,11 @@ from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft
 from sayso.node.runtime import damage, identity, old_node
 from sayso.node.runtime.runtime import Runtime
-from sayso.store import credentials, forgotten, inbox, kinds, log, meta, origins, requests
+from sayso.store import credentials, forgotten, inbox, kinds, log, origins
 from sayso.store.database import Database
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Refused
+from sayso.store.tables import get_meta, put_meta
 from sayso.trust import keyed, links, standing
 
 logger = logging.getLogger("sayso")
@@ -107,8 +108,8 @@ def _write(change: Change, old: Reader, new_ids: dict[bytes, bytes], cells: list
 
 def _carry_local_tables(change: Change, old: Reader, new_ids: dict[bytes, bytes]) -> None:
     """Only once, or a token that was revoked in the meantime would come back."""
-    if meta.get(change.txn, b"carried") is None:
-        meta.put(change.txn, b"carried")
+    if get_meta(change.txn, b"carried") is None:
+        put_meta(change.txn, b"carried")
         inbox.carry_beacons(old.txn, change.txn)
         for token_digest, grant in credentials.grants(old.txn):
             credentials.save_grant(change.txn, token_digest, grant)
@@ -127,7 +128,9 @@ def _carry_references(change: Change, old: Reader, new_ids: dict[bytes, bytes]) 
     for cell in origins.carry(old.txn, change.txn, new_ids):
         if (content := log.content(old.txn, cell.id)) and not origins.was_dropped(old.txn, cell):
             forgotten.note(change.txn, _left_behind(change, cell), content, change.replica.random_bytes)
-    requests.carry(old.txn, change.txn, lambda each: new_ids.get(each) or _left_behind(change, log.cell(old.txn, each)))
+    origins.carry_requests(
+        old.txn, change.txn, lambda each: new_ids.get(each) or _left_behind(change, log.cell(old.txn, each))
+    )
 
 
 def _left_behind(change: Change, cell: CellHeader) -> bytes:

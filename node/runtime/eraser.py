@@ -13,7 +13,7 @@ import trio
 from sayso.node.core.waiters import Waiters
 from sayso.node.runtime import old_node
 from sayso.node.runtime.directory import Directory
-from sayso.store import remnants
+from sayso.store import log
 from sayso.store.database import Database
 from sayso.store.errors import Refused, SaysoError, Unavailable
 from sayso.store.tables import Txn
@@ -88,12 +88,12 @@ class Eraser:
                     await self._erase(check_time)
 
     def _is_due(self, txn: Txn) -> bool:
-        return self._old_node_is_due or remnants.exist(txn)
+        return self._old_node_is_due or log.has_remnants(txn)
 
     async def _erase(self, check_cancelled: Callable[[], object]) -> bool:
         def erase() -> None:
             with self._database.read() as txn:
-                compacting = remnants.exist(txn)  # `sayso compact` may have come first.
+                compacting = log.has_remnants(txn)  # `sayso compact` may have come first.
             if compacting:
                 self._database.compact(None, check_cancelled)
             self._erase_from_the_old_node(check_cancelled)

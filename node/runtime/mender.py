@@ -12,9 +12,9 @@ import trio
 from sayso.node.core.peers import Peers
 from sayso.node.runtime import damage
 from sayso.store import intake, log
-from sayso.store.damage import of_consequence
 from sayso.store.database import Database
 from sayso.store.diff import id_at
+from sayso.store.intake import unforgotten
 
 logger = logging.getLogger("sayso")
 
@@ -32,7 +32,7 @@ class Mender:
 
     def problem(self) -> str | None:
         with self._database.read() as txn:
-            found = of_consequence(txn, self._database.damaged.copy())
+            found = unforgotten(txn, self._database.damaged.copy())
         return f"{damage.described(found)}: {damage.MENDING}" if found else None
 
     async def run(self) -> None:

@@ -13,7 +13,7 @@ from sayso.node.memory import forgetting
 from sayso.node.memory.replica import Change
 from sayso.node.runtime import damage, identity
 from sayso.node.runtime.directory import Directory
-from sayso.store import catalog, forgotten, intake, log, remnants, requests
+from sayso.store import catalog, forgotten, intake, log, origins
 from sayso.store.database import Database
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Forbidden, Invalid, Refused
@@ -100,7 +100,7 @@ def erase_forgotten(directory: Directory, current: Database, check_cancelled: Ca
                         doomed.append(cell)
             database.write(lambda txn: _forget(Change(replica, txn), doomed))
             with database.read() as txn:
-                compacting = remnants.exist(txn)
+                compacting = log.has_remnants(txn)
             if compacting:
                 database.compact(None, check_cancelled)
 
@@ -109,7 +109,7 @@ def _is_forgotten(now: Txn, old: Txn, cell: CellHeader) -> bool:
     """A cell was brought with its old id as the request id. One that stayed behind is known by its words."""
 
     def written_for(agent: str, request_id: str) -> bytes | None:
-        return requests.written_for(now, requests.key_of(agent, request_id))
+        return origins.written_for(now, origins.request_key(agent, request_id))
 
     if brought := written_for(cell.agent, cell.id.hex()):
         return standing.is_forgotten(now, brought)

@@ -15,7 +15,7 @@ from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
 from sayso.store import catalog, codec, kinds, log
-from sayso.store.content import Content
+from sayso.store.diff import Content
 from sayso.store.keys import SigningKey
 
 MOST_STRENGTH = 20_000

@@ -4,8 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from hashlib import sha256
 
-from sayso.gossip import relay, window
+from sayso.gossip import relay
 from sayso.gossip.effects import Step
+from sayso.gossip.link import MAX_WINDOW_BYTES
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import MAX_FRAME_BYTES, MAX_GUESTS
@@ -90,7 +91,7 @@ class Watch:
             if link.announced > relay.MAX_MISSING:
                 self.violated(f"{address} awaits more announced diffs than its limit")
             # A frame may begin while there is any room, and can hold a window's worth of sync and a largest cell.
-            if link.window.sent - link.window.acked > 3 * window.MAX_BYTES + 2 * MAX_BODY_BYTES:
+            if link.window.sent - link.window.acked > 3 * MAX_WINDOW_BYTES + 2 * MAX_BODY_BYTES:
                 self.violated(f"{address} has sent far beyond its window")
         if self.longest_queue > self._settings.max_queued:
             self.violated(f"a queue is past its limit of {self._settings.max_queued}")

@@ -18,7 +18,7 @@ from sayso._langgraph.labels import to_path
 from sayso._langgraph.text import Index, check_index, text_of
 from sayso.node.memory.views import EPOCH, Cell, Draft
 from sayso.store import limits
-from sayso.store.content import Content
+from sayso.store.diff import Content
 from sayso.store.errors import Invalid
 
 DELETED = "(deleted)"

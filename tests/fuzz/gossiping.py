@@ -8,9 +8,9 @@ import msgpack
 from msgspec import inspect
 
 from sayso.gossip import wire
-from sayso.gossip.diffset import END, START, DiffSet
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
+from sayso.gossip.sync import END, START, DiffSet
 from sayso.gossip.wire import Contact, Frame
 from sayso.store import codec
 from tests.fuzz.dice import Dice, Values

@@ -7,15 +7,15 @@ import pytest
 
 from sayso import Invalid, Refused
 from sayso.gossip import wire
-from sayso.gossip.diffset import DiffSet
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
+from sayso.gossip.sync import DiffSet
 from sayso.gossip.wire import Contact, Frame, Hello
 from sayso.node.memory import administration
 from sayso.node.memory.replica import Change, Replica
 from sayso.node.runtime import invitation
 from sayso.store import kinds, limits
-from sayso.store.content import Content
+from sayso.store.diff import Content
 from tests.fuzz import gossiping, parsers
 from tests.support.world import NOW_US, World, key_named
 

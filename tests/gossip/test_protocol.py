@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.gossip import energy, sync, wire
-from sayso.gossip.diffset import DiffSet
+from sayso.gossip.link import Window
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
-from sayso.gossip.window import Window
+from sayso.gossip.sync import DiffSet
 from sayso.gossip.wire import Contact, Frame, Hello, Peers, Summary
 from sayso.store import codec, kinds
 from tests.support.world import World, key_named

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.gossip import sync, wire
-from sayso.gossip.diffset import END, START, DiffSet
+from sayso.gossip.sync import END, START, DiffSet
 from sayso.gossip.wire import Frame
 from sayso.store.diff import id_at, position_of
 

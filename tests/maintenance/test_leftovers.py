@@ -9,8 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from sayso import Client, Draft
-from sayso.store import unfinished
-from sayso.store.files import write_privately
+from sayso.store.files import unfinished_file, unfinished_folder, write_privately
 from sayso.store.tables import Table
 from tests.maintenance.stores import rows, spoil
 from tests.support.cluster import LOOPBACK, NO_MODELS
@@ -50,8 +49,8 @@ def test_only_what_nobody_is_working_in_is_removed(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)
     with ExitStack() as stack:
         working = (
-            stack.enter_context(unfinished.file(tmp_path)).finish(),
-            stack.enter_context(unfinished.folder(tmp_path)),
+            stack.enter_context(unfinished_file(tmp_path)).finish(),
+            stack.enter_context(unfinished_folder(tmp_path)),
         )
         for name in (".sayso-backup.k3_x9abc.part", ".sayso-export-k3_x9abc", ".sayso.toml.original"):
             (tmp_path / name).write_text("words")

@@ -14,7 +14,7 @@ from sayso.node.runtime import identity, invitation, tls, transport
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.transport import LinkFailed
 from sayso.store import codec, kinds
-from sayso.store.content import Content
+from sayso.store.diff import Content
 from sayso.store.keys import SigningKey, cluster_id
 from tests.support.processes import NO_MODELS, eventually
 

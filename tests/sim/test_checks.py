@@ -4,7 +4,7 @@ from hashlib import sha256
 
 import pytest
 
-from sayso.gossip import link, mesh, outbox, sync, window
+from sayso.gossip import link, mesh, outbox, sync
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.wire import Answer
 from sayso.node.sim import host, scenario
@@ -113,7 +113,7 @@ def test_an_update_that_displaces_what_it_may_not(sayso_cluster, monkeypatch, gu
 def test_a_queue_with_no_ceiling(violations, monkeypatch):
     start = link.Queue.__init__
     monkeypatch.setattr(link.Queue, "__init__", lambda self, limit: start(self, 10**9))
-    monkeypatch.setattr(window.Window, "room", property(lambda self: 3000 - self.sent + self.acked))
+    monkeypatch.setattr(link.Window, "room", property(lambda self: 3000 - self.sent + self.acked))
     assert "past its limit" in violations()
 
 
@@ -134,8 +134,8 @@ def test_frames_and_windows_with_no_ceiling(monkeypatch, tmp_path):
         'nodes = 2\nsettle_s = 3\ndetection.kind = "off"\nworkload.writes = 10\n'
         'fault = [{kind = "burst", amount = 10000}]'
     )
-    monkeypatch.setattr(window.Window, "room", property(lambda self: 10**9))
-    monkeypatch.setattr(window.Window, "on_ack", lambda self, *_: setattr(self, "size", 10**9))
+    monkeypatch.setattr(link.Window, "room", property(lambda self: 10**9))
+    monkeypatch.setattr(link.Window, "on_ack", lambda self, *_: setattr(self, "size", 10**9))
     monkeypatch.setattr(outbox, "MAX_PUSHED", 10**9)
     found = "; ".join(play("s", scenario.load(str(tmp_path / "s.toml"), {}), 1).violations)
     assert "beyond its window" in found

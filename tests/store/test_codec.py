@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.store import codec, keys, kinds, limits
-from sayso.store.clock import Clock
 from sayso.store.codec import BadDiff, Drop
-from sayso.store.content import Content
+from sayso.store.diff import Clock, Content
 from sayso.store.errors import TooLarge
 from tests.support.world import World
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.store import copying, remnants
+from sayso.store import environment, log
 from sayso.store.database import Database
 from sayso.store.environment import MAX_READERS
 from sayso.store.tables import Table, get_number
@@ -120,7 +120,7 @@ def test_a_compaction_loses_no_write_at_whichever_of_its_steps_that_comes(tmp_pa
 
     path = tmp_path_factory.mktemp("compacting") / "data.mdb"
     with closing(Database(path, map_bytes=2**18)) as database, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(copying, "BATCH_BYTES", 500)
+        patch.setattr(environment, "BATCH_BYTES", 500)
         database.write(lambda txn: [txn.put(*where, value) for where, value in model.items()])
         database.compact(check_cancelled=commit_one)
         assert _everything(database) == model
@@ -129,7 +129,7 @@ def test_a_compaction_loses_no_write_at_whichever_of_its_steps_that_comes(tmp_pa
 def test_what_is_erased_during_a_compaction_is_left_for_the_next(database, tmp_path):
     def erase(txn):
         txn.delete(Table.BODIES, b"key")
-        remnants.note(txn)
+        txn.delete(Table.META, log.CLEAN)
 
     def erase_once_it_is_copied():
         if b"secret" in (tmp_path / "data.mdb.compacting").read_bytes() and not database._writing.locked():
@@ -137,7 +137,7 @@ def test_what_is_erased_during_a_compaction_is_left_for_the_next(database, tmp_p
 
     def marked():
         with database.read() as txn:
-            return remnants.exist(txn)
+            return log.has_remnants(txn)
 
     database.write(lambda txn: txn.put(Table.BODIES, b"key", b"secret" * 999))
     database.write(lambda txn: txn.put(Table.FORGETS, b"key"))

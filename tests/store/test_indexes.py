@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.store import keywords, labels, postings, ranking, terms, vectors
-from sayso.store.content import Content
+from sayso.store import keywords, postings, ranking, terms, vectors
+from sayso.store.diff import Content
 from sayso.store.memory import MemoryStore
 from sayso.store.nearest import SHORTLIST, SIEVED, VectorIndex
 
@@ -22,7 +22,7 @@ def indexed(rows):
     store, index = MemoryStore(), VectorIndex()
 
     def save(txn, numbers):
-        tagged = [(n, labels.of_filter(None, None, [str(n % 3)], {})) for n in reversed(numbers)]
+        tagged = [(n, keywords.labels_for(None, None, [str(n % 3)], {})) for n in reversed(numbers)]
         postings.add(txn, [postings.Document(n.to_bytes(40), 1 + n % 2, b"", tags) for n, tags in tagged])
         vectors.save(txn, [(n.to_bytes(40), 1 + n % 2, rows[n, None]) for n in numbers])
 
@@ -40,7 +40,7 @@ def test_a_small_index_ranks_as_brute_force_does():
     rows = unit(np.random.default_rng(0).normal(size=(1000, 8)))
     store, index = indexed(rows)
     store.write(lambda txn: vectors.remove(txn, (6).to_bytes(40)))
-    tagged = labels.rows_with(store, labels.of_filter(None, None, ["0"], {}))
+    tagged = keywords.rows_with(store, keywords.labels_for(None, None, ["0"], {}))
     exact = [n for n in np.argsort(-(rows @ rows[0])) if n % 2 == 0 and n < 900 and n != 6]
     assert numbers(index.nearest(store, rows[0], [1], below_slot=900)) == exact
     assert numbers(index.nearest(store, rows[0], [1], 900, tagged)) == [n for n in exact if n % 3 == 0]
@@ -52,7 +52,7 @@ def test_a_large_index_finds_the_nearest_and_in_the_end_every_cell_once(spread):
     centres = random.normal(size=(4, 200))[random.integers(4, size=count + 30)]
     rows = unit(centres + spread * random.normal(size=(count + 30, 24)) @ random.normal(size=(24, 200)) / 5)
     store, index = indexed(rows[:count])
-    tagged = labels.rows_with(store, labels.of_filter(None, None, ["1"], {}))
+    tagged = keywords.rows_with(store, keywords.labels_for(None, None, ["1"], {}))
     for namespaces, among, wanted in (
         (None, None, np.arange(count)),
         ([2], None, np.arange(1, count, 2)),
@@ -109,5 +109,5 @@ def test_postings_are_those_of_the_cells_that_are_left_wherever_they_lie(steps):
             assert found.tolist() == [
                 (row, 1, all_.count(term), len(all_)) for row, all_ in left.items() if term in all_
             ]
-        assert labels.rows_with(store, ["\0label"]).tolist() == list(left)
+        assert keywords.rows_with(store, ["\0label"]).tolist() == list(left)
         assert left or not any(map(store.count, postings.TABLES))

@@ -10,8 +10,8 @@ from sayso.node.memory import scores
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change, Replica
 from sayso.store import codec, kinds
-from sayso.store.content import Content
 from sayso.store.database import Database
+from sayso.store.diff import Content
 from sayso.store.keys import SigningKey, cluster_id
 from sayso.trust import derive
 from sayso.trust.state import state_hash

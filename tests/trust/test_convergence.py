@@ -11,7 +11,7 @@ from sayso.detect.detector import Check, Finding, Neighbour, Note
 from sayso.detect.protocols import Stance
 from sayso.node.memory import checking, replica, scores, search
 from sayso.node.memory.reviewing import review
-from sayso.store import backlog, kinds, log, past, postings
+from sayso.store import backlog, kinds, log, postings, ranking
 from sayso.store.environment import Transaction
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import DERIVED_TABLES, Table
@@ -188,7 +188,7 @@ def live_cells(txn):
 def current_cells(reader):
     """As a reader finds them, and as the marks in the search indexes have them."""
     txn, live = reader.txn, live_cells(reader.txn)
-    rows = set(past.without(txn, None).tolist())
+    rows = set(ranking.current_rows(txn, None).tolist())
     indexed = {cell.id for cell in live if postings.row_of(txn, cell.position) in rows}
     assert indexed == {cell.id for cell in live if not disputes.is_outdated(txn, cell, MAX_TIME_US)}
     return {cell.id for cell in live if reader.is_current(cell)}

@@ -9,10 +9,10 @@ from typing import IO, NamedTuple
 
 from sayso.node.runtime import identity, old_node
 from sayso.node.runtime.directory import Directory
-from sayso.store import archive, catalog, keys, log, snapshot, unfinished
-from sayso.store.damage import in_the_diffs
+from sayso.store import archive, catalog, keys, log, snapshot
 from sayso.store.errors import Refused, Unavailable
-from sayso.store.files import sync_folder
+from sayso.store.files import sync_folder, unfinished_file
+from sayso.store.intake import find_damaged
 from sayso.trust.state import state_hash
 
 
@@ -40,7 +40,7 @@ def to_stream(directory: Directory, output: IO[bytes]) -> Backup:
             state_hash=state_hash(txn),
             admin=any(file.name == directory.admin_key.name for file in files),
         )
-        damaged = in_the_diffs(txn, own.admin_public, signatures=True)
+        damaged = find_damaged(txn, own.admin_public, signatures=True)
         return Backup(head, archive.write(output, head, chain(files, archive.rows_to_save(txn, set(damaged)))), damaged)
 
 
@@ -50,7 +50,7 @@ def to_file(directory: Directory, path: Path) -> Backup:
     if os.path.lexists(path):
         raise exists
     try:
-        with unfinished.file(path.parent) as file:
+        with unfinished_file(path.parent) as file:
             written = to_stream(directory, file.output)
             whole = file.finish()
             with suppress(OSError):

@@ -6,8 +6,7 @@ from statistics import median_low
 from sayso.node.core import pace
 from sayso.node.memory import views
 from sayso.node.tools.maintenance.diagnosis import Diagnosis
-from sayso.store.clock import MAX_DRIFT_US
-from sayso.store.diff import AnyHeader
+from sayso.store.diff import MAX_DRIFT_US, AnyHeader
 
 _LIMIT_S = MAX_DRIFT_US / 1e6
 _REMEDY = (

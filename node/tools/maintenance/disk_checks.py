@@ -12,7 +12,7 @@ import psutil
 
 from sayso.node.runtime.directory import Directory
 from sayso.node.tools.maintenance.diagnosis import Diagnosis
-from sayso.store.scratch import SPARE_BYTES
+from sayso.store.snapshot import SPARE_BYTES
 
 _REMOTE = ("nfs", "nfs4", "cifs", "smb3", "9p", "fuse.sshfs", "ceph", "fuse.glusterfs")
 

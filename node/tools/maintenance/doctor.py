@@ -13,9 +13,9 @@ from sayso.node.runtime.identity import Identity
 from sayso.node.tools.maintenance import clock_checks, disk_checks, model_checks, network_checks
 from sayso.node.tools.maintenance.diagnosis import Diagnosis
 from sayso.store import intake, log, snapshot
-from sayso.store.damage import in_the_diffs
 from sayso.store.diff import id_at
 from sayso.store.errors import SaysoError
+from sayso.store.intake import find_damaged
 from sayso.store.tables import Txn
 from sayso.trust import rules
 
@@ -121,7 +121,7 @@ def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Stat
 
 
 def _diffs(txn: Txn, own: Identity) -> Diagnosis:
-    if damaged := in_the_diffs(txn, own.admin_public, signatures=False):
+    if damaged := find_damaged(txn, own.admin_public, signatures=False):
         return Diagnosis("database", "problem", damage.described(damaged), damage.MENDING)
     return Diagnosis("database", "ok", f"it opens, and holds {log.count(txn):,} diff(s)")
 

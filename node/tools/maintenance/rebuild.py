@@ -7,12 +7,12 @@ from msgspec import Struct
 
 from sayso.node.runtime import damage, identity
 from sayso.node.runtime.directory import Directory
-from sayso.store import catalog, log, replay, scratch, snapshot
+from sayso.store import catalog, log, snapshot
 from sayso.store.database import Database
 from sayso.store.errors import Refused
-from sayso.store.replay import Tell
 from sayso.store.tables import OWN_TABLES, Txn
-from sayso.trust import derive
+from sayso.trust import derive, replay
+from sayso.trust.replay import Tell
 from sayso.trust.state import state_hash
 
 
@@ -28,8 +28,8 @@ def rebuild(directory: Directory, tell: Tell) -> Rebuilt:
     if directory.is_in_use():
         raise Refused(f"the node in {directory.path} is running: stop it first, with `sayso stop`", "running")
     size = directory.database.stat().st_size if directory.database.exists() else 0
-    folder = scratch.folder_with_room(2 * size, directory.path)
-    with directory.locked(), scratch.database(folder, size) as fresh:
+    folder = snapshot.folder_with_room(2 * size, directory.path)
+    with directory.locked(), snapshot.scratch_database(folder, size) as fresh:
         with snapshot.of(directory.database) as found:
             before = state_hash(found)
             # A diff cannot be worked out again, and leaving one out would lose it for good if no peer has it.
@@ -41,7 +41,7 @@ def rebuild(directory: Directory, tell: Tell) -> Rebuilt:
             with fresh.read() as txn:
                 if log.count(txn) != log.count(found):
                     raise Refused(f"some diffs cannot be read, so nothing changed: {damage.REMEDY}", "damaged")
-            scratch.copy(found, fresh, OWN_TABLES)
+            snapshot.copy(found, fresh, OWN_TABLES)
             tell("deriving state")
             fresh.write(partial(derive.rebuild, admin_key=own.admin_public))
             tell("indexing")

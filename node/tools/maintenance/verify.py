@@ -9,10 +9,11 @@ from msgspec import Struct
 from sayso.node.runtime import identity, tls
 from sayso.node.runtime.directory import Directory
 from sayso.node.tools.maintenance import restore
-from sayso.store import archive, catalog, log, replay, scratch, snapshot, unfinished
+from sayso.store import archive, catalog, log, snapshot
 from sayso.store.database import Database
-from sayso.store.replay import Flaw, Tell
-from sayso.trust import comparing, derive
+from sayso.store.files import unfinished_folder
+from sayso.trust import derive, replay
+from sayso.trust.replay import Flaw, Tell
 from sayso.trust.state import state_hash
 
 MAX_LISTED = 20  # Of each kind. One wrong row can stand for thousands.
@@ -46,12 +47,12 @@ def of_directory(directory: Directory, tell: Tell) -> Verification:
         if flaws and not directory.is_in_use():  # LMDB itself may crash on such a file.
             report.note(Flaw("file", path.name, flaw) for flaw in flaws)
             return report
-    folder = scratch.folder_with_room(2 * size, directory.path)
-    with scratch.database(folder, size) as copy:
+    folder = snapshot.folder_with_room(2 * size, directory.path)
+    with snapshot.scratch_database(folder, size) as copy:
         tell("taking a snapshot")
         try:
             with snapshot.of(path) as txn:
-                scratch.copy(txn, copy)
+                snapshot.copy(txn, copy)
         except snapshot.Damaged as error:
             report.note([Flaw("file", path.name, str(error))])
             return report
@@ -61,13 +62,13 @@ def of_directory(directory: Directory, tell: Tell) -> Verification:
 
 def of_backup(source: IO[bytes], name: str, size: int, tell: Tell) -> Verification:
     _, parts = archive.read(source, name)
-    folder = scratch.folder_with_room(3 * size)
-    with scratch.database(folder, size) as copy:
+    folder = snapshot.folder_with_room(3 * size)
+    with snapshot.scratch_database(folder, size) as copy:
         tell("reading the backup")
         names = [path.name for path in Directory(folder).lasting_files]
         files = {file.name: file.data for file in archive.unpack(parts, name, copy, names)}
         files.pop(Directory(folder).admin_key.name, None)
-        with unfinished.folder(folder) as keys:  # The keys are on disk for as short a time as can be.
+        with unfinished_folder(folder) as keys:  # The keys are on disk for as short a time as can be.
             for file, data in files.items():
                 (keys / file).write_bytes(data)
             own = restore.check_identity(Directory(keys), name)
@@ -77,13 +78,13 @@ def of_backup(source: IO[bytes], name: str, size: int, tell: Tell) -> Verificati
 
 
 def _check(report: Verification, copy: Database, admin_key: bytes, folder: Path, size: int, tell: Tell) -> None:
-    with copy.read() as found, scratch.database(folder, size) as fresh:
+    with copy.read() as found, snapshot.scratch_database(folder, size) as fresh:
         report.diffs = log.count(found)
         report.note(replay.diffs(found, fresh, admin_key, tell))
         if not report.ok:
             report.warnings.append("derived state and indexes were not compared, as they follow from the diffs")
             return
-        report.note(comparing.with_a_rebuild(found, fresh, admin_key, tell))
+        report.note(replay.compare(found, fresh, admin_key, tell))
         with fresh.read() as rebuilt:
             report.state_hash = state_hash(rebuilt)
         if not derive.is_up_to_date(found):
