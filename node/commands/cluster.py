@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 import time
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from sayso.node.doors.client.remote import Remote
 
 _PROGRESS_S = 0.25
+
+open_option = click.option("--no-open", is_flag=True, help="Print the link, and start no browser.")
 
 
 @click.command(cls=NodeCommand)
@@ -132,6 +135,27 @@ def stop() -> None:
 
     stopped = service.stop(options.directory())
     show({"stopped": stopped}, lambda _: click.echo("Stopped the node." if stopped else "No node was running."))
+
+
+@click.command(cls=NodeCommand)
+@open_option
+def ui(no_open: bool) -> None:
+    """Open the web console in a browser. The link that it prints works once."""
+    url = call("sign_in")["url"]
+    if elsewhere := options.remote_url():
+        url = elsewhere.rstrip("/") + url[url.index("/ui/") :]
+    show({"url": url}, lambda _: click.echo(url))
+    if not no_open:
+        open_in_a_browser(url)
+
+
+def open_in_a_browser(url: str) -> None:
+    """Only for a person at a desktop: elsewhere a text browser would take over the terminal."""
+    desktop = sys.platform in ("darwin", "win32") or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if desktop and sys.stdout.isatty():
+        import webbrowser  # Too slow for `sayso status` to import.
+
+        webbrowser.open(url)
 
 
 @click.command("cut-off", cls=NodeCommand)

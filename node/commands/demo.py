@@ -10,7 +10,7 @@ import msgspec
 import trio
 from click import echo
 
-from sayso.node.commands import console, options, questions, render
+from sayso.node.commands import cluster, options, questions, render
 from sayso.node.commands.terminal import alarming, bold, counted, plain, print_json, print_table
 from sayso.node.memory import views
 from sayso.node.tools import demo as story
@@ -25,7 +25,7 @@ SHOWN_DISPUTES = 10
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True), required=False)
 @click.option("--ui", is_flag=True, help="Then leave the nodes running, with the console open, until Ctrl-C.")
-@console.open_option
+@cluster.open_option
 @options.set_option
 @options.json_option
 def demo(file: str | None, ui: bool, no_open: bool, given: dict[str, str]) -> None:
@@ -123,7 +123,7 @@ async def _stay_open(demo: story.Demo, *, add_more: bool, no_open: bool) -> None
             print_table(("", ""), urls.items(), indent="  ")
             echo(f"Commands reach them too, as in: sayso --dir {plain(demo.root / first)} ui")
         if not no_open:
-            console.open_in_a_browser(urls[first])
+            cluster.open_in_a_browser(urls[first])
         await anext(signals)
 
 

@@ -24,8 +24,7 @@ from sayso.node.doors.client.remote import Remote
 from sayso.node.memory.access import Access
 from sayso.node.memory.views import Draft
 from sayso.node.tools.importing.drafting import Choices
-from sayso.node.tools.importing.formats import FORMATS
-from sayso.node.tools.importing.notes import NoteFile
+from sayso.node.tools.importing.notes import FORMATS, NoteFile
 from sayso.node.tools.importing.source import UnknownEncoding, opened
 from sayso.node.tools.importing.spool import BATCH_ITEMS, Spool, batches
 from sayso.store import limits

@@ -37,11 +37,10 @@ def lint(paths: Sequence[Path], everywhere: bool, given: dict[str, str]) -> None
     run downloads.
     """
     from sayso.node.tools import linting
-    from sayso.node.tools.importing import instructions
 
     chosen = _settings(given)
-    paths = paths or [Path(os.path.relpath(instructions.repository_of(Path()) or Path()))]
-    found = [file for path in paths for file in (instructions.find(path) if path.is_dir() else [path])]
+    paths = paths or [Path(os.path.relpath(linting.repository_of(Path()) or Path()))]
+    found = [file for path in paths for file in (linting.instruction_files(path) if path.is_dir() else [path])]
     if not found:
         warn("found no instruction files, such as AGENTS.md or CLAUDE.md: name the files to check")
     files, rules = linting.read(found, everywhere=everywhere)

@@ -13,7 +13,7 @@ from click import echo
 from sayso.node.commands import options
 from sayso.node.commands.render import Json, short
 from sayso.node.commands.terminal import counted, dim, plain, print_table, warn
-from sayso.node.tools.local_cluster.cluster import MAX_NODES, LocalCluster
+from sayso.node.tools.local_cluster import MAX_NODES, LocalCluster
 from sayso.store.errors import Invalid
 
 _dir_option = click.option(

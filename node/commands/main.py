@@ -13,7 +13,7 @@ from sayso.store.errors import SaysoError
 
 # The headings of `sayso --help`. Under each are modules of this package, and the commands that they define.
 _GROUPS = {
-    "Get started": {"demo": ["demo"], "serve": ["serve"], "cluster": ["status", "stop"], "console": ["ui"]},
+    "Get started": {"demo": ["demo"], "serve": ["serve"], "cluster": ["status", "stop", "ui"]},
     "Write and read": {
         "memory": ["add", "revise", "search", "list", "get", "lookup", "history", "link", "unlink", "links"],
         "questions": ["ask", "check"],

@@ -73,10 +73,10 @@ def backup(directory: Directory, file: str) -> None:
 @_on_the_directory
 def restore(directory: Directory, file: str) -> None:
     """Make a data directory from a backup. A FILE of - is standard input. It overwrites nothing."""
-    from sayso.node.tools.maintenance import restore
+    from sayso.node.tools.maintenance import backup
 
     with _opened(file) as source:
-        head = restore.restore(directory, source, _name(file))
+        head = backup.restore(directory, source, _name(file))
 
     def say(_: Json) -> None:
         taken = f"{head.taken_at:%Y-%m-%d %H:%M} UTC"
@@ -97,14 +97,14 @@ def verify(directory: Directory, file: str | None) -> None:
     It checks the data directory, whose node may be running, or else a BACKUP.
     """
     from sayso.node.runtime import damage
-    from sayso.node.tools.maintenance import verify
+    from sayso.node.tools.maintenance import integrity
 
     with progress_line() as tell:
         if file is None:
-            report = verify.of_directory(directory, tell)
+            report = integrity.verify(directory, tell)
         else:
             with _opened(file) as source:
-                report = verify.of_backup(source, _name(file), os.fstat(source.fileno()).st_size, tell)
+                report = integrity.verify_backup(source, _name(file), os.fstat(source.fileno()).st_size, tell)
 
     def say(_: Json) -> None:
         if report.ok:
@@ -131,10 +131,10 @@ def verify(directory: Directory, file: str | None) -> None:
 @_on_the_directory
 def rebuild(directory: Directory) -> None:
     """Rebuild derived state and indexes from the signed diffs. The node must be stopped."""
-    from sayso.node.tools.maintenance import rebuild
+    from sayso.node.tools.maintenance import integrity
 
     with progress_line() as tell:
-        done = rebuild.rebuild(directory, tell)
+        done = integrity.rebuild(directory, tell)
     change = "as before" if done.state_hash == done.state_hash_before else f"and was {done.state_hash_before[:16]}"
     said = f"Rebuilt from {counted(done.diffs, 'diff')}. The state is {done.state_hash[:16]}, {change}."
     show(msgspec.to_builtins(done), lambda _: click.echo(said))

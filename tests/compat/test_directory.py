@@ -8,7 +8,7 @@ import pytest
 
 from sayso import Client, Forbidden, Unauthorized
 from sayso.node.runtime.directory import FORMAT, Directory
-from sayso.node.tools.maintenance import restore, verify
+from sayso.node.tools.maintenance import backup, integrity
 from sayso.store.database import Database
 from sayso.store.tables import Table
 from tests.compat import seen, story
@@ -24,8 +24,8 @@ def test_it_shows_all_that_it_showed(release, directory):
 def test_its_backup_restores_to_a_sound_directory_that_shows_the_same(release, tmp_path):
     restored = Directory(tmp_path / "restored")
     with lzma.open(release.backup) as file:
-        restore.restore(restored, file, "the backup")
-    assert verify.of_directory(restored, lambda *_: None).flaws == []
+        backup.restore(restored, file, "the backup")
+    assert integrity.verify(restored, lambda *_: None).flaws == []
     with Client.embed(restored.path, settings=NO_DETECTION) as node:
         assert seen.differences(release.load("seen")["at_home"], seen.at_home(node)) == []
 

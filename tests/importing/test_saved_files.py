@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 from msgspec.structs import replace
 
-from sayso.node.tools.importing import dates, json_values, source
+from sayso.node.tools.importing import dates, json_files, source
 from sayso.node.tools.importing.drafting import Choices
 from sayso.node.tools.importing.notes import NoteFile
 from sayso.store.errors import Invalid
@@ -119,7 +119,7 @@ def test_spellings_of_one_moment(spelled):
 
 
 def test_a_long_array_is_never_held_whole(tmp_path, monkeypatch):
-    for module in (source, json_values):
+    for module in (source, json_files):
         monkeypatch.setattr(module, "MAX_RECORD_CHARACTERS", 20_000)
     (tmp_path / "big.json").write_text(json.dumps({"results": [{"memory": f"{n} " + "x" * 8000} for n in range(1500)]}))
     with source.opened(tmp_path / "big.json") as file:

@@ -8,7 +8,7 @@ import pytest
 
 from sayso import Invalid, Refused
 from sayso.node.runtime.directory import Directory
-from sayso.node.tools.maintenance import backup, restore
+from sayso.node.tools.maintenance import backup
 from sayso.store import archive, inbox, snapshot
 from sayso.store.inbox import Notice
 from sayso.store.tables import Table, name_digest
@@ -59,7 +59,7 @@ def test_neither_direction_holds_the_store_in_memory(stopped, tmp_path):
     try:
         size = backup.to_file(Directory(stopped), tmp_path / "file").size
         with (tmp_path / "file").open("rb") as file:
-            restore.restore(Directory(tmp_path / "new"), file, "file")
+            backup.restore(Directory(tmp_path / "new"), file, "file")
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -7,7 +7,7 @@ import pytest
 from sayso import Client, Refused
 from sayso.node.runtime import mender
 from sayso.node.runtime.directory import Directory
-from sayso.node.tools.maintenance import verify
+from sayso.node.tools.maintenance import integrity
 from sayso.store import log, postings, snapshot
 from sayso.store.tables import Table
 from tests.maintenance.stores import flipped, spoil
@@ -106,7 +106,7 @@ async def test_it_is_never_served_and_comes_back_from_a_peer(tmp_path, caplog, h
         assert (await a.lookup("limit", namespace="billing")).text == TEXT
         (hit,) = await a.search(TEXT, tags=["money"])
         assert (hit.id, hit.similarity) == (cell.id, 1)
-    assert verify.of_directory(Directory(tmp_path / "a"), str).flaws == []
+    assert integrity.verify(Directory(tmp_path / "a"), str).flaws == []
     assert (f"{cell.id[:8]} is damaged" in caplog.text, "euros" in caplog.text) == (True, False)
 
 
@@ -132,7 +132,7 @@ async def test_every_diff_of_a_store_is_found_and_fetched_with_nobody_reading(tm
 
         await until(as_before)
         await cluster.settle()
-    assert verify.of_directory(Directory(tmp_path / "a"), str).flaws == []
+    assert integrity.verify(Directory(tmp_path / "a"), str).flaws == []
 
 
 async def test_a_peer_is_sent_everything_else_and_the_backlog_goes_on(tmp_path):

@@ -10,7 +10,7 @@ import trio
 from sayso import Draft, Node
 from sayso.node.runtime import eraser, startup
 from sayso.node.runtime.directory import Directory
-from sayso.node.tools.maintenance import verify
+from sayso.node.tools.maintenance import integrity
 from sayso.store import log
 from sayso.store.tables import Table
 from tests.maintenance.stores import FORGOTTEN, spoil
@@ -139,4 +139,4 @@ async def test_a_forget_reaches_the_node_that_was_left_behind_on_joining(tmp_pat
             "Deploys are weekly",
             "A mistake that stays behind",
         }
-    assert (await trio.to_thread.run_sync(verify.of_directory, Directory(old), str)).ok
+    assert (await trio.to_thread.run_sync(integrity.verify, Directory(old), str)).ok

@@ -1,7 +1,7 @@
 """A long cell has a vector for each of its parts."""
 
 from sayso.node.runtime.directory import Directory
-from sayso.node.tools.maintenance import verify
+from sayso.node.tools.maintenance import integrity
 
 FILLER = " ".join(f"Step {number} of runbook chapter {number * 7} was rehearsed." for number in range(15))
 LONG = f"Handover notes, week twelve. {FILLER} Quokkas guard the violet lighthouse. {FILLER}"
@@ -21,7 +21,7 @@ async def test_it_is_one_hit_for_any_part_under_any_filter_until_it_is_forgotten
     assert await found() == await found(tags=["runbook"]) == await found(author="ana@a") == [long.id]
     assert await found(tags=["other"]) == []
     await cluster.stop("a")
-    assert verify.of_directory(Directory(cluster.root / "a"), lambda *_: None).flaws == []
+    assert integrity.verify(Directory(cluster.root / "a"), lambda *_: None).flaws == []
     node = await cluster.start("a")
     assert await found(tags=["runbook"]) == [long.id]
 

@@ -14,7 +14,7 @@ from sayso import Refused
 from sayso.node.commands.main import main
 from sayso.node.runtime import detached, service
 from sayso.node.runtime.directory import Directory
-from sayso.node.tools.local_cluster.cluster import LocalCluster
+from sayso.node.tools.local_cluster import LocalCluster
 from tests.support.processes import NO_MODELS, Process, sayso, settle
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sayso.node.memory import drafts
 from sayso.node.memory.views import EPOCH, Draft, Row
-from sayso.node.tools.importing import dates, json_values, records
+from sayso.node.tools.importing import dates, json_files, records
 from sayso.node.tools.importing.source import Source
 from sayso.store.errors import Invalid
 
@@ -113,7 +113,7 @@ class Drafter:
             case "tags", str() if not value.lstrip().startswith("["):
                 return [tag.strip() for tag in re.split(r"[,;|\n]", value) if tag.strip()]
             case "tags" | "metadata", str():
-                return json_values.parse(value)
+                return json_files.parse(value)
         return value
 
     def _moment(self, value: object) -> datetime:

@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Block
 
-from sayso.node.tools.importing import leads, sentences
+from sayso.node.tools.importing import leads, plain_text
 from sayso.node.tools.importing.leads import Lead
 from sayso.node.tools.importing.records import Records
 from sayso.node.tools.importing.source import Source
@@ -96,7 +96,7 @@ class _Document:
                 self._source.warn(f"the code fence on line {self._line(block)} is never closed, and hides the rest")
 
     def _heading(self, block: Block) -> Found:
-        words = sentences.unwrapped(_words(block))
+        words = plain_text.unwrapped(_words(block))
         self._headings = [each for each in self._headings if each[0] < block.tag]
         above = self._headings[-1][2] if self._headings else Lead()
         self._headings.append((block.tag, words, above.under_heading(words)))
@@ -107,7 +107,7 @@ class _Document:
         self, block: Block, following: Block | None, lead: Lead, *, aside: bool
     ) -> tuple[list[tuple[int, str]], Lead | None]:
         """The paragraph's notes, and its lead for a list after it. An `aside` only explains the list in its section."""
-        said = [(self._line(block) + breaks, text) for breaks, text in sentences.split(_words(block)) if text]
+        said = [(self._line(block) + breaks, text) for breaks, text in plain_text.sentences(_words(block)) if text]
         found: list[tuple[int, str]] = []
         introduced: Lead | None = None
         for place, (line, text) in enumerate(said, 1):
@@ -133,12 +133,12 @@ class _Document:
             yield from self._blocks(item.children, lead)
             return
         first, *rest = item.children
-        text = sentences.unwrapped(_words(first))
+        text = plain_text.unwrapped(_words(first))
         below = Lead(context=lead.context)  # Items nested under a rule explain that rule, and do not inherit a ban.
         if rest and text.endswith(":") and (command := _one_line_code(rest[0])):
             text = f"{text} {command}"
         elif rest and rest[0].type in _LISTS and (text.endswith(":") or _is_title(text)):
-            *before, (_, last) = sentences.split(text)
+            *before, (_, last) = plain_text.sentences(text)
             below, carried = (below if before else lead).under_line(last)
             text = " ".join(sentence for _, sentence in before) if carried else text
         if text:

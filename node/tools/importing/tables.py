@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from sayso.node.tools.importing import json_values, records, spreadsheet
+from sayso.node.tools.importing import json_files, records, spreadsheet
 from sayso.node.tools.importing.records import Records, bare, field_of
 from sayso.node.tools.importing.source import MAX_RECORD_CHARACTERS, Source
 from sayso.store.errors import Invalid, TooLarge
@@ -130,6 +130,6 @@ def _fields(header: TableHeader, layout: records.Layout, cells: list[str]) -> di
 def _value(cell: str) -> Any:
     """JSON where it is JSON, and otherwise the string."""
     try:
-        return cell if cell.lstrip("-") in ("NaN", "Infinity") else json_values.parse(cell)
+        return cell if cell.lstrip("-") in ("NaN", "Infinity") else json_files.parse(cell)
     except Invalid:
         return cell

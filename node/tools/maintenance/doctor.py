@@ -10,7 +10,7 @@ from sayso.node.memory import views
 from sayso.node.runtime import addresses, damage, identity, network, settings, tls
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.identity import Identity
-from sayso.node.tools.maintenance import clock_checks, disk_checks, model_checks, network_checks
+from sayso.node.tools.maintenance import machine_checks, network_checks
 from sayso.node.tools.maintenance.diagnosis import Diagnosis
 from sayso.store import intake, log, snapshot
 from sayso.store.diff import id_at
@@ -26,7 +26,7 @@ _CHECKED_HERE = (Code.CLOCK_SKEW, Code.NO_PEERS)  # Warnings of `status` that a 
 
 def examine(directory: Directory) -> list[Diagnosis]:
     own, findings = _identity(directory)
-    findings += disk_checks.examine(directory)
+    findings += machine_checks.disk(directory)
     peers: network_checks.ContactsByName | None = None
     latest, host = None, addresses.EVERY_INTERFACE
     if own:
@@ -58,10 +58,10 @@ def examine(directory: Directory) -> list[Diagnosis]:
     elif running:  # It may have another cache, and other modules, than this process.
         findings.append(Diagnosis("models", "warning", "they were not checked, since the node gives no status"))
     else:
-        findings += model_checks.examine(chosen)
+        findings += machine_checks.models(chosen)
     if own:
-        findings += network_checks.examine(directory, own, chosen, peers, host, status, running=running)
-        findings += clock_checks.examine(own.name, status, latest, time.time_ns() // 1000)
+        findings += network_checks.reachability(directory, own, chosen, peers, host, status, running=running)
+        findings += network_checks.clock(own.name, status, latest, time.time_ns() // 1000)
     return findings
 
 

@@ -1,4 +1,4 @@
-"""Whether this node can reach its peers, and they it.
+"""The doctor's checks of a node among its peers: whether they reach each other, and whether their clocks agree.
 
 A probe ends after the TLS handshake. It says no hello, so it never displaces the running node's own link.
 """
@@ -6,11 +6,13 @@ A probe ends after the TLS handshake. It says no hello, so it never displaces th
 import socket
 import ssl
 from collections.abc import Iterator
+from statistics import median_low
 
 import trio
 
 from sayso.gossip import mesh
 from sayso.gossip.wire import Contact
+from sayso.node.core import pace
 from sayso.node.core.warning_codes import Code, coded
 from sayso.node.memory import views
 from sayso.node.runtime import addresses, tls, transport
@@ -18,6 +20,7 @@ from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.identity import Identity
 from sayso.node.runtime.settings import Settings
 from sayso.node.tools.maintenance.diagnosis import Diagnosis
+from sayso.store.diff import MAX_DRIFT_US, AnyHeader
 from sayso.store.errors import Unavailable
 
 ContactsByName = dict[str, Contact]
@@ -41,8 +44,14 @@ _REMEDIES = (
     (("tls failed",), "something else listens there, or a proxy ends TLS: the port must be forwarded as plain TCP"),
 )
 
+_MAX_SKEW_S = MAX_DRIFT_US / 1e6
+_CLOCK_REMEDY = (
+    "set {} by NTP, as with `timedatectl set-ntp true`: nothing is lost meanwhile, "
+    "but notes expire at the wrong time, and a dispute may take the later note for the earlier"
+)
 
-def examine(
+
+def reachability(
     directory: Directory,
     own: Identity,
     settings: Settings,
@@ -180,3 +189,30 @@ def _is_undiallable(address: str) -> bool:
 
 def _is_here(host: str) -> bool:
     return addresses.is_loopback(host) or host in (socket.gethostname(), *addresses.of_this_machine())
+
+
+def clock(name: str, status: views.Status | None, latest: AnyHeader | None, now_us: int) -> Iterator[Diagnosis]:
+    """No time server is asked: peers' heartbeats and the times on their diffs are the evidence."""
+    skews = {peer.name: peer.clock_skew_s for peer in (status.peers if status else ()) if peer.clock_skew_s is not None}
+    wrong = {peer: skew for peer, skew in skews.items() if abs(skew) > _MAX_SKEW_S}
+    usual = median_low(wrong.values() or [0.0])
+    alike = [peer for peer, skew in wrong.items() if abs(skew - usual) <= _MAX_SKEW_S]
+    if len(alike) > max(1, len(skews) - len(alike) + 1):
+        detail = f"this machine's clock is {pace.skew(-usual)} those of {', '.join(alike)}, which agree with each other"
+        yield Diagnosis("clock", "problem", detail, _CLOCK_REMEDY.format("this machine's clock"))
+    elif wrong:
+        for peer, skew in wrong.items():
+            which = "that clock" if len(wrong) < len(skews) else "both clocks"
+            detail = f"the clock of {peer} is {pace.skew(skew)} this one"
+            yield Diagnosis("clock", "problem", detail, _CLOCK_REMEDY.format(which))
+    elif skews:
+        yield Diagnosis("clock", "ok", f"it is within {max(map(abs, skews.values())):.1f} s of every linked peer's")
+    elif latest and latest.time_us > now_us + MAX_DRIFT_US:
+        signer = "this node" if latest.node == name else latest.node
+        detail = (
+            f"a diff by {signer} is dated {pace.roughly((latest.time_us - now_us) / 1e6)} from now, "
+            "so this machine's clock is behind, or the signer's was ahead"
+        )
+        yield Diagnosis("clock", "warning", detail, _CLOCK_REMEDY.format("both clocks"))
+    else:
+        yield Diagnosis("clock", "ok", "no diff is dated in the future; comparing clocks needs a linked peer")

@@ -1,17 +1,21 @@
-"""Checks every diff of a store, and compares all that follows from them with a rebuild. It changes nothing."""
+"""Working a database out afresh from its signed diffs, to verify the stored one or to replace it."""
 
 from collections.abc import Iterable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from msgspec import Struct
 
-from sayso.node.runtime import identity, tls
+from sayso.node.runtime import damage, identity, tls
 from sayso.node.runtime.directory import Directory
-from sayso.node.tools.maintenance import restore
+from sayso.node.tools.maintenance import backup
 from sayso.store import archive, catalog, log, snapshot
 from sayso.store.database import Database
+from sayso.store.errors import Refused
 from sayso.store.files import unfinished_folder
+from sayso.store.tables import OWN_TABLES, Txn
 from sayso.trust import derive, replay
 from sayso.trust.replay import Flaw, Tell
 from sayso.trust.state import state_hash
@@ -36,7 +40,8 @@ class Verification(Struct):
                 self.flaws.append(flaw)
 
 
-def of_directory(directory: Directory, tell: Tell) -> Verification:
+def verify(directory: Directory, tell: Tell) -> Verification:
+    """Checks every diff, and compares all that follows from them with a rebuild. It changes nothing."""
     own = identity.require(directory)
     tls.context(directory, own.authority, server=False)
     report, path = Verification(own.name), directory.database
@@ -60,7 +65,7 @@ def of_directory(directory: Directory, tell: Tell) -> Verification:
     return report
 
 
-def of_backup(source: IO[bytes], name: str, size: int, tell: Tell) -> Verification:
+def verify_backup(source: IO[bytes], name: str, size: int, tell: Tell) -> Verification:
     _, parts = archive.read(source, name)
     folder = snapshot.folder_with_room(3 * size)
     with snapshot.scratch_database(folder, size) as copy:
@@ -71,7 +76,7 @@ def of_backup(source: IO[bytes], name: str, size: int, tell: Tell) -> Verificati
         with unfinished_folder(folder) as keys:  # The keys are on disk for as short a time as can be.
             for file, data in files.items():
                 (keys / file).write_bytes(data)
-            own = restore.check_identity(Directory(keys), name)
+            own = backup.check_identity(Directory(keys), name)
         report = Verification(own.name)
         _check(report, copy, own.admin_public, folder, size, tell)
     return report
@@ -91,3 +96,48 @@ def _check(report: Verification, copy: Database, admin_key: bytes, folder: Path,
             report.warnings.append("derived state is another release's, and is rebuilt at the next start")
         if not catalog.is_up_to_date(found):
             report.warnings.append("the indexes are another release's, and are rebuilt at the next start")
+
+
+class Rebuilt(Struct, frozen=True):
+    cells: int
+    diffs: int
+    state_hash: str
+    state_hash_before: str
+
+
+def rebuild(directory: Directory, tell: Tell) -> Rebuilt:
+    """Replaces a stopped node's database. A crash leaves the old one or the new."""
+    own = identity.require(directory)
+    if directory.is_in_use():
+        raise Refused(f"the node in {directory.path} is running: stop it first, with `sayso stop`", "running")
+    size = directory.database.stat().st_size if directory.database.exists() else 0
+    folder = snapshot.folder_with_room(2 * size, directory.path)
+    with directory.locked(), snapshot.scratch_database(folder, size) as fresh:
+        with snapshot.of(directory.database) as found:
+            before = state_hash(found)
+            # A diff cannot be worked out again, and leaving one out would lose it for good if no peer has it.
+            if bad := next(replay.diffs(found, fresh, own.admin_public, tell), None):
+                raise Refused(
+                    f"the diff {bad.where[:8]} is damaged ({bad.cause}), so nothing changed: {damage.REMEDY}",
+                    "damaged",
+                )
+            with fresh.read() as txn:
+                if log.count(txn) != log.count(found):
+                    raise Refused(f"some diffs cannot be read, so nothing changed: {damage.REMEDY}", "damaged")
+            snapshot.copy(found, fresh, OWN_TABLES)
+            tell("deriving state")
+            fresh.write(partial(derive.rebuild, admin_key=own.admin_public))
+            tell("indexing")
+            fresh.write(partial(_index, found))
+        tell("writing the new file")
+        with fresh.read() as rebuilt, closing(Database(directory.database)) as database:
+            database.compact(rebuilt)
+            return Rebuilt(catalog.count(rebuilt), log.count(rebuilt), state_hash(rebuilt), before)
+
+
+def _index(found: Txn, txn: Txn) -> None:
+    catalog.rebuild(txn)
+    derive.mark_the_past(txn)
+    replay.carry_vectors(found, txn)
+    for cell_id in replay.without_a_vector(found, txn):
+        replay.embed_again(txn, cell_id)

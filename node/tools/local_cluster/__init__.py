@@ -1,1 +1,0 @@
-"""`sayso cluster`: real nodes on this machine, to play with and to break."""
