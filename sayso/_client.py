@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args, get_type_hints
 
-from sayso._arguments import check_and_send
+import msgspec
+
 from sayso.node.core.operations import AsyncProxy, BlockingProxy, Operation
 from sayso.node.doors.client import endpoint
 from sayso.node.doors.client.remote import BUSY_PATIENCE_S, Remote
 from sayso.node.memory import views
+from sayso.node.memory.views import Draft, Outcome, Problem
 from sayso.node.runtime.directory import Directory
 from sayso.store import limits
 from sayso.store.errors import Invalid
@@ -72,8 +74,31 @@ class _Base:
         return client
 
     def _send(self, operation: Operation, /, *arguments: Any, **options: Any) -> Any:
-        """Sends only what the caller gave, so that the node's own defaults apply."""
-        return check_and_send(self._node.send, operation, operation.signature.bind(*arguments, **options).arguments)
+        """Sends only what the caller gave, so that the node's own defaults apply.
+
+        What JSON or a query string would refuse, or silently change, is refused here.
+        """
+        given = operation.signature.bind(*arguments, **options).arguments
+        send = partial(self._node.send, operation.name)
+        for name in given.keys() & {"value", "metadata"}:
+            limits.to_json(f"the {name}", given[name])
+        for name in given.keys() & _lists_of_strings(operation.run):
+            if isinstance(given[name], str):
+                raise Invalid(f"{name} must be a list of strings")
+        if "drafts" not in given:
+            return send(given)
+        drafts = list(given["drafts"])
+        faults = [_fault_of(draft) for draft in drafts]
+        if not operation.item_by_item:
+            if fault := next(filter(None, faults), None):
+                raise type(fault)(f"item {faults.index(fault) + 1}: {fault}")
+            return send(given | {"drafts": drafts})
+        sound = [draft for draft, fault in zip(drafts, faults, strict=True) if fault is None]
+        results = iter(send(given | {"drafts": sound}))
+        return [
+            Outcome(cell=None, error=Problem(code=fault.code, message=str(fault))) if fault else next(results)
+            for fault in faults
+        ]
 
 
 class Client(_Base, BlockingProxy):
@@ -212,3 +237,23 @@ def _start_node(agent: str | None, *options: Any) -> EmbeddedNode:
     from sayso.node.runtime.startup import StartOptions
 
     return EmbeddedNode(StartOptions(*options), agent)
+
+
+@cache
+def _lists_of_strings(method: Callable[..., object]) -> set[str]:
+    return {name for name, hint in get_type_hints(method).items() if Sequence[str] in (hint, *get_args(hint))}
+
+
+def _fault_of(draft: object) -> Invalid | None:
+    """What could not be sent at all, or, as with a NaN, would be sent as something else."""
+    try:
+        if not isinstance(draft, Draft):
+            raise Invalid("it is not a sayso.Draft")
+        limits.to_json("the value", draft.value)
+        limits.to_json("the metadata", draft.metadata)
+        msgspec.json.encode(draft)
+    except Invalid as error:
+        return error
+    except (TypeError, ValueError) as error:
+        return Invalid(f"it is not JSON: {error}")
+    return None

@@ -1,8 +1,13 @@
 """sayso as a LangGraph store: `graph.compile(store=SaysoStore(agent="worker"))`."""
 
+import json
+import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Literal
+
+from msgspec.structs import replace
 
 try:
     from langgraph.store import base
@@ -14,13 +19,17 @@ except ModuleNotFoundError as error:
     ) from None
 
 from sayso._client import AsyncClient, Client
-from sayso._langgraph import items, reading, writing
-from sayso._langgraph.text import check_index
-from sayso.node.memory.views import OWNER, Cell
+from sayso._langgraph import items, reading
+from sayso._langgraph.text import check_index, text_of
+from sayso.node.memory.views import EPOCH, OWNER, Cell, Draft
 from sayso.store import limits
+from sayso.store.diff import Content
 from sayso.store.errors import Invalid
 
 __all__ = ["SaysoStore", "cell_of"]
+
+_DELETED = "(deleted)"
+_MAX_TTL_MINUTES = 10**9  # Some 1,900 years, which a datetime can still hold.
 
 
 class SaysoStore(base.BaseStore):
@@ -48,7 +57,7 @@ class SaysoStore(base.BaseStore):
         check_index(index)
         if ttl is not None and (not isinstance(ttl, dict) or ttl.get("refresh_on_read")):
             raise Invalid("give ttl as {'default_ttl': MINUTES}; reading never extends an item's life, only a put does")
-        writing.check_ttl((ttl or {}).get("default_ttl"))
+        _check_ttl((ttl or {}).get("default_ttl"))
         self.ttl_config = {**(ttl or {}), "refresh_on_read": False}
         self._client = _connect(node, agent, token)
         self._agent = agent or OWNER  # A draft leaves out the default, so a client bound to an agent fills in its own.
@@ -73,13 +82,56 @@ class SaysoStore(base.BaseStore):
                     results.append(None)
                 case _:
                     raise ValueError(f"Unknown operation type: {type(op)}")
-        writing.write(self._client, puts.values(), self._agent, self._index)
+        self._write(puts.values())
         return results
 
     async def abatch(self, ops: Iterable[base.Op]) -> list[base.Result]:
         import anyio.to_thread
 
         return await anyio.to_thread.run_sync(self.batch, list(ops), abandon_on_cancel=True)
+
+    def _write(self, puts: Iterable[base.PutOp]) -> None:
+        """In one transaction. A delete is a keyed write that has already expired.
+
+        Retracting would not do: it has no effect on another author's cell, cannot share the transaction, and tells
+        `check` and later writers that the claim was wrong.
+        """
+        client = self._client
+        writes: list[tuple[Draft, Cell | None]] = []
+        for op in puts:
+            if op.value is not None:
+                draft = self._draft(op)
+                note = reading.note(client, draft.namespace, op.key)
+                writes.append((replace(draft, supersedes=note.id if note else None), None))
+            elif held := reading.find(client, op.namespace, op.key):
+                note_id = held.id if held.key is None else None
+                draft = Draft(_DELETED, self._agent, held.namespace, key=op.key, expires_at=EPOCH, supersedes=note_id)
+                writes.append((draft, held))
+        if not writes:
+            return
+        for written, (_, deleted) in zip(client.add_many([draft for draft, _ in writes]), writes, strict=True):
+            if deleted and deleted.author != written.author and client.get(deleted.id).status == "live":
+                # It has only lost its key, and an expired cell's proposal never reaches the review queue.
+                agent = written.author.partition("@")[0]
+                client.retract(deleted.id, agent=agent, reason="Deleted through LangGraph.")
+
+    def _draft(self, op: base.PutOp) -> Draft:
+        if not op.namespace:
+            raise base.InvalidNamespaceError("Namespace cannot be empty.")
+        path, index = items.to_path(op.namespace), self._index if op.index is None else op.index
+        try:
+            limits.check_namespace(path)
+            check_index(index)
+            _check_ttl(op.ttl)
+            if not isinstance(op.value, Mapping):
+                raise Invalid(f"the value must be a dict, not {type(op.value).__name__}")
+            encoded = limits.to_json("the value", dict(op.value))
+            Content("unwritten", op.key, value=encoded).check()
+        except Invalid as error:
+            raise type(error)(f"cannot put {op.key[:80]!r} in {path[:80]!r}: {error}") from None
+        value = json.loads(encoded)
+        text = text_of(op.key, value, index)
+        return Draft(text, self._agent, path, key=op.key, value=value, expires_at=_expiry(op.ttl))
 
 
 def cell_of(item: base.Item) -> Cell | None:
@@ -100,3 +152,14 @@ def _connect(
     if isinstance(node, str) and node.lower().startswith(("http://", "https://")):
         return Client(url=node, agent=agent, token=token)
     return Client(node, agent=agent, token=token)
+
+
+def _check_ttl(minutes: object) -> None:
+    if minutes is not None and (not isinstance(minutes, int | float) or math.isnan(minutes)):
+        raise Invalid(f"the ttl must be a number of minutes, not {minutes!r}")
+
+
+def _expiry(minutes: float | None) -> datetime | None:
+    if minutes is None:
+        return None
+    return datetime.now(UTC) + timedelta(minutes=min(minutes, _MAX_TTL_MINUTES)) if minutes > 0 else EPOCH

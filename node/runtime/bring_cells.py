@@ -16,6 +16,7 @@ from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft
 from sayso.node.runtime import damage, identity, old_node
+from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.runtime import Runtime
 from sayso.store import credentials, forgotten, inbox, kinds, log, origins
 from sayso.store.database import Database
@@ -34,18 +35,16 @@ _Step = Callable[[Change, Reader, dict[bytes, bytes]], None]  # With the old sto
 
 
 async def start(runtime: Runtime) -> None:
-    if old_node.unfinished(runtime.directory):
+    if folder := old_node.unfinished(runtime.directory):
         carried, done = trio.Event(), trio.Event()
-        runtime.start(partial(_bring, runtime, carried, done))
+        runtime.start(partial(_bring, runtime, folder, carried, done))
         await carried.wait()
         with trio.move_on_after(PATIENCE_S):
             await done.wait()
 
 
-async def _bring(runtime: Runtime, carried: trio.Event, done: trio.Event) -> None:
-    folder = old_node.unfinished(runtime.directory)
-    old = identity.load(folder) if folder else None
-    assert folder is not None
+async def _bring(runtime: Runtime, folder: Directory, carried: trio.Event, done: trio.Event) -> None:
+    old = identity.load(folder)
     damage.refuse_a_damaged_file(folder)
     new_ids: dict[bytes, bytes] = {}
     runtime.caveats.append(WAITING)

@@ -127,9 +127,7 @@ def create(directory: Directory, name: str | None, invited: Invitation | None, t
     write_privately(directory.node_certificate, ssl.DER_cert_to_PEM_cert(invited.certificate).encode())
     manifest = _Manifest(FORMAT, invited.name, invited.authority, invited.admission, invited.seeds)
     write_privately(directory.manifest, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-    identity = load(directory)
-    assert identity is not None
-    return identity
+    return require(directory)
 
 
 def _host_name() -> str:

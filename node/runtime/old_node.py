@@ -16,7 +16,7 @@ from sayso.node.runtime.directory import Directory
 from sayso.store import catalog, forgotten, intake, log, origins
 from sayso.store.database import Database
 from sayso.store.diff import CellHeader
-from sayso.store.errors import Forbidden, Invalid, Refused
+from sayso.store.errors import Forbidden, Refused
 from sayso.store.files import kept_in_place, sync_folder
 from sayso.store.tables import Txn
 from sayso.trust import rules, standing
@@ -55,11 +55,6 @@ def finish_moving_aside(directory: Directory) -> None:
         sync_folder(directory.path / _LEAVING)
         (directory.path / _LEAVING).replace(directory.path / _BRINGING)
         sync_folder(directory.path)
-
-
-def require_an_invitation(directory: Directory, identity_or_invitation: object) -> None:
-    if identity_or_invitation is None and (directory.path / _BRINGING).exists():
-        raise Invalid(f"the node in {directory.path} was stopped while joining a cluster: start it with --join again")
 
 
 def unfinished(directory: Directory) -> Directory | None:

@@ -23,7 +23,7 @@ from sayso.node.core.core import Core
 from sayso.node.core.driver import Event, Lane, Machine
 from sayso.node.core.metrics import Metrics
 from sayso.node.core.warning_codes import Code
-from sayso.node.runtime import addresses, invitation, network, tls
+from sayso.node.runtime import addresses, invitation, network, tls, transport
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.eraser import Eraser
 from sayso.node.runtime.identity import Identity, holds_admin_key, replica_of
@@ -53,7 +53,7 @@ class Runtime:
         identity: Identity,
         models: Models,
         database: Database,
-        for_peers: network.Listener,
+        for_peers: transport.Listener,
         wall_us: Callable[[], int],
     ) -> None:
         """Reads the whole store, so it is built in a thread."""
@@ -165,9 +165,8 @@ class Runtime:
 
     def describe(self) -> Machine:
         problems = {Code.DAMAGED: self.mender.problem(), Code.NOT_ERASED: self.eraser.problem}
-        warnings = [(Code.CAVEAT, each) for each in self.caveats] + [
-            (code, why) for code, why in problems.items() if why
-        ]
+        warnings = [(Code.CAVEAT, each) for each in self.caveats]
+        warnings += [(code, why) for code, why in problems.items() if why]
         return Machine(self.listener.address, holds_admin_key(self.directory), self.api, self.api_url, warnings)
 
     async def compact(self) -> tuple[int, int]:
@@ -182,7 +181,7 @@ class Runtime:
 
     def _listen_as_members_need(self) -> None:
         with self.database.read() as txn:
-            host = network.default_host(self.directory, txn, self.identity.key.public, self.identity.seeds)
+            host = transport.default_host(self.directory, txn, self.identity.key.public, self.identity.seeds)
         self.listener.move_to(host)
         self.core.peers.gossip.mesh.own = self._contact([ANYWHERE])
 

@@ -22,14 +22,15 @@ from sayso.node.runtime import (
     invitation,
     logs,
     models,
-    network,
     old_node,
     service,
     settings,
+    transport,
 )
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.runtime import Runtime, in_thread
 from sayso.store.database import Database
+from sayso.store.errors import Invalid
 
 logger = logging.getLogger("sayso")
 
@@ -73,10 +74,10 @@ async def running(options: StartOptions) -> AsyncIterator[tuple[Runtime, socket.
         loaded = await in_thread(load, trio.CapacityLimiter(1), grace_s=0.1)
 
         last = directory.last_ports()
-        for_peers = stack.enter_context(closing(network.Listener(directory, chosen.node.listen)))
+        for_peers = stack.enter_context(closing(transport.Listener(directory, chosen.node.listen)))
         for_api, ports = None, {"node": addresses.split(for_peers.address)[1]}
         # The first release did not record this, so a node that has lost its database is assumed to have members.
-        ports[network.INVITED] = last.get(network.INVITED, int(bool(existing) and not directory.database.exists()))
+        ports[transport.INVITED] = last.get(transport.INVITED, int(bool(existing) and not directory.database.exists()))
         if chosen.api.enabled:
             for_api = stack.enter_context(addresses.listen("the API", chosen.api.listen, DEFAULT_API, last.get("api")))
             ports["api"] = for_api.getsockname()[1]
@@ -84,7 +85,10 @@ async def running(options: StartOptions) -> AsyncIterator[tuple[Runtime, socket.
 
         if leaving:
             old_node.move_aside(directory)
-        old_node.require_an_invitation(directory, existing or invited)
+        if not (existing or invited) and old_node.unfinished(directory):
+            raise Invalid(
+                f"the node in {directory.path} was stopped while joining a cluster: start it with --join again"
+            )
         own = existing or identity.create(directory, name, invited, options.wall_us())
         if existing and not directory.database.exists():
             logger.warning("%s is missing, so this node starts empty: %s", directory.database, damage.IF_MISSING)

@@ -1,16 +1,21 @@
-"""LangGraph's reads. Each (namespace, key) is one item at most: the cell that holds the key, or has it as its id."""
+"""LangGraph's reads, with filters and namespace conditions that follow InMemoryStore's rules.
+
+Each (namespace, key) is one item at most: the cell that holds the key, or has it as its id.
+"""
 
 import math
+import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import groupby, islice, takewhile
+from typing import Any
 
-from langgraph.store.base import ListNamespacesOp, SearchItem, SearchOp
+from langgraph.store.base import ListNamespacesOp, MatchCondition, SearchItem, SearchOp
 
 from sayso._client import Client
-from sayso._langgraph import filters, items
-from sayso._langgraph.labels import to_labels, to_path
+from sayso._langgraph import items
+from sayso._langgraph.items import to_labels, to_path
 from sayso._langgraph.text import NOT_INDEXED, clip
 from sayso.node.memory.views import MAX_BATCH, Cell
 from sayso.store import limits
@@ -21,6 +26,11 @@ MAX_PAGE = 400  # As many of the largest cells as one answer holds.
 _ID = re.compile("[0-9a-f]{64}")
 
 _Scored = tuple[Cell, float | None]
+
+_Test = Callable[[Any], bool]
+
+_EQUALITIES = {"$eq": operator.eq, "$ne": operator.ne}
+_ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
 def find(client: Client, labels: tuple[str, ...], key: str) -> Cell | None:
@@ -44,7 +54,7 @@ def note(client: Client, path: str, key: str) -> Cell | None:
 
 def search(client: Client, op: SearchOp) -> list[SearchItem]:
     _check_page(op.offset, op.limit)
-    admits, root = filters.of_fields(op.filter or {}), to_path(op.namespace_prefix) or None
+    admits, root = filter_of(op.filter or {}), to_path(op.namespace_prefix) or None
     if root and not _could_exist(root):
         return []
     wanted, query = op.offset + op.limit, clip((op.query or "").strip())
@@ -61,7 +71,7 @@ def namespaces(client: Client, op: ListNamespacesOp) -> list[tuple[str, ...]]:
     if root and not _could_exist(root):
         return []
     named = (to_labels(each.name) for each in client.namespaces(namespace=root))
-    matched = sorted(labels for labels in named if all(filters.matches(each, labels) for each in conditions))
+    matched = sorted(labels for labels in named if all(_matches(each, labels) for each in conditions))
     groups = groupby(matched, lambda labels: labels[: op.max_depth])
     occupied = (shown for shown, group in groups if any(_has_an_item(client, to_path(labels)) for labels in group))
     return list(islice(occupied, op.offset, op.offset + op.limit))
@@ -118,3 +128,53 @@ def _could_exist(path: str, key: str = "") -> bool:
 def _check_page(offset: int, limit: int) -> None:
     if offset < 0 or limit < 0:
         raise Invalid(f"the offset and the limit must be 0 or more, not {offset} and {limit}")
+
+
+def filter_of(wanted: Mapping[str, Any]) -> _Test:
+    """Built before anything is read, so that a bad filter fails whatever the memory holds."""
+    tests = {name: _test_of(each) for name, each in wanted.items()}
+    return lambda value: isinstance(value, dict) and all(test(value.get(name)) for name, test in tests.items())
+
+
+def _matches(condition: MatchCondition, labels: tuple[str, ...]) -> bool:
+    if condition.match_type not in ("prefix", "suffix"):
+        raise ValueError(f"Unsupported match type: {condition.match_type}")
+    length = len(condition.path)
+    if len(labels) < length:
+        return False
+    end = labels[:length] if condition.match_type == "prefix" else labels[len(labels) - length :]
+    return all(wanted in ("*", label) for wanted, label in zip(condition.path, end, strict=True))
+
+
+def _test_of(wanted: Any) -> _Test:
+    if isinstance(wanted, dict):
+        if not any(str(name).startswith("$") for name in wanted):
+            return filter_of(wanted)
+        operations = [_operation(name, operand) for name, operand in wanted.items()]
+        return lambda value: all(test(value) for test in operations)
+    if isinstance(wanted, list | tuple):
+        tests = [_test_of(each) for each in wanted]
+        return lambda value: (
+            isinstance(value, list)
+            and len(value) == len(tests)
+            and all(test(each) for test, each in zip(tests, value, strict=True))
+        )
+    return lambda value: value == wanted
+
+
+def _operation(name: str, operand: Any) -> _Test:
+    if name in _EQUALITIES:
+        return lambda value: _EQUALITIES[name](value, operand)
+    if name not in _ORDERS:
+        raise ValueError(f"Unsupported operator: {name}; use {', '.join(_EQUALITIES | _ORDERS)}")
+    if (bound := _number(operand)) is None:
+        raise ValueError(f"{name} compares numbers, and {operand!r} is not one")
+    # InMemoryStore raises on a field that is no number. Here any agent's note would then break everyone's search.
+    return lambda value: (number := _number(value)) is not None and _ORDERS[name](number, bound)
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None

@@ -234,4 +234,6 @@ def test_tls_is_the_default_beyond_loopback(tmp_path):
     first = certificate.files(directory, ApiSettings(), "0.0.0.0")[0].read_bytes()
     assert certificate.files(directory, ApiSettings(hosts="memory.example"), "0.0.0.0")[0].read_bytes() != first
     with pytest.raises(sayso.Unavailable, match="cannot use"):
-        certificate.files(directory, ApiSettings(certificate="api.crt", key="missing.pem"), "0.0.0.0")
+        certificate.context(
+            *certificate.files(directory, ApiSettings(certificate="api.crt", key="missing.pem"), "0.0.0.0")
+        )

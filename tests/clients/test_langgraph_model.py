@@ -12,8 +12,8 @@ from langgraph.store.base import GetOp, ListNamespacesOp, MatchCondition, PutOp,
 from langgraph.store.memory import InMemoryStore
 
 from sayso import Client
-from sayso._langgraph.filters import of_fields
-from sayso._langgraph.labels import to_labels, to_path
+from sayso._langgraph.items import to_labels, to_path
+from sayso._langgraph.reading import filter_of
 from sayso.langgraph import SaysoStore
 from sayso.store import limits
 from tests.support import cluster
@@ -184,7 +184,7 @@ def test_it_behaves_as_the_in_memory_store_does(tmp_path):
 
 @given(conditions | st.lists(conditions, max_size=2))
 def test_a_filter_admits_what_the_in_memory_stores_does(condition):
-    ours, held = of_fields({"n": condition}), [{}, *({"n": each} for each in COMMON)]
+    ours, held = filter_of({"n": condition}), [{}, *({"n": each} for each in COMMON)]
     assert list(filter(ours, held)) == [value for value in held if admits({"n": condition}, value)]
 
 

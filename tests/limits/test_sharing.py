@@ -8,7 +8,7 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from sayso.node.core.waiters import Waiters
-from sayso.node.doors.http.quota import Quota
+from sayso.node.doors.http.admission import Quota
 from sayso.node.doors.wire import Busy
 from sayso.node.runtime.runtime import Runtime
 from sayso.store.database import Database

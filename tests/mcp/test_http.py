@@ -10,7 +10,7 @@ from contextlib import closing
 import httpx2
 
 from sayso import Node
-from sayso.node.doors.http import mcp_route as route
+from sayso.node.doors.http import server
 from sayso.node.doors.wire import MAX_REQUEST_BYTES
 from tests.mcp.support import bearer, over_http, url_of
 from tests.support.processes import STANDINS, eventually
@@ -96,10 +96,10 @@ def test_a_node_does_not_import_the_sdk_until_it_is_asked_to():
 
 
 async def test_a_node_without_the_extra_says_how_to_get_it(tmp_path, monkeypatch):
-    route._load.cache_clear()  # An earlier test in this process may have loaded it.
+    server._import_mcp.cache_clear()  # An earlier test in this process may have loaded it.
     monkeypatch.setitem(sys.modules, "mcp.server.streamable_http_manager", None)
-    monkeypatch.delitem(sys.modules, "sayso.node.doors.mcp.streamable", raising=False)
-    monkeypatch.delattr("sayso.node.doors.mcp.streamable", raising=False)
+    monkeypatch.delitem(sys.modules, "sayso.node.doors.mcp.server", raising=False)
+    monkeypatch.delattr("sayso.node.doors.mcp.server", raising=False)
     settings = {"contradiction.enabled": False, "embedding.enabled": False}
     loopback = {"node.listen": "127.0.0.1:0", "api.listen": "127.0.0.1:0"}
     async with Node.open(tmp_path, settings=settings | loopback) as node, httpx2.AsyncClient(trust_env=False) as http:

@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from sayso import Invalid
-from sayso.node.runtime import addresses, invitation, network
+from sayso.node.runtime import addresses, invitation, transport
 from sayso.node.runtime.directory import Directory
 from sayso.node.tools.maintenance import doctor
 from tests.support.cluster import NO_MODELS, linked, until
@@ -21,7 +21,7 @@ UNSET = {"node.listen": ""}
 @pytest.fixture(autouse=True)
 def _on_this_machine_only(monkeypatch):
     monkeypatch.setattr(addresses, "of_this_machine", lambda: ["127.0.0.2"])
-    monkeypatch.setattr(network, "PORT", 0)
+    monkeypatch.setattr(transport, "PORT", 0)
 
 
 async def where(node):

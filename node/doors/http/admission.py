@@ -4,8 +4,10 @@ Streams and long polls have places of their own, so that they cannot crowd out r
 place, so that it can say how a full node is doing.
 """
 
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -18,15 +20,15 @@ from sayso.node.core.operations import OPERATIONS, Operation
 from sayso.node.doors import dispatch
 from sayso.node.doors.http import answers, listener, openapi
 from sayso.node.doors.http.authentication import Authenticator, bearer
-from sayso.node.doors.http.quota import Quota
 from sayso.node.doors.wire import Busy, Stopping
 from sayso.node.memory.access import Access
-from sayso.store.errors import SaysoError, Unavailable
+from sayso.store.errors import Forbidden, SaysoError, Unavailable
 
 SMALL_ANSWER_BYTES = 32 * 1024  # A socket takes this much at once, so it is not counted.
 MAX_UNSENT_KIB = 192 * 1024  # More serves more slow readers at once. One answer can be 128 MiB.
 LISTS_AT_ONCE = 2  # More lets long lists be built side by side, at up to 300 MB each.
 SHORT_LIST = 20
+PATIENCE_S = 20.0  # For room in a quota.
 QUESTIONS_AT_ONCE = 32  # Each holds its candidates while it waits for a model.
 
 _EXEMPT = {each.path for each in OPERATIONS.values() if each.load == "none"}
@@ -35,6 +37,81 @@ _POLLS = {
     for each in OPERATIONS.values()
     if "timeout" in each.signature.parameters
 }
+
+
+@dataclass(eq=False)
+class _Claim:
+    amount: int
+    share: float
+    granted: trio.Event = field(default_factory=trio.Event)
+
+
+class Quota:
+    """An amount of something that requests hold, shared so that no one caller can take it all.
+
+    A holder gets more while it has less than its `share` of what the others have left. The last amount may overdraw
+    the quota, so nothing is too large for it. Holders that wait take turns.
+    """
+
+    def __init__(self, size: int, unit: str) -> None:
+        self.size = size
+        self._unit = unit
+        self._used = 0
+        self._held: Counter[Hashable] = Counter()
+        self._waiting: dict[Hashable, dict[_Claim, None]] = {}
+
+    @asynccontextmanager
+    async def hold(
+        self, holder: Hashable, amount: int = 1, *, share: float = 0.75, patience_s: float = PATIENCE_S
+    ) -> AsyncIterator[None]:
+        """Raises Busy if there is no room in time. With room, it lets no other task run first."""
+        claim = _Claim(amount, share)
+        try:
+            if self._fits(holder, claim):
+                self._grant(holder, claim)
+            elif patience_s:
+                await self._wait(holder, claim, patience_s)
+            if not claim.granted.is_set():
+                raise Busy.at(f"{self.size:,} {self._unit}, or this token at its share of them")
+            yield
+        finally:
+            if claim.granted.is_set():
+                self._add(holder, -amount)
+                self._grant_what_fits()
+
+    async def _wait(self, holder: Hashable, claim: _Claim, patience_s: float) -> None:
+        self._waiting.setdefault(holder, {})[claim] = None
+        try:
+            with trio.move_on_after(patience_s):
+                await claim.granted.wait()
+        finally:
+            if not claim.granted.is_set():
+                del self._waiting[holder][claim]
+                if not self._waiting[holder]:
+                    del self._waiting[holder]
+
+    def _grant_what_fits(self) -> None:
+        while ready := [holder for holder, claims in self._waiting.items() if self._fits(holder, next(iter(claims)))]:
+            claims = self._waiting.pop(ready[0])
+            first = next(iter(claims))
+            del claims[first]
+            self._grant(ready[0], first)
+            if claims:
+                self._waiting[ready[0]] = claims
+
+    def _fits(self, holder: Hashable, claim: _Claim) -> bool:
+        held = self._held[holder]
+        return held < claim.share * (self.size - self._used + held)
+
+    def _grant(self, holder: Hashable, claim: _Claim) -> None:
+        self._add(holder, claim.amount)
+        claim.granted.set()
+
+    def _add(self, holder: Hashable, amount: int) -> None:
+        self._used += amount
+        self._held[holder] += amount
+        if not self._held[holder]:
+            del self._held[holder]
 
 
 class Admission:
@@ -61,6 +138,7 @@ class Admission:
         try:
             if self._stopping:
                 raise Stopping("the node is stopping")
+            self._authenticator.check_origin(request)
             if not self._needs_a_place(request):
                 await app(scope, receive, send)
                 return
@@ -76,7 +154,7 @@ class Admission:
                     await app(scope, receive, response.send)
             if response.cancel_scope.cancelled_caught:
                 await response.refuse(response.no_room or Stopping("the node is stopping"))
-        except (Busy, Stopping) as error:
+        except (Busy, Stopping, Forbidden) as error:
             await response.refuse(error)
         finally:
             self._waiting.discard(response.cancel_scope)
@@ -140,7 +218,7 @@ class _ResponseSender:
                 self.cancel_scope.cancel()
                 await trio.lowlevel.checkpoint()
 
-    async def refuse(self, error: Unavailable) -> None:
+    async def refuse(self, error: SaysoError) -> None:
         """A stream that has begun just ends."""
         if self._between_events:
             await self._pass_on({"type": "http.response.body"})

@@ -31,13 +31,10 @@ class Authenticator:
 
     def recheck(self, request: Request) -> Access:
         """For after a wait, during which the token may have been revoked."""
-        self.check_origin(request)
         secret, acting_as, runtime = bearer(request), request.headers.get(AGENT_HEADER), self._runtime
+        agent, now_us = acting_as and unquote(acting_as), runtime.replica.wall_us()
         with runtime.database.read() as txn:
-            agent = acting_as and unquote(acting_as)
-            return tokens.access_of(
-                txn, runtime.identity.name, self._owner_token, secret, agent, runtime.replica.wall_us()
-            )
+            return tokens.access_of(txn, runtime.identity.name, self._owner_token, secret, agent, now_us)
 
     def check_origin(self, request: Request) -> None:
         """A web page can point a name of its own at this address, but cannot hide the name or its origin."""

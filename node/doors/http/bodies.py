@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 import trio
 from starlette.requests import Request
 
+from sayso.node.doors.http.admission import Quota
 from sayso.node.doors.http.authentication import bearer
-from sayso.node.doors.http.quota import Quota
 from sayso.node.doors.wire import MAX_REQUEST_BYTES, TOO_LARGE
 from sayso.node.memory.views import MAX_BATCH
 from sayso.store.errors import Invalid, TooLarge

@@ -30,7 +30,6 @@ def files(directory: Directory, settings: ApiSettings, host: str) -> tuple[Path,
         named = {*settings.names, *([] if addresses.is_wildcard(host) else [host])}
         if not (key.exists() and {_alternative(name) for name in named} <= _names_in(certificate) != set()):
             _make(certificate, key, {*named, "localhost", "::1", socket.gethostname(), *addresses.of_this_machine()})
-    context(certificate, key)  # It refuses files that are unfit.
     return certificate, key
 
 
@@ -45,12 +44,10 @@ def context(certificate: Path, key: Path) -> ssl.SSLContext:
 
 
 def _alternative(name: str) -> x509.GeneralName:
+    if addresses.is_ip(name):
+        return x509.IPAddress(ipaddress.ip_address(name))
     try:
-        return (
-            x509.IPAddress(ipaddress.ip_address(name))
-            if addresses.is_ip(name)
-            else x509.DNSName(name.encode("idna").decode())
-        )
+        return x509.DNSName(name.encode("idna").decode())
     except UnicodeError:
         raise Invalid(f"{name!r} is not a host name") from None
 

@@ -7,7 +7,7 @@ from sayso.node.core.peers import remembered
 from sayso.node.core.warning_codes import Code, coded
 from sayso.node.doors.client.remote import Remote
 from sayso.node.memory import views
-from sayso.node.runtime import addresses, damage, identity, network, settings, tls
+from sayso.node.runtime import addresses, damage, identity, settings, tls, transport
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.identity import Identity
 from sayso.node.tools.maintenance import machine_checks, network_checks
@@ -34,7 +34,7 @@ def examine(directory: Directory) -> list[Diagnosis]:
             with snapshot.of(directory.database) as txn:
                 peers, last = _peers(txn, own), next(log.positions(txn, reverse=True), None)
                 latest = log.any_header(txn, id_at(last)) if last else None
-                host = network.default_host(directory, txn, own.key.public, own.seeds)
+                host = transport.default_host(directory, txn, own.key.public, own.seeds)
                 findings.append(_diffs(txn, own))
         except snapshot.Damaged as error:
             findings.append(Diagnosis("database", "problem", str(error), damage.REMEDY))
