@@ -1,7 +1,8 @@
 """A process that outlives the command that started it, and that a later command can signal safely.
 
 By then its pid may be another program's. So the process is known by its pid and by a file that it keeps open for as
-long as it runs. A start time would not do: it moves when the clock is set, and can recur after a reboot.
+long as it runs. Its start time moves when the clock is set, so that serves only a caller who may not see which files it
+has open, such as root in a container, who lacks CAP_SYS_PTRACE.
 """
 
 import subprocess
@@ -15,14 +16,19 @@ import psutil
 from msgspec import Meta, Struct
 
 
-class Detached(Struct, frozen=True):
+class Detached(Struct, frozen=True, omit_defaults=True):
     pid: Annotated[int, Meta(gt=0)]
+    started_at: float | None = None
 
     def find(self, keeps_open: Path) -> psutil.Process | None:
-        """None if the process has ended, or is another user's. From here on psutil itself notices a reused pid."""
+        """None if the process has ended, or may not be signalled. From here on psutil itself notices a reused pid."""
         with suppress(psutil.Error, FileNotFoundError):
             process = psutil.Process(self.pid)
-            paths = (Path(file.path) for file in process.open_files())
+            try:
+                paths = [Path(file.path) for file in process.open_files()]
+            except psutil.AccessDenied:
+                process.send_signal(0)  # Raises if the caller may not signal it either.
+                return process if process.create_time() == self.started_at else None
             if any(path.name == keeps_open.name and path.samefile(keeps_open) for path in paths):
                 return process
         return None

@@ -61,8 +61,9 @@ def notify_systemd(state: str) -> None:
 def allow_stopping(directory: Directory) -> None:
     """Lets `sayso stop` end this process, for as long as it holds the directory's lock."""
     if os.name == "posix":
+        own = Detached(os.getpid(), psutil.Process().create_time())
         with suppress(Unavailable):  # A node can start on a full disk.
-            write_privately(directory.process, msgspec.json.encode(Detached(os.getpid())))
+            write_privately(directory.process, msgspec.json.encode(own))
 
 
 def begin_stopping(directory: Directory) -> None:

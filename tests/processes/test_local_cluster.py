@@ -163,3 +163,20 @@ def test_a_paused_node_that_the_first_release_recorded_is_stopped(processes):
     a.popen.send_signal(signal.SIGSTOP)
     assert service.stop(Directory(a.path))
     assert a.popen.wait() == 0
+
+
+def test_a_caller_who_may_not_see_open_files_knows_the_node_by_its_start_time(processes, monkeypatch):
+    def deny(process):
+        raise psutil.AccessDenied(process.pid)
+
+    a = processes.found("a", *NO_MODELS)
+    directory = Directory(a.path)
+    record = json.loads(directory.process.read_text())
+    monkeypatch.setattr(psutil.Process, "open_files", deny)
+    directory.process.write_text(json.dumps(record | {"started_at": record["started_at"] - 1}))
+    with pytest.raises(Refused, match="in a container"):
+        service.stop(directory)
+    assert a.popen.poll() is None
+    directory.process.write_text(json.dumps(record))
+    assert service.stop(directory)
+    assert a.popen.wait() == 0
