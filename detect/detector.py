@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec import structs
@@ -28,6 +28,7 @@ MATCHES = 3  # How many other parts each part of a long note is compared with. M
 # find more in a crowded namespace, at more calls.
 STEP, MAX_STEPS = 0.08, 4
 MAX_SENTENCES = 8  # A short note with more is not searched for the sentence that clashes, since each costs a call.
+DOUBT_MARGIN = 0.2  # Scores differ a little between CPUs, and a borderline pair must not split the vote.
 
 _Classify = Callable[[str, str, bool], Judgement]
 
@@ -70,7 +71,7 @@ class Neighbour:
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class PairFinding:
     """A contradiction at or above the threshold, or an agreement firm enough to earn a reward."""
 
     neighbour: Neighbour
@@ -89,12 +90,12 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    findings: tuple[Finding, ...]
+    findings: tuple[PairFinding, ...]
     considered: int  # Calls of the classifier.
     unreadable: bool = False  # The classifier cannot judge this text, or one of its pairs. Any findings stand.
 
     @property
-    def contradiction(self) -> Finding | None:
+    def contradiction(self) -> PairFinding | None:
         return next((finding for finding in self.findings if finding.stance is Stance.CONTRADICTS), None)
 
 
@@ -120,7 +121,7 @@ class Detector:
         if not self.can_read(note.text):
             return Check((), 0, unreadable=True)
         classify = cache(partial(protocols.judge, self._classifier))
-        findings: dict[bytes, Finding] = {}
+        findings: dict[bytes, PairFinding] = {}
         refused = False
         for candidate in self._candidates(note, neighbours, -2.0 if however_far else self._settings.min_similarity):
             if candidate.neighbour.id not in findings and self.can_read(candidate.neighbour.note.text):
@@ -131,7 +132,7 @@ class Detector:
                     refused = True
         return Check(tuple(findings.values()), classify.cache_info().currsize, unreadable=refused)
 
-    def contradiction(self, prior: Note, new: Note, *, however_far: bool = False) -> Finding | None:
+    def contradiction(self, prior: Note, new: Note, *, however_far: bool = False) -> PairFinding | None:
         return self.check(new, [Neighbour(b"", prior, earlier=True)], however_far=however_far).contradiction
 
     def supports(self, note: Note, claim: Note) -> float:
@@ -150,8 +151,13 @@ class Detector:
                 return judgement.confidence
         return 0.0
 
-    def at(self, threshold: float) -> "Detector":
-        return Detector(structs.replace(self._settings, threshold=threshold), self._classifier)
+    def at(self, threshold: float) -> Self:
+        return type(self)(structs.replace(self._settings, threshold=threshold), self._classifier)
+
+    @cached_property
+    def lenient(self) -> Self:
+        """For a second look at a pair, such as one that a peer reports."""
+        return self.at(max(0.0, self.threshold - DOUBT_MARGIN))
 
     def can_read(self, text: str) -> bool:
         return language.can_read(self._classifier, text)
@@ -181,13 +187,13 @@ class Detector:
                 others.add(part)
                 yield candidate
 
-    def _judge(self, note: Note, candidate: _Candidate, classify: _Classify) -> Finding | None:
+    def _judge(self, note: Note, candidate: _Candidate, classify: _Classify) -> PairFinding | None:
         sides = [(candidate.neighbour.note, candidate.other_part), (note, candidate.own_part)]
         (prior, prior_part), (new, new_part) = sides if candidate.neighbour.earlier else sides[::-1]
         two_authors = prior.author != new.author
         earlier, later = prior.in_context(prior_part), new.in_context(new_part)
         judgement = classify(earlier, later, two_authors)
-        finding = Finding(candidate.neighbour, judgement.stance, judgement.confidence, candidate.similarity)
+        finding = PairFinding(candidate.neighbour, judgement.stance, judgement.confidence, candidate.similarity)
         if self._agrees(judgement):  # Only of whole notes, since any other part may take back what this one says.
             whole = len(prior.parts) == len(new.parts) == 1
             return finding if whole and self._entails_both_ways(earlier, later, two_authors, classify) else None
@@ -235,6 +241,8 @@ def _clashing_sentence(note: Note, part: int, classify: Callable[[str], Judgemen
 
 
 class Notebook:
+    """For work without a node: notes written in order, each given the neighbours that a node would give it."""
+
     def __init__(self) -> None:
         self._notes: list[Note] = []
         self._owners: list[int] = []  # For each row of the vectors, the number of its note.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from sayso.detect import labelled
-from sayso.detect.detector import Check, Detector, Finding, Neighbour, Note, Notebook
+from sayso.detect.detector import Check, Detector, Neighbour, Note, Notebook, PairFinding
 from sayso.detect.model_set import embed_notes
 from sayso.detect.protocols import Classifier, Embedder, Stance
 from sayso.detect.settings import ContradictionSettings
@@ -30,7 +30,7 @@ class CheckedWrite:
     check: Check
     cpu_s: float
 
-    def findings(self, stance: Stance) -> list[Finding]:
+    def findings(self, stance: Stance) -> list[PairFinding]:
         """Those that count: for a planted note, only the ones against the right note."""
         found = self.check.findings
         return [each for each in found if each.stance is stance and self.target in (None, each.neighbour.note.text)]

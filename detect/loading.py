@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from sayso.detect import protocols
 from sayso.detect.models import adapters, hub
@@ -25,9 +26,18 @@ _KNOWN_PAIRS = (
 )
 
 
+class NeutralClassifier:
+    """The control: a classifier with no opinion."""
+
+    name = "neutral"
+
+    def classify(self, prior: str, new: str) -> Judgement:
+        return Judgement(Stance.NEUTRAL, 1.0)
+
+
 def load_embedder(settings: EmbeddingSettings) -> Embedder:
     if names_a_factory(settings.model):
-        return _own_embedder(settings.model)
+        return cast("Embedder", _from_factory(settings.model, "embedding.model", Embedder))
     name, folder = _locate(settings.model, hub.EMBEDDER, ONNX_FILES, "embedding.model")
     model = Pooling(folder, settings.threads)
 
@@ -57,7 +67,7 @@ def load_classifier(settings: ContradictionSettings) -> Classifier:
     if settings.classifier == "neutral":
         return NeutralClassifier()
     if names_a_factory(settings.classifier):
-        return _own_classifier(settings.classifier)
+        return cast("Classifier", _from_factory(settings.classifier, "contradiction.classifier", Classifier))
     raise Unavailable(
         f"There is no classifier {settings.classifier!r}. "
         "Set contradiction.classifier to nli, llm, neutral or module:factory."
@@ -142,36 +152,12 @@ def _locate(model: str, built_in: hub.Pinned, files: Sequence[str], setting: str
     return f"{folder.resolve().name[:40]}@{digest[:8]}", folder
 
 
-class NeutralClassifier:
-    name = "neutral"
-
-    def classify(self, prior: str, new: str) -> Judgement:
-        return Judgement(Stance.NEUTRAL, 1.0)
-
-
 def names_a_factory(value: str) -> bool:
     return re.fullmatch(r"[^\W\d][\w.]*:[^\W\d]\w*", value) is not None
 
 
-def _own_classifier(reference: str) -> Classifier:
-    built = _call_factory(reference, "contradiction.classifier")
-    if not isinstance(built, Classifier) or not _is_name(built.name):
-        raise Unavailable(f"{reference} must return an object with a `name` string and `classify(prior, new)`.")
-    return built
-
-
-def _own_embedder(reference: str) -> Embedder:
-    built = _call_factory(reference, "embedding.model")
-    if not isinstance(built, Embedder) or not _is_name(built.name):
-        raise Unavailable(f"{reference} must return an object with a `name` string and `embed(texts)`.")
-    return built
-
-
-def _is_name(name: object) -> bool:
-    return isinstance(name, str) and bool(name.strip())
-
-
-def _call_factory(reference: str, setting: str) -> object:
+def _from_factory(reference: str, setting: str, protocol: type) -> object:
+    """A user's own classifier or embedder."""
     module, _, attribute = reference.partition(":")
     try:
         factory = getattr(importlib.import_module(module), attribute)
@@ -180,6 +166,11 @@ def _call_factory(reference: str, setting: str) -> object:
             f"Cannot import {reference} for {setting}: {error!r}. Install the module, or add its folder to PYTHONPATH."
         ) from error
     try:
-        return factory()
+        built = factory()
     except Exception as error:
         raise Unavailable(f"{reference}() raised {error!r}. Fix the factory, or change {setting}.") from error
+    name = getattr(built, "name", None)
+    if not (isinstance(built, protocol) and isinstance(name, str) and name.strip()):
+        method = "embed(texts)" if protocol is Embedder else "classify(prior, new)"
+        raise Unavailable(f"{reference} must return an object with a `name` string and `{method}`.")
+    return built

@@ -5,18 +5,14 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 import numpy as np
-from msgspec.structs import replace
 
 from sayso.detect import parts
 from sayso.detect.detector import Detector
 from sayso.detect.language import ByLanguage
 from sayso.detect.protocols import Embedder
 from sayso.detect.relevance import ReaderByLanguage, Reading, Wording
-from sayso.detect.settings import ContradictionSettings
 from sayso.store.errors import Unavailable
 from sayso.store.vectors import Vector, to_unit_length
-
-DOUBT_MARGIN = 0.2  # Scores differ a little between CPUs, and a borderline pair must not split the vote.
 
 
 @dataclass(frozen=True)
@@ -24,7 +20,6 @@ class Models:
     reading: Reading = field(default_factory=Wording)
     embedder: Embedder | None = None
     detector: Detector | None = None
-    reviewer: Detector | None = None  # For the pairs that peers report.
     may_dissent: bool = False
     tag: str = ""  # Changes with anything that could change a verdict.
     threads: int = 1  # For the calls that one question makes.
@@ -37,10 +32,6 @@ class Models:
     def multilingual(self) -> bool:
         """Whether the embedder chooses a model by a text's language. One from a user's factory does not."""
         return isinstance(self.embedder, ByLanguage)
-
-
-def lenient(settings: ContradictionSettings) -> ContradictionSettings:
-    return replace(settings, threshold=max(0.0, settings.threshold - DOUBT_MARGIN))
 
 
 def embed(embedder: Embedder, texts: Sequence[str], width: int | None) -> Vector:

@@ -1,4 +1,4 @@
-"""The two plug-in points of detection. Both are called from several threads at once."""
+"""The two plug-in points of detection, and how a classifier is called. Both are called from several threads at once."""
 
 from __future__ import annotations
 

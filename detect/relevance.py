@@ -98,6 +98,7 @@ def _share(question: str, text: str) -> float:
 
 
 def topic_of(interest: str) -> str:
+    """The billing database, for "anything about the billing database"."""
     return _PREAMBLE.sub("", interest.strip()) or interest
 
 

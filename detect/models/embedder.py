@@ -23,6 +23,8 @@ BATCH_TOKENS = 1024  # Larger batches are no faster on a CPU, and take more memo
 
 
 class Bert:
+    """A BERT encoder (Devlin et al. 2019) that is published with no ONNX file."""
+
     def __init__(self, folder: Path, threads: int) -> None:
         self.tokens = Tokens(folder, TEXT_TOKENS)
         with loading(folder):
@@ -40,7 +42,7 @@ class Bert:
 class Pooling:
     """One embedding model. The folder holds an ONNX export or, with a bridge, a BERT's safetensors."""
 
-    def __init__(self, folder: Path, threads: int = 1, bridge: Path | None = None) -> None:
+    def __init__(self, folder: Path, threads: int, bridge: Path | None = None) -> None:
         self._model = Bert(folder, threads) if bridge else Transformer(folder, threads)
         self._bridge = load_file(bridge) if bridge else None
 

@@ -14,7 +14,6 @@ import numpy as np
 from sayso.detect.explain import speaks_of_its_author
 from sayso.detect.language import ByLanguage
 from sayso.detect.models import deberta
-from sayso.detect.models.deberta import Deberta
 from sayso.detect.models.transformer import MODEL_FILES, PAIR_TOKENS, WEIGHTS_FILE, Transformer, model_file
 from sayso.detect.protocols import AuthorAware, Judgement, PairRefused, Stance
 from sayso.detect.quantities import in_one_spelling
@@ -25,7 +24,7 @@ _LABELS = {"entail": Stance.ENTAILS, "neutra": Stance.NEUTRAL, "contra": Stance.
 MIN_ODDS_TO_SWAP = 0.05  # Under these odds of a contradiction, the other order could hardly reach the threshold.
 FAINT = 0.1  # Under this, a contradiction or an agreement is reported as neutral.
 
-READER_LABELS = ("answers", "no", "changes")  # In the order of its outputs.
+READER_LABELS = ("answers", "no", "changes")  # In the order of the reader's outputs.
 
 
 class PairModel(Protocol):
@@ -46,10 +45,10 @@ class NliClassifier(ByLanguage[PairModel], AuthorAware):
 class ThreeWay:
     """A natural-language-inference model with no adapter, which answers entails, neutral or contradicts."""
 
-    def __init__(self, folder: Path, threads: int = 1) -> None:
+    def __init__(self, folder: Path, threads: int) -> None:
         self._columns = _columns(folder / "config.json")
         published = model_file(folder, MODEL_FILES).name == WEIGHTS_FILE
-        self._model = Deberta(folder, threads) if published else Transformer(folder, threads, PAIR_TOKENS)
+        self._model = deberta.Deberta(folder, threads) if published else Transformer(folder, threads, PAIR_TOKENS)
 
     def read(self, prior: str, new: str, two_authors: bool) -> Judgement:
         logits = self._model.logits(new, prior)[self._columns].astype(np.float64)
@@ -72,7 +71,9 @@ def _columns(config: Path) -> list[int]:
 
 
 class Judge:
-    def __init__(self, folder: Path, adapter: Path, threads: int = 1) -> None:
+    """The built-in classifier, which answers same, compatible, clash or update."""
+
+    def __init__(self, folder: Path, adapter: Path, threads: int) -> None:
         self._logits = deberta.adapted(folder, adapter, threads)
 
     def read(self, prior: str, new: str, two_authors: bool) -> Judgement:
@@ -100,7 +101,9 @@ def question(prior: str, new: str, two_authors: bool) -> tuple[str, str]:
 
 
 class TunedReader:
-    def __init__(self, folder: Path, adapter: Path, threads: int = 1) -> None:
+    """Says whether a note answers a question, and whether a later one changes that answer."""
+
+    def __init__(self, folder: Path, adapter: Path, threads: int) -> None:
         self._logits = deberta.adapted(folder, adapter, threads)
 
     def answers(self, question: str, note: str) -> float:

@@ -1,15 +1,9 @@
 """What a caller may see and do."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Forbidden
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True)

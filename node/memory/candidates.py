@@ -25,9 +25,8 @@ from sayso.trust.disputes import Dispute
 from sayso.trust.rulings import Sides
 
 # How many texts are taken from the ranking. Each costs a call of a model.
-MOST = {"current": 10, "outdated": 4, "gone": 5}
+MAX_TAKEN = {"current": 10, "outdated": 4, "gone": 5}
 MAX_LATER = 8  # Texts that outdate one.
-
 MAX_POSSIBLE_UPDATES = 5  # Later hits that one cell is compared with.
 AGREES = 0.5  # The reader's score, from which it agrees that the later cell changes the answer.
 FAINT = 0.1  # The judge scores two hobbies, which can both hold, far under this, and two employers over it.
@@ -111,17 +110,6 @@ async def embed_missing(session: Session, pool: CandidatePool) -> None:
             candidate.vectors = rows
 
 
-def _rank(reader: Reader, index: VectorIndex, pool: CandidatePool, query: search.Query) -> None:
-    taken: Counter[str] = Counter()
-    for cell, _, _ in search.ranked(reader, index, query, search.DEPTH):
-        kind = "current" if reader.is_current(cell) else "outdated" if reader.is_offered(cell) else "gone"
-        if taken[kind] < MOST[kind] and (candidate := pool.of(reader, cell.id)) and candidate not in pool.ranked:
-            taken[kind] += 1
-            pool.ranked.append(candidate)
-        if taken["current"] == MOST["current"]:
-            break
-
-
 class PossibleUpdate(NamedTuple):
     later: Candidate
     one_author: bool
@@ -133,7 +121,7 @@ def possible_updates(
 ) -> list[PossibleUpdate]:
     """The hits that could update this cell, and have nothing on record with it."""
     txn, found = reader.txn, []
-    if not (models.has_a_reader and models.reviewer and reader.policy.mode == "auto"):
+    if not (models.has_a_reader and models.detector and reader.policy.mode == "auto"):
         return []
     if any(disputes.unsettled_over(txn, cell.id, reader.now_us)):  # A doubt must not hide a conflict.
         return []
@@ -154,9 +142,20 @@ def possible_updates(
 def is_an_update(
     models: Models, pool: CandidatePool, question: str, prior: Candidate, possible: PossibleUpdate
 ) -> bool:
-    assert models.reviewer is not None
-    judge, new = models.reviewer.at(FAINT) if possible.by_a_clash else models.reviewer, possible.later
+    assert models.detector is not None
+    judge, new = models.detector.at(FAINT) if possible.by_a_clash else models.detector.lenient, possible.later
     found = judge.contradiction(prior.note(), new.note("" if possible.one_author else "another"), however_far=True)
     if not (found and (found.update or possible.by_a_clash)):
         return False
     return models.reading.changes(question, pool.passage(prior), pool.passage(new)) >= AGREES
+
+
+def _rank(reader: Reader, index: VectorIndex, pool: CandidatePool, query: search.Query) -> None:
+    taken: Counter[str] = Counter()
+    for cell, _, _ in search.ranked(reader, index, query, search.DEPTH):
+        kind = "current" if reader.is_current(cell) else "outdated" if reader.is_offered(cell) else "gone"
+        if taken[kind] < MAX_TAKEN[kind] and (candidate := pool.of(reader, cell.id)) and candidate not in pool.ranked:
+            taken[kind] += 1
+            pool.ranked.append(candidate)
+        if taken["current"] == MAX_TAKEN["current"]:
+            break

@@ -7,7 +7,7 @@ from functools import cache, partial
 from itertools import islice
 from random import Random
 
-from sayso.detect.detector import Check, Finding, Neighbour, Note
+from sayso.detect.detector import Check, Neighbour, Note, PairFinding
 from sayso.detect.model_set import Models
 from sayso.detect.models import adapters
 from sayso.detect.protocols import Stance
@@ -97,8 +97,8 @@ def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int,
 
 def examine(models: Models, case: Case) -> Check | None:
     """Runs the classifier. None where this node has no opinion to give on a reported pair."""
-    detector = (case.reported and not case.voted_before and models.reviewer) or models.detector
-    assert detector is not None
+    assert models.detector is not None
+    detector = models.detector.lenient if case.reported and not case.voted_before else models.detector
     check = detector.check(case.note, case.neighbours, however_far=case.reported)
     if not case.reported:
         return check
@@ -165,7 +165,7 @@ def _reported_pair(txn: Txn, node: str, ticket: Ticket) -> Case | None:
     return Case(new, neighbours, reported=True, voted_before=voted_before, update=dispute.update)
 
 
-def _give_an_opinion(change: Change, dispute: Dispute, finding: Finding | None, detector: str) -> None:
+def _give_an_opinion(change: Change, dispute: Dispute, finding: PairFinding | None, detector: str) -> None:
     txn, node = change.txn, change.replica.signer.node
     before = opinions.vote_by_old_judge(txn, node, dispute)
     if (before and before.detector == detector) or not opinions.would_count(txn, node, dispute, finding):
@@ -178,7 +178,7 @@ def _give_an_opinion(change: Change, dispute: Dispute, finding: Finding | None, 
         change.sign(NODE_AGENT, opinion)
 
 
-def report(change: Change, sides: Sides, checked: bytes, finding: Finding, detector: str) -> None:
+def report(change: Change, sides: Sides, checked: bytes, finding: PairFinding, detector: str) -> None:
     """`sides` are originals, and what was judged may be their restatements, in other punctuation or order."""
     txn, (prior, new) = change.txn, sides
     judged = (finding.neighbour.id, checked) if finding.neighbour.earlier else (checked, finding.neighbour.id)

@@ -6,7 +6,7 @@ whose labels disagree with the evidence, since a gate is only as good as its lab
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Literal
@@ -21,6 +21,8 @@ from sayso.store.diff import CellHeader, Content
 from sayso.trust import disputes, gate, inheritance, ledger, links, mentions, standing
 
 KINDS = ("stale", "unreasoned", "island", "crowded")
+AUDIT_KINDS = ("weakly_verified", "outbacked", "withdrawn_elsewhere", "unfounded", "consent_differs", "from_the_future")
+MOST_EVIDENCE = 3
 SHOWN_OF_A_CROWD = 5
 
 _TRIAGE = ("contradicted", "reconfirm", "isolated")
@@ -29,9 +31,6 @@ _GIVES_A_REASON = re.compile(
     r"reason|rationale|why|to (avoid|prevent|keep|reduce|save|allow|ensure|cut|make|let|get|support|meet|stop))\b",
     re.IGNORECASE,
 )
-
-AUDIT_KINDS = ("weakly_verified", "outbacked", "withdrawn_elsewhere", "unfounded", "consent_differs", "from_the_future")
-MOST_EVIDENCE = 3
 
 
 @dataclass(frozen=True)
@@ -47,24 +46,32 @@ class _Found:
 
 
 def report(reader: Reader, namespace: str | None, stale_days: float | None, limit: int) -> views.Checkup:
-    found: dict[str, list[_Found]] = {kind: [] for kind in KINDS}
     cells = _current_cells(reader, namespace)
     spoken_of = mentions.subjects(reader.txn)  # Most cells are not, and need no further look-up.
+    found: list[_Found] = []
     for cell, content in reversed(cells):
-        for each in _of_a_cell(reader, cell, content, stale_days, cell.id in spoken_of):
-            found[each.kind].append(each)
-    found["stale"].sort(key=lambda each: _TRIAGE.index(each.triage or "isolated"))
-    found["island"] = _islands(reader, cells[::-1], spoken_of)
-    found["crowded"] = _crowded(cells)
+        found += _of_a_cell(reader, cell, content, stale_days, cell.id in spoken_of)
+    found.sort(key=lambda each: _TRIAGE.index(each.triage or "isolated"))
+    found += _islands(reader, cells[::-1], spoken_of) + _crowded(cells)
 
     def is_kept(each: _Found) -> bool:
         return each.id in spoken_of and bool(standing.kept_marks(reader.txn, reader.rules, each.id, each.kind))
 
-    before = sum(map(len, found.values()))
-    for kind in KINDS[1:]:  # Keeping a stale cell renews its age instead.
-        found[kind] = [each for each in found[kind] if not is_kept(each)]
-    kept, last_sweep = before - sum(map(len, found.values())), sweeping.progress(reader.txn).last
-    return views.Checkup(**asdict(_show(reader, found, limit)), kept=kept, sweep=last_sweep)
+    listed = [each for each in found if each.kind == "stale" or not is_kept(each)]  # Keeping those renews their age.
+    shown = asdict(_show(reader, KINDS, listed, limit))
+    return views.Checkup(**shown, kept=len(found) - len(listed), sweep=sweeping.progress(reader.txn).last)
+
+
+def audit(reader: Reader, namespace: str | None, limit: int) -> views.Findings:
+    txn, found = reader.txn, []
+    # A cell that nothing speaks of, and that nobody has repeated, has no evidence to disagree with but its date.
+    future = catalog.written_since(txn, reader.now_us + standing.DAY_US)
+    spoken_of = mentions.subjects(txn).union(catalog.repeated(txn), future)
+    cells = (log.cell(txn, each) for each in catalog.newest_first(txn, None, namespace) if each in spoken_of)
+    for cell in filter(reader.is_offered, cells):
+        for kind, why, evidence in _doubts(reader, cell):
+            found.append(_Found(kind, cell.id, why, [cell.id, *evidence[:MOST_EVIDENCE]]))
+    return _show(reader, AUDIT_KINDS, found, limit)
 
 
 def subject_of(reader: Reader, finding: str, prefix: str) -> bytes:
@@ -74,9 +81,10 @@ def subject_of(reader: Reader, finding: str, prefix: str) -> bytes:
     return ids.one_of(_crowded(_current_cells(reader, None)), "crowded subject", prefix).id
 
 
-def _show(reader: Reader, found: dict[str, list[_Found]], limit: int) -> views.Findings:
+def _show(reader: Reader, kinds: Sequence[str], found: list[_Found], limit: int) -> views.Findings:
+    by_kind = {kind: [each for each in found if each.kind == kind] for kind in kinds}
     return views.Findings(
-        totals={kind: len(some) for kind, some in found.items()},
+        totals={kind: len(some) for kind, some in by_kind.items()},
         findings=[
             views.Finding(
                 kind=each.kind,
@@ -86,7 +94,7 @@ def _show(reader: Reader, found: dict[str, list[_Found]], limit: int) -> views.F
                 triage=each.triage,
                 terms=each.terms,
             )
-            for some in found.values()
+            for some in by_kind.values()
             for each in some[:limit]
         ],
     )
@@ -120,9 +128,9 @@ def _islands(reader: Reader, cells: list[tuple[CellHeader, Content]], spoken_of:
     for each in cells:
         by_namespace[each[0].payload.namespace].append(each)
     found = []
-    for namespace, its in by_namespace.items():
-        apart = [its[number] for number in crowds.apart([content.text for _, content in its])]
-        for cell, content in apart if 2 * len(apart) < len(its) else ():
+    for namespace, notes in by_namespace.items():
+        apart = [notes[number] for number in crowds.apart([content.text for _, content in notes])]
+        for cell, content in apart if 2 * len(apart) < len(notes) else ():
             tied = cell.id in spoken_of and (
                 links.of(reader.txn, reader.rules, cell.id) or standing.load(reader.txn, cell.id).backers
             )
@@ -153,19 +161,6 @@ def _of_a_cell(
     )
     if cell.payload.type == "decision" and not (reasoned or _GIVES_A_REASON.search(content.text)):
         yield _Found("unreasoned", cell.id, "a decision that gives no reason, and has no `because` link", [cell.id])
-
-
-def audit(reader: Reader, namespace: str | None, limit: int) -> views.Findings:
-    found: dict[str, list[_Found]] = {kind: [] for kind in AUDIT_KINDS}
-    txn = reader.txn
-    # A cell that nothing speaks of, and that nobody has repeated, has no evidence to disagree with but its date.
-    future = catalog.written_since(txn, reader.now_us + standing.DAY_US)
-    spoken_of = mentions.subjects(txn).union(catalog.repeated(txn), future)
-    cells = (log.cell(txn, each) for each in catalog.newest_first(txn, None, namespace) if each in spoken_of)
-    for cell in filter(reader.is_offered, cells):
-        for kind, why, evidence in _doubts(reader, cell):
-            found[kind].append(_Found(kind, cell.id, why, [cell.id, *evidence[:MOST_EVIDENCE]]))
-    return _show(reader, found, limit)
 
 
 def _doubts(reader: Reader, cell: CellHeader) -> Iterator[tuple[str, str, list[bytes]]]:

@@ -5,7 +5,7 @@ back is asked only whether the claim repeats it, so its words are never evidence
 taken back as far as the claim goes, unless the reader finds that what changed was something else.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -46,7 +46,7 @@ class _Evidence:
 
 async def check(session: Session, claim: str, namespace: str | None) -> views.ClaimCheck:
     detector, warnings = session.models.detector, []
-    evidence = await _weigh(session, claim, namespace, TAKEN_BACK, live_too=True)
+    evidence = await _weigh(session, claim, namespace, disowned_only=False)
     if detector is None:
         warnings.append("detection is off on this node, so only cells with the very same words were looked for")
     elif not await session.run_model(partial(detector.can_read, claim)):
@@ -71,19 +71,16 @@ async def disowned_like(session: Session, written: CellHeader) -> list[CellHeade
     cell = await session.view(lambda reader: reader.cell(written))
     if cell.consent and cell.text and cell.check == "done":
         with suppress(Unavailable):  # The cell is stored, whatever a model does.
-            evidence = await _weigh(session, cell.text, cell.namespace, DISOWNED, live_too=False)
+            evidence = await _weigh(session, cell.text, cell.namespace, disowned_only=True)
             return [each.cell for each in evidence if each.stance and each.cell.payload.namespace == cell.namespace]
     return []
 
 
-async def _weigh(
-    session: Session, claim: str, namespace: str | None, statuses: Container[Status], *, live_too: bool
-) -> list[_Evidence]:
-    pool = await candidates.gather(session, claim, namespace)
-    evidence = await session.view(lambda reader: _collect(reader, session.models, pool, statuses, live_too))
+async def _weigh(session: Session, claim: str, namespace: str | None, *, disowned_only: bool) -> list[_Evidence]:
+    models, pool = session.models, await candidates.gather(session, claim, namespace)
+    evidence = await session.view(lambda reader: _collect(reader, models, pool, disowned_only))
     if not evidence:
         return []
-    models = session.models
     rows = None if pool.query is None else pool.query[None]
     if models.embedder and pool.query is not None and len(parts.of(claim)) > 1:
         (rows,) = await session.run_model(partial(embed_notes, models.embedder, [claim], len(pool.query)))
@@ -98,13 +95,11 @@ async def _weigh(
     return [each for each in evidence if not (supported and each.beside_the_point)]
 
 
-def _collect(
-    reader: Reader, models: Models, pool: CandidatePool, statuses: Container[Status], live_too: bool
-) -> list[_Evidence]:
+def _collect(reader: Reader, models: Models, pool: CandidatePool, disowned_only: bool) -> list[_Evidence]:
     txn, rules, words = reader.txn, reader.rules, catalog.normal_text(pool.question).casefold()
 
     def live_in(candidate: Candidate) -> list[_Evidence]:
-        offered = (cell for cell in candidate.cells if live_too and reader.is_offered(cell))
+        offered = (cell for cell in candidate.cells if not disowned_only and reader.is_offered(cell))
         vouched = (cell for cell in offered if gate.is_vouched(txn, rules, cell))
         found = [cell for cell in vouched if not gate.is_answered(reader.moment, cell)]
         later = pool.updates_to(reader, found)
@@ -118,7 +113,7 @@ def _collect(
 
     def taken_back_in(candidate: Candidate) -> list[_Evidence]:
         seen = (cell for cell in candidate.cells if cell.payload.consent and reader.access.may_find(cell))
-        gone = (cell for cell in seen if status_of(cell) in statuses)
+        gone = (cell for cell in seen if status_of(cell) in (DISOWNED if disowned_only else TAKEN_BACK))
         return [_Evidence(candidate, cell, live=False) for cell in gone][-1:]
 
     same = [each for each in pool.ranked if catalog.normal_text(each.text).casefold() == words]

@@ -24,7 +24,7 @@ _JUDGE = b"judge"  # In META: the built-in judge that has checked, or is checkin
 
 class Embedded(NamedTuple):
     vectors: Vector
-    understood: bool = True  # False where the embedder lacked the model for the text's language.
+    understood: bool  # False where the embedder lacked the model for the text's language.
 
 
 def texts_to_embed(txn: Txn, tickets: Iterable[Ticket]) -> dict[Ticket, str]:

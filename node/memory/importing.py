@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from sayso.node.memory import batches, edits, views, writing
+from sayso.node.memory import batches, edits, writing
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft, Row
 from sayso.node.memory.writing import Added, Prepared
@@ -70,10 +70,6 @@ def add_all(change: Change, drafts: Sequence[Draft]) -> list[Added]:
     found = [(cell, fate == "imported") for fate, cell in taken if cell]
     cautions = writing.cautions(change, [cell for cell, _ in found])
     return [Added(cell, created, warnings) for (cell, created), warnings in zip(found, cautions, strict=True)]
-
-
-def show(counts: Counter[str]) -> views.Imported:
-    return views.Imported(**{name: counts[name] for name in views.Imported.__struct_fields__})
 
 
 class _Importer:
@@ -218,7 +214,7 @@ class _Importer:
             current = holder and standing.is_live(txn, holder, change.now_us)
             given = self._file.get(holder) if self._file and holder else None
             an_edit = bool(self._file and given and given.run != self._file.run)
-            cell = writing.write(change, draft, facts, content, even_a_repeat=True, an_edit=an_edit).cell
+            cell = writing.write(change, note, even_a_repeat=True, an_edit=an_edit).cell
             if holder and current and keyed.has_lost_its_key(txn, holder):
                 origins.drop(txn, holder)
         if named and row.name:

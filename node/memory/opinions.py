@@ -6,7 +6,7 @@ diff at most, a false one costs two, and where nodes differ the dispute ends as 
 A node speaks again only when a new release has brought it another judge.
 """
 
-from sayso.detect.detector import Finding
+from sayso.detect.detector import PairFinding
 from sayso.detect.models import adapters
 from sayso.store import backlog, kinds, log, vectors
 from sayso.store.backlog import Priority
@@ -29,7 +29,7 @@ def queue(txn: Txn, node: str, dispute: Dispute) -> None:
         backlog.join(txn, backlog.TO_CHECK, dispute.id, Priority.RECEIVED, report.signer)
 
 
-def would_count(txn: Txn, node: str, dispute: Dispute, finding: Finding | None) -> bool:
+def would_count(txn: Txn, node: str, dispute: Dispute, finding: PairFinding | None) -> bool:
     if not _may_vote(txn, node, dispute):
         return False
     if vote := vote_by_old_judge(txn, node, dispute):
@@ -40,7 +40,7 @@ def would_count(txn: Txn, node: str, dispute: Dispute, finding: Finding | None) 
     return cast.lead <= 0 or dispute.unwitnessed or cast.update != is_an_update(txn, dispute, finding)
 
 
-def is_an_update(txn: Txn, dispute: Dispute, finding: Finding) -> bool:
+def is_an_update(txn: Txn, dispute: Dispute, finding: PairFinding) -> bool:
     return finding.update or changes.is_an_update(txn, disputes.first_sides(txn, dispute), finding.prior_span)
 
 

@@ -108,18 +108,6 @@ def namespaces(reader: Reader, root: str | None) -> list[views.Namespace]:
     return [views.Namespace(name=name, cells=counts[name]) for name in sorted(counts)]
 
 
-def _holds(reader: Reader, cell: CellHeader, key: str | None) -> bool:
-    if key is None or not reader.moment.is_now:
-        return not reader.moment.has_lost_its_key(cell)
-    found = keyed.holder(reader.txn, cell.payload.namespace, key)
-    return found is not None and found.id == cell.id
-
-
-def _same(one: object, other: object) -> bool:
-    """In JSON, true is not 1."""
-    return one == other and isinstance(one, bool) == isinstance(other, bool)
-
-
 @dataclass(frozen=True)
 class Query:
     words: str | None
@@ -170,6 +158,18 @@ def ranked(reader: Reader, index: VectorIndex, query: Query, depth: int) -> Iter
             if cell_id not in given:
                 given.add(cell_id)
                 yield Ranked(hits.cells[cell_id], score, round(by_vector[cell_id], 3) if cell_id in by_vector else None)
+
+
+def _holds(reader: Reader, cell: CellHeader, key: str | None) -> bool:
+    if key is None or not reader.moment.is_now:
+        return not reader.moment.has_lost_its_key(cell)
+    found = keyed.holder(reader.txn, cell.payload.namespace, key)
+    return found is not None and found.id == cell.id
+
+
+def _same(one: object, other: object) -> bool:
+    """In JSON, true is not 1."""
+    return one == other and isinstance(one, bool) == isinstance(other, bool)
 
 
 def _fuse(reader: Reader, query: Query, matched: dict[bytes, float], near: dict[bytes, float]) -> dict[bytes, float]:

@@ -7,7 +7,7 @@ from itertools import islice, product
 from typing import Any, TypeVar, cast
 
 from sayso.detect import relevance
-from sayso.detect.detector import Detector, Finding
+from sayso.detect.detector import Detector, PairFinding
 from sayso.detect.model_set import Models
 from sayso.node.memory import candidates, views
 from sayso.node.memory.candidates import Candidate, CandidatePool
@@ -54,6 +54,50 @@ class ModelCalls:
     async def run(self, session: Session) -> None:
         self._results |= zip(self.pending, await session.run_models(list(self.pending.values())), strict=True)
         self.pending = {}
+
+
+class AnswerGate:
+    """trust/gate.py, applied to the candidates."""
+
+    def __init__(self, reader: Reader, demands: Demands) -> None:
+        self.objections: dict[Candidate, tuple[CellHeader, str]] = {}  # Why a candidate cannot answer.
+        self._reader = reader
+        self._demands = demands
+        self._passed: dict[Candidate, list[CellHeader]] = {}
+        self._may_answer: set[Candidate] = set()
+
+    def cells(self, candidate: Candidate) -> list[CellHeader]:
+        """The cells that may answer, and then those that may only oppose an answer."""
+        reader = self._reader
+        if candidate not in self._passed:
+            judged = [(cell, self._objection(cell)) for cell in candidate.cells]
+            clear = sorted((cell for cell, objection in judged if not objection), key=reader.is_current, reverse=True)
+            self._passed[candidate] = clear + [cell for cell, objection in judged if objection in gate.MAY_STILL_OPPOSE]
+            visible = [(cell, objection) for cell, objection in judged if objection and reader.access.may_find(cell)]
+            if clear:
+                self._may_answer.add(candidate)
+            elif visible:
+                self.objections[candidate] = max(reversed(visible), key=lambda each: reader.is_offered(each[0]))
+        return self._passed[candidate]
+
+    def may_answer(self, candidate: Candidate) -> bool:
+        return bool(self.cells(candidate)) and candidate in self._may_answer
+
+    def first(self, candidate: Candidate) -> CellHeader:
+        """The cell that is shown for the candidate."""
+        return self.cells(candidate)[0]
+
+    def latest(self, candidate: Candidate) -> CellHeader:
+        return max(self.cells(candidate), key=rulings.in_time)
+
+    def gives_way(self, side: Candidate, other: Candidate) -> bool:
+        return gate.gives_way(self._reader.txn, self._reader.rules, self.cells(side), self.cells(other))
+
+    def _objection(self, cell: CellHeader) -> str | None:
+        reader = self._reader
+        if reader.is_replaced(cell):
+            return Reason.OUTDATED
+        return gate.objection(reader.moment, self._demands, cell)
 
 
 class Selection:
@@ -137,11 +181,9 @@ class Selection:
 
     def _overlooked(self, one: Candidate) -> list[Candidate]:
         models, pool = self._models, self._pool
-        possible_updates = candidates.possible_updates(
-            self._reader, models, pool, self.gate.latest(one), self._answering
-        )
+        possible = candidates.possible_updates(self._reader, models, pool, self.gate.latest(one), self._answering)
         judge = partial(candidates.is_an_update, models, pool, pool.question, one)
-        return [each.later for each in possible_updates if self._calls.result((one, each), partial(judge, each))]
+        return [each.later for each in possible if self._calls.result((one, each), partial(judge, each))]
 
     def _successors(self, one: Candidate) -> Iterator[Candidate]:
         txn, cell = self._reader.txn, one.cells[-1]
@@ -192,7 +234,7 @@ class Selection:
         )
         return score is None or score >= relevance.CHANGES
 
-    def _compare(self, prior: Candidate, new: Candidate) -> Finding | None:
+    def _compare(self, prior: Candidate, new: Candidate) -> PairFinding | None:
         detector, one_author = self._models.detector, self.gate.latest(prior).author == self.gate.latest(new).author
         if detector is None:
             self.warnings["detection is off on this node, so only recorded disputes are taken into account"] = None
@@ -203,7 +245,7 @@ class Selection:
             return None
         return found
 
-    def _outdates(self, sides: Sides, finding: Finding) -> bool:
+    def _outdates(self, sides: Sides, finding: PairFinding) -> bool:
         """Whether the later cell will outdate the earlier, once the backlog has reported the pair."""
         reader, (prior, new) = self._reader, sides
         update = finding.update or changes.is_an_update(reader.txn, sides)
@@ -233,50 +275,8 @@ class Selection:
         return not any(dispute and dispute.stage in (Stage.DISMISS, Stage.REJECTED) for dispute in held)
 
 
-def _judge(detector: Detector, prior: Candidate, new: Candidate, one_author: bool) -> Finding | str | None:
+def _judge(detector: Detector, prior: Candidate, new: Candidate, one_author: bool) -> PairFinding | str | None:
     """A string is a warning that the pair could not be judged."""
     if not (detector.can_read(prior.text) and detector.can_read(new.text)):
         return "the classifier cannot read some of the cells, so they may disagree unnoticed"
     return detector.contradiction(prior.note(), new.note("" if one_author else "another"), however_far=True)
-
-
-class AnswerGate:
-    def __init__(self, reader: Reader, demands: Demands) -> None:
-        self.objections: dict[Candidate, tuple[CellHeader, str]] = {}  # Why a candidate cannot answer.
-        self._reader = reader
-        self._demands = demands
-        self._passed: dict[Candidate, list[CellHeader]] = {}
-        self._may_answer: set[Candidate] = set()
-
-    def cells(self, candidate: Candidate) -> list[CellHeader]:
-        """The cells that may answer, and then those that may only oppose an answer."""
-        reader = self._reader
-        if candidate not in self._passed:
-            judged = [(cell, self._objection(cell)) for cell in candidate.cells]
-            clear = sorted((cell for cell, objection in judged if not objection), key=reader.is_current, reverse=True)
-            self._passed[candidate] = clear + [cell for cell, objection in judged if objection in gate.MAY_STILL_OPPOSE]
-            visible = [(cell, objection) for cell, objection in judged if objection and reader.access.may_find(cell)]
-            if clear:
-                self._may_answer.add(candidate)
-            elif visible:
-                self.objections[candidate] = max(reversed(visible), key=lambda each: reader.is_offered(each[0]))
-        return self._passed[candidate]
-
-    def may_answer(self, candidate: Candidate) -> bool:
-        return bool(self.cells(candidate)) and candidate in self._may_answer
-
-    def first(self, candidate: Candidate) -> CellHeader:
-        """The cell that is shown for the candidate."""
-        return self.cells(candidate)[0]
-
-    def latest(self, candidate: Candidate) -> CellHeader:
-        return max(self.cells(candidate), key=rulings.in_time)
-
-    def gives_way(self, side: Candidate, other: Candidate) -> bool:
-        return gate.gives_way(self._reader.txn, self._reader.rules, self.cells(side), self.cells(other))
-
-    def _objection(self, cell: CellHeader) -> str | None:
-        reader = self._reader
-        if reader.is_replaced(cell):
-            return Reason.OUTDATED
-        return gate.objection(reader.moment, self._demands, cell)

@@ -65,6 +65,51 @@ def resolve(
     )
 
 
+def retract(
+    change: Change, cell_id: str, agent: str, reason: str | None, seen: str | None = None
+) -> tuple[CellHeader, list[str]]:
+    """The cell, and a warning if its retraction could only be proposed."""
+    txn, cell = change.txn, change.cell(cell_id)
+    require_as_seen(change, cell.id, seen)
+    status, content = standing.load(txn, cell.id).status, Content(reason) if reason else None
+    if change.may_withdraw(cell, agent):
+        if status not in (Status.RETRACTED, Status.FORGOTTEN):
+            change.sign(agent, kinds.Tombstone(cell.id), content)
+        return cell, []
+    if not standing.is_live(txn, cell, change.now_us):
+        return cell, []
+    waiting = standing.proposed_retractions(txn, change.rules, cell)
+    if all(proposal.author != change.author(agent) for proposal in waiting):
+        change.sign(agent, kinds.Tombstone(cell.id), content)
+    return cell, [writing.only_proposed(cell, "retract")]
+
+
+def keep(change: Change, finding: str, about: bytes, agent: str, undo: bool, seen: str | None) -> None:
+    require_as_seen(change, about, seen)
+    txn, in_force = change.txn, change.rules
+    if cell := log.header(txn, about, kinds.Cell):
+        change.require_may_withdraw(cell, agent, "keep")
+    else:
+        change.require_judge(agent, "keep a crowded subject")
+    marks = standing.kept_marks(txn, in_force, about, finding)
+    if cell and finding == "unreasoned" and cell.payload.type != "decision":
+        raise Refused(f"{about.hex()[:8]} is no decision, so it is never listed as unreasoned", "not_listed")
+    if undo and not marks:
+        raise Refused(f"{about.hex()[:8]} is not marked as kept for {finding}", "not_kept")
+    if undo:
+        for mark in marks:
+            change.require_may_withdraw(mark, agent, "undo")
+            change.sign(agent, kinds.Tombstone(mark.id))
+    elif cell and finding == standing.RETRACTION:
+        waiting = [proposal.id for proposal in standing.proposed_retractions(txn, in_force, cell)]
+        if not (waiting or marks):
+            raise Refused(f"nobody has proposed to retract {about.hex()[:8]}", "not_proposed")
+        for start in range(0, len(waiting), PROPOSALS_A_DIFF):
+            change.sign(agent, kinds.Kept(about, finding, tuple(waiting[start : start + PROPOSALS_A_DIFF])))
+    elif not marks or (finding == standing.STALE and marks[-1].time_us <= change.now_us - backing.RECONFIRM_US):
+        change.sign(agent, kinds.Kept(about, finding))
+
+
 def doubted(txn: Txn, dispute: Dispute, verdict: str) -> bytes:
     """The cell that a verdict goes against, unless the judge names one."""
     if dispute.doubted and not (verdict == "conflict" and dispute.hint is Hint.CONTRADICTS):
@@ -181,8 +226,8 @@ def _explain_a_cell_id(change: Change, cell_id: bytes) -> str:
             f"{name} is a cell that someone proposes to retract: agree with `sayso retract {name}`, "
             f"or decline with `sayso keep retraction {name}`"
         )
-    its = [each.id.hex()[:8] for each in disputes.unsettled_over(change.txn, cell_id, change.now_us)]
-    return f"{name} is a cell, and not a dispute; " + (f"it is in {', '.join(its[:5])}" if its else "it is in none")
+    names = [each.id.hex()[:8] for each in disputes.unsettled_over(change.txn, cell_id, change.now_us)]
+    return f"{name} is a cell, and not a dispute; " + (f"it is in {', '.join(names[:5])}" if names else "it is in none")
 
 
 def _paying(txn: Txn, dispute: Dispute) -> tuple[bytes, ledger.Cause] | None:
@@ -222,48 +267,3 @@ def _require_a_winner(change: Change, dispute: Dispute, winner: bytes, verdict: 
             f"If that is meant, retract {loser.id.hex()[:8]}",
             "changed",
         )
-
-
-def retract(
-    change: Change, cell_id: str, agent: str, reason: str | None, seen: str | None = None
-) -> tuple[CellHeader, list[str]]:
-    """The cell, and a warning if its retraction could only be proposed."""
-    txn, cell = change.txn, change.cell(cell_id)
-    require_as_seen(change, cell.id, seen)
-    status, content = standing.load(txn, cell.id).status, Content(reason) if reason else None
-    if change.may_withdraw(cell, agent):
-        if status not in (Status.RETRACTED, Status.FORGOTTEN):
-            change.sign(agent, kinds.Tombstone(cell.id), content)
-        return cell, []
-    if not standing.is_live(txn, cell, change.now_us):
-        return cell, []
-    waiting = standing.proposed_retractions(txn, change.rules, cell)
-    if all(proposal.author != change.author(agent) for proposal in waiting):
-        change.sign(agent, kinds.Tombstone(cell.id), content)
-    return cell, [writing.only_proposed(cell, "retract")]
-
-
-def keep(change: Change, finding: str, about: bytes, agent: str, undo: bool, seen: str | None) -> None:
-    require_as_seen(change, about, seen)
-    txn, in_force = change.txn, change.rules
-    if cell := log.header(txn, about, kinds.Cell):
-        change.require_may_withdraw(cell, agent, "keep")
-    else:
-        change.require_judge(agent, "keep a crowded subject")
-    marks = standing.kept_marks(txn, in_force, about, finding)
-    if cell and finding == "unreasoned" and cell.payload.type != "decision":
-        raise Refused(f"{about.hex()[:8]} is no decision, so it is never listed as unreasoned", "not_listed")
-    if undo and not marks:
-        raise Refused(f"{about.hex()[:8]} is not marked as kept for {finding}", "not_kept")
-    if undo:
-        for mark in marks:
-            change.require_may_withdraw(mark, agent, "undo")
-            change.sign(agent, kinds.Tombstone(mark.id))
-    elif cell and finding == standing.RETRACTION:
-        waiting = [proposal.id for proposal in standing.proposed_retractions(txn, in_force, cell)]
-        if not (waiting or marks):
-            raise Refused(f"nobody has proposed to retract {about.hex()[:8]}", "not_proposed")
-        for start in range(0, len(waiting), PROPOSALS_A_DIFF):
-            change.sign(agent, kinds.Kept(about, finding, tuple(waiting[start : start + PROPOSALS_A_DIFF])))
-    elif not marks or (finding == standing.STALE and marks[-1].time_us <= change.now_us - backing.RECONFIRM_US):
-        change.sign(agent, kinds.Kept(about, finding))

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from sayso.detect import relevance
-from sayso.detect.detector import Detector, Finding, Note
+from sayso.detect.detector import Detector, Note, PairFinding
 from sayso.detect.model_set import Models
 from sayso.node.memory import checking, views
 from sayso.node.memory.reading import Reader
@@ -61,6 +61,11 @@ class _Comparison:
         return float(self.prior_note.similarities(self.new_note).max())
 
     @property
+    def may_solve(self) -> bool:
+        """Whether one is a problem, and the other could be its answer."""
+        return nominations.may_solve(self.prior.payload, self.new.payload)
+
+    @property
     def share_words(self) -> bool:
         ours, theirs = (set(terms.of_query(note.text)) for note in (self.prior_note, self.new_note))
         return len(ours & theirs) >= SHARED_WORDS * len(ours | theirs) > 0
@@ -73,7 +78,7 @@ class _Comparison:
 class _Hinted(NamedTuple):
     hint: Hint
     confidence: float
-    finding: Finding | None = None
+    finding: PairFinding | None = None
 
 
 def progress(txn: Txn) -> Progress:
@@ -163,7 +168,7 @@ class _Sweep:
 
     def _is_due(self, reader: Reader, pair: _Comparison) -> bool:
         judged = backlog.is_judged(reader.txn, pair.id)
-        if nominations.may_solve(pair.prior.payload, pair.new.payload):
+        if pair.may_solve:
             worth_it = pair.similarity >= PROBLEM_SIMILARITY
         else:
             worth_it = judged or self._detector.proposes(pair.prior_note, pair.new_note) or pair.share_words
@@ -182,18 +187,18 @@ def _pairs(reader: Reader, index: VectorIndex, cell_id: bytes, slot: int) -> Ite
     namespace = [catalog.namespace_number(txn, cell.payload.namespace)]
     partners = [each for each, _ in islice(index.nearest(txn, note.vectors[0], namespace, slot), NEAREST)]
     alike = ((each, vectors.slot_of(txn, each)) for each, _ in islice(keywords.ranked(txn, note.text, namespace), 256))
-    before = (each for each, its in alike if its is not None and its < slot and each not in partners)
+    before = (each for each, at in alike if at is not None and at < slot and each not in partners)
     for other in [log.cell(txn, each) for each in (*partners, *islice(before, SAME_WORDS))]:
-        if other.payload.consent and (its := checking.note_of(txn, other)):
+        if other.payload.consent and (other_note := checking.note_of(txn, other)):
             earlier = rulings.in_time(other) < rulings.in_time(cell)
-            yield _Comparison(other, cell, its, note) if earlier else _Comparison(cell, other, note, its)
+            yield _Comparison(other, cell, other_note, note) if earlier else _Comparison(cell, other, note, other_note)
 
 
 def _is_raised(txn: Txn, pair: _Comparison) -> bool:
     """A problem that its solution has outdated still needs closing, so that pair does not count as raised."""
     dispute = disputes.between(txn, pair.new.id, pair.prior.id)
     solved = dispute and dispute.stage is Stage.UPDATED and pair.prior.payload.type == "problem"
-    return bool(dispute) and not (solved and nominations.may_solve(pair.prior.payload, pair.new.payload))
+    return bool(dispute) and not (solved and pair.may_solve)
 
 
 def _reason_to_skip(reader: Reader, pair: _Comparison) -> str | None:
@@ -202,10 +207,10 @@ def _reason_to_skip(reader: Reader, pair: _Comparison) -> str | None:
         return "archived"
     if _is_raised(txn, pair):
         return "already_raised"
-    if not nominations.may_solve(pair.prior.payload, pair.new.payload) and any(map(reader.moment.outdated_by, cells)):
-        return "archived"
-    if nominations.may_solve(pair.prior.payload, pair.new.payload):
+    if pair.may_solve:
         linked = any(gate.is_answered(reader.moment, cell) for cell in cells)
+    elif any(map(reader.moment.outdated_by, cells)):
+        return "archived"
     else:
         # Two authors who say one thing back each other, which is no duplicate to be tidied away.
         same = catalog.normal_text(pair.prior_note.text) == catalog.normal_text(pair.new_note.text)
@@ -216,7 +221,7 @@ def _reason_to_skip(reader: Reader, pair: _Comparison) -> str | None:
 
 def _judge(models: Models, detector: Detector, pair: _Comparison) -> _Hinted | None:
     prior, new = pair.prior_note, pair.new_note
-    if nominations.may_solve(pair.prior.payload, pair.new.payload):
+    if pair.may_solve:
         problem, answer = (prior, new) if pair.prior.payload.type == "problem" else (new, prior)
         assert problem.vectors is not None
         stated = problem.part(0) if len(problem.parts) > 1 else problem.text
@@ -227,7 +232,7 @@ def _judge(models: Models, detector: Detector, pair: _Comparison) -> _Hinted | N
             confidence = float(relevance.shares_a_subject(stated, answer.text))
         return _Hinted(Hint.ANSWERS, confidence) if confidence >= SOLVES else None
 
-    if doubt := (models.reviewer or detector).contradiction(prior, new, however_far=not detector.proposes(prior, new)):
+    if doubt := detector.lenient.contradiction(prior, new, however_far=not detector.proposes(prior, new)):
         hint = Hint.CONTRADICTS if doubt.confidence >= detector.threshold else Hint.DOUBTFUL
         return _Hinted(hint, doubt.confidence, doubt)
     if pair.similarity >= DUPLICATE_SIMILARITY and (one_way := detector.supports(new, prior)):

@@ -41,6 +41,33 @@ def add(change: Change, draft: Draft) -> Added:
     return add_prepared(change, prepare(change, draft))
 
 
+def revise(change: Change, cell_id: str, changes: dict[str, Any]) -> Added:
+    """A caller often holds the id of an earlier version, and revising that would leave two live ones."""
+    txn, old = change.txn, change.cell(cell_id)
+    log.require_sound(txn, old)
+    reader = Reader(txn, change.now_us, detecting=False)
+    later = (log.cell(txn, each) for each in inheritance.line_after(txn, reader.rules, old.id))
+    live = (cell for cell in later if change.access.may_touch(cell) and standing.is_live(txn, cell, change.now_us))
+    if current := next(live, None):
+        if reader.content(current).text == changes["text"]:
+            return Added(current, False, [])
+        raise Refused(f"{old.id.hex()[:8]} has been replaced by {current.id.hex()[:8]}: revise that", "replaced")
+    draft = replace(as_a_draft(reader, old), supersedes=old.id.hex(), source=None)
+    if not reader.moment.outdated_by(old):  # To reword what held in the past does not make it hold now.
+        draft = replace(draft, said_at=None)
+    if standing.is_expired(old, change.now_us):
+        draft = replace(draft, expires_at=None)
+    return add(change, replace(draft, **changes))
+
+
+def as_a_draft(reader: Reader, cell: CellHeader) -> Draft:
+    shown = reader.fields(cell, 0)
+    kept = {name: shown[name] for name in Draft.__struct_fields__ if name in shown and name != "supersedes"}
+    if kept["type"] not in get_args(CellType):  # A later release wrote it.
+        del kept["type"]
+    return Draft(**kept, agent=cell.agent)
+
+
 def prepare(change: Change, draft: Draft) -> Prepared:
     facts, content = drafts.prepare(draft)
     change.access.require(facts.namespace)
@@ -62,7 +89,7 @@ def add_prepared(change: Change, prepared: Prepared, *, key_taken: bool = False)
     elif key_taken:
         added = Added(write_vacated(change, draft.agent, facts, content), True, [])
     else:
-        added = write(change, draft, facts, content)
+        added = write(change, prepared)
     if request:
         origins.record_request(txn, request, added.cell.id)
     return added
@@ -104,16 +131,9 @@ def show(reader: Reader, added: Added, reworded: Sequence[CellHeader] = ()) -> v
     )
 
 
-def write(
-    change: Change,
-    draft: Draft,
-    facts: kinds.Cell,
-    content: Content,
-    *,
-    even_a_repeat: bool = False,
-    an_edit: bool = False,
-) -> Added:
+def write(change: Change, prepared: Prepared, *, even_a_repeat: bool = False, an_edit: bool = False) -> Added:
     """An edit of the cell that holds its key takes the key, whenever the two were said."""
+    draft, facts, content, _ = prepared
     txn, author = change.txn, change.author(draft.agent)
     replaced = change.cell(draft.supersedes) if draft.supersedes is not None else None
     if replaced and replaced.payload.namespace != facts.namespace:
@@ -222,30 +242,3 @@ def _repeat_of(change: Change, agent: str, facts: kinds.Cell, content: Content) 
         ):
             return cell
     return None
-
-
-def as_a_draft(reader: Reader, cell: CellHeader) -> Draft:
-    shown = reader.fields(cell, 0)
-    kept = {name: shown[name] for name in Draft.__struct_fields__ if name in shown and name != "supersedes"}
-    if kept["type"] not in get_args(CellType):  # A later release wrote it.
-        del kept["type"]
-    return Draft(**kept, agent=cell.agent)
-
-
-def revise(change: Change, cell_id: str, changes: dict[str, Any]) -> Added:
-    """A caller often holds the id of an earlier version, and revising that would leave two live ones."""
-    txn, old = change.txn, change.cell(cell_id)
-    log.require_sound(txn, old)
-    reader = Reader(txn, change.now_us, detecting=False)
-    later = (log.cell(txn, each) for each in inheritance.line_after(txn, reader.rules, old.id))
-    live = (cell for cell in later if change.access.may_touch(cell) and standing.is_live(txn, cell, change.now_us))
-    if current := next(live, None):
-        if reader.content(current).text == changes["text"]:
-            return Added(current, False, [])
-        raise Refused(f"{old.id.hex()[:8]} has been replaced by {current.id.hex()[:8]}: revise that", "replaced")
-    draft = replace(as_a_draft(reader, old), supersedes=old.id.hex(), source=None)
-    if not reader.moment.outdated_by(old):  # To reword what held in the past does not make it hold now.
-        draft = replace(draft, said_at=None)
-    if standing.is_expired(old, change.now_us):
-        draft = replace(draft, expires_at=None)
-    return add(change, replace(draft, **changes))

@@ -3,7 +3,7 @@
 from sayso.detect import loading
 from sayso.detect.detector import Detector
 from sayso.detect.loading import NeutralClassifier
-from sayso.detect.model_set import Models, lenient
+from sayso.detect.model_set import Models
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.node.runtime.settings import Settings
 
@@ -18,7 +18,7 @@ def load(settings: Settings, embedder: Embedder | None, classifier: Classifier |
         return Models(reading, embedder, threads=threads)
     loading.self_test(classifier)
     may_dissent = settings.node.dissent and not isinstance(classifier, NeutralClassifier)
-    detector, reviewer = (Detector(each, classifier) for each in (chosen, lenient(chosen)))
+    detector = Detector(chosen, classifier)
     thresholds = (chosen.threshold, chosen.entailment_threshold, chosen.min_similarity, chosen.max_similarity)
     tag = f"{embedder.name} {classifier.name} {thresholds} {type(reading).__name__}"
-    return Models(reading, embedder, detector, reviewer, may_dissent, tag, threads)
+    return Models(reading, embedder, detector, may_dissent, tag, threads)

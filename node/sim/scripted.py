@@ -12,7 +12,7 @@ import numpy as np
 
 from sayso.detect import loading
 from sayso.detect.detector import Check, Detector, Neighbour, Note
-from sayso.detect.model_set import Models, lenient
+from sayso.detect.model_set import Models
 from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
 from sayso.detect.relevance import Reading, Wording
 from sayso.detect.settings import ContradictionSettings
@@ -101,8 +101,8 @@ def shared(settings: ContradictionSettings, classifier: Classifier, embedder: Em
     reading: Reading = ScriptedReader()
     if not isinstance(classifier, Scripted):
         reading = loading.load_reading("auto", settings, embedder, classifier)
-    detector, reviewer = (_SharedDetector(each, classifier) for each in (settings, lenient(settings)))
-    return Models(reading, _SharedEmbedder(embedder), detector, reviewer, True, detector.name)
+    detector = _SharedDetector(settings, classifier)
+    return Models(reading, _SharedEmbedder(embedder), detector, True, detector.name)
 
 
 class _SharedEmbedder:

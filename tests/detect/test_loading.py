@@ -201,3 +201,8 @@ def test_what_a_client_imports_loads_no_model_library():
     code += "import sayso.node.commands.evaluate\n"
     code += "print(sorted({'numpy', 'onnxruntime', 'tokenizers', 'huggingface_hub'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_onnx_is_not_imported_until_a_graph_is_built():
+    code = "import sys, sayso.detect.loading; print('onnx' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.detect.detector import Check, Finding, Neighbour, Note
+from sayso.detect.detector import Check, Neighbour, Note, PairFinding
 from sayso.detect.protocols import Stance
 from sayso.node.memory import checking, replica, scores, search
 from sayso.node.memory.reviewing import review
@@ -366,7 +366,7 @@ def test_the_four_effects_of_a_contradiction_are_all_or_nothing(world, store, mo
     store.catch_up()
     node = replica.Replica("c", world.signers["c"].key, world.admin.public, lambda: None, lambda: 500, bytes)
     ticket = store.read(lambda reader: list(backlog.tickets(reader.txn, Table.UNEMBEDDED))[-1])
-    check = Check((Finding(Neighbour(prior, Note("", None), True), Stance.CONTRADICTS, 0.9, 0.9),), 1)
+    check = Check((PairFinding(Neighbour(prior, Note("", None), True), Stance.CONTRADICTS, 0.9, 0.9),), 1)
     before, put, allowed = store.rows(*Table), Transaction.put, 0
 
     def put_until_interrupted(*arguments):

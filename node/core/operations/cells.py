@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from sayso.node.memory.reading import Reader
     from sayso.node.memory.replica import Change
     from sayso.node.memory.writing import Added
-    from sayso.store import kinds
-    from sayso.store.diff import Header
+    from sayso.store.diff import CellHeader
 
 
 class CellOperations(Base):
@@ -117,7 +116,7 @@ class CellOperations(Base):
         )
         if last:
             counts += await memory.edits.apply(self._session, origin, run, revive=revive, prune=prune)
-        return memory.importing.show(counts)
+        return views.Imported(**{name: counts[name] for name in views.Imported.__struct_fields__})
 
     @operation("POST /v1/cells/{cell_id}/confirm", writes=True)
     async def confirm(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:
@@ -264,5 +263,5 @@ def _check_batch(drafts: Sequence[Draft]) -> None:
         raise TooLarge(f"the batch has {len(drafts):,} items, over the limit of {MAX_BATCH:,}")
 
 
-def _show(reader: Reader, cell: Header[kinds.Cell]) -> views.Cell:
+def _show(reader: Reader, cell: CellHeader) -> views.Cell:
     return reader.cell(cell)

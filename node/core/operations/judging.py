@@ -16,7 +16,6 @@ class JudgingOperations(Base):
         self, cell_id: str, *, agent: str = OWNER, reason: str | None = None, seen: str | None = None
     ) -> views.Retracted:
         """Take a cell back. It stays readable by its id. From anyone but its author or a judge, this is a proposal."""
-
         return await self._session.write(
             lambda change: memory.settling.retract(change, cell_id, agent, reason, seen),
             lambda reader, done: views.Retracted(**reader.fields(done[0]), warnings=done[1]),
