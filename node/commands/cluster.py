@@ -1,27 +1,22 @@
 """Commands about the running node and its peers."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from sayso.node.commands import options, render
-from sayso.node.commands.options import NodeCommand, call, show
-from sayso.node.commands.terminal import counted, plain, progress_line, warn
+from sayso.node.commands.options import NodeCommand, call, say, show
+from sayso.node.commands.terminal import counted, progress_line, warn
 from sayso.node.core import pace
 from sayso.node.doors.client import endpoint
 from sayso.node.runtime import addresses
 from sayso.store.errors import NotFound, SaysoError
-
-if TYPE_CHECKING:
-    from sayso.node.doors.client.remote import Remote
 
 _PROGRESS_S = 0.25
 
@@ -34,7 +29,7 @@ open_option = click.option("--no-open", is_flag=True, help="Print the link, and 
 def invite(name: str, again: bool) -> None:
     """Print a token with which a new node joins the cluster. It holds that node's key, so keep it secret."""
     token = call("invite", name=name, again=again)
-    show({"name": name, "token": token}, lambda _: click.echo(token))
+    say({"name": name, "token": token}, token)
     if sys.stdout.isatty() and addresses.is_loopback(addresses.split(call("status")["listen"])[0]):
         warn("this node listens on loopback, so other machines cannot dial it: see `sayso serve --listen`")
 
@@ -50,14 +45,14 @@ def status() -> None:
 @click.option("--timeout", metavar="S", type=options.Amount(0, 1e6), default=60.0, help="Seconds. The default is 60.")
 def wait(timeout: float) -> None:
     """Wait until every cell is checked, and peers are in sync. Only connected peers count."""
-    with _showing_progress(options.node()) if sys.stderr.isatty() else nullcontext():
+    with _showing_progress() if sys.stderr.isatty() else nullcontext():
         settled = call("wait", timeout=max(timeout, 0.25))  # Even `--timeout 0` needs a round trip to each peer.
     show(settled, render.settled)
 
 
 @contextmanager
-def _showing_progress(node: Remote) -> Iterator[None]:
-    done, drawing = threading.Event(), threading.Lock()
+def _showing_progress() -> Iterator[None]:
+    node, done, drawing = options.node(), threading.Event(), threading.Lock()
 
     def watch() -> None:
         diffs, backlog = pace.Pace(), pace.Pace()
@@ -125,7 +120,7 @@ def compact() -> None:
                 sizes = dict(zip(("bytes_before", "bytes_after"), database.compact(), strict=True))
                 old_node.erase_forgotten(directory, database)
     before, after = sizes["bytes_before"] / 1e6, sizes["bytes_after"] / 1e6
-    show(sizes, lambda _: click.echo(f"Compacted the database from {before:,.1f} MB to {after:,.1f} MB."))
+    say(sizes, f"Compacted the database from {before:,.1f} MB to {after:,.1f} MB.")
 
 
 @click.command(cls=NodeCommand)
@@ -134,7 +129,7 @@ def stop() -> None:
     from sayso.node.runtime import service
 
     stopped = service.stop(options.directory())
-    show({"stopped": stopped}, lambda _: click.echo("Stopped the node." if stopped else "No node was running."))
+    say({"stopped": stopped}, "Stopped the node." if stopped else "No node was running.")
 
 
 @click.command(cls=NodeCommand)
@@ -144,7 +139,7 @@ def ui(no_open: bool) -> None:
     url = call("sign_in")["url"]
     if elsewhere := options.remote_url():
         url = elsewhere.rstrip("/") + url[url.index("/ui/") :]
-    show({"url": url}, lambda _: click.echo(url))
+    say({"url": url}, url)
     if not no_open:
         open_in_a_browser(url)
 
@@ -190,4 +185,4 @@ def list_() -> None:
 def revoke(token_id: str) -> None:
     """Stop a token from working."""
     revoked = call("revoke_token", token_id=token_id)
-    show(revoked, lambda _: click.echo(f"Revoked a token of {plain(revoked['agent'])}."))
+    say(revoked, f"Revoked a token of {revoked['agent']}.")

@@ -1,25 +1,21 @@
 """`sayso eval`: how well the models do on labelled files. Needs no running node."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 import click
-import msgspec
 
+from sayso.detect import evaluation, labelled, loading
+from sayso.detect.detector import Detector
+from sayso.detect.evaluation import CheckedWrite, Evaluation, Figures, Rate, Summary
+from sayso.detect.protocols import Embedder
 from sayso.node.commands import options
-from sayso.node.commands.terminal import bold, dim, plain, print_json, print_table
+from sayso.node.commands.terminal import bold, dim, plain, print_json, print_table, progress_bar
+from sayso.node.runtime import settings
 from sayso.store.errors import Invalid, SaysoError, Unavailable
-
-if TYPE_CHECKING:
-    from sayso.detect.detector import Detector
-    from sayso.detect.evaluation import CheckedWrite, Evaluation, Figures, Rate, Summary
-    from sayso.detect.protocols import Embedder
 
 Row = TypeVar("Row")
 
@@ -53,8 +49,6 @@ def pairs(folder: Path, **choices: Any) -> None:
 
     FOLDER holds .jsonl files, or is one, of {prior, new, label, kind}. A label is contradiction, entailment or neutral.
     """
-    from sayso.detect import evaluation, labelled
-
     _evaluate(labelled.read_pairs(folder), evaluation.run_pairs, evaluation.pair_figures, **choices)
 
 
@@ -65,8 +59,6 @@ def stores(folder: Path, **choices: Any) -> None:
 
     FOLDER holds .jsonl files, or is one, of {id, text, role, contradicts, kind}. A role is real, trap or planted.
     """
-    from sayso.detect import evaluation, labelled
-
     _evaluate(labelled.read_stores(folder), evaluation.run_stores, evaluation.store_figures, **choices)
 
 
@@ -87,10 +79,10 @@ def story(folder: Path, errors: bool, given: Mapping[str, str]) -> None:
 
     told = stories.read(folder)
     steps = len(told.notes) + len(told.questions) + len(told.claims)
-    with click.progressbar(length=steps, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+    with progress_bar(length=steps) as bar:
         report = trio.run(stories.play, told, given, lambda: bar.update(1))
     if options.wants_json():
-        print_json(msgspec.to_builtins(report))
+        print_json(report)
         return
     grades = get_args(stories.Grade)
     rows = {"ask": report.ask, **{f"  {kind}": counts for kind, counts in report.by_kind.items()}}
@@ -128,9 +120,6 @@ def _evaluate(
     errors: bool,
     plot: Path | None,
 ) -> None:
-    from sayso.detect import evaluation, loading
-    from sayso.node.runtime import settings
-
     if plot and plot.suffix.lower() != ".svg":
         raise Invalid(f"cannot write {plot}: the plot is SVG, so its name must end in .svg")
     if plot and not plot.parent.is_dir():
@@ -141,9 +130,7 @@ def _evaluate(
     untuned = loading.untuned(chosen.contradiction, classifier) if baseline else None
 
     def with_progress(detector: Detector) -> Iterator[CheckedWrite]:
-        rows = sum(map(len, files.values()))
-        writes = run(files, detector, embedder)
-        with click.progressbar(writes, rows, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+        with progress_bar(run(files, detector, embedder), sum(map(len, files.values()))) as bar:
             yield from bar
 
     try:

@@ -1,5 +1,6 @@
 """`sayso export`."""
 
+import itertools
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -8,15 +9,14 @@ from typing import BinaryIO
 
 import click
 
-from sayso.node.commands import bundles, options, render
-from sayso.node.commands.render import Json
+from sayso.node.commands import options
 from sayso.node.commands.terminal import counted, plain
 from sayso.node.tools import exporting
 
 _SUFFIXES = {".csv": "csv", ".json": "json", ".bundle": "bundle", ".sayso": "bundle"}
 
 
-@click.command()
+@click.command(cls=options.NodeCommand)
 @click.argument("file", default="-", type=click.Path(dir_okay=False, readable=False, allow_dash=True))
 @click.option(
     "--format",
@@ -26,8 +26,6 @@ _SUFFIXES = {".csv": "csv", ".json": "json", ".bundle": "bundle", ".sayso": "bun
 )
 @options.scope_option
 @click.option("--all", "withdrawn", is_flag=True, help="Expired, superseded and retracted cells too.")
-@options.dir_option
-@options.json_option
 def export(file: str, chosen: str | None, namespace: str | None, withdrawn: bool) -> None:
     """Write the live cells to a file, oldest first. With no FILE, they go to standard output.
 
@@ -49,25 +47,20 @@ def export(file: str, chosen: str | None, namespace: str | None, withdrawn: bool
     node = options.node()
     with nullcontext(sys.stdout.buffer) if piped else exporting.replacing(Path(file)) as out:
         if chosen == "bundle":
+            from sayso.node.commands import bundles
+
             result = bundles.export_bundle(node, out)
         else:
             count = _write_cells(exporting.oldest_first(node, namespace, withdrawn=withdrawn), out, chosen)
             result = {"exported": count, "file": file, "summary": f"Exported {counted(count, 'cell')} to {file}."}
         out.flush()
     if not piped:
-        options.show(result | {"format": chosen}, render.summary)
+        options.say(result | {"format": chosen}, result["summary"])
 
 
-def _write_cells(cells: Iterator[Json], out: BinaryIO, chosen: str) -> int:
-    count = 0
-
-    def rows() -> Iterator[Json]:
-        nonlocal count
-        for row in cells:
-            count += 1
-            yield row
-
-    on_screen = out.isatty() and chosen == "csv"
-    for piece in exporting.WRITERS[chosen](rows()):
+def _write_cells(cells: Iterator[exporting.Fields], out: BinaryIO, chosen: str) -> int:
+    """Returns how many there were."""
+    counter, on_screen = itertools.count(), out.isatty() and chosen == "csv"
+    for piece in exporting.WRITERS[chosen](cell for cell, _ in zip(cells, counter, strict=False)):
         out.write((plain(piece.removesuffix("\r\n")) + "\n" if on_screen else piece).encode())
-    return count
+    return next(counter)

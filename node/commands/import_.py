@@ -17,15 +17,15 @@ from typing import Any
 import click
 import msgspec
 
-from sayso.node.commands import options, render
+from sayso.node.commands import options
 from sayso.node.commands.render import Json
-from sayso.node.commands.terminal import counted, dim, plain, warn
+from sayso.node.commands.terminal import counted, dim, plain, progress_bar, warn
 from sayso.node.doors.client.remote import Remote
 from sayso.node.memory.access import Access
 from sayso.node.memory.views import Draft
 from sayso.node.tools.importing.drafting import Choices
 from sayso.node.tools.importing.notes import FORMATS, NoteFile
-from sayso.node.tools.importing.source import UnknownEncoding, opened
+from sayso.node.tools.importing.source import opened
 from sayso.node.tools.importing.spool import BATCH_ITEMS, Spool, batches
 from sayso.store import limits
 from sayso.store.errors import Invalid, SaysoError
@@ -54,7 +54,7 @@ def _an_encoding(context: click.Context, parameter: click.Parameter, name: str |
     return name
 
 
-@click.command("import")
+@click.command("import", cls=options.NodeCommand)
 @click.argument(
     "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, allow_dash=True)
 )
@@ -68,8 +68,6 @@ def _an_encoding(context: click.Context, parameter: click.Parameter, name: str |
 @click.option("--encoding", metavar="NAME", callback=_an_encoding, help="For a file that is not UTF-8.")
 @click.option("--revive", is_flag=True, help="Also write notes that were withdrawn or forgotten since.")
 @click.option("--prune", is_flag=True, help="Retract the notes that a file gave before, and no longer has.")
-@options.dir_option
-@options.json_option
 def import_(
     files: Sequence[str], dry_run: bool, encoding: str | None, revive: bool, prune: bool, **chosen: Any
 ) -> None:
@@ -97,13 +95,14 @@ def import_(
                         )
                     from sayso.node.commands import bundles
 
-                    options.show(bundles.import_bundle(node, each.rewound(), dry_run), render.summary)
+                    result = bundles.import_bundle(node, each.rewound(), dry_run)
+                    options.say(result, result["summary"])
                     return
                 before = spool.count
                 try:
                     read.append(_check(NoteFile(each, choices), spool, caller))
-                except UnknownEncoding as error:
-                    raise Invalid(f"{error}, or give its --encoding, such as windows-1252 or utf-16-le") from None
+                except Invalid as error:
+                    raise type(error)(", or give ".join([str(error), *getattr(error, "__notes__", ())])) from None
                 parts.append((_origin(name, choices), spool.count - before))
         if node:
             _report(_write(node, spool, parts, revive=revive, prune=prune), read)
@@ -114,20 +113,14 @@ def import_(
 def _check(file: NoteFile, spool: Spool, caller: Json) -> Json:
     """Adds a file's notes to the spool, and returns the file's entry in the report."""
     count = withdrawn = 0
-    with click.progressbar(
-        file.with_withdrawn(),
-        label=f"Checking {plain(file.source.name)}",
-        bar_template="%(label)s  %(info)s",
-        show_pos=True,
-        update_min_steps=BATCH_ITEMS,
-        file=sys.stderr,
-        hidden=not sys.stderr.isatty(),
-    ) as notes:
+    label = f"Checking {plain(file.source.name)}"
+    style = {"bar_template": "%(label)s  %(info)s", "show_pos": True, "update_min_steps": BATCH_ITEMS}
+    with progress_bar(file.with_withdrawn(), None, label=label, **style) as notes:
         for note in notes:
             live = note.row.standing != "withdrawn"
             refusal = _refusal(note.draft, caller) if caller.get("agent") else None
             if live and refusal:
-                raise file.source.fault(note.line, refusal)
+                raise Invalid(f"{file.source.at(note.line)}: {refusal}")
             if live or (note.row.name and not refusal):
                 spool.add(note.draft, note.row)
             count += live
@@ -168,7 +161,7 @@ def _write(node: Remote, spool: Spool, parts: list[tuple[str | None, int]], **ho
     """Each part is a file's origin, and the number of its notes in the spool."""
     sent, counts, notes = 0, Counter[str](), iter(spool)
     hidden = spool.count <= BATCH_ITEMS or not sys.stderr.isatty()
-    with click.progressbar(length=spool.count, label="Writing", show_pos=True, file=sys.stderr, hidden=hidden) as bar:
+    with progress_bar(length=spool.count, label="Writing", show_pos=True, hidden=hidden) as bar:
         for origin, count in parts:
             call = partial(node.call, "import_notes", origin=origin, run=os.urandom(8).hex(), **how)
             for number, (batch, last) in enumerate(batches(islice(notes, count), lambda n: len(n[0]), BATCH_BYTES)):

@@ -1,25 +1,18 @@
 """`sayso lint`: the contradictions among a repository's instruction files. Needs no running node."""
 
-from __future__ import annotations
-
 import os
-import sys
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
-import msgspec
 
 from sayso.node.commands import options
 from sayso.node.commands.render import Json
-from sayso.node.commands.terminal import alarming, bold, counted, dim, plain, warn
-from sayso.store.errors import Invalid, SaysoError, Unavailable
-
-if TYPE_CHECKING:
-    from sayso.node.runtime.settings import Settings
-    from sayso.node.tools.linting import Rule, RuleConflict
+from sayso.node.commands.terminal import alarming, bold, counted, dim, plain, progress_bar, warn
+from sayso.node.runtime import models, settings
+from sayso.node.tools import linting
+from sayso.store.errors import SaysoError, Unavailable
 
 SHOWN_UNREADABLE = 5
 
@@ -36,9 +29,10 @@ def lint(paths: Sequence[Path], everywhere: bool, given: dict[str, str]) -> None
     be anything that `sayso import` reads. It needs no node, and leaves nothing behind but the models, which the first
     run downloads.
     """
-    from sayso.node.tools import linting
-
-    chosen = _settings(given)
+    with options.usage_errors():
+        chosen = settings.load(Path(os.devnull), given)  # Ignores any sayso.toml, so that a laptop and CI agree.
+    if not chosen.contradiction.enabled:
+        raise click.UsageError("with contradiction.enabled=false there is nothing for lint to do")
     paths = paths or [Path(os.path.relpath(linting.repository_of(Path()) or Path()))]
     found = [file for path in paths for file in (linting.instruction_files(path) if path.is_dir() else [path])]
     if not found:
@@ -49,13 +43,10 @@ def lint(paths: Sequence[Path], everywhere: bool, given: dict[str, str]) -> None
             warn(warning)
     conflicts, unreadable = _check(rules, chosen) if rules else ([], [])
     report = {
-        "contradictions": msgspec.to_builtins(conflicts),
+        "contradictions": conflicts,
         "files": [{"name": file.name, "copies": file.copies} for file in files],
         "notes": len(rules),
-        "unreadable": [
-            {"file": rule.occurrences[0].file.name, "line": rule.occurrences[0].line, "text": rule.text}
-            for rule in unreadable
-        ],
+        "unreadable": unreadable,
         "pairs_of_files_apart": sum(not one.overlaps(other) for one, other in combinations(files, 2)),
     }
     options.show(report, _print)
@@ -63,24 +54,8 @@ def lint(paths: Sequence[Path], everywhere: bool, given: dict[str, str]) -> None
         click.get_current_context().exit(1)
 
 
-def _settings(given: dict[str, str]) -> Settings:
-    from sayso.node.runtime import settings
-
-    try:
-        chosen = settings.load(Path(os.devnull), given)  # Ignores any sayso.toml, so that a laptop and CI agree.
-    except Invalid as error:
-        raise click.UsageError(plain(error)) from None
-    if not chosen.contradiction.enabled:
-        raise click.UsageError("with contradiction.enabled=false there is nothing for lint to do")
-    return chosen
-
-
-def _check(rules: Sequence[Rule], chosen: Settings) -> tuple[list[RuleConflict], list[Rule]]:
-    from sayso.node.runtime import models
-    from sayso.node.tools import linting
-
-    hidden = not sys.stderr.isatty()
-    with click.progressbar(rules, label="Checking", show_pos=True, file=sys.stderr, hidden=hidden) as bar:
+def _check(rules: list[linting.Rule], chosen: settings.Settings) -> tuple[list[Json], list[Json]]:
+    with progress_bar(rules, label="Checking", show_pos=True) as bar:
         loaded = models.load(chosen, None, None)
         assert loaded.detector is not None and loaded.embedder is not None  # noqa: PT018
         try:

@@ -2,38 +2,32 @@
 
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
 import click
-import msgspec
 from click import echo
 
 from sayso.node.commands import options
-from sayso.node.commands.render import Json, short
+from sayso.node.commands.render import short
 from sayso.node.commands.terminal import counted, dim, plain, print_table, warn
-from sayso.node.tools.local_cluster import MAX_NODES, LocalCluster
-from sayso.store.errors import Invalid
-
-_dir_option = click.option(
-    "--dir", "path", metavar="DIR", help="The cluster's directory. The default is sayso-cluster, beside a node's."
-)
-_nodes_argument = click.argument("nodes", metavar="NODE...", nargs=-1, required=True)
+from sayso.node.tools.local_cluster import MAX_NODES, LocalCluster, NodeSummary, Overview
 
 
 def _on_the_cluster(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command the cluster as its first argument. SAYSO_DIR and SAYSO_TOKEN are a node's, and ignored."""
 
-    @_dir_option
+    @click.option(
+        "--dir", metavar="DIR", help="The cluster's directory. The default is sayso-cluster, beside a node's."
+    )
     @options.json_option
     @wraps(command)
-    def opened(path: str | None, **arguments: Any) -> None:
+    def opened(**arguments: Any) -> None:
         os.environ.pop("SAYSO_TOKEN", None)
-        try:
-            command(LocalCluster(path or click.get_current_context().meta.get("sayso.dir")), **arguments)
-        except Invalid as error:
-            raise click.UsageError(plain(error)) from None
+        path = arguments.pop("dir") or click.get_current_context().meta.get("sayso.dir")
+        with options.usage_errors():
+            command(LocalCluster(path, _progress), **arguments)
 
     return opened
 
@@ -58,7 +52,7 @@ def up(local: LocalCluster, count: int, given: dict[str, str]) -> None:
     With models, each takes about 1 GB of memory. For nodes without them, add --set contradiction.enabled=false
     --set embedding.enabled=false.
     """
-    local.up(count, given, _progress)
+    local.up(count, given)
     _show(local)
     if not options.wants_json():
         first, last = (plain(shlex.quote(str(local.path / f"n{number}"))) for number in (1, count))
@@ -76,40 +70,19 @@ def status(local: LocalCluster) -> None:
     _show(local)
 
 
-@cluster.command()
-@_nodes_argument
-@_on_the_cluster
-def kill(local: LocalCluster, nodes: tuple[str, ...]) -> None:
-    """Crash nodes, as `kill -9` does. Their data stays."""
-    local.kill(nodes)
-    _show(local)
+def _add_command_on_nodes(action: Callable[[LocalCluster, Sequence[str]], None], summary: str) -> None:
+    @cluster.command(action.__name__, help=summary)
+    @click.argument("nodes", metavar="NODE...", nargs=-1, required=True)
+    @_on_the_cluster
+    def command(local: LocalCluster, nodes: tuple[str, ...]) -> None:
+        action(local, nodes)
+        _show(local)
 
 
-@cluster.command()
-@_nodes_argument
-@_on_the_cluster
-def restart(local: LocalCluster, nodes: tuple[str, ...]) -> None:
-    """Start nodes again, killing any that still run."""
-    local.restart(nodes, _progress)
-    _show(local)
-
-
-@cluster.command()
-@_nodes_argument
-@_on_the_cluster
-def pause(local: LocalCluster, nodes: tuple[str, ...]) -> None:
-    """Freeze nodes: they stay connected, and answer nothing."""
-    local.pause(nodes)
-    _show(local)
-
-
-@cluster.command()
-@_nodes_argument
-@_on_the_cluster
-def resume(local: LocalCluster, nodes: tuple[str, ...]) -> None:
-    """Let paused nodes run on."""
-    local.resume(nodes)
-    _show(local)
+_add_command_on_nodes(LocalCluster.kill, "Crash nodes, as `kill -9` does. Their data stays.")
+_add_command_on_nodes(LocalCluster.restart, "Start nodes again, killing any that still run.")
+_add_command_on_nodes(LocalCluster.pause, "Freeze nodes: they stay connected, and answer nothing.")
+_add_command_on_nodes(LocalCluster.resume, "Let paused nodes run on.")
 
 
 @cluster.command()
@@ -137,10 +110,8 @@ def heal(local: LocalCluster) -> None:
 def down(local: LocalCluster) -> None:
     """Stop every node, and delete the cluster's data."""
     names = local.down()
-    options.show(
-        {"dir": str(local.path), "removed": names},
-        lambda _: echo(f"Stopped {counted(len(names), 'node')}, and deleted the cluster in {plain(local.path)}."),
-    )
+    said = f"Stopped {counted(len(names), 'node')}, and deleted the cluster in {local.path}."
+    options.say({"dir": str(local.path), "removed": names}, said)
 
 
 def _progress(message: str) -> None:
@@ -149,22 +120,22 @@ def _progress(message: str) -> None:
 
 
 def _show(local: LocalCluster) -> None:
-    options.show(msgspec.to_builtins(local.overview()), _render)
+    options.show(local.overview(), _print)
 
 
-def _render(overview: Json) -> None:
-    nodes = overview["nodes"]
+def _print(overview: Overview) -> None:
+    nodes = overview.nodes
     print_table(("node", "state", "pid", "cells", "hash", "links"), [_row(node, len(nodes)) for node in nodes])
-    if overview["partition"]:
-        echo("Partitioned: " + plain(" | ".join(",".join(side) for side in overview["partition"])))
+    if overview.partition:
+        echo("Partitioned: " + plain(" | ".join(",".join(side) for side in overview.partition)))
     for node in nodes:
-        for warning in node["warnings"]:
-            warn(f"{node['name']}: {warning}")
+        for warning in node.warnings:
+            warn(f"{node.name}: {warning}")
 
 
-def _row(node: Json, count: int) -> tuple[object, ...]:
-    known = (node["name"], node["state"], node["pid"] or "-")
-    if node["links"] is None:
+def _row(node: NodeSummary, count: int) -> tuple[object, ...]:
+    known = (node.name, node.state, node.pid or "-")
+    if node.links is None or node.state_hash is None:
         return *known, "-", "-", "-"
-    links = "all" if len(node["links"]) == count - 1 > 3 else ",".join(node["links"]) or "none"
-    return *known, f"{node['cells']:,}", short(node["state_hash"]), links
+    links = "all" if len(node.links) == count - 1 > 3 else ",".join(node.links) or "none"
+    return *known, f"{node.cells:,}", short(node.state_hash), links

@@ -3,20 +3,22 @@
 import os
 import signal
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import IO, Any
 
 import click
-import msgspec
+from msgspec.structs import asdict
 
 from sayso.node.commands import options
-from sayso.node.commands.options import show
-from sayso.node.commands.render import Json
+from sayso.node.commands.options import say, show
 from sayso.node.commands.terminal import alarming, counted, dim, plain, print_table, progress_line, warn
+from sayso.node.runtime import damage
 from sayso.node.runtime.directory import Directory
+from sayso.node.tools.maintenance import backup, integrity
+from sayso.store.archive import Head
 from sayso.store.errors import Invalid, Refused
 
 _KINDS = {
@@ -42,16 +44,14 @@ def _on_the_directory(command: Callable[..., None]) -> Callable[..., None]:
     return given_one
 
 
-@click.command()
+@click.command("backup")
 @click.argument("file")
 @_on_the_directory
-def backup(directory: Directory, file: str) -> None:
+def back_up(directory: Directory, file: str) -> None:
     """Save the node's keys, settings and memory to a new file. A FILE of - is standard output. The node may be running.
 
     The backup holds secret keys, and is not encrypted.
     """
-    from sayso.node.runtime import damage
-    from sayso.node.tools.maintenance import backup
 
     if file == "-":
         if options.wants_json() or sys.stdout.isatty():
@@ -60,8 +60,8 @@ def backup(directory: Directory, file: str) -> None:
         sys.stdout.buffer.flush()
     else:
         head, size, damaged = backup.to_file(directory, Path(file))
-        said = f"Backed {head.node} up to {file}: {_holding(head.cells, head.diffs)}, in {size / 1e6:,.1f} MB."
-        show(_document(head) | {"bytes": size}, lambda _: click.echo(plain(said)))
+        said = f"Backed {head.node} up to {file}: {_holding(head)}, in {size / 1e6:,.1f} MB."
+        say(asdict(head) | {"bytes": size}, said)
     keys = "the cluster's admin key, this node's key" if head.admin else "this node's key"
     warn(f"the backup holds {keys}, its API token and every cell, unencrypted: keep it secret")
     if damaged:
@@ -73,17 +73,16 @@ def backup(directory: Directory, file: str) -> None:
 @_on_the_directory
 def restore(directory: Directory, file: str) -> None:
     """Make a data directory from a backup. A FILE of - is standard input. It overwrites nothing."""
-    from sayso.node.tools.maintenance import backup
 
-    with _opened(file) as source:
-        head = backup.restore(directory, source, _name(file))
+    with _opened(file) as (source, name):
+        head = backup.restore(directory, source, name)
 
-    def say(_: Json) -> None:
+    def for_people(_: object) -> None:
         taken = f"{head.taken_at:%Y-%m-%d %H:%M} UTC"
-        click.echo(plain(f"Restored {head.node} as of {taken}, with {_holding(head.cells, head.diffs)}."))
+        click.echo(plain(f"Restored {head.node} as of {taken}, with {_holding(head)}."))
         click.echo(plain(f"`sayso serve --dir {directory.path}` starts it, and it catches up from its peers."))
 
-    show(_document(head), say)
+    show(asdict(head), for_people)
     warn("until it has heard from a peer, it holds any cells that were forgotten since the backup")
     warn("never run the old copy of this node too. API tokens revoked since the backup work again: revoke them anew")
 
@@ -96,17 +95,15 @@ def verify(directory: Directory, file: str | None) -> None:
 
     It checks the data directory, whose node may be running, or else a BACKUP.
     """
-    from sayso.node.runtime import damage
-    from sayso.node.tools.maintenance import integrity
 
     with progress_line() as tell:
         if file is None:
             report = integrity.verify(directory, tell)
         else:
-            with _opened(file) as source:
-                report = integrity.verify_backup(source, _name(file), os.fstat(source.fileno()).st_size, tell)
+            with _opened(file) as (source, name):
+                report = integrity.verify_backup(source, name, os.fstat(source.fileno()).st_size, tell)
 
-    def say(_: Json) -> None:
+    def for_people(_: object) -> None:
         if report.ok:
             state = (report.state_hash or "")[:16]
             click.echo(f"{report.node} is sound: {counted(report.diffs, 'signed diff')}, which give the state {state}.")
@@ -115,7 +112,7 @@ def verify(directory: Directory, file: str | None) -> None:
         for warning in report.warnings:
             warn(warning)
 
-    show(msgspec.to_builtins(report), say)
+    show(report, for_people)
     if not report.ok:
         found = ", ".join(f"{count:,} {_KINDS[kind]}" for kind, count in report.totals.items())
         if report.totals.keys() & {"file", "diff"}:
@@ -131,25 +128,23 @@ def verify(directory: Directory, file: str | None) -> None:
 @_on_the_directory
 def rebuild(directory: Directory) -> None:
     """Rebuild derived state and indexes from the signed diffs. The node must be stopped."""
-    from sayso.node.tools.maintenance import integrity
 
     with progress_line() as tell:
         done = integrity.rebuild(directory, tell)
     change = "as before" if done.state_hash == done.state_hash_before else f"and was {done.state_hash_before[:16]}"
-    said = f"Rebuilt from {counted(done.diffs, 'diff')}. The state is {done.state_hash[:16]}, {change}."
-    show(msgspec.to_builtins(done), lambda _: click.echo(said))
+    say(done, f"Rebuilt from {counted(done.diffs, 'diff')}. The state is {done.state_hash[:16]}, {change}.")
 
 
 @click.command()
 @_on_the_directory
 def doctor(directory: Directory) -> None:
     """Check the node's disk, models, addresses, peers and clock. The node may be running or stopped."""
-    from sayso.node.tools.maintenance import doctor
+    from sayso.node.tools.maintenance import doctor  # It imports the network and the models' code.
 
     findings = doctor.examine(directory)
     problems = sum(finding.state == "problem" for finding in findings)
 
-    def say(_: Json) -> None:
+    def for_people(_: object) -> None:
         for finding in findings:
             state = f"{finding.state:7}"
             styled = {"ok": dim(state), "warning": click.style(state, fg="yellow"), "problem": alarming(state)}
@@ -157,25 +152,21 @@ def doctor(directory: Directory) -> None:
             if finding.remedy:
                 click.echo(" " * 20 + dim(finding.remedy))
 
-    show({"ok": not problems, "findings": msgspec.to_builtins(findings)}, say)
+    show({"ok": not problems, "findings": findings}, for_people)
     if problems:
         raise Refused(f"found {counted(problems, 'problem')}")
 
 
-def _opened(file: str) -> AbstractContextManager[IO[bytes]]:
+@contextmanager
+def _opened(file: str) -> Iterator[tuple[IO[bytes], str]]:
+    """With the name by which errors call it."""
     try:
-        return nullcontext(sys.stdin.buffer) if file == "-" else Path(file).open("rb")
+        source = click.open_file(file, "rb")
     except OSError as error:
         raise Invalid(f"cannot read {file}: {error.strerror}") from None
+    with source:
+        yield source, "standard input" if file == "-" else file
 
 
-def _document(head: msgspec.Struct) -> Json:
-    return dict(msgspec.to_builtins(msgspec.structs.asdict(head)))
-
-
-def _name(file: str) -> str:
-    return "standard input" if file == "-" else file
-
-
-def _holding(cells: int, diffs: int) -> str:
-    return f"{counted(cells, 'cell')} and {counted(diffs, 'diff')}"
+def _holding(head: Head) -> str:
+    return f"{counted(head.cells, 'cell')} and {counted(head.diffs, 'diff')}"

@@ -14,7 +14,6 @@ import click
 from sayso.node.commands import options
 from sayso.node.doors.client import endpoint
 from sayso.node.doors.mcp import caller, editors
-from sayso.store.errors import SaysoError
 
 namespace_option = click.option(
     "--ns", "namespace", metavar="NS", help="The namespace that tools write to and read, unless a call names another."
@@ -39,7 +38,8 @@ def mcp(agent: str, namespace: str | None, patience_s: float) -> None:
     If no node runs in the directory, this starts one in the background, which lasts until `sayso stop`.
     `sayso mcp-config` prints what to tell the editor.
     """
-    _check(agent, namespace)
+    with options.usage_errors():
+        caller.check(agent, namespace)
     url = options.remote_url()
     where = endpoint.from_url(url) if url else options.directory()
     # The SDK's read of standard input cannot be cancelled, and a proxy has nothing to tidy.
@@ -57,7 +57,8 @@ def mcp(agent: str, namespace: str | None, patience_s: float) -> None:
 def mcp_config(editor: str, agent: str | None, namespace: str | None, http: bool) -> None:
     """Print the MCP configuration for an editor. Standard error says which file to put it in."""
     agent, url = agent or editor, options.remote_url()
-    _check(agent, namespace)
+    with options.usage_errors():
+        caller.check(agent, namespace)
     advice = [f"Merge this into {editors.EDITORS[editor].file}."]
     if http:
         document = editors.for_http(editor, url or _local_url(advice), agent, namespace)
@@ -80,13 +81,6 @@ def mcp_config(editor: str, agent: str | None, namespace: str | None, http: bool
     else:
         click.echo(json.dumps(document, indent=2))
     click.echo("\n".join(advice), err=True)
-
-
-def _check(agent: str, namespace: str | None) -> None:
-    try:
-        caller.check(agent, namespace)
-    except SaysoError as error:
-        raise click.UsageError(str(error)) from None
 
 
 def _remote_variables(url: str) -> dict[str, str]:

@@ -6,7 +6,8 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ import click
 from sayso.node.commands import terminal
 from sayso.node.doors.client import endpoint
 from sayso.node.runtime.directory import Directory
+from sayso.store.errors import Forbidden, Invalid
 
 if TYPE_CHECKING:
     from sayso.node.doors.client.remote import Remote
@@ -85,6 +87,15 @@ set_option = click.option(
 )
 
 
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    """For checks of what was typed: a failure is shown with the command's usage, and the exit status is 2."""
+    try:
+        yield
+    except (Invalid, Forbidden) as error:
+        raise click.UsageError(terminal.plain(error)) from None
+
+
 def directory() -> Directory:
     return Directory(click.get_current_context().meta.get("sayso.dir"))
 
@@ -119,6 +130,10 @@ def show(document: Any, for_people: Callable[[Any], object]) -> None:
         terminal.print_json(document)
     else:
         for_people(document)
+
+
+def say(document: object, line: str) -> None:
+    show(document, lambda _: click.echo(terminal.plain(line)))
 
 
 def show_with_warnings(document: dict[str, Any], for_people: Callable[[Any], object]) -> None:

@@ -105,7 +105,7 @@ def keep(**arguments: Any) -> None:
     retraction  decline the proposals to retract the cell
     """
     kept = call("keep", **arguments)
-    options.show(kept, lambda _: echo(f"{short(kept['id'])} is {'kept' if kept['kept'] else 'no longer kept'}."))
+    options.say(kept, f"{short(kept['id'])} is {'kept' if kept['kept'] else 'no longer kept'}.")
 
 
 def answer(shown: Json) -> None:

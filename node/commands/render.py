@@ -241,10 +241,6 @@ def tokens(shown: list[Json]) -> None:
     print_table(("id", "agent", "access", "namespaces", "created"), rows)
 
 
-def summary(shown: Json) -> None:
-    echo(plain(shown["summary"]))
-
-
 def _text(shown: Json) -> str:
     return plain(shown["text"]) or dim("(forgotten)")
 

@@ -5,7 +5,6 @@ import signal
 import sys
 
 import click
-import msgspec
 import trio
 
 from sayso.node.commands import options, terminal
@@ -13,14 +12,12 @@ from sayso.node.doors.node import Node
 from sayso.node.runtime import logs, service, settings
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.startup import StartOptions
-from sayso.store.errors import Invalid, Refused, SaysoError
+from sayso.store.errors import Refused, SaysoError
 
 logger = logging.getLogger("sayso")
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
-
-@click.command()
+@click.command(cls=options.NodeCommand)
 @click.option("--name", help="The name of a founding node. The default is this machine's.")
 @click.option("--join", metavar="TOKEN", envvar="SAYSO_JOIN", help="A token from `sayso invite`. Also SAYSO_JOIN.")
 @click.option("--bring-cells", is_flag=True, help="With --join: leave this directory's cluster, and take its cells.")
@@ -29,8 +26,6 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 )
 @click.option("--api", metavar="H:P", help="Where the HTTP API listens. The default is 127.0.0.1:7471.")
 @options.set_option
-@options.dir_option
-@options.json_option
 def serve(
     name: str | None, join: str | None, bring_cells: bool, listen: str | None, api: str | None, given: dict[str, str]
 ) -> None:
@@ -42,10 +37,8 @@ def serve(
     if bring_cells and not join:
         raise click.UsageError("--bring-cells goes with --join")
     given |= {key: value for key, value in (("node.listen", listen), ("api.listen", api)) if value is not None}
-    try:
+    with options.usage_errors():
         given, policies = settings.check_flags(given)
-    except Invalid as error:
-        raise click.UsageError(terminal.plain(error)) from None
     chosen = settings.load(options.directory().settings, given).log
     logs.configure(chosen)
     service.share_one_malloc_arena()
@@ -78,7 +71,7 @@ async def _serve(start: StartOptions, policies: dict[str, str], as_json: bool) -
             status = await node.status()
             logger.info("%s is ready: peers on %s, API on %s", status.node, status.listen, status.api or "no port")
             if as_json:
-                terminal.print_json(msgspec.to_builtins(status))
+                terminal.print_json(status)
             service.notify_systemd("READY=1")
             # From here a signal leaves this block in order, so that the requests in hand are answered first.
             with trio.CancelScope() as serving:
@@ -95,7 +88,7 @@ async def _cancel_on_signal(
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Each signal cancels the innermost scope that is left, so a second one cuts the wait for requests short."""
-    with trio.open_signal_receiver(*_SIGNALS) as signals:
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         task_status.started()
         async for received in signals:
             logger.info("stopping, on %s", signal.Signals(received).name)

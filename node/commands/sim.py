@@ -12,7 +12,7 @@ import msgspec
 from click import echo
 
 from sayso.node.commands import options
-from sayso.node.commands.terminal import alarming, bold, counted, print_table, warn
+from sayso.node.commands.terminal import alarming, bold, counted, print_table, progress_bar, warn
 from sayso.node.memory.drafts import explain
 from sayso.node.sim import noisy_labels, report, scenario
 from sayso.node.sim.run import play
@@ -89,18 +89,18 @@ def _once(name: str, chosen: Scenario, seed: int, page: Path | None, replay: str
         bar.label = stage
         bar.update(round(100 * done) - bar.pos)
 
-    with click.progressbar(length=100, label="starting", file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+    with progress_bar(length=100, label="starting") as bar:
         outcome = play(name, chosen, seed, progress)
     if page:
         page.write_text(report.page(outcome, chosen.about, f"{replay}{seed}"), "utf-8", "replace")
 
-    def say(_: object) -> None:
+    def print_outcome(_: object) -> None:
         echo(bold(f"{name}: {counted(outcome.nodes, 'node')}, seed {seed}, in virtual time"))
         print_table(("", ""), report.figures(outcome), indent="  ")
         for violation in outcome.violations:
             echo(alarming(f"violation: {violation}"))
 
-    options.show(msgspec.to_builtins(outcome), say)
+    options.show(outcome, print_outcome)
     for warning in outcome.warnings:
         warn(warning)
     return not outcome.violations
@@ -115,20 +115,20 @@ def _noisy_labels(
         raise Invalid(f"{explain(error)}; {noisy_labels.NAME} takes questions and detector") from None
     stores = noisy_labels.stores(experiment, seed)
     played = on_all_cores(noisy_labels.play, stores, jobs)
-    with click.progressbar(played, len(stores), file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+    with progress_bar(played, len(stores)) as bar:
         result = noisy_labels.total(experiment, seed, bar)
     if page:
         replay = ["sayso", "sim", result.scenario, "--nodes", str(result.nodes), *changes, "--seed", str(seed)]
         page.write_text(noisy_labels.page(result, shlex.join(replay)), "utf-8")
     shares = ("answered", "wrong", "unsafe", "conflict")
     rows = [(s.gate, f"{s.flipped:.0%}", *(f"{getattr(s, share):.1%}" for share in shares)) for s in result.scores]
-    options.show(msgspec.to_builtins(result), lambda _: print_table(("gate", "flipped", *shares), rows))
+    options.show(result, lambda _: print_table(("gate", "flipped", *shares), rows))
 
 
 def _each_seed(name: str, chosen: Scenario, seeds: range, jobs: int | None, replay: str) -> bool:
     failures, lost, converged, traces = [], 0, True, sha256()
     verdicts = play_each(name, chosen, seeds, jobs)
-    with click.progressbar(verdicts, len(seeds), show_pos=True, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+    with progress_bar(verdicts, len(seeds), show_pos=True) as bar:
         for verdict in bar:
             lost, converged = lost + verdict.lost, converged and verdict.converged
             traces.update(verdict.trace_hash.encode())
@@ -144,5 +144,5 @@ def _each_seed(name: str, chosen: Scenario, seeds: range, jobs: int | None, repl
         "trace_hash": traces.hexdigest(),
         "failures": failures,
     }
-    options.show(result, lambda _: echo(f"{counted(len(seeds), 'run')}, {counted(len(failures), 'failure')}."))
+    options.say(result, f"{counted(len(seeds), 'run')}, {counted(len(failures), 'failure')}.")
     return not failures

@@ -4,7 +4,8 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import click
 
@@ -37,8 +38,21 @@ def counted(count: int, noun: str) -> str:
 
 def print_json(document: object, indent: int | None = 2) -> None:
     utf8 = (sys.stdout.encoding or "").lower().replace("-", "") == "utf8"
-    text = json.dumps(document, indent=indent, ensure_ascii=not utf8)
+    text = json.dumps(document, indent=indent, ensure_ascii=not utf8, default=_to_builtins)
     click.echo(escaping.in_json(text))
+
+
+def _to_builtins(value: object) -> object:
+    import msgspec  # Too slow for `sayso status` to import.
+
+    return msgspec.to_builtins(value)
+
+
+def progress_bar(
+    items: Iterable[Any] | None = None, length: int | None = None, **style: Any
+) -> AbstractContextManager[Any]:
+    """click's, on standard error. Only a terminal gets it."""
+    return click.progressbar(items, length, file=sys.stderr, **{"hidden": not sys.stderr.isatty(), **style})
 
 
 @contextmanager

@@ -14,10 +14,10 @@ import msgspec
 from sayso.node.doors.client.remote import Remote
 from sayso.node.memory import escaping
 from sayso.node.tools.importing import spreadsheet
-from sayso.node.tools.importing.records import Fields
-from sayso.store import log
 from sayso.store.errors import Unavailable
 from sayso.store.files import in_place_of
+
+Fields = dict[str, Any]
 
 PAGE_CELLS = 64  # A cell may be a third of a megabyte, and a page is held whole at both ends.
 
@@ -35,6 +35,8 @@ def oldest_first(node: Remote, namespace: str | None, *, withdrawn: bool) -> Ite
         # Only the listing with withdrawn cells has the live ones that lack consent.
         while page := node.call("cells", namespace=namespace, withdrawn=True, before=before, limit=PAGE_CELLS):
             if damaged := [cell["id"] for cell in page if cell["status"] == "damaged"]:
+                from sayso.store import log  # Too slow for every export to import.
+
                 raise log.damaged(bytes.fromhex(damaged[0]))
             before = page[-1]["id"]
             rows = [_row(cell) for cell in page if withdrawn or cell["status"] == "live"]

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path, PurePath
+from typing import Any
 
-from msgspec import Struct
 from pathspec import GitIgnoreSpec
 
 from sayso.detect.detector import Detector, Note, Notebook
@@ -35,6 +35,7 @@ _VENDORED = {
 }
 _GLOBS = re.compile(r"^(?:globs|applyTo|paths) *:(.*(?:\n *- .*)*)", re.MULTILINE)
 
+Json = dict[str, Any]
 Ignores = list[tuple[Path, GitIgnoreSpec]]
 
 
@@ -130,24 +131,6 @@ def _is_ignored(folder: Path, ignores: Ignores) -> bool:
     return next((verdict for verdict in verdicts if verdict is not None), False)
 
 
-class Place(Struct, frozen=True):
-    file: str
-    line: int
-
-
-class Quote(Place, frozen=True):
-    text: str
-    section: str | None
-    also: list[Place]  # Where the same words stand again.
-
-
-class RuleConflict(Struct, frozen=True):
-    prior: Quote
-    new: Quote
-    confidence: float
-    kind: str
-
-
 @dataclass
 class RuleFile:
     name: str
@@ -165,6 +148,10 @@ class Occurrence:
     file: RuleFile
     line: int
     section: str | None
+
+    @property
+    def place(self) -> Json:
+        return {"file": self.file.name, "line": self.line}
 
 
 @dataclass
@@ -196,7 +183,7 @@ def read(paths: Iterable[Path], *, everywhere: bool = False) -> tuple[list[RuleF
     return list(files.values()), list(rules.values())
 
 
-def check(rules: Iterable[Rule], detector: Detector, embedder: Embedder) -> tuple[list[RuleConflict], list[Rule]]:
+def check(rules: Iterable[Rule], detector: Detector, embedder: Embedder) -> tuple[list[Json], list[Json]]:
     """Compares each rule with the nearest earlier ones for the same code. Also returns those it could not judge."""
     notebook, width, seen = Notebook(), None, list[Rule]()
     conflicts, unreadable = [], []
@@ -213,10 +200,10 @@ def check(rules: Iterable[Rule], detector: Detector, embedder: Embedder) -> tupl
             if finding.stance is Stance.CONTRADICTS:
                 prior = seen[int(finding.neighbour.id)]
                 first, second = next(_overlaps(prior, rule))
-                quotes = _quote(prior, first, rule), _quote(rule, second, prior)
-                conflicts.append(RuleConflict(*quotes, round(finding.confidence, 3), finding.kind))
+                quotes = {"prior": _quote(prior, first, rule), "new": _quote(rule, second, prior)}
+                conflicts.append(quotes | {"confidence": round(finding.confidence, 3), "kind": finding.kind})
         if checked.unreadable:
-            unreadable.append(rule)
+            unreadable.append(rule.occurrences[0].place | {"text": rule.text})
     return conflicts, unreadable
 
 
@@ -226,10 +213,11 @@ def _overlaps(prior: Rule, new: Rule) -> Iterator[tuple[Occurrence, Occurrence]]
     return ((one, other) for one, other in pairs if one.file.overlaps(other.file))
 
 
-def _quote(rule: Rule, at: Occurrence, against: Rule) -> Quote:
+def _quote(rule: Rule, at: Occurrence, against: Rule) -> Json:
+    """`also` is where the same words stand again, and clash too."""
     also = [
-        Place(each.file.name, each.line)
+        each.place
         for each in rule.occurrences
         if each is not at and any(each.file.overlaps(other.file) for other in against.occurrences)
     ]
-    return Quote(at.file.name, at.line, rule.text, at.section, also)
+    return at.place | {"text": rule.text, "section": at.section, "also": also}

@@ -17,7 +17,7 @@ import msgspec
 import psutil
 from msgspec import Struct
 
-from sayso.node.doors.client.remote import Remote
+from sayso.node.doors.client import endpoint
 from sayso.node.runtime import detached
 from sayso.node.runtime.detached import Detached, wait_until
 from sayso.node.runtime.directory import Directory, default_path
@@ -26,16 +26,14 @@ from sayso.store.files import write_privately
 
 NodeState = Literal["starting", "running", "paused", "stopped"]
 
+MAX_NODES = 32
 PATIENCE_S = 60.0
+HEALING_S = 5.0  # How long `heal` waits to show the nodes agreeing. Writes that go on may keep them apart.
+GRACE_S = 5.0  # How long a node has to stop cleanly before it is killed.
+GB_WITH_DETECTION, GB_WITH_EMBEDDER, GB_WITHOUT_MODELS = 1.0, 0.3, 0.1
 
 _LOOPBACK = "127.0.0.1:0"
 _OF_ANOTHER_NODE = ("SAYSO_DIR", "SAYSO_JOIN", "SAYSO_TOKEN", "SAYSO_NODE_", "SAYSO_API_")
-
-MAX_NODES = 32
-HEALING_S = 5.0  # How long `heal` waits to show the nodes agreeing. Writes that go on may keep them apart.
-GRACE_S = 5.0  # How long a node has to stop cleanly before it is killed.
-
-GB_WITH_DETECTION, GB_WITH_EMBEDDER, GB_WITHOUT_MODELS = 1.0, 0.3, 0.1
 _OURS_TO_SET = ("node.listen", "node.advertise", "api.listen", "api.enabled")
 
 
@@ -98,6 +96,8 @@ class LocalNode:
             raise Unavailable(f"{self.name} (pid {self.process.pid}) is not {outcome} after {PATIENCE_S:g} s")
 
     def call(self, operation: str, **arguments: Any) -> Any:
+        from sayso.node.doors.client.remote import Remote  # Too slow for `sayso cluster status` to import.
+
         return Remote(self.directory).call(operation, **arguments)
 
     def summary(self, all_names: list[str]) -> NodeSummary:
@@ -106,7 +106,7 @@ class LocalNode:
         summary = NodeSummary(name=self.name, state=state, pid=pid, dir=str(self.directory.path), log=str(self._log))
         if state == "running":
             try:
-                status = self.call("status")
+                status = endpoint.quick_status(self.directory) or self.call("status")
             except Unavailable as error:
                 summary.warnings = [str(error)]
                 return summary
@@ -135,16 +135,18 @@ class Overview(Struct, frozen=True):
 
 
 class LocalCluster:
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None = None, tell: Callable[[str], None] = print) -> None:
+        """`tell` is given a line of progress as each node starts."""
         if os.name != "posix":
             raise Unavailable("`sayso cluster` needs POSIX signals: run it on Linux, macOS or WSL")
         self.path = Directory(path or default_path("sayso-cluster")).path
         self._file = self.path / "cluster.json"
         self._lock = self.path / "cluster.lock"  # One command at a time changes the cluster.
+        self._tell = tell
         self._nodes: dict[str, LocalNode] = {}
         self._sides: list[list[str]] = []
 
-    def up(self, count: int, given: Mapping[str, str], tell: Callable[[str], None]) -> None:
+    def up(self, count: int, given: Mapping[str, str]) -> None:
         """Returns once the nodes are linked and agree. If they cannot all start, nothing is left."""
         local_settings, max_links = _check_before_starting(count, given)
         self._require_vacant()
@@ -155,11 +157,11 @@ class LocalCluster:
             founder, *others = self._nodes.values()
             try:
                 founder.start(given, "", self._save)  # Alone, so that models are downloaded once.
-                founder.await_ready(tell)
+                founder.await_ready(self._tell)
                 for node in others:
                     node.start(local_settings, founder.call("invite", name=node.name), self._save)
                 for node in others:
-                    node.await_ready(tell)
+                    node.await_ready(self._tell)
                 if not wait_until(lambda: self._has_formed(max_links), PATIENCE_S):
                     raise Unavailable(f"the nodes started, and had not linked up after {PATIENCE_S:g} s")
             except BaseException:
@@ -177,13 +179,13 @@ class LocalCluster:
             for node in nodes:
                 node.signal(signal.SIGKILL, "stopped")
 
-    def restart(self, names: Sequence[str], tell: Callable[[str], None]) -> None:
+    def restart(self, names: Sequence[str]) -> None:
         """A node that still runs is killed first."""
         with self._changing(names) as nodes:
             for node in nodes:
                 node.signal(signal.SIGKILL, "stopped")
                 node.start({}, "", self._save)
-                node.await_ready(tell)
+                node.await_ready(self._tell)
                 self._apply_partition(node)
 
     def pause(self, names: Sequence[str]) -> None:

@@ -80,13 +80,10 @@ class StoryScore(Struct, frozen=True):
 def read(folder: Path) -> Story:
     if not folder.is_dir():
         raise Invalid(f"{folder} is not a folder. A story is one, with notes.jsonl and questions.jsonl in it.")
-    notes, questions = (
-        read_rows(folder / "notes.jsonl", StoryNote),
-        read_rows(folder / "questions.jsonl", StoryQuestion),
-    )
-    return Story(
-        notes, questions, read_rows(claims, StoryClaim) if (claims := folder / "claims.jsonl").exists() else []
-    )
+    notes = read_rows(folder / "notes.jsonl", StoryNote)
+    questions = read_rows(folder / "questions.jsonl", StoryQuestion)
+    claims = folder / "claims.jsonl"
+    return Story(notes, questions, read_rows(claims, StoryClaim) if claims.exists() else [])
 
 
 async def play(story: Story, settings: Mapping[str, object], step: Callable[[], object] = lambda: None) -> StoryScore:

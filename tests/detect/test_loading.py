@@ -198,7 +198,7 @@ def test_a_bad_download_is_refused_with_the_remedy(server, tmp_path, reply, mess
 
 def test_what_a_client_imports_loads_no_model_library():
     code = "import sys, sayso.detect.protocols, sayso.detect.settings, sayso.detect.explain\n"
-    code += "import sayso.node.commands.evaluate\n"
+    code += "import sayso.node.commands.main\n"
     code += "print(sorted({'numpy', 'onnxruntime', 'tokenizers', 'huggingface_hub'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 

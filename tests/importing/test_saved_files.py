@@ -4,13 +4,14 @@ import json
 import tracemalloc
 
 import pytest
+from click.testing import CliRunner
 from msgspec.structs import replace
 
+from sayso.node.commands.main import sayso as commands
 from sayso.node.tools.importing import dates, json_files, source
 from sayso.node.tools.importing.drafting import Choices
 from sayso.node.tools.importing.notes import NoteFile
 from sayso.store.errors import Invalid
-from tests.support.processes import sayso
 
 CLEAN = 'text,author,salience,created_at\n"Backups run, nightly.",ana,0.75,2026-03-24\nThe café is open.,ben,,\n'
 ROWS = [
@@ -53,7 +54,7 @@ def test_it_reads_like_the_clean_file(read, how):
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("a.csv", "text,expires\na,2030-01-01\nb,03/04/2026", "line 3: expires: .* --dates"),
+        ("a.csv", "text,expires\na,2030-01-01\nb,03/04/2026", "line 3: expires: .* more than one date.*\n--dates"),
         ("a.csv", "text,expires\na,47514", "line 2: .* not a date"),
         ("a.csv", "text,author\nOne, two,ana", "line 2: the row has more cells"),
         ("a.csv", "text,author\nA line that\nbroke,ana", "line 2: the row has 1 of"),
@@ -96,12 +97,31 @@ def test_a_bom_overrides_the_encoding_that_is_given(read):
     assert unstamped(read(CLEAN.encode("utf-8-sig"), encoding="windows-1252")) == unstamped(read(CLEAN))
 
 
-def test_each_command_offers_only_a_remedy_that_it_has(tmp_path):
-    (file := tmp_path / "AGENTS.md").write_bytes("- Be brief\n- Say café".encode("cp1252"))
-    importing, linting = sayso("import", file, "--dry-run"), sayso("lint", file)
-    assert (importing.returncode, linting.returncode) == (1, 1)
-    assert "line 2: not UTF-8 text: save it as UTF-8, or give its --encoding" in importing.stderr
-    assert linting.stderr.endswith("line 2: not UTF-8 text: save it as UTF-8\n")
+@pytest.mark.parametrize(
+    ("name", "data", "remedy", "option"),
+    [
+        (
+            "AGENTS.md",
+            "- Be brief\n- Say café".encode("cp1252"),
+            "line 2: not UTF-8 text: save it as UTF-8",
+            "its --encoding",
+        ),
+        ("rules.yaml", b"rules: []", "convert it to JSON or CSV", "--format"),
+        ("rules.csv", b"who,what\nana,tea", 'no header names a column "text": add one', "--format text"),
+        ("rules.txt", b"who,what\nana,tea", 'no header names a column "text": add one', "--format text"),
+        ("AGENTS.md", b"*" * 200_000, "split it", "--format text"),
+        ("rules.csv", b"text,expires\na,03/04/2026", "write it as 2030-01-31", "--dates dmy"),
+    ],
+    ids=["encoding", "suffix", "header", "table", "size", "dates"],
+)
+def test_each_command_offers_only_a_remedy_that_it_has(tmp_path, name, data, remedy, option):
+    (file := tmp_path / name).write_bytes(data)
+    importing, linting = (
+        CliRunner().invoke(commands, [*words, str(file)]) for words in (["import", "--dry-run"], ["lint"])
+    )
+    assert isinstance(importing.exception, Invalid)
+    assert f"{remedy}, or give {option}" in str(importing.exception)
+    assert str(linting.exception).endswith(remedy)
 
 
 def test_an_option_settles_what_is_ambiguous(read):

@@ -130,7 +130,7 @@ def test_files_that_are_not_the_cluster_s_are_never_deleted(cluster, tmp_path):
 def test_more_nodes_than_fit_in_memory_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=2**32))
     with pytest.raises(Refused, match="5 nodes need about 5 GB of memory, and this machine has 4"):
-        LocalCluster(tmp_path).up(5, {}, print)
+        LocalCluster(tmp_path).up(5, {})
 
 
 def test_a_pid_that_is_now_another_program_s_gets_no_signal(cluster, bystander):

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Literal
 
+from sayso.node.tools.importing.source import unless_given
 from sayso.store.errors import Invalid
 
 Order = Literal["dmy", "mdy"]
@@ -76,5 +77,6 @@ def _day(date: str, spelled: str, order: Order | None) -> tuple[int, int, int]:
         elif other > 12 and (len(third) == 4 or one <= 12):
             order = "mdy"
         else:
-            raise Invalid(f"{spelled!r} could be more than one date: give --dates dmy or --dates mdy")
+            error = Invalid(f"{spelled!r} could be more than one date: write it as 2030-01-31")
+            raise unless_given("--dates dmy or --dates mdy", error)
     return (year, other, one) if order == "dmy" else (year, one, other)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sayso.node.memory import drafts
 from sayso.node.memory.views import EPOCH, Draft, Row
 from sayso.node.tools.importing import dates, json_files, records
-from sayso.node.tools.importing.source import Source
+from sayso.node.tools.importing.source import Source, blaming
 from sayso.store.errors import Invalid
 
 MAX_IGNORED_FIELDS = 20
@@ -68,10 +68,8 @@ class Drafter:
         if "text" not in fields:
             raise Invalid("the text is empty" if "text" in layout.names else 'there is no "text" field')
         for field, value in fields.items():
-            try:
-                fields[field] = self._read(field, value, layout.names.get(field, field))
-            except Invalid as error:
-                raise type(error)(f"{layout.names[field]}: {error}") from None
+            with blaming(spelled := layout.names.get(field, field)):
+                fields[field] = self._read(field, value, spelled)
         if exported:
             fields["copy_of"] = record["id"]
         if "author" in fields:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from sayso.node.tools.importing.records import MAX_FIELDS, Records, bare, field_of
-from sayso.node.tools.importing.source import MAX_RECORD_CHARACTERS, Source
+from sayso.node.tools.importing.source import MAX_RECORD_CHARACTERS, Source, blaming
 from sayso.store.errors import Invalid, TooLarge
 from sayso.store.limits import MAX_DEPTH
 
@@ -108,12 +108,10 @@ class _Scanner:
 def read_lines(source: Source) -> Records:
     for number, line in enumerate(source.lines(), 1):
         if line := line.removeprefix("\ufeff").rstrip():
-            try:
+            with blaming(source.at(number)):
                 fields = parse(line)
-            except Invalid as error:
-                raise source.fault(number, error) from None
-            if not isinstance(fields, dict):
-                raise source.fault(number, f"not an object: each line must be one such as {_EXAMPLE}")
+                if not isinstance(fields, dict):
+                    raise Invalid(f"not an object: each line must be one such as {_EXAMPLE}")
             yield number, fields
 
 
@@ -126,7 +124,7 @@ def read_document(source: Source) -> Records:
                 count += 1
                 yield record
     except Invalid as error:
-        raise source.fault(scanner.line, error) from None
+        raise type(error)(f"{source.at(scanner.line)}: {error}") from None
     totals = [page[name] for name in _TOTALS if type(page.get(name)) is int]
     if totals and max(totals) > count:
         missing = f"it has {count:,} of {max(totals):,} notes, and {max(totals) - count:,} are missing"

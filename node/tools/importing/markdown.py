@@ -11,7 +11,7 @@ from markdown_it.tree import SyntaxTreeNode as Block
 from sayso.node.tools.importing import leads, plain_text
 from sayso.node.tools.importing.leads import Lead
 from sayso.node.tools.importing.records import Records
-from sayso.node.tools.importing.source import Source
+from sayso.node.tools.importing.source import Source, unless_given
 from sayso.store.errors import TooLarge
 
 MAX_CHARACTERS = 2 * 2**20  # The parser holds the whole document,
@@ -33,7 +33,7 @@ def read(source: Source) -> Records:
     text = source.text().read(MAX_CHARACTERS + 1)
     if len(text) > MAX_CHARACTERS or next(islice(_MARK.finditer(text), MAX_MARKS, None), None):
         limit = f"the limit for Markdown of {MAX_CHARACTERS:,} characters and {MAX_MARKS:,} lines and marks"
-        raise TooLarge(f"{source.name} is over {limit}: split it, or give --format text")
+        raise unless_given("--format text", TooLarge(f"{source.name} is over {limit}: split it"))
     if front := FRONT_MATTER.match(text):
         text = _blanked(front) + text[front.end() :]
     document = _Document(source)

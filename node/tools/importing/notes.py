@@ -13,7 +13,7 @@ from sayso.node.memory.views import Draft, Row
 from sayso.node.tools.importing import json_files, markdown, plain_text, records, tables
 from sayso.node.tools.importing.drafting import Choices, Drafter
 from sayso.node.tools.importing.records import Fields, bare
-from sayso.node.tools.importing.source import Source
+from sayso.node.tools.importing.source import Source, blaming, unless_given
 from sayso.store.errors import Invalid
 
 # Each reader's name goes into request ids, and must not change: release 1 knew a forgotten note only by its id.
@@ -61,10 +61,8 @@ class NoteFile:
         read, reader_name = _READERS[self._syntax]
         stamp, numbers = self._stamp(reader_name), count(1)
         for line, fields in read(self.source):
-            try:
+            with blaming(self.source.at(line)):
                 drafts = [self._drafter.draft(*each) for each in self._translated(fields)]
-            except Invalid as error:
-                raise self.source.fault(line, error) from None
             for draft, row in drafts:
                 yield CheckedNote(line, replace(draft, request_id=f"import:{stamp}:{next(numbers)}"), row)
 
@@ -97,15 +95,16 @@ def _detect_format(source: Source) -> str:
     if name.endswith((".csv", ".tsv", ".tab")) or (header and _is_table(header)):
         return "tsv" if header and header.separator == "\t" else "csv"
     if name.endswith(_UNSUPPORTED):
-        raise Invalid(f"{source.name} is in no format that sayso reads: convert it to JSON or CSV, or give --format")
+        error = Invalid(f"{source.name} is in no format that sayso reads: convert it to JSON or CSV")
+        raise unless_given("--format", error)
     if "```" not in head and _JSON_LINE.search(head):
         return "jsonl"  # With a damaged first line, which the reader will report.
     if _MARKUP.search(head):
         return "markdown"
     lines = [line for line in head.split("\n")[:20] if line.strip()]
     if len(lines) > 1 and (all("\t" in line.strip() for line in lines) or _looks_like_csv(lines)):
-        cause = 'this looks like a table, and no header names a column "text": add one, or give --format text'
-        raise source.fault(1, cause)
+        cause = 'this looks like a table, and no header names a column "text": add one'
+        raise unless_given("--format text", Invalid(f"{source.at(1)}: {cause}"))
     return "text"
 
 

@@ -22,6 +22,7 @@ HEAD_CHARACTERS = 64 * 1024
 CHUNK_BYTES = 64 * 1024
 BUNDLE_START = b"sayso bundle\n"
 
+_ENCODING = "its --encoding, such as windows-1252 or utf-16-le"
 _UNSUPPORTED = {
     b"PK\x03\x04": "a zip archive, or an Excel or Word file: save it as CSV or text",
     b"\xd0\xcf\x11\xe0": "an Excel or Word file: save it as CSV or text",
@@ -33,8 +34,20 @@ _UNSUPPORTED = {
 }
 
 
-class UnknownEncoding(Invalid):
-    """A file with no BOM is not in the encoding that was assumed. A command that has `--encoding` says so."""
+def unless_given(option: str, error: Invalid) -> Invalid:
+    """Notes the option that gets past an error. Only `sayso import` shows the note, since lint and demo lack them."""
+    error.add_note(option)
+    return error
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Puts the place in front of the message of an error in the file."""
+    try:
+        yield
+    except Invalid as error:
+        error.args = (f"{place}: {error}",)
+        raise
 
 
 class Source:
@@ -65,9 +78,8 @@ class Source:
         if (warning := f"{self.name}: {warning}") not in self.warnings:
             self.warnings.append(warning)
 
-    def fault(self, line: int, cause: object) -> Invalid:
-        kind = TooLarge if isinstance(cause, TooLarge) else Invalid
-        return kind(f"{self.name}, line {line}: {cause}")
+    def at(self, line: int) -> str:
+        return f"{self.name}, line {line}"
 
     def text(self, newline: str | None = None) -> TextIO:
         """From the start. The first call decodes the whole file, so no reader meets a bad byte halfway."""
@@ -84,8 +96,7 @@ class Source:
     def lines(self, newline: str | None = None) -> Iterator[str]:
         for number, line in enumerate(iter(partial(self.text(newline).readline, MAX_RECORD_CHARACTERS + 1), ""), 1):
             if len(line) > MAX_RECORD_CHARACTERS:
-                limit = f"the line is over the limit of {MAX_RECORD_CHARACTERS:,} characters"
-                raise self.fault(number, TooLarge(limit))
+                raise TooLarge(f"{self.at(number)}: the line is over the limit of {MAX_RECORD_CHARACTERS:,} characters")
             yield line
 
     def _decode_into(self, text: TextIO) -> None:
@@ -103,13 +114,14 @@ class Source:
         except UnicodeError:
             if decoder.encoding is assumed:
                 cause = f"not {assumed.name.upper()} text: save it as UTF-8"
-                raise UnknownEncoding(f"{self.name}, line {line}: {cause}") from None
+                raise unless_given(_ENCODING, Invalid(f"{self.at(line)}: {cause}")) from None
             cause = f"not {decoder.encoding.name.upper()} as its BOM says, or cut short: save it again as UTF-8"
-            raise self.fault(line, cause) from None
+            raise Invalid(f"{self.at(line)}: {cause}") from None
         if decoder.encoding is not assumed:
             self.encoding = decoder.encoding.codec_info.name
         elif "\0" in self.text().read(4096):  # UTF-16 with no BOM can decode as UTF-8, with a zero beside each letter.
-            raise UnknownEncoding(f"{self.name} has zero bytes, so it is binary or UTF-16: save it as UTF-8")
+            cause = "has zero bytes, so it is binary or UTF-16: save it as UTF-8"
+            raise unless_given(_ENCODING, Invalid(f"{self.name} {cause}"))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sayso.node.tools.importing import json_files, records, spreadsheet
 from sayso.node.tools.importing.records import Records, bare, field_of
-from sayso.node.tools.importing.source import MAX_RECORD_CHARACTERS, Source
+from sayso.node.tools.importing.source import MAX_RECORD_CHARACTERS, Source, blaming, unless_given
 from sayso.store.errors import Invalid, TooLarge
 
 MAX_TITLE_LINES = 30
@@ -61,23 +61,19 @@ def read(source: Source) -> Records:
         return
     header = find_header(head)
     if header is None:
-        cause = 'no header names a column "text": add one, or give --format text for a note on each line'
-        raise source.fault(1, cause)
+        error = Invalid(f'{source.at(1)}: no header names a column "text": add one')
+        raise unless_given("--format text for a note on each line", error)
     above = [line for line in head.split("\n")[: header.line - 1] if re.search(r"\w", line)]
     if titles := [line for line in above if not _SEP_LINE.fullmatch(line.strip(" "))]:
         source.warn(f"the header is on line {header.line}, and what is above it is skipped: {titles[0][:60]!r}")
-    try:
+    with blaming(source.at(header.line)):
         layout = records.layout(tuple(header.names))
-    except Invalid as error:
-        raise source.fault(header.line, error) from None
     for line, cells in _rows(source, header):
         filled = [cell.strip() for cell in cells if cell.strip()]
         repeated = header.known > 1 and [cell.strip('\ufeff" ') for cell in filled] == [*filter(None, header.names)]
         if filled and not repeated:
-            try:
+            with blaming(source.at(line)):
                 fields = _fields(header, layout, cells)
-            except Invalid as error:
-                raise source.fault(line, error) from None
             yield line, fields
 
 
@@ -92,7 +88,7 @@ def _rows(source: Source, header: TableHeader) -> Iterator[tuple[int, list[str]]
             characters += len(each)
             if characters > MAX_RECORD_CHARACTERS:
                 limit = f"the row is over the limit of {MAX_RECORD_CHARACTERS:,} characters, or a quote is never closed"
-                raise source.fault(line, TooLarge(limit))
+                raise TooLarge(f"{source.at(line)}: {limit}")
             yield each
 
     reader = csv.reader(lines(), delimiter=header.separator, skipinitialspace=True, strict=True)
@@ -102,7 +98,8 @@ def _rows(source: Source, header: TableHeader) -> Iterator[tuple[int, list[str]]
             line, characters = header.line + reader.line_num + 1, 0
     except csv.Error as error:
         cause = "text follows a closing quote" if "expected after" in str(error) else "a quote is never closed"
-        raise source.fault(line, f'{cause}: put the whole cell in quotes, and write each " in it as ""') from None
+        remedy = 'put the whole cell in quotes, and write each " in it as ""'
+        raise Invalid(f"{source.at(line)}: {cause}: {remedy}") from None
 
 
 def _fields(header: TableHeader, layout: records.Layout, cells: list[str]) -> dict[str, Any]:

@@ -102,9 +102,8 @@ def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Stat
         return None, [Diagnosis("node", "warning", "it is stopping", "see its log")]
     if not directory.api_address.exists():
         if chosen.api.enabled:
-            return None, [
-                Diagnosis("node", "warning", "it is still starting, perhaps downloading models", "see its log")
-            ]
+            detail = "it is still starting, perhaps downloading models"
+            return None, [Diagnosis("node", "warning", detail, "see its log")]
         return None, [Diagnosis("node", "ok", "it is running, with its API off")]
     try:
         with closing(Remote(directory, timeout_s=PATIENCE_S)) as node:

@@ -63,9 +63,8 @@ def _room(directory: Directory) -> Diagnosis:
     size = directory.database.stat().st_size if directory.database.exists() else 0
     detail = f"{free / 1e6:,.0f} MB is free, and the database takes {size / 1e6:,.0f} MB"
     if free < SPARE_BYTES:
-        return Diagnosis(
-            "disk", "problem", detail, "free some space: on a full disk the node reads, and refuses writes"
-        )
+        remedy = "free some space: on a full disk the node reads, and refuses writes"
+        return Diagnosis("disk", "problem", detail, remedy)
     if free < 2 * size + SPARE_BYTES:
         return Diagnosis("disk", "warning", detail, "`sayso verify` and `sayso rebuild` need twice the database's size")
     return Diagnosis("disk", "ok", detail)
@@ -122,9 +121,8 @@ def _model_files(model: str, built_in: hub.Pinned, names: Sequence[str], setting
             return Diagnosis("models", "problem", detail, f"set {setting} to the model's folder, or to {built_in.name}")
         model_file(folder, names)
         if not (folder / "tokenizer.json").is_file():
-            return Diagnosis(
-                "models", "problem", f"{folder} holds no tokenizer.json", "copy it from the model's source"
-            )
+            remedy = "copy it from the model's source"
+            return Diagnosis("models", "problem", f"{folder} holds no tokenizer.json", remedy)
     except (Unavailable, OSError) as error:
         return Diagnosis("models", "problem", str(error))
     return Diagnosis("models", "ok", f"{folder} holds a model")
@@ -139,12 +137,9 @@ def _built_in(model: hub.Pinned, setting: str) -> Diagnosis:
             download = f"unset HF_HUB_OFFLINE, so that `sayso serve` can download it ({model.megabytes} MB)"
         else:
             download = f"`sayso serve` downloads it ({model.megabytes} MB) if it can reach {constants.ENDPOINT}"
-        return Diagnosis(
-            "models",
-            "problem",
-            f"the model {model.name} is missing: {constants.HF_HUB_CACHE} lacks {', '.join(missing)}",
-            f"{download}; or copy {', '.join(model.files)} from {model.repository} to a folder, named in {setting}",
-        )
+        detail = f"the model {model.name} is missing: {constants.HF_HUB_CACHE} lacks {', '.join(missing)}"
+        copy = f"copy {', '.join(model.files)} from {model.repository} to a folder, named in {setting}"
+        return Diagnosis("models", "problem", detail, f"{download}; or {copy}")
     for name, path in paths.items():
         if hub.sha256(path) != model.files[name]:
             remedy = f"delete {path.resolve()}, and the next start downloads it again"

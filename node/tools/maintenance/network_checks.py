@@ -152,9 +152,8 @@ def _listening(listen: str, advertise: str, known: ContactsByName) -> Iterator[D
     hosts = [addresses.split(address)[0] for contact in known.values() for address in contact.addresses[:1]]
     if addresses.is_loopback(addresses.split(listen)[0]) and not advertise and not all(map(_is_here, hosts)):
         detail = f"it listens on {listen}, where its peers on other machines cannot dial it"
-        yield Diagnosis(
-            "address", "warning", detail, "that works while it can dial them; else use --listen 0.0.0.0:7470"
-        )
+        remedy = "that works while it can dial them; else use --listen 0.0.0.0:7470"
+        yield Diagnosis("address", "warning", detail, remedy)
 
 
 def _advertised(advertise: str, listen: str, failure: str | None, *, running: bool) -> Diagnosis:
