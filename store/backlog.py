@@ -74,7 +74,7 @@ def embedded(txn: Txn, ticket: Ticket) -> None:
 
 
 def leave(txn: Txn, place: bytes) -> None:
-    if key := key_of(txn, place):
+    if key := _key_of(txn, place):
         txn.delete(Table.PENDING, place)
         for queue in QUEUES:
             txn.delete(queue, key)
@@ -97,23 +97,23 @@ def count_up_to(txn: Txn, queue: Queue, priority: Priority, most: int) -> int:
     return sum(key[0] <= priority for key, _ in islice(txn.scan(queue), most + 1))
 
 
-def key_of(txn: Txn, place: bytes) -> bytes | None:
+def _key_of(txn: Txn, place: bytes) -> bytes | None:
     return txn.get(Table.PENDING, place)
 
 
 def is_current(txn: Txn, ticket: Ticket) -> bool:
     """False once the cell was forgotten, or queued afresh, while a model worked on it."""
-    return key_of(txn, ticket.place) == ticket.key
+    return _key_of(txn, ticket.place) == ticket.key
 
 
 def priority_of(txn: Txn, place: bytes) -> Priority | None:
-    key = key_of(txn, place)
+    key = _key_of(txn, place)
     return None if key is None else _PRIORITIES[key[0]]
 
 
 def awaits_vector(txn: Txn, position: bytes) -> bool:
-    key = key_of(txn, position)
-    return key is not None and txn.get(TO_EMBED, key) is not None
+    key = _key_of(txn, position)
+    return bool(key and txn.get(TO_EMBED, key) == position)
 
 
 def awaits_check(txn: Txn, position: bytes) -> bool:

@@ -15,7 +15,7 @@ import lmdb
 from sayso.store import log
 from sayso.store.environment import Behind, Copier, Environment, Transaction
 from sayso.store.errors import Refused, Unavailable
-from sayso.store.files import kept_in_place, sync_folder
+from sayso.store.files import give_to_owner_of, kept_in_place, sync_folder
 from sayso.store.tables import Table, Txn
 
 T = TypeVar("T")
@@ -92,7 +92,7 @@ class Database:
                 self._require_a_chance()
                 new = Environment(self._spare, old.map_bytes, self._turn, self.damaged)
                 try:
-                    self._give_the_spare_away()
+                    give_to_owner_of(self._path, self._spare, _lock_of(self._spare))
                     self._move_to(
                         new, Copier(self.read if rows is None else lambda: nullcontext(rows), new, check_cancelled)
                     )
@@ -176,13 +176,6 @@ class Database:
         self._spare.replace(self._path)
         self._remove_the_spare()
         sync_folder(self._path.parent)
-
-    def _give_the_spare_away(self) -> None:
-        if os.name == "posix" and os.geteuid() == 0:  # A file of root's would keep the node from starting.
-            owner = self._path.stat()
-            for file in (self._spare, _lock_of(self._spare)):
-                with suppress(OSError):
-                    os.chown(file, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
     def _remove_the_spare(self) -> None:
         for file in (self._spare, _lock_of(self._spare)):

@@ -13,7 +13,6 @@ from sayso.store.kinds import Cell, Known
 P = TypeVar("P", bound=Known | None, covariant=True)
 
 POSITION_BYTES = 40
-
 MAX_DRIFT_US = 60_000_000
 
 

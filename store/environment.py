@@ -63,7 +63,7 @@ class Environment:
     def map_bytes(self) -> int:
         return self.lmdb.info()["map_size"]
 
-    def write(self, work: Callable[[Txn], T]) -> T:
+    def write(self, work: Callable[["Transaction"], T]) -> T:
         self.lmdb.reader_check()  # A backup that was killed would keep every page from being used again.
         while True:
             try:
@@ -76,11 +76,9 @@ class Environment:
                     self.lmdb.set_mapsize(2 * self.map_bytes)
 
     def append(self, table: Table, rows: Sequence[tuple[bytes, bytes]]) -> bool:
-        def put_all(txn: Txn) -> bool:
-            assert isinstance(txn, Transaction)
-            return txn.append(table, rows)
-
-        return all(0 < len(key) <= len(_LAST_KEY) for key, _ in rows) and self.write(put_all)
+        return all(0 < len(key) <= len(_LAST_KEY) for key, _ in rows) and self.write(
+            lambda txn: txn.append(table, rows)
+        )
 
     @contextmanager
     def alone(self) -> Iterator[None]:
@@ -95,11 +93,11 @@ class Environment:
                 self._turn.notify_all()
 
 
+@dataclass(eq=False)
 class Transaction:
-    def __init__(self, txn: "lmdb.Transaction[bytes]", tables: dict[Table, Any], damaged: set[bytes]) -> None:
-        self.damaged = damaged
-        self._txn = txn
-        self._tables = tables
+    _txn: "lmdb.Transaction[bytes]"
+    _tables: dict[Table, Any]
+    damaged: set[bytes]
 
     def close(self) -> None:
         """py-lmdb keeps a reader's slot until its object is freed, and a task that waits may keep this one."""
@@ -197,14 +195,11 @@ class Copier:
             self.target.write(copy)
 
 
+@dataclass(eq=False)
 class _Watched(Transaction):
-    """If it is undone, rows are copied again that have not changed, which does no harm."""
+    """Notes what it writes to. If it is undone, rows are copied again that have not changed, which does no harm."""
 
-    def __init__(
-        self, txn: "lmdb.Transaction[bytes]", tables: dict[Table, Any], damaged: set[bytes], behind: Behind
-    ) -> None:
-        super().__init__(txn, tables, damaged)
-        self._behind = behind
+    _behind: Behind
 
     def put(self, table: Table, key: bytes, value: bytes = b"") -> None:
         super().put(table, key, value)

@@ -62,6 +62,15 @@ def kept_in_place(database: Path, *, replacing: bool = False) -> Iterator[None]:
         os.close(folder)
 
 
+def give_to_owner_of(database: Path, *files: Path) -> None:
+    """A file of root's would keep the node from starting."""
+    if os.name == "posix" and os.geteuid() == 0:
+        owner = database.stat()
+        for file in files:
+            with suppress(OSError):
+                os.chown(file, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
 def sync_folder(path: Path) -> None:
     if os.name == "posix":
         folder = os.open(path, os.O_RDONLY)

@@ -35,7 +35,11 @@ def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Di
                 raise BadDiff(Drop.DUPLICATE)
             if header.cluster != cluster:
                 raise BadDiff(Drop.OTHER_CLUSTER)
-            _check_signer(txn, admin_key, header)
+            by_admin = header.signer == admin_key
+            if not _may_sign(header.payload, by_admin=by_admin):
+                raise BadDiff(Drop.NOT_AUTHORISED)
+            if not by_admin and txn.get(Table.ADMITTED, header.signer + header.node.encode()) is None:
+                raise BadDiff(Drop.NOT_ADMITTED)
             forgotten = header.body_hash is not None and forget_of(txn, admin_key, header) is not None
             if diff.erased and not forgotten:
                 raise BadDiff(Drop.BODY_MISSING)
@@ -130,14 +134,6 @@ def _needed_by_others_first(diff: Diff) -> int:
     if diff.erased:
         return 3 if diff.header.kind == kinds.Cell.kind else 4
     return {kinds.Member.kind: 0, kinds.Tombstone.kind: 1}.get(diff.header.kind, 2)
-
-
-def _check_signer(txn: Txn, admin_key: bytes, header: AnyHeader) -> None:
-    by_admin = header.signer == admin_key
-    if not _may_sign(header.payload, by_admin=by_admin):
-        raise BadDiff(Drop.NOT_AUTHORISED)
-    if not by_admin and txn.get(Table.ADMITTED, header.signer + header.node.encode()) is None:
-        raise BadDiff(Drop.NOT_ADMITTED)
 
 
 def _may_sign(payload: kinds.Known | None, *, by_admin: bool) -> bool:

@@ -14,10 +14,9 @@ from sayso.store import postings
 from sayso.store.postings import SEGMENT_ROWS, Rows
 from sayso.store.tables import Table, Txn
 
-FIRST_TAKE = 64
-
 T = TypeVar("T")
 
+FIRST_TAKE = 64
 MAX_PAST = 8  # Past cells that a ranking gives before it turns to the current ones.
 
 

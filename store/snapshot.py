@@ -16,11 +16,10 @@ from typing import Any
 import lmdb
 import lmdb.verify
 
-from sayso.store import files
 from sayso.store.database import INITIAL_MAP_BYTES, Database
 from sayso.store.environment import MAX_READERS, MAX_TABLES, Transaction
 from sayso.store.errors import Unavailable
-from sayso.store.files import kept_in_place
+from sayso.store.files import give_to_owner_of, kept_in_place, unfinished_folder
 from sayso.store.tables import MAX_TABLE_KEY_BYTES, Table, Txn, in_batches
 
 SPARE_BYTES = 64 * 2**20  # Left free, so that a running node's writes go on.
@@ -95,7 +94,7 @@ def folder_with_room(needed_bytes: int, *preferred: Path) -> Path:
 @contextmanager
 def scratch_database(folder: Path, expected_bytes: int) -> Iterator[Database]:
     """It leaves no copy of the memory behind, even if the process is killed."""
-    with files.unfinished_folder(folder) as own:
+    with unfinished_folder(folder) as own:
         # A map that had to grow would run a long transaction again from its start.
         opened = Database(own / "scratch.mdb", INITIAL_MAP_BYTES + 4 * expected_bytes, durable=False)
         shutil.rmtree(own, ignore_errors=True)  # Where an open file cannot be deleted, it goes at the end.
@@ -112,15 +111,13 @@ def copy(source: Txn, target: Database, tables: Iterable[Table] = Table) -> None
 
 
 def _open(path: Path) -> lmdb.Environment:
-    owner = path.stat()
-    if not owner.st_size:
+    size = path.stat().st_size
+    if not size:
         raise Damaged(f"{path} is empty")
     # The first process to open the file sizes its table of readers, for a node that starts later too.
     env = lmdb.open(str(path), subdir=False, readonly=True, mode=0o600, max_dbs=MAX_TABLES, max_readers=MAX_READERS)
-    if os.name == "posix" and os.geteuid() == 0:
-        with suppress(OSError):  # A lock file of root's would keep the node from starting.
-            os.chown(f"{path}-lock", owner.st_uid, owner.st_gid, follow_symlinks=False)
-    env.set_mapsize(2 * max(env.info()["map_size"], owner.st_size))  # The writer may be about to grow its own.
+    give_to_owner_of(path, Path(f"{path}-lock"))
+    env.set_mapsize(2 * max(env.info()["map_size"], size))  # The writer may be about to grow its own.
     return env
 
 

@@ -20,7 +20,7 @@ from sayso.store import kinds, log, ranking
 from sayso.store.diff import AnyHeader, CellHeader
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import DERIVED_TABLES, Table, Txn
-from sayso.trust import contrarians, disputes, mentions, promotion, restatements, rules, rulings, standing, updates
+from sayso.trust import disputes, ledger, mentions, promotion, restatements, rules, rulings, standing, updates
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.ledger import Cause, Entry, Ledgers
 from sayso.trust.mentions import Pair
@@ -73,7 +73,7 @@ class _Pass:
         self._rules = in_force
         self._state = State(txn)
         self._ledgers = Ledgers(self._state, in_force.policy)
-        self._contrarians = contrarians.Counts(self._state)
+        self._contrarians = ledger.Contrarians(self._state)
         self._changed: dict[bytes, Dispute | None] = {}
         self._may_be_past: set[bytes] = set()
 
@@ -82,7 +82,7 @@ class _Pass:
         if pairs or cells:
             self._work_out(pairs, cells, arrived)
         for author in sorted(self._contrarians.crossed):
-            self._update_disputes(self._pairs(contrarians.challenges(self._txn, author)))
+            self._update_disputes(self._pairs(ledger.challenges(self._txn, author)))
         for author in sorted(self._ledgers.fold()):
             self._update_disputes(self._pairs(updates.by_author(self._txn, author)))
         mark_the_past(self._txn, self._may_be_past | self._restatements(self._may_be_past, live=True))

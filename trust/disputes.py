@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sayso.store import kinds, log
 from sayso.store.diff import CellHeader, Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import contrarians, mentions, nominations, restatements, rulings, standing, updates
+from sayso.trust import ledger, mentions, nominations, restatements, rulings, standing, updates
 from sayso.trust.ledger import Cause
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
@@ -95,10 +95,6 @@ def every(txn: Txn, prefix: bytes = b"") -> Iterator[Dispute]:
 def unsettled(txn: Txn) -> Iterator[Dispute]:
     """The open and the suspect ones, even where a cell has expired."""
     return filter(None, (load(txn, dispute_id) for dispute_id, _ in txn.scan(Table.UNSETTLED)))
-
-
-def count_unsettled(txn: Txn) -> int:
-    return txn.count(Table.UNSETTLED)
 
 
 def between(txn: Txn, one: bytes, other: bytes) -> Dispute | None:
@@ -252,12 +248,7 @@ def _as_an_update(txn: Txn, rules: Rules, sides: Sides, found: Dispute, beside: 
 def _as_a_clash(txn: Txn, rules: Rules, sides: Sides, found: Dispute) -> Dispute:
     penalty = who_pays(txn, sides)
     challenger = _challenger(txn, rules, sides) if penalty else None
-    if (
-        challenger
-        and penalty
-        and penalty[1] is Cause.CONTRADICTED
-        and contrarians.is_contrarian(txn, challenger.author)
-    ):
+    if challenger and penalty and penalty[1] is Cause.CONTRADICTED and ledger.is_contrarian(txn, challenger.author):
         penalty = challenger.id, Cause.CONTRARIAN
     return replace(found, penalty=penalty, challenge=challenger and challenger.id)
 

@@ -7,6 +7,9 @@ Most of a long ledger is **idle**: rewards that moved nothing, because the score
 influence limit. They are stored apart from the **active** entries, which are the penalties and the other rewards, so
 that folding again can pass over them unread. Which limit stopped one is worked out on reading, since it can change for
 all of them at once.
+
+A **contrarian** keeps contradicting others, with nobody backing it, and so pays for its ties. That goes by the share of
+an author's cells, since a classifier's false alarms add up to any number in a busy author's.
 """
 
 import heapq
@@ -17,7 +20,7 @@ from itertools import zip_longest
 
 from msgspec import Struct, structs
 
-from sayso.store.diff import POSITION_BYTES
+from sayso.store.diff import POSITION_BYTES, CellHeader
 from sayso.store.tables import Table, Txn, name_digest
 from sayso.trust import rules
 from sayso.trust.policy import Policy
@@ -26,6 +29,10 @@ from sayso.trust.state import State, decode, decoder, read
 INITIAL_SCORE = 500
 MAX_SCORE = 1000
 _ACTIVE, _IDLE = b"a", b"i"
+
+FEWEST_CHALLENGES = 3
+ONE_IN = 3  # Of a contrarian's cells, at least one in so many is a challenge.
+_BITS = 4  # Counts are cut to so many, so that an author at the line cannot have its disputes redone at each write.
 
 
 class Cause(StrEnum):
@@ -166,6 +173,46 @@ class Ledgers:
         return changed
 
 
+class Conduct(Struct, frozen=True, array_like=True):
+    cells: int = 0
+    challenges: int = 0  # Its cells that contradict a cell which another author had written, and that nobody backs.
+
+    @property
+    def is_contrarian(self) -> bool:
+        return self.challenges >= FEWEST_CHALLENGES and ONE_IN * _rounded(self.challenges) >= _rounded(self.cells)
+
+
+def is_contrarian(txn: Txn, author: str) -> bool:
+    return _conduct(txn, author).is_contrarian
+
+
+def challenges(txn: Txn, author: str) -> Iterator[bytes]:
+    """The ids of the disputes over the author's challenges."""
+    return (key[-32:] for key, _ in txn.scan(Table.CHALLENGES, name_digest(author)))
+
+
+class Contrarians:
+    """Keeps each author's conduct up to date through one batch of diffs."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.crossed: set[str] = set()  # The authors who have become contrarians, or have ceased to be.
+
+    def count(self, author: str, *, cells: int = 0, challenges: int = 0) -> None:
+        old = _conduct(self._state.txn, author)
+        new = Conduct(old.cells + cells, old.challenges + challenges)
+        self._state.write(Table.RECORDS, name_digest(author), new)
+        if old.is_contrarian != new.is_contrarian:
+            self.crossed.add(author)
+
+    def note(self, challenge: CellHeader, dispute_id: bytes, *, held: bool) -> None:
+        """A cell counts once, however many it contradicts."""
+        txn, prefix = self._state.txn, name_digest(challenge.author) + challenge.id
+        counted = txn.first(Table.CHALLENGES, prefix) is not None
+        self._state.write(Table.CHALLENGES, prefix + dispute_id, held or None)
+        self.count(challenge.author, challenges=(txn.first(Table.CHALLENGES, prefix) is not None) - counted)
+
+
 class _Fold:
     """An author's totals, which can be wound back over the tail and forward again."""
 
@@ -251,3 +298,12 @@ def _rows(txn: Txn, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, 
 
 def _row_key(position: bytes, entry: Entry) -> bytes:
     return position + (entry.dispute or entry.cell)
+
+
+def _conduct(txn: Txn, author: str) -> Conduct:
+    return read(txn, Table.RECORDS, name_digest(author), Conduct) or Conduct()
+
+
+def _rounded(count: int) -> int:
+    dropped = max(0, count.bit_length() - _BITS)
+    return count >> dropped << dropped

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sayso.store import kinds, log
-from sayso.store.diff import CellHeader, Header
+from sayso.store.diff import Header
 from sayso.store.tables import Txn
 from sayso.trust import links, mentions, standing
 from sayso.trust.mentions import Pair
@@ -46,14 +46,19 @@ def find(txn: Txn, rules: Rules, sides: Sides) -> list[Raised]:
         if cell.payload.supersedes == other.id and not rules.may_withdraw(other, cell)
     ]
     for link in links.of(txn, rules, pair_id):
-        if link.payload.verb == "replaces" and not rules.may_withdraw(cells[link.payload.target], link):
-            raised.append(Raised(Hint.SUPERSEDE, link.id, link.payload.target))
-        elif link.payload.verb == "answers" and _is_a_problem_of_another(rules, cells[link.payload.target], link):
-            raised.append(Raised(Hint.ANSWERS, link.id, link.payload.target))
-        elif link.payload.verb == "conflicts-with":
+        verb, target = link.payload.verb, cells[link.payload.target]
+        if verb == "replaces" and not rules.may_withdraw(target, link):
+            raised.append(Raised(Hint.SUPERSEDE, link.id, target.id))
+        elif verb == "answers" and target.payload.type == "problem" and not rules.may_withdraw(target, link):
+            raised.append(Raised(Hint.ANSWERS, link.id, target.id))
+        elif verb == "conflicts-with":
             raised.append(Raised(Hint.CONFLICTS_WITH, link.id))
     for nomination in mentions.of(txn, pair_id, kinds.Nomination):
-        if rules.counts(nomination) and nomination.payload.hint in OF_A_SWEEP and not _taken_back(txn, nomination):
+        if (
+            rules.counts(nomination)
+            and nomination.payload.hint in OF_A_SWEEP
+            and not _taken_back(txn, pair_id, nomination)
+        ):
             hint = Hint(nomination.payload.hint)
             raised.append(Raised(hint, nomination.id, _doubted(txn, hint, sides)))
     return sorted(raised, key=lambda each: list(Hint).index(each.hint))
@@ -73,18 +78,13 @@ def may_solve(one: kinds.Cell, other: kinds.Cell) -> bool:
     )
 
 
-def _taken_back(txn: Txn, nomination: Header[kinds.Nomination]) -> bool:
-    pair_id = Pair.of(nomination.payload.new, nomination.payload.prior).dispute_id
+def _taken_back(txn: Txn, pair_id: bytes, nomination: Header[kinds.Nomination]) -> bool:
     return nomination.payload.hint in SUSPICIONS and any(
         opinion.signer == nomination.signer
         and opinion.position > nomination.position
         and not opinion.payload.contradicts
         for opinion in mentions.of(txn, pair_id, kinds.Opinion)
     )
-
-
-def _is_a_problem_of_another(rules: Rules, cell: CellHeader, link: Header[kinds.Link]) -> bool:
-    return cell.payload.type == "problem" and not rules.may_withdraw(cell, link)
 
 
 def _doubted(txn: Txn, hint: Hint, sides: Sides) -> bytes | None:

@@ -18,7 +18,7 @@ from sayso.store import backlog, catalog, codec, intake, kinds, log, postings, v
 from sayso.store.codec import BadDiff, Drop
 from sayso.store.diff import POSITION_BYTES, Diff, id_at
 from sayso.store.keys import SIGNATURE_BYTES
-from sayso.store.tables import DERIVED_TABLES, INDEX_TABLES, TRUTH_TABLES, Store, Table, Txn, get_number, set_number
+from sayso.store.tables import DERIVED_TABLES, INDEX_TABLES, TRUTH_TABLES, Store, Table, Txn, set_number
 from sayso.trust import derive, rules
 
 Tell = Callable[[str], object]  # Called now and then with a line of progress.
@@ -63,19 +63,6 @@ def diffs(found: Txn, fresh: Store, admin_key: bytes, tell: Tell) -> Iterator[Fl
                 yield Flaw("diff", id_at(position).hex(), "its header is missing")
 
 
-def index_as_found(found: Txn, txn: Txn) -> None:
-    """Namespaces and rows are numbered as they arrive, so an index can be compared only with one numbered alike."""
-    for name, number in found.scan(Table.NAMESPACES):
-        txn.put(Table.NAMESPACES, name, number)
-    for row, position in found.scan(Table.ROWS):
-        if len(row) == 4:
-            _index(txn, id_at(position), int.from_bytes(row))
-    spare = postings.rows_used(found) % 2**31
-    for header in log.headers(txn):
-        if header.kind == kinds.Cell.kind:
-            spare += _index(txn, header.id, spare)
-
-
 def carry_vectors(found: Txn, txn: Txn) -> None:
     """Only a model can make a vector, so each stays in its slot, if its cell is there. Call once cells are indexed."""
     slots = vectors.slots_used(found)
@@ -96,18 +83,14 @@ def carry_vectors(found: Txn, txn: Txn) -> None:
 
 def without_a_vector(found: Txn, txn: Txn) -> list[bytes]:
     """The cells that have no vector and are not queued for one, and so would never be found by meaning."""
-
-    def waits(cell_id: bytes) -> bool:
-        ticket = backlog.key_of(found, position := log.place(txn, cell_id))
-        return bool(ticket and found.get(Table.UNEMBEDDED, ticket) == position)
-
-    return [each for each in catalog.newest_first(txn) if vectors.slot_of(txn, each) is None and not waits(each)]
+    lacking = (each for each in catalog.newest_first(txn) if vectors.slot_of(txn, each) is None)
+    return [each for each in lacking if not backlog.awaits_vector(found, log.place(txn, each))]
 
 
 def embed_again(txn: Txn, cell_id: bytes) -> None:
     position = log.place(txn, cell_id)
     priority = backlog.Priority.AGAIN if backlog.awaits_check(txn, position) else backlog.Priority.REEMBED
-    backlog.join(txn, Table.UNEMBEDDED, position, priority)
+    backlog.join(txn, backlog.TO_EMBED, position, priority)
 
 
 def compare(found: Txn, fresh: Store, admin_key: bytes, tell: Tell) -> Iterator[Flaw]:
@@ -129,7 +112,7 @@ def compare(found: Txn, fresh: Store, admin_key: bytes, tell: Tell) -> Iterator[
                 yield flaw
     if catalog.is_up_to_date(found):
         tell("indexing")
-        fresh.write(partial(index_as_found, found))
+        fresh.write(partial(_index_as_found, found))
         fresh.write(derive.mark_the_past)
         fresh.write(partial(carry_vectors, found))
         with fresh.read() as rebuilt:
@@ -169,6 +152,19 @@ def _take(found: Txn, txn: Txn, admin_key: bytes, diff_id: bytes) -> str | None:
     except BadDiff as bad:
         dropped = [bad.reason]
     return _CAUSES.get(dropped[0], dropped[0].value) if dropped else None
+
+
+def _index_as_found(found: Txn, txn: Txn) -> None:
+    """Namespaces and rows are numbered as they arrive, so an index can be compared only with one numbered alike."""
+    for name, number in found.scan(Table.NAMESPACES):
+        txn.put(Table.NAMESPACES, name, number)
+    for row, position in found.scan(Table.ROWS):
+        if len(row) == 4:
+            _index(txn, id_at(position), int.from_bytes(row))
+    spare = postings.rows_used(found) % 2**31
+    for header in log.headers(txn):
+        if header.kind == kinds.Cell.kind:
+            spare += _index(txn, header.id, spare)
 
 
 def _index(txn: Txn, cell_id: bytes, row: int) -> bool:
@@ -215,7 +211,7 @@ def _index_faults(found: Txn, rebuilt: Txn) -> Iterator[tuple[Table, bytes, str]
     last, _ = next(found.scan(Table.ROWS, reverse=True), (b"", b""))
     if last and postings.rows_used(found) <= int.from_bytes(last):
         yield Table.META, postings.ROW_COUNTER, "it does not reach the last row"
-    if get_number(found, Table.META, postings.TERM_COUNTER) != get_number(rebuilt, Table.META, postings.TERM_COUNTER):
+    if postings.total_length(found) != postings.total_length(rebuilt):
         yield Table.META, postings.TERM_COUNTER, "it differs from the rebuilt row"
     for cell_id in without_a_vector(found, rebuilt):
         yield Table.SLOT_OF, cell_id, "the cell has no vector, and is not waiting for one"

@@ -229,7 +229,7 @@ class _Run:
             warnings=self._warnings,
             writes=self._writers.acknowledged,
             diffs=len(watch.journeys),
-            disputes=disputes.count_unsettled(store),
+            disputes=len(list(disputes.unsettled(store))),
             writing_s=round(self._end_s - self._start_s, 3),
             settled_in_s=round(self._loop.now - self._end_s, 3),
             spread={kind: spread for kind in sorted(by_kind) if (spread := spread_of(by_kind[kind]))},
