@@ -12,11 +12,10 @@ from typing import TypeVar
 
 import lmdb
 
-from sayso.store import log
 from sayso.store.environment import Behind, Copier, Environment, Transaction
 from sayso.store.errors import Refused, Unavailable
 from sayso.store.files import give_to_owner_of, kept_in_place, sync_folder
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import CLEAN, Table, Txn
 
 T = TypeVar("T")
 
@@ -128,7 +127,7 @@ class Database:
     def _move_to(self, new: Environment, copier: Copier) -> None:
         self._take_what_is_behind()
         copier.catch_up(Behind(tables=set(Table)))
-        new.write(lambda txn: txn.put(Table.META, log.CLEAN))  # An erasure since the start takes it out again.
+        new.write(lambda txn: txn.put(Table.META, CLEAN))  # An erasure since the start takes it out again.
         while True:
             for _ in range(MAX_ROUNDS):
                 copier.catch_up(behind := self._take_what_is_behind())

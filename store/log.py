@@ -13,15 +13,12 @@ from sayso.store.diff import AnyHeader, CellHeader, Content, Diff, Header, id_at
 from sayso.store.errors import Refused
 from sayso.store.keys import SIGNATURE_BYTES, cluster_id
 from sayso.store.kinds import Cell, Known
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import CLEAN, Table, Txn
 
 P = TypeVar("P", bound=Known)
 
 _UNKNOWN = "unknown"
 _positions: dict[bytes, bytes] = {}  # Of damaged headers. An id covers its diff's time, so they hold in any store.
-
-# In META, from a compaction until the next erasure. Release 1 marked nothing, and its files must not pass for clean.
-CLEAN = b"clean"
 
 
 def append(txn: Txn, diff: Diff) -> None:

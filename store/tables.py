@@ -9,6 +9,8 @@ from typing import Protocol, TypeVar
 T = TypeVar("T")
 
 MAX_TABLE_KEY_BYTES = 511  # LMDB's limit.
+# In META, from a compaction until the next erasure. Release 1 marked nothing, and its files must not pass for clean.
+CLEAN = b"clean"
 
 
 class Table(StrEnum):

@@ -41,7 +41,7 @@ def add(change: Change, draft: Draft) -> Added:
     return add_prepared(change, prepare(change, draft))
 
 
-def revise(change: Change, cell_id: str, changes: dict[str, Any]) -> Added:
+def revise(change: Change, cell_id: str, given: dict[str, Any]) -> Added:
     """A caller often holds the id of an earlier version, and revising that would leave two live ones."""
     txn, old = change.txn, change.cell(cell_id)
     log.require_sound(txn, old)
@@ -49,7 +49,7 @@ def revise(change: Change, cell_id: str, changes: dict[str, Any]) -> Added:
     later = (log.cell(txn, each) for each in inheritance.line_after(txn, reader.rules, old.id))
     live = (cell for cell in later if change.access.may_touch(cell) and standing.is_live(txn, cell, change.now_us))
     if current := next(live, None):
-        if reader.content(current).text == changes["text"]:
+        if reader.content(current).text == given["text"]:
             return Added(current, False, [])
         raise Refused(f"{old.id.hex()[:8]} has been replaced by {current.id.hex()[:8]}: revise that", "replaced")
     draft = replace(as_a_draft(reader, old), supersedes=old.id.hex(), source=None)
@@ -57,7 +57,7 @@ def revise(change: Change, cell_id: str, changes: dict[str, Any]) -> Added:
         draft = replace(draft, said_at=None)
     if standing.is_expired(old, change.now_us):
         draft = replace(draft, expires_at=None)
-    return add(change, replace(draft, **changes))
+    return add(change, replace(draft, **given))
 
 
 def as_a_draft(reader: Reader, cell: CellHeader) -> Draft:

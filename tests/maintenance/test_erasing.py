@@ -11,8 +11,7 @@ from sayso import Draft, Node
 from sayso.node.runtime import eraser, startup
 from sayso.node.runtime.directory import Directory
 from sayso.node.tools.maintenance import integrity
-from sayso.store import log
-from sayso.store.tables import Table
+from sayso.store.tables import CLEAN, Table
 from tests.maintenance.stores import FORGOTTEN, spoil
 from tests.support.cluster import LOOPBACK, NO_MODELS, running_cluster, until
 
@@ -81,7 +80,7 @@ async def test_what_a_large_store_or_a_crash_left_is_erased_after_the_next_start
 @pytest.mark.usefixtures("_soon")
 async def test_a_directory_with_forgets_and_no_mark_is_erased_once(stopped):
     spoil(stopped, lambda txn: txn.put(Table.BODIES, b"x", SECRET.encode() * 20))
-    spoil(stopped, lambda txn: [txn.delete(Table.BODIES, b"x"), txn.delete(Table.META, log.CLEAN)])
+    spoil(stopped, lambda txn: [txn.delete(Table.BODIES, b"x"), txn.delete(Table.META, CLEAN)])
     async with Node.open(stopped, settings=SETTINGS):
         await erased(stopped)
     file = (stopped / "data.mdb").stat().st_ino

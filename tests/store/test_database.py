@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sayso.store import environment, log
 from sayso.store.database import Database
 from sayso.store.environment import MAX_READERS
-from sayso.store.tables import Table, get_number
+from sayso.store.tables import CLEAN, Table, get_number
 from tests.support.processes import eventually
 
 _TABLES = (Table.HEADERS, Table.BODIES, Table.TOKENS)
@@ -129,7 +129,7 @@ def test_a_compaction_loses_no_write_at_whichever_of_its_steps_that_comes(tmp_pa
 def test_what_is_erased_during_a_compaction_is_left_for_the_next(database, tmp_path):
     def erase(txn):
         txn.delete(Table.BODIES, b"key")
-        txn.delete(Table.META, log.CLEAN)
+        txn.delete(Table.META, CLEAN)
 
     def erase_once_it_is_copied():
         if b"secret" in (tmp_path / "data.mdb.compacting").read_bytes() and not database._writing.locked():
@@ -173,7 +173,7 @@ def test_kills_among_compactions_and_writes_lose_nothing_acknowledged(tmp_path):
 import sys, threading
 from pathlib import Path
 from sayso.store.database import Database
-from sayso.store.tables import Table, add_number
+from sayso.store.tables import CLEAN, Table, add_number
 database = Database(Path(sys.argv[1]), 2**18)
 def write(txn):
     number = add_number(txn, Table.META, b"count", 1)
