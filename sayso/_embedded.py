@@ -40,11 +40,10 @@ class EmbeddedNode:
         except TypeError as error:
             raise Invalid(f"an argument is not JSON: {error}") from None
         node = self._node.result()
-        session = node._core.session(Access(self._agent and f"{self._agent}@{node.name}"))
+        core, loop = node._core, self._loop.result()
+        session = core.session(Access(self._agent and f"{self._agent}@{node.name}"))
         try:
-            return trio.from_thread.run(
-                dispatch.call, node._core, session, OPERATIONS[name], plain, trio_token=self._loop.result()
-            )
+            return trio.from_thread.run(dispatch.call, core, session, OPERATIONS[name], plain, trio_token=loop)
         except (trio.RunFinishedError, trio.Cancelled):
             raise Unavailable("the node has stopped") from None
 

@@ -40,7 +40,6 @@ logger = logging.getLogger("sayso")
 CORES = min(4, os.cpu_count() or 1)
 # The backlog's workers limit themselves.
 THREADS = {Lane.COMMIT: 1, Lane.READ: 40, Lane.QUERY: 4, Lane.MODEL: 4, Lane.EMBED: math.inf, Lane.CHECK: math.inf}
-
 STOP_GRACE_S = 2.0
 BACKGROUND_NICENESS = 10  # Higher starves the backlog on a machine that is busy with other work.
 

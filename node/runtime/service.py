@@ -23,13 +23,12 @@ from sayso.node.runtime.directory import Directory
 from sayso.store.errors import Refused, Unavailable
 from sayso.store.files import write_privately
 
-WANTED_DESCRIPTORS = 8192
-_M_ARENA_MAX = -8
-
 logger = logging.getLogger("sayso")
 
-PATIENCE_S = 30.0
+WANTED_DESCRIPTORS = 8192
+PATIENCE_S = 30.0  # For a node to exit.
 HALT_S = 6.0
+_M_ARENA_MAX = -8
 
 
 def share_one_malloc_arena() -> None:
@@ -77,7 +76,7 @@ def begin_stopping(directory: Directory) -> None:
         logger.warning("stopped after %g s, without the work that was still in hand", HALT_S)
         os._exit(0)
 
-    if _node_process(directory) == psutil.Process():
+    if (process := _node_process(directory)) and process.pid == os.getpid():
         directory.announce_stop()
     timer = threading.Timer(HALT_S, halt)
     timer.daemon = True

@@ -1,4 +1,4 @@
-"""Letting a request in only if there is a place for it, and room for its answer.
+"""Letting a request in only if its origin is allowed, and there is a place for it and room for its answer.
 
 Streams and long polls have places of their own, so that they cannot crowd out reads and writes. `status` needs no
 place, so that it can say how a full node is doing.

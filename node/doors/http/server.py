@@ -47,9 +47,8 @@ async def serving(runtime: Runtime, listening: socket.socket) -> AsyncIterator[N
     if not tls and not addresses.is_loopback(host):
         logger.warning("api.tls is off beyond loopback, so tokens and cells cross the network in the clear")
     api = _Api(runtime)
-    listener = HttpListener(
-        listening, tls and certificate.context(*tls), partial(api.admission.serve, api.application())
-    )
+    app = partial(api.admission.serve, api.application())
+    listener = HttpListener(listening, tls and certificate.context(*tls), app)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(listener.run)
         runtime.api = addresses.join(addresses.from_this_machine(host), port)
