@@ -90,9 +90,7 @@ def import_(
             with opened(name, encoding) as each:
                 if each.is_bundle():
                     if len(files) > 1 or choices != Choices():
-                        raise click.UsageError(
-                            "a bundle is signed: import it alone, and without options that change it"
-                        )
+                        raise click.UsageError("a bundle is signed: import it alone, with no option that changes it")
                     from sayso.node.commands import bundles
 
                     result = bundles.import_bundle(node, each.rewound(), dry_run)
@@ -114,8 +112,8 @@ def _check(file: NoteFile, spool: Spool, caller: Json) -> Json:
     """Adds a file's notes to the spool, and returns the file's entry in the report."""
     count = withdrawn = 0
     label = f"Checking {plain(file.source.name)}"
-    style = {"bar_template": "%(label)s  %(info)s", "show_pos": True, "update_min_steps": BATCH_ITEMS}
-    with progress_bar(file.with_withdrawn(), None, label=label, **style) as notes:
+    style: Json = {"bar_template": "%(label)s  %(info)s", "show_pos": True, "update_min_steps": BATCH_ITEMS}
+    with progress_bar(file.with_withdrawn(), label=label, **style) as notes:
         for note in notes:
             live = note.row.standing != "withdrawn"
             refusal = _refusal(note.draft, caller) if caller.get("agent") else None
@@ -127,8 +125,7 @@ def _check(file: NoteFile, spool: Spool, caller: Json) -> Json:
             withdrawn += not live
     if not count and not withdrawn:
         file.source.warn("it holds no notes")
-    for warning in file.source.warnings:
-        warn(warning)
+    warn(*file.source.warnings)
     return {
         "name": file.source.name,
         "format": file.format,

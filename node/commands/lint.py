@@ -39,8 +39,7 @@ def lint(paths: Sequence[Path], everywhere: bool, given: dict[str, str]) -> None
         warn("found no instruction files, such as AGENTS.md or CLAUDE.md: name the files to check")
     files, rules = linting.read(found, everywhere=everywhere)
     for file in files:
-        for warning in file.warnings:
-            warn(warning)
+        warn(*file.warnings)
     conflicts, unreadable = _check(rules, chosen) if rules else ([], [])
     report = {
         "contradictions": conflicts,

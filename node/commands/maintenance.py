@@ -3,17 +3,16 @@
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import wraps
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import click
 from msgspec.structs import asdict
 
 from sayso.node.commands import options
-from sayso.node.commands.options import say, show
+from sayso.node.commands.options import NodeCommand, say, show
 from sayso.node.commands.terminal import alarming, counted, dim, plain, print_table, progress_line, warn
 from sayso.node.runtime import damage
 from sayso.node.runtime.directory import Directory
@@ -29,30 +28,14 @@ _KINDS = {
 }
 
 
-def _on_the_directory(command: Callable[..., None]) -> Callable[..., None]:
-    @options.dir_option
-    @options.json_option
-    @wraps(command)
-    def given_one(**arguments: Any) -> None:
-        if url := options.remote_url():
-            raise Invalid(f"SAYSO_URL names {url}, and this command works on a directory here: name one with --dir")
-        for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-            if signal.getsignal(number) != signal.SIG_IGN:
-                signal.signal(number, signal.default_int_handler)  # So that half-written files are cleared away.
-        command(options.directory(), **arguments)
-
-    return given_one
-
-
-@click.command("backup")
+@click.command("backup", cls=NodeCommand)
 @click.argument("file")
-@_on_the_directory
-def back_up(directory: Directory, file: str) -> None:
+def back_up(file: str) -> None:
     """Save the node's keys, settings and memory to a new file. A FILE of - is standard output. The node may be running.
 
     The backup holds secret keys, and is not encrypted.
     """
-
+    directory = _directory()
     if file == "-":
         if options.wants_json() or sys.stdout.isatty():
             raise click.UsageError("with -, the backup is the output: pipe it somewhere, and leave --json out")
@@ -68,12 +51,11 @@ def back_up(directory: Directory, file: str) -> None:
         raise Refused(f"the backup is incomplete, since {damage.described(damaged)}: {damage.MENDING}", "damaged")
 
 
-@click.command()
+@click.command(cls=NodeCommand)
 @click.argument("file")
-@_on_the_directory
-def restore(directory: Directory, file: str) -> None:
+def restore(file: str) -> None:
     """Make a data directory from a backup. A FILE of - is standard input. It overwrites nothing."""
-
+    directory = _directory()
     with _opened(file) as (source, name):
         head = backup.restore(directory, source, name)
 
@@ -87,15 +69,14 @@ def restore(directory: Directory, file: str) -> None:
     warn("never run the old copy of this node too. API tokens revoked since the backup work again: revoke them anew")
 
 
-@click.command()
+@click.command(cls=NodeCommand)
 @click.argument("file", metavar="[BACKUP]", required=False)
-@_on_the_directory
-def verify(directory: Directory, file: str | None) -> None:
+def verify(file: str | None) -> None:
     """Check every signature, and all derived state and indexes. It changes nothing.
 
     It checks the data directory, whose node may be running, or else a BACKUP.
     """
-
+    directory = _directory()
     with progress_line() as tell:
         if file is None:
             report = integrity.verify(directory, tell)
@@ -109,8 +90,7 @@ def verify(directory: Directory, file: str | None) -> None:
             click.echo(f"{report.node} is sound: {counted(report.diffs, 'signed diff')}, which give the state {state}.")
         else:
             print_table(("kind", "where", "what"), [(flaw.kind, flaw.where[:40], flaw.cause) for flaw in report.flaws])
-        for warning in report.warnings:
-            warn(warning)
+        warn(*report.warnings)
 
     show(report, for_people)
     if not report.ok:
@@ -124,24 +104,21 @@ def verify(directory: Directory, file: str | None) -> None:
         raise Refused(f"the diffs are sound, and {found} do not follow from them: {first}, and run `sayso rebuild`")
 
 
-@click.command()
-@_on_the_directory
-def rebuild(directory: Directory) -> None:
+@click.command(cls=NodeCommand)
+def rebuild() -> None:
     """Rebuild derived state and indexes from the signed diffs. The node must be stopped."""
-
     with progress_line() as tell:
-        done = integrity.rebuild(directory, tell)
+        done = integrity.rebuild(_directory(), tell)
     change = "as before" if done.state_hash == done.state_hash_before else f"and was {done.state_hash_before[:16]}"
     say(done, f"Rebuilt from {counted(done.diffs, 'diff')}. The state is {done.state_hash[:16]}, {change}.")
 
 
-@click.command()
-@_on_the_directory
-def doctor(directory: Directory) -> None:
+@click.command(cls=NodeCommand)
+def doctor() -> None:
     """Check the node's disk, models, addresses, peers and clock. The node may be running or stopped."""
     from sayso.node.tools.maintenance import doctor  # It imports the network and the models' code.
 
-    findings = doctor.examine(directory)
+    findings = doctor.examine(_directory())
     problems = sum(finding.state == "problem" for finding in findings)
 
     def for_people(_: object) -> None:
@@ -155,6 +132,16 @@ def doctor(directory: Directory) -> None:
     show({"ok": not problems, "findings": findings}, for_people)
     if problems:
         raise Refused(f"found {counted(problems, 'problem')}")
+
+
+def _directory() -> Directory:
+    """Also makes SIGTERM and SIGHUP act as Ctrl-C does, so that half-written files are cleared away."""
+    if url := options.remote_url():
+        raise Invalid(f"SAYSO_URL names {url}, and this command works on a directory here: name one with --dir")
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    return options.directory()
 
 
 @contextmanager

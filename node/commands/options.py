@@ -138,5 +138,4 @@ def say(document: object, line: str) -> None:
 
 def show_with_warnings(document: dict[str, Any], for_people: Callable[[Any], object]) -> None:
     show(document, for_people)
-    for warning in document.get("warnings", ()):
-        terminal.warn(warning)
+    terminal.warn(*document.get("warnings", ()))

@@ -221,16 +221,14 @@ def status(shown: Json) -> None:
         rows.append(("peers", "none yet: `sayso invite NAME` adds one" if shown["admin"] else "none yet"))
     rows += [(name, ", ".join(shown[name])) for name in ("removed", "distrusted") if shown[name]]
     print_table(("", ""), rows, indent="  ")
-    for warning in shown["warnings"]:
-        warn(warning)
+    warn(*shown["warnings"])
 
 
 def settled(shown: Json) -> None:
     linked = sum(peer["connected"] for peer in shown["peers"])
     peers = f"the same on {counted(linked, 'connected peer')}" if linked else "and no peer is connected"
     echo(f"Nothing in the backlog; {counted(shown['diffs'], 'diff')}, {peers}.")
-    for warning in shown["warnings"]:
-        warn(warning)
+    warn(*shown["warnings"])
 
 
 def tokens(shown: list[Json]) -> None:

@@ -101,8 +101,7 @@ def _once(name: str, chosen: Scenario, seed: int, page: Path | None, replay: str
             echo(alarming(f"violation: {violation}"))
 
     options.show(outcome, print_outcome)
-    for warning in outcome.warnings:
-        warn(warning)
+    warn(*outcome.warnings)
     return not outcome.violations
 
 

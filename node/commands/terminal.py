@@ -28,8 +28,9 @@ def alarming(text: object) -> str:
     return click.style(plain(text), fg="red")
 
 
-def warn(text: object) -> None:
-    click.echo(click.style("warning: ", fg="yellow") + plain(text), err=True)
+def warn(*warnings: object) -> None:
+    for text in warnings:
+        click.echo(click.style("warning: ", fg="yellow") + plain(text), err=True)
 
 
 def counted(count: int, noun: str) -> str:

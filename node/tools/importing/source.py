@@ -35,7 +35,7 @@ _UNSUPPORTED = {
 
 
 def unless_given(option: str, error: Invalid) -> Invalid:
-    """Notes the option that gets past an error. Only `sayso import` shows the note, since lint and demo lack them."""
+    """Notes the option that gets past an error. Only `sayso import` shows the note, as only it has the options."""
     error.add_note(option)
     return error
 
