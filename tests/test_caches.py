@@ -4,7 +4,7 @@ from sayso.store import postings
 
 
 def test_a_cache_of_terms_holds_only_so_many_and_no_long_one():
-    cache = postings.Remembered(str.encode)
+    cache = postings.TermCache(str.encode)
     for number in range(66_000):
         cache[str(number)]
     assert cache["x" * 1000]

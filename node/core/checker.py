@@ -161,7 +161,7 @@ class Checker:
 
         started = self._driver.now()
         self._catch_up_the_index()
-        case = await self._driver.run(Lane.READ, gather)
+        case = await self._driver.run(Lane.PREPARE, gather)
         if case is None:
             return None
         check = await self._driver.run(Lane.CHECK, partial(checking.examine, self._models, case))

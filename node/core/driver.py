@@ -18,11 +18,16 @@ class Lane(Enum):
     """A kind of blocking work. Each has threads of its own, so that none queues behind another."""
 
     COMMIT = auto()
-    READ = auto()
+    READ = auto()  # A snapshot, for a caller.
+    PREPARE = auto()  # Finding a cell's neighbours, and checking the signatures of what sync brought.
     QUERY = auto()  # The embedder, on a caller's query.
     MODEL = auto()  # Any model, for a caller, a sweep or the beacons.
     EMBED = auto()  # This and the next work through the backlog, at a low priority.
     CHECK = auto()
+
+    @property
+    def runs_a_model(self) -> bool:
+        return self not in (Lane.COMMIT, Lane.READ, Lane.PREPARE)
 
 
 class Event:

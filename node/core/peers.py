@@ -121,7 +121,7 @@ class Peers:
 
         in_bulk = batch.answered is not None and len(batch.diffs) >= VERIFIED_TOGETHER
         ahead = partial(verify_ahead, batch.diffs, self._context.replica.verify, self._driver.in_parallel)
-        verified = await self._driver.run(Lane.READ, ahead) if in_bulk else set()
+        verified = await self._driver.run(Lane.PREPARE, ahead) if in_bulk else set()
         try:
             # As `then`, since gossip must learn of a commit even if the link dies meanwhile.
             receive = partial(Change.receive, diffs=batch.diffs, verified=verified)

@@ -51,6 +51,7 @@ class CallerSession:
             return await self._context.driver.run(Lane.READ, in_a_snapshot)
 
     async def commit(self, work: Callable[[Change], T]) -> T:
+        await self._context.driver.wait(None, 0)  # A caller that is already cancelled stops here, and writes nothing.
         return await self._context.commits.commit(work, self.access)
 
     async def write(self, work: Callable[[Change], T], show: Callable[[Reader, T], R]) -> R:
@@ -60,7 +61,7 @@ class CallerSession:
             done = work(change)
             return show(self._reader(change.txn), done)
 
-        return await self._context.commits.commit(both, self.access)
+        return await self.commit(both)
 
     async def run_model(self, call: Callable[[], T]) -> T:
         self._context.commits.require_open()

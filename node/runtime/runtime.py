@@ -38,8 +38,8 @@ T = TypeVar("T")
 logger = logging.getLogger("sayso")
 
 CORES = min(4, os.cpu_count() or 1)
-# The backlog's workers limit themselves.
-THREADS = {Lane.COMMIT: 1, Lane.READ: 40, Lane.QUERY: 4, Lane.MODEL: 4, Lane.EMBED: math.inf, Lane.CHECK: math.inf}
+# The other lanes are for the core's own tasks, of which there are few.
+THREADS = {Lane.COMMIT: 1, Lane.READ: 40, Lane.QUERY: 4, Lane.MODEL: 4}
 STOP_GRACE_S = 2.0
 BACKGROUND_NICENESS = 10  # Higher starves the backlog on a machine that is busy with other work.
 
@@ -65,7 +65,7 @@ class Runtime:
         self.api_url: str | None = None
         self.caveats: list[str] = []
         self.metrics = Metrics()
-        self._limiters = {lane: trio.CapacityLimiter(count) for lane, count in THREADS.items()}
+        self._limiters = {lane: trio.CapacityLimiter(THREADS.get(lane, math.inf)) for lane in Lane}
         self._nursery: trio.Nursery | None = None
         self.replica = replica_of(directory, identity, wall_us)
         self.core = Core(
@@ -135,7 +135,7 @@ class Runtime:
 
     async def run(self, lane: Lane, call: Callable[[], T], timeout_s: float = math.inf) -> T:
         limiter = self._limiters[lane]
-        if lane in (Lane.COMMIT, Lane.READ):  # A transaction is never left running, since the database may be closed.
+        if not lane.runs_a_model:  # A transaction is never left running, since the database may be closed.
             return await trio.to_thread.run_sync(call, limiter=limiter)
         if lane in (Lane.EMBED, Lane.CHECK):
             call = partial(_at_low_priority, call)

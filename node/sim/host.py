@@ -178,7 +178,7 @@ class Process(Tasks):
     async def run(self, lane: Lane, call: Callable[[], T], timeout_s: float = math.inf) -> T:
         """The call is made at once, and returns later. So a crash can fall before a commit, or before its answer."""
         host, machine, deadline = self.host, self._machine, self.now() + timeout_s
-        if lane not in (Lane.COMMIT, Lane.READ):
+        if lane.runs_a_model:
             while host.models_hang:
                 if self.now() >= deadline:
                     raise TimeoutError

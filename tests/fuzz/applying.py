@@ -134,6 +134,9 @@ class _Inline:
     def now(self):
         return 0.0
 
+    async def wait(self, event, timeout_s):
+        pass
+
     async def run(self, lane, call, timeout_s=None):
         return call()
 

@@ -96,6 +96,13 @@ async def test_writes_share_commits_and_one_that_fails_takes_no_other_with_it(no
     assert len(commits) < 30
 
 
+async def test_a_write_under_a_cancelled_scope_is_not_made(node):
+    for number in range(20):
+        with trio.CancelScope(deadline=0):
+            await node.add(f"note {number}")
+    assert [cell.text for cell in [await node.add("kept")]] == [cell.text for cell in await node.cells()]
+
+
 async def test_an_author_s_repeat_is_the_same_cell_unless_it_brings_something_new(node):
     first = await node.add("CI runs on Debian 12", agent="ana", tags=["ci"])
     repeat = await node.add("CI  runs on Debian 12\n", agent="ana")
