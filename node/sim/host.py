@@ -18,7 +18,7 @@ from sayso.node.core.operations import Operations
 from sayso.node.core.peers import Peers
 from sayso.node.memory import backing, inboxes
 from sayso.node.memory.replica import Change, Replica
-from sayso.node.sim.loop import Loop, Tasks, suspend
+from sayso.node.sim.loop import Loop, Tasks
 from sayso.node.sim.scenario import Scenario
 from sayso.node.sim.watch import Watch
 from sayso.node.sim.wires import End, Wires
@@ -118,7 +118,12 @@ class Host:
 
     def on_connected(self, end: End, dialled: str | None) -> None:
         assert self.process is not None
-        self.process.serve(end, dialled)
+        peer, self.process.ends[end.link] = cast("Host", end.far.owner), end
+        self.process.core.peers.on_connected(end.link, peer.key.public, peer.name, "", dialled)
+
+    def on_readable(self, end: End) -> None:
+        if self.process and not end.being_read:
+            self.process.begin(self.process.read, end)
 
 
 class Process(Tasks):
@@ -165,15 +170,11 @@ class Process(Tasks):
             return "matching its beacons"
         return "promoting a cell" if backing.due_for_promotion(store, core.context.replica) else None
 
-    def serve(self, end: End, dialled: str | None) -> None:
-        async def read() -> None:
-            await self.core.peers.receive(end.link, _Frames(self, end))
-            self.core.peers.on_closed(end.link, "connection closed")
-
-        peer = cast("Host", end.far.owner)
-        self.ends[end.link] = end
-        self.core.peers.on_connected(end.link, peer.key.public, peer.name, "", dialled)
-        self.start(read)
+    async def read(self, end: End) -> None:
+        """Only while frames wait, so that a large run keeps no task for each quiet link."""
+        end.being_read = True
+        await self.core.peers.receive(end.link, _Frames(self, end))
+        end.being_read = False
 
     async def run(self, lane: Lane, call: Callable[[], T], timeout_s: float = math.inf) -> T:
         """The call is made at once, and returns later. So a crash can fall before a commit, or before its answer."""
@@ -252,11 +253,10 @@ class _Frames:
 
     async def __anext__(self) -> bytes:
         process, end = self._process, self._end
-        if process.host.read_delay_s:
+        if process.host.read_delay_s and end.inbox:
             await process.wait(None, process.host.read_delay_s)
-        if end.open and not end.inbox:
-            end.reader = process.resume_current
-            await suspend()
-        if not end.open or (frame := end.inbox.popleft()) is None:
-            raise StopAsyncIteration
-        return frame
+        if end.open and end.inbox:
+            if (frame := end.inbox.popleft()) is not None:
+                return frame
+            process.core.peers.on_closed(end.link, "connection closed")
+        raise StopAsyncIteration

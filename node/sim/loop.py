@@ -14,6 +14,7 @@ from typing import Any, ParamSpec
 from sayso.node.core.driver import Event
 
 P = ParamSpec("P")
+_Task = Generator[Any, None, object]
 
 START_S = 1.0
 
@@ -43,23 +44,29 @@ class Loop:
 
 
 @types.coroutine
-def suspend() -> Generator[None, None, None]:
+def _suspend() -> Generator[None, None, None]:
     yield
 
 
 class Tasks:
-    """Those of one process."""
+    """Those of one process. Each runs until it waits, and an event on the loop resumes it."""
 
     def __init__(self, loop: Loop) -> None:
-        self.resume_current: Callable[[], None] = lambda: None  # Take it before `suspend`, and see that it is called.
         self._loop = loop
-        self._running: dict[Generator[Any, None, object], None] | None = {}
+        self._running: dict[_Task, None] | None = {}
+        self._current: _Task
 
     def now(self) -> float:
         return self._loop.now
 
     def start(self, task: Callable[[], Awaitable[object]]) -> None:
-        self._loop.after(0, self._begin, task)
+        self._loop.after(0, self.begin, task)
+
+    def begin(self, task: Callable[P, Awaitable[object]], *arguments: P.args, **options: P.kwargs) -> None:
+        """At once, so not from within another task."""
+        if self._running is not None:
+            self._running[coroutine := task(*arguments, **options).__await__()] = None
+            self._resume(coroutine)
 
     def kill(self) -> None:
         """Wherever each is suspended, it never goes on."""
@@ -69,29 +76,22 @@ class Tasks:
 
     async def wait(self, event: Event | None, timeout_s: float = math.inf) -> None:
         if event is None or event.is_set:
-            self._loop.after(0 if event else max(0, timeout_s), self.resume_current)
-            await suspend()
+            self._loop.after(0 if event else max(0, timeout_s), self._resume, self._current)
+            await _suspend()
             return
-        waiting = [self.resume_current]
-
-        def resume_once() -> None:
-            if waiting:
-                waiting.pop()()
-
+        waiting = [self._current]
         if timeout_s < math.inf:
-            self._loop.after(max(0, timeout_s), resume_once)
-        event.wakers[wake := partial(self._loop.after, 0, resume_once)] = None
-        await suspend()
+            self._loop.after(max(0, timeout_s), self._resume_once, waiting)
+        event.wakers[wake := partial(self._loop.after, 0, self._resume_once, waiting)] = None
+        await _suspend()
         del event.wakers[wake]
 
-    def _begin(self, task: Callable[[], Awaitable[object]]) -> None:
-        def resume() -> None:
-            if self._running is not None:
-                self.resume_current = resume
-                if next(coroutine, coroutine) is coroutine:
-                    del self._running[coroutine]
+    def _resume_once(self, waiting: list[_Task]) -> None:
+        if waiting:
+            self._resume(waiting.pop())
 
+    def _resume(self, coroutine: _Task) -> None:
         if self._running is not None:
-            coroutine = task().__await__()
-            self._running[coroutine] = None
-            resume()
+            self._current = coroutine
+            if next(coroutine, coroutine) is coroutine:
+                del self._running[coroutine]

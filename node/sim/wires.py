@@ -29,6 +29,8 @@ class Endpoint(Protocol):
 
     def on_connected(self, end: "End", dialled: str | None) -> None: ...
 
+    def on_readable(self, end: "End") -> None: ...
+
 
 @dataclass(eq=False, slots=True)
 class End:
@@ -38,7 +40,7 @@ class End:
     open: bool = True
     vanished: bool = False  # With its machine's power, and so with all that it had yet to get through.
     inbox: deque[bytes | None] = field(default_factory=deque)  # None is the end of the stream.
-    reader: Callable[[], None] | None = None  # Resumes the task that waits for a frame.
+    being_read: bool = False
     last_arrival_s: float = 0.0
     stalled: list[bytes | None] = field(default_factory=list)
 
@@ -107,7 +109,6 @@ class Wires:
         if end.open:
             end.open = False
             self.send(end, None)
-            self._loop.after(0, _wake, end)
 
     def _arrive(self, end: End, data: bytes | None) -> None:
         if end.stalled or (self._cuts and self._is_cut(end.far.owner.address, end.owner.address)):
@@ -118,7 +119,7 @@ class Wires:
             if data is not None:
                 self._on_frame(end, data)
             end.inbox.append(data)
-            _wake(end)
+            end.owner.on_readable(end)
         elif data is not None and end.owner.powered and end.far.open:
             self.send(end, None)  # A reset, from a machine that has forgotten the connection.
 
@@ -140,9 +141,3 @@ class Wires:
                 delay_s += timeout_s
                 timeout_s = min(2 * timeout_s, 60)
         return delay_s
-
-
-def _wake(end: End) -> None:
-    if reader := end.reader:
-        end.reader = None
-        reader()
