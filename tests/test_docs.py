@@ -1,6 +1,8 @@
 """The manual names everything that the product offers, and stays short enough to read."""
 
 import re
+from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 from sayso.node.core.metrics import Metrics
@@ -36,3 +38,12 @@ def test_every_link_between_pages_leads_somewhere():
             target = page.parent / file if file else page
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8", "replace"), re.MULTILINE)
             assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (page, anchor)
+
+
+def test_every_file_and_function_that_the_architecture_names_exists():
+    named = re.findall(r"`([\w/]+\.py)(?::([\w.]+))?`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
+    assert len(named) > 30
+    for file, names in named:
+        module = file.removesuffix(".py").replace("/", ".")
+        thing = import_module(f"sayso.{module}" if (ROOT / file).exists() else f"sayso.node.{module}")
+        assert attrgetter(names or "__name__")(thing)
