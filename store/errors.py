@@ -1,5 +1,8 @@
 """The errors that callers see. Each message names the cause and, where there is one, the remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class SaysoError(Exception):
     """The base of every error that sayso raises on purpose."""
@@ -51,3 +54,18 @@ class Unavailable(SaysoError):
     """Something that the operation needs is not working: the node, its disk or a model."""
 
     code = "unavailable"
+
+
+@contextmanager
+def os_errors_as(kind: type[SaysoError], what_failed: str) -> Iterator[None]:
+    """The message ends with the system's own words for the cause."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{what_failed}: {error.strerror or error}") from None
+
+
+def leaves(error: BaseException) -> list[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for each in error.exceptions for leaf in leaves(each)]
+    return [error]

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from sayso.store.errors import Refused, Unavailable
+from sayso.store.errors import Refused, Unavailable, os_errors_as
 
 _OPEN_FILES = Path("/proc/self/fd")
 # Ours, and the names that release 1 gave to a backup, an export and the two folders of `verify`.
@@ -23,11 +23,8 @@ _NAME = re.compile(r"\.sayso-(unfinished-[0-9a-f]{16}|backup\.\w{8}\.part|(expor
 
 
 def write_privately(path: Path, data: bytes) -> None:
-    try:
-        with in_place_of(path) as file:
-            file.write(data)
-    except OSError as error:
-        raise Unavailable(f"cannot write {path}: {error.strerror}") from None
+    with os_errors_as(Unavailable, f"cannot write {path}"), in_place_of(path) as file:
+        file.write(data)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import click
 
 from sayso.node.commands import options
 from sayso.node.commands.terminal import plain
-from sayso.store.errors import SaysoError
+from sayso.store.errors import SaysoError, leaves
 
 # The headings of `sayso --help`. Under each are modules of this package, and the commands that they define.
 _GROUPS = {
@@ -74,9 +74,6 @@ def main() -> None:
     try:
         sayso(prog_name="sayso")
     except* (SaysoError, OSError) as errors:
-        error: BaseException = errors
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        click.echo(click.style("error: ", fg="red") + plain(error), err=True)
+        click.echo(click.style("error: ", fg="red") + plain(leaves(errors)[0]), err=True)
         status = 1
     sys.exit(status)

@@ -18,7 +18,7 @@ from sayso.node.runtime import damage
 from sayso.node.runtime.directory import Directory
 from sayso.node.tools.maintenance import backup, integrity
 from sayso.store.archive import Head
-from sayso.store.errors import Invalid, Refused
+from sayso.store.errors import Invalid, Refused, os_errors_as
 
 _KINDS = {
     "file": "flaw(s) in the file",
@@ -147,10 +147,8 @@ def _directory() -> Directory:
 @contextmanager
 def _opened(file: str) -> Iterator[tuple[IO[bytes], str]]:
     """With the name by which errors call it."""
-    try:
+    with os_errors_as(Invalid, f"cannot read {file}"):
         source = click.open_file(file, "rb")
-    except OSError as error:
-        raise Invalid(f"cannot read {file}: {error.strerror}") from None
     with source:
         yield source, "standard input" if file == "-" else file
 

@@ -12,7 +12,7 @@ from sayso.node.doors.node import Node
 from sayso.node.runtime import logs, service, settings
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.startup import StartOptions
-from sayso.store.errors import Refused, SaysoError
+from sayso.store.errors import Refused, SaysoError, leaves
 
 logger = logging.getLogger("sayso")
 
@@ -47,7 +47,7 @@ def serve(
     try:
         trio.run(_serve, start, policies, options.wants_json())
     except BaseExceptionGroup as group:
-        errors = logs.leaves(group)
+        errors = leaves(group)
         if chosen.format == "text" or not all(isinstance(error, SaysoError | OSError) for error in errors):
             raise
         logger.error("%s", errors[0])

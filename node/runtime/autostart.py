@@ -13,7 +13,7 @@ from pathlib import Path
 import trio
 
 from sayso.node.runtime.directory import Directory
-from sayso.store.errors import Unavailable
+from sayso.store.errors import Unavailable, os_errors_as
 
 LOG = "node.log"
 PREVIOUS_LOG = "node.log.1"
@@ -28,18 +28,14 @@ def start(directory: Directory) -> bool:
         raise Unavailable(f"no node is running in {directory.path}: start one with `sayso serve`")
     import fcntl
 
-    try:
+    with os_errors_as(Unavailable, f"cannot start a node in {directory.path}"):
         directory.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(directory.autostart_lock, "ab", opener=_privately) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if directory.is_in_use():
-                return False
-            _spawn(directory, lock.fileno())
-    except BlockingIOError:  # Another client has the lock.
-        return False
-    except OSError as error:
-        raise Unavailable(f"cannot start a node in {directory.path}: {error.strerror or error}") from None
-    return True
+        with suppress(BlockingIOError), open(directory.autostart_lock, "ab", opener=_privately) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Raises if another client has the lock.
+            if not directory.is_in_use():
+                _spawn(directory, lock.fileno())
+                return True
+    return False
 
 
 async def until_ready(directory: Directory, patience_s: float) -> None:
@@ -61,10 +57,8 @@ async def until_ready(directory: Directory, patience_s: float) -> None:
 
 
 def is_ready(directory: Directory) -> bool:
-    try:
+    with os_errors_as(Unavailable, f"cannot use {directory.path} as a data directory"):
         return directory.is_in_use() and directory.api_address.exists()
-    except OSError as error:
-        raise Unavailable(f"cannot use {directory.path} as a data directory: {error.strerror}") from None
 
 
 def _spawn(directory: Directory, lock: int) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sayso.store.errors import Unavailable
+from sayso.store.errors import Unavailable, os_errors_as
 from sayso.store.files import write_privately
 
 FORMAT = 1
@@ -74,13 +74,11 @@ class Directory:
 
     def publish_api_address(self, address: str) -> None:
         """The last start's file is written over in place, so that a node can start on a full disk."""
-        try:
+        with os_errors_as(Unavailable, f"cannot write {self.api_address}"):
             with os.fdopen(os.open(self._old_api_address, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
                 file.write(address.encode() + b"\n")
                 file.truncate()
             self._old_api_address.replace(self.api_address)
-        except OSError as error:
-            raise Unavailable(f"cannot write {self.api_address}: {error.strerror}") from None
 
     def announce_stop(self) -> None:
         """Without the `stopping` file, clients would take a node that has the lock and no address to be starting."""

@@ -19,6 +19,7 @@ from typing import Any
 
 from sayso.node.memory import escaping
 from sayso.node.runtime.settings import LogSettings
+from sayso.store.errors import leaves
 
 logger = logging.getLogger("sayso")
 
@@ -41,12 +42,6 @@ def configure(settings: LogSettings) -> None:
     threading.excepthook = lambda failed: logger.error("a thread hit a bug", exc_info=failed.exc_value)
     sys.unraisablehook = lambda failed: logger.error("an error could not be raised", exc_info=failed.exc_value)
     warnings.showwarning = _show_warning
-
-
-def leaves(error: BaseException) -> list[BaseException]:
-    if isinstance(error, BaseExceptionGroup):
-        return [leaf for each in error.exceptions for leaf in leaves(each)]
-    return [error]
 
 
 class _Text(logging.Formatter):

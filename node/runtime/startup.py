@@ -20,7 +20,6 @@ from sayso.node.runtime import (
     damage,
     identity,
     invitation,
-    logs,
     models,
     old_node,
     service,
@@ -30,7 +29,7 @@ from sayso.node.runtime import (
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.runtime import Runtime, in_thread
 from sayso.store.database import Database
-from sayso.store.errors import Invalid
+from sayso.store.errors import Invalid, leaves
 
 logger = logging.getLogger("sayso")
 
@@ -109,7 +108,7 @@ def _without_groups() -> Iterator[None]:
     try:
         yield
     except BaseExceptionGroup as group:
-        lone, *others = logs.leaves(group)
+        lone, *others = leaves(group)
         if others:
             raise
     else:

@@ -14,7 +14,7 @@ import msgspec
 from sayso.node.doors.client.remote import Remote
 from sayso.node.memory import escaping
 from sayso.node.tools.importing import spreadsheet
-from sayso.store.errors import Unavailable
+from sayso.store.errors import Unavailable, os_errors_as
 from sayso.store.files import in_place_of
 
 Fields = dict[str, Any]
@@ -97,9 +97,7 @@ def _csv_line(cells: Iterable[str]) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A pipe or a device is written to, and any other file is replaced once the new one is whole."""
-    try:
+    with os_errors_as(Unavailable, f"cannot write {path}"):
         special = path.exists() and not path.is_file()
         with path.open("wb") if special else in_place_of(path.resolve()) as file:
             yield file
-    except OSError as error:
-        raise Unavailable(f"cannot write {path}: {error.strerror}") from None

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from sayso.node.doors.wire import Stopping, Unreachable
 from sayso.node.runtime import addresses
 from sayso.node.runtime.directory import Directory
-from sayso.store.errors import Invalid, Unavailable
+from sayso.store.errors import Invalid, Unavailable, os_errors_as
 
 STARTING_PATIENCE_S = 60.0
 QUICK_STATUS_PATIENCE_S = 2.0
@@ -85,7 +85,7 @@ def _checked(token: str) -> str:
 def _published(directory: Directory, patience_s: float) -> str:
     """The lock is asked first: a killed node's address may be another program's now, which must get no token."""
     deadline = time.monotonic() + patience_s
-    try:
+    with os_errors_as(Unavailable, f"cannot read {directory.path}"):
         while directory.is_in_use():
             try:
                 return directory.api_address.read_text("utf-8").strip()
@@ -95,6 +95,4 @@ def _published(directory: Directory, patience_s: float) -> str:
                 if time.monotonic() > deadline:
                     raise Unavailable(f"the node in {directory.path} is still starting, or has its API off") from None
                 time.sleep(0.05)
-    except OSError as error:
-        raise Unavailable(f"cannot read {directory.path}: {error.strerror}") from None
     raise Unreachable(f"no node is running in {directory.path}: start one with `sayso serve`")

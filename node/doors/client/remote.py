@@ -27,7 +27,7 @@ from sayso.node.doors.client.endpoint import Endpoint
 from sayso.node.doors.wire import AGENT_HEADER, MAX_REQUEST_BYTES, RETRY_AFTER_S, TOO_LARGE, Busy, Stopping, Unreachable
 from sayso.node.runtime.directory import Directory
 from sayso.store import errors, limits
-from sayso.store.errors import Invalid, SaysoError, TooLarge, Unavailable
+from sayso.store.errors import Invalid, SaysoError, TooLarge, Unavailable, os_errors_as
 
 CONNECT_PATIENCE_S = 10.0
 ANSWER_PATIENCE_S = 300.0
@@ -157,10 +157,8 @@ def _with_request_ids(operation: Operation, given: dict[str, Any]) -> dict[str, 
 def _new_connection(node: Endpoint) -> http.client.HTTPConnection:
     if not node.secure:
         return http.client.HTTPConnection(node.host, node.port, timeout=CONNECT_PATIENCE_S)
-    try:
+    with os_errors_as(Invalid, f"cannot read the certificate {node.certificate}"):
         context = ssl.create_default_context(cafile=node.certificate)
-    except OSError as error:
-        raise Invalid(f"cannot read the certificate {node.certificate}: {error.strerror or error}") from None
     context.check_hostname = not node.local
     if node.certificate:
         context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN

@@ -14,7 +14,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from sayso.node.runtime import addresses
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.settings import ApiSettings
-from sayso.store.errors import Invalid, Unavailable
+from sayso.store.errors import Invalid, Unavailable, os_errors_as
 from sayso.store.files import write_privately
 
 
@@ -36,10 +36,8 @@ def files(directory: Directory, settings: ApiSettings, host: str) -> tuple[Path,
 def context(certificate: Path, key: Path) -> ssl.SSLContext:
     made = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     made.set_alpn_protocols(["http/1.1"])
-    try:
+    with os_errors_as(Unavailable, f"cannot use {certificate} and {key} for TLS"):
         made.load_cert_chain(certificate, key, password="")
-    except OSError as error:
-        raise Unavailable(f"cannot use {certificate} and {key} for TLS: {error.strerror or error}") from None
     return made
 
 

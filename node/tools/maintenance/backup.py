@@ -14,7 +14,7 @@ from sayso.node.runtime import identity, old_node, tls
 from sayso.node.runtime.directory import Directory
 from sayso.store import archive, catalog, inbox, keys, log, snapshot
 from sayso.store.database import Database
-from sayso.store.errors import Invalid, Refused, Unavailable
+from sayso.store.errors import Invalid, Refused, Unavailable, os_errors_as
 from sayso.store.files import sync_folder, unfinished_file, write_privately
 from sayso.store.intake import find_damaged
 from sayso.trust.state import state_hash
@@ -53,7 +53,7 @@ def to_file(directory: Directory, path: Path) -> Backup:
     exists = Refused(f"{path} already exists: give the backup a new name", "exists")
     if os.path.lexists(path):
         raise exists
-    try:
+    with os_errors_as(Unavailable, f"cannot back {directory.path} up to {path}"):
         with unfinished_file(path.parent) as file:
             written = to_stream(directory, file.output)
             whole = file.finish()
@@ -64,8 +64,6 @@ def to_file(directory: Directory, path: Path) -> Backup:
             elif not path.samefile(whole):
                 raise exists
         sync_folder(path.parent)
-    except OSError as error:
-        raise Unavailable(f"cannot back {directory.path} up to {path}: {error.strerror}") from None
     return written
 
 
