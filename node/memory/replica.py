@@ -1,6 +1,7 @@
 """One node's copy of the memory. A diff, all that it changes and its place in the backlog commit together."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from itertools import compress, groupby, islice
 from typing import TypeVar, cast
 
@@ -26,31 +27,20 @@ CONFIRMED_TWINS = 4
 AMPLY_BACKED = 128  # Nor does it confirm a cell with this many backers, since each confirmation weighs them all again.
 
 
+@dataclass(eq=False, repr=False)
 class Replica:
-    def __init__(
-        self,
-        name: str,
-        key: SigningKey,
-        admin_public: bytes,
-        admin_key: Callable[[], SigningKey | None],
-        wall_us: Callable[[], int],
-        random_bytes: Callable[[int], bytes],
-        verify: Callable[[Diff], None] = codec.verify,
-    ) -> None:
-        cluster = cluster_id(admin_public)
-        self.signer = Signer(cluster, key, name)
-        self.admin_key = admin_key  # Asked at each use, since the key can be taken away while the node runs.
-        self.admin_public = admin_public
-        self.wall_us = wall_us
-        self.random_bytes = random_bytes
-        self.verify = verify
-        self.clock = Clock()
-        self.embeds = True  # Then a cell is matched against the beacons once it has a vector, and not on arrival.
+    name: str
+    key: SigningKey
+    admin_public: bytes
+    admin_key: Callable[[], SigningKey | None]  # Asked at each use, since the key can be taken away while a node runs.
+    wall_us: Callable[[], int]
+    random_bytes: Callable[[int], bytes]
+    verify: Callable[[Diff], None] = codec.verify
+    embeds: bool = True  # Then a cell is matched against the beacons once it has a vector, and not on arrival.
 
-    @property
-    def admin_signer(self) -> Signer | None:
-        key = self.admin_key()
-        return Signer(self.signer.cluster, key, codec.ADMIN) if key else None
+    def __post_init__(self) -> None:
+        self.signer = Signer(cluster_id(self.admin_public), self.key, self.name)
+        self.clock = Clock()
 
     def can_erase(self, diff: AnyHeader) -> bool:
         """Whether this node holds a key whose forget would erase the diff's body."""
@@ -132,13 +122,13 @@ class Change:
         return cast("list[Header[P]]", [diff.header for diff in diffs])
 
     def sign_as_admin(self, payload: P) -> Header[P]:
-        signer = self.replica.admin_signer
-        if signer is None:
+        key = self.replica.admin_key()
+        if key is None:
             raise Refused("that needs the admin key: run it on the node that holds admin.key", "no_admin_key")
         time_us = max(self.tick(), rules.earliest_time_to_change(self.txn, payload))
         if time_us > MAX_TIME_US:
             raise Refused("that was last set with a time at the end of the year 9999, and nothing can come later")
-        diff = signer.sign(codec.ADMIN, time_us, payload)
+        diff = Signer(self.replica.signer.cluster, key, codec.ADMIN).sign(codec.ADMIN, time_us, payload)
         self._write([diff])
         return cast("Header[P]", diff.header)
 

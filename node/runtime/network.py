@@ -42,19 +42,15 @@ class _Outgoing:
     filled: trio.Event = field(default_factory=trio.Event)
 
 
+@dataclass(eq=False)
 class Network:
-    def __init__(
-        self,
-        peers: Peers,
-        metrics: Metrics,
-        start: Callable[[Callable[[], Awaitable[None]]], None],
-        client: ssl.SSLContext,
-        server: ssl.SSLContext,
-    ) -> None:
-        self._peers = peers
-        self._metrics = metrics
-        self._start = start
-        self._client, self._server = client, server
+    _peers: Peers
+    _metrics: Metrics
+    _start: Callable[[Callable[[], Awaitable[None]]], None]
+    _client: ssl.SSLContext
+    _server: ssl.SSLContext
+
+    def __post_init__(self) -> None:
         self._link_ids = count()
         self._outgoing: dict[int, _Outgoing] = {}
         self._handshakes: deque[trio.CancelScope] = deque()

@@ -25,7 +25,7 @@ def without_addresses():
     founders, dial = {}, transport.dial
 
     def contact(runtime, hosts):
-        if runtime.replica.admin_signer:
+        if runtime.replica.admin_key():
             founders[runtime.identity.key.public] = runtime
         return wire.Contact(runtime.identity.key.public, (NOWHERE,))
 

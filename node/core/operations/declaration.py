@@ -22,12 +22,12 @@ class Operation:
     run: Callable[..., Coroutine[Any, Any, Any]]
     method: str
     path: str
-    writes: bool  # To the shared memory, which a read-only token may not.
-    owner_only: bool
     load: Load
-    repeatable: bool  # A client that got no answer may call again. One that takes a `request_id` is given one.
-    in_one_namespace: bool  # If the call names none, that is the first of a limited token's.
-    item_by_item: bool  # A bad draft fails only its own item.
+    writes: bool = False  # To the shared memory, which a read-only token may not.
+    owner_only: bool = False
+    repeatable: bool = True  # A client that got no answer may call again. One that takes a `request_id` is given one.
+    in_one_namespace: bool = False  # If the call names none, that is the first of a limited token's.
+    item_by_item: bool = False  # A bad draft fails only its own item.
 
     @property
     def name(self) -> str:
@@ -76,19 +76,13 @@ class Method(Protocol[P, T_co]):
 
 
 def operation(
-    route: str,
-    *,
-    writes: bool = False,
-    owner_only: bool = False,
-    load: Load = "light",
-    repeatable: bool = True,
-    in_one_namespace: bool = False,
-    item_by_item: bool = False,
+    route: str, *, load: Load = "light", **traits: bool
 ) -> Callable[[Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]], Method[P, T]]:
+    """`traits` are fields of `Operation`."""
+
     def declare(run: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> Method[P, T]:
         method, path = route.split()
-        traits = writes, owner_only, load, repeatable, in_one_namespace, item_by_item
-        OPERATIONS[run.__name__] = Operation(run, method, path, *traits)
+        OPERATIONS[run.__name__] = Operation(run, method, path, load, **traits)
         return cast("Method[P, T]", run)
 
     return declare

@@ -14,6 +14,7 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -42,25 +43,20 @@ _REASONS = {kind.reason: kind for kind in (Busy, Stopping)}
 _Idle = list[tuple[int, Endpoint, http.client.HTTPConnection]]  # Each with the id of the process that opened it.
 
 
+@dataclass(eq=False, repr=False)
 class Remote:
     """Threads and forked processes may share one."""
 
-    def __init__(
-        self,
-        where: Directory | Endpoint,
-        *,
-        token: str | None = None,
-        agent: str | None = None,
-        timeout_s: float = ANSWER_PATIENCE_S,
-        retry_unreachable_s: float = 0.0,
-        retry_busy_s: float = BUSY_PATIENCE_S,
-    ) -> None:
-        self._where = where
-        self._token = token
-        self._headers = {"Content-Type": "application/json"} | ({AGENT_HEADER: quote(agent)} if agent else {})
-        self._timeout_s = timeout_s
-        self._retry_unreachable_s = retry_unreachable_s
-        self._retry_busy_s = min(retry_busy_s, timeout_s)
+    where: Directory | Endpoint
+    _: KW_ONLY
+    token: str | None = None
+    agent: str | None = None
+    timeout_s: float = ANSWER_PATIENCE_S
+    retry_unreachable_s: float = 0.0
+    retry_busy_s: float = BUSY_PATIENCE_S
+
+    def __post_init__(self) -> None:
+        self._headers = {"Content-Type": "application/json"} | ({AGENT_HEADER: quote(self.agent)} if self.agent else {})
         self._idle: _Idle = []
         weakref.finalize(self, _close_all, self._idle)
 
@@ -77,24 +73,25 @@ class Remote:
 
     def locate(self) -> Endpoint:
         """Called for each new connection, since a restart may move a directory's node."""
-        if isinstance(self._where, Endpoint):
-            return self._where
-        return endpoint.from_directory(self._where, self._token, min(self._timeout_s, endpoint.STARTING_PATIENCE_S))
+        if isinstance(self.where, Endpoint):
+            return self.where
+        return endpoint.from_directory(self.where, self.token, min(self.timeout_s, endpoint.STARTING_PATIENCE_S))
 
     def _send(self, operation: Operation, arguments: dict[str, Any], shape: Any) -> Any:
         """A busy node has done nothing, so any call may be repeated. One that gave no answer may have done the work."""
         given = {name: value for name, value in arguments.items() if value is not None}
-        retry_unreachable_s = self._retry_unreachable_s if operation.repeatable else 0
+        retry_unreachable_s = self.retry_unreachable_s if operation.repeatable else 0
         if retry_unreachable_s:
             given = _with_request_ids(operation, given)
         once = partial(self._send_once, operation, given, shape)
-        return _retry(Unreachable, retry_unreachable_s, partial(_retry, Busy, self._retry_busy_s, once))
+        while_busy = partial(_retry, Busy, min(self.retry_busy_s, self.timeout_s), once)
+        return _retry(Unreachable, retry_unreachable_s, while_busy)
 
     def _send_once(self, operation: Operation, given: dict[str, Any], shape: Any) -> Any:
         path, body = _request(operation, given)
         node, connection = self._take_connection()
         waits_s = given["timeout"] if isinstance(given.get("timeout"), int | float) and given["timeout"] > 0 else 0
-        patience_s = LONGEST_PATIENCE_S if operation.load == "slow" else self._timeout_s + waits_s
+        patience_s = LONGEST_PATIENCE_S if operation.load == "slow" else self.timeout_s + waits_s
         try:
             if connection.sock is None:
                 connection.connect()

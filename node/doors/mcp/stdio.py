@@ -45,7 +45,7 @@ class _AutostartedRemote(Remote):
         return await trio.to_thread.run_sync(self.send, name, arguments, abandon_on_cancel=True, limiter=limiter)
 
     def locate(self) -> Endpoint:
-        if isinstance(self._where, Directory):
-            trio.from_thread.run(autostart.until_ready, self._where, self._start_patience_s)
+        if isinstance(self.where, Directory):
+            trio.from_thread.run(autostart.until_ready, self.where, self._start_patience_s)
         trio.from_thread.check_cancelled()  # A call that the editor has given up is not sent late.
         return super().locate()
