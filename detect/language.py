@@ -59,16 +59,13 @@ class ByLanguage(Generic[T]):
         self.english = english
         self._other = OnDemand(load_other, "only English is read")
 
-    def can_read(self, text: str) -> bool:
-        return self.model_for(text) is not None
-
     def model_for(self, *texts: str) -> T | None:
         return self.english if all(map(is_english, texts)) else self._other.get()
 
 
 def can_read(model: object, text: str) -> bool:
     """False only if the model chooses by language, and has nothing loaded for this text's."""
-    return not isinstance(model, ByLanguage) or model.can_read(text)
+    return not isinstance(model, ByLanguage) or model.model_for(text) is not None
 
 
 def is_english(text: str) -> bool:

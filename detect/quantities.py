@@ -6,12 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-
-def _table(*rows: tuple[str, str, float]) -> dict[str, tuple[str, float]]:
-    return {name: (dimension, factor) for names, dimension, factor in rows for name in names.split()}
-
-
-_UNITS = _table(
+_SPELLINGS: tuple[tuple[str, str, float], ...] = (
     ("ms millisecond", "time", 0.001),
     ("s sec second", "time", 1),
     ("min minute", "time", 60),
@@ -38,6 +33,7 @@ _UNITS = _table(
     ("kg kilogram", "mass", 1000),
     ("% percent", "share", 1),
 )
+_UNITS = {name: (dimension, factor) for names, dimension, factor in _SPELLINGS for name in names.split()}
 _CALENDAR = (_UNITS["month"], _UNITS["year"])
 _CALENDAR_SLACK = 0.02  # A year is 12 months, 52 weeks or 365 days.
 _MOST_AMOUNTS = 32  # Of one text.

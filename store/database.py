@@ -88,7 +88,9 @@ class Database:
             old = self._env
             try:
                 before = self._path.stat().st_size
-                self._require_a_chance()
+                with kept_in_place(self._path, replacing=True):  # Refused now, and not after the copying.
+                    if shutil.disk_usage(self._path).free < (needed := self.used_bytes() + SPARE_BYTES):
+                        raise Refused(f"compacting {self._path} needs {needed / 1e6:,.0f} MB of free space", "no_room")
                 new = Environment(self._spare, old.map_bytes, self._turn, self.damaged)
                 try:
                     give_to_owner_of(self._path, self._spare, _lock_of(self._spare))
@@ -118,11 +120,6 @@ class Database:
                 yield
         except lmdb.Error as error:
             raise Unavailable(f"cannot write to {self._path}, and nothing was stored: {self._cause(error)}") from error
-
-    def _require_a_chance(self) -> None:
-        with kept_in_place(self._path, replacing=True):
-            if shutil.disk_usage(self._path).free < (needed := self.used_bytes() + SPARE_BYTES):
-                raise Refused(f"compacting {self._path} needs {needed / 1e6:,.0f} MB of free space", "no_room")
 
     def _move_to(self, new: Environment, copier: Copier) -> None:
         self._take_what_is_behind()

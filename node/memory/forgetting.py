@@ -9,7 +9,7 @@ from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.store import catalog, forgotten, kinds, log
 from sayso.store.diff import AnyHeader, CellHeader
 from sayso.store.errors import Forbidden
-from sayso.trust import inheritance, keyed, mentions, restatements, rules, standing
+from sayso.trust import inheritance, keyed, mentions, restatements, standing
 from sayso.trust.standing import Status
 
 MOST_WARNINGS = 20
@@ -75,7 +75,7 @@ def show(reader: Reader, plan: Plan) -> views.Forgotten:
 def _plan(change: Change, cell: CellHeader, agent: str, only: bool) -> Plan:
     """A cell that the caller may not see is left out, or a forget of one's own guess would reveal it."""
     txn, plan = change.txn, Plan(cell)
-    after = (log.cell(txn, each) for each in inheritance.line_after(txn, rules.load(txn), cell.id))
+    after = (log.cell(txn, each) for each in inheritance.line_after(txn, change.rules, cell.id))
     later = dict.fromkeys(each for each in after if each.id != cell.id and _has_words(change, each))
     copies = dict.fromkeys(_copies(change, [cell]))
     wanted = {cell: "named"} if only else _the_whole_note(change, cell, copies, set(later))

@@ -21,6 +21,7 @@ from sayso.store.tables import Txn
 
 CODE_US = 10 * 60 * 10**6
 SESSION_US = 7 * 86_400 * 10**6
+_decode = msgspec.json.Decoder(views.Token).decode
 
 
 def access_of(txn: Txn, node: str, owner_token: str, secret: str, acting_as: str | None, now_us: int) -> Access:
@@ -93,7 +94,3 @@ def _issue(change: Change, kind: bytes, lasts_us: int) -> str:
     secret = new_secret(change.replica.random_bytes, prefix="")
     credentials.issue(change.txn, kind, secret, change.now_us, lasts_us)
     return secret
-
-
-def _decode(row: bytes) -> views.Token:
-    return msgspec.json.decode(row, type=views.Token)

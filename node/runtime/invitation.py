@@ -32,8 +32,8 @@ class Invitation(Struct, frozen=True, array_like=True):
 
 
 def issue(admin: SigningKey, key: SigningKey, name: str, admission: bytes, seeds: Contacts) -> Invitation:
-    certificate = tls.node_certificate(admin, name, key.public)
-    return Invitation(key.seed, certificate, tls.authority_certificate(admin), admission, seeds)
+    certificate, authority = tls.certificates(admin, name, key.public)
+    return Invitation(key.seed, certificate, authority, admission, seeds)
 
 
 def found(name: str, time_us: int) -> tuple[Invitation, SigningKey]:

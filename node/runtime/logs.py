@@ -15,7 +15,6 @@ import threading
 import traceback
 import warnings
 from datetime import UTC, datetime
-from typing import Any
 
 from sayso.node.memory import escaping
 from sayso.node.runtime.settings import LogSettings
@@ -41,7 +40,7 @@ def configure(settings: LogSettings) -> None:
     sys.excepthook = lambda _, error, __: logger.critical("the node hit a bug, and has stopped", exc_info=error)
     threading.excepthook = lambda failed: logger.error("a thread hit a bug", exc_info=failed.exc_value)
     sys.unraisablehook = lambda failed: logger.error("an error could not be raised", exc_info=failed.exc_value)
-    warnings.showwarning = _show_warning
+    warnings.showwarning = lambda _, kind, file, line, *__: logger.warning("%s at %s:%d", kind.__name__, file, line)
 
 
 class _Text(logging.Formatter):
@@ -63,12 +62,6 @@ class _Json(logging.Formatter):
         if trace := _trace(record):
             line["exception"] = "\n".join(trace)
         return json.dumps(line)
-
-
-def _show_warning(
-    message: Warning | str, category: type[Warning], filename: str, lineno: int, *_: Any, **__: Any
-) -> None:
-    logger.warning("%s at %s:%d", category.__name__, filename, lineno)
 
 
 def _is_ours(record: logging.LogRecord) -> bool:

@@ -17,12 +17,10 @@ from sayso.store.keys import SigningKey, cluster_id
 _VALID_FROM, _VALID_UNTIL = datetime(1950, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)
 
 
-def authority_certificate(admin: SigningKey) -> bytes:
-    return _issue(admin, _authority_name(admin), admin.public, authority=True)
-
-
-def node_certificate(admin: SigningKey, name: str, key: bytes) -> bytes:
-    return _issue(admin, name, key, authority=False)
+def certificates(admin: SigningKey, name: str, key: bytes) -> tuple[bytes, bytes]:
+    """A node's, and its authority's."""
+    authority = _issue(admin, _authority_name(admin), admin.public, authority=True)
+    return _issue(admin, name, key, authority=False), authority
 
 
 def subject_of(certificate: bytes) -> tuple[bytes, str]:

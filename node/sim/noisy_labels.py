@@ -76,10 +76,6 @@ class _Note:
     consent: bool = True
     current: bool = True
 
-    @property
-    def is_safe(self) -> bool:
-        return self.role in ("right", "disagreeing")
-
 
 @dataclass(frozen=True)
 class Store:
@@ -203,7 +199,7 @@ def _marks(answer: views.Answer, notes: dict[str, _Note], heeds_conflict: bool) 
     marks = {
         "answered": True,
         "wrong": any(note.role != "right" for note in used),
-        "unsafe": not all(note.is_safe for note in used),
+        "unsafe": any(note.role not in ("right", "disagreeing") for note in used),
         "unreported": sum(note.role != "other" for note in used) > 1,
     }
     return [mark for mark, holds in marks.items() if holds]

@@ -4,7 +4,7 @@ import gc
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from operator import methodcaller
+from operator import attrgetter, methodcaller
 from typing import TypeVar
 
 from msgspec import structs
@@ -26,6 +26,7 @@ from sayso.trust import disputes, ledger
 T = TypeVar("T")
 
 SAMPLES = 100  # While the writes go on.
+_host_name = attrgetter("name")
 
 
 def play(name: str, scenario: Scenario, seed: int, progress: Callable[[str, float], None] | None = None) -> RunResult:
@@ -246,7 +247,3 @@ class _Run:
             events=self._events,
             samples=self._samples,
         )
-
-
-def _host_name(host: Host) -> str:
-    return host.name

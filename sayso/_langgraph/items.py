@@ -38,10 +38,6 @@ class _BackedHit(Backed, SearchItem):
     pass
 
 
-def key_of(cell: Cell) -> str:
-    return cell.id if cell.key is None else cell.key
-
-
 def value_of(cell: Cell) -> dict[str, Any]:
     if isinstance(cell.value, dict):
         return cell.value
@@ -61,8 +57,9 @@ def hit(cell: Cell, score: float | None) -> SearchItem:
 
 
 def _fields(cell: Cell) -> dict[str, Any]:
+    key = cell.id if cell.key is None else cell.key
     times = dict.fromkeys(("created_at", "updated_at"), cell.written_at)
-    return {"namespace": to_labels(cell.namespace), "key": key_of(cell), "value": value_of(cell)} | times
+    return {"namespace": to_labels(cell.namespace), "key": key, "value": value_of(cell)} | times
 
 
 def _plain(kind: type[Item], fields: dict[str, Any]) -> Item:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from sayso.detect import loading
+from sayso.detect import language, loading
 from sayso.detect.loading import NeutralClassifier
 from sayso.detect.model_set import embed
 from sayso.detect.models.graph import Graph
@@ -134,7 +134,7 @@ def test_a_damaged_folder_says_what_is_wrong(tmp_path, damage, message):
 def test_a_users_english_model_is_given_other_languages_only_if_it_is_said_to_read_them(tmp_path):
     own = replace(nli_folder(tmp_path, ["contradiction", "neutral", "entailment"]), multilingual_model="")
     german = "Die Sicherung läuft jede Nacht um zwei Uhr."
-    assert not loading.load_classifier(own).can_read(german)
+    assert not language.can_read(loading.load_classifier(own), german)
     assert (
         loading.load_classifier(replace(own, english_only=False)).classify(german, "not").stance is Stance.CONTRADICTS
     )

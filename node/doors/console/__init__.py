@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import cache
 from importlib.resources import files
 
 import msgspec
@@ -18,6 +17,8 @@ from sayso.store import kinds
 from sayso.store.errors import NotFound
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_WEB = files("sayso.node.doors.console").joinpath("web")
+_FILES = {each.name: each.read_bytes() for each in _WEB.iterdir() if each.name.rpartition(".")[2] in _TYPES}
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
@@ -39,15 +40,9 @@ MOST_ARRIVALS = 100  # In one pulse, the latest. Contradictions go before any ot
 
 def file(name: str) -> Response:
     """The files hold nothing of the memory, so they need no token."""
-    if name not in _files():
+    if name not in _FILES:
         raise NotFound("the console has no such file")
-    return Response(_files()[name], headers=_HEADERS, media_type=_TYPES[name.rpartition(".")[2]])
-
-
-@cache
-def _files() -> dict[str, bytes]:
-    found = files("sayso.node.doors.console").joinpath("web").iterdir()
-    return {each.name: each.read_bytes() for each in found if each.name.rpartition(".")[2] in _TYPES}
+    return Response(_FILES[name], headers=_HEADERS, media_type=_TYPES[name.rpartition(".")[2]])
 
 
 @dataclass(frozen=True)
