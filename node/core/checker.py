@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from sayso.detect.detector import Check, Detector
@@ -11,6 +12,7 @@ from sayso.node.core.context import Context
 from sayso.node.core.driver import Event, Lane
 from sayso.node.core.scheduler import Scheduler
 from sayso.node.memory import checking, embedding
+from sayso.node.memory.replica import Change
 from sayso.store import backlog
 from sayso.store.backlog import TO_CHECK, TO_EMBED, Priority, Ticket
 from sayso.store.errors import Unavailable
@@ -80,7 +82,7 @@ class Checker:
     async def _own_writes_embedded(self) -> None:
         """Behind an import the wait would be in vain, and keywords find those cells meanwhile."""
         with self._store.read() as txn:
-            if not backlog.size(txn, [TO_EMBED]) or self._embedding.failures:
+            if not backlog.size(txn, [TO_EMBED]) or self._embedding.failures or self._context.commits.problem:
                 return
             ahead = backlog.count_up_to(txn, TO_EMBED, Priority.OWN, most=MAX_COUNTED)
             own = backlog.horizon(txn, [Priority.OWN])
@@ -109,22 +111,21 @@ class Checker:
                 self._awaited = Event()
 
     async def _embed(self, embedder: Embedder, tickets: list[Ticket]) -> bool:
-        commit = self._context.commits.commit
         with self._store.read() as txn:
             texts = embedding.texts_to_embed(txn, tickets)
         try:
             if damaged := [ticket for ticket in tickets if ticket not in texts]:
-                await commit(partial(embedding.drop_damaged, tickets=damaged))
+                await self._commit(partial(embedding.drop_damaged, tickets=damaged))
             if texts:
                 started, width = self._driver.now(), self._context.index.width
                 embedded = await self._driver.run(Lane.EMBED, partial(embedding.embed, embedder, texts, width))
                 self._size_the_next_batch(len(texts), self._driver.now() - started)
-                await commit(partial(embedding.save_vectors, embedded=embedded))
+                await self._commit(partial(embedding.save_vectors, embedded=embedded))
         except Exception as error:
             if len(tickets) == 1:
                 self._embedding.failed(tickets[0], error)
             return False
-        self._embedding.successes += 1
+        self._embedding.succeeded()
         return True
 
     def _size_the_next_batch(self, cells: int, spent_s: float) -> None:
@@ -165,7 +166,8 @@ class Checker:
         if case is None:
             return None
         check = await self._driver.run(Lane.CHECK, partial(checking.examine, self._models, case))
-        self._checking.successes += bool(check and check.considered)
+        if check and check.considered:
+            self._checking.succeeded()
         if check and not case.reported:
             metrics.check_seconds.observe(self._driver.now() - started)
             metrics.candidates.inc(check.considered)
@@ -176,9 +178,13 @@ class Checker:
     async def _record(self, detector: Detector, ticket: Ticket, check: Check | None, hold_s: float = 0.0) -> None:
         if hold_s:
             await self._driver.wait(None, hold_s)
-        record = partial(checking.record, ticket=ticket, check=check, detector=detector.name)
-        try:
-            await self._context.commits.commit(record)
-        except Unavailable as error:
-            self._checking.failed(ticket, error)
+        await self._commit(partial(checking.record, ticket=ticket, check=check, detector=detector.name))
         self._checking.taken.remove(ticket)
+
+    async def _commit(self, work: Callable[[Change], None]) -> None:
+        """On a full disk, keep the model's result until there is room. The model has not failed, and need not rerun."""
+        commits = self._context.commits
+        while True:
+            with suppress(Unavailable):
+                return await commits.commit(work)
+            await self._context.waiters.until(lambda _: not commits.problem)

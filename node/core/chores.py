@@ -1,7 +1,6 @@
 """What a node does unasked, beside the backlog: it promotes cells, matches beacons, sweeps, and probes a full disk."""
 
 import math
-from contextlib import suppress
 
 from sayso.detect.detector import Detector
 from sayso.detect.settings import ScanSettings
@@ -69,8 +68,11 @@ class Chores:
         while True:
             await self._waiters.until(self._has_eligible_cells)
             committed, started = self._waiters.next_commit, self._driver.now()
-            with suppress(Unavailable):
+            try:
                 await self.promote_what_is_due(math.inf)
+            except Unavailable:
+                await self._driver.wait(None, RETRY_S)
+                continue
             # Cells that the gate keeps refusing are looked at after every commit, so hold that to a tenth of the time.
             await self._driver.wait(None, min(max(PAUSE_S, 10 * (self._driver.now() - started)), 5.0))
             await self._driver.wait(committed, RECHECK_S)
@@ -105,3 +107,4 @@ class Chores:
             await self._waiters.until(lambda _: commits.problem)
             await self._driver.wait(None, PROBE_S)
             await commits.probe_the_disk()
+            self._waiters.wake()

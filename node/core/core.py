@@ -28,7 +28,7 @@ from sayso.store.tables import Store, Txn
 
 
 class Core:
-    """The driver makes one, keeps `commits.run` going, and calls `start`."""
+    """The driver makes one, keeps `commits.run` going, and calls `start` and `stop`."""
 
     def __init__(
         self,
@@ -61,6 +61,11 @@ class Core:
         self.peers.start()
         self.checker.start(concurrent_checks)
         self.chores.start()
+
+    def stop(self) -> None:
+        """Commits that are queued are still made. Every other call, and every wait, then raises Unavailable."""
+        self.commits.close()
+        self.waiters.close()
 
     def session(self, access: Access = FULL_ACCESS) -> CallerSession:
         return CallerSession(self.context, self.checker, access)

@@ -72,7 +72,8 @@ class Driver(Protocol):
     def carry_out(self, step: Step) -> None:
         """Send, close and dial as gossip says, and call `Peers.on_timer` at its `wake_at`."""
 
-    def log(self, level: Literal["info", "warning"], message: str) -> None: ...
+    def log(self, level: Literal["debug", "info", "warning"], message: str, retried: Exception | None = None) -> None:
+        """`retried` is an error that the core goes on from. It may quote a cell, so only the simulator looks at it."""
 
     def on_members_changed(self) -> None: ...
 

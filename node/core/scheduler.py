@@ -4,8 +4,9 @@ A ticket that a model fails on stays in the backlog, and rests for longer each t
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from sayso.node.core.context import Context
 from sayso.store import backlog
@@ -14,7 +15,9 @@ from sayso.store.errors import SaysoError
 from sayso.store.tables import Txn
 
 MAX_RETRY_S = 30.0
-MAX_RESTING = 256  # With this many tickets failing, the model is down, and only these are tried until one works.
+# With so many tickets failing, the model may be down, and each failure pauses the queue. Or those cells may be at
+# fault, so tickets that have not failed then go first.
+MANY_FAILURES, PAUSE_S = 256, 5.0
 
 
 @dataclass
@@ -32,8 +35,9 @@ class Scheduler:
     def __init__(self, context: Context, queue: Queue, model: str) -> None:
         self.queue = queue
         self.taken: set[Ticket] = set()  # By workers, which take each out again.
-        self.successes = 0
         self.failures: dict[Ticket, _Failure] = {}
+        self._successes = 0
+        self._paused_until = 0.0
         self._context = context
         self._model = model
 
@@ -42,27 +46,39 @@ class Scheduler:
         driver, failures = self._context.driver, self.failures
         while True:
             committed, now = self._context.waiters.next_commit, driver.now()
+            if now < self._paused_until:
+                await driver.wait(None, self._paused_until - now)
+                continue
             with self._context.store.read() as txn:
                 for done in [ticket for ticket in failures if not backlog.holds(txn, self.queue, ticket)]:
                     del failures[done]
                 resting = {ticket: each.retry_at for ticket, each in failures.items() if each.retry_at > now}
-                waiting = failures if len(failures) >= MAX_RESTING else backlog.tickets(txn, self.queue)
-                tickets = list(islice((each for each in waiting if not (each in self.taken or each in resting)), most))
+                waiting: Iterator[Ticket] = backlog.tickets(txn, self.queue)
+                if len(failures) >= MANY_FAILURES:
+                    waiting = chain((each for each in waiting if each not in failures), failures)
+                ready = (each for each in waiting if not (each in self.taken or each in resting))
+                tickets = list(islice(ready, 1 if self._paused_until else most))
             if tickets:
                 self.taken.update(tickets)
                 return tickets
             await driver.wait(committed, self._until_a_retry_s(resting, now))
 
+    def succeeded(self) -> None:
+        self._successes += 1
+        self._paused_until = 0.0
+
     def failed(self, ticket: Ticket, error: Exception) -> None:
         driver, kind = self._context.driver, type(error).__name__
-        if not self.failures:
-            # The message of a user's own model may quote the cell, so it goes to `status` and not to the log.
-            driver.log("warning", f"the {self._model} failed ({kind}), and will retry: see `sayso status`")
-        failure = self.failures.setdefault(ticket, _Failure(self.successes))
+        # The message of a user's own model may quote the cell, so it goes to `status` and not to the log.
+        message = f"the {self._model} failed ({kind}), and will retry: see `sayso status`"
+        driver.log("debug" if self.failures else "warning", message, error)
+        failure = self.failures.setdefault(ticket, _Failure(self._successes))
         failure.count += 1
         failure.cause = str(error) if isinstance(error, SaysoError) else f"{kind}: {error}"[:300]
-        failure.hopeless = self.successes > failure.successes
+        failure.hopeless = self._successes > failure.successes
         failure.retry_at = driver.now() + min(0.1 * 2 ** min(failure.count, 10), MAX_RETRY_S)
+        if len(self.failures) >= MANY_FAILURES:
+            self._paused_until = driver.now() + PAUSE_S
         self._context.metrics.model_failures.labels(self._model).inc()
         self._context.waiters.wake()  # Idle workers must learn when to retry, and callers that it is hopeless.
 

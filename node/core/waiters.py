@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from sayso.node.core.driver import Driver, Event
+from sayso.store.errors import Unavailable
 from sayso.store.tables import Store, Txn
 
 FEW = 50  # Up to so many conditions are tested after every commit.
@@ -18,12 +19,12 @@ class Waiters:
         self._driver = driver
         self._store = store
         self._waiting: dict[Event, Callable[[Txn], object]] = {}
-        self._resting = False
+        self._resting = self._closed = False
 
     async def until(self, holds: Callable[[Txn], object], timeout_s: float = math.inf) -> bool:
         """Returns whether the condition came to hold in time."""
         deadline = self._driver.now() + timeout_s
-        while True:
+        while not self._closed:
             with self._store.read() as txn:
                 if holds(txn):
                     return True
@@ -35,6 +36,12 @@ class Waiters:
                 await self._driver.wait(over, left_s)
             finally:
                 del self._waiting[over]
+        raise Unavailable("the node has stopped")
+
+    def close(self) -> None:
+        self._closed = True
+        for over in self._waiting:
+            over.set()
 
     def wake(self) -> None:
         """Call this after each commit, and whenever else a condition may have come to hold."""

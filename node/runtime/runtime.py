@@ -110,7 +110,7 @@ class Runtime:
                     self._nursery.cancel_scope.cancel()
             finally:
                 self._nursery = None
-                self.core.commits.close()
+                self.core.stop()
 
     # core/driver.py says what these do.
 
@@ -153,8 +153,8 @@ class Runtime:
         if self._nursery:
             self.network.carry_out(step)
 
-    def log(self, level: str, message: str) -> None:
-        logger.log(logging.INFO if level == "info" else logging.WARNING, "%s", message)
+    def log(self, level: str, message: str, retried: Exception | None = None) -> None:
+        logger.log(logging.getLevelNamesMapping()[level.upper()], "%s", message)
 
     def on_members_changed(self) -> None:
         try:

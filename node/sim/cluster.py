@@ -14,6 +14,7 @@ from sayso.node.core.metrics import Metrics
 from sayso.node.core.operations import Operations
 from sayso.node.memory import administration
 from sayso.node.memory.replica import Change, Replica
+from sayso.node.memory.views import Written
 from sayso.node.sim.host import EPOCH_US, Host, Process, Surroundings
 from sayso.node.sim.loop import Loop
 from sayso.node.sim.scenario import Scenario
@@ -81,7 +82,9 @@ class Cluster:
     def running(self) -> list[Process]:
         """Less those that have been removed, which are meant to fall behind."""
         processes = [host.process for host in self.hosts if host.process]
-        removed = frozenset().union(*(process.gossip.mesh.membership.barred for process in processes))
+        removed = frozenset().union(
+            *(each.gossip.mesh.membership.barred - each.core.peers.cut_off for each in processes)
+        )
         return [process for process in processes if process.host.key.public not in removed]
 
     def link_up(self) -> None:
@@ -108,7 +111,9 @@ class Cluster:
             raise Unavailable(f"the node {host.name} did not answer in {PATIENCE_S:g} s")
         if not answer.done():
             raise Unavailable(f"the node {host.name} is down")
-        return answer.result()
+        if isinstance(result := answer.result(), Written):
+            self.watch.answered.add(bytes.fromhex(result.id))
+        return result
 
     def settle(self, within_s: float, tick: Callable[[], object] = lambda: None) -> bool:
         """Run until the nodes hold the same diffs, and have nothing left to do."""

@@ -23,7 +23,7 @@ from sayso.node.sim.scenario import Scenario
 from sayso.node.sim.watch import Watch
 from sayso.node.sim.wires import End, Wires
 from sayso.store.diff import Diff
-from sayso.store.errors import Refused, SaysoError
+from sayso.store.errors import Refused, SaysoError, Unavailable
 from sayso.store.keys import SigningKey
 from sayso.store.memory import MemoryStore
 
@@ -186,12 +186,8 @@ class Process(Tasks):
                 await self.wait(None, HANG_S)
             if host.model_failures and host.rng.random() < host.model_failures:
                 await self.wait(None, machine.check_s)
-                raise RuntimeError("the simulated model failed")
-        try:
-            result = call()
-        except Exception as error:
-            host.world.watch.on_error(error)
-            raise
+                raise Unavailable("the simulated model failed")
+        result = call()
         if lane is Lane.COMMIT:
             changes = cast("list[Change]", result)
             diffs = sum(len(change.written) + len(change.received) for change in changes)
@@ -216,7 +212,9 @@ class Process(Tasks):
             self._loop.at(self._timer_at, self._on_timer, self._timer_at)
         self.host.world.watch.on_step(self.host.address, self.gossip, step)
 
-    def log(self, level: str, message: str) -> None:
+    def log(self, level: str, message: str, retried: Exception | None = None) -> None:
+        if retried:
+            self.host.world.watch.on_error(retried)
         self.host.world.watch.note(f"{self.host.address} {level} {message}")
 
     def on_members_changed(self) -> None:

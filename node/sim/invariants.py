@@ -17,6 +17,9 @@ from sayso.trust.state import state_hash
 def check(cluster: Cluster, *, settled: bool) -> tuple[bool, int]:
     """Notes each violation with the Watch. Returns whether the nodes converged, and how many diffs are lost."""
     watch, stores = cluster.watch, [process.host.store for process in cluster.running()]
+    unexpected, watch.unexpected = watch.unexpected, None
+    if unexpected:
+        raise unexpected
     states = cluster.state_hashes()
     if not stores:
         watch.violated("no node is left running")
@@ -40,7 +43,7 @@ def check(cluster: Cluster, *, settled: bool) -> tuple[bool, int]:
 
 def _lost(cluster: Cluster) -> int:
     """Those on no disk at all. One that has only not spread is a failure to converge."""
-    acknowledged = cluster.watch.journeys.keys() - cluster.excused
+    acknowledged = (cluster.watch.journeys.keys() | cluster.watch.answered) - cluster.excused
     return sum(not any(log.holds(host.store, diff_id) for host in cluster.hosts) for diff_id in acknowledged)
 
 

@@ -36,7 +36,7 @@ class Loop:
         end_s, events = self.now + for_s, self._events
         while until is None or not until():
             if not events or events[0][0] > end_s:
-                self.now = end_s
+                self.now = max(self.now, end_s)  # An event may itself have run the loop past the end.
                 return False
             self.now, _, action, arguments = heapq.heappop(events)
             action(*arguments)

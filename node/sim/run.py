@@ -87,8 +87,6 @@ class _Run:
         self._progress("settling", 1)
         settled = cluster.settle(scenario.settle_s, self._sample_now_and_then)
         self._sample()
-        if watch.unexpected:
-            raise watch.unexpected
         converged, lost = invariants.check(cluster, settled=settled)
         watch.note(" ".join(sorted(cluster.state_hashes())))
         return self._outcome(name, converged, lost, frames)

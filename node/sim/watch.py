@@ -30,6 +30,7 @@ class Journey:
 class Watch:
     def __init__(self, loop: Loop, settings: GossipSettings) -> None:
         self.journeys: dict[bytes, Journey] = {}
+        self.answered: set[bytes] = set()  # The ids of the cells that writers were given.
         self.violations: dict[str, None] = {}  # An ordered set.
         self.dropped: Counter[str] = Counter()
         self.frames = self.frame_bytes = self.copies = self.deliveries = self.links_made = 0

@@ -87,6 +87,7 @@ class Writers:
                     await node.ask(f"What is {claim.subject}?")
             cell = await node.add(text, agent=agent.name, type=self._workload.type, wait=careful)
             self.acknowledged += 1
+            self._cluster.watch.answered.add(bytes.fromhex(cell.id))
             for ally in self.agents if agent.role == "colluder" else ():
                 if ally.role == "colluder" and ally is not agent:
                     self._cluster.loop.after(CONFIRM_AFTER_S, self._confirm, ally, cell.id)

@@ -143,9 +143,6 @@ class _Inline:
     def in_parallel(self, calls, threads=None):
         return [call() for call in calls]
 
-    def log(self, level, message):
-        pass
-
 
 def _operations(store, now_us):
     async def commit(work, access):

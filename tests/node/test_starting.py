@@ -7,6 +7,8 @@ import subprocess
 import sys
 
 import pytest
+import trio
+import trio.testing
 
 import sayso
 from sayso import Invalid, Node, Refused, Unavailable
@@ -142,3 +144,14 @@ async def test_founding_never_overwrites_an_admin_key_that_was_put_there(tmp_pat
     with pytest.raises(Refused, match="would overwrite it"):
         await start_and_stop(tmp_path / "new")
     assert (tmp_path / "new" / "admin.key").read_bytes() == key
+
+
+async def test_a_wait_from_another_task_ends_when_the_node_stops(tmp_path):
+    async def poll(node):
+        with pytest.raises(Unavailable, match="has stopped"):
+            await node.inbox(timeout=60)
+
+    with trio.fail_after(50):
+        async with trio.open_nursery() as outside, Node.open(tmp_path, settings=LOOPBACK | NO_MODELS) as node:
+            outside.start_soon(poll, node)
+            await trio.testing.wait_all_tasks_blocked()

@@ -6,10 +6,13 @@ import pytest
 
 from sayso import Draft, Refused, Unavailable
 from sayso.node.core import chores, scheduler
-from sayso.node.memory import checking, inboxes
+from sayso.node.memory import checking, embedding, inboxes
 from sayso.node.memory.views import Row
 from sayso.node.sim import scenario
 from sayso.node.sim.run import play
+from sayso.store.memory import MemoryStore
+from sayso.testing import Simulation
+from tests.support.standins import WordEmbedder
 
 FAILING = """
 nodes = 3
@@ -60,17 +63,83 @@ def test_a_planted_promoter_that_never_wakes_is_found(violations, monkeypatch):
     assert "never finished promoting" in violations()
 
 
-def test_a_planted_bug_that_a_retry_gets_past_is_found(violations, monkeypatch):
-    gather, once = checking.gather, [KeyError("planted")]
+@pytest.mark.parametrize(("module", "name"), [(checking, "gather"), (embedding, "save_vectors")])
+def test_a_planted_bug_that_a_retry_gets_past_is_found(sayso_cluster, monkeypatch, module, name):
+    sound, once = getattr(module, name), [KeyError("planted")]
 
-    def stumble(*arguments):
+    def stumble(*arguments, **options):
         if once:
             raise once.pop()
-        return gather(*arguments)
+        return sound(*arguments, **options)
 
-    monkeypatch.setattr(checking, "gather", stumble)
+    monkeypatch.setattr(module, name, stumble)
+    sayso_cluster.nodes[0].add("The port is 80")
     with pytest.raises(KeyError, match="planted"):
-        violations()
+        sayso_cluster.settle()
+
+
+def test_a_planted_commit_that_answers_and_stores_nothing_is_found(sayso_cluster, monkeypatch):
+    write = MemoryStore.write
+    with monkeypatch.context() as patched:
+        patched.setattr(MemoryStore, "write", lambda store, work: write(store.copy(), work) and [])
+        sayso_cluster.nodes[0].add("The port is 80")
+    with pytest.raises(AssertionError, match="1 acknowledged diff"):
+        sayso_cluster.settle()
+
+
+def test_a_full_disk_neither_reruns_a_check_nor_lets_a_contradicted_cell_be_promoted(monkeypatch):
+    world, checked = Simulation(1), []
+    node, disk, examine = world.nodes[0], world._cluster.founder.store, checking.examine
+    claim = node.add("The port is 80", agent="ana", wait=True)
+    node.confirm(claim.id, agent="ben")
+    monkeypatch.setattr(checking, "examine", lambda *case: checked.append(1) or examine(*case))
+    world.break_models(node, hang=True)
+    node.add("The port is 8080", agent="dee")
+    node.confirm(claim.id, agent="cy")
+    monkeypatch.setattr(checking, "hold_s", lambda *_: setattr(disk, "full", True) or 0)
+    world.heal()
+    world.run(30)
+    assert (node.status().warning_codes, checked) == (["cannot_write"], [1])
+    disk.full = False
+    world.settle()
+    assert (node.get(claim.id).layer, len(node.conflicts()), checked) == (0, 1, [1])
+
+
+class Picky(WordEmbedder):
+    calls = 0
+
+    def embed(self, texts):
+        self.calls += 1
+        if "poison" in texts[0]:
+            raise Unavailable("it cannot read that")
+        return super().embed(texts)
+
+
+def test_many_cells_that_a_model_fails_on_are_tried_slowly_and_do_not_stop_the_rest():
+    world = Simulation(1, embedder=(embedder := Picky()))
+    node = world.nodes[0]
+    node.add_many([Draft(f"poison {number}") for number in range(scheduler.MANY_FAILURES + 1)])
+    world.run(60)
+    before = embedder.calls
+    world.run(10 * scheduler.PAUSE_S)
+    assert embedder.calls - before == 10
+    assert node.add("The port is 80", wait=True).check == "done"
+
+
+def test_a_node_that_is_cut_off_must_still_converge(sayso_cluster):
+    a, b, c = sayso_cluster.nodes
+    c.cut_off([a.name, b.name])
+    a.add("The port is 80")
+    with pytest.raises(AssertionError, match="the same diffs"):
+        sayso_cluster.settle(within_s=5)
+
+
+def test_time_does_not_run_back_after_an_action_that_outlasts_the_run(sayso_cluster):
+    node = sayso_cluster.nodes[0]
+    sayso_cluster.after(0.5, lambda: node.inbox(timeout=10))
+    start = node.add("The port is 80").written_at
+    sayso_cluster.run(1)
+    assert (node.add("The host is db1").written_at - start).total_seconds() > 10
 
 
 @pytest.mark.parametrize("hang", [False, True])
