@@ -244,6 +244,9 @@ class Change:
                     again[header.id] = None
         for cell_id in again:
             if (cell := log.header(txn, cell_id, kinds.Cell)) and log.content_of(txn, cell):
+                is_new = backlog.priority_of(txn, cell.position) in (Priority.OWN, Priority.RECEIVED)
+                if is_new and backlog.awaits_vector(txn, cell.position):
+                    continue  # Its first check is still to come, and only that ticket takes it to the beacons.
                 queue = backlog.TO_EMBED if vectors.slot_of(txn, cell_id) is None else backlog.TO_CHECK
                 backlog.join(txn, queue, cell.position, Priority.AGAIN)
 

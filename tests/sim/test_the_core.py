@@ -187,6 +187,18 @@ def test_a_beacon_hears_of_a_cell_from_another_node(sayso_cluster):
     assert [(each.kind, each.cell.id) for each in b.inbox(agent="ben", timeout=10).notices] == [("match", cell.id)]
 
 
+def test_a_beacon_hears_of_a_cell_whose_reporter_is_distrusted_before_it_is_embedded(sayso_cluster):
+    a, b, _ = sayso_cluster.nodes
+    b.add_beacon("database", agent="ben")
+    sayso_cluster.break_models(b)
+    texts = [a.add(f"The database is {name}", agent=name, wait=True).text for name in ("postgres", "mysql")]
+    sayso_cluster.distrust("sayso@n0")
+    sayso_cluster.run(1)
+    sayso_cluster.heal()
+    sayso_cluster.settle()
+    assert sorted(each.cell.text for each in b.inbox(agent="ben").notices) == sorted(texts)
+
+
 def test_a_sweep_comes_by_itself_after_its_hours(sayso_cluster):
     node = sayso_cluster.nodes[0]
     node.add("The database is Postgres")
