@@ -79,13 +79,13 @@ def _empty_the_caches() -> None:
     """One without a ceiling counts as a leak if it grows, and so does one of a kind that is not named here."""
     from trio._core._run import Deadlines
 
-    from sayso.store.postings import Remembered
+    from sayso.store.postings import TermCache
 
     for each in gc.get_objects():
         kind = type(each)
         if kind is functools._lru_cache_wrapper and each.cache_info().maxsize:
             each.cache_clear()
-        elif kind is Remembered or (kind is deque and each.maxlen):
+        elif kind is TermCache or (kind is deque and each.maxlen):
             each.clear()
         elif kind is Deadlines:  # trio keeps up to a thousand that no longer apply.
             each._prune()
