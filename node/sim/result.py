@@ -36,7 +36,7 @@ class Sample(Struct, frozen=True):
     trust: dict[str, float]
 
 
-class Event(Struct, frozen=True):
+class Incident(Struct, frozen=True):
     at_s: float
     until_s: float | None
     what: str
@@ -63,7 +63,7 @@ class RunResult(Struct, frozen=True):
     longest_queue: int
     dropped: dict[str, int]
     authors: list[Author]
-    events: list[Event]
+    events: list[Incident]
     samples: list[Sample]
 
 

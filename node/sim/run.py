@@ -15,7 +15,7 @@ from sayso.node.sim import chaos, invariants, misbehaviour
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend
 from sayso.node.sim.host import Host
-from sayso.node.sim.result import MOST_AUTHORS, Author, Event, RunResult, Sample, spread_of
+from sayso.node.sim.result import MOST_AUTHORS, Author, Incident, RunResult, Sample, spread_of
 from sayso.node.sim.scenario import LYING, ON_EVERY_LINK, Chosen, Fault, Member, Scenario
 from sayso.node.sim.watch import Journey
 from sayso.node.sim.workload import Agent, Writers
@@ -50,7 +50,7 @@ class _Run:
         self._writers = Writers(cluster, scenario.workload)
         self._bad_nodes: set[str] = set()
         self._unmended: dict[int, Mend] = {}
-        self._events: list[Event] = []
+        self._events: list[Incident] = []
         self._warnings: list[str] = []
         self._samples: list[Sample] = []
         self._lowest: dict[str, float] = {}
@@ -122,7 +122,7 @@ class _Run:
 
     def _tell(self, what: str, names: Sequence[str]) -> int:
         who = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
-        self._events.append(Event(self._elapsed_s(), None, what.replace("_", " ") + (f": {who}" if who else "")))
+        self._events.append(Incident(self._elapsed_s(), None, what.replace("_", " ") + (f": {who}" if who else "")))
         self._cluster.watch.note(self._events[-1].what)
         return len(self._events) - 1
 
