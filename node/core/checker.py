@@ -70,7 +70,7 @@ class Checker:
         if self._models.embedder is None:
             return None
         await self._own_writes_embedded()
-        self._catch_up_the_index()
+        self._context.catch_up_the_index()
         call = partial(embed, self._models.embedder, [query], self._context.index.width)
         try:
             vector: Vector = (await self._driver.run(Lane.QUERY, call, QUERY_PATIENCE_S))[0]
@@ -88,11 +88,6 @@ class Checker:
             own = backlog.horizon(txn, [Priority.OWN])
         if ahead <= ALWAYS_AWAITED or ahead * self._embed_cell_s <= SEARCH_PATIENCE_S:
             await self._until(lambda txn: backlog.cleared(txn, [TO_EMBED], own), SEARCH_PATIENCE_S)
-
-    def _catch_up_the_index(self) -> None:
-        """A snapshot shows a commit before the after-commit step has run, and so before the index has its vectors."""
-        with self._store.read() as txn:
-            self._context.index.catch_up(txn)
 
     async def _until(self, holds: Callable[[Txn], bool], timeout_s: float) -> bool:
         self._awaited.set()
@@ -161,7 +156,7 @@ class Checker:
                 return checking.gather(txn, index, replica.signer.node, ticket, detector.neighbours, replica.wall_us())
 
         started = self._driver.now()
-        self._catch_up_the_index()
+        self._context.catch_up_the_index()
         case = await self._driver.run(Lane.PREPARE, gather)
         if case is None:
             return None

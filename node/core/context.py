@@ -24,3 +24,8 @@ class Context:
     rng: Random
     commits: Commits
     waiters: Waiters
+
+    def catch_up_the_index(self) -> None:
+        """Call before using the index: a snapshot shows a commit before the after-commit step has added its vectors."""
+        with self.store.read() as txn:
+            self.index.catch_up(txn)

@@ -50,8 +50,7 @@ class Core:
         self.context = Context(driver, store, replica, models, VectorIndex(), metrics, rng, self.commits, self.waiters)
         replica.embeds = models.embedder is not None
         store.write(partial(self._prepare, admission))
-        with store.read() as txn:
-            self.context.index.catch_up(txn)
+        self.context.catch_up_the_index()
         self.checker: Checker = Checker(self.context, lambda: self.peers.gossip.mesh.round_trip_s())
         self.peers: Peers = Peers(self.context, gossip, own, seeds, self.checker.backlog)
         self.chores = Chores(self.context, self.checker, self.session(), scan)
@@ -90,13 +89,11 @@ class Core:
 
     def _after_commit(self, changes: list[Change]) -> None:
         """Runs after each group, before any of its callers is answered."""
-        index = self.context.index
         if any(change.embedded for change in changes):
-            with self.context.store.read() as txn:
-                index.catch_up(txn)
+            self.context.catch_up_the_index()
         for change in changes:
             for slot in change.erased_slots:
-                index.erase(slot)
+                self.context.index.erase(slot)
             for reason in change.dropped:
                 self.context.metrics.diffs_dropped.labels(reason).inc()
         self.peers.on_commit(changes)
