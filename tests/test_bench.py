@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -28,14 +29,34 @@ def test_a_page_without_both_markers_in_order_is_refused(bench, page):
         bench("runner").replace_section(page, "a", "new")
 
 
-def replication(bench, delivered=14, durable=14, complete=3, kept=5):
+def test_systems_take_turns_and_a_ratio_is_taken_within_each_round(bench):
+    repeats, order = bench("repeats"), []
+    rates = {"ours": [400, 900, 300], "theirs": [100, 450, None]}
+
+    def measure(title, at):
+        order.append(title)
+        return {"rate": rates[title][at]} if rates[title][at] else {"not_run": "it crashed"}
+
+    runs = repeats.interleave({title: partial(measure, title) for title in rates}, 3)
+    assert order == ["ours", "theirs", "theirs", "ours", "ours", "theirs"]
+    ours, theirs = (repeats.figures(each, "rate") for each in runs.values())
+    assert repeats.spread(ours) == "400 (300\N{EN DASH}900)"
+    assert repeats.ratio(ours, theirs) == "3.00\N{MULTIPLICATION SIGN} (2.00\N{EN DASH}4.00)"
+    assert "Not run: theirs (it crashed)" in repeats.versions(runs)
+
+
+def run_of_sayso(delivered=14, durable=14, complete=3):
     burst = {"wanted": 14, "delivered": delivered, "durable": durable, "cut_short": False}
     burst |= {"seconds": 1.0, "cpu_s": 1.0, "verification_s": 1e-4}
-    ours = {"burst": burst, "single": {"p50_ms": 1.0, "p95_ms": 2.0, "complete": complete}}
-    systems = {title: {"not_run": "--only sayso"} for title in bench("replication").CLUSTERS} | {"sayso": ours}
+    return {"burst": burst, "single": {"p50_ms": 1.0, "p95_ms": 2.0, "complete": complete}}
+
+
+def replication(bench, kept=5, **loss):
+    systems = {title: [{"not_run": "--only sayso"}] for title in bench("replication").CLUSTERS}
+    systems["sayso"] = [run_of_sayso(), run_of_sayso(**loss), run_of_sayso()]
     resumed = {"shown": 5, "kept": kept, "lacked": 5, "fetched": 5}
     catch_up = {"diffs": 10, "seconds": 1.0, "verification_s": 1e-4, "resumed": resumed}
-    return {"plan": {"singles": 3, "burst": 2}, "systems": systems, "catch_up": catch_up}
+    return {"plan": {"runs": 3, "singles": 3, "burst": 2}, "systems": systems, "catch_up": catch_up}
 
 
 @pytest.mark.parametrize(

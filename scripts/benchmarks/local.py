@@ -5,9 +5,9 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from benchmarks import bars, corpus, peers, tables
+from benchmarks import bars, corpus, peers, repeats, tables
+from benchmarks.repeats import Figures, spread
 from benchmarks.stores.workload import BATCH
-from benchmarks.tables import dig, number
 from benchmarks.workers import Worker, attempt, scratch
 
 SYSTEMS = {"sayso": "sayso", "Chroma": "chroma", "mem0": "mem0"}
@@ -15,15 +15,18 @@ SEARCHES = {"all": "Search", "user": "By namespace", "team": "By tag", "topic": 
 MEM0_MOST = 10_000  # It writes one memory at a time, so ten times as many would take longer than all the rest.
 PATIENCE_S = 3600
 
-FULL = {"sizes": [10_000, 100_000], "singles": 500, "queries": 200, "search_budget_s": 8}
-QUICK = {"sizes": [2000], "singles": 100, "queries": 50, "search_budget_s": 1}
+FULL = {"runs": repeats.RUNS, "sizes": [10_000, 100_000], "singles": 500, "queries": 100, "search_budget_s": 1}
+QUICK = FULL | {"runs": 1, "sizes": [2000], "singles": 100, "queries": 50}
 
 
 def measure(work: Path, *, quick: bool, only: str | None = None) -> dict:
     corpus.load(work)
     plan = QUICK if quick else FULL
-    systems = {title: attempt(title, name, only, partial(_run, work, name, plan)) for title, name in SYSTEMS.items()}
-    return {"plan": plan, "systems": systems}
+
+    def once(title: str, run: int) -> dict:
+        return attempt(title, SYSTEMS[title], only, partial(_run, work, SYSTEMS[title], plan | {"run": run}))
+
+    return {"plan": plan, "systems": repeats.interleave({each: partial(once, each) for each in SYSTEMS}, plan["runs"])}
 
 
 def _run(work: Path, system: str, plan: dict) -> dict:
@@ -39,44 +42,57 @@ def render(result: dict) -> str:
 
 
 def plot(result: dict) -> tuple[str, str]:
-    figures = {"Single writes a second": _each(result, "singles_per_s")}
-    smallest = result["plan"]["sizes"][0]
-    figures["Batched writes a second"] = _each(result, smallest, "writes_per_s")
+    def medians(*path: object) -> dict[str, float | None]:
+        return dict(zip(SYSTEMS, map(repeats.median, _each(result, *path)), strict=True))
+
+    figures = {"Single writes a second": medians("singles_per_s")}
+    figures["Batched writes a second"] = medians(result["plan"]["sizes"][0], "writes_per_s")
     for size in result["plan"]["sizes"]:
-        figures[f"Search of {size:,}, ms"] = _each(result, size, "all", "p50_ms")
-        figures[f"Filtered, {size:,}, ms"] = _each(result, size, "topic", "p50_ms")
+        figures[f"Search of {size:,}, ms"] = medians(size, "all", "p50_ms")
+        figures[f"Filtered, {size:,}, ms"] = medians(size, "topic", "p50_ms")
     return "Writes and searches in sayso, Chroma and mem0", bars.panels(figures)
 
 
-def _each(result: dict, *path: object) -> dict[str, float | None]:
-    return {title: dig(result["systems"][title], *map(str, path)) for title in SYSTEMS}
+def _each(result: dict, *path: object) -> list[Figures]:
+    return [repeats.figures(result["systems"][title], *path) for title in SYSTEMS]
 
 
 def _rows(result: dict) -> Iterator[list[str]]:
-    def row(title: str, *path: object, size: int = 0) -> list[str]:
-        ours, chroma, mem0 = map(number, _each(result, *path).values())
-        return [title, ours, chroma, mem0 if size <= MEM0_MOST else ""]
+    def row(title: str, cells: list[str], size: int) -> list[str]:
+        return [title, *cells[:2], cells[2] if size <= MEM0_MOST else ""]
 
-    yield row("Single writes a second", "singles_per_s")
-    yield row("Write, then find, ms", "write_then_find_ms")
+    def plain(title: str, *path: object, size: int = 0) -> list[str]:
+        return row(title, list(map(spread, _each(result, *path))), size)
+
+    def with_ratios(title: str, *path: object, size: int = 0) -> Iterator[list[str]]:
+        ours, *others = _each(result, *path)
+        yield plain(title, *path, size=size)
+        yield row("sayso's ratio", ["", *(repeats.ratio(ours, theirs) for theirs in others)], size)
+
+    yield from with_ratios("Single writes a second", "singles_per_s")
+    yield plain("Write, then find, ms", "write_then_find_ms")
     for size in result["plan"]["sizes"]:
         yield [f"**{size:,} cells**", "", "", ""]
-        yield row("Batched writes a second", size, "writes_per_s", size=size)
-        yield row("Disk, MB", size, "disk_mb", size=size)
+        yield from with_ratios("Batched writes a second", size, "writes_per_s", size=size)
+        yield from with_ratios("Disk, MB", size, "disk_mb", size=size)
         for label, title in SEARCHES.items():
-            yield row(f"{title}, ms", size, label, "p50_ms", size=size)
-        recalls = [_each(result, size, label, "recall").values() for label in SEARCHES]
-        lowest = [number(None if None in each else min(each)) for each in zip(*recalls, strict=True)]
-        yield ["Lowest recall@10", *lowest[:2], lowest[2] if size <= MEM0_MOST else ""]
+            yield plain(f"{title}, ms", size, label, "p50_ms", size=size)
+        recalls = [[repeats.median(each) for each in _each(result, size, label, "recall")] for label in SEARCHES]
+        lowest = [tables.number(None if None in each else min(each)) for each in zip(*recalls, strict=True)]
+        yield row("Lowest recall@10", lowest, size)
 
 
 def _notes(result: dict) -> str:
     plan = result["plan"]
-    notes = [f"{plan['singles']:,} single writes, batches of {BATCH:,}, and {plan['queries']} queries a row."]
-    for title, system in result["systems"].items():
-        counts = [dig(system, str(size), label, "queries") for size in plan["sizes"] for label in SEARCHES]
-        if (fewest := min(filter(None, counts), default=plan["queries"])) < plan["queries"]:
-            notes.append(f"{title} finished as few as {fewest} in {plan['search_budget_s']} s.")
-        if system.get("unfound"):
-            notes.append(f"**{title} did not find {system['unfound']} of its latest writes by their own vectors.**")
-    return " ".join([*notes, tables.versions(result["systems"])])
+    notes = [
+        f"The median and range of {plan['runs']} interleaved runs, each of {plan['singles']:,} single writes, "
+        f"batches of {BATCH:,}, and {plan['queries']} queries a row."
+    ]
+    for title, runs in result["systems"].items():
+        paths = [(size, label, "queries") for size in plan["sizes"] for label in SEARCHES]
+        counts = [count for path in paths for count in repeats.figures(runs, *path) if count]
+        if (fewest := min(counts, default=plan["queries"])) < plan["queries"]:
+            notes.append(f"{title} had time for as few as {fewest}.")
+        if unfound := sum(run.get("unfound", 0) for run in runs):
+            notes.append(f"**{title} did not find {unfound} of its latest writes by their own vectors.**")
+    return " ".join([*notes, repeats.versions(result["systems"])])

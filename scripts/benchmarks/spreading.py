@@ -37,6 +37,8 @@ def run(python: Path, system: str, folder: Path, options: dict, plan: dict, mess
         result = {"version": greetings[0]["version"]}
         if singles:
             result["single"] = _one_at_a_time(members, singles, plan["quiet_s"])
+        if not burst:
+            return result
         pids = [greeting["pid"] for greeting in greetings]
         result["burst"], ids = _burst(members, pids, len(singles), burst, plan)
     if ids:

@@ -116,8 +116,10 @@ class _Workload:
         return time.perf_counter() - started
 
     async def search(self, store: Store, size: int, label: str | None) -> dict:
-        """Each kind of search has queries of its own, so that no cache of queries can help."""
-        first = self._plan["notes"] + [None, *LABELS].index(label) * (WARM_UP + self._plan["queries"])
+        """Each run, and each kind of search, has queries of its own, so that no cache of queries can help."""
+        kinds = [None, *LABELS]
+        turn = self._plan["run"] * len(kinds) + kinds.index(label)
+        first = self._plan["notes"] + turn * (WARM_UP + self._plan["queries"])
         times, answers = [], []
         for query in range(first, first + WARM_UP + self._plan["queries"]):
             where = {label: f"{label}{query % LABELS[label]}"} if label else {}
