@@ -7,18 +7,19 @@ texts, on which is the earlier and on whether they have one author, so all nodes
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
-from itertools import islice
+from functools import cached_property, partial
+from itertools import count, islice
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec import structs
 
-from sayso.detect import language, parts, protocols
+from sayso.detect import language, parts
 from sayso.detect.explain import negating_side, same_words
 from sayso.detect.language import ByLanguage
 from sayso.detect.protocols import Classifier, Judgement, PairRefused, Stance
 from sayso.detect.settings import ContradictionSettings
+from sayso.detect.verdicts import Verdicts
 from sayso.store.kinds import Span
 from sayso.store.vectors import Vector
 
@@ -91,7 +92,7 @@ class PairFinding:
 @dataclass(frozen=True, slots=True)
 class Check:
     findings: tuple[PairFinding, ...]
-    considered: int  # Calls of the classifier.
+    considered: int  # Calls of the classifier. A verdict that was remembered is not one.
     unreadable: bool = False  # The classifier cannot judge this text, or one of its pairs. Any findings stand.
 
     @property
@@ -115,12 +116,14 @@ class Detector:
         self.threshold: float = settings.threshold
         self._settings = settings
         self._classifier = classifier
+        self._verdicts = Verdicts(classifier)
 
     def check(self, note: Note, neighbours: Sequence[Neighbour], *, however_far: bool = False) -> Check:
         """Any exception from the classifier but a refused pair propagates."""
         if not self.can_read(note.text):
             return Check((), 0, unreadable=True)
-        classify = cache(partial(protocols.judge, self._classifier))
+        calls = count()
+        classify = partial(self._verdicts.of, on_call=calls.__next__)
         findings: dict[bytes, PairFinding] = {}
         refused = False
         for candidate in self._candidates(note, neighbours, -2.0 if however_far else self._settings.min_similarity):
@@ -130,7 +133,7 @@ class Detector:
                         findings[candidate.neighbour.id] = finding
                 except PairRefused:
                     refused = True
-        return Check(tuple(findings.values()), classify.cache_info().currsize, unreadable=refused)
+        return Check(tuple(findings.values()), next(calls), unreadable=refused)
 
     def contradiction(self, prior: Note, new: Note, *, however_far: bool = False) -> PairFinding | None:
         return self.check(new, [Neighbour(b"", prior, earlier=True)], however_far=however_far).contradiction
@@ -141,10 +144,9 @@ class Detector:
             return 1.0
         if len(claim.parts) > 1 or not (self.can_read(note.text) and self.can_read(claim.text)):
             return 0.0
-        classify = partial(protocols.judge, self._classifier, two_authors=note.author != claim.author)
         for _, _, number in sorted(_matches(claim, note, self._settings.min_similarity), reverse=True):
             try:
-                judgement = classify(claim.text, note.in_context(number))
+                judgement = self._verdicts.of(claim.text, note.in_context(number), note.author != claim.author)
             except PairRefused:
                 continue
             if self._agrees(judgement):
@@ -152,7 +154,9 @@ class Detector:
         return 0.0
 
     def at(self, threshold: float) -> Self:
-        return type(self)(structs.replace(self._settings, threshold=threshold), self._classifier)
+        other = type(self)(structs.replace(self._settings, threshold=threshold), self._classifier)
+        other._verdicts = self._verdicts
+        return other
 
     @cached_property
     def lenient(self) -> Self:
@@ -248,7 +252,7 @@ class Notebook:
         self._owners: list[int] = []  # For each row of the vectors, the number of its note.
         self._vectors = np.empty((0, 0), np.float32)
 
-    def write(self, note: Note, count: int, meets: Callable[[int], bool] = lambda _: True) -> list[Neighbour]:
+    def write(self, note: Note, wanted: int, meets: Callable[[int], bool] = lambda _: True) -> list[Neighbour]:
         """Add a note, and return the nearest earlier notes to each of its parts. A neighbour's id is its number."""
         assert note.vectors is not None
         start, end = len(self._owners), len(self._owners) + len(note.vectors)
@@ -259,7 +263,7 @@ class Notebook:
             rows = np.argsort(-np.vecdot(self._vectors[:start], vector), kind="stable").tolist()
             owners = dict.fromkeys(self._owners[row] for row in rows)
             others = (number for number in owners if self._notes[number].text != note.text and meets(number))
-            numbers |= dict.fromkeys(islice(others, count))
+            numbers |= dict.fromkeys(islice(others, wanted))
         self._vectors[start:end] = note.vectors
         self._owners += [len(self._notes)] * len(note.vectors)
         self._notes.append(note)

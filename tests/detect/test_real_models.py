@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sayso.detect import loading
-from sayso.detect.detector import Neighbour
+from sayso.detect.detector import Detector, Neighbour
 from sayso.detect.models import hub
 from sayso.detect.models.deberta import token_ids
 from sayso.detect.models.transformer import Tokens
@@ -18,8 +18,9 @@ KNOWN = pytest.mark.xfail(reason="listed in docs/accuracy.md")
 
 
 @pytest.fixture
-def judge(real_detector, real_embedder):
-    return lambda prior, new, **options: check(real_detector, real_embedder, prior, new, **options)
+def judge(real_nli, real_embedder):
+    """With a new detector each time, so that no verdict is a remembered one."""
+    return lambda *pair, **options: check(Detector(ContradictionSettings(), real_nli), real_embedder, *pair, **options)
 
 
 @pytest.mark.parametrize(
@@ -198,11 +199,13 @@ def test_the_judge_works_beside_another_embedder(real_detector):
     assert check(real_detector, embedder, "The queue limit is 500", "The page limit is 20").findings == ()
 
 
-def test_a_verdict_does_not_depend_on_the_other_neighbours(real_detector, real_embedder):
+def test_a_verdict_does_not_depend_on_the_other_neighbours(real_nli, real_embedder):
     texts = ["The queue limit is 500", "The page limit is 20", "The queue is kept in Redis, with a limit on its age."]
     new = note(real_embedder, "The queue limit is 2000")
     neighbours = [Neighbour(text.encode(), note(real_embedder, text), earlier=True) for text in texts]
-    alone, together = (real_detector.check(new, some) for some in (neighbours[:1], neighbours[::-1]))
+    alone, together = (
+        Detector(ContradictionSettings(), real_nli).check(new, some) for some in (neighbours[:1], neighbours[::-1])
+    )
     assert (alone.considered, together.considered) == (1, 3)
     assert alone.findings == together.findings != ()
 
