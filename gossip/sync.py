@@ -7,9 +7,10 @@ A node has one question out at a time, across all its links, and words it only w
 behind fetches each diff once however many peers it has, and no faster than it can commit.
 """
 
-from bisect import bisect_left, bisect_right, insort
+from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import accumulate
@@ -35,12 +36,20 @@ class DiffSet:
     """
 
     def __init__(self, positions: Iterable[bytes] = ()) -> None:
-        ordered = sorted(positions)
-        self._chunks = [ordered[at : at + _CHUNK] for at in range(0, len(ordered), _CHUNK)] or [[]]
+        ordered = tuple(sorted(positions))
+        # A chunk is a tuple until it is added to, so that copies of the set can share it.
+        self._chunks: list[Sequence[bytes]] = [ordered[at : at + _CHUNK] for at in range(0, len(ordered), _CHUNK)]
+        self._chunks = self._chunks or [()]
         self._lows = [START, *(chunk[0] for chunk in self._chunks[1:])]
         self._sums = [_sum(chunk) for chunk in self._chunks]
         self._count, self._total = len(ordered), sum(self._sums)
         self._running: tuple[list[int], list[int]] | None = None
+        self._whole: bytes | None = None  # The fingerprint that every summary carries, or is compared with.
+
+    def copy(self) -> "DiffSet":
+        copied = copy(self)
+        copied._chunks, copied._lows, copied._sums = list(map(tuple, self._chunks)), self._lows[:], self._sums[:]
+        return copied
 
     def __len__(self) -> int:
         return self._count
@@ -51,15 +60,17 @@ class DiffSet:
         return at < len(chunk) and chunk[at] == position
 
     def add(self, position: bytes) -> None:
-        if position in self:
-            return
-        number = bisect_right(self._lows, position) - 1
+        number, at = self._locate(position)
         chunk, value = self._chunks[number], int.from_bytes(position)
-        insort(chunk, position)
+        if at < len(chunk) and chunk[at] == position:
+            return
+        if not isinstance(chunk, list):
+            chunk = self._chunks[number] = list(chunk)
+        chunk.insert(at, position)
         self._sums[number] += value
         self._total += value
         self._count += 1
-        self._running = None
+        self._running = self._whole = None
         if len(chunk) >= 2 * _CHUNK:
             halves = [chunk[:_CHUNK], chunk[_CHUNK:]]
             self._chunks[number : number + 1] = halves
@@ -67,11 +78,10 @@ class DiffSet:
             self._lows.insert(number + 1, chunk[_CHUNK])
 
     def fingerprint(self, low: bytes = START, high: bytes = END) -> bytes:
-        if (low, high) == (START, END):
-            count, total = self._count, self._total
-        else:
-            count, total = self.count(low, high), self._sum_below(max(low, high)) - self._sum_below(low)
-        return sha256((total % 2**256).to_bytes(32) + count.to_bytes(8)).digest()[:16]
+        if low == START and high == END:
+            self._whole = self._whole or _fingerprint(self._count, self._total)
+            return self._whole
+        return _fingerprint(self.count(low, high), self._sum_below(max(low, high)) - self._sum_below(low))
 
     def count(self, low: bytes, high: bytes) -> int:
         return max(0, self._rank(high) - self._rank(low))
@@ -173,7 +183,7 @@ class Puller:
         if now < self.patient_until:
             return None
         self.patient_until = 0.0
-        for link, round_ in list(self._rounds.items()):
+        for link, round_ in list(self._rounds.items()) if self._rounds else ():
             if round_.asked:
                 continue
             if question := self._word(round_.differing):
@@ -221,7 +231,11 @@ class Puller:
         return question
 
 
-def _sum(positions: list[bytes]) -> int:
+def _fingerprint(count: int, total: int) -> bytes:
+    return sha256((total % 2**256).to_bytes(32) + count.to_bytes(8)).digest()[:16]
+
+
+def _sum(positions: Sequence[bytes]) -> int:
     # The id is a position's low 256 bits, so the time above it drops out of the fingerprint.
     return sum(map(int.from_bytes, positions))
 

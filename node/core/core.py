@@ -7,6 +7,7 @@ from random import Random
 from sayso.detect.model_set import Models
 from sayso.detect.settings import ScanSettings
 from sayso.gossip.settings import GossipSettings
+from sayso.gossip.sync import DiffSet
 from sayso.gossip.wire import Contact, Contacts
 from sayso.node.core.checker import Checker
 from sayso.node.core.chores import Chores
@@ -44,15 +45,16 @@ class Core:
         gossip: GossipSettings,
         scan: ScanSettings,
         admission: Sequence[Diff] = (),
+        held: DiffSet | None = None,
     ) -> None:
-        """Reads the whole store, which takes a while."""
+        """Reads the whole store, which takes a while, unless `held` already has the position of every diff."""
         self.commits, self.waiters = Commits(driver, store, replica, self._after_commit), Waiters(driver, store)
         self.context = Context(driver, store, replica, models, VectorIndex(), metrics, rng, self.commits, self.waiters)
         replica.embeds = models.embedder is not None
         store.write(partial(self._prepare, admission))
         self.context.catch_up_the_index()
         self.checker: Checker = Checker(self.context, lambda: self.peers.gossip.mesh.round_trip_s())
-        self.peers: Peers = Peers(self.context, gossip, own, seeds, self.checker.backlog)
+        self.peers: Peers = Peers(self.context, gossip, own, seeds, self.checker.backlog, held)
         self.chores = Chores(self.context, self.checker, self.session(), scan)
         self.health = Health(self.context, self.peers, self.checker, self.chores)
 

@@ -30,7 +30,13 @@ _CONTACTS = b"contacts"
 
 class Peers:
     def __init__(
-        self, context: Context, settings: GossipSettings, own: Contact, seeds: Contacts, backlog: Callable[[Txn], int]
+        self,
+        context: Context,
+        settings: GossipSettings,
+        own: Contact,
+        seeds: Contacts,
+        backlog: Callable[[Txn], int],
+        held: DiffSet | None,
     ) -> None:
         self.arrived = 0  # Since the node started.
         self.recent: deque[Arrival] = deque(maxlen=RECENT_ARRIVALS)
@@ -42,7 +48,7 @@ class Peers:
         self._linked = Event()
         with self._store.read() as txn:
             self._contacts = remembered(txn)
-            held = DiffSet(log.positions(txn))
+            held = held or DiffSet(log.positions(txn))
             self.gossip = Gossip(own, settings, held, self, (*self._contacts, *seeds), context.rng)
             self.gossip.mesh.membership.bar(rules.removed(txn))
 
@@ -51,8 +57,9 @@ class Peers:
         self.on_timer()
 
     def carry_out(self, step: Step) -> None:
-        self.recent += step.arrived
-        self.arrived += len(step.arrived)
+        if step.arrived:
+            self.recent += step.arrived
+            self.arrived += len(step.arrived)
         if step.linked:
             self._linked.set()
         self._driver.carry_out(step)
@@ -71,13 +78,17 @@ class Peers:
     def on_closed(self, link: int, reason: str) -> None:
         self.carry_out(self.gossip.on_closed(link, reason, self._driver.now()))
 
+    def on_frame(self, link: int, frame: bytes) -> Batch | None:
+        """Returns any diffs that are new, for `save`."""
+        step = self.gossip.on_frame(link, frame, self._driver.now())
+        self.carry_out(step)
+        return step.save
+
     async def receive(self, link: int, frames: AsyncIterable[bytes]) -> None:
         """The next frame waits until this one is on disk, so a peer can send no faster than we commit."""
         async for frame in frames:
-            step = self.gossip.on_frame(link, frame, self._driver.now())
-            self.carry_out(step)
-            if step.save:
-                await self._save(step.save)
+            if batch := self.on_frame(link, frame):
+                await self.save(batch)
 
     # What the rest of the core reports.
 
@@ -115,7 +126,7 @@ class Peers:
         with self._store.read() as txn:
             return intake.has_admitted(txn, key)
 
-    async def _save(self, batch: Batch) -> None:
+    async def save(self, batch: Batch) -> None:
         def on_saved(stored: list[AnyHeader]) -> None:
             self.carry_out(self.gossip.on_saved(batch, stored, self._driver.now()))
 

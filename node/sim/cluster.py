@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from functools import lru_cache
+from itertools import pairwise
 from random import Random
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from sayso.detect import loading
 from sayso.detect.model_set import Models
 from sayso.detect.protocols import Classifier, Embedder
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
+from sayso.gossip.sync import DiffSet
 from sayso.node.core.metrics import Metrics
 from sayso.node.core.operations import Operations
 from sayso.node.memory import administration
@@ -21,7 +23,7 @@ from sayso.node.sim.scenario import Scenario
 from sayso.node.sim.scripted import Scripted, shared
 from sayso.node.sim.watch import Watch
 from sayso.node.sim.wires import Wires
-from sayso.store import codec, kinds, limits
+from sayso.store import codec, kinds, limits, log
 from sayso.store.errors import Invalid, NotFound, Unavailable
 from sayso.store.keys import SigningKey
 from sayso.store.memory import MemoryStore
@@ -31,6 +33,7 @@ from sayso.trust.state import state_hash
 T = TypeVar("T")
 
 JOINS_PER_S = 200
+SHARED_ROWS = 100  # A smaller table of the genesis is copied to each disk, where it is quicker to read.
 POLL_S = 0.1
 PATIENCE_S = 3600.0  # For one operation.
 
@@ -55,9 +58,19 @@ class Cluster:
         admin = SigningKey(self.dice("admin").randbytes(32))
         models = _models(scenario, seed, embedder, classifier)
         verify = lru_cache(maxsize=65_536)(codec.verify)  # Every node would find the same.
-        self.world = Surroundings(self.loop, self.wires, self.watch, scenario, models, Metrics(), admin.public, verify)
         keys = {name: SigningKey(self.dice(f"key {name}").randbytes(32)) for name in names}
         genesis = _genesis(scenario, keys, admin)
+        self.world = Surroundings(
+            self.loop,
+            self.wires,
+            self.watch,
+            scenario,
+            models,
+            Metrics(),
+            admin.public,
+            verify,
+            DiffSet(log.positions(genesis)),
+        )
         self.hosts = [
             Host(self.world, name, key, genesis.copy(), self.dice(f"host {name}")) for name, key in keys.items()
         ]
@@ -82,10 +95,11 @@ class Cluster:
     def running(self) -> list[Process]:
         """Less those that have been removed, which are meant to fall behind."""
         processes = [host.process for host in self.hosts if host.process]
-        removed = frozenset().union(
-            *(each.gossip.mesh.membership.barred - each.core.peers.cut_off for each in processes)
-        )
-        return [process for process in processes if process.host.key.public not in removed]
+        removed: set[bytes] = set()
+        for process in processes:
+            if barred := process.gossip.mesh.membership.barred:
+                removed |= barred - process.core.peers.cut_off
+        return [process for process in processes if process.host.key.public not in removed] if removed else processes
 
     def link_up(self) -> None:
         """Run until every node has started, and a second has passed in which hardly a link changed."""
@@ -120,9 +134,8 @@ class Cluster:
         deadline_s = self.loop.now + within_s
         while True:
             processes = self.running()
-            if len({each.gossip.held.fingerprint() for each in processes}) <= 1 and not any(
-                process.unfinished() for process in processes
-            ):
+            held = (process.gossip.held.fingerprint() for process in processes)
+            if all(one == other for one, other in pairwise(held)) and not any(map(Process.unfinished, processes)):
                 return True
             if self.loop.now >= deadline_s:
                 return False
@@ -147,6 +160,7 @@ def _genesis(scenario: Scenario, keys: dict[str, SigningKey], admin: SigningKey)
         administration.set_policy(change, scenario.policy)
 
     store.write(found)
+    store.share(SHARED_ROWS)
     return store
 
 

@@ -11,6 +11,7 @@ from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
 from sayso.node.sim.wires import Cut, End
 from sayso.store import log
+from sayso.store.diff import id_at
 
 Mend = Callable[[], object]
 
@@ -63,9 +64,9 @@ class Faults:
             discarded = [host.store for host in hosts]
             for host, backup in zip(hosts, backups, strict=True):
                 backup.full, host.store = host.store.full, backup
-            for header in (header for store in discarded for header in log.headers(store)):
-                if not any(log.holds(host.store, header.id) for host in self._cluster.hosts):
-                    self._cluster.excused.add(header.id)
+            for diff_id in {id_at(position) for store in discarded for position in store.unshared_positions()}:
+                if not any(log.holds(host.store, diff_id) for host in self._cluster.hosts):
+                    self._cluster.excused.add(diff_id)
             restart()
 
         return put_back

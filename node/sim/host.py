@@ -9,7 +9,8 @@ from random import Random
 from typing import Self, TypeVar, cast
 
 from sayso.detect.model_set import Models
-from sayso.gossip.effects import Step
+from sayso.gossip.effects import Batch, Step
+from sayso.gossip.sync import DiffSet
 from sayso.gossip.wire import Contact
 from sayso.node.core.core import Core
 from sayso.node.core.driver import Lane, Machine
@@ -45,6 +46,7 @@ class Surroundings:
     metrics: Metrics
     admin_public: bytes
     verify: Callable[[Diff], None]
+    genesis: DiffSet  # What every disk starts with.
 
 
 class Host:
@@ -121,9 +123,16 @@ class Host:
         peer, self.process.ends[end.link] = cast("Host", end.far.owner), end
         self.process.core.peers.on_connected(end.link, peer.key.public, peer.name, "", dialled)
 
-    def on_readable(self, end: End) -> None:
-        if self.process and not end.being_read:
-            self.process.begin(self.process.read, end)
+    def on_data(self, end: End, data: bytes | None) -> None:
+        """Most frames need no commit, and so no task."""
+        if (process := self.process) is None:
+            return
+        if end.being_read or self.read_delay_s or data is None:
+            end.inbox.append(data)
+            if not end.being_read:
+                process.begin(process.read, end, None)
+        elif batch := process.core.peers.on_frame(end.link, data):
+            process.begin(process.read, end, batch)
 
 
 class Process(Tasks):
@@ -135,8 +144,11 @@ class Process(Tasks):
         self.host = host
         self.ends: dict[int, End] = {}
         self.callers = 0  # Operations under way.
-        self._wires, self._machine = world.wires, world.scenario.machine
+        self._wires, self._watch, self._machine = world.wires, world.watch, world.scenario.machine
         self._timer_at = math.inf
+        held = world.genesis.copy()
+        for position in host.store.unshared_positions():
+            held.add(position)
         self.core = Core(
             self,
             host.store,
@@ -150,6 +162,7 @@ class Process(Tasks):
             seeds=host.seeds,
             gossip=world.scenario.gossip,
             scan=world.scenario.scan,
+            held=held,
         )
         self.gossip = self.core.peers.gossip
         if host.corrupt:
@@ -170,10 +183,13 @@ class Process(Tasks):
             return "matching its beacons"
         return "promoting a cell" if backing.due_for_promotion(store, core.context.replica) else None
 
-    async def read(self, end: End) -> None:
+    async def read(self, end: End, unsaved: Batch | None) -> None:
         """Only while frames wait, so that a large run keeps no task for each quiet link."""
         end.being_read = True
-        await self.core.peers.receive(end.link, _Frames(self, end))
+        if unsaved:
+            await self.core.peers.save(unsaved)
+        if end.inbox:
+            await self.core.peers.receive(end.link, _Frames(self, end))
         end.being_read = False
 
     async def run(self, lane: Lane, call: Callable[[], T], timeout_s: float = math.inf) -> T:
@@ -210,7 +226,7 @@ class Process(Tasks):
         if self.gossip.wake_at < self._timer_at:
             self._timer_at = self.gossip.wake_at
             self._loop.at(self._timer_at, self._on_timer, self._timer_at)
-        self.host.world.watch.on_step(self.host.address, self.gossip, step)
+        self._watch.on_step(self.host.address, self.gossip, step)
 
     def log(self, level: str, message: str, retried: Exception | None = None) -> None:
         if retried:
@@ -254,7 +270,7 @@ class _Frames:
         if process.host.read_delay_s and end.inbox:
             await process.wait(None, process.host.read_delay_s)
         if end.open and end.inbox:
-            if (frame := end.inbox.popleft()) is not None:
+            if (frame := end.inbox.pop(0)) is not None:
                 return frame
             process.core.peers.on_closed(end.link, "connection closed")
         raise StopAsyncIteration

@@ -3,17 +3,18 @@
 Events run in the order of their time, and then of their scheduling, so a seed replays exactly.
 """
 
-import heapq
 import math
 import types
+from collections import deque
 from collections.abc import Awaitable, Callable, Generator
 from functools import partial
-from itertools import count
+from heapq import heappop, heappush
 from typing import Any, ParamSpec
 
 from sayso.node.core.driver import Event
 
 P = ParamSpec("P")
+_Event = tuple[Any, tuple[object, ...]]  # An action, and its arguments.
 _Task = Generator[Any, None, object]
 
 START_S = 1.0
@@ -22,23 +23,37 @@ START_S = 1.0
 class Loop:
     def __init__(self) -> None:
         self.now = START_S
-        self._events: list[tuple[float, int, Any, Any]] = []
-        self._order = count()
+        self._due: deque[_Event] = deque()  # At `now`.
+        self._later: dict[float, list[_Event]] = {}
+        self._times: list[float] = []  # The keys of that, as a heap. Bare numbers are much the quickest to compare.
 
     def at(self, time_s: float, action: Callable[P, object], *arguments: P.args, **_: P.kwargs) -> None:
-        heapq.heappush(self._events, (max(time_s, self.now), next(self._order), action, arguments))
+        if time_s <= self.now:
+            self._due.append((action, arguments))
+        elif time_s in self._later:
+            self._later[time_s].append((action, arguments))
+        else:
+            self._later[time_s] = [(action, arguments)]
+            heappush(self._times, time_s)
 
-    def after(self, delay_s: float, action: Callable[P, object], *arguments: P.args, **_: P.kwargs) -> None:
-        heapq.heappush(self._events, (self.now + delay_s, next(self._order), action, arguments))
+    def after(self, delay_s: float, action: Callable[P, object], *arguments: P.args, **options: P.kwargs) -> None:
+        self.at(self.now + delay_s, action, *arguments, **options)
+
+    def soon(self, action: Callable[P, object], *arguments: P.args, **_: P.kwargs) -> None:
+        self._due.append((action, arguments))
 
     def run(self, for_s: float, until: Callable[[], object] | None = None) -> bool:
         """Returns whether `until`, which is asked after every event, came true."""
-        end_s, events = self.now + for_s, self._events
+        end_s, due, times = self.now + for_s, self._due, self._times
         while until is None or not until():
-            if not events or events[0][0] > end_s:
-                self.now = max(self.now, end_s)  # An event may itself have run the loop past the end.
+            # An event may itself have run the loop past the end.
+            if self.now > end_s or not (due or (times and times[0] <= end_s)):
+                self.now = max(self.now, end_s)
                 return False
-            self.now, _, action, arguments = heapq.heappop(events)
+            if not due:
+                self.now = heappop(times)
+                due += self._later.pop(self.now)
+            action, arguments = due.popleft()
             action(*arguments)
         return True
 
@@ -60,7 +75,7 @@ class Tasks:
         return self._loop.now
 
     def start(self, task: Callable[[], Awaitable[object]]) -> None:
-        self._loop.after(0, self.begin, task)
+        self._loop.soon(self.begin, task)
 
     def begin(self, task: Callable[P, Awaitable[object]], *arguments: P.args, **options: P.kwargs) -> None:
         """At once, so not from within another task."""
@@ -75,14 +90,15 @@ class Tasks:
             coroutine.close()
 
     async def wait(self, event: Event | None, timeout_s: float = math.inf) -> None:
+        loop = self._loop
         if event is None or event.is_set:
-            self._loop.after(0 if event else max(0, timeout_s), self._resume, self._current)
+            loop.at(loop.now if event else loop.now + timeout_s, self._resume, self._current)
             await _suspend()
             return
         waiting = [self._current]
         if timeout_s < math.inf:
-            self._loop.after(max(0, timeout_s), self._resume_once, waiting)
-        event.wakers[wake := partial(self._loop.after, 0, self._resume_once, waiting)] = None
+            loop.at(loop.now + timeout_s, self._resume_once, waiting)
+        event.wakers[wake := partial(loop.soon, self._resume_once, waiting)] = None
         await _suspend()
         del event.wakers[wake]
 

@@ -14,7 +14,7 @@ from sayso.node.memory.replica import Change
 from sayso.node.sim import chaos, invariants, misbehaviour
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend
-from sayso.node.sim.host import Host
+from sayso.node.sim.host import Host, Process
 from sayso.node.sim.result import MOST_AUTHORS, Author, Incident, RunResult, Sample, spread_of
 from sayso.node.sim.scenario import LYING, ON_EVERY_LINK, Chosen, Fault, Member, Scenario
 from sayso.node.sim.watch import Journey
@@ -146,8 +146,9 @@ class _Run:
                 misbehaviour.inflate(host)
             elif member.kind == "forger":
                 misbehaviour.forge(cluster, host)
+        names = set(map(_host_name, hosts))
         for agent in agents:
-            agent.role = member.kind if agent.node in map(_host_name, hosts) else agent.role
+            agent.role = member.kind if agent.node in names else agent.role
         return [Agent("", host.name, member.kind) for host in hosts]
 
     def _set_loose(self, member: Member, agents: list[Agent]) -> None:
@@ -197,7 +198,7 @@ class _Run:
         watch, running = self._cluster.watch, self._cluster.running()
         held = sum(len(process.gossip.held) - self._genesis for process in running)
         coverage = min(1.0, held / (len(watch.journeys) * len(running))) if watch.journeys and running else 1.0
-        scores = {account.author: account.score / 1000 for account in ledger.accounts(self._witness().store)}
+        scores = {account.author: account.score / 1000 for account in ledger.accounts(self._witness(running).store)}
         for author, score in scores.items():
             self._lowest[author] = min(score, self._lowest.get(author, 0.5))
         moved = sorted(scores, key=lambda author: -abs(scores[author] - 0.5))[:MOST_AUTHORS]
@@ -206,13 +207,13 @@ class _Run:
             Sample(self._elapsed_s(), round(coverage, 4), watch.frames, watch.frame_bytes // 1000, trust)
         )
 
-    def _witness(self) -> Host:
+    def _witness(self, running: list[Process]) -> Host:
         """The node whose view of trust is reported."""
-        sound = (process.host for process in self._cluster.running() if process.host.name not in self._bad_nodes)
+        sound = (process.host for process in running if process.host.name not in self._bad_nodes)
         return next(sound, self._cluster.founder)
 
     def _outcome(self, name: str, converged: bool, lost: int, frames: int) -> RunResult:
-        cluster, watch, store = self._cluster, self._cluster.watch, self._witness().store
+        cluster, watch, store = self._cluster, self._cluster.watch, self._witness(self._cluster.running()).store
         by_kind: defaultdict[str, list[Journey]] = defaultdict(list)
         for journey in watch.journeys.values():
             if journey.header.node not in self._bad_nodes:

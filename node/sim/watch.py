@@ -63,15 +63,16 @@ class Watch:
 
     def on_commit(self, changes: list[Change]) -> None:
         for change in changes:
-            self.dropped.update(change.dropped)
+            for reason in change.dropped:
+                self.dropped[reason] += 1
             for header in change.written:
                 self.journeys[header.id] = Journey(header, self._loop.now)
                 self._trace.update(header.id)
 
     def on_step(self, address: str, gossip: Gossip, step: Step) -> None:
         self.copies += step.received_diffs
-        if step.dropped:
-            self.dropped.update(step.dropped)
+        for reason in step.dropped:
+            self.dropped[reason] += 1
         if step.linked:
             self.links_made += len(step.linked)
             self.most_links = max(self.most_links, len(gossip.mesh.peers))

@@ -4,7 +4,6 @@ So a lost packet shows as a retransmission that holds up all behind it, and a pa
 until it heals or one end gives up.
 """
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
@@ -29,7 +28,7 @@ class Endpoint(Protocol):
 
     def on_connected(self, end: "End", dialled: str | None) -> None: ...
 
-    def on_readable(self, end: "End") -> None: ...
+    def on_data(self, end: "End", data: bytes | None) -> None: ...
 
 
 @dataclass(eq=False, slots=True)
@@ -39,7 +38,7 @@ class End:
     far: "End" = field(init=False, repr=False)
     open: bool = True
     vanished: bool = False  # With its machine's power, and so with all that it had yet to get through.
-    inbox: deque[bytes | None] = field(default_factory=deque)  # None is the end of the stream.
+    inbox: list[bytes | None] = field(default_factory=list)  # None is the end of the stream.
     being_read: bool = False
     last_arrival_s: float = 0.0
     stalled: list[bytes | None] = field(default_factory=list)
@@ -100,9 +99,12 @@ class Wires:
         self._loop.after(min(took_s, HANDSHAKE_S), finish)
 
     def send(self, end: End, data: bytes | None) -> None:
-        size, sender, far = len(data or b""), end.owner, end.far
-        sender.uplink_free_at = max(sender.uplink_free_at, self._loop.now) + size * 8 / (self.links.megabits * 1e6)
-        far.last_arrival_s = max(far.last_arrival_s, sender.uplink_free_at + self._delay_s(size))
+        size, sender, far, links, now = len(data or b""), end.owner, end.far, self.links, self._loop.now
+        sent_s = (sender.uplink_free_at if sender.uplink_free_at > now else now) + size * 8 / (links.megabits * 1e6)
+        sender.uplink_free_at = sent_s
+        arrival_s = sent_s + (self._delay_s(size) if links.jitter_s or links.loss else links.latency_s)
+        if arrival_s > far.last_arrival_s:
+            far.last_arrival_s = arrival_s
         self._loop.at(far.last_arrival_s, self._arrive, far, data)
 
     def close(self, end: End) -> None:
@@ -118,8 +120,7 @@ class Wires:
         elif end.open:
             if data is not None:
                 self._on_frame(end, data)
-            end.inbox.append(data)
-            end.owner.on_readable(end)
+            end.owner.on_data(end, data)
         elif data is not None and end.owner.powered and end.far.open:
             self.send(end, None)  # A reset, from a machine that has forgotten the connection.
 

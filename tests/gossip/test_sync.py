@@ -82,3 +82,17 @@ def test_an_empty_node_is_sent_everything_in_order_and_in_bounded_answers():
     fetched, _, trips = pull(DiffSet(), DiffSet(every))
     assert fetched == every
     assert trips == 5
+
+
+def test_a_set_and_its_copy_grow_apart():
+    every = [number.to_bytes(40) for number in range(1, 900)]
+    original = DiffSet(every[::3])
+    original.add(every[1])
+    original.fingerprint()
+    copied = original.copy()
+    for grown, added in ((original, every[4::3]), (copied, every[2::3])):
+        for position in added:
+            grown.add(position)
+    for grown, held in ((original, {*every[::3], *every[1::3]}), (copied, {*every[::3], every[1], *every[2::3]})):
+        assert list(grown.between(b"", b"\xff")) == sorted(held)
+        assert grown.fingerprint() == DiffSet(held).fingerprint()

@@ -1,6 +1,7 @@
 """One contract for LMDB and for the store in memory that stands in for it in the simulator."""
 
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -74,3 +75,40 @@ def test_a_store_is_a_sorted_map_whose_transactions_are_all_or_nothing(opened, h
                 committed = store.write(work)
             with store.read() as txn:
                 check(txn, committed, prefix, tail)
+
+
+@given(st.lists(edits, max_size=12), transactions, parts, keys)
+def test_a_store_that_shares_its_rows_is_the_same_map_and_changes_no_other(first, history, prefix, tail):
+    def work(txn, changes, interrupted=False):
+        for action, table, key, value in changes:
+            getattr(txn, action)(*(table, key, value)[: ("clear", "delete", "put").index(action) + 1])
+        if interrupted:
+            raise InterruptedError
+
+    def rows_of(store):
+        return {table: dict(store.scan(table)) for table in TABLES}
+
+    plain = MemoryStore()
+    plain.write(partial(work, changes=first))
+    original, before = plain.copy(), rows_of(plain)
+    original.share(1)
+    sharing = original.copy()
+    for changes, interrupted in history:
+        for store in (plain, sharing):
+            with suppress(InterruptedError):
+                store.write(partial(work, changes=changes, interrupted=interrupted))
+        check(sharing, rows_of(plain), prefix, tail)
+    check(original, before, prefix, tail)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_scan_in_memory_goes_on_while_its_rows_are_deleted(shared, reverse):
+    store, every = MemoryStore(), [b"a", b"b", b"c", b"d"]
+    store.write(lambda txn: [txn.put(Table.META, key) for key in every[::2]])
+    store.share(1 if shared else 3)
+    store.write(lambda txn: [txn.put(Table.META, key) for key in every[1::2]])
+    met = store.write(
+        lambda txn: [txn.delete(Table.META, key) or key for key, _ in txn.scan(Table.META, reverse=reverse)]
+    )
+    assert (met, store.count(Table.META)) == (sorted(every, reverse=reverse), 0)
