@@ -12,7 +12,7 @@ from sayso.detect.language import ByLanguage
 from sayso.detect.protocols import Embedder
 from sayso.detect.relevance import ReaderByLanguage, Reading, Wording
 from sayso.store.errors import Unavailable
-from sayso.store.vectors import Vector, to_unit_length
+from sayso.store.vectors import Vector, as_stored, to_unit_length
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def embed(embedder: Embedder, texts: Sequence[str], width: int | None) -> Vector
 
 
 def embed_notes(embedder: Embedder, texts: Sequence[str], width: int | None) -> list[Vector]:
-    """For each text, a row for the whole and one for each of its parts."""
+    """For each text, a row for the whole and one for each of its parts, just as a store would give them back."""
     pieces = [parts.to_embed(text) for text in texts]
-    rows = embed(embedder, [piece for each in pieces for piece in each], width)
+    rows = as_stored(embed(embedder, [piece for each in pieces for piece in each], width))
     return [rows[end - len(each) : end] for each, end in zip(pieces, accumulate(map(len, pieces)), strict=True)]

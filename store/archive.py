@@ -21,7 +21,7 @@ from sayso.store.diff import id_at
 from sayso.store.errors import Invalid
 from sayso.store.tables import Table, Txn
 
-FORMAT = 1
+FORMAT = 2  # That of the directory which was backed up, so that its own release can restore it.
 MAX_FRAME_BYTES = 16 * 2**20
 
 _MAGIC = b"sayso backup\n"
@@ -86,9 +86,9 @@ def unpack(parts: Iterable[Part], name: str, database: Database, file_names: Con
             raise damaged(name, f"it holds {part.name[:80]!r}, which is no file of a node's")
 
 
-def write(output: IO[bytes], head: Head, parts: Iterable[Part]) -> int:
+def write(output: IO[bytes], head: Head, parts: Iterable[Part], version: int = FORMAT) -> int:
     """Returns the size in bytes."""
-    chain = _MAGIC + FORMAT.to_bytes(2)
+    chain = _MAGIC + version.to_bytes(2)
     size = output.write(chain)
     for some in ([head], parts, [_End()]):
         for part in some:

@@ -111,6 +111,10 @@ class Transaction:
     def put(self, table: Table, key: bytes, value: bytes = b"") -> None:
         self._txn.put(key, value, True, True, False, self._tables[table])
 
+    def put_last(self, table: Table, key: bytes, value: bytes) -> None:
+        if not self._txn.put(key, value, True, True, True, self._tables[table]):
+            self.put(table, key, value)
+
     def delete(self, table: Table, key: bytes) -> None:
         self._txn.delete(key, b"", self._tables[table])
 
@@ -203,6 +207,10 @@ class _Watched(Transaction):
 
     def put(self, table: Table, key: bytes, value: bytes = b"") -> None:
         super().put(table, key, value)
+        self._behind.keys.add((table, key))
+
+    def put_last(self, table: Table, key: bytes, value: bytes) -> None:
+        super().put_last(table, key, value)
         self._behind.keys.add((table, key))
 
     def delete(self, table: Table, key: bytes) -> None:

@@ -93,6 +93,8 @@ class MemoryStore:
         if old is None and table in self._sorted:
             insort(self._sorted[table], key)
 
+    put_last = put
+
     def delete(self, table: Table, key: bytes) -> None:
         assert self._undo is not None, "not in a write transaction"
         if table in self._shared and key in self._shared[table].rows:

@@ -8,7 +8,7 @@ a graph, that takes nothing to build, to filter or to erase from.
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,18 @@ from numpy.typing import NDArray
 from sayso.store import postings, ranking
 from sayso.store.postings import Rows
 from sayso.store.tables import Table, Txn
-from sayso.store.vectors import NAMESPACE_AT, VECTOR_AT, Vector, cell_at
+from sayso.store.vectors import (
+    NAMESPACE_AT,
+    VECTOR_AT,
+    Fractions,
+    Vector,
+    cell_at,
+    fractions_in,
+    lengths,
+    to_unit_length,
+)
 
-Number = TypeVar("Number", np.uint32, np.uint64)
+Number = TypeVar("Number", np.uint32, np.uint64, np.float32)
 Slots = NDArray[np.intp]
 Codes = NDArray[np.uint64]  # A row for each 64 dimensions, and a column for each slot.
 Distances = NDArray[np.unsignedinteger[Any]]
@@ -30,6 +39,7 @@ TRUSTED = 8  # Only the best of every so many on a shortlist are given, and then
 SIEVED = 12  # The sieve lets through this many times a shortlist.
 
 _FIRST_BLOCK = 256
+_WIDENED = 512
 _SAMPLED = 32  # At least so many of a sample lie within the cut.
 
 
@@ -43,7 +53,8 @@ class VectorIndex:
 
     def __init__(self) -> None:
         self._slots = 0
-        self._blocks: list[Vector] = []  # Each as long as all before it, so that no vector is ever moved.
+        self._blocks: list[Fractions] = []  # Each as long as all before it, so that no vector is ever moved.
+        self._lengths = np.zeros(0, np.float32)
         self._namespaces = np.zeros(0, np.uint32)
         self._slots_of_row = np.zeros((2, 0), np.uint32)  # The first, and one more than the last.
         self._coded: _Coded | None = None
@@ -56,16 +67,17 @@ class VectorIndex:
         stored = txn.scan(Table.VECTORS, start=self._slots.to_bytes(4))
         while part := list(islice(stored, EXACT_SLOTS)):
             slots = np.frombuffer(b"".join([key for key, _ in part]), ">u4").astype(np.intp)
-            records = np.frombuffer(b"".join([record for _, record in part]), np.uint8).reshape(len(part), -1)
-            found = [postings.row_of(txn, record[:NAMESPACE_AT]) for _, record in part]
+            records = [record for _, record in part]
+            found = [postings.row_of(txn, record[:NAMESPACE_AT]) for record in records]
             rows = np.array([-1 if row is None else row for row in found])
-            namespaces = records[:, NAMESPACE_AT:VECTOR_AT].view(">u4")[:, 0]
-            self._extend(slots, rows, namespaces, records[:, VECTOR_AT:].view("<f4"))
+            namespaces = np.frombuffer(b"".join([record[NAMESPACE_AT:VECTOR_AT] for record in records]), ">u4")
+            self._extend(slots, rows, namespaces, fractions_in(records))
 
     def erase(self, slot: int) -> None:
         if slot < self._slots:
             for block, offsets, _ in self._parts(np.array([slot])):
                 block[offsets] = 0
+            self._lengths[slot] = 1
             if self._coded:
                 self._coded.codes[:, slot] = 0
 
@@ -128,14 +140,13 @@ class VectorIndex:
     def _similarities(self, query: Vector, slots: Slots) -> Vector:
         similarities = np.empty(len(slots), np.float32)
         for block, offsets, span in self._parts(slots):
-            # Not `@`, whose threads spin on the cores that the models need.
             if 3 * len(offsets) > offsets[-1]:
-                similarities[span] = np.vecdot(block[: offsets[-1] + 1], query)[offsets]
+                similarities[span] = _dots(block[: offsets[-1] + 1], query)[offsets]
             else:
-                similarities[span] = np.vecdot(block.take(offsets, axis=0), query)
-        return similarities
+                similarities[span] = _dots(block.take(offsets, axis=0), query)
+        return np.divide(similarities, self._lengths[slots], out=similarities)
 
-    def _parts(self, slots: Slots) -> Iterator[tuple[Vector, Slots, slice]]:
+    def _parts(self, slots: Slots) -> Iterator[tuple[Fractions, Slots, slice]]:
         """Each block that holds some of these slots, their offsets in it, and where they are among `slots`."""
         blocks = list(self._blocks)
         ends = np.searchsorted(slots, [_FIRST_BLOCK << number for number in range(len(blocks))]).tolist()
@@ -143,12 +154,15 @@ class VectorIndex:
             if start < end:
                 yield block, slots[start:end] - (len(block) if number else 0), slice(start, end)
 
-    def _extend(self, slots: Slots, rows: Slots, namespaces: NDArray[np.uint32], vectors: Vector) -> None:
+    def _extend(self, slots: Slots, rows: Slots, namespaces: NDArray[np.uint32], vectors: Fractions) -> None:
         end = int(slots[-1]) + 1
         while (room := sum(map(len, self._blocks))) < end:
-            self._blocks.append(np.zeros((room or _FIRST_BLOCK, vectors.shape[1]), np.float32))
+            self._blocks.append(np.zeros((room or _FIRST_BLOCK, vectors.shape[1]), np.int16))
         for block, offsets, span in self._parts(slots):
             block[offsets] = vectors[span]
+        self._lengths = _with_room(self._lengths, end)
+        self._lengths[self._slots : end] = 1  # Of the slots that are empty.
+        self._lengths[slots] = lengths(vectors.astype(np.float32))
         self._namespaces = _with_room(self._namespaces, end)
         self._namespaces[slots] = namespaces
         known = self._slots_of_row = _with_room(self._slots_of_row, int(rows.max()) + 1)
@@ -161,14 +175,26 @@ class VectorIndex:
             if self._coded is None or end > self._coded.codes.shape[1]:
                 self._coded = self._code_afresh(end)
             else:
-                self._coded.codes[:, slots] = _code(vectors, self._coded.mean)
+                self._coded.codes[:, slots] = _code(to_unit_length(vectors), self._coded.mean)
         self._slots = end
 
     def _code_afresh(self, end: int) -> _Coded:
         """Each time the store has doubled, since what was written first may be unlike the rest."""
-        held = [block[: offsets[-1] + 1] for block, offsets, _ in self._parts(np.arange(end))]
-        mean = (np.sum([part.sum(axis=0, dtype=np.float64) for part in held], axis=0) / end).astype(np.float32)
-        return _Coded(mean, _with_room(np.concatenate([_code(part, mean) for part in held], axis=1), end + 1))
+
+        def held() -> Iterator[Vector]:
+            for start in range(0, end, _WIDENED):
+                parts = self._parts(np.arange(start, min(start + _WIDENED, end)))
+                yield from (to_unit_length(block[offsets]) for block, offsets, _ in parts)
+
+        mean = np.asarray(np.sum([part.sum(axis=0) for part in held()], axis=0) / end, np.float32)
+        return _Coded(mean, _with_room(np.concatenate([_code(part, mean) for part in held()], axis=1), end + 1))
+
+
+def _dots(rows: Fractions, query: Vector) -> Vector:
+    """A few rows at a time, since numpy makes floats of them first. Not `@`, whose threads take the models' cores."""
+    if len(rows) <= _WIDENED:
+        return cast("Vector", np.vecdot(rows, query))
+    return np.concatenate([_dots(rows[at : at + _WIDENED], query) for at in range(0, len(rows), _WIDENED)])
 
 
 def _shortlist(codes: Codes, code: Codes, allowed: Slots | None, length: int) -> tuple[Slots, Distances]:

@@ -53,7 +53,7 @@ class Table(StrEnum):
     UNSORTED = "unsorted"  # chunk of rows -> for each posting, its term digest + the posting
     SEGMENTS = "segments"  # segment of rows + term digest -> postings: row, namespace number, term count, cell length
     PAST = "past"  # segment of rows -> a bit for each cell that is withdrawn or outdated
-    VECTORS = "vectors"  # slot -> position + namespace number + float32 vector
+    VECTORS = "vectors"  # slot -> position + namespace number + 16-bit vector
     SLOT_OF = "slot_of"  # position -> the first slot, and how many if more than one
 
     # This node's own business (store/backlog.py, store/inbox.py, store/credentials.py and others).
@@ -95,6 +95,9 @@ class Txn(Protocol):
     def get(self, table: Table, key: bytes) -> bytes | None: ...
 
     def put(self, table: Table, key: bytes, value: bytes = b"") -> None: ...
+
+    def put_last(self, table: Table, key: bytes, value: bytes) -> None:
+        """As `put`. If the key is the table's highest, its pages are left full, which matters for long rows."""
 
     def delete(self, table: Table, key: bytes) -> None: ...
 

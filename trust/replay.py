@@ -11,7 +11,6 @@ from hashlib import sha256
 from itertools import groupby, islice
 from statistics import median_low
 
-import numpy as np
 from msgspec import Struct
 
 from sayso.store import backlog, catalog, codec, intake, kinds, log, postings, vectors
@@ -66,9 +65,10 @@ def diffs(found: Txn, fresh: Store, admin_key: bytes, tell: Tell) -> Iterator[Fl
 def carry_vectors(found: Txn, txn: Txn) -> None:
     """Only a model can make a vector, so each stays in its slot, if its cell is there. Call once cells are indexed."""
     slots = vectors.slots_used(found)
-    lengths = [len(row) // 4 * 4 for _, row in islice(found.scan(Table.VECTORS), 9)]
-    usual = max(vectors.VECTOR_AT + 4, median_low(lengths or [0]))
-    for position, run in groupby(found.scan(Table.VECTORS), key=lambda entry: entry[1][: vectors.NAMESPACE_AT]):
+    lengths = [len(vectors.converted(row)) | 1 for _, row in islice(found.scan(Table.VECTORS), 9)]
+    usual = max(vectors.VECTOR_AT + 3, median_low(lengths or [0]))
+    records = ((key, vectors.converted(row)) for key, row in found.scan(Table.VECTORS))
+    for position, run in groupby(records, key=lambda entry: entry[1][: vectors.NAMESPACE_AT]):
         keys, rows = zip(*run, strict=True)
         whole = all(len(key) == 4 for key in keys) and all(len(row) == usual for row in rows)
         whole = whole and len(vectors.slots_at(found, position)) in (0, len(rows))  # No part's vector is lost.
@@ -77,7 +77,7 @@ def carry_vectors(found: Txn, txn: Txn) -> None:
         if cell and first + len(rows) <= slots and log.content(txn, cell.id) and vectors.slot_of(txn, cell.id) is None:
             set_number(txn, Table.META, vectors.SLOT_COUNTER, first)
             namespace = catalog.namespace_number(txn, cell.payload.namespace)
-            vectors.save(txn, [(cell.position, namespace, np.array(list(map(vectors.vector_in, rows))))])
+            vectors.save(txn, [(cell.position, namespace, vectors.vectors_in(rows))])
     set_number(txn, Table.META, vectors.SLOT_COUNTER, slots)
 
 
@@ -99,6 +99,8 @@ def compare(found: Txn, fresh: Store, admin_key: bytes, tell: Tell) -> Iterator[
     if not derive.is_up_to_date(found):
         # The first release kept the reasons given about a forgotten cell, and the next start erases those bodies.
         skipped |= {*DERIVED_TABLES, Table.PAST, Table.BODIES}
+    if not vectors.is_up_to_date(found):
+        skipped.add(Table.VECTORS)
 
     def differences(kind: str, rebuilt: Txn, tables: Iterable[Table]) -> Iterator[Flaw]:
         return (flaw for table in tables if table not in skipped for flaw in _differences(kind, found, rebuilt, table))

@@ -11,7 +11,7 @@ from typing import Any
 from sayso.store.errors import Unavailable, os_errors_as
 from sayso.store.files import write_privately
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Directory:
@@ -116,6 +116,11 @@ class Directory:
                 f"{self.path} has format {version}, and this release reads up to format {FORMAT}: upgrade sayso"
             )
         return manifest
+
+    def raise_format(self) -> None:
+        """Call this before storing what an earlier release would misread. That release then refuses the directory."""
+        if (manifest := self.read_manifest()) and int(manifest["format"]) < FORMAT:
+            write_privately(self.manifest, json.dumps(manifest | {"format": FORMAT}, indent=2).encode() + b"\n")
 
     def _withdraw_api_address(self) -> None:
         with suppress(FileNotFoundError):

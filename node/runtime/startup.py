@@ -25,6 +25,7 @@ from sayso.node.runtime import (
     service,
     settings,
     transport,
+    upgrade,
 )
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.runtime import Runtime, in_thread
@@ -92,6 +93,7 @@ async def running(options: StartOptions) -> AsyncIterator[tuple[Runtime, socket.
         if existing and not directory.database.exists():
             logger.warning("%s is missing, so this node starts empty: %s", directory.database, damage.IF_MISSING)
         database = stack.enter_context(closing(Database(directory.database)))
+        await trio.to_thread.run_sync(upgrade.run, directory, database)
         runtime = await trio.to_thread.run_sync(
             Runtime, directory, chosen, own, loaded, database, for_peers, options.wall_us
         )

@@ -74,7 +74,7 @@ def test_neither_direction_holds_the_store_in_memory(stopped, tmp_path):
         (lambda data: data[:-1], "cut short"),
         (lambda data: flipped(data, data.index(KEPT.encode())), "is damaged"),
         (lambda data: data + b"\n", "something follows its end"),
-        (lambda data: data[:13] + b"\0\2" + data[15:], "backup format 2"),
+        (lambda data: data[:13] + b"\0\3" + data[15:], "backup format 3"),
         (lambda data: b'{"text": "an export"}\n', "not a file that `sayso backup` wrote"),
     ],
 )

@@ -63,7 +63,7 @@ def test_a_stopped_node_in_good_order_has_no_problem_and_is_left_as_it_was(alone
 @pytest.mark.parametrize(
     ("harm", "subject", "words"),
     [
-        (lambda path: (path / "node.json").write_text('{"format": 2}'), "directory", "upgrade sayso"),
+        (lambda path: (path / "node.json").write_text('{"format": 3}'), "directory", "upgrade sayso"),
         (lambda path: (path / "node.json").write_text("{"), "directory", "node.json is damaged"),
         (lambda path: (path / "node.crt").unlink(), "directory", "node.crt is missing or damaged"),
         (shutil.rmtree, "directory", "there is no node in"),

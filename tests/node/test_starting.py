@@ -41,9 +41,9 @@ async def test_a_second_node_on_a_directory_is_told_why_not(tmp_path):
 
 async def test_a_newer_format_is_refused_untouched(tmp_path):
     await start_and_stop(tmp_path)
-    (tmp_path / "node.json").write_text(json.dumps({"format": 2}))
+    (tmp_path / "node.json").write_text(json.dumps({"format": 3}))
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    with pytest.raises(Unavailable, match=r"format 2.*upgrade sayso"):
+    with pytest.raises(Unavailable, match=r"format 3.*upgrade sayso"):
         await start_and_stop(tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 

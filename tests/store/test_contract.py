@@ -17,7 +17,8 @@ TABLES = (Table.META, Table.BODIES)
 
 parts = st.lists(st.sampled_from([b"\x00", b"a", b"b", b"\xff"]), max_size=3).map(b"".join)
 keys = parts.filter(bool)
-edits = st.tuples(st.sampled_from(["put"] * 6 + ["delete"] * 3 + ["clear"]), st.sampled_from(TABLES), keys, parts)
+actions = st.sampled_from(["put", "put_last"] * 3 + ["delete"] * 3 + ["clear"])
+edits = st.tuples(actions, st.sampled_from(TABLES), keys, parts)
 transactions = st.lists(st.tuples(st.lists(edits, max_size=12), st.booleans()), max_size=6)
 
 
@@ -54,8 +55,8 @@ def test_a_store_is_a_sorted_map_whose_transactions_are_all_or_nothing(opened, h
 
     def work(txn):
         for action, table, key, value in changes:
-            if action == "put":
-                txn.put(table, key, value)
+            if action.startswith("put"):
+                getattr(txn, action)(table, key, value)
                 pending[table][key] = value
             elif action == "delete":
                 txn.delete(table, key)

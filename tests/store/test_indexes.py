@@ -1,5 +1,6 @@
 """The vector index and the inverted index, against brute force."""
 
+from contextlib import closing
 from itertools import islice
 
 import numpy as np
@@ -8,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.store import keywords, postings, ranking, terms, vectors
+from sayso.store.database import Database
 from sayso.store.diff import Content
 from sayso.store.memory import MemoryStore
 from sayso.store.nearest import SHORTLIST, SIEVED, VectorIndex
+from sayso.store.tables import Table
 
 
 def unit(rows):
@@ -64,6 +67,18 @@ def test_a_large_index_finds_the_nearest_and_in_the_end_every_cell_once(spread):
             right += len(set(exact) & set(numbers(islice(index.nearest(store, query, namespaces, None, among), 10))))
         assert right >= 0.95 * 300
         assert sorted(numbers(index.nearest(store, query, namespaces, None, among))) == wanted.tolist()
+
+
+def test_a_vector_reads_back_as_it_was_made_and_takes_a_quarter_of_a_page(tmp_path):
+    exact = unit(np.random.default_rng(2).normal(size=(400, 384)))
+    made = vectors.as_stored(exact)
+    with closing(Database(tmp_path / "data.mdb", durable=False)) as database:
+        for n in range(400):
+            database.write(lambda txn, n=n: vectors.save(txn, [(n.to_bytes(40), 1, made[n, None])]))
+        with database.read() as txn:
+            assert np.array_equal(vectors.vectors_in([record for _, record in txn.scan(Table.VECTORS)]), made)
+        assert database.used_bytes() < 400 * 1300
+    assert np.abs(made @ made.T - exact @ exact.T).max() < 2e-5
 
 
 @given(st.lists(st.integers(-3, 200), max_size=400))

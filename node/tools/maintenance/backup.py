@@ -33,7 +33,6 @@ def to_stream(directory: Directory, output: IO[bytes]) -> Backup:
         raise Refused(f"{own.name} is still bringing its cells into a new cluster: let it finish first", "moving")
     paths = [path for path in directory.lasting_files if path != directory.admin_key and path.exists()]
     paths += [directory.admin_key] if os.access(directory.admin_key, os.R_OK) else []
-    files = [archive.SavedFile(path.name, path.read_bytes()) for path in paths]
     with snapshot.of(directory.database) as txn:
         head = archive.Head(
             node=own.name,
@@ -42,10 +41,14 @@ def to_stream(directory: Directory, output: IO[bytes]) -> Backup:
             cells=catalog.count(txn),
             diffs=log.count(txn),
             state_hash=state_hash(txn),
-            admin=any(file.name == directory.admin_key.name for file in files),
+            admin=directory.admin_key in paths,
         )
         damaged = find_damaged(txn, own.admin_public, signatures=True)
-        return Backup(head, archive.write(output, head, chain(files, archive.rows_to_save(txn, set(damaged)))), damaged)
+        # Read after the snapshot began, since a node that starts meanwhile raises the format before it writes.
+        files = [archive.SavedFile(path.name, path.read_bytes()) for path in paths]
+        version = int((directory.read_manifest() or {})["format"])
+        parts: chain[archive.Part] = chain(files, archive.rows_to_save(txn, set(damaged)))
+        return Backup(head, archive.write(output, head, parts, version), damaged)
 
 
 def to_file(directory: Directory, path: Path) -> Backup:

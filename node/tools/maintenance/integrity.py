@@ -130,6 +130,7 @@ def rebuild(directory: Directory, tell: Tell) -> Rebuilt:
             tell("indexing")
             fresh.write(partial(_index, found))
         tell("writing the new file")
+        directory.raise_format()
         with fresh.read() as rebuilt, closing(Database(directory.database)) as database:
             database.compact(rebuilt)
             return Rebuilt(catalog.count(rebuilt), log.count(rebuilt), state_hash(rebuilt), before)
