@@ -29,12 +29,15 @@ class Table(StrEnum):
     PAIRS = "pairs"  # cell id + the id of a cell reported, nominated or ruled against it
     VERDICTS = "verdicts"  # cell id + dispute id -> the ruling that went against the cell
     STANDINGS = "standings"  # cell id -> Standing, where it is not the default
+    SUPPORT = "support"  # cell id + author digest + own or its original's + confirmation id -> Support
+    BACKERS = "backers"  # cell id -> its backers' names
     RESTATED = "restated"  # cell id + the liveness, expiry and position of a cell that restates it
     ELIGIBLE = "eligible"  # node key + the id of a cell with the confirmers for a higher layer
     DISPUTES = "disputes"  # dispute id -> Dispute
     UNSETTLED = "unsettled"  # the id of an open or suspect dispute
+    TRAILING = "trailing"  # cell id + the id of a cell in dispute with it, where more backers could change that
     NOMINATED = "nominated"  # the id of a pair that awaits review, and is not in dispute
-    UPDATES = "updates"  # the id of either cell, or the later's author digest + the id of a dispute over an update
+    UPDATES = "updates"  # the id of either cell + its side, or the later's author digest; + the id of a dispute
     RECORDS = "records"  # author digest -> how many cells it has, and how many are unbacked contradictions
     CHALLENGES = "challenges"  # author digest + the id of such a cell + dispute id
     PROPOSED = "proposed"  # cell id -> the tombstones of those who may not retract it, and await a judge

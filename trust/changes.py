@@ -77,7 +77,7 @@ def original_of(txn: Txn, now_us: int, signer: Signer, agent: str, facts: kinds.
 
 def _was_outdated(txn: Txn, sides: Sides, span: Span | None) -> bool:
     """Whoever then states the new fact, however flatly, has no quarrel with the author of the old."""
-    for dispute in disputes.updates_over(txn, sides.prior):
+    for dispute in disputes.updates_to(txn, sides.prior):
         report = disputes.report_of(txn, dispute)
         elsewhere = span and report and report.payload.prior_span not in (None, span)
         before = rulings.in_time(log.cell(txn, dispute.first_new)) < rulings.in_time(sides.new)

@@ -11,8 +11,10 @@ which decides who pays for a tie; and being trusted, which decides whether its u
 No derived row depends on a model, a clock or a body.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+from typing import cast
 
 from msgspec.structs import replace
 
@@ -20,16 +22,17 @@ from sayso.store import kinds, log, ranking
 from sayso.store.diff import AnyHeader, CellHeader
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import DERIVED_TABLES, Table, Txn
-from sayso.trust import disputes, ledger, mentions, promotion, restatements, rules, rulings, standing, updates
+from sayso.trust import disputes, ledger, mentions, promotion, restatements, rules, rulings, standing, support, updates
 from sayso.trust.disputes import Dispute, Stage
-from sayso.trust.ledger import Cause, Entry, Ledgers
+from sayso.trust.ledger import Entry, Ledgers
 from sayso.trust.mentions import Pair
 from sayso.trust.rules import Rules
-from sayso.trust.standing import Standing, Status
+from sayso.trust.standing import Status
 from sayso.trust.state import State
+from sayso.trust.support import Confirmation
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
-_VERSION = b"10"
+_VERSION = b"11"
 
 
 def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Dispute]:
@@ -66,6 +69,14 @@ def mark_the_past(txn: Txn, cell_ids: Iterable[bytes] | None = None) -> None:
             ranking.mark_past(txn, cell.position, past=gone)
 
 
+class _Backing(Enum):
+    """What a pass did to a cell's backing, and so how many of its disputes are worked out again."""
+
+    SAME = auto()
+    GREW = auto()  # It only has more or fresher backers, which changes no dispute in which it led.
+    CHANGED = auto()
+
+
 class _Pass:
     def __init__(self, txn: Txn, admin_key: bytes, in_force: Rules) -> None:
         self._txn = txn
@@ -76,6 +87,7 @@ class _Pass:
         self._contrarians = ledger.Contrarians(self._state)
         self._changed: dict[bytes, Dispute | None] = {}
         self._may_be_past: set[bytes] = set()
+        self._to_weigh: defaultdict[bytes, set[Confirmation]] = defaultdict(set)  # By the id of a cell that they name.
 
     def run(self, headers: Iterable[AnyHeader]) -> list[Dispute]:
         pairs, cells, arrived = self._index(headers)
@@ -100,20 +112,17 @@ class _Pass:
         moved = {cell.id for cell in self._held(cells) if self._update_status(cell)} | arrived | waiting
         moved |= {restatements.original_id(self._txn, cell_id) for cell_id in moved}
         for cell_id in moved:
-            cells |= standing.agreeing(self._txn, cell_id)
-        before = {cell.id: self._update_backing(cell) for cell in self._held(cells)}
-        changed_backing = {cell_id for cell_id, old in before.items() if old != standing.load(self._txn, cell_id)}
-        for cell in self._held(self._restatements(changed_backing, live=True)):
-            before.setdefault(cell.id, self._update_backing(cell))
-        had = {cell_id: old.backers for cell_id, old in before.items()}
-        backed = {cell_id: len(old) for cell_id, old in had.items() if old != standing.load(self._txn, cell_id).backers}
+            for given in mentions.of(self._txn, cell_id, kinds.Confirmation):
+                self._weigh_again(given)
         pairs |= self._pairs_of(moved)
-        close = disputes.close_in_backing(self._txn, backed)
-        pairs |= {pair for pair in close - pairs if disputes.turns_on_backing(self._txn, pair)}
-        pairs |= self._pairs_of({each for each, old in backed.items() if not (old and self._is_backed(each))})
-        for cell in self._held({each for each, old in before.items() if old != standing.load(self._txn, each)}):
-            for named in {cell, restatements.original(self._txn, cell)}:
-                pairs |= self._pairs(updates.of_cell(self._txn, named))
+        cells |= moved | self._to_weigh.keys() | self._restatements(set(self._to_weigh), live=True)
+        changed = [(cell, self._update_backing(cell, in_full=cell.id in moved)) for cell in self._held(cells)]
+        for cell, change in changed:
+            if change is _Backing.GREW:
+                pairs.update(disputes.catching_up(self._txn, cell))
+            elif change is _Backing.CHANGED or cell.id in moved:
+                pairs |= self._pairs_of({cell.id})
+                pairs |= self._pairs(updates.of_cell(self._txn, restatements.original(self._txn, cell)))
         for cell in self._held({each for pair in pairs if updates.is_spoken_to(self._txn, pair) for each in pair}):
             pairs |= self._pairs(updates.of_cell(self._txn, cell))
         self._may_be_past |= moved
@@ -141,8 +150,10 @@ class _Pass:
             pairs.update([pair] if pair else [])
             if isinstance(payload, kinds.Tombstone):
                 undone.append(payload.target)
-            if isinstance(payload, kinds.Confirmation) and payload.by is None:
-                self._ledgers.open_account(header.author)
+            if isinstance(payload, kinds.Confirmation):
+                self._weigh_again(cast("Confirmation", header))
+                if payload.by is None:
+                    self._ledgers.open_account(header.author)
         for author, count in written.items():
             self._ledgers.open_account(author)
             self._contrarians.count(author, cells=count)
@@ -163,22 +174,25 @@ class _Pass:
         restatements.record(self._state, cell, live=status is Status.LIVE)
         return standing.save(self._state, cell.id, new)
 
-    def _update_backing(self, cell: CellHeader) -> Standing:
-        """Returns its standing as it was."""
-        old = standing.load(self._txn, cell.id)
-        layers = (
-            diff.payload.layer for diff in mentions.of(self._txn, cell.id, kinds.Promoted) if self._rules.counts(diff)
-        )
+    def _weigh_again(self, given: Confirmation) -> None:
+        for cell_id in filter(None, (given.payload.cell, given.payload.by)):
+            self._to_weigh[cell_id].add(given)
+
+    def _update_backing(self, cell: CellHeader, *, in_full: bool) -> _Backing:
+        txn, in_force, old = self._txn, self._rules, standing.load(self._txn, cell.id)
+        named = {cell.id, restatements.original(txn, cell).id}
+        given = None if in_full else [each for cell_id in named for each in self._to_weigh.get(cell_id, ())]
+        new, lost_some = support.weigh(self._state, self._ledgers, in_force, cell, given)
+        layers = (diff.payload.layer for diff in mentions.of(txn, cell.id, kinds.Promoted) if in_force.counts(diff))
         promoted = max((layer for layer in layers if layer <= promotion.TOP_LAYER), default=0)
-        new = replace(standing.with_backing(self._txn, self._rules, cell, old), promoted=promoted)
-        standing.save(self._state, cell.id, new)
-        for position, by in set(old.rewards) - set(new.rewards):
-            self._ledgers.strike(cell.author, position, Entry(Cause.CONFIRMED, cell.id, by))
-        for position, by in set(new.rewards) - set(old.rewards):
-            self._ledgers.enter(cell.author, position, Entry(Cause.CONFIRMED, cell.id, by))
-        eligible = new.status is Status.LIVE and promotion.earned_layer(self._rules.policy, cell, new) > promoted
+        kept_us = max((mark.time_us for mark in standing.kept_marks(txn, in_force, cell.id, standing.STALE)), default=0)
+        new = replace(new, promoted=promoted, kept_us=kept_us)
+        eligible = new.status is Status.LIVE and promotion.earned_layer(in_force.policy, cell, new) > promoted
         self._state.write(Table.ELIGIBLE, cell.signer + cell.id, eligible or None)
-        return old
+        if not (standing.save(self._state, cell.id, new) or lost_some):
+            return _Backing.SAME
+        before, after = ((each.backing > 0, each.repeats, updates.is_promoted(in_force, each)) for each in (old, new))
+        return _Backing.CHANGED if lost_some or in_full or before != after else _Backing.GREW
 
     def _update_disputes(self, pairs: set[Pair]) -> None:
         for pair in sorted(pairs):
@@ -186,6 +200,7 @@ class _Pass:
 
     def _update_dispute(self, pair: Pair) -> None:
         old, new = disputes.load(self._txn, pair.dispute_id), disputes.find(self._txn, self._rules, pair)
+        disputes.note_who_trails(self._state, pair, new)
         if not self._state.write(Table.DISPUTES, pair.dispute_id, new):
             return
         self._changed[pair.dispute_id] = new
@@ -221,9 +236,6 @@ class _Pass:
 
     def _held(self, cell_ids: set[bytes]) -> list[CellHeader]:
         return [cell for cell_id in cell_ids if (cell := log.header(self._txn, cell_id, kinds.Cell))]
-
-    def _is_backed(self, cell_id: bytes) -> bool:
-        return bool(standing.load(self._txn, cell_id).backers)
 
     def _pairs(self, dispute_ids: Iterable[bytes]) -> set[Pair]:
         return {dispute.pair for each in dispute_ids if (dispute := disputes.load(self._txn, each))}

@@ -1,6 +1,6 @@
 """Disputes: one row for a pair of cells, however many nodes report it, with who pays for it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from itertools import chain
 from typing import NamedTuple
@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from sayso.store import kinds, log
 from sayso.store.diff import CellHeader, Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import ledger, mentions, nominations, restatements, rulings, standing, updates
+from sayso.trust import ledger, mentions, nominations, restatements, rulings, standing, support, updates
 from sayso.trust.ledger import Cause
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
 from sayso.trust.rules import Rules
 from sayso.trust.rulings import Sides
-from sayso.trust.state import decode, read
+from sayso.trust.state import State, decode, read
 
 
 class Stage(StrEnum):
@@ -159,16 +159,16 @@ def report_of(txn: Txn, dispute: Dispute) -> Header[kinds.Contradiction] | None:
     return log.header(txn, dispute.report, kinds.Contradiction) if dispute.report else None
 
 
-def updates_over(txn: Txn, cell: CellHeader) -> Iterator[Dispute]:
+def updates_over(txn: Txn, cell: CellHeader, side: bytes = b"") -> Iterator[Dispute]:
     """The disputes in which the cell outdates another or is outdated, whatever has become of the two."""
     for named in {cell, restatements.original(txn, cell)}:
-        yield from (found for each in updates.of_cell(txn, named) if (found := load(txn, each)) and found.outdates)
+        found = (load(txn, each) for each in updates.of_cell(txn, named, side))
+        yield from (each for each in found if each and each.outdates)
 
 
 def updates_to(txn: Txn, cell: CellHeader) -> Iterator[Dispute]:
     """The disputes in which the cell is the one outdated."""
-    own = (cell.id, restatements.original_id(txn, cell.id))
-    return (each for each in updates_over(txn, cell) if each.first_prior in own)
+    return updates_over(txn, cell, updates.EARLIER)
 
 
 def is_in_order(txn: Txn, dispute: Dispute) -> bool:
@@ -257,32 +257,27 @@ def _challenger(txn: Txn, rules: Rules, sides: Sides) -> CellHeader | None:
     """By the order of writing, which `said_at` does not change. Where updates are disputes, they would count too."""
     first, second = sorted(sides, key=lambda cell: cell.position)
     counts = rules.policy.updates == "replace" and first.author != second.author
-    return second if counts and not standing.load(txn, second.id).backers else None
+    return second if counts and not standing.load(txn, second.id).backing else None
 
 
-def close_in_backing(txn: Txn, had: Mapping[bytes, int]) -> set[Pair]:
-    """The pairs in which the lead may have moved, given how many backers each cell had whose backers have changed.
-
-    `find` asks only which side has more, so a side that was ahead and still is leaves the row as it stands.
-    """
-    close = set()
-    for cell_id, before in had.items():
-        own = standing.load(txn, cell_id)
-        fewest, most = sorted((before, len(own.backers)))
-        for other_id in mentions.paired_with(txn, cell_id):
-            other = standing.load(txn, other_id)
-            conceded = 1 if own.withdrawn_at or other.withdrawn_at else 0  # `who_pays` may leave one backer out.
-            if other_id in had or fewest - conceded <= len(other.backers) <= most + conceded:
-                close.add(Pair.of(cell_id, other_id))
-    return close
+def note_who_trails(state: State, pair: Pair, dispute: Dispute | None) -> None:
+    """Files the dispute under each cell whose next backer could change it. For a cell that leads, none could."""
+    if dispute is None:
+        for cell_id, other_id in (pair, pair[::-1]):
+            state.write(Table.TRAILING, cell_id + other_id, None)
+        return
+    txn, sides = state.txn, first_sides(state.txn, dispute)
+    backed_since = not dispute.update or standing.load(txn, sides.prior.id).confirmed_us > sides.new.time_us
+    for cell, other in (sides, sides[::-1]):
+        secure = updates.leads(txn, cell, other) and (backed_since or cell is sides.new)
+        state.write(Table.TRAILING, cell.id + other.id, not secure or None)
 
 
-def turns_on_backing(txn: Txn, pair: Pair) -> bool:
-    """Whether `find` may give another row, where nothing but the cells' backers has changed. It is far quicker."""
-    dispute = load(txn, pair.dispute_id)
-    if dispute and dispute.edge and not (dispute.ruling or dispute.doubted):
-        return who_pays(txn, first_sides(txn, dispute)) != dispute.penalty
-    return bool(dispute and dispute.doubted)
+def catching_up(txn: Txn, cell: CellHeader) -> Iterator[Pair]:
+    """The pairs that may have changed, now that a cell which was already backed has gained backers and lost none."""
+    for key, _ in txn.scan(Table.TRAILING, cell.id):
+        if not updates.leads(txn, log.cell(txn, key[32:]), cell):
+            yield Pair.of(cell.id, key[32:])
 
 
 def _as_ruled(txn: Txn, rules: Rules, sides: Sides, dispute: Dispute, ruling: Header[kinds.Ruling]) -> Dispute:
@@ -320,8 +315,8 @@ def who_pays(txn: Txn, sides: Sides) -> tuple[bytes, Cause] | None:
         return None
     prior, new = (standing.with_restatements(txn, cell) for cell in sides)
     # An author who withdraws a cell and backs the other has conceded, and must not be the vote that makes them pay.
-    lead = len(set(prior.backers) - ({sides.new.author} if new.withdrawn_at else set()))
-    lead -= len(set(new.backers) - ({sides.prior.author} if prior.withdrawn_at else set()))
+    lead = prior.backing - bool(new.withdrawn_at and support.backs(txn, sides.new.author, sides.prior.id))
+    lead -= new.backing - bool(prior.withdrawn_at and support.backs(txn, sides.prior.author, sides.new.id))
     if lead == 0:
         return None if prior.withdrawn_at or new.withdrawn_at else (sides.prior.id, Cause.CONTRADICTED)
     winner, loser, losing_cell = (prior, new, sides.new) if lead > 0 else (new, prior, sides.prior)

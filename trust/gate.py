@@ -10,7 +10,7 @@ from enum import StrEnum
 from sayso.store import catalog, log
 from sayso.store.diff import CellHeader
 from sayso.store.tables import Txn
-from sayso.trust import ledger, links, standing
+from sayso.trust import ledger, links, standing, support
 from sayso.trust.moment import Moment
 from sayso.trust.rules import Rules
 from sayso.trust.standing import Status
@@ -60,7 +60,7 @@ def objection(moment: Moment, demands: Demands, cell: CellHeader) -> str | None:
         return Reason.EXPIRED
     if is_answered(moment, cell):
         return Reason.ANSWERED
-    if demands.verified and not now.backers:
+    if demands.verified and not now.backing:
         return Reason.UNVERIFIED
     if demands.cross_checked and (reason := _cross_check(txn, rules, cell, now_us)):
         return reason
@@ -93,7 +93,7 @@ def copies(txn: Txn, rules: Rules, cell: CellHeader) -> list[CellHeader]:
     """Each trusted author's latest cell that says what this one does, whatever has become of it."""
     content = log.content(txn, cell.id)
     same: set[bytes] = {cell.id, *(catalog.with_words(txn, cell.payload.namespace, content.text) if content else ())}
-    same.update(standing.backing_cells(txn, rules, cell))
+    same.update(support.backing_cells(txn, rules, cell))
     in_order = sorted((log.cell(txn, cell_id) for cell_id in same), key=lambda copy: copy.position)
     latest = {copy.author: copy for copy in in_order if rules.counts(copy)}
     return [copy for author, copy in latest.items() if ledger.score(txn, author) >= rules.policy.min_trust]
@@ -109,4 +109,4 @@ def _cross_check(txn: Txn, rules: Rules, cell: CellHeader, now_us: int) -> Reaso
 
 
 def _behind(txn: Txn, side: Iterable[CellHeader]) -> Collection[str]:
-    return {author for cell in side for author in (cell.author, *standing.load(txn, cell.id).backers)}
+    return {author for cell in side for author in (cell.author, *support.backers(txn, cell.id))}

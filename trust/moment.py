@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sayso.store import log
 from sayso.store.diff import CellHeader, Content, time_at
 from sayso.store.tables import Table, Txn
-from sayso.trust import disputes, inheritance, keyed, restatements, rulings, standing, updates
+from sayso.trust import disputes, inheritance, keyed, rulings, standing, updates
 from sayso.trust.disputes import Dispute
 from sayso.trust.rules import Rules
 from sayso.trust.rulings import Sides
@@ -65,8 +65,7 @@ class Moment:
 
     def outdates(self, cell: CellHeader) -> list[tuple[CellHeader, Dispute]]:
         """The earlier cells that this one puts out of date, latest first."""
-        own = (cell.id, restatements.original_id(self.txn, cell.id))
-        found = (each for each in disputes.updates_over(self.txn, cell) if each.first_new in own)
+        found = disputes.updates_over(self.txn, cell, updates.LATER)
         return list(self._live_latest_first((self._as_of_then(each.first_prior, each.prior), each) for each in found))
 
     def _holder(self, cell: CellHeader) -> CellHeader | None:

@@ -91,5 +91,5 @@ def _doubted(txn: Txn, hint: Hint, sides: Sides) -> bytes | None:
     if hint is Hint.ANSWERS:
         return next((cell.id for cell in sides if cell.payload.type == "problem"), None)
     if hint is Hint.DUPLICATE:
-        return min(sides, key=lambda cell: len(standing.load(txn, cell.id).backers)).id
+        return min(sides, key=lambda cell: standing.load(txn, cell.id).backing).id
     return None

@@ -40,9 +40,9 @@ def eligible(txn: Txn, node_key: bytes) -> Iterator[bytes]:
 
 def earned_layer(policy: Policy, cell: CellHeader, now: Standing) -> int:
     """The highest layer that the cell has the confirmers for."""
-    if len(now.backers) < policy.layer1_confirmers:
+    if now.backing < policy.layer1_confirmers:
         return 0
-    return 2 if cell.payload.type in _MAY_REACH_THE_TOP and len(now.backers) >= policy.layer2_confirmers else 1
+    return 2 if cell.payload.type in _MAY_REACH_THE_TOP and now.backing >= policy.layer2_confirmers else 1
 
 
 def layer(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> int:
@@ -76,7 +76,7 @@ def gate(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> Obstacle | 
     if earned_layer(policy, cell, now) == 0:
         return Obstacle(
             Refusal.UNCONFIRMED,
-            f"it has {len(now.backers)} of the {policy.layer1_confirmers} backers that layer 1 needs",
+            f"it has {now.backing} of the {policy.layer1_confirmers} backers that layer 1 needs",
         )
     return None
 

@@ -46,8 +46,8 @@ class Status(StrEnum):
 class Standing(Struct, frozen=True, array_like=True):
     status: Status = Status.LIVE
     withdrawn_at: bytes | None = None  # The position of the first diff that ended the cell's life.
-    backers: tuple[str, ...] = ()
-    rewards: tuple[tuple[bytes, str], ...] = ()  # For each author who earned the cell one: its position, and who.
+    backing: int = 0  # How many backers it has. trust/support.py knows who they are.
+    repeats: int = 0  # How many authors' earlier cells it repeats, word for word.
     promoted: int = 0  # The highest layer that a Promoted diff names.
     contradictions: int = 0  # Edges that point at this cell.
     confirmed_us: int = 0  # When a backer last confirmed it.
@@ -130,62 +130,6 @@ def find_status(txn: Txn, rules: Rules, admin_key: bytes, cell: CellHeader) -> t
     return min((status for status, _ in ends), key=list(Status).index), min(position for _, position in ends)
 
 
-def with_backing(txn: Txn, rules: Rules, cell: CellHeader, old: Standing) -> Standing:
-    """An agreeing cell backs this one only while it is live; a reward, once earned, stays."""
-    backers: set[str] = set()
-    earned: list[tuple[bytes, str]] = []
-    times = [0]
-    subjects = {cell, restatements.original(txn, cell) if old.status is Status.LIVE else cell}
-    given = ((subject, each) for subject in subjects for each in mentions.of(txn, subject.id, kinds.Confirmation))
-    for subject, confirmation in given if rules.counts(cell) else ():
-        source = _source_of(txn, rules, subject, confirmation)
-        if source is None or source.author == cell.author:
-            continue
-        if source is confirmation or not with_restatements(txn, log.cell(txn, source.id)).withdrawn_at:
-            backers.add(source.author)
-            times.append(source.time_us)
-        if subject is cell and (source is confirmation or source.position > cell.position):
-            earned.append((source.position, source.author))
-    first_by_author = {author: position for position, author in sorted(earned, reverse=True)}
-    kept_us = max((mark.time_us for mark in kept_marks(txn, rules, cell.id, STALE)), default=0)
-    rewards = tuple(sorted((position, author) for author, position in first_by_author.items()))
-    return structs.replace(
-        old, backers=tuple(sorted(backers)), rewards=rewards, confirmed_us=max(times), kept_us=kept_us
-    )
-
-
-def agreeing(txn: Txn, cell_id: bytes) -> set[bytes]:
-    """The cells that any report, counted or not, says agree with this one."""
-    reports = (confirmation.payload for confirmation in mentions.of(txn, cell_id, kinds.Confirmation))
-    return {other for report in reports if report.by for other in (report.cell, report.by)} - {cell_id}
-
-
-def backing_cells(txn: Txn, rules: Rules, cell: CellHeader) -> set[bytes]:
-    """The cells whose agreement with this one counts, or would if they were live."""
-    first = restatements.original(txn, cell)
-    sources = (_source_of(txn, rules, first, each) for each in mentions.of(txn, first.id, kinds.Confirmation))
-    return {current(txn, log.cell(txn, each.id)).id for each in sources if each and each.kind == kinds.Cell.kind}
-
-
-def distrusted_confirmers(txn: Txn, rules: Rules, cell_id: bytes) -> list[str]:
-    found = set()
-    for given in mentions.of(txn, cell_id, kinds.Confirmation) if rules.distrusted else ():
-        by = given.payload.by
-        source = log.any_header(txn, by if by != cell_id else given.payload.cell) if by else given
-        if source and not rules.counts(source):
-            found.add(source.author)
-    return sorted(found)
-
-
-def agree(txn: Txn, rules: Rules, one: bytes, other: bytes) -> bool:
-    """Whether a report that the two cells agree is already held."""
-    one, other = restatements.pair_of(txn, one, other)
-    return any(
-        rules.counts(report) and {report.payload.cell, report.payload.by} == {one, other}
-        for report in mentions.of(txn, one, kinds.Confirmation)
-    )
-
-
 def kept_marks(txn: Txn, rules: Rules, about: bytes, finding: str) -> list[Header[kinds.Kept]]:
     """The marks that keep something in spite of a finding. Only a judge's count, and those of the cell's author."""
     found = [mark for mark in mentions.of(txn, about, kinds.Kept) if mark.payload.finding == finding]
@@ -220,19 +164,3 @@ def age_days(cell: CellHeader, now: Standing, now_us: int, *, or_kept: bool = Tr
 
 def fresh_days(cell: CellHeader) -> int:
     return FRESH_DAYS.get(cell.payload.type, FRESH_DAYS["fact"])
-
-
-def _source_of(txn: Txn, rules: Rules, cell: CellHeader, confirmation: Header[kinds.Confirmation]) -> AnyHeader | None:
-    """The diff whose author gives the backing: the confirmation itself, or the agreeing cell that it reports."""
-    report = confirmation.payload
-    if not rules.counts(confirmation) or (report.detector is not None and rules.policy.mode == "review"):
-        return None
-    if report.by is None:
-        return confirmation
-    other = log.header(txn, report.by if report.cell == cell.id else report.cell, kinds.Cell)
-    if other is None or not rules.counts(other) or other.payload.namespace != cell.payload.namespace:
-        return None
-    if not (other.payload.consent and cell.payload.consent):
-        return None
-    later = other if other.position > cell.position else cell
-    return other if report.detector is not None or confirmation.signer == later.signer else None

@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from sayso.store import kinds, log
 from sayso.store.diff import CellHeader, Content
 from sayso.store.tables import Table, Txn, name_digest
-from sayso.trust import ledger, links, mentions, restatements, rulings, standing
+from sayso.trust import ledger, links, mentions, restatements, rulings, standing, support
 from sayso.trust.mentions import Pair
 from sayso.trust.rules import Rules
 from sayso.trust.rulings import Sides
+from sayso.trust.standing import Standing
 from sayso.trust.state import State
 
+EARLIER, LATER = b"0", b"1"
 # The source that an import gives a note of a Markdown or text file.
 _LINE_OF_PROSE = re.compile(r"(.*(?:\.(?:md|mdc|mdx|markdown|txt|text)|rules|<stdin>)):\d+", re.IGNORECASE)
 
@@ -44,10 +46,11 @@ def is_protected(txn: Txn, rules: Rules, sides: Sides) -> bool:
 
 
 def is_established(txn: Txn, rules: Rules, cell: CellHeader) -> bool:
-    now = standing.load(txn, cell.id)
-    return cell.payload.type == "constraint" or (
-        now.promoted > 0 and len(now.backers) >= rules.policy.layer1_confirmers
-    )
+    return cell.payload.type == "constraint" or is_promoted(rules, standing.load(txn, cell.id))
+
+
+def is_promoted(rules: Rules, now: Standing) -> bool:
+    return now.promoted > 0 and now.backing >= rules.policy.layer1_confirmers
 
 
 def _has_withstood(txn: Txn, rules: Rules, cell: CellHeader, author: str) -> bool:
@@ -84,8 +87,13 @@ def are_of_one_file(txn: Txn, *cells: CellHeader) -> bool:
 
 def is_behind(txn: Txn, sides: Sides) -> bool:
     """Whether the earlier cell has more backers. An author who reports a change no longer backs what it ended."""
-    prior, new = (standing.load(txn, cell.id).backers for cell in sides)
-    return len(set(prior) - {sides.new.author}) > len(new)
+    return leads(txn, *sides)
+
+
+def leads(txn: Txn, cell: CellHeader, other: CellHeader) -> bool:
+    """Whether the cell has more backers than the other, even without the other's author."""
+    lead = standing.load(txn, cell.id).backing - standing.load(txn, other.id).backing
+    return lead > 1 or (lead == 1 and not support.backs(txn, other.author, cell.id))
 
 
 def is_outbacked(txn: Txn, sides: Sides) -> bool:
@@ -95,13 +103,17 @@ def is_outbacked(txn: Txn, sides: Sides) -> bool:
 
 def index(state: State, dispute_id: bytes, prior_id: bytes, new_id: bytes, *, held: bool) -> None:
     prior, new = (log.cell(state.txn, each) for each in (prior_id, new_id))
-    for subject in (prior.id, new.id, *([name_digest(new.author)] if prior.author != new.author else [])):
+    for subject in (
+        prior.id + EARLIER,
+        new.id + LATER,
+        *([name_digest(new.author)] if prior.author != new.author else []),
+    ):
         state.write(Table.UPDATES, subject + dispute_id, held or None)
 
 
-def of_cell(txn: Txn, cell: CellHeader) -> Iterator[bytes]:
-    """The ids of the disputes that name it, on either side."""
-    return (key[32:] for key, _ in txn.scan(Table.UPDATES, cell.id))
+def of_cell(txn: Txn, cell: CellHeader, side: bytes = b"") -> Iterator[bytes]:
+    """The ids of the disputes that name it, on that side or on either."""
+    return (key[-32:] for key, _ in txn.scan(Table.UPDATES, cell.id + side))
 
 
 def by_author(txn: Txn, author: str) -> Iterator[bytes]:

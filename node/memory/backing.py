@@ -6,7 +6,7 @@ from sayso.store import kinds, limits, log
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Refused
 from sayso.store.tables import Txn
-from sayso.trust import disputes, links, mentions, promotion, restatements, rules, standing
+from sayso.trust import disputes, links, promotion, restatements, rules, standing, support
 from sayso.trust.disputes import Stage
 
 RECONFIRM_US = 86_400 * 10**6  # Confirming again earns nothing. After this long it at least renews the cell's age.
@@ -24,8 +24,8 @@ def confirm(change: Change, cell_id: str, agent: str) -> CellHeader:
     if not standing.is_live(txn, cell, change.now_us):
         raise Refused("the cell is no longer live, so it cannot be confirmed", "not_live")
     first = restatements.original(txn, cell).id
-    given = (each for each in mentions.of(txn, first, kinds.Confirmation) if not each.payload.by)
-    if not any(each.author == author and each.time_us > change.now_us - RECONFIRM_US for each in given):
+    given = (each for each in support.given_by(txn, author, first) if not each.payload.by)
+    if not any(each.time_us > change.now_us - RECONFIRM_US for each in given):
         change.sign(agent, kinds.Confirmation(first))
     return cell
 

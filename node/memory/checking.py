@@ -20,7 +20,7 @@ from sayso.store.diff import CellHeader
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Txn
 from sayso.store.vectors import Vector
-from sayso.trust import changes, disputes, nominations, restatements, rules, rulings, standing
+from sayso.trust import changes, disputes, nominations, restatements, rules, rulings, standing, support
 from sayso.trust.disputes import Dispute
 from sayso.trust.rulings import Sides
 
@@ -201,7 +201,7 @@ def report(change: Change, sides: Sides, checked: bytes, finding: PairFinding, d
 
 def _is_new(txn: Txn, one: bytes, other: bytes) -> bool:
     dispute = disputes.between(txn, one, other)
-    return not ((dispute and (dispute.report or dispute.ruling)) or standing.agree(txn, rules.load(txn), one, other))
+    return not ((dispute and (dispute.report or dispute.ruling)) or support.agree(txn, rules.load(txn), one, other))
 
 
 def thousandths(share: float) -> int:

@@ -18,7 +18,7 @@ from sayso.node.memory import ids, sweeping, views
 from sayso.node.memory.reading import Reader
 from sayso.store import catalog, log
 from sayso.store.diff import CellHeader, Content
-from sayso.trust import disputes, gate, inheritance, ledger, links, mentions, standing
+from sayso.trust import disputes, gate, inheritance, ledger, links, mentions, standing, support
 
 KINDS = ("stale", "unreasoned", "island", "crowded")
 AUDIT_KINDS = ("weakly_verified", "outbacked", "withdrawn_elsewhere", "unfounded", "consent_differs", "from_the_future")
@@ -132,7 +132,7 @@ def _islands(reader: Reader, cells: list[tuple[CellHeader, Content]], spoken_of:
         apart = [notes[number] for number in crowds.apart([content.text for _, content in notes])]
         for cell, content in apart if 2 * len(apart) < len(notes) else ():
             tied = cell.id in spoken_of and (
-                links.of(reader.txn, reader.rules, cell.id) or standing.load(reader.txn, cell.id).backers
+                links.of(reader.txn, reader.rules, cell.id) or standing.load(reader.txn, cell.id).backing
             )
             if not (tied or content.tags):
                 why = f"it shares no subject with the rest of {namespace}, and has no link, tag or backer"
@@ -152,7 +152,7 @@ def _of_a_cell(
         why = f"nobody has vouched for this {cell.payload.type} in {age:,.0f} days"
         if opponents:
             yield _Found("stale", cell.id, f"{why}, and it is in dispute", [cell.id, *opponents[:3]], "contradicted")
-        elif linked or now.backers:
+        elif linked or now.backing:
             yield _Found("stale", cell.id, f"{why}, and others back it or link to it", [cell.id], "reconfirm")
         else:
             yield _Found("stale", cell.id, f"{why}, and nothing backs it or links to it", [cell.id], "isolated")
@@ -165,18 +165,18 @@ def _of_a_cell(
 
 def _doubts(reader: Reader, cell: CellHeader) -> Iterator[tuple[str, str, list[bytes]]]:
     txn, rules, now_us = reader.txn, reader.rules, reader.now_us
-    now = standing.load(txn, cell.id)
+    now, backers = standing.load(txn, cell.id), support.backers(txn, cell.id)
 
     def gone(other: CellHeader) -> bool:
         return reader.access.may_find(other) and not standing.is_live(txn, other, now_us)
 
-    if now.backers and all(ledger.score(txn, backer) < rules.policy.min_trust for backer in now.backers):
-        yield "weakly_verified", f"verified, but only by authors of low trust: {', '.join(now.backers[:5])}", []
-    elif not now.backers and (struck := standing.distrusted_confirmers(txn, rules, cell.id)):
+    if backers and all(ledger.score(txn, backer) < rules.policy.min_trust for backer in backers):
+        yield "weakly_verified", f"verified, but only by authors of low trust: {', '.join(backers[:5])}", []
+    elif not backers and (struck := support.distrusted_confirmers(txn, rules, cell.id)):
         yield "weakly_verified", f"confirmed only by distrusted authors: {', '.join(struck[:5])}", []
 
     later = (each.new for each in disputes.unsettled_over(txn, cell.id, now_us) if each.prior == cell.id)
-    if stronger := [each for each in later if len(standing.load(txn, each).backers) > len(now.backers)]:
+    if stronger := [each for each in later if standing.load(txn, each).backing > now.backing]:
         yield "outbacked", "current, but contradicted by a later cell with more backers", stronger
 
     copies = [copy for copy in gate.copies(txn, rules, cell) if copy.author != cell.author]

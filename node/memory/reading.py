@@ -14,7 +14,7 @@ from sayso.store import backlog, catalog, kinds, log
 from sayso.store.diff import CellHeader, Content, Header
 from sayso.store.errors import TooLarge
 from sayso.store.tables import Txn
-from sayso.trust import disputes, keyed, ledger, mentions, promotion, rules, rulings, standing
+from sayso.trust import disputes, keyed, ledger, mentions, promotion, rules, rulings, standing, support
 from sayso.trust.disputes import Dispute
 from sayso.trust.moment import Moment
 from sayso.trust.nominations import SUSPICIONS
@@ -142,7 +142,7 @@ class Reader:
             "metadata": json.loads(content.metadata) if content.metadata else {},
             "source": content.source,
             "supersedes": facts.supersedes.hex() if facts.supersedes else None,
-            "backers": list(now.backers),
+            "backers": support.backers(txn, cell.id) if now.backing else [],
             "contradictions": now.contradictions,
             "disputes": [self._opposition(each, each.other_than(cell.id)) for each in unsettled],
         }

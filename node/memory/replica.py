@@ -16,7 +16,7 @@ from sayso.store.errors import Forbidden, NotFound, Refused
 from sayso.store.keys import SigningKey, cluster_id
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import Txn
-from sayso.trust import changes, derive, disputes, mentions, restatements, rules, standing
+from sayso.trust import changes, derive, disputes, mentions, restatements, rules, standing, support
 from sayso.trust.rules import Rules
 
 P = TypeVar("P", bound=kinds.Known)
@@ -24,7 +24,6 @@ P = TypeVar("P", bound=kinds.Known)
 NODE_AGENT = "sayso"  # The agent name on diffs that a node signs unasked: reports and promotions.
 # A repeat confirms only the first few cells that it repeats, or the diffs would grow as the square of the authors.
 CONFIRMED_TWINS = 4
-AMPLY_BACKED = 128  # Nor does it confirm a cell with this many backers, since each confirmation weighs them all again.
 
 
 @dataclass(eq=False, repr=False)
@@ -225,10 +224,8 @@ class Change:
         later = [(cell, twin) for twin in live if twin.position > cell.position]
         for pair in earlier + (later if len(earlier) < CONFIRMED_TWINS else []):
             first, second = sorted((restatements.original(txn, each) for each in pair), key=lambda each: each.position)
-            if (
-                second.signer == self.replica.signer.key.public
-                and len(standing.load(txn, first.id).backers) < AMPLY_BACKED
-                and not standing.agree(txn, self.rules, second.id, first.id)
+            if second.signer == self.replica.signer.key.public and not support.agree(
+                txn, self.rules, second.id, first.id
             ):
                 self.sign(second.agent, kinds.Confirmation(first.id, by=second.id))
 

@@ -10,7 +10,7 @@ from sayso.node.memory.views import datetime_of
 from sayso.store import kinds, log
 from sayso.store.diff import Header, time_at
 from sayso.store.errors import NotFound
-from sayso.trust import disputes, ledger, mentions, restatements, rules, standing
+from sayso.trust import disputes, ledger, mentions, restatements, rules, support
 from sayso.trust.ledger import Entry
 
 MOST_POINTS = 200
@@ -82,7 +82,7 @@ def _distrusts(reader: Reader, author: str) -> list[views.Distrust]:
     txn, shut_out = reader.txn, rules.distrusts(reader.txn)
     cells = (log.header(txn, each, kinds.Cell) for each in (mentions.confirmed(txn) if shut_out else ()))
     own = (cell.id for cell in cells if cell and cell.author == author)
-    whom = {author}.union(*(standing.distrusted_confirmers(txn, reader.rules, cell_id) for cell_id in own))
+    whom = {author}.union(*(support.distrusted_confirmers(txn, reader.rules, cell_id) for cell_id in own))
     found = sorted((min(times), who) for who in whom if (times := _covering(shut_out, who)))
     return [views.Distrust(at=datetime_of(time_us), author=who) for time_us, who in found]
 

@@ -17,7 +17,7 @@ from sayso.store import catalog, kinds, log
 from sayso.store.diff import CellHeader, Content
 from sayso.store.errors import Invalid, NotFound, Refused
 from sayso.store.tables import Txn
-from sayso.trust import disputes, inheritance, ledger, restatements, rules, rulings, standing
+from sayso.trust import disputes, inheritance, ledger, restatements, rules, rulings, standing, support
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
@@ -149,7 +149,12 @@ def state_of_cell(txn: Txn, cell_id: bytes, now_us: int) -> str:
 def _state(txn: Txn, facts: list[object], cell_ids: list[bytes], now_us: int) -> str:
     for cell_id in cell_ids:
         now = standing.load(txn, cell_id)
-        facts += [cell_id, now.status.value, now.backers, standing.is_expired(log.cell(txn, cell_id), now_us)]
+        facts += [
+            cell_id,
+            now.status.value,
+            support.backers(txn, cell_id),
+            standing.is_expired(log.cell(txn, cell_id), now_us),
+        ]
     return sha256(repr(facts).encode()).hexdigest()[:32]
 
 

@@ -26,7 +26,7 @@ from sayso.store import backlog, catalog, keywords, kinds, log, terms, vectors
 from sayso.store.diff import CellHeader, time_at
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Txn, get_meta, put_meta
-from sayso.trust import disputes, gate, links, nominations, restatements, rulings, standing, updates
+from sayso.trust import disputes, gate, links, nominations, restatements, rulings, standing, support, updates
 from sayso.trust.disputes import Stage
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
@@ -215,7 +215,7 @@ def _reason_to_skip(reader: Reader, pair: _Comparison) -> str | None:
         # Two authors who say one thing back each other, which is no duplicate to be tidied away.
         same = catalog.normal_text(pair.prior_note.text) == catalog.normal_text(pair.new_note.text)
         twins = same and pair.prior.author != pair.new.author
-        linked = twins or bool(links.of(txn, rules, pair.id)) or standing.agree(txn, rules, pair.new.id, pair.prior.id)
+        linked = twins or bool(links.of(txn, rules, pair.id)) or support.agree(txn, rules, pair.new.id, pair.prior.id)
     return "already_linked" if linked else None
 
 

@@ -9,7 +9,7 @@ from sayso.node.sim.host import Host
 from sayso.node.sim.workload import TOPIC, WATCHER
 from sayso.store import catalog, log
 from sayso.store.memory import MemoryStore
-from sayso.trust import derive, disputes, ledger, promotion, rules, standing
+from sayso.trust import derive, disputes, ledger, promotion, rules, standing, support
 from sayso.trust.disputes import Dispute
 from sayso.trust.state import state_hash
 
@@ -85,7 +85,7 @@ def _displaced(store: MemoryStore, dispute: Dispute) -> str | None:
     prior, new = (log.cell(store, cell_id) for cell_id in (dispute.prior, dispute.new))
     if prior.author == new.author or not all(standing.is_live(store, cell, 0) for cell in (prior, new)):
         return None
-    held, against = (set(standing.load(store, cell.id).backers) for cell in (prior, new))
+    held, against = (set(support.backers(store, cell.id)) for cell in (prior, new))
     protected = {
         "a constraint": prior.payload.type == "constraint",
         "a promoted cell": promotion.layer(store, rules.load(store).policy, prior, 0) > 0,
