@@ -119,6 +119,19 @@ class Membership:
     def knows(self, key: bytes) -> bool:
         return key in self._known
 
+    def known(self) -> Set[bytes]:
+        return self._known.keys()
+
+    def forget_failures(self) -> None:
+        for known in self._known.values():
+            known.due, known.unreachable = 0.0, False
+
+    def may_reach_anyone(self) -> bool:
+        """Whether any peer is left whose last dial did not fail."""
+        return any(
+            each.addresses and not each.unreachable for key, each in self._known.items() if key not in self.barred
+        )
+
     def to_dial(self, linked: Collection[bytes], guests: int, now: float) -> list[Contact]:
         def ready(keys: Iterable[bytes]) -> list[bytes]:
             idle = (key for key in keys if key not in linked and key not in self.dialling and key not in self.barred)

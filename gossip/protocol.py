@@ -10,7 +10,8 @@ from random import Random
 
 from sayso.gossip import energy, relay, sync, wire
 from sayso.gossip.effects import Arrival, Batch, Host, Step
-from sayso.gossip.link import PeerLink
+from sayso.gossip.holders import Awaited, Holders
+from sayso.gossip.link import FULL_FRAME, PeerLink
 from sayso.gossip.mesh import Mesh
 from sayso.gossip.outbox import Outbox
 from sayso.gossip.settings import GossipSettings
@@ -34,6 +35,7 @@ class Gossip:
         self.held = held
         self.mesh = Mesh(own, settings, seeds, rng)
         self.outbox = Outbox(self.mesh, held, host)
+        self.holders = Holders(held)
         self._own_key = own.key
         self._settings = settings
         self._host = host
@@ -84,6 +86,7 @@ class Gossip:
         elif frame.hello:
             link.handled_bytes += len(data)
             self.mesh.on_hello(step, link, frame.hello, now)
+            self.holders.on_linked(link)
         else:
             self.mesh.close(step, link, "no hello", now)
         return self._finish(step, now)
@@ -132,6 +135,7 @@ class Gossip:
         step = Step()
         for header in headers:
             self.held.add(header.position)
+            self.holders.unsent.add(header.position)
             initial = self._initial_energy(header)
             step.arrived.append(Arrival(header, None, initial))
             for link in self.mesh.peers.values():
@@ -179,6 +183,34 @@ class Gossip:
         fingerprint = self.held.fingerprint()
         return [link for link in self.mesh.peers.values() if link.fingerprint_since(since) != fingerprint]
 
+    def find_holders(self, awaited: Awaited, now: float) -> Step:
+        """Ask each peer until it holds these diffs, or `holders.remove` is called. A few go ahead of any queue."""
+        step = Step()
+        self.holders.add(awaited, self.mesh.peers.values())
+        for link in self.mesh.peers.values() if len(awaited.positions) <= FULL_FRAME else ():
+            for position in sorted(link.pushes.waiting.intersection(awaited.positions)):
+                link.pushes.waiting.discard(position)
+                self.outbox.push(step, link, position, energy.ADMINISTRATIVE)
+        return self._finish(step, now)
+
+    def survey(self, now: float) -> Step:
+        """Ask one peer, once, which of our unsent diffs it holds."""
+        if self.holders.unsent and self.mesh.peers:
+            self.holders.ask_once(self._rng.choice(list(self.mesh.peers.values())), sorted(self.holders.unsent))
+        return self._finish(Step(), now)
+
+    def redial(self, now: float) -> Step:
+        """Try the peers again now, however lately they failed."""
+        self.mesh.membership.forget_failures()
+        self._upkeep_at = now
+        return self._finish(Step(), now)
+
+    @property
+    def is_catching_up(self) -> bool:
+        """Whether a first link is being made, or sync is fetching diffs."""
+        unheard = any(link.summary is None for link in self.mesh.links.values())
+        return unheard or self._puller.busy or self.mesh.membership.first_dials_pending()
+
     def _receive(self, step: Step, link: PeerLink, frame: Frame, size: int, now: float) -> None:
         link.window.on_ack(frame.ack, link.round_trip_s, now)
         link.their_question = frame.ask or link.their_question
@@ -186,7 +218,11 @@ class Gossip:
         for data, claimed in frame.push:
             if header := self._sift(step, batch, data):
                 batch.energies[header.id] = claimed
-        if frame.answer and self._puller.expects(link.id):
+        if frame.answer and self.holders.expects(link):
+            for position in self.holders.on_answer(link, frame.answer.ranges, now):
+                self.outbox.push(step, link, position, energy.ORDINARY)
+                link.overflowed = True  # It may lack more than these, such as our admission, so it is told to sync.
+        elif frame.answer and self._puller.expects(link.id):
             batch.answered = frame.answer.ranges
             for data in frame.answer.diffs:
                 self._sift(step, batch, data)
@@ -228,6 +264,7 @@ class Gossip:
 
     def _on_summary(self, link: PeerLink, summary: Summary, now: float) -> None:
         link.on_summary(summary, now, self._host.wall_us())
+        self.holders.on_summary(link)
         if summary.urgent:
             link.owes_summary = link.owes_reply = True
         if not summary.count or summary.fingerprint == self.held.fingerprint():
@@ -253,9 +290,13 @@ class Gossip:
             self._keep_up_soon(now)
         if now >= self._upkeep_at:
             self._keep_up(step, now)
+        if self.holders.inquiries:
+            self.outbox.flush(step, now)
+            for link in self.holders.ask(self.mesh.links, self._puller.expects, now):
+                self.outbox.stir(link)
         if question := self._puller.next_question(now):
             asked = self.mesh.links[question[0]]
-            asked.our_question = question[1]
+            self.holders.make_way(asked, question[1])
             self.outbox.stir(asked)
         if self._unrelayed and not self._puller.busy and now >= self._urged_at + UPKEEP_S:
             self._unrelayed, self._urged_at = False, now
@@ -268,6 +309,7 @@ class Gossip:
             self._upkeep_at,
             self._puller.patient_until or math.inf,
             self._missing.due_at() or math.inf,
+            self.holders.due_at(now) if self.holders.inquiries else math.inf,
         )
         return step
 

@@ -23,6 +23,8 @@ class GossipSettings(Struct, frozen=True, forbid_unknown_fields=True):
     # Diffs of one kind from one signer that are relayed each second, after a burst of ten seconds' worth. The rest
     # travel by sync. Lower keeps a flood further out of others' way, and slows a large import in a large cluster.
     relay_rate: Annotated[float, Meta(ge=1, le=1e9)] = 100.0
+    # How long a write with `copies` waits for them. Higher outlasts a peer's restart, and keeps the caller for longer.
+    copies_timeout_s: Seconds = 10.0
 
     def __post_init__(self) -> None:
         if self.link_timeout_s < 2 * self.heartbeat_s:

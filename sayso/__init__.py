@@ -6,7 +6,17 @@ The names below are the public API. The subpackages are how it is built, and may
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from sayso.store.errors import Forbidden, Invalid, NotFound, Refused, SaysoError, TooLarge, Unauthorized, Unavailable
+from sayso.store.errors import (
+    Forbidden,
+    Invalid,
+    NotFound,
+    Refused,
+    SaysoError,
+    TooFewCopies,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
 
 if TYPE_CHECKING:
     from sayso._client import AsyncClient, Client
@@ -68,6 +78,7 @@ __all__ = [
     "Scan",
     "Stance",
     "Status",
+    "TooFewCopies",
     "TooLarge",
     "Trust",
     "Unauthorized",

@@ -63,6 +63,11 @@ class _Base:
             where, token=token, agent=agent, timeout_s=timeout, retry_unreachable_s=retry_for, retry_busy_s=retry_busy_s
         )
 
+    @property
+    def unsent(self) -> int | None:
+        """Once the block of `embed` has ended: the diffs that its node could not hand to a peer. Otherwise, None."""
+        return None if isinstance(self._node, Remote) else self._node.unsent
+
     def close(self) -> None:
         """Drop idle connections. The client can still be used."""
         self._node.close()

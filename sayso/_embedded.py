@@ -47,6 +47,10 @@ class EmbeddedNode:
         except (trio.RunFinishedError, trio.Cancelled):
             raise Unavailable("the node has stopped") from None
 
+    @property
+    def unsent(self) -> int | None:
+        return self._node.result().unsent
+
     def close(self) -> None:
         """There are no connections to drop."""
 

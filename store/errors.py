@@ -1,6 +1,6 @@
 """The errors that callers see. Each message names the cause and, where there is one, the remedy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -54,6 +54,17 @@ class Unavailable(SaysoError):
     """Something that the operation needs is not working: the node, its disk or a model."""
 
     code = "unavailable"
+
+
+class TooFewCopies(Unavailable):
+    """The write is stored on this node, and fewer nodes than `copies` had it on disk in time."""
+
+    code = "too_few_copies"
+
+    def __init__(self, message: str, cells: Sequence[str] = (), copies: int = 1) -> None:
+        super().__init__(message)
+        self.cells = list(cells)  # The ids that the write would have returned.
+        self.copies = copies  # The nodes that are known to have all of it, this one included.
 
 
 @contextmanager

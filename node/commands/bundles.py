@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 import msgpack
 
+from sayso.node.commands.batches import Batches
 from sayso.node.commands.terminal import counted
 from sayso.node.doors.client.remote import Remote
 from sayso.node.tools.importing.source import BUNDLE_START
@@ -34,7 +35,7 @@ def export_bundle(node: Remote, file: BinaryIO) -> dict[str, Any]:
     return {"exported": count, "summary": f"Exported {counted(count, 'signed diff')}."}
 
 
-def import_bundle(node: Remote | None, file: BinaryIO, dry_run: bool) -> dict[str, Any]:
+def import_bundle(node: Remote | None, file: BinaryIO, dry_run: bool, copies: int | None = None) -> dict[str, Any]:
     """Every signature is checked before any diff is sent."""
     count, clusters = 0, set()
     for count, data in enumerate(_diffs(file), 1):
@@ -51,16 +52,17 @@ def import_bundle(node: Remote | None, file: BinaryIO, dry_run: bool) -> dict[st
         )
     if dry_run or node is None:
         return {"diffs": count, "summary": f"The bundle is whole, and holds {counted(count, 'signed diff')}."}
-    stored, dropped = 0, Counter[str]()
+    stored, dropped, sender = 0, Counter[str](), Batches(node, copies)
     # The order matters: a forget comes ahead of the cell that it erased.
     for batch, _ in batches(_diffs(file), len, BATCH_BYTES):
-        taken = node.call("add_diffs", diffs=batch)
-        stored += taken["stored"]
-        dropped.update(taken["dropped"])
+        taken = sender.call("add_diffs", diffs=batch)
+        stored += taken.get("stored", 0)
+        dropped.update(taken.get("dropped", {}))
     held = dropped.pop("duplicate", 0)
     if dropped:
         causes = ", ".join(f"{number:,} as {reason}" for reason, number in dropped.items())
         raise Refused(f"{counted(stored, 'diff')} imported, and the node refused {causes}", "diffs_refused")
+    sender.finish()
     summary = f"Imported {counted(stored, 'diff')}" + (f"; {held:,} already held." if held else ".")
     return {"imported": stored, "already_held": held, "summary": summary}
 

@@ -125,11 +125,14 @@ def compact() -> None:
 
 @click.command(cls=NodeCommand)
 def stop() -> None:
-    """Stop the running node, and wait until it has exited."""
+    """Stop the running node, and wait until it has exited. It first hands its unsent diffs to a peer."""
     from sayso.node.runtime import service
 
     stopped = service.stop(options.directory())
-    say({"stopped": stopped}, "Stopped the node." if stopped else "No node was running.")
+    unsent = options.directory().left_unsent() if stopped else 0
+    say({"stopped": stopped, "unsent": unsent}, "Stopped the node." if stopped else "No node was running.")
+    if unsent != 0:
+        warn(service.not_handed_over(unsent))
 
 
 @click.command(cls=NodeCommand)

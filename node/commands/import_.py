@@ -18,9 +18,9 @@ import click
 import msgspec
 
 from sayso.node.commands import options
+from sayso.node.commands.batches import Batches
 from sayso.node.commands.render import Json
 from sayso.node.commands.terminal import counted, dim, plain, progress_bar, warn
-from sayso.node.doors.client.remote import Remote
 from sayso.node.memory.access import Access
 from sayso.node.memory.views import Draft
 from sayso.node.tools.importing.drafting import Choices
@@ -68,8 +68,15 @@ def _an_encoding(context: click.Context, parameter: click.Parameter, name: str |
 @click.option("--encoding", metavar="NAME", callback=_an_encoding, help="For a file that is not UTF-8.")
 @click.option("--revive", is_flag=True, help="Also write notes that were withdrawn or forgotten since.")
 @click.option("--prune", is_flag=True, help="Retract the notes that a file gave before, and no longer has.")
+@options.copies_option
 def import_(
-    files: Sequence[str], dry_run: bool, encoding: str | None, revive: bool, prune: bool, **chosen: Any
+    files: Sequence[str],
+    dry_run: bool,
+    encoding: str | None,
+    revive: bool,
+    prune: bool,
+    copies: int | None,
+    **chosen: Any,
 ) -> None:
     """Store the notes in files, in order. A FILE of - is standard input.
 
@@ -93,7 +100,7 @@ def import_(
                         raise click.UsageError("a bundle is signed: import it alone, with no option that changes it")
                     from sayso.node.commands import bundles
 
-                    result = bundles.import_bundle(node, each.rewound(), dry_run)
+                    result = bundles.import_bundle(node, each.rewound(), dry_run, copies)
                     options.say(result, result["summary"])
                     return
                 before = spool.count
@@ -103,7 +110,7 @@ def import_(
                     raise type(error)(", or give ".join([str(error), *getattr(error, "__notes__", ())])) from None
                 parts.append((_origin(name, choices), spool.count - before))
         if node:
-            _report(_write(node, spool, parts, revive=revive, prune=prune), read)
+            _report(_write(Batches(node, copies), spool, parts, revive=revive, prune=prune), read)
         else:
             _preview(spool, read)
 
@@ -154,7 +161,7 @@ def _origin(name: str, choices: Choices) -> str | None:
     return "#".join(sha256(ascii(each).encode()).hexdigest() for each in (where, way))
 
 
-def _write(node: Remote, spool: Spool, parts: list[tuple[str | None, int]], **how: bool) -> Counter[str]:
+def _write(node: Batches, spool: Spool, parts: list[tuple[str | None, int]], **how: bool) -> Counter[str]:
     """Each part is a file's origin, and the number of its notes in the spool."""
     sent, counts, notes = 0, Counter[str](), iter(spool)
     hidden = spool.count <= BATCH_ITEMS or not sys.stderr.isatty()
@@ -170,6 +177,7 @@ def _write(node: Remote, spool: Spool, parts: list[tuple[str | None, int]], **ho
                     raise type(error)(f"{error}. {progress}") from None
                 sent += len(rows)
                 bar.update(len(rows))
+    node.finish()
     return counts
 
 

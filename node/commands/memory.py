@@ -68,6 +68,7 @@ def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--supersedes", metavar="ID", help="The cell that this one replaces.")
 @click.option("--consent/--no-consent", default=None, help="Whether agents may read it. Its successors inherit this.")
 @_wait_option
+@options.copies_option
 def add(text: str, **fields: Any) -> None:
     """Store a note, as a cell. A TEXT of - is read from standard input.
 
@@ -83,6 +84,7 @@ def add(text: str, **fields: Any) -> None:
 @_type_option(help="The default is the type that it had.")
 @_source_option
 @_wait_option
+@options.copies_option
 def revise(text: str, **fields: Any) -> None:
     """Replace a cell with a new version. Other fields carry over. Another author's cell stays, as outdated."""
     _write("revise", text, fields)

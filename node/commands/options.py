@@ -37,6 +37,9 @@ json_option = click.option(
 )
 cell_argument = click.argument("cell_id", metavar="ID")
 agent_option = click.option("--as", "agent", metavar="AGENT", help="The agent that acts. The default is owner.")
+copies_option = click.option(
+    "--copies", metavar="N", type=click.IntRange(1), help="Wait until N nodes, this one included, have it on disk."
+)
 scope_option = click.option("--ns", "namespace", metavar="NS", help="Only this namespace, and those beneath it.")
 
 

@@ -3,6 +3,8 @@
 import logging
 import signal
 import sys
+from collections.abc import Callable
+from functools import partial
 
 import click
 import trio
@@ -11,6 +13,7 @@ from sayso.node.commands import options, terminal
 from sayso.node.doors.node import Node
 from sayso.node.runtime import logs, service, settings
 from sayso.node.runtime.directory import Directory
+from sayso.node.runtime.handover import Handover
 from sayso.node.runtime.startup import StartOptions
 from sayso.store.errors import Refused, SaysoError, leaves
 
@@ -58,9 +61,11 @@ async def _serve(start: StartOptions, policies: dict[str, str], as_json: bool) -
     directory, given = Directory(start.path), start.given
     logger.info("starting in %s", directory.path)
     async with trio.open_nursery() as nursery:
-        scopes = [nursery.cancel_scope]
-        await nursery.start(_cancel_on_signal, directory, scopes)
+        scopes, handovers = [nursery.cancel_scope], list[Handover]()
+        stopping = partial(service.begin_stopping, directory, lambda: any(each.under_way for each in handovers))
+        await nursery.start(_cancel_on_signal, stopping, scopes)
         async with Node._start(start) as node:
+            handovers.append(node._runtime.handover)
             # Saved only now, so that a setting with which the node cannot start does not stop the next start too.
             if settings.save(directory.settings, given):
                 logger.info("saved %s in %s", ", ".join(given), directory.settings.name)
@@ -82,7 +87,7 @@ async def _serve(start: StartOptions, policies: dict[str, str], as_json: bool) -
 
 
 async def _cancel_on_signal(
-    directory: Directory,
+    stopping: Callable[[], None],
     scopes: list[trio.CancelScope],
     *,
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
@@ -93,5 +98,5 @@ async def _cancel_on_signal(
         async for received in signals:
             logger.info("stopping, on %s", signal.Signals(received).name)
             service.notify_systemd("STOPPING=1")
-            service.begin_stopping(directory)
+            stopping()
             scopes.pop().cancel()

@@ -35,6 +35,7 @@ class Commits:
     ) -> None:
         self.problem: str | None = None  # Why the disk refused a write, until it takes another diff.
         self.closed = False
+        self.refuses_callers = False  # The node is stopping, and still takes what its peers send.
         self._driver = driver
         self._store = store
         self._replica = replica

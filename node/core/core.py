@@ -13,6 +13,7 @@ from sayso.node.core.checker import Checker
 from sayso.node.core.chores import Chores
 from sayso.node.core.commits import Commits
 from sayso.node.core.context import Context
+from sayso.node.core.copies import Copies
 from sayso.node.core.driver import Driver
 from sayso.node.core.health import Health
 from sayso.node.core.metrics import Metrics
@@ -55,6 +56,7 @@ class Core:
         self.context.catch_up_the_index()
         self.checker: Checker = Checker(self.context, lambda: self.peers.gossip.mesh.round_trip_s())
         self.peers: Peers = Peers(self.context, gossip, own, seeds, self.checker.backlog, held)
+        self.copies = Copies(self.context, self.peers, gossip.copies_timeout_s)
         self.chores = Chores(self.context, self.checker, self.session(), scan)
         self.health = Health(self.context, self.peers, self.checker, self.chores)
 
@@ -67,6 +69,7 @@ class Core:
         """Commits that are queued are still made. Every other call, and every wait, then raises Unavailable."""
         self.commits.close()
         self.waiters.close()
+        self.copies.end_waits()
 
     def session(self, access: Access = FULL_ACCESS) -> CallerSession:
         return CallerSession(self.context, self.checker, access)

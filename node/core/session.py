@@ -29,6 +29,7 @@ class CallerSession:
         self.access = access
         self.models, self.index = context.models, context.index
         self.turn_to_read: Callable[[], AbstractAsyncContextManager[object]] = nullcontext  # A door may ration reads.
+        self.recorded: set[bytes] | None = None
         self._context = context
         self._checker = checker
         self._as_of_us: int | None = None
@@ -41,6 +42,12 @@ class CallerSession:
         earlier._as_of_us = microseconds(time)
         return earlier
 
+    def recording(self, positions: set[bytes]) -> "CallerSession":
+        """Adds the position of each diff that its commits write."""
+        session = copy(self)
+        session.recorded = positions
+        return session
+
     async def view(self, look: Callable[[Reader], T]) -> T:
         def in_a_snapshot() -> T:
             with self._context.store.read() as txn:
@@ -52,7 +59,14 @@ class CallerSession:
 
     async def commit(self, work: Callable[[Change], T]) -> T:
         await self._context.driver.wait(None, 0)  # A caller that is already cancelled stops here, and writes nothing.
-        return await self._context.commits.commit(work, self.access)
+        commits = self._context.commits
+        if commits.refuses_callers:
+            raise Unavailable("the node has stopped")
+        if self.recorded is None:
+            return await commits.commit(work, self.access)
+        result, change = await commits.commit(lambda change: (work(change), change), self.access)
+        self.recorded.update(header.position for header in change.written)
+        return result
 
     async def write(self, work: Callable[[Change], T], show: Callable[[Reader, T], R]) -> R:
         """Commit, and read the result in the same transaction."""

@@ -45,6 +45,11 @@ class Node(Operations):
     def name(self) -> str:
         return self._runtime.identity.name
 
+    @property
+    def unsent(self) -> int | None:
+        """Once the block has ended: the diffs that the node could not hand to a peer. Until then, None."""
+        return self._runtime.handover.left
+
     @classmethod
     @asynccontextmanager
     async def _start(cls, options: startup.StartOptions) -> AsyncIterator[Self]:

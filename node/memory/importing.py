@@ -43,8 +43,8 @@ def take(
     *,
     first: bool,
     revive: bool,
-) -> Counter[str]:
-    """With no origin, the notes are of no file that a later import could name."""
+) -> tuple[Counter[str], list[CellHeader]]:
+    """Returns what came of the notes, and their cells. With no origin, they are of no file that can be named later."""
     if len(drafts) != len(rows):
         raise Invalid("give one row for each draft")
     file = Origin(change.txn, origin or run)
@@ -52,16 +52,17 @@ def take(
         file.begin(run)
     elif file.run != run:
         raise Refused("another import of this file has begun since this one did", "importing")
-    importer, counts = _Importer(change, file, revive), Counter[str]()
+    importer, counts, cells = _Importer(change, file, revive), Counter[str](), []
     for row, (fate, cell) in zip(rows, importer.of(drafts, rows), strict=True):
         counts[fate] += 1
         if cell and row.standing != "withdrawn":
+            cells.append(cell)
             before = file.get(cell)
             file.set(cell, Placement(run, row.place, before.settled if before else None))
             if row.name:
                 origins.set_name(change.txn, cell, row.name)
     counts["changed"] = importer.changed
-    return counts
+    return counts, cells
 
 
 def add_all(change: Change, drafts: Sequence[Draft]) -> list[Added]:

@@ -33,6 +33,7 @@ class Directory:
         self.api_address = self.path / "api.address"
         self._old_api_address = self.path / ".api.address.old"
         self.stopping = self.path / "stopping"
+        self._unsent = self.path / "unsent"
         self._ports = self.path / "ports.json"
         self.lock = self.path / "lock"
         self.autostart_lock = self.path / "autostart.lock"
@@ -59,6 +60,7 @@ class Directory:
         except OSError as error:
             raise Unavailable(f"cannot use {self.path} as a data directory: {error.strerror}") from None
         with held:
+            self._unsent.unlink(missing_ok=True)
             self._clear_the_last_run()  # A killed node's files must not pass for this one's.
             try:
                 yield
@@ -85,6 +87,21 @@ class Directory:
         with suppress(OSError):
             self.stopping.touch(0o600)
         self._withdraw_api_address()
+
+    def note_unsent(self, diffs: int) -> None:
+        """For `sayso stop`, which reads it once the node has exited."""
+        with suppress(OSError):
+            self._unsent.touch(0o600)
+            self._unsent.write_text(str(diffs))
+
+    def left_unsent(self) -> int | None:
+        """The diffs that the node could not hand to a peer. None if there are some, and a full disk lost how many."""
+        try:
+            return int(self._unsent.read_bytes())
+        except OSError:
+            return 0
+        except ValueError:
+            return None
 
     def last_ports(self) -> dict[str, int]:
         try:

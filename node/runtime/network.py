@@ -27,6 +27,7 @@ logger = logging.getLogger("sayso")
 MAX_HANDSHAKES = 128  # At once, from outside. The oldest gives way, so idle connections cannot lock peers out.
 MAX_UNSENT_BYTES = 2 * MAX_FRAME_BYTES  # Reached only by a peer that acknowledges frames that it has not read.
 GOODBYE_S = 1.0  # Closing with frames unread would reset the connection, and could destroy our last one.
+FLUSH_S = 0.1
 
 # While the node catches up: how often it looks at its progress, and logs it.
 LOOK_S = 1.0
@@ -78,6 +79,12 @@ class Network:
             self._start(partial(self._dial, contact))
         self._timer.deadline = self._peers.gossip.wake_at
         self._report(step)
+
+    async def flush(self) -> None:
+        """Gives the sockets a moment to take the last frames."""
+        with trio.move_on_after(FLUSH_S):
+            while any(outgoing.frames for outgoing in self._outgoing.values()):  # noqa: ASYNC110
+                await trio.sleep(0.001)
 
     def _report(self, step: Step) -> None:
         if step.sent_diffs:

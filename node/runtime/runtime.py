@@ -26,6 +26,7 @@ from sayso.node.core.warning_codes import Code
 from sayso.node.runtime import addresses, invitation, network, tls, transport
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.eraser import Eraser
+from sayso.node.runtime.handover import Handover
 from sayso.node.runtime.identity import Identity, holds_admin_key, replica_of
 from sayso.node.runtime.mender import Mender
 from sayso.node.runtime.settings import Settings
@@ -67,6 +68,7 @@ class Runtime:
         self.metrics = Metrics()
         self._limiters = {lane: trio.CapacityLimiter(THREADS.get(lane, math.inf)) for lane in Lane}
         self._nursery: trio.Nursery | None = None
+        self._links: trio.Nursery | None = None
         self.replica = replica_of(directory, identity, wall_us)
         self.core = Core(
             self,
@@ -84,32 +86,53 @@ class Runtime:
         if models.embedder and models.detector and not loading.is_built_in(models.embedder):
             self.caveats.append(f"the similarity thresholds are unvalidated for the embedder {models.embedder.name}")
         client, server = (tls.context(directory, identity.authority, server=side) for side in (False, True))
-        self.network = network.Network(self.core.peers, self.metrics, self.start, client, server)
+        self.network = network.Network(
+            self.core.peers, self.metrics, lambda task: _start_in(self._links, task), client, server
+        )
+        self.handover = Handover(self.core, directory)
         self.eraser = Eraser(directory, database, self.core.waiters)
         self.mender = Mender(database, identity.admin_public, self.core.peers)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """The task that commits outlives every task that may be waiting for it."""
+        """The links outlive the core's tasks, for the handover, and the task that commits outlives both."""
+        linking, ending = trio.Event(), trio.Event()
 
         async def commit_to_the_end() -> None:
             with trio.CancelScope(shield=True):
                 await self.core.commits.run()
 
+        async def link_to_the_end() -> None:
+            with trio.CancelScope(shield=True):
+                async with trio.open_nursery() as self._links:
+                    self._links.start_soon(self.network.run, self.listener)
+                    linking.set()
+                    try:
+                        await ending.wait()
+                        await self.handover.run()
+                        await self.network.flush()
+                    finally:
+                        self._links.cancel_scope.cancel()
+
         self._listen_as_members_need()
         async with self.eraser.finishing(), trio.open_nursery() as outer:
             outer.start_soon(commit_to_the_end)
             try:
-                async with trio.open_nursery() as self._nursery:
-                    self.core.start(self.settings.contradiction.max_concurrent_checks)
-                    self.start(partial(self.network.run, self.listener))
-                    self.start(partial(network.log_catching_up, self.core.peers, self.database))
-                    self.start(self.eraser.run)
-                    self.start(self.mender.run)
-                    yield
-                    self._nursery.cancel_scope.cancel()
+                async with trio.open_nursery() as middle, trio.open_nursery() as self._nursery:
+                    middle.start_soon(link_to_the_end)
+                    try:
+                        await linking.wait()
+                        self.core.start(self.settings.contradiction.max_concurrent_checks)
+                        self.start(partial(network.log_catching_up, self.core.peers, self.database))
+                        self.start(self.handover.keep_track)
+                        self.start(self.eraser.run)
+                        self.start(self.mender.run)
+                        yield
+                    finally:
+                        self._nursery.cancel_scope.cancel()
+                        ending.set()
             finally:
-                self._nursery = None
+                self._nursery = self._links = None
                 self.core.stop()
 
     # core/driver.py says what these do.
@@ -118,8 +141,7 @@ class Runtime:
         return trio.current_time()
 
     def start(self, task: Callable[[], Awaitable[object]]) -> None:
-        if self._nursery and not self._nursery.cancel_scope.cancel_called:
-            self._nursery.start_soon(task)
+        _start_in(self._nursery, task)
 
     async def wait(self, event: Event | None, timeout_s: float = math.inf) -> None:
         if event is None or event.is_set:
@@ -150,7 +172,7 @@ class Runtime:
             return list(pool.map(lambda call: call(), calls))
 
     def carry_out(self, step: Step) -> None:
-        if self._nursery:
+        if self._links:
             self.network.carry_out(step)
 
     def log(self, level: str, message: str, retried: Exception | None = None) -> None:
@@ -189,6 +211,11 @@ class Runtime:
         hosts = in_place_of_a_wildcard if addresses.is_wildcard(host) else [host]
         reachable = (self.settings.node.advertise, *(addresses.join(each, port) for each in hosts))
         return Contact(self.identity.key.public, tuple(filter(None, reachable)))
+
+
+def _start_in(nursery: trio.Nursery | None, task: Callable[[], Awaitable[object]]) -> None:
+    if nursery and not nursery.cancel_scope.cancel_called:
+        nursery.start_soon(task)
 
 
 def _at_low_priority(call: Callable[[], T]) -> T:

@@ -12,6 +12,7 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -28,6 +29,7 @@ logger = logging.getLogger("sayso")
 WANTED_DESCRIPTORS = 8192
 PATIENCE_S = 30.0  # For a node to exit.
 HALT_S = 6.0
+HANDOVER_S = 20.0  # At most, while peers keep taking the unsent diffs.
 _M_ARENA_MAX = -8
 
 
@@ -65,7 +67,7 @@ def allow_stopping(directory: Directory) -> None:
             write_privately(directory.process, msgspec.json.encode(own))
 
 
-def begin_stopping(directory: Directory) -> None:
+def begin_stopping(directory: Directory, handing_over: Callable[[], bool]) -> None:
     """Says that this process is stopping, and ends it soon even if a thread is still at work.
 
     A thread cannot be cancelled, and one batch can keep it for a minute. A commit that is cut short has not been
@@ -73,9 +75,13 @@ def begin_stopping(directory: Directory) -> None:
     """
 
     def halt() -> None:
-        logger.warning("stopped after %g s, without the work that was still in hand", HALT_S)
+        if handing_over():
+            detached.wait_until(lambda: not handing_over(), HANDOVER_S)
+            time.sleep(HALT_S / 3)
+        logger.warning("stopped after %.0f s, without the work that was still in hand", time.monotonic() - began)
         os._exit(0)
 
+    began = time.monotonic()
     if (process := _node_process(directory)) and process.pid == os.getpid():
         directory.announce_stop()
     timer = threading.Timer(HALT_S, halt)
@@ -99,6 +105,14 @@ def stop(directory: Directory) -> bool:
             raise Refused(f"the node in {directory.path} {why}: end the program that runs it", "embedded")
         time.sleep(0.02)
     return False
+
+
+def not_handed_over(unsent: int | None) -> str:
+    diffs = "some diffs" if unsent is None else f"{unsent:,} diff{'s' * (unsent != 1)}"
+    return (
+        f"could not hand {diffs} to a peer before stopping, so this node may have the only copy: "
+        "keep its directory, and start it again when a peer can be reached"
+    )
 
 
 def _node_process(directory: Directory) -> psutil.Process | None:

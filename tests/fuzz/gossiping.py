@@ -8,6 +8,7 @@ import msgpack
 from msgspec import inspect
 
 from sayso.gossip import wire
+from sayso.gossip.holders import Awaited
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.sync import END, START, DiffSet
@@ -77,6 +78,7 @@ class Siege:
         self.subject = Party(NAMES[0], DIFFS[: dice.pick((60, 0, 3))])
         self.gossip, self.values = self.subject.gossip, Values(dice, self._known)
         self.now, self.links, self.dials, self.saving, self.reached = 1000.0, 0, [], {}, Counter()
+        self.awaited = []
 
     def event(self):
         dice, gossip = self.dice, self.gossip
@@ -99,6 +101,8 @@ class Siege:
                 self.check(gossip.on_dial_failed(self.dials.pop().key, "connection refused", self.now))
             case 9 if self.saving:
                 self.finish_saving(dice.pick(list(self.saving)))
+            case 10:
+                self._await_copies()
             case _:
                 frame = self.values.of(_FRAME)
                 if not dice.one_in(8):
@@ -140,6 +144,16 @@ class Siege:
         self.reached.update(map(str, step.dropped))
         self.dials += step.dial
         return step
+
+    def _await_copies(self):
+        dice, gossip = self.dice, self.gossip
+        if self.awaited and dice.one_in(3):
+            gossip.holders.remove(self.awaited.pop(0))
+        elif dice.one_in(4):
+            self.check(gossip.survey(self.now))
+        else:
+            self.awaited.append(Awaited(list(gossip.held.between(START, END))[dice.below(60) :]))
+            self.check(gossip.find_holders(self.awaited[-1], self.now))
 
     def _connect(self):
         dice, self.links = self.dice, self.links + 1
@@ -201,6 +215,7 @@ def _sync_with_an_honest_peer(siege):
         for data in (data for step in steps for link, data in step.send if link == HONEST_LINK):
             step = honest.gossip.on_frame(HONEST_LINK, data, siege.now)
             for_subject += step.send + (honest.save(step.save, siege.now).send if step.save else [])
-        if honest.held == siege.subject.held == wanted:
+        proven = all(key_named("honest").public in each.holders for each in siege.awaited if each.positions)
+        if honest.held == siege.subject.held == wanted and proven:
             return
-    raise AssertionError("two minutes on, the node has not synced with an honest peer")
+    raise AssertionError("two minutes on, the node has not synced with an honest peer, or seen that it has")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,6 +17,7 @@ from sayso.store.errors import Invalid, Refused, TooLarge, Unavailable
 from sayso.store.kinds import Verb
 
 if TYPE_CHECKING:
+    from sayso.node.core.session import CallerSession
     from sayso.node.memory.reading import Reader
     from sayso.node.memory.replica import Change
     from sayso.node.memory.writing import Added
@@ -43,15 +45,17 @@ class CellOperations(Base):
         request_id: str | None = None,
         said_at: datetime | None = None,
         wait: bool = False,
+        copies: int = 1,
     ) -> views.Written:
         """Store a cell. With `wait`, answer once it is checked, or after 30 s with `check` still "pending".
 
         A `key` replaces the cell that had it. A second write with one `request_id` returns the first one's cell.
-        `said_at` is when the note was true, if that is before now.
+        `said_at` is when the note was true, if that is before now. With `copies`, answer once so many nodes, this one
+        included, have the write on disk. If they do not in time, it stays stored, and TooFewCopies is raised.
         """
         details = key, value, tags, metadata, source, expires_at, supersedes, consent, request_id
         draft = Draft(text, agent, namespace, type, salience, *details, said_at=said_at)
-        return await self._write(lambda change: memory.batches.add_all(change, [draft])[0], wait)
+        return await self._write(lambda change: memory.batches.add_all(change, [draft])[0], wait, copies)
 
     @operation("POST /v1/cells/{cell_id}/revise", writes=True)
     async def revise(
@@ -67,29 +71,40 @@ class CellOperations(Base):
         expires_at: datetime | None = None,
         request_id: str | None = None,
         wait: bool = False,
+        copies: int = 1,
     ) -> views.Written:
         """Supersede a cell with one that keeps all its other fields but the source, unless they are given."""
         given = {"type": type, "key": key, "tags": tags, "source": source, "expires_at": expires_at}
         changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         changes |= {"text": text, "agent": agent, "request_id": request_id}
-        return await self._write(lambda change: memory.writing.revise(change, cell_id, changes), wait)
+        return await self._write(lambda change: memory.writing.revise(change, cell_id, changes), wait, copies)
 
     @operation("POST /v1/batches", writes=True, in_one_namespace=True)
-    async def add_many(self, drafts: Sequence[Draft], *, revive: bool = True) -> list[views.Written]:
+    async def add_many(self, drafts: Sequence[Draft], *, revive: bool = True, copies: int = 1) -> list[views.Written]:
         """Store cells in order: all of them, or none. Without `revive`, not those that were withdrawn or forgotten."""
         _check_batch(drafts)
-        return await self._session.write(
-            lambda change: (memory.batches if revive else memory.importing).add_all(change, drafts),
-            lambda reader, added: [memory.writing.show(reader, each) for each in added],
-        )
+
+        async def write(session: CallerSession) -> list[views.Written]:
+            return await session.write(
+                lambda change: (memory.batches if revive else memory.importing).add_all(change, drafts),
+                lambda reader, added: [memory.writing.show(reader, each) for each in added],
+            )
+
+        return await self._core.copies.write(copies, self._session, write, lambda cells: [each.id for each in cells])
 
     @operation("POST /v1/batches/each", writes=True, item_by_item=True, in_one_namespace=True)
-    async def add_each(self, drafts: Sequence[Draft]) -> list[views.Outcome]:
+    async def add_each(self, drafts: Sequence[Draft], *, copies: int = 1) -> list[views.Outcome]:
         """Store those cells that are good, in order, and say of each item what came of it."""
         _check_batch(drafts)
-        return await self._session.write(
-            lambda change: list(memory.batches.add_each(change, drafts)),
-            lambda reader, results: [memory.batches.show(reader, each) for each in results],
+
+        async def write(session: CallerSession) -> list[views.Outcome]:
+            return await session.write(
+                lambda change: list(memory.batches.add_each(change, drafts)),
+                lambda reader, results: [memory.batches.show(reader, each) for each in results],
+            )
+
+        return await self._core.copies.write(
+            copies, self._session, write, lambda outcomes: [each.cell.id for each in outcomes if each.cell]
         )
 
     @operation("POST /v1/imports", writes=True, in_one_namespace=True)
@@ -104,6 +119,7 @@ class CellOperations(Base):
         last: bool = True,
         revive: bool = False,
         prune: bool = False,
+        copies: int = 1,
     ) -> views.Imported:
         """One batch of `sayso import`. `origin` names the file for good, and `run` this reading of it.
 
@@ -111,11 +127,18 @@ class CellOperations(Base):
         """
         _check_batch(drafts)
         limits.check_size("the run", run, 64)
-        counts = await self._session.commit(
-            lambda change: memory.importing.take(change, drafts, rows, origin, run, first=first, revive=revive)
+
+        async def write(session: CallerSession) -> tuple[Counter[str], list[CellHeader]]:
+            counts, cells = await session.commit(
+                lambda change: memory.importing.take(change, drafts, rows, origin, run, first=first, revive=revive)
+            )
+            if last:
+                counts += await memory.edits.apply(session, origin, run, revive=revive, prune=prune)
+            return counts, cells
+
+        counts, _ = await self._core.copies.write(
+            copies, self._session, write, lambda taken: [each.id.hex() for each in taken[1]]
         )
-        if last:
-            counts += await memory.edits.apply(self._session, origin, run, revive=revive, prune=prune)
         return views.Imported(**{name: counts[name] for name in views.Imported.__struct_fields__})
 
     @operation("POST /v1/cells/{cell_id}/confirm", writes=True)
@@ -248,11 +271,11 @@ class CellOperations(Base):
         """A cell's earlier and later versions, and all that has happened to them."""
         return await self._session.view(lambda reader: memory.history.of(reader, cell_id))
 
-    async def _write(self, work: Callable[[Change], Added], wait: bool) -> views.Written:
-        session, writing = self._session, memory.writing
+    async def _write(self, work: Callable[[Change], Added], wait: bool, copies: int) -> views.Written:
+        session, writing, write = self._session, memory.writing, self._core.copies.write
         if not wait:
-            return await session.write(work, writing.show)
-        added = await session.commit(work)
+            return await write(copies, session, lambda own: own.write(work, writing.show), lambda cell: [cell.id])
+        added = await write(copies, session, lambda own: own.commit(work), lambda added: [added.cell.id.hex()])
         await self._core.checker.checked(added.cell.position, CHECK_PATIENCE_S)
         reworded = await memory.claims.disowned_like(session, added.cell)
         return await session.view(lambda reader: writing.show(reader, added, reworded))

@@ -1,6 +1,7 @@
 """The node itself, its peers, its tokens and its diffs."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from sayso.node import memory
 from sayso.node.core.operations.base import Base
@@ -8,6 +9,9 @@ from sayso.node.core.operations.declaration import operation
 from sayso.node.memory import views
 from sayso.node.memory.views import Shown
 from sayso.store.errors import Invalid, Refused
+
+if TYPE_CHECKING:
+    from sayso.node.core.session import CallerSession
 
 
 class ClusterOperations(Base):
@@ -108,7 +112,15 @@ class ClusterOperations(Base):
         return await self._session.view(lambda reader: memory.bundling.page(reader.txn, replica, after))
 
     @operation("POST /v1/diffs", owner_only=True)
-    async def add_diffs(self, diffs: Sequence[bytes]) -> views.Taken:
+    async def add_diffs(self, diffs: Sequence[bytes], *, copies: int = 1) -> views.Taken:
         """Take signed diffs as if a peer had sent them."""
         parsed = memory.bundling.parse(diffs)
-        return await self._session.commit(lambda change: memory.bundling.take(change, parsed))
+
+        async def write(session: "CallerSession") -> views.Taken:
+            taken = await session.commit(lambda change: memory.bundling.take(change, parsed))
+            if session.recorded is not None:  # Those that were here already must have their copies too.
+                held = self._core.peers.gossip.held
+                session.recorded.update(each.header.position for each in parsed if each.header.position in held)
+            return taken
+
+        return await self._core.copies.write(copies, self._session, write, lambda _: [])

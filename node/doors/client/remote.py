@@ -213,6 +213,8 @@ def _decode(node: Endpoint, status: int, answer: bytes, shape: Any) -> Any:
         raise kind(f"{node} answered with status {status}, and not as a sayso node does") from None
     if isinstance(failure, errors.Refused):
         failure.reason = problem.get("reason")
+    elif isinstance(failure, errors.TooFewCopies):
+        failure.cells, failure.copies = problem.get("cells", []), problem.get("copies", 1)
     raise failure
 
 

@@ -129,6 +129,7 @@ class Admission:
     def stop(self) -> None:
         """Ends the waits, and refuses what begins from now on: it might be committed and never answered."""
         self._stopping = True
+        self._core.copies.end_waits(listener.STOP_GRACE_S / 2)
         for waiting in self._waiting:
             waiting.cancel()
 

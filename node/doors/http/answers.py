@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from sayso.node.doors.http import openapi
 from sayso.node.doors.wire import RETRY_AFTER_S, Busy, Stopping
-from sayso.store.errors import NotFound, SaysoError
+from sayso.store.errors import NotFound, SaysoError, TooFewCopies
 
 logger = logging.getLogger("sayso")
 
@@ -63,4 +63,6 @@ def refusal(error: SaysoError) -> Response:
 def _failure(error: SaysoError, status: int, headers: dict[str, str]) -> Response:
     logger.debug("answered a request with %d (%s)", status, error.code)
     body = {"code": error.code, "message": str(error), "reason": getattr(error, "reason", None)}
+    if isinstance(error, TooFewCopies):
+        body |= {"cells": error.cells, "copies": error.copies}
     return as_json({"error": body}, status, headers)

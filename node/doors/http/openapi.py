@@ -35,8 +35,15 @@ _ACTING_AS = {
 }
 
 
+class Error(views.Problem, frozen=True, kw_only=True):
+    """With the code `too_few_copies`, it has the ids of the cells that are stored, and how many nodes have them."""
+
+    cells: list[str] | None = None
+    copies: int | None = None
+
+
 class Failure(Struct):
-    error: views.Problem
+    error: Error
 
 
 @cache

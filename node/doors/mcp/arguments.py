@@ -46,6 +46,9 @@ class Remember(Arguments, frozen=True):
     said_at: Annotated[
         Moment | None, Meta(description="Only for an old fact: when it was true, as in 2024-03-31T00:00:00Z.")
     ] = None
+    copies: Annotated[
+        Annotated[int, Meta(ge=1)] | None, Meta(description="Only if told to: wait until so many machines have it.")
+    ] = None
 
 
 class Recall(Arguments, frozen=True):

@@ -203,6 +203,7 @@ async def _write(call: AgentCaller, operation: str, draft: dict[str, Any]) -> Re
     draft["request_id"] = os.urandom(16).hex()
     first: views.Written = await call(operation, **draft)
     cell = first
+    draft.pop("copies", None)
     if first.check != "off":
         with trio.move_on_after(CHECK_PATIENCE_S), suppress(SaysoError):
             cell = await call(operation, **draft, wait=True)
