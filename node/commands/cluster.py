@@ -130,7 +130,8 @@ def stop() -> None:
 
     stopped = service.stop(options.directory())
     unsent = options.directory().left_unsent() if stopped else 0
-    say({"stopped": stopped, "unsent": unsent}, "Stopped the node." if stopped else "No node was running.")
+    result = {"stopped": stopped} | ({} if unsent == 0 else {"unsent": unsent})
+    say(result, "Stopped the node." if stopped else "No node was running.")
     if unsent != 0:
         warn(service.not_handed_over(unsent))
 

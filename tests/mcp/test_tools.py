@@ -9,7 +9,7 @@ import pytest
 from tests.mcp.support import ROOT, over_http, over_stdio
 
 SURFACE = {
-    "remember": "text type namespace key tags source expires_at said_at",
+    "remember": "text type namespace key tags source expires_at said_at copies",
     "recall": "query id namespace type tags limit as_of",
     "ask": "question namespace verified as_of",
     "check_claim": "claim namespace",
