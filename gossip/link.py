@@ -3,8 +3,8 @@
 Queues hold positions, not diffs, so each has a fixed ceiling in bytes and a forgotten body is never sent from one.
 """
 
-import heapq
 from dataclasses import dataclass, field
+from heapq import heappop, heappush, nsmallest
 
 from sayso.gossip import energy
 from sayso.gossip.wire import Range, Summary
@@ -77,21 +77,22 @@ class Queue:
 
     def add(self, position: bytes, left: int) -> int:
         """Returns how many were dropped to make room: the weaker half, when the queue is full."""
-        if position in self.waiting:
+        waiting, heap = self.waiting, self._heap
+        if position in waiting:
             return 0
         self._order += 1
-        heapq.heappush(self._heap, (-left, self._order, position))
-        self.waiting.add(position)
-        if len(self._heap) <= self._limit:
+        heappush(heap, (-left, self._order, position))
+        waiting.add(position)
+        if len(heap) <= self._limit:
             return 0
         before = len(self.waiting)
-        self._heap = heapq.nsmallest(self._limit // 2, (item for item in self._heap if item[2] in self.waiting))
+        self._heap = nsmallest(self._limit // 2, (item for item in self._heap if item[2] in self.waiting))
         self.waiting = {position for _, _, position in self._heap}
         return before - len(self.waiting)
 
     def top_energy(self) -> int:
         while self._heap and self._heap[0][2] not in self.waiting:
-            heapq.heappop(self._heap)
+            heappop(self._heap)
         return -self._heap[0][0] if self._heap else 0
 
     def pop(self) -> tuple[bytes, int]:
@@ -101,7 +102,7 @@ class Queue:
         taken: list[tuple[bytes, int]] = []
         heap, waiting = self._heap, self.waiting
         while waiting and len(taken) < most:
-            negated, _, position = heapq.heappop(heap)
+            negated, _, position = heappop(heap)
             if position in waiting:
                 waiting.remove(position)
                 taken.append((position, -negated))
@@ -170,10 +171,12 @@ class PeerLink:
     def announce(self, position: bytes, left: int, now: float) -> bool:
         """Returns whether the next frame is now due sooner."""
         # In whole milliseconds, so that one timer serves the links that are alike.
-        due = now + int(min(ANNOUNCE_PACE * self.round_trip_s, MAX_ANNOUNCE_S) * 1e6 / (1000 + left)) / 1000
+        wait_s = ANNOUNCE_PACE * self.round_trip_s
+        due = now + int((wait_s if wait_s < MAX_ANNOUNCE_S else MAX_ANNOUNCE_S) * 1e6 / (1000 + left)) / 1000
         if sooner := due < self.announce_by or not self.haves.waiting:
             self.announce_by = due
-        self.overflowed |= self.haves.add(position, left) > 0
+        if self.haves.add(position, left):
+            self.overflowed = True
         return sooner
 
     def has(self, position: bytes) -> None:
@@ -196,5 +199,5 @@ class PeerLink:
         self.summary, self.summary_at = summary, now
 
     def _paced(self) -> float:
-        haste = max(1.0, self.pushes.top_energy() / energy.ORDINARY)
-        return self.sent_at + min(PACE * self.round_trip_s, MAX_PACE_S) / haste**2
+        wait_s, top = min(PACE * self.round_trip_s, MAX_PACE_S), self.pushes.top_energy()
+        return self.sent_at + (wait_s / (top / energy.ORDINARY) ** 2 if top > energy.ORDINARY else wait_s)

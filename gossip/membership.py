@@ -170,7 +170,14 @@ class Membership:
         """Our links, and a random few of the rest."""
         drawn = self._sample(self._keys, others + len(linked)) if others else []
         keys = [*linked, *[key for key in drawn if key not in linked][:others]]
-        return tuple(contact for key in keys if key not in self.barred and (contact := self.contact(key)).addresses)
+        known, barred = self._known, self.barred
+        return tuple(
+            [
+                Contact(key, it.addresses)
+                for key in keys
+                if (it := known.get(key)) and it.addresses and key not in barred
+            ]
+        )
 
     def problem(self, key: bytes) -> str | None:
         return self._known[key].problem if key in self._known else None

@@ -38,7 +38,7 @@ class Mesh:
 
     @property
     def guests(self) -> int:
-        return sum(link.guest for link in self.peers.values())
+        return sum([link.guest for link in self.peers.values()])
 
     def open(self, step: Step, link_id: int, key: bytes, name: str, host: str, dialled: str | None, now: float) -> None:
         limit = self._settings.max_queued

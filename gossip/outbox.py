@@ -34,8 +34,11 @@ class Outbox:
             step.dropped += [QUEUE_FULL] * dropped
 
     def announce(self, link: PeerLink, position: bytes, energy: int, now: float) -> None:
-        if link.announce(position, energy, now):
-            self._stirred[link] = None
+        """The link is looked at when the announcement is due, and by then its peer has often announced the same."""
+        if link.announce(position, energy, now) and (due := link.announce_by) < self._due.get(link, math.inf):
+            self._due[link] = due
+            if due < self._next_at:
+                self._next_at = due
 
     def summarise(self, links: Iterable[PeerLink], *, urgently: bool = False) -> None:
         for link in links:
@@ -45,24 +48,25 @@ class Outbox:
 
     def flush(self, step: Step, now: float) -> float:
         """Send what is due. Returns when more will be."""
-        stirred = self._stirred
+        stirred, dues, moved = self._stirred, self._due, False
         if self._next_at <= now:
-            stirred |= {link: None for link, due in self._due.items() if due <= now}
-        moved = False
+            for link, due_at in dues.items():
+                if due_at <= now:
+                    stirred[link] = None
         for link in stirred:
             due = link.due_at() if link.boot is not None and link.id in self._mesh.links else None
             while due is not None and due <= now:
                 self._send(step, link, now)
                 due = link.due_at()
-            if due != self._due.get(link):
+            if due != dues.get(link):
                 moved = True
                 if due is None:
-                    del self._due[link]
+                    del dues[link]
                 else:
-                    self._due[link] = due
+                    dues[link] = due
         stirred.clear()
         if moved:
-            self._next_at = min(self._due.values(), default=math.inf)
+            self._next_at = min(dues.values()) if dues else math.inf
         return self._next_at
 
     def _send(self, step: Step, link: PeerLink, now: float) -> None:

@@ -118,7 +118,9 @@ class Gossip:
                 self._unrelayed = True
                 continue
             left = energy.after_hop(sent_with or 0)
-            links = (link for link in beyond[header.signer] if link not in have_it)
+            links = (
+                [link for link in beyond[header.signer] if link not in have_it] if have_it else beyond[header.signer]
+            )
             pushed, told = relay.choose(self._own_key, header, left, sender, links, self._rng)
             for link in pushed:
                 self.outbox.push(step, link, header.position, left)

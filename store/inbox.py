@@ -70,6 +70,10 @@ def unmatched(txn: Txn) -> Iterator[tuple[bytes, bytes]]:
     return txn.scan(Table.UNMATCHED)
 
 
+def count_unmatched(txn: Txn) -> int:
+    return txn.count(Table.UNMATCHED)
+
+
 def mark_matched(txn: Txn, key: bytes) -> None:
     txn.delete(Table.UNMATCHED, key)
 

@@ -38,6 +38,10 @@ def eligible(txn: Txn, node_key: bytes) -> Iterator[bytes]:
     return (key[32:] for key, _ in txn.scan(Table.ELIGIBLE, node_key))
 
 
+def has_eligible(txn: Txn, node_key: bytes) -> bool:
+    return txn.first(Table.ELIGIBLE, node_key) is not None
+
+
 def earned_layer(policy: Policy, cell: CellHeader, now: Standing) -> int:
     """The highest layer that the cell has the confirmers for."""
     if now.backing < policy.layer1_confirmers:

@@ -62,7 +62,7 @@ class Chores:
             self.sweeping.give_back()
 
     def _has_eligible_cells(self, txn: Txn) -> bool:
-        return any(promotion.eligible(txn, self._context.replica.signer.key.public))
+        return promotion.has_eligible(txn, self._context.replica.signer.key.public)
 
     async def _promote_for_ever(self) -> None:
         while True:

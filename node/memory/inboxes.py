@@ -78,7 +78,7 @@ class _NewCell:
 
 
 def has_unmatched_cells(txn: Txn) -> bool:
-    return any(inbox.unmatched(txn))
+    return inbox.count_unmatched(txn) > 0
 
 
 class Matcher:

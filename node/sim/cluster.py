@@ -33,6 +33,7 @@ from sayso.trust.state import state_hash
 T = TypeVar("T")
 
 JOINS_PER_S = 200
+MOST_JOINING_S = 5.0  # More nodes join faster, or the early ones' heartbeats would grow as the square of their number.
 SHARED_ROWS = 100  # A smaller table of the genesis is copied to each disk, where it is quicker to read.
 POLL_S = 0.1
 PATIENCE_S = 3600.0  # For one operation.
@@ -76,9 +77,10 @@ class Cluster:
         ]
         self.founder = self.hosts[0]
         self.founder.admin = admin
+        self._joins_per_s = max(JOINS_PER_S, len(names) / MOST_JOINING_S)
         for number, host in enumerate(self.hosts):
             host.seeds = (self.founder.contact,)
-            self.loop.after(number / JOINS_PER_S, host.start)
+            self.loop.after(number / self._joins_per_s, host.start)
 
     def dice(self, purpose: str) -> Random:
         """A stream for each purpose, so that changing one setting leaves the rest of the run as alike as it can be."""
@@ -103,7 +105,7 @@ class Cluster:
 
     def link_up(self) -> None:
         """Run until every node has started, and a second has passed in which hardly a link changed."""
-        self.loop.run(len(self.hosts) / JOINS_PER_S + 8 * self.wires.links.latency_s)
+        self.loop.run(len(self.hosts) / self._joins_per_s + 8 * self.wires.links.latency_s)
         for _ in range(60):
             before = self.watch.links_made
             self.loop.run(1 + 8 * self.wires.links.latency_s)

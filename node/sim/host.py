@@ -219,14 +219,13 @@ class Process(Tasks):
     def carry_out(self, step: Step) -> None:
         for link, frame in step.send:
             self._wires.send(self.ends[link], frame)
-        for link in step.close:
-            self._wires.close(self.ends.pop(link))
-        for contact in step.dial:
-            self._wires.dial(self.host, contact, lambda: self.alive, partial(self._dial_failed, contact.key))
+        if step.close or step.dial:
+            self._close_and_dial(step)
         if self.gossip.wake_at < self._timer_at:
             self._timer_at = self.gossip.wake_at
             self._loop.at(self._timer_at, self._on_timer, self._timer_at)
-        self._watch.on_step(self.host.address, self.gossip, step)
+        if step.received_diffs or step.arrived or step.dropped or step.linked:
+            self._watch.on_step(self.host.address, self.gossip, step)
 
     def log(self, level: str, message: str, retried: Exception | None = None) -> None:
         if retried:
@@ -245,12 +244,18 @@ class Process(Tasks):
     async def invite(self, name: str, again: bool) -> str:
         raise Refused("a simulation's nodes are all named when it is made", "simulated")
 
+    def _close_and_dial(self, step: Step) -> None:
+        for link in step.close:
+            self._wires.close(self.ends.pop(link))
+        for contact in step.dial:
+            self._wires.dial(self.host, contact, lambda: self.alive, partial(self._dial_failed, contact.key))
+
     def _dial_failed(self, key: bytes, problem: str) -> None:
         if self.alive:
             self.core.peers.on_dial_failed(key, problem)
 
     def _on_timer(self, set_for: float) -> None:
-        if self.alive and set_for == self._timer_at:
+        if set_for == self._timer_at and self.alive:
             self._timer_at = math.inf
             self.core.peers.on_timer()
 

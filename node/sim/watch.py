@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from hashlib import sha256
+from struct import Struct
 
 from sayso.gossip import relay
 from sayso.gossip.effects import Step
@@ -16,6 +17,10 @@ from sayso.node.sim.wires import End
 from sayso.store.diff import AnyHeader
 from sayso.store.errors import SaysoError
 from sayso.store.limits import MAX_BODY_BYTES
+
+_when_and_where = Struct("<dQ").pack
+# A frame may begin while there is any room, and can hold a window's worth of sync and a largest cell.
+_MOST_UNACKED_BYTES = 3 * MAX_WINDOW_BYTES + 2 * MAX_BODY_BYTES
 
 
 @dataclass
@@ -57,7 +62,7 @@ class Watch:
     def on_frame(self, end: End, data: bytes) -> None:
         self.frames += 1
         self.frame_bytes += len(data)
-        self._trace.update(b"%d %d %b" % (self._loop.now * 1e9, end.link, data))
+        self._trace.update(_when_and_where(self._loop.now, end.link) + data)
         if len(data) > MAX_FRAME_BYTES:
             self.violated(f"{end.far.owner.address} sent a frame over the size limit")
 
@@ -78,22 +83,22 @@ class Watch:
             self.most_links = max(self.most_links, len(gossip.mesh.peers))
             if len(gossip.mesh.peers) - min(gossip.mesh.guests, MAX_GUESTS) > self._settings.max_links:
                 self.violated(f"{address} has more than {self._settings.max_links} links")
-        for arrival in step.arrived:
-            self.deliveries += arrival.peer is not None
-            if arrival.peer is not None and (journey := self.journeys.get(arrival.header.id)):
-                journey.arrivals_s.setdefault(address, self._loop.now - journey.written_s)
         if step.arrived:
+            for arrival in step.arrived:
+                self.deliveries += arrival.peer is not None
+                if arrival.peer is not None and (journey := self.journeys.get(arrival.header.id)):
+                    journey.arrivals_s.setdefault(address, self._loop.now - journey.written_s)
             self._check_bounds(address, gossip)
 
     def _check_bounds(self, address: str, gossip: Gossip) -> None:
+        longest = self.longest_queue
         for link in gossip.mesh.peers.values():
-            for queue in (link.pushes, link.haves, link.wants):
-                if len(queue.waiting) > self.longest_queue:
-                    self.longest_queue = len(queue.waiting)
+            pushes, haves, wants = len(link.pushes.waiting), len(link.haves.waiting), len(link.wants.waiting)
+            if pushes + haves + wants > longest:
+                longest = self.longest_queue = max(longest, pushes, haves, wants)
             if link.announced > relay.MAX_MISSING:
                 self.violated(f"{address} awaits more announced diffs than its limit")
-            # A frame may begin while there is any room, and can hold a window's worth of sync and a largest cell.
-            if link.window.sent - link.window.acked > 3 * MAX_WINDOW_BYTES + 2 * MAX_BODY_BYTES:
+            if link.window.sent - link.window.acked > _MOST_UNACKED_BYTES:
                 self.violated(f"{address} has sent far beyond its window")
         if self.longest_queue > self._settings.max_queued:
             self.violated(f"a queue is past its limit of {self._settings.max_queued}")
