@@ -46,7 +46,7 @@ def of(text: str) -> list[Span]:
 def to_embed(text: str) -> list[str]:
     """The whole text, and then its parts if it has any."""
     parts = of(text)
-    return [text, *(in_context(text, parts, number) for number in range(len(parts)) if len(parts) > 1)]
+    return [text, *(in_context(text, parts, number) for number in range(len(parts)))] if len(parts) > 1 else [text]
 
 
 def in_context(text: str, parts: list[Span], number: int) -> str:

@@ -23,6 +23,7 @@ class Outbox:
         self._stirred: dict[PeerLink, None] = {}  # The links that the current event has touched.
         self._due: dict[PeerLink, float] = {}
         self._next_at = math.inf
+        self._just_read: dict[bytes, list[bytes]] = {}  # Within one flush, since most diffs go to every link.
 
     def stir(self, link: PeerLink) -> None:
         self._stirred[link] = None
@@ -65,6 +66,7 @@ class Outbox:
                 else:
                     dues[link] = due
         stirred.clear()
+        self._just_read.clear()
         if moved:
             self._next_at = min(dues.values()) if dues else math.inf
         return self._next_at
@@ -84,7 +86,7 @@ class Outbox:
         size, room = 0, max(ACK_BYTES, min(link.window.room, link.window.size // 2))
         while link.pushes.waiting and size < room and len(frame.push) <= MAX_PUSHED - 8:
             position, energy = link.pushes.pop()
-            for data in self._host.read(id_at(position)):
+            for data in self._read(position):
                 frame.push.append((data, energy))
                 size += len(data)
         most = min(MAX_POSITIONS, room // 64)
@@ -105,6 +107,11 @@ class Outbox:
         if link.owes_summary:
             frame.summary = self._summary(link, now)
         link.owes_peers = link.owes_summary = link.owes_urgency = link.owes_reply = False
+
+    def _read(self, position: bytes) -> list[bytes]:
+        if position not in self._just_read:
+            self._just_read[position] = self._host.read(id_at(position))
+        return self._just_read[position]
 
     def _summary(self, link: PeerLink, now: float) -> Summary:
         return Summary(

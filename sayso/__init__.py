@@ -100,6 +100,7 @@ if not TYPE_CHECKING:
                 "sayso.node.doors.node",
             ):
                 if found := getattr(import_module(module), name, None):
+                    globals()[name] = found
                     return found
         raise AttributeError(f"module 'sayso' has no attribute {name!r}")
 

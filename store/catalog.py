@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 from itertools import groupby, islice
 from typing import cast
@@ -28,14 +28,20 @@ _APOSTROPHE = re.compile(r"'(?<=\w')(?=\w)")
 _VERSION = f"7/{postings.SEGMENT_ROWS}/{postings.CHUNK_ROWS}/{terms.VERSION}".encode()
 
 
-def add(txn: Txn, cells: Sequence[tuple[CellHeader, Content]]) -> list[bool]:
-    """Returns, for each, whether a cell with the same words was there before it."""
+def add(
+    txn: Txn, cells: Sequence[tuple[CellHeader, Content]], known_new: Mapping[tuple[str, str], bytes] | None = None
+) -> list[bool]:
+    """Returns, for each, whether a cell with the same words was there before it.
+
+    `known_new` has the bare digest of each namespace and text that is known to be like no other.
+    """
     numbers = {name: _number_for(txn, name) for name in dict.fromkeys(cell.payload.namespace for cell, _ in cells)}
     repeats = []
     for cell, content in cells:
         namespace = cell.payload.namespace
-        digest = _digest(namespace, content.text)
-        repeats.append(txn.first(Table.TEXTS, digest) is not None)
+        bare = known_new and known_new.get((namespace, content.text))
+        digest = _digest(namespace, content.text, bare or None)
+        repeats.append(not bare and txn.first(Table.TEXTS, digest) is not None)
         txn.put(Table.TEXTS, digest + cell.position, cell.author.encode())
         if content.key is not None:
             txn.put(Table.KEYS, _key_digest(namespace, content.key) + cell.position)
@@ -211,8 +217,8 @@ def _document(cell: CellHeader, number: int, content: Content) -> postings.Docum
     return postings.Document(cell.position, number, keywords.words_of(content), keywords.labels_of(cell, content))
 
 
-def _digest(namespace: str, text: str) -> bytes:
-    return bare_digest(namespace, text) + sha256(normal_text(text).encode()).digest()[:16]
+def _digest(namespace: str, text: str, bare: bytes | None = None) -> bytes:
+    return (bare or bare_digest(namespace, text)) + sha256(normal_text(text).encode()).digest()[:16]
 
 
 def bare_digest(namespace: str, text: str) -> bytes:

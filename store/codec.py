@@ -57,16 +57,23 @@ class Signer:
     node: str
 
     def sign(self, agent: str, time_us: int, payload: kinds.Payload, body: bytes | None = None) -> Diff:
+        header = self.header(agent, time_us, payload, body)
+        return Diff(header, self.key.sign(header.raw), body)
+
+    def header(self, agent: str, time_us: int, payload: kinds.Payload, body: bytes | None) -> AnyHeader:
+        limits.check_node_name(self.node)
         limits.check_agent_name(agent)
         _check_payload(payload, has_body=body is not None)
-        fields = fields_of(payload)
         body_hash = None if body is None else sha256(body).digest()
         raw = _pack(
-            [VERSION, self.cluster, payload.kind, self.key.public, self.node, agent, time_us, fields, body_hash]
+            [VERSION, self.cluster, payload.kind, self.key.public, self.node, agent, time_us, payload, body_hash]
         )
         if len(raw) > limits.MAX_HEADER_BYTES:
             raise Invalid(f"the diff's header is over the limit of {limits.MAX_HEADER_BYTES:,} bytes")
-        return Diff(parse_header(raw), self.key.sign(raw), body)
+        try:
+            return stored_header(raw)
+        except ValueError:
+            raise BadDiff(Drop.MALFORMED) from None
 
 
 def fields_of(part: kinds.Payload | Content) -> dict[str, object]:
@@ -74,9 +81,10 @@ def fields_of(part: kinds.Payload | Content) -> dict[str, object]:
     return {name: value for name, default in _defaults(type(part)) if (value := getattr(part, name)) != default}
 
 
-def pack_body(content: Content, salt: bytes) -> bytes:
+def pack_body(content: Content, salt: bytes, *, checked: bool = False) -> bytes:
     """The salt goes with the body, so that the hash left in a forgotten cell's header cannot confirm a guess."""
-    content.check()
+    if not checked:
+        content.check()
     return salt + _pack(content)
 
 

@@ -48,6 +48,10 @@ class Database:
         except (lmdb.Error, OSError) as error:
             raise Unavailable(f"cannot open {path}: {error}") from error
 
+    @property
+    def is_compacting(self) -> bool:
+        return self._compacting.locked()
+
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         with self._turn:

@@ -98,10 +98,11 @@ class Transaction:
     _txn: "lmdb.Transaction[bytes]"
     _tables: dict[Table, Any]
     damaged: set[bytes]
+    _cursors: "dict[Table, lmdb.Cursor[bytes]]" = field(default_factory=dict, init=False)  # For `first`.
 
     def close(self) -> None:
         """py-lmdb keeps a reader's slot until its object is freed, and a task that waits may keep this one."""
-        del self._txn
+        del self._txn, self._cursors
 
     # The arguments are positional, since naming them costs a third of each call.
 
@@ -119,7 +120,8 @@ class Transaction:
         self._txn.delete(key, b"", self._tables[table])
 
     def first(self, table: Table, prefix: bytes = b"") -> bytes | None:
-        cursor = self._txn.cursor(self._tables[table])
+        if (cursor := self._cursors.get(table)) is None:
+            cursor = self._cursors[table] = self._txn.cursor(self._tables[table])
         return key if cursor.set_range(prefix) and (key := cursor.key()).startswith(prefix) else None
 
     def scan(
@@ -142,6 +144,7 @@ class Transaction:
         return self._txn.stat(self._tables[table])["entries"]
 
     def clear(self, table: Table) -> None:
+        self._cursors.pop(table, None)
         self._txn.drop(self._tables[table], delete=False)
 
     def append(self, table: Table, rows: Sequence[tuple[bytes, bytes]]) -> bool:

@@ -13,6 +13,8 @@ from sayso.store.codec import BadDiff, Drop
 from sayso.store.diff import AnyHeader, Content, Diff, id_at
 from sayso.store.tables import Table, Txn
 
+_FIRST = {kinds.Member.kind: 0, kinds.Tombstone.kind: 1}
+
 
 @dataclass
 class Intake:
@@ -26,6 +28,8 @@ class Intake:
 def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Diff], None]) -> Intake:
     intake = Intake()
     cluster = keys.cluster_id(admin_key)
+    admitted: set[tuple[bytes, str]] = set()
+    any_forget = txn.first(Table.FORGETS) is not None
     for diff in sorted(diffs, key=_needed_by_others_first):
         header = diff.header
         try:
@@ -38,9 +42,11 @@ def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Di
             by_admin = header.signer == admin_key
             if not _may_sign(header.payload, by_admin=by_admin):
                 raise BadDiff(Drop.NOT_AUTHORISED)
-            if not by_admin and txn.get(Table.ADMITTED, header.signer + header.node.encode()) is None:
-                raise BadDiff(Drop.NOT_ADMITTED)
-            forgotten = header.body_hash is not None and forget_of(txn, admin_key, header) is not None
+            if not by_admin and (header.signer, header.node) not in admitted:
+                if txn.get(Table.ADMITTED, header.signer + header.node.encode()) is None:
+                    raise BadDiff(Drop.NOT_ADMITTED)
+                admitted.add((header.signer, header.node))
+            forgotten = any_forget and header.body_hash is not None and forget_of(txn, admin_key, header) is not None
             if diff.erased and not forgotten:
                 raise BadDiff(Drop.BODY_MISSING)
             verify(diff)
@@ -59,6 +65,7 @@ def take(txn: Txn, admin_key: bytes, diffs: Sequence[Diff], verify: Callable[[Di
             case kinds.Tombstone(target=target, forget=True):
                 txn.put(Table.FORGETS, target + header.signer, header.id)
                 _erase(txn, admin_key, target, intake)
+                any_forget = True
     return intake
 
 
@@ -133,7 +140,7 @@ def unforgotten(txn: Txn, damaged: Iterable[bytes]) -> list[bytes]:
 def _needed_by_others_first(diff: Diff) -> int:
     if diff.erased:
         return 3 if diff.header.kind == kinds.Cell.kind else 4
-    return {kinds.Member.kind: 0, kinds.Tombstone.kind: 1}.get(diff.header.kind, 2)
+    return _FIRST.get(diff.header.kind, 2)
 
 
 def _may_sign(payload: kinds.Known | None, *, by_admin: bool) -> bool:

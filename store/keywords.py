@@ -4,7 +4,6 @@ A cell's words are ranked by BM25. Its author, type, tags and metadata are **lab
 every cell. Labels only thin the cells out: whatever passes a filter has its labels, and the caller tests what is left.
 """
 
-import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -12,7 +11,7 @@ from itertools import islice
 import numpy as np
 
 from sayso.store import postings, ranking, terms
-from sayso.store.diff import CellHeader, Content, id_at
+from sayso.store.diff import CellHeader, Content, from_json, id_at
 from sayso.store.postings import Rows
 from sayso.store.tables import Table, Txn
 
@@ -59,7 +58,7 @@ def searchable(content: Content) -> str:
 
 
 def labels_of(cell: CellHeader, content: Content) -> list[str]:
-    metadata = json.loads(content.metadata) if content.metadata else {}
+    metadata = from_json(content.metadata) if content.metadata else {}
     return [f"\0by {cell.agent}", *labels_for(cell.author, cell.payload.type, content.tags, metadata)]
 
 

@@ -62,7 +62,10 @@ def digests(terms: Iterable[str]) -> bytes:
 
 def _postings_of(row: int, namespace_number: int, words: bytes, labels: Sequence[str]) -> bytes:
     length = min(len(words) // DIGEST_BYTES, 65535)
-    counts = Counter(np.frombuffer(words + digests(dict.fromkeys(labels)), "<u8").tolist())
+    terms = memoryview(words + digests(dict.fromkeys(labels))).cast("Q").tolist()
+    counts = dict.fromkeys(terms, 1)
+    if len(counts) < len(terms):
+        counts = Counter(terms)
     capped = counts.values() if length < 65535 else (min(count, 65535) for count in counts.values())
     return b"".join(map(_pack, counts, repeat(row), repeat(namespace_number), capped, repeat(length)))
 
@@ -93,7 +96,7 @@ def remove_unread(txn: Txn, position: bytes) -> None:
 def _sort_in(txn: Txn) -> None:
     unsorted = _unsorted(txn)
     segments = unsorted["posting"].copy().view(_POSTING)["row"] // SEGMENT_ROWS
-    for number in np.unique(segments).tolist():
+    for number in sorted(set(segments.tolist())):
         _extend(txn, number.to_bytes(4), unsorted[segments == number])
     txn.clear(Table.UNSORTED)
 
@@ -156,9 +159,11 @@ def _extend(txn: Txn, segment: bytes, unsorted: NDArray[np.void]) -> None:
     ordered = unsorted[np.argsort(unsorted["term"].view(">u8").astype(np.uint64), kind="stable")]
     terms, postings, size = ordered["term"].tobytes(), ordered["posting"].tobytes(), _POSTING.itemsize
     starts = np.flatnonzero(np.diff(np.frombuffer(terms, np.uint64))) + 1
+    is_begun = txn.first(Table.SEGMENTS, segment) is not None
     for start, end in pairwise([0, *starts.tolist(), len(ordered)]):
         key = segment + terms[8 * start : 8 * start + 8]
-        txn.put(Table.SEGMENTS, key, (txn.get(Table.SEGMENTS, key) or b"") + postings[size * start : size * end])
+        held = txn.get(Table.SEGMENTS, key) if is_begun else None
+        txn.put_last(Table.SEGMENTS, key, (held or b"") + postings[size * start : size * end])
 
 
 def _strike(txn: Txn, table: Table, key: bytes, size: int, row: int) -> None:

@@ -14,6 +14,8 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\u
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])+")
 _COMPOUND = re.compile(rf"{_WORD.pattern}(?:[-_./:@]{{1,2}}{_WORD.pattern})*")
+_ASCII_WORD = re.compile(r"[a-z0-9]+")
+_ASCII_COMPOUND = re.compile(_COMPOUND.pattern.replace(_WORD.pattern, _ASCII_WORD.pattern))
 _PUNCTUATION = ".,;:!?()`'\""
 
 _stemmer = Stemmer.Stemmer("english", 0)  # With no cache of its own, since `keywords` has one of tokens.
@@ -29,7 +31,7 @@ def of_cell(text: str) -> list[str]:
 def of_token(token: str) -> list[str]:
     """As `of_cell` but quicker, for lower-case ASCII without a space."""
     word = token.strip(_PUNCTUATION)
-    return [stem(word)] if word.isalnum() else _spaced(token)
+    return [stem(word)] if word.isalnum() else _terms(_ASCII_COMPOUND.findall(token), _ASCII_WORD)
 
 
 def of_query(text: str) -> list[str]:
@@ -51,10 +53,14 @@ def _fold(text: str) -> str:
 
 
 def _spaced(text: str) -> list[str]:
-    terms = []
-    for compound in _COMPOUND.findall(_UNSPACED_RUN.sub(" ", text)):
-        words = _WORD.findall(compound)
-        terms += [stem(word) for word in words]
+    return _terms(_COMPOUND.findall(_UNSPACED_RUN.sub(" ", text)), _WORD)
+
+
+def _terms(compounds: list[str], word: re.Pattern[str]) -> list[str]:
+    terms: list[str] = []
+    for compound in compounds:
+        words = word.findall(compound)
+        terms += map(stem, words)
         if len(words) > 1:
             terms.append(compound)
     return terms

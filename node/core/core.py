@@ -51,7 +51,7 @@ class Core:
         """Reads the whole store, which takes a while, unless `held` already has the position of every diff."""
         self.commits, self.waiters = Commits(driver, store, replica, self._after_commit), Waiters(driver, store)
         self.context = Context(driver, store, replica, models, VectorIndex(), metrics, rng, self.commits, self.waiters)
-        replica.embeds = models.embedder is not None
+        replica.embeds, replica.in_parallel = models.embedder is not None, driver.in_parallel
         store.write(partial(self._prepare, admission))
         self.context.catch_up_the_index()
         self.checker: Checker = Checker(self.context, lambda: self.peers.gossip.mesh.round_trip_s())

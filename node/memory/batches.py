@@ -3,15 +3,20 @@
 Most drafts of a batch bear on no other cell. Each run of such drafts is signed and applied together.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+
+from msgspec.structs import replace
 
 from sayso.node.memory import views, writing
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft
 from sayso.node.memory.writing import Added, Prepared
-from sayso.store import catalog, origins
+from sayso.store import catalog, kinds, origins
+from sayso.store.diff import from_json
 from sayso.store.errors import Forbidden, Invalid, NotFound, SaysoError
+from sayso.trust import standing
 
 
 def add_all(change: Change, batch: Sequence[Draft]) -> list[Added]:
@@ -35,6 +40,37 @@ def add_each(change: Change, batch: Sequence[Draft]) -> Iterator[Added | SaysoEr
             yield from run.write()
             yield error
     yield from run.write()
+
+
+def show_all(reader: Reader, added: Iterable[Added]) -> list[views.Written]:
+    """New cells of which nothing has been said differ only in their bodies, so one view is a pattern for the like."""
+    patterns: dict[tuple[str, kinds.Cell], views.Written] = {}
+
+    def one(each: Added) -> views.Written:
+        cell, content = each.cell, each.first
+        if content is None or cell.payload.said_us is not None or standing.is_spoken_of(reader.txn, cell):
+            return writing.show(reader, each)
+        if (pattern := patterns.get(like := (cell.agent, cell.payload))) is None:
+            return patterns.setdefault(like, writing.show(reader, each))
+        # Every list is made anew, since a caller may change one.
+        return replace(
+            pattern,
+            id=cell.id.hex(),
+            written_at=views.datetime_of(cell.time_us),
+            text=content.text,
+            value=from_json(content.value) if content.value else None,
+            tags=list(content.tags),
+            metadata=from_json(content.metadata) if content.metadata else {},
+            source=content.source,
+            warnings=each.warnings,
+            outdated_by=[],
+            outdates=[],
+            backers=[],
+            disputes=[],
+            retracted=[],
+        )
+
+    return list(map(one, added))
 
 
 def show(reader: Reader, result: Added | SaysoError) -> views.Outcome:
@@ -71,12 +107,13 @@ class Run:
 
     def write(self) -> list[Added]:
         waiting = list(self._drafts.values())
+        texts = {(each.facts.namespace, each.content.text): bare for bare, each in self._drafts.items()}
         self._drafts, self._requests = {}, set()
         if not waiting:
             return []
-        cells = self._change.sign_all([(each.draft.agent, each.facts, each.content) for each in waiting])
+        cells = self._change.sign_all([(each.draft.agent, each.facts, each.content) for each in waiting], texts)
         for each, cell in zip(waiting, cells, strict=True):
             if each.request:
                 origins.record_request(self._change.txn, each.request, cell.id)
         cautions = writing.cautions(self._change, cells)
-        return [Added(cell, True, warnings, first=True) for cell, warnings in zip(cells, cautions, strict=True)]
+        return list(map(Added, cells, repeat(True), cautions, (each.content for each in waiting)))

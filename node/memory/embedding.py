@@ -63,6 +63,7 @@ def save_vectors(change: Change, embedded: Mapping[Ticket, Embedded]) -> None:
     vectors.save(txn, fresh)
     for ticket in current:
         backlog.embedded(txn, ticket)
+    for ticket in current if any(disputes.every(txn)) else ():
         for dispute in list(disputes.over(txn, ticket.subject)):
             opinions.queue(txn, change.replica.signer.node, dispute)
     new = (ticket.subject for ticket in current if ticket.priority in (Priority.OWN, Priority.RECEIVED))

@@ -1,6 +1,5 @@
 """Builds views from one snapshot of the store. Expiry is applied here, at the moment of reading."""
 
-import json
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, Literal
@@ -11,7 +10,7 @@ from sayso.node.memory import ids, views
 from sayso.node.memory.access import FULL_ACCESS, Access
 from sayso.node.memory.views import datetime_of
 from sayso.store import backlog, catalog, kinds, log
-from sayso.store.diff import CellHeader, Content, Header
+from sayso.store.diff import CellHeader, Content, Header, from_json
 from sayso.store.errors import TooLarge
 from sayso.store.tables import Txn
 from sayso.trust import disputes, keyed, ledger, mentions, promotion, rules, rulings, standing, support
@@ -137,9 +136,9 @@ class Reader:
             "consent": facts.consent,
             "expires_at": None if facts.expires_us is None else datetime_of(facts.expires_us),
             "key": content.key,
-            "value": json.loads(content.value) if content.value else None,
+            "value": from_json(content.value) if content.value else None,
             "tags": list(content.tags),
-            "metadata": json.loads(content.metadata) if content.metadata else {},
+            "metadata": from_json(content.metadata) if content.metadata else {},
             "source": content.source,
             "supersedes": facts.supersedes.hex() if facts.supersedes else None,
             "backers": support.backers(txn, cell.id) if now.backing else [],

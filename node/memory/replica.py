@@ -1,8 +1,10 @@
 """One node's copy of the memory. A diff, all that it changes and its place in the backlog commit together."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, groupby, islice
+from functools import partial
+from io import BytesIO
+from itertools import chain, compress, groupby, islice
 from typing import TypeVar, cast
 
 from sayso.detect.explain import speaks_of_its_author
@@ -20,8 +22,10 @@ from sayso.trust import changes, derive, disputes, mentions, restatements, rules
 from sayso.trust.rules import Rules
 
 P = TypeVar("P", bound=kinds.Known)
+NewTexts = Mapping[tuple[str, str], bytes]  # A namespace and a text -> their bare digest.
 
 NODE_AGENT = "sayso"  # The agent name on diffs that a node signs unasked: reports and promotions.
+SIGNED_TOGETHER = 64  # Fewer diffs are not worth a thread.
 # A repeat confirms only the first few cells that it repeats, or the diffs would grow as the square of the authors.
 CONFIRMED_TWINS = 4
 
@@ -36,10 +40,19 @@ class Replica:
     random_bytes: Callable[[int], bytes]
     verify: Callable[[Diff], None] = codec.verify
     embeds: bool = True  # Then a cell is matched against the beacons once it has a vector, and not on arrival.
+    in_parallel: Callable[[list[Callable[[], list[bytes]]]], list[list[bytes]]] | None = None
 
     def __post_init__(self) -> None:
         self.signer = Signer(cluster_id(self.admin_public), self.key, self.name)
         self.clock = Clock()
+
+    def signatures(self, messages: Sequence[bytes]) -> Iterable[bytes]:
+        """Signing runs outside Python's lock, so other cores can share a large batch."""
+        sign = self.signer.key.sign
+        if self.in_parallel is None or len(messages) < 2 * SIGNED_TOGETHER:
+            return map(sign, messages)
+        shares = (messages[at : at + SIGNED_TOGETHER] for at in range(0, len(messages), SIGNED_TOGETHER))
+        return chain.from_iterable(self.in_parallel([partial(list, map(sign, share)) for share in shares]))
 
     def can_erase(self, diff: AnyHeader) -> bool:
         """Whether this node holds a key whose forget would erase the diff's body."""
@@ -111,14 +124,21 @@ class Change:
     def sign(self, agent: str, payload: P, content: Content | None = None) -> Header[P]:
         return self.sign_all([(agent, payload, content)])[0]
 
-    def sign_all(self, statements: Sequence[tuple[str, P, Content | None]]) -> list[Header[P]]:
-        """Much quicker than one by one. Each statement is an agent, what it says, and any body."""
-        replica, diffs = self.replica, []
+    def sign_all(
+        self, statements: Sequence[tuple[str, P, Content | None]], new_texts: NewTexts | None = None
+    ) -> list[Header[P]]:
+        """Much quicker than one by one. Each statement is an agent, what it says, and any body.
+
+        With `new_texts`, the caller has checked every body, and found that no cell is like it.
+        """
+        replica, size = self.replica, codec.SALT_BYTES
+        salts = BytesIO(replica.random_bytes(size * sum(content is not None for _, _, content in statements)))
+        headers, bodies = [], []
         for agent, payload, content in statements:
-            body = codec.pack_body(content, replica.random_bytes(codec.SALT_BYTES)) if content else None
-            diffs.append(replica.signer.sign(agent, self.tick(), payload, body))
-        self._write(diffs)
-        return cast("list[Header[P]]", [diff.header for diff in diffs])
+            bodies.append(codec.pack_body(content, salts.read(size), checked=bool(new_texts)) if content else None)
+            headers.append(replica.signer.header(agent, self.tick(), payload, bodies[-1]))
+        self._write(list(map(Diff, headers, replica.signatures([each.raw for each in headers]), bodies)), new_texts)
+        return cast("list[Header[P]]", headers)
 
     def sign_as_admin(self, payload: P) -> Header[P]:
         key = self.replica.admin_key()
@@ -151,14 +171,14 @@ class Change:
             derive.rebuild(self.txn, self.replica.admin_public)
         return [diff.header for diff in taken.stored]
 
-    def _write(self, diffs: list[Diff]) -> None:
+    def _write(self, diffs: list[Diff], new_texts: NewTexts | None = None) -> None:
         taken = intake.take(self.txn, self.replica.admin_public, diffs, verify=lambda signed_here: None)
         # A clock that was set back can repeat a time, and so a whole diff.
         assert set(taken.dropped) <= {Drop.DUPLICATE}, taken.dropped
         self.written += [stored.header for stored in taken.stored]
-        self._apply(taken, Priority.OWN)
+        self._apply(taken, Priority.OWN, new_texts)
 
-    def _apply(self, taken: intake.Intake, priority: Priority) -> None:
+    def _apply(self, taken: intake.Intake, priority: Priority, new_texts: NewTexts | None = None) -> None:
         if not taken.stored:
             return
         txn = self.txn
@@ -177,7 +197,7 @@ class Change:
             elif isinstance(payload := diff.header.payload, kinds.Tombstone) and not payload.forget:
                 notices.on_retraction(txn, self.replica.signer.node, diff.header, payload.target, self.now_us)
         if cells:
-            self._index(cells, priority)
+            self._index(cells, priority, new_texts)
         for dispute in changed:
             opinions.queue(txn, self.replica.signer.node, dispute)
             notices.on_dispute(txn, self.replica.signer.node, dispute, self.now_us)
@@ -187,8 +207,8 @@ class Change:
         if (after := self.rules).distrusted != before.distrusted:
             self._check_again(before, after)
 
-    def _index(self, cells: list[tuple[CellHeader, Content]], priority: Priority) -> None:
-        repeated = catalog.add(self.txn, cells)
+    def _index(self, cells: list[tuple[CellHeader, Content]], priority: Priority, new_texts: NewTexts | None) -> None:
+        repeated = catalog.add(self.txn, cells, new_texts)
         derive.mark_the_past(self.txn, (cell.id for cell, _ in cells if standing.is_spoken_of(self.txn, cell)))
         for signer, run in groupby((cell for cell, _ in cells), key=lambda cell: cell.signer):
             backlog.join_new(self.txn, backlog.TO_EMBED, [cell.position for cell in run], priority, signer)

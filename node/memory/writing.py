@@ -27,7 +27,7 @@ class Added(NamedTuple):
     cell: CellHeader
     created: bool
     warnings: list[str]
-    first: bool = False  # It is known that no earlier cell has its words.
+    first: Content | None = None  # Its body, if it is known that no earlier cell has its words.
 
 
 class Prepared(NamedTuple):

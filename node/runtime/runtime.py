@@ -5,9 +5,10 @@ import math
 import os
 import sys
 import threading
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from random import Random
 from typing import TypeVar
@@ -41,6 +42,8 @@ logger = logging.getLogger("sayso")
 CORES = min(4, os.cpu_count() or 1)
 # The other lanes are for the core's own tasks, of which there are few.
 THREADS = {Lane.COMMIT: 1, Lane.READ: 40, Lane.QUERY: 4, Lane.MODEL: 4}
+# A brief commit holds the loop only if the last commit took no longer than this, so a slow disk does not delay reads.
+QUICK_COMMIT_S = 0.01
 STOP_GRACE_S = 2.0
 BACKGROUND_NICENESS = 10  # Higher starves the backlog on a machine that is busy with other work.
 
@@ -69,6 +72,7 @@ class Runtime:
         self._limiters = {lane: trio.CapacityLimiter(THREADS.get(lane, math.inf)) for lane in Lane}
         self._nursery: trio.Nursery | None = None
         self._links: trio.Nursery | None = None
+        self._last_commit_s = 0.0
         self.replica = replica_of(directory, identity, wall_us)
         self.core = Core(
             self,
@@ -150,13 +154,17 @@ class Runtime:
         happened = trio.Event()
         event.wakers[wake := happened.set] = None
         try:
-            with trio.move_on_after(max(0, timeout_s)):
+            with nullcontext() if timeout_s == math.inf else trio.move_on_after(max(0, timeout_s)):
                 await happened.wait()
         finally:
             del event.wakers[wake]
 
     async def run(self, lane: Lane, call: Callable[[], T], timeout_s: float = math.inf) -> T:
         limiter = self._limiters[lane]
+        if lane is Lane.BRIEF_COMMIT and self._last_commit_s <= QUICK_COMMIT_S and not self.database.is_compacting:
+            return self._timed_commit(call)
+        if lane in (Lane.COMMIT, Lane.BRIEF_COMMIT):
+            call = partial(self._timed_commit, call)
         if not lane.runs_a_model:  # A transaction is never left running, since the database may be closed.
             return await trio.to_thread.run_sync(call, limiter=limiter)
         if lane in (Lane.EMBED, Lane.CHECK):
@@ -199,6 +207,14 @@ class Runtime:
         # Only now, since a node that was alone has just begun to listen at its other addresses.
         own, mesh = self._contact(addresses.of_this_machine()[-MAX_ADDRESSES + 1 :]), self.core.peers.gossip.mesh
         return invitation.encode(replace(invited, seeds=(own, *mesh.membership.contacts(mesh.peers, 0)[:3])))
+
+    @trio.lowlevel.enable_ki_protection  # Ctrl-C must not fall between a commit and its caller's learning of it.
+    def _timed_commit(self, call: Callable[[], T]) -> T:
+        started = time.monotonic()
+        try:
+            return call()
+        finally:
+            self._last_commit_s = time.monotonic() - started
 
     def _listen_as_members_need(self) -> None:
         with self.database.read() as txn:

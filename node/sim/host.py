@@ -204,7 +204,7 @@ class Process(Tasks):
                 await self.wait(None, machine.check_s)
                 raise Unavailable("the simulated model failed")
         result = call()
-        if lane is Lane.COMMIT:
+        if lane in (Lane.COMMIT, Lane.BRIEF_COMMIT):
             changes = cast("list[Change]", result)
             diffs = sum(len(change.written) + len(change.received) for change in changes)
             await self.wait(None, machine.commit_s + diffs * machine.per_diff_s)

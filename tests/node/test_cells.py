@@ -1,12 +1,17 @@
 """Writing, listing and searching on one node."""
 
+import math
+import threading
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
 import trio
+from msgspec import structs
 
 from sayso import Draft, Invalid, NotFound, Refused, TooLarge
+from sayso.node.runtime import runtime
+from sayso.store import intake
 from tests.support.cluster import NO_MODELS, scores
 
 
@@ -94,6 +99,45 @@ async def test_writes_share_commits_and_one_that_fails_takes_no_other_with_it(no
             writers.start_soon(add, number)
     assert (refused, (await node.status()).cells) == ([50], 199)
     assert len(commits) < 30
+
+
+async def test_only_a_lone_plain_write_to_a_quick_disk_is_committed_on_the_loop(node, monkeypatch):
+    database, threads = node._runtime.database, []
+    write = database.write
+    monkeypatch.setattr(database, "write", lambda work: threads.append(threading.current_thread()) or write(work))
+
+    async def on_the_loop(writing):
+        await writing
+        return threads[-1] is threading.current_thread()
+
+    monkeypatch.setattr(runtime, "QUICK_COMMIT_S", math.inf)
+    assert await on_the_loop(node.add("Plain"))
+    assert not await on_the_loop(node.add("Keyed", key="k"))
+    assert not await on_the_loop(node.add_many([Draft("One"), Draft("Two")]))
+    with database._compacting:
+        assert not await on_the_loop(node.add("While compacting"))
+    monkeypatch.setattr(runtime, "QUICK_COMMIT_S", 0)
+    assert not await on_the_loop(node.add("On a slow disk"))
+
+
+async def test_each_cell_of_a_large_batch_is_signed_and_shown_as_a_read_shows_it(node):
+    long_ago = datetime(2001, 1, 1, tzinfo=UTC)
+    unusual = [{"expires_at": long_ago}, {"said_at": long_ago}, {"type": "task", "consent": False}, {"agent": "ben"}]
+    drafts = [
+        Draft(
+            f"Note {n}", tags=[f"t{n}"], value=[n], metadata={"n": n}, source=f"s{n}", **unusual[n % 4] if n % 3 else {}
+        )
+        for n in range(150)
+    ]
+    written = await node.add_many([*drafts, Draft("Note 6", agent="cat", value=[6])])
+    assert written[6].backers == [f"cat@{node.name}"]
+    for each in written:
+        assert structs.asdict(await node.get(each.id)).items() <= structs.asdict(each).items()
+        assert len(each.warnings) == (each.status == "expired")
+    mutable = [value for each in written for value in structs.astuple(each) if isinstance(value, list | dict)]
+    assert len(set(map(id, mutable))) == len(mutable)
+    with node._runtime.database.read() as txn:
+        assert intake.find_damaged(txn, node._runtime.identity.admin_public, signatures=True) == []
 
 
 async def test_a_write_under_a_cancelled_scope_is_not_made(node):

@@ -159,6 +159,11 @@ def test_a_key_of_small_order_verifies_nothing():
         assert keys._has_small_order(weak)
 
 
+def test_a_signature_is_the_one_that_openssl_makes():
+    key = keys.SigningKey(bytes(range(32)))
+    assert (key.public, key.sign(b"words")) == (key.private.public_key().public_bytes_raw(), key.private.sign(b"words"))
+
+
 def test_the_clock_follows_a_peer_a_little_ahead_and_not_one_far_ahead():
     clock, wall = Clock(), 10**15
     clock.observe(wall + 5_000_000, wall)
