@@ -82,7 +82,7 @@ def test_a_store_is_a_sorted_map_whose_transactions_are_all_or_nothing(opened, h
 def test_a_store_that_shares_its_rows_is_the_same_map_and_changes_no_other(first, history, prefix, tail):
     def work(txn, changes, interrupted=False):
         for action, table, key, value in changes:
-            getattr(txn, action)(*(table, key, value)[: ("clear", "delete", "put").index(action) + 1])
+            getattr(txn, action)(*(table, key, value)[: ("clear", "delete", "put", "put_last").index(action) + 1])
         if interrupted:
             raise InterruptedError
 
