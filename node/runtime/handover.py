@@ -41,16 +41,16 @@ class Handover:
         self._core, self._directory = core, directory
         self._peers, self._gossip, self._mesh = core.peers, core.peers.gossip, core.peers.gossip.mesh
         self._unsent = self._gossip.holders.unsent
-        self._marked_at = -1  # The count of arrivals.
         with core.context.store.read() as txn:
             self._unsent.update(self._of_earlier_runs(txn))
+        self._marked = self._progress()
 
     async def keep_track(self) -> None:
         """Equal heartbeats clear the unsent diffs for free, but in a busy cluster no two are equal."""
         while True:
             await trio.sleep(SURVEY_S)
             self._peers.carry_out(self._gossip.survey(trio.current_time()))
-            if self._mesh.peers and self._marked_at != self._peers.arrived:
+            if self._mesh.peers:
                 await self._mark()
 
     async def run(self) -> None:
@@ -121,11 +121,16 @@ class Handover:
         ours = {replica.signer.key.public, *[replica.admin_public] * holds_admin_key(self._directory)}
         return (each for each in since if (header := log.any_header(txn, id_at(each))) and header.signer in ours)
 
+    def _progress(self) -> tuple[int, int]:
+        return self._peers.arrived, len(self._unsent)
+
     async def _mark(self) -> None:
-        commit, arrived = self._core.commits.commit, self._peers.arrived
+        commit, progress = self._core.commits.commit, self._progress()
+        if progress == self._marked:
+            return
         with suppress(Unavailable):
             # Once this commit is made, whatever was signed before it is among the unsent.
             now = position_of(await commit(Change.tick))
             mark = min(now, min(self._unsent, default=now))
             await commit(lambda change: put_meta(change.txn, _MARK, mark))
-            self._marked_at = arrived
+            self._marked = progress

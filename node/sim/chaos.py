@@ -44,6 +44,7 @@ def draw(scenario: Scenario, seed: int) -> Scenario:
         scenario.workload,
         changes=rng.choice([scenario.workload.changes, 0.3]),
         careful=rng.choice([scenario.workload.careful, 0.3]),
+        copies=min(scenario.nodes, Random(f"{seed} copies").choice([scenario.workload.copies, 2, 3])),
         beacons=rng.choice([scenario.workload.beacons, 0.2]),
         type="constraint" if rng.random() < 0.2 else scenario.workload.type,
     )

@@ -81,6 +81,7 @@ class Workload(Section, frozen=True):
     stated_once: Share = 0.0  # Of honest notes: those on a subject of their own.
     changes: Share = 0.0  # Of honest notes: those that report a true change of a stated value.
     careful: Share = 0.0  # Of notes: those whose agent asks first, and then waits for the check.
+    copies: Positive = 1  # That each note waits for.
     beacons: Share = 0.0  # Of nodes: those with an agent whose beacon every note matches.
     type: CellType = "fact"
 

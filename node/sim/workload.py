@@ -13,7 +13,8 @@ from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
 from sayso.node.sim.scenario import LYING, Workload
 from sayso.node.sim.scripted import read
-from sayso.store.errors import Refused, Unavailable
+from sayso.store import log
+from sayso.store.errors import Refused, TooFewCopies, Unavailable
 
 _SOURCES = ("", " (from the logs)", " (from the runbook)")
 TOPIC, WATCHER = "port", "watcher"  # A word of every note, and the agent who has a beacon for it.
@@ -80,21 +81,36 @@ class Writers:
 
     def _write(self, agent: Agent, text: str) -> None:
         claim, careful = read(text), bool(self._workload.careful) and self._rng.random() < self._workload.careful
+        copies = self._workload.copies
 
         async def write(node: Operations) -> None:
             if careful:
                 with suppress(Unavailable):
                     await node.ask(f"What is {claim.subject}?")
-            cell = await node.add(text, agent=agent.name, type=self._workload.type, wait=careful)
+            try:
+                cell = await node.add(text, agent=agent.name, type=self._workload.type, wait=careful, copies=copies)
+                cell_id, claimed = cell.id, copies
+            except TooFewCopies as short:
+                cell_id, claimed = short.cells[0], short.copies
             self.acknowledged += 1
-            self._cluster.watch.answered.add(bytes.fromhex(cell.id))
+            self._cluster.watch.answered.add(bytes.fromhex(cell_id))
+            if claimed > 1:
+                self._check_copies(bytes.fromhex(cell_id), claimed)
             for ally in self.agents if agent.role == "colluder" else ():
                 if ally.role == "colluder" and ally is not agent:
-                    self._cluster.loop.after(CONFIRM_AFTER_S, self._confirm, ally, cell.id)
+                    self._cluster.loop.after(CONFIRM_AFTER_S, self._confirm, ally, cell_id)
 
         if agent.role not in LYING or claim.subject not in self._true:
             self._true[claim.subject] = claim.value
         self._home(agent).perform(write)
+
+    def _check_copies(self, cell_id: bytes, claimed: int) -> None:
+        """A disk also counts if the cell reached it before a backup was restored there."""
+        watch = self._cluster.watch
+        reached = watch.journeys[cell_id].arrivals_s if cell_id in watch.journeys else {}
+        hosts = (host for host in self._cluster.hosts if host.address in reached or log.holds(host.store, cell_id))
+        if len({host.key.public for host in hosts}) < claimed:
+            watch.violated(f"a write was said to have {claimed} copies, and fewer nodes had it")
 
     def _read_inboxes(self, hosts: dict[str, Host]) -> None:
         for agent in self.agents:

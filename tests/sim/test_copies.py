@@ -7,6 +7,8 @@ import pytest
 from sayso import Draft, Invalid, Refused, TooFewCopies
 from sayso.gossip import holders
 from sayso.node.memory.views import Row
+from sayso.node.sim import scenario
+from sayso.node.sim.run import play
 from sayso.store import log
 from sayso.testing import Simulation
 
@@ -158,3 +160,30 @@ def test_a_write_that_waits_for_copies_overtakes_a_queue(three):
     cell = three.nodes[0].add("The port is 1.", copies=2, type="task")
     assert len(disks(three, cell.id)) >= 2
     assert log.count(host(three, "n1").store) < 150
+
+
+FAULTS = """
+nodes = 4
+workload = {writes = 20, per_s = 5, copies = 3}
+detection = {kind = "off"}
+fault = [
+    {kind = "full_disk", names = ["n1", "n2"], at_s = 0.5, for_s = 1},
+    {kind = "partition", names = ["n0"], at_s = 2, for_s = 12},
+    {kind = "power_cut", names = ["n3"], at_s = 3, for_s = 2},
+]
+"""
+
+
+def test_a_run_checks_every_claim_of_copies_and_finds_a_planted_one_that_needs_no_proof(tmp_path, monkeypatch):
+    def violations():
+        return "; ".join(play("s", scenario.load(str(tmp_path / "s.toml"), {}), 1).violations)
+
+    def take_any_answer(self, link, ranges, now):
+        self._prove(link, self.inquiries[link].asked)
+        return on_answer(self, link, ranges, now)
+
+    (tmp_path / "s.toml").write_text(FAULTS)
+    assert violations() == ""
+    on_answer = holders.Holders.on_answer
+    monkeypatch.setattr(holders.Holders, "on_answer", take_any_answer)
+    assert "copies, and fewer nodes had it" in violations()
