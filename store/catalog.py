@@ -25,7 +25,7 @@ _ANYWHERE |= {0x2019: "'", 0x2013: "-", 0x2014: " "}
 _EMPHASIS = re.compile(r"(?<![\w*])(\*{1,3})(\w[^*]*)\1(?![\w*])")
 _HYPHEN = re.compile(r"-(?<=[^\W\d]-)(?=[^\W\d])")
 _APOSTROPHE = re.compile(r"'(?<=\w')(?=\w)")
-_VERSION = f"7/{postings.SEGMENT_ROWS}/{postings.CHUNK_ROWS}/{terms.VERSION}".encode()
+_VERSION = f"8/{postings.SEGMENT_ROWS}/{postings.CHUNK_ROWS}/{terms.VERSION}".encode()
 
 
 def add(
@@ -72,6 +72,7 @@ def rebuild(txn: Txn) -> None:
     """Index every cell again. Namespaces keep their numbers, because vectors use them."""
     txn.clear(Table.TEXTS)
     txn.clear(Table.KEYS)
+    txn.clear(Table.TWINS)
     postings.clear(txn)
     cells = (cast("CellHeader", header) for header in log.headers(txn) if header.kind == kinds.Cell.kind)
     read = ((cell, log.content_of(txn, cell)) for cell in cells)
@@ -141,14 +142,25 @@ def is_first_with_its_words(txn: Txn, cell: CellHeader, content: Content) -> boo
     return txn.first(Table.TEXTS, digest) == digest + cell.position
 
 
+def first_two(txn: Txn, namespace: str, text: str) -> list[bytes]:
+    """The ids of the earliest cells with these words."""
+    return [key[-32:] for key, _ in islice(txn.scan(Table.TEXTS, _digest(namespace, text)), 2)]
+
+
 def twins(
-    txn: Txn, namespace: str, content: Content, besides: str | None = None, *, latest_too: bool = False
+    txn: Txn,
+    namespace: str,
+    content: Content,
+    besides: str | None = None,
+    *,
+    latest_too: bool = False,
+    most: int | None = MAX_TWINS,
 ) -> Iterator[bytes]:
     """The ids of the first cells with the same words, key and value, and not by the author `besides`."""
     digest = _digest(namespace, content.text)
     others = (key[-POSITION_BYTES:] for key, author in txn.scan(Table.TEXTS, digest) if author.decode() != besides)
-    positions = list(islice(others, MAX_TWINS))
-    if latest_too and len(positions) == MAX_TWINS:
+    positions = list(islice(others, most))
+    if latest_too and len(positions) == most:
         latest = islice(txn.scan(Table.TEXTS, digest, reverse=True), LATEST_TWINS)
         positions = sorted({*positions, *(key[-POSITION_BYTES:] for key, _ in latest)})
     for position in positions:

@@ -41,11 +41,15 @@ def pass_every_cursor(txn: Txn, now_ms: int) -> None:
     add_number(txn, Table.META, CURSOR_COUNTER, max(0, now_ms - get_number(txn, Table.META, CURSOR_COUNTER)))
 
 
-def note_news(txn: Txn, dispute_id: bytes, news: bytes) -> bool:
-    """Record what a dispute's authors are being told. Returns whether it differs from what they were last told."""
-    if differs := news != (txn.get(Table.NOTIFIED, dispute_id) or b""):
-        txn.put(Table.NOTIFIED, dispute_id, news)
+def note_news(txn: Txn, subject: bytes, news: bytes) -> bool:
+    """Record what is told of a dispute, or of a cell and its opponent. Returns whether that differs from before."""
+    if differs := news != (txn.get(Table.NOTIFIED, subject) or b""):
+        txn.put(Table.NOTIFIED, subject, news)
     return differs
+
+
+def opponents_told_of(txn: Txn, about: bytes) -> Iterator[bytes]:
+    return (key[-32:] for key, _ in txn.scan(Table.NOTIFIED, about))
 
 
 def beacons(txn: Txn, agent: str | None) -> Iterator[bytes]:

@@ -31,17 +31,19 @@ def descending(scores: NDArray[np.float32]) -> Iterator[tuple[int, float]]:
         ceiling, take = floor, 4 * take
 
 
-def mark_past(txn: Txn, position: bytes, *, past: bool) -> None:
+def mark_past(txn: Txn, position: bytes, *, past: bool) -> bool:
+    """Returns whether that is a change."""
     if (row := postings.row_of(txn, position)) is None:
-        return
+        return False
     key, bit = (row // SEGMENT_ROWS).to_bytes(4), 1 << row % SEGMENT_ROWS
     bits = int.from_bytes(txn.get(Table.PAST, key) or b"", "little")
     if bool(bits & bit) == past:
-        return
+        return False
     if bits == bit:
         txn.delete(Table.PAST, key)
     else:
         txn.put(Table.PAST, key, (bits ^ bit).to_bytes(SEGMENT_ROWS // 8, "little"))
+    return True
 
 
 def current_rows(txn: Txn, rows: Rows | None) -> Rows:

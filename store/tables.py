@@ -34,7 +34,7 @@ class Table(StrEnum):
     RESTATED = "restated"  # cell id + the liveness, expiry and position of a cell that restates it
     ELIGIBLE = "eligible"  # node key + the id of a cell with the confirmers for a higher layer
     DISPUTES = "disputes"  # dispute id -> Dispute
-    UNSETTLED = "unsettled"  # the id of an open or suspect dispute
+    UNSETTLED = "unsettled"  # cell id + the position of a cell in an open or suspect dispute with it
     TRAILING = "trailing"  # cell id + the id of a cell in dispute with it, where more backers could change that
     NOMINATED = "nominated"  # the id of a pair that awaits review, and is not in dispute
     UPDATES = "updates"  # the id of either cell + its side, or the later's author digest; + the id of a dispute
@@ -51,6 +51,7 @@ class Table(StrEnum):
     CELLS = "cells"  # position -> row + namespace number
     NAMESPACES = "namespaces"  # namespace -> number
     TEXTS = "texts"  # digest of namespace and bare text + digest of text + position -> author
+    TWINS = "twins"  # a current cell's position -> its place among its twins; and that place -> author
     KEYS = "keys"  # digest of namespace and key + position
     ROWS = "rows"  # row -> position
     UNSORTED = "unsorted"  # chunk of rows -> for each posting, its term digest + the posting
@@ -75,7 +76,7 @@ class Table(StrEnum):
     BEACONS = "beacons"  # agent digest + beacon id -> Beacon
     UNMATCHED = "unmatched"  # number -> the id of a cell that has yet to meet the beacons
     INBOX = "inbox"  # agent digest + cursor -> Notice
-    NOTIFIED = "notified"  # dispute id -> the stage of which its authors were last told
+    NOTIFIED = "notified"  # dispute id, or cell id + an opponent's -> what the authors were last told
     SESSIONS = "sessions"  # kind + digest of a sign-in code, or of a browser's token -> when it expires
     TOKENS = "tokens"  # digest of an agent's API token -> its grant
 

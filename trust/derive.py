@@ -18,11 +18,23 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from sayso.store import kinds, log, ranking
+from sayso.store import catalog, kinds, log, ranking
 from sayso.store.diff import AnyHeader, CellHeader
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import DERIVED_TABLES, Table, Txn
-from sayso.trust import disputes, ledger, mentions, promotion, restatements, rules, rulings, standing, support, updates
+from sayso.trust import (
+    disputes,
+    ledger,
+    mentions,
+    promotion,
+    restatements,
+    rules,
+    rulings,
+    standing,
+    support,
+    twins,
+    updates,
+)
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.ledger import Entry, Ledgers
 from sayso.trust.mentions import Pair
@@ -32,7 +44,7 @@ from sayso.trust.state import State
 from sayso.trust.support import Confirmation
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
-_VERSION = b"11"
+_VERSION = b"12"
 
 
 def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Dispute]:
@@ -53,7 +65,10 @@ def rebuild(txn: Txn, admin_key: bytes) -> list[Dispute]:
     for header in log.headers(txn):
         rules.record(txn, header)
     txn.put(Table.META, b"derived", _VERSION)
-    return _Pass(txn, admin_key, rules.refresh(txn)).run(log.headers(txn))
+    changed = _Pass(txn, admin_key, rules.refresh(txn)).run(log.headers(txn))
+    if catalog.is_up_to_date(txn):
+        mark_the_past(txn, catalog.repeated(txn))
+    return changed
 
 
 def is_up_to_date(txn: Txn) -> bool:
@@ -62,11 +77,13 @@ def is_up_to_date(txn: Txn) -> bool:
 
 def mark_the_past(txn: Txn, cell_ids: Iterable[bytes] | None = None) -> None:
     """Bring the search indexes' marks in line for these cells, or for all. Call it once they are indexed."""
-    for cell_id in mentions.subjects(txn).union(dict(standing.every(txn))) if cell_ids is None else cell_ids:
+    if cell_ids is None:
+        cell_ids = mentions.subjects(txn).union(dict(standing.every(txn)), catalog.repeated(txn))
+    for cell_id in sorted(cell_ids):
         if cell := log.header(txn, cell_id, kinds.Cell):
             # Only an update that never expires counts, since no diff would tell of the cell's being current again.
             gone = standing.load(txn, cell_id).status is not Status.LIVE or disputes.is_outdated(txn, cell, MAX_TIME_US)
-            ranking.mark_past(txn, cell.position, past=gone)
+            twins.mark(txn, cell, is_current=not gone, was_past=ranking.mark_past(txn, cell.position, past=gone))
 
 
 class _Backing(Enum):
@@ -204,7 +221,7 @@ class _Pass:
         if not self._state.write(Table.DISPUTES, pair.dispute_id, new):
             return
         self._changed[pair.dispute_id] = new
-        self._state.write(Table.UNSETTLED, pair.dispute_id, (new and new.stage in disputes.UNSETTLED) or None)
+        disputes.note_if_unsettled(self._state, pair, new)
         self._state.write(Table.NOMINATED, pair.dispute_id, (new and new.stage is Stage.NOMINATED) or None)
         for dispute, sign in ((old, -1), (new, 1)):
             if dispute and (dispute.update or dispute.outdates):

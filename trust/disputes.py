@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sayso.store import kinds, log
 from sayso.store.diff import CellHeader, Header
 from sayso.store.tables import Table, Txn
-from sayso.trust import ledger, mentions, nominations, restatements, rulings, standing, support, updates
+from sayso.trust import ledger, mentions, nominations, restatements, rulings, standing, support, twins, updates
 from sayso.trust.ledger import Cause
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
@@ -94,7 +94,14 @@ def every(txn: Txn, prefix: bytes = b"") -> Iterator[Dispute]:
 
 def unsettled(txn: Txn) -> Iterator[Dispute]:
     """The open and the suspect ones, even where a cell has expired."""
-    return filter(None, (load(txn, dispute_id) for dispute_id, _ in txn.scan(Table.UNSETTLED)))
+    pairs = (Pair(key[:32], key[-32:]) for key, _ in txn.scan(Table.UNSETTLED))
+    return filter(None, (load(txn, pair.dispute_id) for pair in pairs if pair.low < pair.high))
+
+
+def note_if_unsettled(state: State, pair: Pair, dispute: Dispute | None) -> None:
+    row = (dispute and dispute.stage in UNSETTLED) or None
+    for cell_id, other_id in (pair, pair[::-1]):
+        state.write(Table.UNSETTLED, cell_id + log.place(state.txn, other_id), row)
 
 
 def between(txn: Txn, one: bytes, other: bytes) -> Dispute | None:
@@ -139,11 +146,12 @@ def has_lapsed(txn: Txn, dispute: Dispute, now_us: int) -> bool:
     return any(standing.is_expired(log.cell(txn, cell_id), now_us) for cell_id in (dispute.new, dispute.prior))
 
 
-def over(txn: Txn, cell_id: bytes) -> Iterator[Dispute]:
+def over(txn: Txn, cell_id: bytes, table: Table = Table.PAIRS) -> Iterator[Dispute]:
     """Each with this cell as one side. A live cell also has those in which another way of saying it stands for it."""
     first = restatements.original_id(txn, cell_id)
     for named in dict.fromkeys((first, cell_id)):
-        for dispute in filter(None, (load(txn, pair.dispute_id) for pair in mentions.pairs_of(txn, named))):
+        pairs = (Pair.of(named, key[-32:]) for key, _ in txn.scan(table, named))
+        for dispute in filter(None, (load(txn, pair.dispute_id) for pair in pairs)):
             if cell_id in (dispute.new, dispute.prior):
                 if named == cell_id or cell_id not in dispute.pair:
                     yield dispute
@@ -151,8 +159,30 @@ def over(txn: Txn, cell_id: bytes) -> Iterator[Dispute]:
                 yield replace(dispute, **{"new" if named == dispute.first_new else "prior": cell_id})
 
 
+def unsettled_on_record(txn: Txn, cell_id: bytes, now_us: int) -> Iterator[Dispute]:
+    """From the earliest opponent to the latest."""
+    return (dispute for dispute in over(txn, cell_id, Table.UNSETTLED) if not has_lapsed(txn, dispute, now_us))
+
+
 def unsettled_over(txn: Txn, cell_id: bytes, now_us: int) -> Iterator[Dispute]:
-    return (dispute for dispute in over(txn, cell_id) if is_unsettled(txn, dispute, now_us))
+    """One for each opponent. The cell's twins in front stand for it, so it has their disputes as well as its own."""
+    cell, met = log.cell(txn, cell_id), set()
+    front = [] if standing.is_expired(cell, now_us) else twins.front(txn, twins.listed_as(txn, cell))
+    for each in dict.fromkeys([*front, cell_id]):
+        for dispute in unsettled_on_record(txn, each, now_us):
+            other_id = dispute.other_than(each)
+            if other_id not in met and (each == cell_id or _is_shared(txn, dispute, each, cell)):
+                met.add(other_id)
+                yield replace(dispute, **{"new" if each == dispute.new else "prior": cell_id})
+
+
+def _is_shared(txn: Txn, dispute: Dispute, twin_id: bytes, cell: CellHeader) -> bool:
+    """What an author says against itself is its own affair, and a pair that is settled stays so."""
+    twin, other = log.cell(txn, twin_id), log.cell(txn, dispute.other_than(twin_id))
+    if other.author in (twin.author, cell.author) or twins.listed_as(txn, other) == twins.listed_as(txn, cell):
+        return False
+    own = between(txn, cell.id, other.id)
+    return not dispute.outdates and (own is None or own.stage in (dispute.stage, Stage.NOMINATED))
 
 
 def report_of(txn: Txn, dispute: Dispute) -> Header[kinds.Contradiction] | None:
@@ -305,8 +335,13 @@ def first_sides(txn: Txn, dispute: Dispute) -> Sides:
 
 
 def _may_cost(txn: Txn, sides: Sides) -> bool:
-    """Nobody pays for differing with itself, and a restatement's dispute is settled by its original's."""
-    return sides.prior.author != sides.new.author and all(restatements.original(txn, cell) is cell for cell in sides)
+    """Nobody pays for differing with itself, and a restatement's dispute is settled by its original's.
+
+    A twin that came after the front was full has only the front for backers, which says nothing of its side's size.
+    """
+    return sides.prior.author != sides.new.author and all(
+        restatements.original(txn, cell) is cell and standing.load(txn, cell.id).repeats < twins.FRONT for cell in sides
+    )
 
 
 def who_pays(txn: Txn, sides: Sides) -> tuple[bytes, Cause] | None:

@@ -5,6 +5,7 @@ A layer depends on other authors' scores and on expiry, so it is worked out when
 
 from collections.abc import Iterator
 from enum import StrEnum
+from itertools import islice
 from typing import NamedTuple
 
 from sayso.store import log
@@ -54,8 +55,8 @@ def layer(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> int:
     held = min(now.promoted, earned_layer(policy, cell, now))
     if held == 0 or now.status is Status.WRONG:
         return 0
-    others = _trusted_opponents(txn, policy, cell, now_us).keys() - {cell.author}
-    return 0 if len(others) >= policy.demotion_threshold else held
+    others = (author for author, _ in _trusted_opponents(txn, policy, cell, now_us) if author != cell.author)
+    return 0 if len(list(islice(others, policy.demotion_threshold))) == policy.demotion_threshold else held
 
 
 def gate(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> Obstacle | None:
@@ -66,8 +67,7 @@ def gate(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> Obstacle | 
         return Obstacle(Refusal.RULED_WRONG, "it was ruled wrong")
     if not standing.is_live(txn, cell, now_us):
         return Obstacle(Refusal.NOT_LIVE, f"it is {'expired' if now.status is Status.LIVE else now.status}")
-    if opponents := _trusted_opponents(txn, policy, cell, now_us):
-        author, dispute_id = min(opponents.items())
+    for author, dispute_id in _trusted_opponents(txn, policy, cell, now_us):
         return Obstacle(
             Refusal.DISPUTED,
             f"it is in an open dispute ({dispute_id.hex()[:8]}) with {author}, "
@@ -85,11 +85,11 @@ def gate(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> Obstacle | 
     return None
 
 
-def _trusted_opponents(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> dict[str, bytes]:
+def _trusted_opponents(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> Iterator[tuple[str, bytes]]:
     """Each trusted author in an open dispute with the cell, and the id of one such dispute."""
-    opponents = {
-        log.cell(txn, dispute.other_than(cell.id)).author: dispute.id
-        for dispute in disputes.unsettled_over(txn, cell.id, now_us)
-        if dispute.stage is Stage.OPEN
-    }
-    return {author: found for author, found in opponents.items() if ledger.score(txn, author) >= policy.min_trust}
+    met = set()
+    for dispute in disputes.unsettled_over(txn, cell.id, now_us):
+        if dispute.stage is Stage.OPEN and (author := log.cell(txn, dispute.other_than(cell.id)).author) not in met:
+            met.add(author)
+            if ledger.score(txn, author) >= policy.min_trust:
+                yield author, dispute.id

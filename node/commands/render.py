@@ -129,6 +129,9 @@ def dispute(shown: Json) -> None:
     for label, name in (("earlier", "prior"), ("later  ", "new")):
         side = shown[name]
         backing = f", {counted(len(side['backers']), 'backer')}" if side["backers"] else ""
+        backing += (
+            f", {counted(others, 'more author')} of these words" if (others := shown.get(f"{name}_others")) else ""
+        )
         backing += f", {side['status']}" if side["status"] != "live" else ""
         echo(f"  {dim(label)}  {_text(side)}")
         echo("           " + dim(f"{short(side['id'])} by {side['author']} ({score(side['trust'])}){backing}"))

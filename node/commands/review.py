@@ -122,7 +122,9 @@ class _Reviewer:
             in_order = sorted(sides, key=lambda cell_id: cell_id != item["against"][verdict])
             for key, cell_id in zip(keys, in_order, strict=True):
                 costs = item.get("costs", {}).get(cell_id, ()) if verdict == "conflict" else ()
-                paying = "".join(f", {each['author']} pays {render.score(each['amount'])}" for each in costs)
+                named = costs if len(costs) <= 5 else costs[:3]
+                paying = "".join(f", {each['author']} pays {render.score(each['amount'])}" for each in named)
+                paying += f", and so do {len(costs) - len(named):,} more authors" * (len(costs) > len(named))
                 actions[key] = ruling(f"{verdict}: the {sides[cell_id]} {label}{paying}", verdict, cell_id)
         return actions | {"d": ruling("dismiss: both stand", "dismiss")}
 

@@ -20,7 +20,7 @@ from sayso.store import catalog, kinds, log, vectors
 from sayso.store.diff import CellHeader
 from sayso.store.nearest import VectorIndex
 from sayso.store.vectors import Vector
-from sayso.trust import disputes, rulings, updates
+from sayso.trust import disputes, rulings, twins, updates
 from sayso.trust.disputes import Dispute
 from sayso.trust.rulings import Sides
 
@@ -60,10 +60,11 @@ class CandidatePool:
         txn = reader.txn
         cell = None if cell_id in self.by_cell else log.header(txn, cell_id, kinds.Cell)
         if cell and (content := log.content_of(txn, cell)):
-            twins = {cell_id, *catalog.twins(txn, cell.payload.namespace, content, latest_too=True)}
-            candidate = next((self.by_cell[twin] for twin in twins if twin in self.by_cell), None)
+            same = {cell_id, *catalog.twins(txn, cell.payload.namespace, content, latest_too=True)}
+            same.update(twins.front(txn, twins.claim_of(txn, cell)) if len(same) > twins.FRONT else ())
+            candidate = next((self.by_cell[twin] for twin in same if twin in self.by_cell), None)
             candidate = candidate or Candidate(content.text, [], None)
-            for twin in twins - self.by_cell.keys():
+            for twin in same - self.by_cell.keys():
                 self.by_cell[twin] = candidate
                 candidate.cells += filter(reader.moment.has_come, [log.cell(txn, twin)])
                 if candidate.vectors is None:
@@ -77,7 +78,7 @@ class CandidatePool:
     def opponents(self, reader: Reader, cells: Iterable[CellHeader]) -> Iterator[tuple[Candidate, Dispute]]:
         """The other sides of these cells' unsettled disputes, unless one side has outdated the other."""
         for cell in cells:
-            for dispute in disputes.unsettled_over(reader.txn, cell.id, reader.now_us):
+            for dispute in disputes.unsettled_on_record(reader.txn, cell.id, reader.now_us):
                 other = log.cell(reader.txn, dispute.other_than(cell.id))
                 decided = dispute.outdates and disputes.is_in_order(reader.txn, dispute)
                 if not decided and (candidate := self.of(reader, other.id)):

@@ -12,15 +12,15 @@ from sayso.detect.model_set import Models
 from sayso.detect.models import adapters
 from sayso.detect.protocols import Stance
 from sayso.gossip import energy
-from sayso.node.memory import opinions
+from sayso.node.memory import disagreements, opinions
 from sayso.node.memory.replica import NODE_AGENT, Change
-from sayso.store import backlog, catalog, intake, kinds, log, ranking, vectors
+from sayso.store import backlog, catalog, intake, keywords, kinds, log, ranking, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.diff import CellHeader
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Txn
 from sayso.store.vectors import Vector
-from sayso.trust import changes, disputes, nominations, restatements, rules, rulings, standing, support
+from sayso.trust import changes, disputes, nominations, restatements, rules, rulings, standing, support, twins
 from sayso.trust.disputes import Dispute
 from sayso.trust.rulings import Sides
 
@@ -56,18 +56,22 @@ def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int,
     own_words, policy = catalog.normal_text(note.text), rules.load(txn).policy
     updating = (policy.mode, policy.updates) == ("auto", "replace")
 
+    rows = keywords.rows_with(txn, keywords.labels_for(cell.author, None, (), {})) if twins.follows(txn, cell) else None
+
     @cache
     def is_past(other_id: bytes) -> bool:
         return not disputes.is_current(txn, log.cell(txn, other_id), now_us)
 
     def nearest(vector: Vector) -> Iterator[tuple[bytes, float]]:
         rank = partial(index.nearest, txn, vector, [namespace], below)
-        return islice(ranking.thinned(rank(), lambda: rank(ranking.current_rows(txn, None)), is_past), MAX_SCANNED)
+        return islice(ranking.thinned(rank(rows), lambda: rank(ranking.current_rows(txn, rows)), is_past), MAX_SCANNED)
 
     @cache
     def comparable(other_id: bytes) -> Neighbour | None:
         other = log.cell(txn, other_id)
         if not (other.payload.consent and standing.is_live(txn, other, now_us)):
+            return None
+        if other.author != cell.author and twins.follows(txn, other):
             return None
         prior, new = (each.payload for each in sorted((cell, other), key=rulings.in_time))
         judged = (updating and changes.follows_from(prior, new)) or not nominations.may_solve(prior, new)
@@ -146,11 +150,30 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
         if sides is None or not _is_new(txn, ticket.subject, finding.neighbour.id):
             continue
         if finding.stance is Stance.CONTRADICTS:
-            report(change, sides, ticket.subject, finding, detector)
+            if not disagreements.is_dismissed(txn, *sides):
+                report(change, sides, ticket.subject, finding, detector)
+                _outdate_the_twins(change, sides, ticket.subject, finding, detector)
         elif reports_a_change and disputes.is_outdated(txn, sides.prior, change.now_us):
             continue  # The fact has come back, which is no sign that it held all along.
         elif sides.prior.author != sides.new.author:
             change.sign(NODE_AGENT, kinds.Confirmation(sides.prior.id, by=sides.new.id, detector=detector))
+
+
+def _outdate_the_twins(change: Change, sides: Sides, checked: bytes, finding: PairFinding, detector: str) -> None:
+    """Once the front is out of date, its followers would step up a few at a time, and meanwhile pass for current."""
+    txn, (prior, new) = change.txn, sides
+    dispute = disputes.between(txn, prior.id, new.id)
+    if prior.author == new.author or not (dispute and dispute.outdates):
+        return
+    for twin_id, author in list(twins.current(txn, twins.claim_of(txn, prior))):
+        pair = rulings.sides(txn, change.rules, restatements.pair_of(txn, twin_id, new.id))
+        if pair and pair.new == new and author != new.author and _is_new(txn, twin_id, new.id):
+            if finding.neighbour.earlier:
+                report(
+                    change, pair, checked, replace(finding, neighbour=replace(finding.neighbour, id=twin_id)), detector
+                )
+            else:
+                report(change, pair, twin_id, finding, detector)
 
 
 def _reported_pair(txn: Txn, node: str, ticket: Ticket) -> Case | None:

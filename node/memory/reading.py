@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 from sayso.detect.explain import differing_words
 from sayso.gossip.effects import Arrival
-from sayso.node.memory import ids, views
+from sayso.node.memory import disagreements, ids, views
 from sayso.node.memory.access import FULL_ACCESS, Access
 from sayso.node.memory.views import datetime_of
 from sayso.store import backlog, catalog, kinds, log
 from sayso.store.diff import CellHeader, Content, Header, from_json
 from sayso.store.errors import TooLarge
 from sayso.store.tables import Txn
-from sayso.trust import disputes, keyed, ledger, mentions, promotion, rules, rulings, standing, support
+from sayso.trust import disputes, keyed, ledger, mentions, promotion, rules, rulings, standing, support, twins
 from sayso.trust.disputes import Dispute
 from sayso.trust.moment import Moment
 from sayso.trust.nominations import SUSPICIONS
@@ -97,8 +97,8 @@ class Reader:
                 )
             yield cell
 
-    def cell(self, cell: CellHeader) -> views.Cell:
-        return views.Cell(**self.fields(cell))
+    def cell(self, cell: CellHeader, most_disputes: int | None = None) -> views.Cell:
+        return views.Cell(**self.fields(cell, most_disputes))
 
     def fields(self, cell: CellHeader, most_disputes: int | None = None) -> dict[str, Any]:
         """The fields of a `views.Cell`, for the views that extend it."""
@@ -108,9 +108,9 @@ class Reader:
         damaged = not content.text and log.is_damaged(txn, cell)
         age_days = standing.age_days(cell, now, self.now_us)
         spoken_of = facts.restates or mentions.exist(txn, cell.id)  # Most cells are not.
-        over = disputes.unsettled_over(txn, cell.id, self.now_us) if spoken_of else ()
+        over = disputes.unsettled_over(txn, cell.id, self.now_us) if spoken_of or twins.listed_as(txn, cell) else ()
         begun = (each for each in over if self.moment.has_come(log.cell(txn, each.other_than(cell.id))))
-        unsettled = islice(begun, most_disputes)
+        unsettled = islice(disagreements.distinct_over(txn, cell, begun), most_disputes)
         live = self.moment.status(cell) is Status.LIVE if now.withdrawn_at else True
         key_taken = live and bool(spoken_of or content.key is not None) and self.moment.has_lost_its_key(cell)
         later, earlier = (self.moment.outdated_by(cell), self.moment.outdates(cell)) if spoken_of and live else ([], [])
@@ -147,13 +147,14 @@ class Reader:
         }
 
     def conflicts(self, namespace: str | None) -> list[views.Dispute]:
-        wanted = [
-            self.dispute(dispute)
+        found = [
+            dispute
             for dispute in disputes.unsettled(self.txn)
             if self.may_find(dispute)
             and disputes.is_unsettled(self.txn, dispute, self.now_us)
             and catalog.within(log.cell(self.txn, dispute.new).payload.namespace, namespace)
         ]
+        wanted = map(self.dispute, disagreements.distinct(self.txn, found))
         return sorted(wanted, key=lambda dispute: (dispute.new.written_at, dispute.prior.written_at, dispute.id))
 
     def dispute(self, dispute: Dispute) -> views.Dispute:
@@ -168,6 +169,8 @@ class Reader:
             stage=dispute.stage.value,
             new=new,
             prior=prior,
+            new_others=disagreements.others_with(self.txn, dispute, dispute.new),
+            prior_others=disagreements.others_with(self.txn, dispute, dispute.prior),
             hint=dispute.hint.value if dispute.hint else None,
             kind=self.kind_of(dispute),
             confidence=report.payload.confidence / 1000 if report else None,

@@ -1,6 +1,6 @@
 """One node's copy of the memory. A diff, all that it changes and its place in the backlog commit together."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
@@ -18,7 +18,7 @@ from sayso.store.errors import Forbidden, NotFound, Refused
 from sayso.store.keys import SigningKey, cluster_id
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import Txn
-from sayso.trust import changes, derive, disputes, mentions, restatements, rules, standing, support
+from sayso.trust import changes, derive, disputes, mentions, restatements, rules, standing, support, twins
 from sayso.trust.rules import Rules
 
 P = TypeVar("P", bound=kinds.Known)
@@ -26,8 +26,6 @@ NewTexts = Mapping[tuple[str, str], bytes]  # A namespace and a text -> their ba
 
 NODE_AGENT = "sayso"  # The agent name on diffs that a node signs unasked: reports and promotions.
 SIGNED_TOGETHER = 64  # Fewer diffs are not worth a thread.
-# A repeat confirms only the first few cells that it repeats, or the diffs would grow as the square of the authors.
-CONFIRMED_TWINS = 4
 
 
 @dataclass(eq=False, repr=False)
@@ -215,11 +213,19 @@ class Change:
         if not self.replica.embeds:
             inbox.queue_for_matching(self.txn, [cell.id for cell, _ in cells])
         for cell, content in compress(cells, repeated):
+            derive.mark_the_past(
+                self.txn, {cell.id, *catalog.first_two(self.txn, cell.payload.namespace, content.text)}
+            )
+            if cell.node == self.replica.signer.node:
+                notices.on_twin(self.txn, cell, self.now_us)
             if cell.payload.consent and not speaks_of_its_author(content.text):
                 self._confirm_twins(cell, content)
 
     def _unindex(self, cell: CellHeader, content: Content) -> None:
+        twins.mark(self.txn, cell, is_current=False)
         catalog.remove(self.txn, cell, content)
+        if content.text and len(left := catalog.first_two(self.txn, cell.payload.namespace, content.text)) == 1:
+            twins.mark(self.txn, log.cell(self.txn, left[0]), is_current=False)
         backlog.leave(self.txn, cell.position)
         self.erased_slots += vectors.remove(self.txn, cell.position)
 
@@ -228,26 +234,34 @@ class Change:
         cell = cast("CellHeader", mended.header)
         self._unindex(cell, Content(""))
         if cell.kind == kinds.Cell.kind and mended.body is not None:
-            catalog.add(self.txn, [(cell, codec.unpack_body(mended.body))])
-            derive.mark_the_past(self.txn, [cell.id])
+            catalog.add(self.txn, [(cell, content := codec.unpack_body(mended.body))])
+            derive.mark_the_past(
+                self.txn, {cell.id, *catalog.first_two(self.txn, cell.payload.namespace, content.text)}
+            )
             backlog.join(self.txn, backlog.TO_EMBED, cell.position, Priority.AGAIN)
 
     def _confirm_twins(self, cell: CellHeader, content: Content) -> None:
-        """Two authors who write the same thing confirm each other. The later cell's node says so, and no other."""
+        """Two authors who write the same thing confirm each other. The later cell's node says so, and no other.
+
+        A cell confirms only its first few twins, or the diffs would grow as the square of the authors.
+        """
         txn = self.txn
-        twin_ids = catalog.twins(txn, cell.payload.namespace, content, besides=cell.author)
-        twins = (log.cell(txn, each) for each in twin_ids)
-        live = [twin for twin in twins if twin.payload.consent and standing.is_live(txn, twin, self.now_us)]
-        # To go back to what was outdated is a new claim, and no backing for the old one.
-        current = (twin for twin in live if not disputes.is_outdated(txn, twin, self.now_us))
-        earlier = list(islice(((twin, cell) for twin in current if twin.position < cell.position), CONFIRMED_TWINS))
-        later = [(cell, twin) for twin in live if twin.position > cell.position]
-        for pair in earlier + (later if len(earlier) < CONFIRMED_TWINS else []):
-            first, second = sorted((restatements.original(txn, each) for each in pair), key=lambda each: each.position)
-            if second.signer == self.replica.signer.key.public and not support.agree(
-                txn, self.rules, second.id, first.id
-            ):
-                self.sign(second.agent, kinds.Confirmation(first.id, by=second.id))
+
+        def current(cell_ids: Iterable[bytes]) -> Iterator[CellHeader]:
+            # To go back to what was outdated is a new claim, and no backing for the old one.
+            found = (log.cell(txn, each) for each in cell_ids)
+            return (each for each in found if each.payload.consent and disputes.is_current(txn, each, self.now_us))
+
+        first = current(catalog.twins(txn, cell.payload.namespace, content, besides=cell.author))
+        pairs = [(twin, cell) for twin in islice(first, twins.FRONT) if twin.position < cell.position]
+        if len(pairs) < twins.FRONT:
+            others = (each for each, author in twins.current(txn, twins.claim_of(txn, cell)) if author != cell.author)
+            pairs += [(cell, twin) for twin in current(others) if twin.position > cell.position]
+        for pair in pairs:
+            earlier, later = sorted((restatements.original(txn, each) for each in pair), key=lambda each: each.position)
+            own = later.signer == self.replica.signer.key.public
+            if own and not support.agree(txn, self.rules, later.id, earlier.id):
+                self.sign(later.agent, kinds.Confirmation(earlier.id, by=later.id))
 
     def _check_again(self, before: Rules, after: Rules) -> None:
         """Queue the pairs whose reports have stopped counting, and the cells that count once more."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from sayso.detect.explain import differing_spans
-from sayso.node.memory import settling, views
+from sayso.node.memory import disagreements, settling, views
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import NODE_AGENT
 from sayso.store import catalog, kinds, log
@@ -23,12 +23,12 @@ _Waiting = Dispute | CellHeader
 
 def review(reader: Reader, namespace: str | None, limit: int, including: str | None = None) -> views.Review:
     waiting = [each for each in _queue(reader) if _is_within(reader, each, namespace)]
-    waiting.sort(key=lambda each: _queue_order(reader, each))
+    waiting.sort(key=lambda each: disagreements.rank(reader.txn, each) if isinstance(each, Dispute) else ())
     alike: dict[object, _Waiting] = {}
     for each in waiting:
         alike.setdefault(_same_texts(reader, each), each)
     distinct: dict[object, _Waiting] = {}
-    for each in alike.values():
+    for each in sorted(alike.values(), key=lambda each: _queue_order(reader, each)):
         distinct.setdefault(_same_later_cell(each), each)
     shown = list(distinct.values())[:limit]
     if wanted := next((each for each in waiting if including and each.id.hex().startswith(including.lower())), None):
@@ -63,10 +63,7 @@ def _same_texts(reader: Reader, waiting: _Waiting) -> object:
     """Equal for the disputes between copies of two texts, which one ruling settles."""
     if not (isinstance(waiting, Dispute) and waiting.stage in disputes.UNSETTLED):
         return waiting.id
-    cells = [log.cell(reader.txn, cell_id) for cell_id in (waiting.new, waiting.prior)]
-    said = ((cell.payload.namespace, reader.content(cell)) for cell in cells)
-    words = frozenset((namespace, catalog.normal_text(each.text), each.key, each.value) for namespace, each in said)
-    return words if len(words) == 2 else waiting.id
+    return disagreements.key(reader.txn, waiting)
 
 
 def _same_later_cell(waiting: _Waiting) -> object:
@@ -89,7 +86,7 @@ def _pair(reader: Reader, dispute: Dispute) -> views.Item:
     link = raiser.payload if raiser and isinstance(raiser.payload, kinds.Link) else None
     inherited = link if dispute.hint is Hint.INHERITED else None
     sides = reader.side(dispute.prior), reader.side(dispute.new)
-    between, settled = links.of(txn, reader.rules, dispute.id), settling.pairs_settled(txn, dispute)
+    between, settled = links.of(txn, reader.rules, dispute.id), disagreements.pairs(txn, dispute, reader.now_us)
     return views.Item(
         id=dispute.id.hex(),
         hint=dispute.hint.value,
@@ -135,11 +132,17 @@ def _dependents(reader: Reader, *cell_ids: bytes) -> list[views.Opponent]:
 def _hint_records(reader: Reader) -> list[views.HintRecord]:
     ruled: Counter[Hint] = Counter()
     matched: Counter[Hint] = Counter()
+    counted = set()
     for dispute in disputes.every(reader.txn):
         may_be_answered = dispute.outdates or (dispute.hint is Hint.ANSWERS and not dispute.report)
         answered = may_be_answered and nominations.is_answered(reader.txn, reader.rules, dispute.pair)
         hint = Hint.ANSWERS if answered else Hint.CONTRADICTS if dispute.report else dispute.hint
-        if hint and (dispute.ruling or answered):
+        if (
+            hint
+            and (dispute.ruling or answered)
+            and (one := (hint, disagreements.key(reader.txn, dispute))) not in counted
+        ):
+            counted.add(one)
             ruled[hint] += 1
             matched[hint] += dispute.stage not in (Stage.DISMISS, *([Stage.CONFLICT] if hint in _HARMLESS else []))
     return [views.HintRecord(hint=hint.value, ruled=ruled[hint], matched=matched[hint]) for hint in Hint if ruled[hint]]

@@ -4,20 +4,19 @@ Each takes `seen`, a digest of what the caller was shown, and is refused if that
 """
 
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
 from itertools import chain
 
 from msgspec.structs import replace
 
-from sayso.node.memory import backing, ids, views, writing
+from sayso.node.memory import backing, disagreements, ids, views, writing
 from sayso.node.memory.replica import Change
-from sayso.store import catalog, kinds, log
+from sayso.store import kinds, log
 from sayso.store.diff import CellHeader, Content
 from sayso.store.errors import Invalid, NotFound, Refused
 from sayso.store.tables import Txn
-from sayso.trust import disputes, inheritance, ledger, restatements, rules, rulings, standing, support
+from sayso.trust import disputes, inheritance, ledger, restatements, rules, rulings, standing, support, twins
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
@@ -55,11 +54,13 @@ def resolve(
     if against:
         _require_a_winner(change, dispute, dispute.other_than(against), verdict)
     hint = Hint.INHERITED.value if dispute.hint is Hint.INHERITED else None
-    for new, prior in pairs_settled(txn, dispute):
+    said = []
+    for new, prior in disagreements.pairs(txn, dispute, change.now_us, against and dispute.other_than(against)):
         overrides = rulings.not_overridden(txn, change.rules, Pair.of(new, prior))
         loser = against and (new if against == dispute.new else prior)
         ruling = kinds.Ruling(new, prior, verdict, loser, tuple(earlier.id for earlier in overrides), hint)
-        change.sign(agent, ruling, Content(reason) if reason else None)
+        said.append((agent, ruling, Content(reason) if reason else None))
+    change.sign_all(said)
     return disputes.load(txn, dispute.id) or replace(
         dispute, stage=Stage.NOMINATED, edge=False, penalty=None, ruling=None
     )
@@ -167,7 +168,7 @@ def require_as_seen(change: Change, item_id: bytes, seen: str | None) -> None:
             state = state_of_cell(txn, item_id, change.now_us)
         else:
             dispute = _find(change, item_id.hex())
-            state = state_of_dispute(txn, dispute, pairs_settled(txn, dispute), change.now_us)
+            state = state_of_dispute(txn, dispute, disagreements.pairs(txn, dispute, change.now_us), change.now_us)
     if state != seen:
         raise Refused("that has changed since it was shown, so nothing was done: look at it again", "changed")
 
@@ -184,28 +185,6 @@ def _find(change: Change, prefix: str) -> Dispute:
         return ids.one_of(filter(is_visible, recorded), "dispute", prefix)
     unrecorded = chain(disputes.noticed(txn, in_force), inheritance.every(txn, in_force, change.now_us))
     return ids.one_of({each.id: each for each in unrecorded if is_visible(each)}.values(), "dispute", prefix)
-
-
-def pairs_settled(txn: Txn, dispute: Dispute) -> list[tuple[bytes, bytes]]:
-    """The pairs that a ruling on this one names, each with the side of `new` first."""
-    pairs = [(dispute.first_new, dispute.first_prior), *_between_copies(txn, dispute)]
-    firsts = [(restatements.original_id(txn, new), restatements.original_id(txn, prior)) for new, prior in pairs]
-    return list(dict.fromkeys(pairs + [(new, prior) for new, prior in firsts if new != prior]))
-
-
-def _between_copies(txn: Txn, dispute: Dispute) -> Iterator[tuple[bytes, bytes]]:
-    """The disputes between copies of the two texts that are at the same stage as this one."""
-
-    def copies(cell_id: bytes) -> set[bytes]:
-        content = log.content(txn, cell_id)
-        return {cell_id, *(catalog.twins(txn, log.cell(txn, cell_id).payload.namespace, content) if content else ())}
-
-    news, priors = copies(dispute.new), copies(dispute.prior)
-    for new in sorted(news) if news.isdisjoint(priors) else ():
-        for each in disputes.over(txn, new):
-            alike = each.stage is dispute.stage or {each.stage, dispute.stage} == set(disputes.UNSETTLED)
-            if alike and each.other_than(new) in priors:
-                yield (each.first_new, each.first_prior) if each.new == new else (each.first_prior, each.first_new)
 
 
 def _to_rule_on(change: Change, dispute_id: str) -> Dispute:
@@ -257,6 +236,12 @@ def _against(change: Change, dispute: Dispute, verdict: str, wrong: str | None) 
     for each in (named, restatements.original(change.txn, named)):
         if each.id in (dispute.new, dispute.prior, *dispute.pair):
             return dispute.side_of(each.id)
+    claim, sides = (
+        twins.claim_of(change.txn, named),
+        (log.cell(change.txn, each) for each in (dispute.new, dispute.prior)),
+    )
+    if len(alike := [each.id for each in sides if twins.claim_of(change.txn, each) == claim]) == 1:
+        return alike[0]
     raise Invalid(f"{wrong} is not in this dispute: give {dispute.prior.hex()[:8]} or {dispute.new.hex()[:8]}")
 
 

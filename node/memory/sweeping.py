@@ -26,7 +26,7 @@ from sayso.store import backlog, catalog, keywords, kinds, log, terms, vectors
 from sayso.store.diff import CellHeader, time_at
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Txn, get_meta, put_meta
-from sayso.trust import disputes, gate, links, nominations, restatements, rulings, standing, support, updates
+from sayso.trust import disputes, gate, links, nominations, restatements, rulings, standing, support, twins, updates
 from sayso.trust.disputes import Stage
 from sayso.trust.mentions import Pair
 from sayso.trust.nominations import Hint
@@ -207,6 +207,8 @@ def _reason_to_skip(reader: Reader, pair: _Comparison) -> str | None:
         return "archived"
     if _is_raised(txn, pair):
         return "already_raised"
+    if pair.prior.author != pair.new.author and any(twins.follows(txn, cell) for cell in cells):
+        return "already_linked"
     if pair.may_solve:
         linked = any(gate.is_answered(reader.moment, cell) for cell in cells)
     elif any(map(reader.moment.outdated_by, cells)):
@@ -214,8 +216,10 @@ def _reason_to_skip(reader: Reader, pair: _Comparison) -> str | None:
     else:
         # Two authors who say one thing back each other, which is no duplicate to be tidied away.
         same = catalog.normal_text(pair.prior_note.text) == catalog.normal_text(pair.new_note.text)
-        twins = same and pair.prior.author != pair.new.author
-        linked = twins or bool(links.of(txn, rules, pair.id)) or support.agree(txn, rules, pair.new.id, pair.prior.id)
+        repeated = same and pair.prior.author != pair.new.author
+        linked = (
+            repeated or bool(links.of(txn, rules, pair.id)) or support.agree(txn, rules, pair.new.id, pair.prior.id)
+        )
     return "already_linked" if linked else None
 
 

@@ -197,6 +197,8 @@ class Dispute(View, frozen=True, kw_only=True):
     stage: str  # nominated, suspect, rejected, open, updated or closed; or as ruled: conflict, replaces or dismiss.
     new: Cell
     prior: Cell
+    new_others: int = 0  # This and the next count the other authors who have a current cell with that side's words.
+    prior_others: int = 0
     hint: str | None  # Why the pair was raised.
     kind: Kind | None = None  # None where no model has found the two to contradict.
     confidence: float | None  # This and the next six are the earliest report's, or the nomination's.

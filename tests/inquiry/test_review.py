@@ -121,12 +121,13 @@ def test_one_ruling_settles_every_copy_of_the_two_texts(world, a, b, verdict):
     world.settle()
     (item,) = a.review().items
     (side,) = (each.id for each in (item.dispute.new, item.dispute.prior) if each.text == wrong.text)
-    assert len(a.conflicts()) == 9
+    assert [(each.id, each.new_others, each.prior_others) for each in a.conflicts()] == [(item.id, 2, 2)]
+    assert sum(cell.contradictions for cell in a.cells()) == 9
     a.resolve(item.id, verdict, wrong=side if verdict == "conflict" else None)
     world.settle()
     assert (b.conflicts(), len(b.cells())) == ([], 6 if verdict == "dismiss" else 3)
     b.resolve(item.id, "reopen")
-    assert len(b.conflicts()) == 9
+    assert (len(b.conflicts()), sum(cell.contradictions for cell in b.cells())) == (1, 9)
 
 
 def test_an_author_s_replaces_link_supersedes_until_it_is_removed(world, a, b):

@@ -144,8 +144,13 @@ class CellOperations(Base):
 
     @operation("POST /v1/cells/{cell_id}/confirm", writes=True)
     async def confirm(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:
-        """Back another author's cell; or stand by your own against an update, which makes a dispute of that."""
-        return await self._session.write(lambda change: memory.backing.confirm(change, cell_id, agent), _show)
+        """Back another author's cell; or stand by your own against an update, which makes a dispute of that.
+
+        The reply has the cell's first 100 disputes.
+        """
+        return await self._session.write(
+            lambda change: memory.backing.confirm(change, cell_id, agent), lambda reader, cell: reader.cell(cell, 100)
+        )
 
     @operation("POST /v1/cells/{cell_id}/promote", writes=True)
     async def promote(self, cell_id: str, *, agent: str = OWNER) -> views.Cell:

@@ -73,7 +73,7 @@ class JudgingOperations(Base):
 
     @operation("GET /v1/disputes", load="list")
     async def conflicts(self, *, namespace: str | None = None) -> list[views.Dispute]:
-        """The disputes that are not settled, oldest first."""
+        """The disputes that are not settled, oldest first. Of those between copies of two texts, one stands for all."""
         check_scope(namespace)
         return await self._session.view(lambda reader: reader.conflicts(namespace))
 

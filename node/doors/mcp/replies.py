@@ -121,6 +121,8 @@ def dispute(dispute: views.Dispute) -> Reply:
         "stage": _stage(dispute.stage),
         "prior": cell(dispute.prior, with_disputes=False),
         "new": cell(dispute.new, with_disputes=False),
+        "prior_others": dispute.prior_others or None,
+        "new_others": dispute.new_others or None,
         "prior_sentence": dispute.prior_sentence,
         "new_sentence": dispute.new_sentence,
         "confidence": dispute.confidence and round(dispute.confidence, 2),

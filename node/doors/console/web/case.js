@@ -88,6 +88,7 @@ export function sides(item, verdicts) {
       const name = item.dispute ? ["Earlier", "Later"][side] : "The cell";
       const falling = verdicts.filter((each) => item.dispute && !each.harmless && each.cell.id === cell.id);
       const sentence = item.dispute?.[side ? "new_sentence" : "prior_sentence"];
+      const others = item.dispute?.[side ? "new_others" : "prior_others"];
       const backers =
         cell.backers.slice(0, 5).join(", ") + (cell.backers.length > 5 ? ` and ${cell.backers.length - 5} more` : "");
       return h(
@@ -113,6 +114,7 @@ export function sides(item, verdicts) {
           "p.facts",
           {},
           author(cell.author, cell.trust),
+          others > 0 && h("span", {}, `${counted(others, "more author")} of these words`),
           h("bdi", {}, backers ? `backed by ${backers}` : "no backers"),
           cell.namespace !== "default" && h("bdi", {}, cell.namespace),
         ),

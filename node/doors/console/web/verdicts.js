@@ -87,9 +87,11 @@ export function verdicts(item, losers) {
 
 function payers(costs) {
   const figure = (amount) => Math.abs(amount).toFixed(2);
-  const told = costs.map(({ author, amount, paid }) => {
+  const most = costs.length > 5 ? 3 : 5;
+  const told = costs.slice(0, most).map(({ author, amount, paid }) => {
     const taken = paid === amount ? " (already taken)" : ` (${figure(paid)} already taken)`;
     return `${author} pays ${figure(amount)}${paid ? taken : ""}`;
   });
+  if (costs.length > most) told.push(`and so do ${(costs.length - most).toLocaleString()} more authors`);
   return told.join(", ") || "nobody pays";
 }
