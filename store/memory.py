@@ -153,7 +153,8 @@ class MemoryStore:
     def _nearest(self, table: Table, bound: bytes, reverse: bool) -> bytes | None:
         """The lowest key from `bound` on, or the highest below it, whether it is our own or shared."""
         best = None
-        for keys in (self._keys(table), self._shared[table].keys if table in self._shared else ()):
+        shared = self._shared[table].keys if table in self._shared else []
+        for keys in (self._keys(table), shared) if self._rows[table] else (shared,):
             at = bisect_left(keys, bound) - reverse
             if 0 <= at < len(keys) and (best is None or (keys[at] > best) == reverse):
                 best = keys[at]

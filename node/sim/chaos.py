@@ -63,6 +63,7 @@ def draw(scenario: Scenario, seed: int) -> Scenario:
 
 def _fault(kind: FaultKind, nodes: int, span_s: float, rng: Random) -> Fault:
     most = 1 if kind == "clone" else max(1, min(nodes // 4, 2)) if kind == "restore" else max(1, nodes // 2)
+    most = min(most, 10) if kind == "burst" else most  # Every node stores what each of them writes.
     amounts: dict[str, list[float]] = {
         "skew": [-YEAR_S, -90, 30, 86_400, 70 * YEAR_S],
         "loss": [0.05, 0.2],

@@ -1,6 +1,5 @@
 """Playing a scenario: link up, write under the faults, heal, wait for agreement, and check."""
 
-import gc
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -11,7 +10,7 @@ from msgspec import structs
 
 from sayso.node.core.operations import Operations
 from sayso.node.memory.replica import Change
-from sayso.node.sim import chaos, invariants, misbehaviour
+from sayso.node.sim import chaos, heap, invariants, misbehaviour
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend
 from sayso.node.sim.host import Host, Process
@@ -30,13 +29,8 @@ _host_name = attrgetter("name")
 
 
 def play(name: str, scenario: Scenario, seed: int, progress: Callable[[str, float], None] | None = None) -> RunResult:
-    # A large run holds millions of long-lived objects and makes few cycles, so frequent collection only costs time.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000, *thresholds[1:])
-    try:
+    with heap.seldom_collected(scenario.nodes):
         return _Run(scenario, seed, progress or (lambda stage, done: None)).play(name)
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 class _Run:
@@ -62,6 +56,8 @@ class _Run:
         for fault in scenario.faults:
             self._choose(fault, cluster.hosts, _host_name)  # A wrong name is an error before the run, not in it.
         members = [(member, self._enlist(member)) for member in scenario.members]
+        if scenario.nodes >= heap.LARGE:
+            heap.keep_in_huge_pages(loop)
         self._progress("linking up", 0)
         cluster.link_up()
         self._writers.add_beacons()
@@ -98,9 +94,7 @@ class _Run:
             raise Invalid(f"the scenario names {unknown[0]!r}, and there is no such node, or it cannot play that part")
         if chosen.names:
             return [each for each in among if name_of(each) in chosen.names]
-        wanted = chosen.count or (1 if chosen.share is None else round(chosen.share * (of or len(among))))
-        wanted = max(wanted, 1) if chosen.share else wanted
-        return self._rng.sample(among, min(wanted, len(among)))
+        return self._rng.sample(among, min(chosen.how_many(of or len(among)), len(among)))
 
     def _begin(self, fault: Fault) -> None:
         if self._loop.now >= self._end_s:

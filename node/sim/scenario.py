@@ -17,6 +17,7 @@ from sayso.trust import policy
 from sayso.trust.policy import Shown
 
 MAX_NODES = 10_000
+MAX_COPIES = 10_000_000  # Of diffs, on all the nodes' disks. So many take about 20 GB, and hours.
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Loss = Annotated[float, Meta(ge=0, le=0.9)]
@@ -93,6 +94,11 @@ class Chosen(Section, frozen=True):
     count: Positive | None = None
     share: Share | None = None
 
+    def how_many(self, of: int) -> int:
+        if self.share is None or self.names or self.count:
+            return min(len(self.names) or self.count or 1, of)
+        return max(1, round(self.share * of)) if self.share else 0
+
 
 class Fault(Chosen, frozen=True, kw_only=True):
     kind: FaultKind
@@ -137,6 +143,16 @@ class Scenario(Section, frozen=True):
     policy: dict[str, Shown] = {}
     faults: tuple[Fault, ...] = field(default=(), name="fault")
     members: tuple[Member, ...] = field(default=(), name="member")
+
+    def __post_init__(self) -> None:
+        writes, writing_s = self.workload.writes, self.workload.writes / self.workload.per_s
+        signing = (each for each in self.members if each.kind in ("flooder", "false_reporter"))
+        diffs = writes + round(sum(each.how_many(self.nodes) * each.per_s * writing_s for each in signing))
+        if self.nodes * diffs > MAX_COPIES:
+            raise ValueError(
+                f"{self.nodes:,} nodes would each hold {diffs:,} diffs, which is over the limit of {MAX_COPIES:,} "
+                "in all: lower nodes or workload.writes"
+            )
 
 
 def built_in() -> dict[str, str]:

@@ -15,7 +15,7 @@ from sayso.node.sim import invariants
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.faults import Faults, Mend
 from sayso.node.sim.host import Host
-from sayso.node.sim.scenario import Scenario
+from sayso.node.sim.scenario import MAX_NODES, Scenario
 from sayso.node.sim.scripted import DENIAL, read
 from sayso.store import catalog, limits, log
 from sayso.store.errors import Invalid
@@ -72,6 +72,8 @@ class Simulation:
     ) -> None:
         if isinstance(nodes, str | float):
             raise Invalid(f"nodes must be a whole number, or a list of names, and not {nodes!r}")
+        if (count := nodes if isinstance(nodes, int) else len(nodes)) > MAX_NODES:
+            raise Invalid(f"a simulation has at most {MAX_NODES:,} nodes, and not {count:,}")
         names = [f"n{number}" for number in range(nodes)] if isinstance(nodes, int) else list(nodes)
         wanted = {
             "links": {"latency_s": latency_s, "loss": loss},

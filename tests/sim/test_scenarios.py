@@ -5,11 +5,14 @@ from typing import get_args
 import pytest
 from msgspec import structs
 
-from sayso.node.sim import scenario
+from sayso.node.sim import heap, scenario
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.run import play
 from sayso.node.sim.scenario import Fault, FaultKind, Member
 from sayso.node.sim.seeds import play_each
+from sayso.store.errors import Invalid
+from sayso.store.memory import MemoryStore
+from sayso.testing import Simulation
 
 
 def run(name, seed=1, faults=None, members=None, **changes):
@@ -177,3 +180,36 @@ def test_forgeries_are_dropped_and_inflated_energy_is_harmless():
 def test_a_sanctioned_member_stops_counting_or_is_shut_out(sanction):
     member = Member(kind="false_reporter", per_s=20, **{sanction: 0.0 if sanction == "removed_at_s" else 2.0})
     assert quiet(members=(member,)).disputes == 0 < quiet(members=(Member(kind="false_reporter"),)).disputes
+
+
+def test_starting_a_node_reads_no_more_of_a_larger_cluster_s_admissions(monkeypatch):
+    def reads_to_start(nodes):
+        cluster, reads = Cluster(scenario.load("thousand", {}), 1, [f"n{number}" for number in range(nodes)]), []
+        scan, host = MemoryStore.scan, cluster.hosts[-1]
+        with monkeypatch.context() as patched:
+            patched.setattr(MemoryStore, "scan", lambda *a, **k: (reads.append(row) or row for row in scan(*a, **k)))
+            host.start()
+        assert len(host.process.gossip.held) == nodes
+        return len(reads), sum(map(len, host.store._rows.values()))
+
+    assert reads_to_start(150) == reads_to_start(600)
+
+
+def test_what_only_a_large_run_does_changes_no_result(monkeypatch):
+    faults = (Fault(kind="restore", count=2, for_s=1), Fault(kind="crash", at_s=1.5, for_s=1))
+    small = quiet(faults=faults)
+    monkeypatch.setattr(heap, "LARGE", 1)
+    monkeypatch.setattr("sayso.node.sim.cluster.SHARED_ROWS", 1)
+    assert quiet(faults=faults) == small
+
+
+def test_a_size_past_the_limits_is_refused_before_anything_is_made():
+    for name, nodes, cause in (
+        ("thousand", 10_001, "10000"),
+        ("busy", 10_000, "2,000 diffs"),
+        ("flood", 5000, "5,050"),
+    ):
+        with pytest.raises(Invalid, match=cause):
+            scenario.load(name, {"nodes": nodes})
+    with pytest.raises(Invalid, match="at most 10,000 nodes"):
+        Simulation(10**12)
