@@ -1,9 +1,11 @@
 """`sayso sim`."""
 
+import gc
 import re
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 
@@ -14,11 +16,11 @@ from click import echo
 from sayso.node.commands import options
 from sayso.node.commands.terminal import alarming, bold, counted, print_table, progress_bar, warn
 from sayso.node.memory.drafts import explain
-from sayso.node.sim import noisy_labels, report, scenario
+from sayso.node.sim import heap, noisy_labels, report, scenario
 from sayso.node.sim.run import play
 from sayso.node.sim.scenario import Scenario
-from sayso.node.sim.seeds import on_all_cores, play_each
-from sayso.store.errors import Invalid
+from sayso.node.sim.seeds import Verdict, on_all_cores, play_each
+from sayso.store.errors import Invalid, Unavailable
 
 
 def _seed_range(context: click.Context, parameter: click.Parameter, text: str | None) -> range | None:
@@ -36,6 +38,7 @@ def _seed_range(context: click.Context, parameter: click.Parameter, text: str | 
 @click.option("--seed", type=int, help="The default is 1.")
 @click.option("--seeds", metavar="A..B", callback=_seed_range, help="Run each seed, and say how to replay failures.")
 @click.option("--jobs", type=click.IntRange(1), help="Processes for --seeds or noisy-labels. One per core by default.")
+@click.option("--dask", metavar="ADDRESS", help="Run --seeds on the Dask cluster with this scheduler, and not here.")
 @click.option(
     "--report", "page", metavar="FILE.html", type=click.Path(dir_okay=False, path_type=Path), help="Plot the run."
 )
@@ -48,6 +51,7 @@ def sim(
     seed: int | None,
     seeds: range | None,
     jobs: int | None,
+    dask: str | None,
     page: Path | None,
     print_it: bool,
     given: dict[str, str],
@@ -63,6 +67,8 @@ def sim(
         return
     if seeds and (seed is not None or page):
         raise click.UsageError("--seed and --report are for one run, and do not go with --seeds")
+    if dask is not None and (jobs or not seeds):
+        raise click.UsageError("--dask goes with --seeds, and not with --jobs")
     if print_it and (given or nodes):
         raise click.UsageError("--print shows the scenario as it is saved, and does not go with --set or --nodes")
     if page and not page.absolute().parent.is_dir():
@@ -80,8 +86,23 @@ def sim(
         echo(scenario.built_in().get(name) or Path(name).read_text("utf-8-sig"), nl=False)
         return
     replay = shlex.join(["sayso", "sim", name, "--nodes", str(chosen.nodes), *changes]) + " --seed "
-    passed = _each_seed(name, chosen, seeds, jobs, replay) if seeds else _once(name, chosen, seed, page, replay)
+    if seeds:
+        verdicts = play_each(name, chosen, seeds, jobs) if dask is None else _on_dask(name, chosen, seeds, dask)
+        with closing(verdicts):
+            passed = _each_seed(verdicts, seeds, replay)
+    else:
+        passed = _once(name, chosen, seed, page, replay)
     sys.exit(0 if passed else 1)
+
+
+def _on_dask(name: str, chosen: Scenario, seeds: range, address: str) -> Generator[Verdict, None, None]:
+    try:
+        from sayso.node.sim import dask_seeds
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in ("dask", "distributed"):
+            raise
+        raise Unavailable("--dask needs the extra: pip install '.[dask]' in sayso's clone") from None
+    return dask_seeds.play_each(name, chosen, seeds, address)
 
 
 def _once(name: str, chosen: Scenario, seed: int, page: Path | None, replay: str) -> bool:
@@ -91,6 +112,8 @@ def _once(name: str, chosen: Scenario, seed: int, page: Path | None, replay: str
 
     with progress_bar(length=100, label="starting") as bar:
         outcome = play(name, chosen, seed, progress)
+    if chosen.nodes >= heap.LARGE:
+        gc.freeze()  # Or the interpreter would free every object of the run, one by one, before it exits.
     if page:
         page.write_text(report.page(outcome, chosen.about, f"{replay}{seed}"), "utf-8", "replace")
 
@@ -124,9 +147,8 @@ def _noisy_labels(
     options.show(result, lambda _: print_table(("gate", "flipped", *shares), rows))
 
 
-def _each_seed(name: str, chosen: Scenario, seeds: range, jobs: int | None, replay: str) -> bool:
+def _each_seed(verdicts: Iterator[Verdict], seeds: range, replay: str) -> bool:
     failures, lost, converged, traces = [], 0, True, sha256()
-    verdicts = play_each(name, chosen, seeds, jobs)
     with progress_bar(verdicts, len(seeds), show_pos=True) as bar:
         for verdict in bar:
             lost, converged = lost + verdict.lost, converged and verdict.converged

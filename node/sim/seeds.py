@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from multiprocessing import get_context
 from typing import TypeVar
@@ -25,12 +25,12 @@ class Verdict(Struct, frozen=True):
     violations: list[str]
 
 
-def play_each(name: str, scenario: Scenario, seeds: range, jobs: int | None) -> Iterator[Verdict]:
+def play_each(name: str, scenario: Scenario, seeds: range, jobs: int | None) -> Generator[Verdict, None, None]:
     """In the order of the seeds."""
-    return on_all_cores(partial(_verdict, name, scenario), seeds, jobs)
+    return on_all_cores(partial(verdict_of, name, scenario), seeds, jobs)
 
 
-def on_all_cores(work: Callable[[T], R], items: Sequence[T], jobs: int | None) -> Iterator[R]:
+def on_all_cores(work: Callable[[T], R], items: Sequence[T], jobs: int | None) -> Generator[R, None, None]:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     processes = min(jobs or cores, len(items))
     # Ctrl-C is for the parent, which then ends the pool.
@@ -38,9 +38,11 @@ def on_all_cores(work: Callable[[T], R], items: Sequence[T], jobs: int | None) -
         yield from pool.imap(work, items)
 
 
-def _verdict(name: str, scenario: Scenario, seed: int) -> Verdict:
+def verdict_of(
+    name: str, scenario: Scenario, seed: int, progress: Callable[[str, float], None] | None = None
+) -> Verdict:
     try:
-        outcome = play(name, scenario, seed)
+        outcome = play(name, scenario, seed, progress)
     except SaysoError:
         raise
     except Exception as error:  # A node that crashes is a violation, and its replay shows the traceback.
