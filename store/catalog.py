@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
-from itertools import groupby, islice
+from itertools import groupby, islice, repeat
 from typing import cast
 
 from sayso.store import keywords, kinds, log, postings, ranking, terms
@@ -188,10 +188,11 @@ def bare_text(text: str) -> str:
     plain = _EMPHASIS.sub(r"\2", plain) if "*" in plain else plain
     plain = _HYPHEN.sub(" ", plain) if "-" in plain else plain
     plain = _APOSTROPHE.sub("", plain) if "'" in plain else plain
-    words = [word if word.isalnum() else word.rstrip(_AFTER_A_WORD).lstrip(_BEFORE_A_WORD) for word in plain.split()]
-    if "-" in plain:
-        return " ".join([word if word[0] == "-" else word.lower() for word in words if word])
-    return " ".join(filter(None, words)).lower() or normal_text(text)
+    words = map(str.lstrip, map(str.rstrip, plain.split(), repeat(_AFTER_A_WORD)), repeat(_BEFORE_A_WORD))
+    bare = " ".join(filter(None, words))
+    if bare.startswith("-") or " -" in bare:
+        return " ".join([word if word[0] == "-" else word.lower() for word in bare.split()])
+    return bare.lower() or normal_text(text)
 
 
 def namespace_number(txn: Txn, namespace: str) -> int:

@@ -14,7 +14,7 @@ from nacl.bindings import crypto_sign, crypto_sign_seed_keypair
 SIGNATURE_BYTES = 64
 
 _P = 2**255 - 19
-_D = -121665 * pow(121666, -1, _P) % _P
+_ORDER_EIGHT = 0x05FC536D880238B13933C6D305ACDFD5F098EFF289F4C345B027B2C28F95E826  # The y of two such points.
 
 
 class SigningKey:
@@ -52,10 +52,5 @@ def _load(public: bytes) -> Ed25519PublicKey | None:
 
 
 def _has_small_order(public: bytes) -> bool:
-    """Anyone can sign under such a key, and OpenSSL accepts the signature. Three doublings take it to y = 1."""
-    y = int.from_bytes(public, "little") % 2**255 % _P
-    for _ in range(3):
-        yy = y * y
-        xx = (yy - 1) * pow(_D * yy + 1, _P - 2, _P)
-        y = (yy + xx) * pow(2 - yy + xx, _P - 2, _P) % _P
-    return y == 1
+    """Anyone can sign under such a key, and OpenSSL accepts the signature. The eight points have five values of y."""
+    return int.from_bytes(public, "little") % 2**255 % _P in (1, _P - 1, 0, _ORDER_EIGHT, _P - _ORDER_EIGHT)

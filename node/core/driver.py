@@ -1,6 +1,6 @@
 """Everything that the core asks of the world. trio provides it in runtime/, and the simulator in sim/.
 
-The core's tasks are plain coroutines on one thread, and are suspended only in `wait` and `run`.
+The core's tasks are plain coroutines on one thread, and are suspended only in the methods of a `Driver`.
 """
 
 import math
@@ -65,6 +65,9 @@ class Driver(Protocol):
 
     async def wait(self, event: Event | None, timeout_s: float = math.inf) -> None:
         """Until the event or the timeout. Other tasks get a turn in any case."""
+
+    async def stop_if_cancelled(self) -> None:
+        """As `wait(None, 0)`, but other tasks need not get a turn."""
 
     async def run(self, lane: Lane, call: Callable[[], T], timeout_s: float = math.inf) -> T:
         """Make a blocking call while other tasks go on. At the timeout, leave it and raise TimeoutError."""

@@ -58,7 +58,7 @@ class CallerSession:
             return await self._context.driver.run(Lane.READ, in_a_snapshot)
 
     async def commit(self, work: Callable[[Change], T], *, brief: bool = False) -> T:
-        await self._context.driver.wait(None, 0)  # A caller that is already cancelled stops here, and writes nothing.
+        await self._context.driver.stop_if_cancelled()  # So that such a caller writes nothing.
         commits = self._context.commits
         if commits.refuses_callers:
             raise Unavailable("the node has stopped")

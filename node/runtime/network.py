@@ -55,12 +55,13 @@ class Network:
         self._link_ids = count()
         self._outgoing: dict[int, _Outgoing] = {}
         self._handshakes: deque[trio.CancelScope] = deque()
-        self._timer = trio.CancelScope()
+        self._timer, self._timer_at = trio.CancelScope(), 0.0  # Its deadline, which is slow to read or set.
 
     async def run(self, listener: Listener) -> None:
         self._start(partial(listener.serve, self._accept))
         while True:
-            with trio.CancelScope(deadline=self._peers.gossip.wake_at) as self._timer:
+            self._timer_at = self._peers.gossip.wake_at
+            with trio.CancelScope(deadline=self._timer_at) as self._timer:
                 await trio.sleep_forever()
             self._peers.on_timer()
 
@@ -77,7 +78,8 @@ class Network:
                 outgoing.scope.relative_deadline = GOODBYE_S
         for contact in step.dial:
             self._start(partial(self._dial, contact))
-        self._timer.deadline = self._peers.gossip.wake_at
+        if (wake_at := self._peers.gossip.wake_at) != self._timer_at:
+            self._timer.deadline = self._timer_at = wake_at
         self._report(step)
 
     async def flush(self) -> None:

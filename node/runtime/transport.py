@@ -54,7 +54,8 @@ class Connection:
                 frame = bytes(buffer[4 : 4 + size])
                 del buffer[: 4 + size]
                 yield frame
-                await trio.lowlevel.checkpoint()
+                if buffer:  # Otherwise receiving gives other tasks their turn.
+                    await trio.lowlevel.checkpoint()
                 continue
             try:
                 data = await self.stream.receive_some(65536)

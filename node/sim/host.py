@@ -192,6 +192,9 @@ class Process(Tasks):
             await self.core.peers.receive(end.link, _Frames(self, end))
         end.being_read = False
 
+    async def stop_if_cancelled(self) -> None:
+        await self.wait(None, 0)
+
     async def run(self, lane: Lane, call: Callable[[], T], timeout_s: float = math.inf) -> T:
         """The call is made at once, and returns later. So a crash can fall before a commit, or before its answer."""
         host, machine, deadline = self.host, self._machine, self.now() + timeout_s

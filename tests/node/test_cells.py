@@ -117,6 +117,7 @@ async def test_only_a_lone_plain_write_to_a_quick_disk_is_committed_on_the_loop(
     with database._compacting:
         assert not await on_the_loop(node.add("While compacting"))
     monkeypatch.setattr(runtime, "QUICK_COMMIT_S", 0)
+    monkeypatch.setattr(runtime, "SLOW_COMMIT_S", 0)
     assert not await on_the_loop(node.add("On a slow disk"))
 
 

@@ -157,6 +157,7 @@ def test_a_key_of_small_order_verifies_nothing():
     order_eight = bytes.fromhex("26e8958fc2b227b045c3f489f2ef98f0d5dfac05d3c63339b13802886d53fc05")
     for weak in (bytes(32), (2**255 - 20).to_bytes(32, "little"), (2**255 - 18).to_bytes(32, "little"), order_eight):
         assert keys._has_small_order(weak)
+    assert keys._has_small_order(bytes.fromhex("c7176a703d4dd84fba3c0b760d10670f2a2053fa2c39ccc64ec7fd7792ac03fa"))
 
 
 def test_a_signature_is_the_one_that_openssl_makes():
