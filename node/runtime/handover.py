@@ -37,13 +37,18 @@ _MARK = b"unsent-from"
 class Handover:
     def __init__(self, core: Core, directory: Directory) -> None:
         self.under_way = False
-        self.left: int | None = None  # The diffs that it could not hand over, once it has ended.
+        self._ended = False
         self._core, self._directory = core, directory
         self._peers, self._gossip, self._mesh = core.peers, core.peers.gossip, core.peers.gossip.mesh
         self._unsent = self._gossip.holders.unsent
         with core.context.store.read() as txn:
             self._unsent.update(self._of_earlier_runs(txn))
         self._marked = self._progress()
+
+    @property
+    def left(self) -> int | None:
+        """The diffs that it could not hand over, once it has ended. Those of a commit that outlasted it count too."""
+        return len(self._unsent) if self._ended else None
 
     async def keep_track(self) -> None:
         """Equal heartbeats clear the unsent diffs for free, but in a busy cluster no two are equal."""
@@ -58,13 +63,13 @@ class Handover:
         self._core.commits.refuses_callers = True
         with self._core.context.store.read() as txn:
             if self._is_alone(txn):
-                self.left = 0
+                self._ended, self._unsent = True, set()  # They were never meant for another node.
                 return
         self.under_way = True
         try:
             with trio.move_on_after(service.HANDOVER_S):
                 await self._hand_over()
-            self.left = len(self._unsent)
+            self._ended = True
             if self.left:
                 logger.warning("%s", service.not_handed_over(self.left))
                 self._directory.note_unsent(self.left)

@@ -85,6 +85,7 @@ async def test_a_write_names_duplicates_and_what_was_retracted(node, namespace):
         again = await ben.remember(text="Tuesday is a holiday.")
         assert again["retracted"] == [wrong["id"]]
         assert len(again["warnings"]) == 1
+        assert "there cannot be 9 copies" in await ana.error("remember", text="The cache is cold.", copies=9)
 
 
 async def test_a_revision_keeps_what_it_is_not_told_to_change(node, namespace):

@@ -57,6 +57,16 @@ def test_an_import_waits_for_the_diffs_that_replace_its_edited_notes_and_for_not
     assert len(disks(three, latest[8:].hex())) == 3
 
 
+def test_a_bundle_waits_for_its_diffs_whether_or_not_they_are_new_here(three):
+    three.partition("n0")
+    cell = three.nodes[0].add("The port is 1.")
+    bundle = three.nodes[0].read_diffs().diffs
+    with pytest.raises(TooFewCopies):
+        three.nodes[0].add_diffs(bundle, copies=2)
+    assert three.nodes[1].add_diffs(bundle, copies=2).stored == 1
+    assert len(disks(three, cell.id)) == 3
+
+
 def test_a_peer_with_a_full_disk_acknowledges_the_frame_and_is_no_copy(three):
     host(three, "n2").store.full = True
     with pytest.raises(TooFewCopies, match=r"stored locally.* 2 of the 3 nodes.* no confirmation from n2") as short:
