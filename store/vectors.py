@@ -8,7 +8,7 @@ about 0.000002. With 8 bits it would move by 0.0004, which is enough to reorder 
 """
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import accumulate, chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,9 +73,17 @@ def slot_of(txn: Txn, cell_id: bytes) -> int | None:
 
 
 def of(txn: Txn, cell_id: bytes) -> Vector | None:
-    records = [txn.get(Table.VECTORS, slot.to_bytes(4)) for slot in slots_at(txn, log.place(txn, cell_id))]
-    held = list(filter(None, records))
-    return vectors_in(held) if held else None
+    return at(txn, [log.place(txn, cell_id)])[0]
+
+
+def at(txn: Txn, positions: Sequence[bytes]) -> list[Vector | None]:
+    """The vectors of each of these cells. That is much quicker than one by one."""
+    found = ([txn.get(Table.VECTORS, slot.to_bytes(4)) for slot in slots_at(txn, each)] for each in positions)
+    held = [list(filter(None, records)) for records in found]
+    if not any(held):
+        return [None] * len(held)
+    rows, ends = vectors_in(list(chain.from_iterable(held))), accumulate(map(len, held))
+    return [rows[end - len(records) : end] if records else None for records, end in zip(held, ends, strict=True)]
 
 
 def slots_at(txn: Txn, position: bytes) -> range:

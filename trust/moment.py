@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sayso.store import log
 from sayso.store.diff import CellHeader, Content, time_at
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Txn
 from sayso.trust import disputes, inheritance, keyed, rulings, standing, updates
 from sayso.trust.disputes import Dispute
 from sayso.trust.rules import Rules
@@ -58,7 +58,7 @@ class Moment:
 
     def outdated_by(self, cell: CellHeader) -> list[tuple[CellHeader, Dispute]]:
         """The later cells that put this one out of date, latest first."""
-        if not (cell.payload.restates or self.txn.first(Table.UPDATES, cell.id)):  # As for most cells.
+        if not updates.may_be_outdated(self.txn, cell):
             return []
         found = disputes.updates_to(self.txn, cell)
         return list(self._live_latest_first((self._as_of_then(each.first_new, each.new), each) for each in found))

@@ -111,6 +111,11 @@ def index(state: State, dispute_id: bytes, prior_id: bytes, new_id: bytes, *, he
         state.write(Table.UPDATES, subject + dispute_id, held or None)
 
 
+def may_be_outdated(txn: Txn, cell: CellHeader) -> bool:
+    """False for most cells, at the cost of one look-up."""
+    return bool(cell.payload.restates or txn.first(Table.UPDATES, cell.id + EARLIER))
+
+
 def of_cell(txn: Txn, cell: CellHeader, side: bytes = b"") -> Iterator[bytes]:
     """The ids of the disputes that name it, on that side or on either."""
     return (key[-32:] for key, _ in txn.scan(Table.UPDATES, cell.id + side))

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from random import Random
+from typing import NamedTuple
 
 from sayso.detect.detector import Check, Neighbour, Note, PairFinding
 from sayso.detect.model_set import Models
@@ -20,7 +21,7 @@ from sayso.store.diff import CellHeader
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Txn
 from sayso.store.vectors import Vector
-from sayso.trust import changes, disputes, nominations, restatements, rules, rulings, standing, support, twins
+from sayso.trust import changes, disputes, mentions, nominations, restatements, rules, rulings, standing, support, twins
 from sayso.trust.disputes import Dispute
 from sayso.trust.rulings import Sides
 
@@ -38,6 +39,12 @@ class Case:
     update: bool = False  # Whether the report is on record as an update.
 
 
+class _Seen(NamedTuple):
+    cell: CellHeader
+    text: str | None  # None if the two cells are not to be compared.
+    past: bool
+
+
 def note_of(txn: Txn, cell: CellHeader) -> Note | None:
     content, rows = log.content_of(txn, cell), vectors.of(txn, cell.id)
     return None if content is None or rows is None else Note(content.text, rows, cell.author)
@@ -51,52 +58,89 @@ def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int,
     note = note_of(txn, cell)
     if note is None or not (cell.payload.consent and standing.is_live(txn, cell, now_us)):
         return None
-    namespace = catalog.namespace_number(txn, cell.payload.namespace)
-    below = None if ticket.priority is Priority.AGAIN else vectors.slot_of(txn, cell.id)
-    own_words, policy = catalog.normal_text(note.text), rules.load(txn).policy
-    updating = (policy.mode, policy.updates) == ("auto", "replace")
+    search = _Search(txn, index, cell, note, now_us, anywhere=ticket.priority is Priority.AGAIN)
+    chosen = {other.id: (other, text) for row in note.part_vectors for other, text in search.nearest(row, wanted)}
+    others, time = list(chosen.values()), rulings.in_time(cell)
+    return Case(
+        note,
+        [
+            Neighbour(other.id, Note(text, rows, other.author), rulings.in_time(other) < time)
+            for (other, text), rows in zip(others, vectors.at(txn, [each.position for each, _ in others]), strict=True)
+            if rows is not None
+        ],
+    )
 
-    rows = keywords.rows_with(txn, keywords.labels_for(cell.author, None, (), {})) if twins.follows(txn, cell) else None
 
-    @cache
-    def is_past(other_id: bytes) -> bool:
-        return not disputes.is_current(txn, log.cell(txn, other_id), now_us)
+class _Search:
+    """For one cell's neighbours. Every node runs it for every cell, so it reads each row once.
 
-    def nearest(vector: Vector) -> Iterator[tuple[bytes, float]]:
-        rank = partial(index.nearest, txn, vector, [namespace], below)
-        return islice(ranking.thinned(rank(rows), lambda: rank(ranking.current_rows(txn, rows)), is_past), MAX_SCANNED)
+    A cell that follows its twins meets only its own author's cells, since those in front meet the others'.
+    """
 
-    @cache
-    def comparable(other_id: bytes) -> Neighbour | None:
-        other = log.cell(txn, other_id)
-        if not (other.payload.consent and standing.is_live(txn, other, now_us)):
-            return None
-        if other.author != cell.author and twins.follows(txn, other):
-            return None
-        prior, new = (each.payload for each in sorted((cell, other), key=rulings.in_time))
-        judged = (updating and changes.follows_from(prior, new)) or not nominations.may_solve(prior, new)
-        its = note_of(txn, other) if judged else None
-        differs = its and catalog.normal_text(its.text) != own_words
-        return Neighbour(other_id, its, rulings.in_time(other) < rulings.in_time(cell)) if its and differs else None
+    def __init__(
+        self, txn: Txn, index: VectorIndex, cell: CellHeader, note: Note, now_us: int, *, anywhere: bool
+    ) -> None:
+        self._txn, self._cell, self._now_us = txn, cell, now_us
+        namespace, policy = catalog.namespace_number(txn, cell.payload.namespace), rules.load(txn).policy
+        below = None if anywhere else vectors.slots_at(txn, cell.position).start
+        self._rank = partial(index.nearest, txn, namespace_numbers=[namespace], below_slot=below)
+        self._updating = (policy.mode, policy.updates) == ("auto", "replace")
+        self._words, self._claim = catalog.normal_text(note.text), twins.listed_as(txn, cell)
+        self._on_record = bool(cell.payload.restates) or mentions.exist(txn, cell.id)  # Most new cells are not.
+        by = keywords.labels_for(cell.author, None, (), {}) if self._claim and twins.follows(txn, cell) else []
+        self._rows = keywords.rows_with(txn, by)
+        self._fronts: dict[bytes, list[bytes]] = {}
+        self._seen: dict[bytes, _Seen] = {}
 
-    neighbours: dict[bytes, Neighbour] = {}
-    for vector in note.part_vectors:
-        texts: set[str] = set()
-        taken = outdated = 0
-        for neighbour in filter(None, (comparable(other_id) for other_id, _ in nearest(vector))):
-            if is_past(neighbour.id):
-                spent = standing.load(txn, neighbour.id).contradictions >= MAX_EDGES
-                if not spent and (outdated := outdated + 1) <= MAX_OUTDATED and _is_new(txn, cell.id, neighbour.id):
-                    neighbours[neighbour.id] = neighbour
+    def nearest(self, vector: Vector, wanted: int) -> Iterator[tuple[CellHeader, str]]:
+        txn, texts, taken, outdated = self._txn, set(), 0, 0
+        ranked = ranking.thinned(
+            self._rank(vector, rows=self._rows),
+            lambda: self._rank(vector, rows=ranking.current_rows(txn, self._rows)),
+            lambda other_id: self._see(other_id).past,
+        )
+        for other_id, _ in islice(ranked, MAX_SCANNED):
+            other, text, past = self._see(other_id)
+            if text is None:
                 continue
-            # Repeats of one text take one place among the nearest, and each of them can still be disputed.
-            texts.add(neighbour.note.text)
-            if len(texts) > wanted or taken >= 4 * wanted:
-                break
-            if _is_new(txn, cell.id, neighbour.id):
-                neighbours[neighbour.id] = neighbour
+            if past:
+                spent = standing.load(txn, other_id).contradictions >= MAX_EDGES
+                if not spent and (outdated := outdated + 1) <= MAX_OUTDATED and self._is_new(other):
+                    yield other, text
+                continue
+            # Repeats of one text take one place among the nearest.
+            texts.add(text)
+            if len(texts) > wanted or taken >= twins.FRONT * wanted:
+                return
+            if self._is_new(other):
+                yield other, text
                 taken += 1
-    return Case(note, list(neighbours.values()))
+
+    def _see(self, other_id: bytes) -> _Seen:
+        if (seen := self._seen.get(other_id)) is None:
+            txn, other = self._txn, log.cell(self._txn, other_id)
+            live = standing.is_live(txn, other, self._now_us)
+            past = not live or disputes.is_outdated(txn, other, self._now_us)
+            content = log.content_of(txn, other) if live and self._may_meet(other) else None
+            differs = content is not None and catalog.normal_text(content.text) != self._words
+            seen = self._seen[other_id] = _Seen(other, content.text if content and differs else None, past)
+        return seen
+
+    def _may_meet(self, other: CellHeader) -> bool:
+        cell = self._cell
+        if not other.payload.consent:
+            return False
+        if other.author != cell.author and (claim := twins.listed_as(self._txn, other)):
+            front = self._fronts.get(claim) or self._fronts.setdefault(claim, twins.front(self._txn, claim))
+            if claim == self._claim or (len(front) == twins.FRONT and other.id not in front):
+                return False
+        if cell.payload.type == other.payload.type or not nominations.may_solve(cell.payload, other.payload):
+            return True
+        prior, new = sorted((cell, other), key=rulings.in_time)
+        return self._updating and changes.follows_from(prior.payload, new.payload)
+
+    def _is_new(self, other: CellHeader) -> bool:
+        return not self._on_record or _is_new(self._txn, self._cell.id, other.id)
 
 
 def examine(models: Models, case: Case) -> Check | None:
