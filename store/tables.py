@@ -35,6 +35,7 @@ class Table(StrEnum):
     ELIGIBLE = "eligible"  # node key + the id of a cell with the confirmers for a higher layer
     DISPUTES = "disputes"  # dispute id -> Dispute
     UNSETTLED = "unsettled"  # cell id + the position of a cell in an open or suspect dispute with it
+    OPPONENTS = "opponents"  # cell id + the author digest and the id of a cell in an open dispute with it
     TRAILING = "trailing"  # cell id + the id of a cell in dispute with it, where more backers could change that
     NOMINATED = "nominated"  # the id of a pair that awaits review, and is not in dispute
     UPDATES = "updates"  # the id of either cell + its side, or the later's author digest; + the id of a dispute

@@ -1,7 +1,7 @@
 """Keeps derived state equal to a pure function of the diffs held.
 
-No diff is applied as a step. It marks the rows that it could affect, and each of those is worked out afresh from all
-the diffs that mention it. The rows depend on each other in one direction only, so one pass in this order settles them:
+No diff is applied as a step. It marks the rows that it could affect, and each of those is worked out afresh from the
+diffs that bear on it. The rows depend on each other in one direction only, so one pass in this order settles them:
 
     rulings -> a cell's status -> its backers and rewards -> disputes and penalties -> ledgers -> updates
 
@@ -44,7 +44,7 @@ from sayso.trust.state import State
 from sayso.trust.support import Confirmation
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
-_VERSION = b"12"
+_VERSION = b"13"
 
 
 def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Dispute]:
@@ -108,7 +108,7 @@ class _Pass:
 
     def run(self, headers: Iterable[AnyHeader]) -> list[Dispute]:
         pairs, cells, arrived = self._index(headers)
-        if pairs or cells:
+        if pairs or cells or self._to_weigh:
             self._work_out(pairs, cells, arrived)
         for author in sorted(self._contrarians.crossed):
             self._update_disputes(self._pairs(ledger.challenges(self._txn, author)))
@@ -163,7 +163,7 @@ class _Pass:
                 if payload.supersedes is None:
                     continue
             named, pair = mentions.record(self._txn, header)
-            cells.update(named)
+            cells.update(() if isinstance(payload, kinds.Confirmation) else named)  # That changes no cell's status.
             pairs.update([pair] if pair else [])
             if isinstance(payload, kinds.Tombstone):
                 undone.append(payload.target)

@@ -1,6 +1,6 @@
 """Disputes: one row for a pair of cells, however many nodes report it, with who pays for it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from enum import StrEnum
 from itertools import chain
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sayso.store import kinds, log
 from sayso.store.diff import CellHeader, Header
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Table, Txn, name_digest
 from sayso.trust import ledger, mentions, nominations, restatements, rulings, standing, support, twins, updates
 from sayso.trust.ledger import Cause
 from sayso.trust.mentions import Pair
@@ -33,6 +33,7 @@ class Stage(StrEnum):
 
 
 UNSETTLED = (Stage.SUSPECT, Stage.OPEN)
+_Opponents = Callable[[Txn, bytes], Iterator[bytes]]  # The ids of some of the cells that a cell is paired with.
 
 
 class Dispute(Struct, frozen=True, array_like=True):
@@ -99,9 +100,26 @@ def unsettled(txn: Txn) -> Iterator[Dispute]:
 
 
 def note_if_unsettled(state: State, pair: Pair, dispute: Dispute | None) -> None:
-    row = (dispute and dispute.stage in UNSETTLED) or None
+    stage = dispute and dispute.stage
     for cell_id, other_id in (pair, pair[::-1]):
-        state.write(Table.UNSETTLED, cell_id + log.place(state.txn, other_id), row)
+        other = log.cell(state.txn, other_id)
+        state.write(Table.UNSETTLED, cell_id + other.position, stage in UNSETTLED or None)
+        state.write(Table.OPPONENTS, cell_id + name_digest(other.author) + other_id, stage is Stage.OPEN or None)
+
+
+def _unsettled_with(txn: Txn, cell_id: bytes) -> Iterator[bytes]:
+    """Earliest first."""
+    return (key[-32:] for key, _ in txn.scan(Table.UNSETTLED, cell_id))
+
+
+def openly_opposed(txn: Txn, cell_id: bytes, but_by: Container[bytes]) -> Iterator[bytes]:
+    """The cells in open dispute with this one. Those of an author whose digest is in `but_by` by then go unread."""
+    start = cell_id
+    while row := next(txn.scan(Table.OPPONENTS, cell_id, start=start), None):
+        author, other_id = row[0][32:-32], row[0][-32:]
+        if author not in but_by:
+            yield other_id
+        start = cell_id + author + (b"\xff" * 32 if author in but_by else other_id) + b"\0"
 
 
 def between(txn: Txn, one: bytes, other: bytes) -> Dispute | None:
@@ -146,11 +164,11 @@ def has_lapsed(txn: Txn, dispute: Dispute, now_us: int) -> bool:
     return any(standing.is_expired(log.cell(txn, cell_id), now_us) for cell_id in (dispute.new, dispute.prior))
 
 
-def over(txn: Txn, cell_id: bytes, table: Table = Table.PAIRS) -> Iterator[Dispute]:
+def over(txn: Txn, cell_id: bytes, among: _Opponents = mentions.paired_with) -> Iterator[Dispute]:
     """Each with this cell as one side. A live cell also has those in which another way of saying it stands for it."""
     first = restatements.original_id(txn, cell_id)
     for named in dict.fromkeys((first, cell_id)):
-        pairs = (Pair.of(named, key[-32:]) for key, _ in txn.scan(table, named))
+        pairs = (Pair.of(named, other_id) for other_id in among(txn, named))
         for dispute in filter(None, (load(txn, pair.dispute_id) for pair in pairs)):
             if cell_id in (dispute.new, dispute.prior):
                 if named == cell_id or cell_id not in dispute.pair:
@@ -159,17 +177,18 @@ def over(txn: Txn, cell_id: bytes, table: Table = Table.PAIRS) -> Iterator[Dispu
                 yield replace(dispute, **{"new" if named == dispute.first_new else "prior": cell_id})
 
 
-def unsettled_on_record(txn: Txn, cell_id: bytes, now_us: int) -> Iterator[Dispute]:
-    """From the earliest opponent to the latest."""
-    return (dispute for dispute in over(txn, cell_id, Table.UNSETTLED) if not has_lapsed(txn, dispute, now_us))
+def unsettled_on_record(
+    txn: Txn, cell_id: bytes, now_us: int, among: _Opponents = _unsettled_with
+) -> Iterator[Dispute]:
+    return (dispute for dispute in over(txn, cell_id, among) if not has_lapsed(txn, dispute, now_us))
 
 
-def unsettled_over(txn: Txn, cell_id: bytes, now_us: int) -> Iterator[Dispute]:
+def unsettled_over(txn: Txn, cell_id: bytes, now_us: int, among: _Opponents = _unsettled_with) -> Iterator[Dispute]:
     """One for each opponent. The cell's twins in front stand for it, so it has their disputes as well as its own."""
     cell, met = log.cell(txn, cell_id), set()
     front = [] if standing.is_expired(cell, now_us) else twins.front(txn, twins.listed_as(txn, cell))
     for each in dict.fromkeys([*front, cell_id]):
-        for dispute in unsettled_on_record(txn, each, now_us):
+        for dispute in unsettled_on_record(txn, each, now_us, among):
             other_id = dispute.other_than(each)
             if other_id not in met and (each == cell_id or _is_shared(txn, dispute, each, cell)):
                 met.add(other_id)
@@ -207,6 +226,8 @@ def is_in_order(txn: Txn, dispute: Dispute) -> bool:
 
 
 def is_outdated(txn: Txn, cell: CellHeader, now_us: int = 0) -> bool:
+    if not updates.may_be_outdated(txn, cell):
+        return False
     later = (log.cell(txn, each.new) for each in updates_to(txn, cell) if is_in_order(txn, each))
     return any(standing.is_live(txn, each, now_us) for each in later)
 

@@ -72,7 +72,10 @@ def objection(moment: Moment, demands: Demands, cell: CellHeader) -> str | None:
 
 
 def is_vouched(txn: Txn, rules: Rules, cell: CellHeader) -> bool:
-    return any(ledger.score(txn, author) >= rules.policy.min_trust for author in _behind(txn, [cell]))
+    def is_trusted(author: str) -> bool:
+        return ledger.score(txn, author) >= rules.policy.min_trust
+
+    return is_trusted(cell.author) or any(map(is_trusted, support.backers(txn, cell.id)))
 
 
 def is_answered(moment: Moment, cell: CellHeader) -> bool:

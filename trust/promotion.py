@@ -5,14 +5,14 @@ A layer depends on other authors' scores and on expiry, so it is worked out when
 
 from collections.abc import Iterator
 from enum import StrEnum
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from sayso.store import log
 from sayso.store.diff import CellHeader
-from sayso.store.tables import Table, Txn
+from sayso.store.tables import Table, Txn, name_digest
 from sayso.trust import disputes, ledger, standing
-from sayso.trust.disputes import Stage
 from sayso.trust.policy import Policy
 from sayso.trust.standing import Standing, Status
 
@@ -87,9 +87,9 @@ def gate(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> Obstacle | 
 
 def _trusted_opponents(txn: Txn, policy: Policy, cell: CellHeader, now_us: int) -> Iterator[tuple[str, bytes]]:
     """Each trusted author in an open dispute with the cell, and the id of one such dispute."""
-    met = set()
-    for dispute in disputes.unsettled_over(txn, cell.id, now_us):
-        if dispute.stage is Stage.OPEN and (author := log.cell(txn, dispute.other_than(cell.id)).author) not in met:
-            met.add(author)
-            if ledger.score(txn, author) >= policy.min_trust:
-                yield author, dispute.id
+    met: set[bytes] = set()
+    for dispute in disputes.unsettled_over(txn, cell.id, now_us, partial(disputes.openly_opposed, but_by=met)):
+        author = log.cell(txn, dispute.other_than(cell.id)).author
+        met.add(name_digest(author))
+        if ledger.score(txn, author) >= policy.min_trust:
+            yield author, dispute.id

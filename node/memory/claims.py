@@ -109,7 +109,8 @@ def _collect(reader: Reader, models: Models, pool: CandidatePool, disowned_only:
         ]
 
     def status_of(cell: CellHeader) -> Status:
-        return Status.SUPERSEDED if reader.is_replaced(cell) else standing.load(txn, cell.id).status
+        replaced = not disowned_only and reader.is_replaced(cell)
+        return Status.SUPERSEDED if replaced else standing.load(txn, cell.id).status
 
     def taken_back_in(candidate: Candidate) -> list[_Evidence]:
         seen = (cell for cell in candidate.cells if cell.payload.consent and reader.access.may_find(cell))

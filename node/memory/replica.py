@@ -257,11 +257,14 @@ class Change:
         if len(pairs) < twins.FRONT:
             others = (each for each, author in twins.current(txn, twins.claim_of(txn, cell)) if author != cell.author)
             pairs += [(cell, twin) for twin in current(others) if twin.position > cell.position]
+        said = {}
         for pair in pairs:
             earlier, later = sorted((restatements.original(txn, each) for each in pair), key=lambda each: each.position)
             own = later.signer == self.replica.signer.key.public
             if own and not support.agree(txn, self.rules, later.id, earlier.id):
-                self.sign(later.agent, kinds.Confirmation(earlier.id, by=later.id))
+                said[kinds.Confirmation(earlier.id, by=later.id)] = later.agent
+        if said:
+            self.sign_all([(agent, confirmation, None) for confirmation, agent in said.items()])
 
     def _check_again(self, before: Rules, after: Rules) -> None:
         """Queue the pairs whose reports have stopped counting, and the cells that count once more."""

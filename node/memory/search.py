@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile, tee
 from typing import Any, NamedTuple
 
 from sayso.detect.language import is_english
@@ -21,7 +21,7 @@ from sayso.store.errors import Invalid, NotFound
 from sayso.store.nearest import VectorIndex
 from sayso.store.postings import Rows
 from sayso.store.vectors import Vector
-from sayso.trust import keyed, promotion
+from sayso.trust import keyed, promotion, twins
 
 KEYWORD_WEIGHT = 0.3  # Beside the cosine. Higher suits queries in the words of their notes, and lower those in others.
 DEPTH = 50  # The rankings are fused this many places at a time, so that a later page never reorders an earlier one.
@@ -204,15 +204,24 @@ class _Hits:
     def best(self, rank: Callable[[Rows | None], _Ranking], rows: Rows | None, depth: int) -> dict[bytes, float]:
         reader, inquiry = self._reader, self._query.inquiry
         kept: dict[bytes, float] = {}
-        gone = 0
+        gone, claims = 0, set[bytes | None]()
+
+        def claim_of(cell_id: bytes) -> bytes | None:
+            return twins.listed_as(reader.txn, log.cell(reader.txn, cell_id))
+
+        def unrepeated(found: _Ranking) -> _Ranking:
+            return (each for each in found if not claims or claim_of(each[0]) not in claims)
+
         for cell_id, value in ranking.thinned(
-            rank(rows),
-            lambda: rank(ranking.current_rows(reader.txn, rows) if reader.moment.is_now else rows),
+            unrepeated(rank(rows)),
+            lambda: unrepeated(rank(ranking.current_rows(reader.txn, rows) if reader.moment.is_now else rows)),
             lambda cell_id: not reader.is_current(log.cell(reader.txn, cell_id)),
             then_the_rest=not inquiry,
         ):
             if shown := self._shown_for(cell_id):
                 kept.setdefault(shown, value)
+                if shown != cell_id and reader.is_current(self.cells[shown]):  # Its other twins would add nothing.
+                    claims.update(filter(None, [claim_of(cell_id)]))
             elif inquiry and gone < MAX_GONE and self._may_be_told_of(cell := log.cell(reader.txn, cell_id)):
                 self.cells[cell_id], kept[cell_id], gone = cell, value, gone + 1
             if len(kept) == depth:
@@ -231,12 +240,12 @@ class _Hits:
         yield from last
 
     def _heads(self, cell: CellHeader) -> list[bytes] | None:
-        chain, heads = [cell], []
-        for each in chain:
+        line, heads = [cell], []
+        for each in line:
             later = [other for other, _ in self._reader.moment.outdated_by(each)]
             heads += [] if later or each is cell else [each.id]
-            chain += [other for other in later if other not in chain]
-            if len(chain) > MAX_CHAIN:
+            line += [other for other in later if other not in line]
+            if len(line) > MAX_CHAIN:
                 return heads or None
         return heads
 
@@ -252,9 +261,9 @@ class _Hits:
         assert content is not None
         if catalog.is_first_with_its_words(reader.txn, cell, content) and reader.is_current(cell):
             return cell_id
-        twins = catalog.twins(reader.txn, cell.payload.namespace, content, latest_too=not reader.is_current(cell))
-        wanted = [each for each in dict.fromkeys((*twins, cell_id)) if self._is_wanted(each)]
-        return next((each for each in wanted if reader.is_current(self.cells[each])), wanted[0])
+        same = catalog.twins(reader.txn, cell.payload.namespace, content, latest_too=not reader.is_current(cell))
+        wanted, again = tee(filter(self._is_wanted, chain(same, [cell_id])))
+        return next((each for each in wanted if reader.is_current(self.cells[each])), None) or next(again)
 
     def _is_wanted(self, cell_id: bytes) -> bool:
         cell = log.cell(self._reader.txn, cell_id)

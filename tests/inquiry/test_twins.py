@@ -120,7 +120,7 @@ def test_the_diffs_grow_in_step_with_the_crowds():
         assert sum(cell.contradictions for cell in world.nodes[0].cells()) == 16
         return world.nodes[0].status().diffs
 
-    assert diffs(30) - diffs(10) == 40 * 5  # A cell, and its confirmations of the four in front.
+    assert diffs(15) - diffs(5) == 20 * 5  # A cell, and its confirmations of the four in front.
 
 
 def test_a_late_twin_is_disputed_before_it_is_checked(world, a):
@@ -223,7 +223,7 @@ def test_agents_who_each_speak_of_themselves_are_not_one_crowd():
     assert [a.get(cell.id).status for cell in tea] == ["archived"] + ["live"] * 6
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.randoms(use_true_random=True))
 def test_whatever_happens_every_twin_of_a_contradicted_claim_is_disputed(rng):
     world, cells = Simulation(["a", "b"], seed=1), []

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso import Draft, Invalid, NotFound, Refused, TooLarge
-from sayso.node.memory import reading, replica
+from sayso.node.memory import reading
 from sayso.store import catalog
 from sayso.testing import Simulation
 
@@ -177,11 +177,10 @@ def test_an_answer_too_large_to_hold_is_refused_with_a_size_that_fits(world, mon
         assert len(read(limit=2)) == 2
 
 
-def test_a_text_that_very_many_authors_write_stops_gaining_backers(world, monkeypatch):
-    monkeypatch.setattr(replica, "AMPLY_BACKED", 6)
+def test_a_text_that_very_many_authors_write_is_backed_by_them_all(world):
     a, _ = world.nodes
-    first, *_ = a.add_many([Draft("The port is 80", f"agent{at}") for at in range(10)])
-    assert (len(a.get(first.id).backers), len(a.cells())) == (6, 10)
+    first, *_, last = a.add_many([Draft("The port is 80", f"agent{at}") for at in range(140)])
+    assert [len(a.get(each.id).backers) for each in (first, last)] == [139, 4]
 
 
 def test_a_filter_takes_an_enum_for_its_string(world):

@@ -15,12 +15,12 @@ from sayso.store import backlog, kinds, log, postings, ranking
 from sayso.store.environment import Transaction
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import DERIVED_TABLES, Table
-from sayso.trust import disputes, ledger, links, mentions, rules, standing, updates
+from sayso.trust import disputes, ledger, links, mentions, rules, standing, support, twins, updates
 from sayso.trust.disputes import Dispute, Stage
 from sayso.trust.ledger import Cause
 from sayso.trust.nominations import Hint
 from sayso.trust.state import decode
-from tests.support.world import World
+from tests.support.world import NOW_US, World
 
 AUTHORS = ["ana@a", "ben@b", "cy@c", "dee@a", "owner@c"]
 POLICIES = [
@@ -43,7 +43,7 @@ POLICIES = [
 ]
 ACTS = ["cell"] * 3 + ["report"] * 5 + ["confirm"] * 4 + ["agree", "rule", "opine"] * 2
 ACTS += ["supersede", "retract", "forget", "promote", "policy", "member", "keep", "undo"]
-ACTS += ["restate"] * 4 + ["link"] * 3 + ["nominate"] * 2
+ACTS += ["restate"] * 4 + ["link"] * 3 + ["nominate"] * 2 + ["crowd"]
 CHANGES = ["update"] * 4 + ["chain", "cycle", "object", "contrary", "raise", "back", "back", "again", "vote", "vote"]
 ACTS += CHANGES
 # The second mix is mostly of changes to a few cells, so that they meet each other.
@@ -125,6 +125,15 @@ def histories(draw):
                 odd = rng.choice([{}, {"supersedes": first}, {"supersedes": cells[-1]}, {"expires_us": at}])
                 by = author if its == "admin@admin" or rng.random() < 0.1 else its
                 pairs.append((write(by, at, restates=first, **odd), any_cell()))
+            case "crowd":
+                text, same = rng.choice(["yes", "no"]), []
+                for step, by in enumerate(rng.sample(AUTHORS, rng.choice([2, 5]))):
+                    later = world.cell(by, text, at + step, **rng.choice([{}] * 5 + [{"expires_us": 2 * NOW_US}]))
+                    for earlier in same:
+                        world.sign(by, kinds.Confirmation(earlier, later), at=at + step)
+                    same.append(later)
+                report(any_cell(), rng.choice([same[0], same[-1]]), at, rng.random() < 0.3)
+                cells += same
             case "report":
                 report(any_cell(), any_cell(), at, rng.random() < 0.3)
             case "opine":
@@ -191,6 +200,10 @@ def current_cells(reader):
     rows = set(ranking.current_rows(txn, None).tolist())
     indexed = {cell.id for cell in live if postings.row_of(txn, cell.position) in rows}
     assert indexed == {cell.id for cell in live if not disputes.is_outdated(txn, cell, MAX_TIME_US)}
+    for cell in live:
+        names = support.backers(txn, cell.id)
+        assert names == [author for author in sorted({*AUTHORS, "sayso@c"}) if support.backs(txn, author, cell.id)]
+        assert len(names) == standing.load(txn, cell.id).backing
     return {cell.id for cell in live if reader.is_current(cell)}
 
 
@@ -232,6 +245,8 @@ def states_reached(reader):
             "objected to": held_up and linked and dispute.penalty,
             "contrarian": dispute.penalty and dispute.penalty[1] is Cause.CONTRARIAN,
             "ruled": dispute.update and dispute.ruling,
+            "behind its twins": dispute.edge
+            and any(standing.load(txn, each.id).repeats >= twins.FRONT for each in sides),
         }
         yield from (state for state, reached in states.items() if reached)
 
@@ -244,12 +259,12 @@ def test_any_order_gives_one_state_and_one_set_of_current_cells_which_are_those_
         reached.update(converge(*history))
 
     check()
-    assert len(reached) == 19, reached  # All that `states_reached` names.
+    assert len(reached) == 20, reached  # All that `states_reached` names.
 
 
 def converge(world, rng):
     """Returns the states that the history ends in."""
-    tables = [table for table in DERIVED_TABLES if table is not Table.STATE]
+    tables = [Table.TWINS, *(table for table in DERIVED_TABLES if table is not Table.STATE)]
     with world.store() as orderly, world.store() as disorderly:
         orderly.catch_up()
         deliver_in_disorder(disorderly, world.diffs, rng)

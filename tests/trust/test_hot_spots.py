@@ -8,10 +8,13 @@ import pytest
 from msgspec import msgpack
 from msgspec.structs import replace
 
+from sayso import Draft
+from sayso.store import kinds
 from sayso.store.diff import position_of
 from sayso.store.environment import Transaction
 from sayso.store.memory import MemoryStore
-from sayso.store.tables import Table
+from sayso.store.tables import DERIVED_TABLES, Table
+from sayso.testing import Simulation
 from sayso.trust import ledger
 from sayso.trust.ledger import Cause, Entry, Ledgers, Limit
 from sayso.trust.policy import Policy
@@ -131,6 +134,56 @@ def test_a_confirmation_of_a_cell_that_already_leads_reads_none_of_its_disputes(
     store.receive(world.diffs[-1:])
     assert reads[Table.DISPUTES] == 0
     assert store.cell(cell).backers == ["cy@c", "dee@c"]
+
+
+def report(world, node, new, prior):
+    said = kinds.Contradiction(bytes.fromhex(new.id), bytes.fromhex(prior.id), 900, "test", 7071)
+    world._cluster.call(node._host, lambda own: own._session.commit(lambda change: change.sign("sayso", said)))
+
+
+@pytest.mark.parametrize("disputed", [None, "by many", "by one", "by links"])
+def test_confirmers_read_rows_in_step_with_their_number_on_the_writer_and_on_its_peer(monkeypatch, disputed):
+    monkeypatch.setattr("sayso.node.core.operations.cells.DISPUTES_OF_A_CONFIRMATION", 5)
+    reads = count_reads(monkeypatch, MemoryStore)
+
+    def rows_read(size):
+        world = Simulation(["a", "b"], seed=1, detector="off")
+        a, b = world.nodes
+        cell = a.add("The port is 80")
+        for agent in ("x", "y"):
+            a.confirm(cell.id, agent=agent)
+        a.promote(cell.id)  # Then each reply must say whether enough authors oppose it to demote it.
+        for at in range(size if disputed else 0):
+            rival = a.add(f"The port is {81 + at}", agent="rival" if disputed == "by one" else f"rival{at}")
+            if disputed == "by links":
+                a.link(rival.id, "conflicts-with", cell.id)
+            else:
+                report(world, a, rival, cell)
+        world.run(5)
+        reads.clear()
+        for at in range(size):
+            a.confirm(cell.id, agent=f"agent {at}")
+            world.run(0.1)
+        total = sum(reads[table] for table in (Table.HEADERS, *DERIVED_TABLES))
+        assert b.get(cell.id).backers == [*sorted(f"agent {at}@a" for at in range(size)), "x@a", "y@a"]
+        return total
+
+    assert rows_read(60) <= 12 * rows_read(6)
+
+
+def test_a_write_reads_no_more_derived_rows_in_a_larger_crowd(monkeypatch):
+    world, reads = Simulation(["a"], seed=1), count_reads(monkeypatch, MemoryStore)
+    (a,) = world.nodes
+
+    def rows_read(agents):
+        a.add_many([Draft(f"The port is {80 + at % 2}", f"agent{at}") for at in agents[:-2]])
+        world.settle()
+        reads.clear()
+        for at in agents[-2:]:
+            assert len(a.add(f"The port is {80 + at % 2}", agent=f"agent{at}").disputes) == 1
+        return sum(reads[table] for table in DERIVED_TABLES)
+
+    assert 1.1 * rows_read(range(70)) >= rows_read(range(70, 160)) > 0
 
 
 @pytest.mark.parametrize("withdrawn", [None, 0, 1])

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from sayso.node.memory.writing import Added
     from sayso.store.diff import CellHeader
 
+DISPUTES_OF_A_CONFIRMATION = 100  # In its reply. Else confirming a much-disputed cell would cost the square.
+
 
 class CellOperations(Base):
     @operation("POST /v1/cells", writes=True, in_one_namespace=True)
@@ -149,7 +151,8 @@ class CellOperations(Base):
         The reply has the cell's first 100 disputes.
         """
         return await self._session.write(
-            lambda change: memory.backing.confirm(change, cell_id, agent), lambda reader, cell: reader.cell(cell, 100)
+            lambda change: memory.backing.confirm(change, cell_id, agent),
+            lambda reader, cell: reader.cell(cell, DISPUTES_OF_A_CONFIRMATION),
         )
 
     @operation("POST /v1/cells/{cell_id}/promote", writes=True)
