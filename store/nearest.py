@@ -28,6 +28,7 @@ from sayso.store.vectors import (
 )
 
 Number = TypeVar("Number", np.uint32, np.uint64, np.float32)
+Block = NDArray[Any]  # Of fractions, as integers or as floats.
 Slots = NDArray[np.intp]
 Codes = NDArray[np.uint64]  # A row for each 64 dimensions, and a column for each slot.
 Distances = NDArray[np.unsignedinteger[Any]]
@@ -53,7 +54,7 @@ class VectorIndex:
 
     def __init__(self) -> None:
         self._slots = 0
-        self._blocks: list[Fractions] = []  # Each as long as all before it, so that no vector is ever moved.
+        self._blocks: list[Block] = []  # Each as long as all before it, so that no vector is ever moved.
         self._lengths = np.zeros(0, np.float32)
         self._namespaces = np.zeros(0, np.uint32)
         self._slots_of_row = np.zeros((2, 0), np.uint32)  # The first, and one more than the last.
@@ -146,7 +147,7 @@ class VectorIndex:
                 similarities[span] = _dots(block.take(offsets, axis=0), query)
         return np.divide(similarities, self._lengths[slots], out=similarities)
 
-    def _parts(self, slots: Slots) -> Iterator[tuple[Fractions, Slots, slice]]:
+    def _parts(self, slots: Slots) -> Iterator[tuple[Block, Slots, slice]]:
         """Each block that holds some of these slots, their offsets in it, and where they are among `slots`."""
         blocks = list(self._blocks)
         ends = np.searchsorted(slots, [_FIRST_BLOCK << number for number in range(len(blocks))]).tolist()
@@ -157,7 +158,8 @@ class VectorIndex:
     def _extend(self, slots: Slots, rows: Slots, namespaces: NDArray[np.uint32], vectors: Fractions) -> None:
         end = int(slots[-1]) + 1
         while (room := sum(map(len, self._blocks))) < end:
-            self._blocks.append(np.zeros((room or _FIRST_BLOCK, vectors.shape[1]), np.int16))
+            kind = np.float32 if room < EXACT_SLOTS else np.int16  # Floats are quicker to search, and twice the size.
+            self._blocks.append(np.zeros((room or _FIRST_BLOCK, vectors.shape[1]), kind))
         for block, offsets, span in self._parts(slots):
             block[offsets] = vectors[span]
         self._lengths = _with_room(self._lengths, end)
@@ -190,9 +192,9 @@ class VectorIndex:
         return _Coded(mean, _with_room(np.concatenate([_code(part, mean) for part in held()], axis=1), end + 1))
 
 
-def _dots(rows: Fractions, query: Vector) -> Vector:
+def _dots(rows: Block, query: Vector) -> Vector:
     """A few rows at a time, since numpy makes floats of them first. Not `@`, whose threads take the models' cores."""
-    if len(rows) <= _WIDENED:
+    if len(rows) <= _WIDENED or rows.dtype == np.float32:
         return cast("Vector", np.vecdot(rows, query))
     return np.concatenate([_dots(rows[at : at + _WIDENED], query) for at in range(0, len(rows), _WIDENED)])
 
