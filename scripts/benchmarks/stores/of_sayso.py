@@ -10,6 +10,7 @@ import trio
 import sayso
 from benchmarks.stores import workload
 from benchmarks.stores.workload import Corpus, K, Labels, Note
+from sayso.detect import parts
 
 SETTINGS = {"contradiction.enabled": False, "api.enabled": False, "node.listen": "127.0.0.1:0"}
 
@@ -42,6 +43,8 @@ def _fields(labels: Labels) -> dict:
 
 @asynccontextmanager
 async def opened(folder: Path, corpus: Corpus) -> AsyncIterator[Sayso]:
+    # sayso also embeds each part of a long note. The corpus has no vectors for those, so they get the note's.
+    corpus.numbers |= {part: at for at, text in enumerate(corpus.texts) for part in parts.to_embed(text)[1:]}
     async with sayso.Node.open(folder, name="bench", embedder=corpus, settings=SETTINGS) as node:
         yield Sayso(node)
 
