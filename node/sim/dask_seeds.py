@@ -51,7 +51,7 @@ def play_each(name: str, scenario: Scenario, seeds: range, address: str) -> Gene
             sent += (submit(each, priority=-each) for each in islice(unsent, AHEAD - len(sent)))
             try:
                 verdict = _result(client, sent.popleft(), patience_s)
-            except KilledWorker as error:  # Dask has tried it on others, so it is the seed that is at fault.
+            except KilledWorker as error:  # Dask has tried it on others, so the seed is the likely cause.
                 killed = f"{error.allowed_failures + 1} Dask workers died while running it, perhaps for lack of memory"
                 verdict = Verdict(seed, False, 0, "", [killed])
             except (CancelledError, OSError):

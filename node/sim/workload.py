@@ -9,7 +9,7 @@ from itertools import count
 
 from sayso.node.core.operations import Operations
 from sayso.node.memory import inboxes
-from sayso.node.sim.cluster import Cluster
+from sayso.node.sim.cluster import POLL_S, Cluster
 from sayso.node.sim.host import Host
 from sayso.node.sim.scenario import LYING, Workload
 from sayso.node.sim.scripted import read
@@ -48,9 +48,12 @@ class Writers:
         self._fresh = count(workload.subjects or 0)
 
     def add_beacons(self) -> None:
-        hosts = self._cluster.hosts
-        for host in hosts[: math.ceil(self._workload.beacons * len(hosts))]:
-            self._cluster.call(host, lambda node: node.add_beacon(TOPIC, agent=WATCHER))
+        """On all the nodes at once, since every node's heartbeats go on meanwhile."""
+        hosts = self._cluster.hosts[: math.ceil(self._workload.beacons * len(self._cluster.hosts))]
+        for host in hosts:
+            host.perform(lambda node: node.add_beacon(TOPIC, agent=WATCHER))
+        while any(host.process and host.process.callers for host in hosts):
+            self._cluster.loop.run(POLL_S)
 
     def schedule(self) -> float:
         """Returns how long the writes go on."""
