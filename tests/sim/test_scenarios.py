@@ -172,7 +172,7 @@ def test_a_flood_does_not_hold_up_the_others():
 
 
 def test_forgeries_are_dropped_and_inflated_energy_is_harmless():
-    outcome = quiet(members=(Member(kind="forger"), Member(kind="inflater")))
+    outcome = quiet(members=(Member(kind="forger", count=3), Member(kind="inflater")))
     assert outcome.dropped.keys() >= {"bad_signature", "bad_body", "not_admitted"}
 
 
