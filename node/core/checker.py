@@ -22,6 +22,7 @@ from sayso.store.vectors import Vector
 EMBED_BATCH = 16  # Higher embeds an import a little faster, and makes a new write wait longer for its turn.
 # A quick embedder is given more cells at once, up to these, so that its commits do not hold it back.
 EMBED_S, MAX_EMBED_BATCH = 0.05, 1024
+BUSY_CELLS, MAX_GATHERS = 8, 5  # After more cells than this, the next wait is longer, by up to so many times.
 GATHER_S = 0.05  # While nobody waits for them, a stream of writes has its vectors committed this often, not one by one.
 MAX_HELD = 256  # Findings that wait in case a peer reports them first. Past this they are recorded at once.
 SEARCH_PATIENCE_S = 2.0  # For the node's own writes to be embedded.
@@ -102,7 +103,7 @@ class Checker:
                     await self._embed(embedder, [ticket])
             self._embedding.taken.clear()
             if len(tickets) < most:
-                await self._driver.wait(self._awaited, GATHER_S)
+                await self._driver.wait(self._awaited, GATHER_S * min(max(1, len(tickets) / BUSY_CELLS), MAX_GATHERS))
                 self._awaited = Event()
 
     async def _embed(self, embedder: Embedder, tickets: list[Ticket]) -> bool:

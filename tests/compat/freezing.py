@@ -35,6 +35,7 @@ def freeze(release):
         (root / "alpha" / "ports.json").write_text('{"node": 0, "api": 0}')
         (root / "alpha" / ".api.address.old").write_text(recording.NOWHERE + "\n")
         (root / "alpha" / "data.mdb-lock").unlink(missing_ok=True)  # Its layout is this machine's.
+        (root / "alpha" / "unsent").unlink(missing_ok=True)  # Any start clears it.
         release.pack(root / "alpha")
         release.save("throwaway-secrets", {name: known.pop(name) for name in ("invitations", "tokens")})
         with lzma.open(release.backup, "wb") as file:
