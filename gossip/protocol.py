@@ -310,7 +310,7 @@ class Gossip:
             self._heartbeat_at,
             self._upkeep_at,
             self._puller.patient_until or math.inf,
-            self._missing.due_at() or math.inf,
+            self._missing.due_at,
             self.holders.due_at(now) if self.holders.inquiries else math.inf,
         )
         return step

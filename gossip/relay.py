@@ -1,6 +1,7 @@
 """Passing a diff on: whom to push it to, whom only to tell, and when to ask for one that we were only told of."""
 
 import heapq
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from random import Random
@@ -69,6 +70,7 @@ class Missing:
     def __init__(self) -> None:
         self._announced: dict[bytes, _Announced] = {}
         self._due: list[tuple[float, bytes]] = []
+        self.due_at = math.inf
 
     def on_announced(self, position: bytes, left: int, link: PeerLink, now: float) -> None:
         if announced := self._announced.get(position):
@@ -79,6 +81,7 @@ class Missing:
             link.announced += 1
             self._announced[position] = _Announced(left, link, [link])
             heapq.heappush(self._due, (now + min(link.round_trip_s, 0.25), position))
+            self.due_at = self._due[0][0]
 
     def discard(self, position: bytes) -> list[PeerLink]:
         """Returns the links that are known to have it."""
@@ -86,15 +89,11 @@ class Missing:
         if announced is None:
             return []
         announced.first.announced -= 1
+        self._find_the_next()
         return announced.links
 
-    def due_at(self) -> float | None:
-        while self._due and self._due[0][1] not in self._announced:
-            heapq.heappop(self._due)
-        return self._due[0][0] if self._due else None
-
     def to_ask_for(self, now: float) -> Iterator[tuple[PeerLink, bytes, int]]:
-        while (due := self.due_at()) is not None and due <= now:
+        while self.due_at <= now:
             position = heapq.heappop(self._due)[1]
             announced = self._announced[position]
             if not announced.links:
@@ -102,4 +101,10 @@ class Missing:
                 continue
             link = announced.links.pop(0)
             heapq.heappush(self._due, (now + 0.1 + min(3 * link.round_trip_s, 2.0), position))
+            self._find_the_next()
             yield link, position, announced.energy
+
+    def _find_the_next(self) -> None:
+        while self._due and self._due[0][1] not in self._announced:
+            heapq.heappop(self._due)
+        self.due_at = self._due[0][0] if self._due else math.inf

@@ -8,6 +8,7 @@ any size of store.
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import pairwise, repeat
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from sayso.store.tables import Table, Txn, add_number, get_number
 SEGMENT_ROWS = 2048  # Higher reads fewer segments for each term of a query, and more postings that are unsorted.
 CHUNK_ROWS = 8
 DIGEST_BYTES = 8
+FEW_CELLS = 4  # The work on so few is remembered, since simulated nodes all index the same cells at about one time.
 MAX_CHUNK_BYTES = 32 * 1024  # Long cells are sorted in sooner, which bounds what a query reads.
 TABLES = (Table.CELLS, Table.ROWS, Table.UNSORTED, Table.SEGMENTS, Table.PAST)
 ROW_COUNTER = b"rows"  # In META.
@@ -44,10 +46,11 @@ def add(txn: Txn, documents: Sequence[Document]) -> None:
     first = add_number(txn, Table.META, ROW_COUNTER, len(documents)) - len(documents)
     add_number(txn, Table.META, TERM_COUNTER, sum(len(document.words) for document in documents) // DIGEST_BYTES)
     chunk = txn.get(Table.UNSORTED, _chunk(first)) or b""
+    postings_of = _recent_postings if len(documents) <= FEW_CELLS else _postings_of
     for row, (position, namespace_number, words, labels) in enumerate(documents, first):
         txn.put(Table.ROWS, row.to_bytes(4), position)
         txn.put(Table.CELLS, position, row.to_bytes(4) + namespace_number.to_bytes(4))
-        chunk += _postings_of(row, namespace_number, words, labels)
+        chunk += postings_of(row, namespace_number, words, tuple(labels))
         due = len(chunk) > MAX_CHUNK_BYTES or (row + 1) % SEGMENT_ROWS == 0
         if due or (row + 1) % CHUNK_ROWS == 0 or row + 1 == first + len(documents):
             txn.put(Table.UNSORTED, _chunk(row), chunk)
@@ -68,6 +71,9 @@ def _postings_of(row: int, namespace_number: int, words: bytes, labels: Sequence
         counts = Counter(terms)
     capped = counts.values() if length < 65535 else (min(count, 65535) for count in counts.values())
     return b"".join(map(_pack, counts, repeat(row), repeat(namespace_number), capped, repeat(length)))
+
+
+_recent_postings = lru_cache(maxsize=128)(_postings_of)
 
 
 def remove(txn: Txn, document: Document, length: int | None = None) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from enum import StrEnum
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Protocol, TypeVar
 
@@ -138,6 +139,7 @@ def in_batches(rows: Iterator[tuple[bytes, bytes]], batch_bytes: int) -> Iterato
         yield batch
 
 
+@lru_cache(maxsize=4096)
 def name_digest(name: str) -> bytes:
     """An author's or an agent's name as a key prefix of fixed length."""
     return blake2b(name.encode(), digest_size=16).digest()

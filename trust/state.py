@@ -4,7 +4,7 @@ The hash is a sum over every row and every diff id, kept up as rows change. Two 
 derived different state from them therefore show different hashes, and reading it costs the same at any size.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import sha256
 from typing import TypeVar
 
@@ -63,6 +63,7 @@ def decoder(shape: type[T]) -> "msgspec.msgpack.Decoder[T]":
     return msgspec.msgpack.Decoder(shape)
 
 
+@lru_cache(maxsize=256)  # A row that is replaced was often written a moment ago.
 def _weight(table: Table, key: bytes, row: bytes | None) -> int:
     if row is None:
         return 0
