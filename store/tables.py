@@ -31,7 +31,7 @@ class Table(StrEnum):
     VERDICTS = "verdicts"  # cell id + dispute id -> the ruling that went against the cell
     STANDINGS = "standings"  # cell id -> Standing, where it is not the default
     SUPPORT = "support"  # cell id + author digest + own or its original's + confirmation id -> Support
-    BACKERS = "backers"  # cell id -> its backers' names
+    BACKERS = "backers"  # cell id, alone or + a backer's name -> its backers' names from there to the next row
     RESTATED = "restated"  # cell id + the liveness, expiry and position of a cell that restates it
     ELIGIBLE = "eligible"  # node key + the id of a cell with the confirmers for a higher layer
     DISPUTES = "disputes"  # dispute id -> Dispute

@@ -44,7 +44,7 @@ from sayso.trust.state import State
 from sayso.trust.support import Confirmation
 
 # Raise this with any change to what is derived or how it is laid out. A directory is then rebuilt when it is opened.
-_VERSION = b"13"
+_VERSION = b"14"
 
 
 def apply(txn: Txn, admin_key: bytes, headers: Sequence[AnyHeader]) -> list[Dispute]:

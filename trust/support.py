@@ -4,10 +4,11 @@ Each confirmation has a row of its own, filed under the author that it speaks fo
 author's other rows alone, so the thousandth costs what the first did.
 """
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
+from zlib import crc32
 
 from msgspec import Struct, structs
 
@@ -21,6 +22,8 @@ from sayso.trust.standing import Standing, Status
 from sayso.trust.state import State, decode
 
 Confirmation = Header[kinds.Confirmation]
+
+NAMES_A_ROW = 64  # On average. More makes a list of backers quicker to read, and slower to change.
 
 
 class Support(Struct, frozen=True, array_like=True):
@@ -39,7 +42,10 @@ class Weighed(NamedTuple):
 
 def backers(txn: Txn, cell_id: bytes) -> list[str]:
     """In order."""
-    return (txn.get(Table.BACKERS, cell_id) or b"").decode().split("\n")[:-1]
+    names: list[str] = []
+    for _, row in txn.scan(Table.BACKERS, cell_id):
+        names += _names_in(row)
+    return names
 
 
 def backs(txn: Txn, author: str, cell_id: bytes) -> bool:
@@ -93,7 +99,7 @@ def weigh(
             if named and (row := _support(txn, rules, cell, subject, given)):
                 edits[row.author][cell.id + name_digest(row.author) + bytes([subject is cell]) + given.id] = row
 
-    names, lost_some, lost_the_latest = bytearray(txn.get(Table.BACKERS, cell.id) or b""), False, False
+    lost_some = lost_the_latest = False
     count, repeats, confirmed_us = now.backing, now.repeats, now.confirmed_us
     for author, rows in edits.items():
         before = _rows(txn, cell.id + name_digest(author))
@@ -101,7 +107,7 @@ def weigh(
             continue
         old, new = _in_all(author, before.values()), _in_all(author, filter(None, (before | rows).values()))
         if joined := (new.backs_us is not None) - (old.backs_us is not None):
-            _list(names, author, held=joined > 0)
+            _list(state, cell.id, author, held=joined > 0)
         count, repeats = count + joined, repeats + new.repeats - old.repeats
         confirmed_us = max(confirmed_us, new.backs_us or 0)
         lost_some |= joined < 0 or (new.backs_us or 0) < (old.backs_us or 0)
@@ -112,11 +118,6 @@ def weigh(
         lost_the_latest |= old.backs_us == now.confirmed_us > (new.backs_us or 0)
     if lost_the_latest:
         confirmed_us = max((row.backs_us or 0 for row in _rows(txn, cell.id).values()), default=0)
-    # The rows above are in the state hash, and the names follow from them.
-    if not names:
-        txn.delete(Table.BACKERS, cell.id)
-    elif count != now.backing or lost_some:
-        txn.put(Table.BACKERS, cell.id, bytes(names))
     return Weighed(structs.replace(now, backing=count, repeats=repeats, confirmed_us=confirmed_us), lost_some)
 
 
@@ -124,15 +125,21 @@ def _rows(txn: Txn, prefix: bytes) -> dict[bytes, Support]:
     return {key: decode(row, Support) for key, row in txn.scan(Table.SUPPORT, prefix)}
 
 
-def _list(names: bytearray, author: str, *, held: bool) -> None:
-    """The names are in order, one to a line, so that thousands are edited and read in microseconds."""
+def _list(state: State, cell_id: bytes, author: str, *, held: bool) -> None:
+    """The names are in order, and each whose checksum says so starts a row. So the rows do not depend on history."""
+    own_key = cell_id + author.encode()
+    key, row = next(state.txn.scan(Table.BACKERS, cell_id, start=own_key, reverse=True), (cell_id, None))
+    rows = filter(None, (row, state.txn.get(Table.BACKERS, own_key)))
+    names = sorted({name for each in rows for name in _names_in(each) if name != author}.union([author] * held))
+    cut = names.index(author) if held and crc32(author.encode()) % NAMES_A_ROW == 0 else len(names)
+    state.write(Table.BACKERS, key, names[:cut] or None)
+    state.write(Table.BACKERS, own_key, names[cut:] or None)
 
-    def name_around(at: int) -> bytes:
-        return bytes(names[names.rfind(b"\n", 0, at) + 1 : names.index(b"\n", at) + 1])
 
-    name = author.encode() + b"\n"
-    at = bisect_left(range(len(names)), name, key=name_around)
-    names[at : at + len(name) * (not held)] = name * held
+@lru_cache(maxsize=1024)
+def _names_in(row: bytes) -> tuple[str, ...]:
+    """Each confirmation's reply has all the names, and only one row of them is new."""
+    return decode(row, tuple[str, ...])
 
 
 def _in_all(author: str, rows: Iterable[Support]) -> Support:

@@ -15,7 +15,7 @@ from sayso.store.environment import Transaction
 from sayso.store.memory import MemoryStore
 from sayso.store.tables import DERIVED_TABLES, Table
 from sayso.testing import Simulation
-from sayso.trust import ledger
+from sayso.trust import ledger, support
 from sayso.trust.ledger import Cause, Entry, Ledgers, Limit
 from sayso.trust.policy import Policy
 from sayso.trust.rules import Rules
@@ -134,6 +134,23 @@ def test_a_confirmation_of_a_cell_that_already_leads_reads_none_of_its_disputes(
     store.receive(world.diffs[-1:])
     assert reads[Table.DISPUTES] == 0
     assert store.cell(cell).backers == ["cy@c", "dee@c"]
+
+
+def test_a_long_list_of_backers_is_the_same_whoever_came_and_went(monkeypatch):
+    monkeypatch.setattr(support, "NAMES_A_ROW", 4)
+    rng, stores, held = Random(0), (MemoryStore(), MemoryStore()), set()
+
+    def edit(store, name):
+        store.write(lambda txn: support._list(State(txn), bytes(32), name, held=name in held))
+
+    for name in rng.choices([f"{start}{at}@a" for start in ("agent ", "é") for at in range(20)], k=300):
+        held ^= {name}
+        edit(stores[0], name)
+        assert support.backers(stores[0], bytes(32)) == sorted(held)
+    for name in held:
+        edit(stores[1], name)
+    first, second = (list(store.scan(Table.BACKERS)) for store in stores)
+    assert (first, len(first) > 2) == (second, True)
 
 
 def report(world, node, new, prior):
