@@ -169,6 +169,11 @@ class Detector:
     def proposes(self, one: Note, other: Note) -> bool:
         return bool(one.similarities(other).max() >= self._settings.min_similarity)
 
+    def near_enough(self, note: Note, neighbours: Sequence[Neighbour]) -> list[Neighbour]:
+        """Those that `check` would put to the classifier."""
+        candidates = self._candidates(note, neighbours, self._settings.min_similarity)
+        return list({each.neighbour.id: each.neighbour for each in candidates}.values())
+
     def _candidates(self, note: Note, neighbours: Sequence[Neighbour], floor: float) -> Iterator[_Candidate]:
         """The pairs of parts to judge, nearest first. Each part gets a limited number, with repeats counted once."""
         found = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from itertools import accumulate
 
 import numpy as np
@@ -23,6 +24,13 @@ class Models:
     may_dissent: bool = False
     tag: str = ""  # Changes with anything that could change a verdict.
     threads: int = 1  # For the calls that one question makes.
+
+    @property
+    def judge(self) -> bytes:
+        """Equal on nodes that can check for each other, and empty on one that finds nothing."""
+        if self.detector is None or self.detector.name == "neutral":
+            return b""
+        return blake2b(f"{self.tag} {self.detector.neighbours} {self.may_dissent}".encode(), digest_size=8).digest()
 
     @property
     def has_a_reader(self) -> bool:

@@ -5,11 +5,13 @@ from typing import Protocol
 from msgspec import Struct
 
 from sayso.gossip.link import PeerLink
-from sayso.gossip.wire import Contact, Range
+from sayso.gossip.wire import Contact, Range, Receipt, Request
 from sayso.store.diff import AnyHeader, Diff
 
 
 class Host(Protocol):
+    checked: int
+
     def read(self, diff_id: bytes) -> list[bytes]:
         """A held diff, encoded, after any other that a peer needs in order to accept it."""
 
@@ -43,6 +45,7 @@ class Step(Struct):
     send: list[tuple[int, bytes]] = []
     close: list[int] = []
     dial: list[Contact] = []
+    on_checks: tuple[PeerLink, list[Request], list[Receipt]] | None = None  # For whatever shares the checks.
 
     # For metrics and logs.
     arrived: list[Arrival] = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush, nsmallest
 
 from sayso.gossip import energy
-from sayso.gossip.wire import Range, Summary
+from sayso.gossip.wire import Range, Receipt, Request, Summary
 
 ACK_BYTES = 2 * 1024  # A receiver acknowledges at once when it has dealt with this much.
 MIN_WINDOW_BYTES = 2 * ACK_BYTES
@@ -125,6 +125,7 @@ class PeerLink:
     introduced: bool = False  # We have told the peer of other nodes.
     boot: int | None = None  # Known once the peer has said hello.
     neighbours: frozenset[bytes] = frozenset()
+    judge: bytes = b""
     announced: int = 0  # Diffs that we await, of which this peer was the first to tell us.
 
     summary: Summary | None = None
@@ -142,6 +143,7 @@ class PeerLink:
     overflowed: bool = False
     our_question: list[Range] = field(default_factory=list)
     their_question: list[Range] = field(default_factory=list)
+    on_checks: list[Request | Receipt] = field(default_factory=list)
 
     sent_at: float = float("-inf")
     announce_by: float = 0.0
@@ -160,7 +162,7 @@ class PeerLink:
             return 0.0
         if self.owes_urgency or self.owes_reply or self.our_question or self.their_question or self.wants.waiting:
             due = 0.0
-        elif self.pushes.waiting or self.owes_summary:
+        elif self.pushes.waiting or self.owes_summary or self.on_checks:
             due = self._paced() if len(self.pushes.waiting) < FULL_FRAME else 0.0
         elif self.haves.waiting:
             due = self.announce_by

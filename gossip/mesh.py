@@ -22,6 +22,7 @@ FULL, DUPLICATE, BARRED, VERSION = "no room", "already linked", "removed or cut 
 class Mesh:
     def __init__(self, own: Contact, settings: GossipSettings, seeds: Iterable[Contact], rng: Random) -> None:
         self.own = own
+        self.judge = b""  # For our hellos.
         self._settings = settings
         self._rng = rng
         self._boot = rng.getrandbits(62)
@@ -74,7 +75,7 @@ class Mesh:
                 return
             if not link.guest:
                 self.close(step, self._rng.choice([each for each in self.peers.values() if not each.guest]), FULL, now)
-        link.boot = hello.boot
+        link.boot, link.judge = hello.boot, hello.judge
         link.owes_summary = link.owes_urgency = link.owes_peers = self.changed = True
         self.peers[link.key] = link
         self.membership.on_linked(link.key, (link.dialled, *addresses) if link.dialled else addresses)
@@ -173,7 +174,7 @@ class Mesh:
 
     def _say_hello(self, step: Step, link: PeerLink) -> None:
         stranded = link.insisted and self.membership.is_stranded(len(self.peers))
-        hello = Hello(1, wire.VERSION, self._boot, self.own.addresses, link.insisted, stranded)
+        hello = Hello(1, wire.VERSION, self._boot, self.own.addresses, link.insisted, stranded, self.judge)
         data = wire.encode(Frame(hello=hello))
         link.window.sent += len(data)
         step.send.append((link.id, data))

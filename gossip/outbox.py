@@ -8,7 +8,7 @@ from sayso.gossip.effects import Host, Step
 from sayso.gossip.link import ACK_BYTES, PeerLink
 from sayso.gossip.mesh import Mesh
 from sayso.gossip.sync import DiffSet
-from sayso.gossip.wire import MAX_PUSHED, Frame, Summary
+from sayso.gossip.wire import MAX_ITEMS, MAX_PUSHED, Frame, Receipt, Request, Summary
 from sayso.store.diff import id_at
 
 MAX_POSITIONS = 1024  # That one frame announces, and as many that it asks for.
@@ -40,6 +40,12 @@ class Outbox:
             self._due[link] = due
             if due < self._next_at:
                 self._next_at = due
+
+    def tell(self, link: PeerLink, messages: Iterable[Request | Receipt]) -> None:
+        """Past the limit the oldest are dropped, which costs at most a repeated check."""
+        self._stirred[link] = None
+        link.on_checks += messages
+        del link.on_checks[:-MAX_ITEMS]
 
     def summarise(self, links: Iterable[PeerLink], *, urgently: bool = False) -> None:
         for link in links:
@@ -89,6 +95,8 @@ class Outbox:
             for data in self._read(position):
                 frame.push.append((data, energy))
                 size += len(data)
+        if link.on_checks:
+            _add_checks(frame, link.on_checks, room - size)
         most = min(MAX_POSITIONS, room // 64)
         if link.haves.waiting:
             frame.have = link.haves.take(most)
@@ -122,5 +130,20 @@ class Outbox:
             echo_us=link.summary.sent_us if link.summary else None,
             held_us=int((now - link.summary_at) * 1e6) if link.summary else 0,
             backlog=self._host.backlog(),
+            checked=self._host.checked,
             urgent=link.owes_urgency,
         )
+
+
+def _add_checks(frame: Frame, waiting: list[Request | Receipt], room: int) -> None:
+    """They take the room that diffs leave."""
+    for message in waiting:
+        if room <= 0:
+            break
+        if isinstance(message, Request):
+            frame.requests.append(message)
+            room -= 48 * (1 + len(message.others))
+        else:
+            frame.receipts.append(message)
+            room -= 8 + len(message.judged) + 34 * len(message.diffs)
+    del waiting[: len(frame.requests) + len(frame.receipts)]

@@ -5,7 +5,7 @@ and a diff that failed verification is never taken for seen.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 
 from sayso.gossip import energy, relay, sync, wire
@@ -16,7 +16,7 @@ from sayso.gossip.mesh import Mesh
 from sayso.gossip.outbox import Outbox
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.sync import DiffSet
-from sayso.gossip.wire import Contact, Frame, Summary
+from sayso.gossip.wire import Contact, Frame, Receipt, Request, Summary
 from sayso.store import codec, kinds
 from sayso.store.codec import BadDiff, Drop
 from sayso.store.diff import AnyHeader
@@ -168,6 +168,11 @@ class Gossip:
             self.outbox.stir(link)
         return self._finish(Step(), now)
 
+    def tell(self, messages: Mapping[PeerLink, Sequence[Request | Receipt]], now: float) -> Step:
+        for link, each in messages.items():
+            self.outbox.tell(link, each)
+        return self._finish(Step(), now)
+
     def bar(self, keys: frozenset[bytes], now: float) -> Step:
         """Have no links with these nodes, and links with any others."""
         step = Step()
@@ -236,6 +241,8 @@ class Gossip:
         for position, left in frame.want:
             if position in self.held:
                 self.outbox.push(step, link, position, min(left, energy.ADMINISTRATIVE))
+        if frame.requests or frame.receipts:
+            step.on_checks = link, frame.requests, frame.receipts
         if frame.summary:
             self._on_summary(link, frame.summary, now)
         if batch.diffs:

@@ -3,7 +3,8 @@
 Work joins it in the transaction that causes it, and leaves in the one that stores the findings. So a crash or a burst
 postpones a check, and never loses one.
 
-Within a priority, each signer has a lane, and the lanes take turns. A member that floods delays only itself.
+Within a priority there are lanes, which take turns. Each peer has one, so a member that floods delays only itself. A
+node's own batches have one, so an import does not hold up a single write.
 
 Work is named by its place: a cell's position, or a dispute's id. Marks remember what the queue cannot: the cells that
 the models could not read, and the pairs that a sweep has put to them.
@@ -19,6 +20,7 @@ from sayso.store.tables import Table, Txn, get_number
 Queue = Table
 QUEUES = TO_EMBED, TO_CHECK = Table.UNEMBEDDED, Table.UNCHECKED
 HORIZON_ROUNDS = 64
+SINGLY, IN_BULK, TAKEN_BACK = b"singly", b"in bulk", b"taken back"  # Lanes.
 
 
 class Priority(IntEnum):
@@ -44,6 +46,15 @@ class Ticket(NamedTuple):
     @property
     def priority(self) -> Priority:
         return _PRIORITIES[self.key[0]]
+
+    @property
+    def lane(self) -> bytes:
+        return self.key[10:]
+
+    @property
+    def may_be_shared(self) -> bool:
+        """Not if this node has a reason to check it again, of which a peer may not know."""
+        return self.priority is not Priority.AGAIN and self.lane != TAKEN_BACK
 
 
 def join(txn: Txn, queue: Queue, place: bytes, priority: Priority, lane: bytes = b"") -> None:
@@ -80,8 +91,22 @@ def leave(txn: Txn, place: bytes) -> None:
             txn.delete(queue, key)
 
 
-def tickets(txn: Txn, queue: Queue) -> Iterator[Ticket]:
-    return map(Ticket._make, txn.scan(queue))
+def leave_to(txn: Txn, place: bytes, peers: Iterable[bytes]) -> None:
+    """These peers say that they have done it."""
+    leave(txn, place)
+    for peer in peers:
+        txn.put(Table.LEFT_TO, peer[:8] + place)
+
+
+def take_back(txn: Txn, peer: bytes) -> None:
+    for key, _ in list(txn.scan(Table.LEFT_TO, peer[:8])):
+        txn.delete(Table.LEFT_TO, key)
+        if not awaits_vector(txn, key[8:]) and priority_of(txn, key[8:]) is not Priority.AGAIN:
+            join(txn, TO_CHECK, key[8:], Priority.RECEIVED, TAKEN_BACK)
+
+
+def tickets(txn: Txn, queue: Queue, priority: Priority | None = None) -> Iterator[Ticket]:
+    return map(Ticket._make, txn.scan(queue, b"" if priority is None else bytes([priority])))
 
 
 def holds(txn: Txn, queue: Queue, ticket: Ticket) -> bool:

@@ -211,10 +211,14 @@ def status(shown: Json) -> None:
     admin = ", with the admin key" if shown["admin"] else ""
     echo(f"{bold(shown['node'])} in cluster {short(shown['cluster'])}{admin}")
     held = f"{counted(shown['cells'], 'cell')}, {counted(shown['diffs'], 'diff')}, state {shown['state_hash'][:16]}"
+    in_cluster = shown["cluster_backlog"]
+    nodes = [("this node", shown["checked"]), *((peer["name"], peer["checked"]) for peer in shown["peers"])]
+    checkers = [f"{cells:,} by {name}" for name, cells in nodes if cells]
     rows = [
         ("holds", held),
         *([("catching up", catching_up(shown["diffs"], shown["behind"]))] if shown.get("behind") else []),
-        ("backlog", f"{shown['backlog']:,}"),
+        ("backlog", f"{shown['backlog']:,}" + (f" here, {in_cluster:,} in the cluster" if shown["peers"] else "")),
+        *([("checked", ", ".join(checkers))] if checkers else []),
         ("listens", f"{shown['listen']} for peers, {shown['api']} for the API"),
         ("embedder", shown["embedder"] or "off"),
         ("detector", shown["detector"] or "off"),
@@ -261,5 +265,6 @@ def _day(moment: str) -> str:
 
 def _connection(peer: Json) -> str:
     if peer["connected"]:
-        return "connected" + ("" if peer["in_sync"] else ", differed at its last heartbeat")
+        differed = "" if peer["in_sync"] else ", differed at its last heartbeat"
+        return "connected" + (", shares checks" if peer["shares_checks"] else "") + differed
     return "not connected" + (f": {peer['problem']}" if peer["problem"] else "")

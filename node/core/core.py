@@ -6,6 +6,7 @@ from random import Random
 
 from sayso.detect.model_set import Models
 from sayso.detect.settings import ScanSettings
+from sayso.gossip.effects import Step
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.sync import DiffSet
 from sayso.gossip.wire import Contact, Contacts
@@ -54,8 +55,8 @@ class Core:
         replica.embeds, replica.in_parallel = models.embedder is not None, driver.in_parallel
         store.write(partial(self._prepare, admission))
         self.context.catch_up_the_index()
-        self.checker: Checker = Checker(self.context, lambda: self.peers.gossip.mesh.round_trip_s())
-        self.peers: Peers = Peers(self.context, gossip, own, seeds, self.checker.backlog, held)
+        self.peers: Peers = Peers(self.context, gossip, own, seeds, self._backlog, self._on_step, held)
+        self.checker: Checker = Checker(self.context, self.peers)
         self.copies = Copies(self.context, self.peers, gossip.copies_timeout_s)
         self.chores = Chores(self.context, self.checker, self.session(), scan)
         self.health = Health(self.context, self.peers, self.checker, self.chores)
@@ -92,6 +93,14 @@ class Core:
         ):
             driver.log("warning", f"the embedder has changed, so {cells} cells are being embedded again")
 
+    def _backlog(self, txn: Txn) -> int:
+        return self.checker.backlog(txn)
+
+    def _on_step(self, step: Step) -> None:
+        self.checker.sharing.on_step(step)
+        if step.unlinked and not self.context.models.detector:
+            self.waiters.wake()  # The peer that was to check this node's cells may be gone.
+
     def _after_commit(self, changes: list[Change]) -> None:
         """Runs after each group, before any of its callers is answered."""
         if any(change.embedded for change in changes):
@@ -102,4 +111,5 @@ class Core:
             for reason in change.dropped:
                 self.context.metrics.diffs_dropped.labels(reason).inc()
         self.peers.on_commit(changes)
+        self.checker.sharing.on_commit(changes)
         self.waiters.wake()

@@ -40,6 +40,7 @@ class Health:
                 if key not in removed and key != self._key:
                     keys.setdefault(name, []).append(key)
             distrusted = ((agent, names[key]) for key, agent in rules.load(txn).distrusted if key in names)
+            peers, backlog = [self._peer(name, keys[name], names) for name in sorted(keys)], self._checker.backlog(txn)
             warnings = [*machine.warnings, *self._warnings(txn, names)]
             return views.Status(
                 node=signer.node,
@@ -50,11 +51,13 @@ class Health:
                 cells=catalog.count(txn),
                 diffs=log.count(txn),
                 behind=self._peers.behind(txn),
-                backlog=self._checker.backlog(txn),
+                backlog=backlog,
+                cluster_backlog=max([backlog, *(peer.backlog or 0 for peer in peers)]),
+                checked=self._peers.checked,
                 state_hash=state_hash(txn),
                 embedder=models.embedder.name if models.embedder else None,
                 detector=models.detector.name if models.detector else None,
-                peers=[self._peer(name, keys[name], names) for name in sorted(keys)],
+                peers=peers,
                 removed=sorted({names[key] for key in removed if key in names}),
                 distrusted=sorted({f"{agent}@{node}" if agent else node for agent, node in distrusted}),
                 warnings=[words for _, words in warnings],
@@ -113,6 +116,8 @@ class Health:
             connected=link is not None,
             in_sync=summary.fingerprint == self._gossip.held.fingerprint() if summary else None,
             backlog=summary.backlog if summary else None,
+            checked=summary.checked if summary else None,
+            shares_checks=link is not None and self._checker.sharing.team.could_help(link),
             diffs=summary.count if summary else None,
             round_trip_s=round(link.round_trip_s, 4) if link else None,
             clock_skew_s=round(link.skew_s, 3) if link and summary else None,
@@ -124,6 +129,9 @@ class Health:
     def _warnings(self, txn: Txn, names: dict[bytes, str]) -> Iterator[tuple[Code, str]]:
         mesh = self._mesh
         yield from ((Code.MODEL_FAILING, each) for each in self._checker.problems(txn))
+        for name in self._checker.sharing.team.doubted_names(self._driver.now()):
+            remedy = "so its checks are being repeated here: compare the two nodes' classifiers"
+            yield Code.DOUBTED_CHECKER, f"{name} and this node have judged a pair differently, {remedy}"
         for link in mesh.peers.values():
             if abs(link.skew_s) * 1e6 > MAX_DRIFT_US:
                 yield Code.CLOCK_SKEW, f"the clock of {link.name} is {pace.skew(link.skew_s)} this node's"

@@ -1,17 +1,18 @@
 """Joins gossip to the store. The driver reports links, frames and timers here, and is told what to send."""
 
 from collections import deque
-from collections.abc import AsyncIterable, Callable
+from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
 import msgspec
 
 from sayso.gossip.effects import Arrival, Batch, Step
+from sayso.gossip.link import PeerLink
 from sayso.gossip.protocol import Gossip
 from sayso.gossip.settings import GossipSettings
 from sayso.gossip.sync import DiffSet
-from sayso.gossip.wire import Contact, Contacts
+from sayso.gossip.wire import Contact, Contacts, Receipt, Request
 from sayso.node.core.context import Context
 from sayso.node.core.driver import Event, Lane
 from sayso.node.memory.replica import Change
@@ -37,21 +38,24 @@ class Peers:
         own: Contact,
         seeds: Contacts,
         backlog: Callable[[Txn], int],
+        on_step: Callable[[Step], None],
         held: DiffSet | None,
     ) -> None:
-        self.arrived = 0  # Since the node started.
+        self.arrived = self.checked = 0  # Since the node started.
         self.recent: deque[Arrival] = deque(maxlen=RECENT_ARRIVALS)
         self.cut_off: frozenset[bytes] = frozenset()
         self.wall_us = context.replica.wall_us
         self._context = context
         self._driver, self._store = context.driver, context.store
         self._backlog = backlog
+        self.on_step = on_step
         self._linked = Event()
         with self._store.read() as txn:
             self._contacts = remembered(txn)
             held = held or DiffSet(log.positions(txn))
             self.gossip = Gossip(own, settings, held, self, (*self._contacts, *seeds), context.rng)
             self.gossip.mesh.membership.bar(rules.removed(txn))
+        self.gossip.mesh.judge = context.models.judge
 
     def start(self) -> None:
         self._driver.start(self._remember_contacts)
@@ -64,6 +68,8 @@ class Peers:
         if step.linked:
             self._linked.set()
         self._driver.carry_out(step)
+        if step.on_checks or step.linked or step.unlinked:
+            self.on_step(step)
 
     # What the driver reports.
 
@@ -99,6 +105,10 @@ class Peers:
         if any(header.kind == kinds.Member.kind for each in changes for header in (*each.written, *each.received)):
             self.bar(self.cut_off)
             self._driver.on_members_changed()
+
+    def tell(self, messages: Mapping[PeerLink, Sequence[Request | Receipt]]) -> None:
+        if messages:
+            self.carry_out(self.gossip.tell(messages, self._driver.now()))
 
     def bar(self, cut_off: frozenset[bytes]) -> None:
         """Have no links with these nodes, nor with those that are removed."""

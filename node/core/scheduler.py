@@ -10,7 +10,7 @@ from itertools import chain, islice
 
 from sayso.node.core.context import Context
 from sayso.store import backlog
-from sayso.store.backlog import Queue, Ticket
+from sayso.store.backlog import Priority, Queue, Ticket
 from sayso.store.errors import SaysoError
 from sayso.store.tables import Txn
 
@@ -32,36 +32,30 @@ class _Failure:
 class Scheduler:
     """For one of the backlog's queues, and the model that works through it."""
 
-    def __init__(self, context: Context, queue: Queue, model: str) -> None:
+    def __init__(self, context: Context, queue: Queue, model: str, only: Priority | None = None) -> None:
         self.queue = queue
-        self.taken: set[Ticket] = set()  # By workers, which take each out again.
+        self.next_retry_at = math.inf  # As of the last call of `ready`.
+        self._only = only
         self.failures: dict[Ticket, _Failure] = {}
         self._successes = 0
         self._paused_until = 0.0
         self._context = context
         self._model = model
 
-    async def take(self, most: int) -> list[Ticket]:
-        """Waits for at least one."""
-        driver, failures = self._context.driver, self.failures
-        while True:
-            committed, now = self._context.waiters.next_commit, driver.now()
-            if now < self._paused_until:
-                await driver.wait(None, self._paused_until - now)
-                continue
-            with self._context.store.read() as txn:
-                for done in [ticket for ticket in failures if not backlog.holds(txn, self.queue, ticket)]:
-                    del failures[done]
-                resting = {ticket: each.retry_at for ticket, each in failures.items() if each.retry_at > now}
-                waiting: Iterator[Ticket] = backlog.tickets(txn, self.queue)
-                if len(failures) >= MANY_FAILURES:
-                    waiting = chain((each for each in waiting if each not in failures), failures)
-                ready = (each for each in waiting if not (each in self.taken or each in resting))
-                tickets = list(islice(ready, 1 if self._paused_until else most))
-            if tickets:
-                self.taken.update(tickets)
-                return tickets
-            await driver.wait(committed, self._until_a_retry_s(resting, now))
+    def ready(self, txn: Txn, most: int) -> list[Ticket]:
+        """The first tickets that are not resting."""
+        now, failures = self._context.driver.now(), self.failures
+        if now < self._paused_until:
+            self.next_retry_at = self._paused_until
+            return []
+        for done in [ticket for ticket in failures if not backlog.holds(txn, self.queue, ticket)]:
+            del failures[done]
+        resting = {ticket: each.retry_at for ticket, each in failures.items() if each.retry_at > now}
+        self.next_retry_at = self._first_retry_at(resting)
+        waiting: Iterator[Ticket] = backlog.tickets(txn, self.queue, self._only)
+        if len(failures) >= MANY_FAILURES:
+            waiting = chain((each for each in waiting if each not in failures), failures)
+        return list(islice((each for each in waiting if each not in resting), 1 if self._paused_until else most))
 
     def succeeded(self) -> None:
         self._successes += 1
@@ -91,5 +85,5 @@ class Scheduler:
         causes = [each.cause for ticket, each in self.failures.items() if backlog.holds(txn, self.queue, ticket)]
         return f"the {self._model} failed on {len(causes)} cell(s), and will retry: {causes[-1]}" if causes else None
 
-    def _until_a_retry_s(self, resting: dict[Ticket, float], now: float) -> float:
-        return min(resting.values(), default=math.inf) - now
+    def _first_retry_at(self, resting: dict[Ticket, float]) -> float:
+        return min(resting.values(), default=math.inf)

@@ -94,6 +94,7 @@ class CallerSession:
 
     def _reader(self, txn: Txn) -> Reader:
         reader = Reader(txn, self._context.replica.wall_us(), self.access, detecting=self.models.detector is not None)
+        reader.left_to_peers = self._checker.is_left_to_peers()
         if self._as_of_us is not None:
             reader.go_back_to(self._as_of_us)
         return reader

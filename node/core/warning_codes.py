@@ -15,6 +15,7 @@ class Code(StrEnum):
     REMOVED = "removed"
     NOT_ERASED = "not_erased"
     DAMAGED = "damaged"
+    DOUBTED_CHECKER = "doubted_checker"
 
 
 def coded(status: views.Status) -> list[tuple[str, str]]:

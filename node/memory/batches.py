@@ -29,7 +29,7 @@ def add_all(change: Change, batch: Sequence[Draft]) -> list[Added]:
 
 
 def add_each(change: Change, batch: Sequence[Draft]) -> Iterator[Added | SaysoError]:
-    run = Run(change)
+    run, change.in_bulk = Run(change), len(batch) > 1
     for draft in batch:
         try:
             prepared = writing.prepare(change, draft)

@@ -1,11 +1,9 @@
 """The second stage of the backlog: which cells a cell is compared with, and the diffs that the findings become."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from random import Random
 from typing import NamedTuple
 
 from sayso.detect.detector import Check, Neighbour, Note, PairFinding
@@ -15,7 +13,7 @@ from sayso.detect.protocols import Stance
 from sayso.gossip import energy
 from sayso.node.memory import disagreements, opinions
 from sayso.node.memory.replica import NODE_AGENT, Change
-from sayso.store import backlog, catalog, intake, keywords, kinds, log, ranking, vectors
+from sayso.store import backlog, catalog, keywords, kinds, log, ranking, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.diff import CellHeader
 from sayso.store.nearest import VectorIndex
@@ -157,29 +155,13 @@ def examine(models: Models, case: Case) -> Check | None:
     return check if may_dissent and not check.unreadable and detector.can_read(case.neighbours[0].note.text) else None
 
 
-def hold_s(
-    txn: Txn, node: str, ticket: Ticket, check: Check | None, round_trip_s: Callable[[], float], rng: Random
-) -> float:
-    """How long to sit on a finding, in case another node says it first.
-
-    Every node checks every cell, and one voice is enough. The writer's node speaks at once. The rest spread out over as
-    many slots as the cluster's size has bits, twice as many in each, so that a few speak whatever the size.
-    """
-    if check is None or ticket.priority is Priority.OWN:
-        return 0.0
-    dispute = disputes.load(txn, ticket.subject)
-    if not (opinions.would_count(txn, node, dispute, check.contradiction) if dispute else check.findings):
-        return 0.0
-    slot_s = min(max(0.1, 8 * round_trip_s()), 2.0)
-    return slot_s * math.log2(1 + rng.random() * intake.count_members(txn))
-
-
-def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -> None:
-    """The findings and the ticket's leaving the backlog are one transaction."""
+def record(change: Change, ticket: Ticket, check: Check | None, detector: str, *, whole: bool = True) -> None:
+    """The findings and the ticket's leaving the backlog are one transaction, if the check was of all that is left."""
     txn = change.txn
     if not backlog.is_current(txn, ticket):
         return
-    backlog.leave(txn, ticket.place)
+    if whole:
+        backlog.leave(txn, ticket.place)
     if check is None:
         return
     if log.header(txn, ticket.subject, kinds.Cell) is None:
@@ -188,7 +170,6 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
         return
     if check.unreadable:
         backlog.mark_unreadable(txn, ticket.subject)
-    reports_a_change = any(finding.update for finding in check.findings)
     for finding in check.findings:
         sides = rulings.sides(txn, change.rules, restatements.pair_of(txn, ticket.subject, finding.neighbour.id))
         if sides is None or not _is_new(txn, ticket.subject, finding.neighbour.id):
@@ -197,10 +178,16 @@ def record(change: Change, ticket: Ticket, check: Check | None, detector: str) -
             if not disagreements.is_dismissed(txn, *sides):
                 report(change, sides, ticket.subject, finding, detector)
                 _outdate_the_twins(change, sides, ticket.subject, finding, detector)
-        elif reports_a_change and disputes.is_outdated(txn, sides.prior, change.now_us):
+        elif disputes.is_outdated(txn, sides.prior, change.now_us) and _reports_a_change(txn, sides.new, check):
             continue  # The fact has come back, which is no sign that it held all along.
         elif sides.prior.author != sides.new.author:
             change.sign(NODE_AGENT, kinds.Confirmation(sides.prior.id, by=sides.new.id, detector=detector))
+
+
+def _reports_a_change(txn: Txn, cell: CellHeader, check: Check) -> bool:
+    """Another node may have judged the pair that shows it."""
+    on_record = (dispute.update and dispute.new == cell.id for dispute in disputes.over(txn, cell.id))
+    return any(finding.update for finding in check.findings) or any(on_record)
 
 
 def _outdate_the_twins(change: Change, sides: Sides, checked: bytes, finding: PairFinding, detector: str) -> None:

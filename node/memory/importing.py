@@ -76,6 +76,7 @@ def add_all(change: Change, drafts: Sequence[Draft]) -> list[Added]:
 class _Importer:
     def __init__(self, change: Change, file: Origin | None, revive: bool) -> None:
         self.changed = 0
+        change.in_bulk = True
         self._change = change
         self._file = file
         self._revive = revive

@@ -1,4 +1,4 @@
-"""Second opinions: a node judges for itself each pair that others report.
+"""Second opinions: another node judges each pair that is reported, and every node does if the two differ.
 
 A node votes only if that would change the outcome or the kind, and only once. So a true report costs one more
 diff at most, a false one costs two, and where nodes differ the dispute ends as most of them would have it.
@@ -38,6 +38,13 @@ def would_count(txn: Txn, node: str, dispute: Dispute, finding: PairFinding | No
     if finding is None:
         return cast.lead >= 0
     return cast.lead <= 0 or dispute.unwitnessed or cast.update != is_an_update(txn, dispute, finding)
+
+
+def is_contested(txn: Txn, dispute: Dispute) -> bool:
+    """Whether the votes differ, or another is wanted. Otherwise one second opinion does for all the nodes."""
+    cast = disputes.votes(txn, rules.load(txn), disputes.first_sides(txn, dispute))
+    differ = bool(cast.doubting) or 0 < len(cast.for_update) < len(cast.backing)
+    return not dispute.ruling and (differ or dispute.unwitnessed)
 
 
 def is_an_update(txn: Txn, dispute: Dispute, finding: PairFinding) -> bool:

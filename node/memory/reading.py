@@ -34,6 +34,7 @@ class Reader:
         self.policy = self.rules.policy
         self.access = access
         self.moment = Moment(txn, self.rules, now_us)
+        self.left_to_peers = False  # Whether peers check this node's own cells for it.
         self._detecting = detecting
         self._sides: dict[bytes, views.Cell] = {}
         self._trust: dict[str, float] = {}
@@ -273,7 +274,8 @@ class Reader:
 
     def _check_of(self, cell: CellHeader) -> str:
         if backlog.awaits_check(self.txn, cell.position):
-            return "pending" if self._detecting else "off"
+            left = self.left_to_peers and backlog.priority_of(self.txn, cell.position) is backlog.Priority.OWN
+            return "pending" if self._detecting or left else "off"
         return "unreadable" if backlog.is_unreadable(self.txn, cell.id) else "done"
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from io import BytesIO
 from itertools import chain, compress, groupby, islice
 from typing import TypeVar, cast
 
@@ -82,7 +81,7 @@ class Change:
         self.written: list[AnyHeader] = []
         self.received: list[AnyHeader] = []
         self.dropped: list[Drop] = []
-        self.embedded = False
+        self.embedded = self.in_bulk = False
         self.erased_slots: list[int] = []
 
     @property
@@ -130,10 +129,11 @@ class Change:
         With `new_texts`, the caller has checked every body, and found that no cell is like it.
         """
         replica, size = self.replica, codec.SALT_BYTES
-        salts = BytesIO(replica.random_bytes(size * sum(content is not None for _, _, content in statements)))
+        random = replica.random_bytes(size * sum(content is not None for _, _, content in statements))
+        salts = (random[at : at + size] for at in range(0, len(random), size))
         headers, bodies = [], []
         for agent, payload, content in statements:
-            bodies.append(codec.pack_body(content, salts.read(size), checked=bool(new_texts)) if content else None)
+            bodies.append(codec.pack_body(content, next(salts), checked=bool(new_texts)) if content else None)
             headers.append(replica.signer.header(agent, self.tick(), payload, bodies[-1]))
         self._write(list(map(Diff, headers, replica.signatures([each.raw for each in headers]), bodies)), new_texts)
         return cast("list[Header[P]]", headers)
@@ -208,8 +208,10 @@ class Change:
     def _index(self, cells: list[tuple[CellHeader, Content]], priority: Priority, new_texts: NewTexts | None) -> None:
         repeated = catalog.add(self.txn, cells, new_texts)
         derive.mark_the_past(self.txn, (cell.id for cell, _ in cells if standing.is_spoken_of(self.txn, cell)))
+        own_lane = backlog.IN_BULK if self.in_bulk else backlog.SINGLY
         for signer, run in groupby((cell for cell, _ in cells), key=lambda cell: cell.signer):
-            backlog.join_new(self.txn, backlog.TO_EMBED, [cell.position for cell in run], priority, signer)
+            lane = own_lane if priority is Priority.OWN else signer
+            backlog.join_new(self.txn, backlog.TO_EMBED, [cell.position for cell in run], priority, lane)
         if not self.replica.embeds:
             inbox.queue_for_matching(self.txn, [cell.id for cell, _ in cells])
         for cell, content in compress(cells, repeated):
@@ -267,8 +269,10 @@ class Change:
             self.sign_all([(agent, confirmation, None) for confirmation, agent in said.items()])
 
     def _check_again(self, before: Rules, after: Rules) -> None:
-        """Queue the pairs whose reports have stopped counting, and the cells that count once more."""
+        """Queue the pairs whose reports or receipts have stopped counting, and the cells that count once more."""
         txn = self.txn
+        for key in sorted(key for key, agent in after.distrusted - before.distrusted if agent is None):
+            backlog.take_back(txn, key)
         again: dict[bytes, None] = {}
         for header in log.headers(txn):
             match header.payload, before.counts(header), after.counts(header):

@@ -409,6 +409,8 @@ class Peer(View, frozen=True, kw_only=True):
     connected: bool
     in_sync: bool | None  # As of its last heartbeat.
     backlog: int | None
+    checked: int | None = None  # Checks of cells that it has made itself, since it started.
+    shares_checks: bool = False  # Whether this node can leave checks to it.
     diffs: int | None
     round_trip_s: float | None
     clock_skew_s: float | None = None  # How far its clock is ahead of this node's.
@@ -427,6 +429,8 @@ class Status(View, frozen=True, kw_only=True):
     diffs: int
     behind: int = 0  # How many more diffs the fullest linked peer held, at its last heartbeat.
     backlog: int
+    cluster_backlog: int = 0  # The longest here or on a linked peer, since each lists all that is unchecked.
+    checked: int = 0  # Checks of cells that this node has made itself, since it started.
     state_hash: str
     embedder: str | None
     detector: str | None

@@ -68,6 +68,7 @@ def _fault(kind: FaultKind, nodes: int, span_s: float, rng: Random) -> Fault:
         "skew": [-YEAR_S, -90, 30, 86_400, 70 * YEAR_S],
         "loss": [0.05, 0.2],
         "slow_reader": [0.2, 5],
+        "slow_models": [0.3, 5],
         "burst": [3],
         "model_fails": [0.3, 1],
     }

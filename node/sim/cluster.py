@@ -60,7 +60,7 @@ class Cluster:
         models = _models(scenario, seed, embedder, classifier)
         verify = lru_cache(maxsize=65_536)(codec.verify)  # Every node would find the same.
         keys = {name: SigningKey(self.dice(f"key {name}").randbytes(32)) for name in names}
-        genesis = _genesis(scenario, keys, admin)
+        self.genesis = genesis = _genesis(scenario, keys, admin)
         self.world = Surroundings(
             self.loop,
             self.wires,

@@ -94,6 +94,9 @@ class Faults:
     def model_hangs(self, hosts: list[Host], amount: float | None = None) -> Mend:
         return self._set("models_hang", hosts, True)
 
+    def slow_models(self, hosts: list[Host], amount: float | None = None) -> Mend:
+        return self._set("model_delay_s", hosts, max(0.0, 2.0 if amount is None else amount))
+
     def dial_out_only(self, hosts: list[Host], amount: float | None = None) -> Mend:
         """Connections that others have made to them are reset, since those could not have been made."""
         closed = self._cluster.wires.undiallable

@@ -8,6 +8,7 @@ from functools import partial
 from random import Random
 from typing import Self, TypeVar, cast
 
+from sayso.detect.detector import Check
 from sayso.detect.model_set import Models
 from sayso.gossip.effects import Batch, Step
 from sayso.gossip.sync import DiffSet
@@ -72,9 +73,9 @@ class Host:
         self.process: Process | None = None
         self.powered = True
         self.uplink_free_at = 0.0
-        self.skew_s = self.read_delay_s = 0.0
+        self.skew_s = self.read_delay_s = self.model_delay_s = 0.0
         self.model_failures = 0.0  # The share of calls.
-        self.models_hang = False
+        self.models_hang = self.skips_checks = False
         self.corrupt: Callable[[Peers], None] | None = None  # Makes a bad member of each process that starts.
         world.wires.endpoints[self.address] = self
 
@@ -206,14 +207,21 @@ class Process(Tasks):
             if host.model_failures and host.rng.random() < host.model_failures:
                 await self.wait(None, machine.check_s)
                 raise Unavailable("the simulated model failed")
+        if lane is Lane.CHECK and host.skips_checks:
+            await self.wait(None, 0)
+            return cast("T", None)
         result = call()
         if lane in (Lane.COMMIT, Lane.BRIEF_COMMIT):
             changes = cast("list[Change]", result)
             diffs = sum(len(change.written) + len(change.received) for change in changes)
             await self.wait(None, machine.commit_s + diffs * machine.per_diff_s)
             host.world.watch.on_commit(changes)
+        elif lane is Lane.CHECK:
+            pairs = cast("Check", result).considered if result else 0
+            self._watch.pairs_judged += pairs
+            await self.wait(None, pairs * machine.check_s + host.model_delay_s)
         else:
-            await self.wait(None, machine.check_s if lane in (Lane.CHECK, Lane.MODEL) else 0)
+            await self.wait(None, machine.check_s + host.model_delay_s if lane is Lane.MODEL else 0)
         return result
 
     def in_parallel(self, calls: Sequence[Callable[[], T]], threads: int | None = None) -> list[T]:

@@ -4,6 +4,7 @@ from collections import Counter
 
 from sayso.node.memory import inboxes
 from sayso.node.memory.reading import Reader
+from sayso.node.sim import alone
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
 from sayso.node.sim.workload import TOPIC, WATCHER
@@ -25,7 +26,8 @@ def check(cluster: Cluster, *, settled: bool) -> tuple[bool, int]:
         watch.violated("no node is left running")
     elif not settled:
         stuck = [f"{each.host.name} never finished {what}" for each in cluster.running() if (what := each.unfinished())]
-        watch.violated(stuck[0] if stuck else "the nodes did not come to hold the same diffs in time")
+        differ = len({each.gossip.held.fingerprint() for each in cluster.running()}) > 1
+        watch.violated("the nodes did not come to hold the same diffs in time" if differ or not stuck else stuck[0])
     elif len(states) > 1:
         watch.violated(f"the nodes hold the same diffs, and have {len(states)} different state hashes")
     if lost := _lost(cluster):
@@ -39,6 +41,19 @@ def check(cluster: Cluster, *, settled: bool) -> tuple[bool, int]:
         if miscount := _in_the_inbox(process.host):
             watch.violated(miscount)
     return settled and len(states) == 1, lost
+
+
+def check_against_a_lone_node(cluster: Cluster) -> None:
+    """Apart from `check`, since a user's own classifier need not answer alike twice."""
+    core = cluster.running()[0].core
+    missed = alone.unreported(
+        cluster.running()[0].host.store, cluster.genesis, core.context.replica, cluster.world.models
+    )
+    if missed:
+        example = " and ".join(map(repr, min(map(sorted, missed))))
+        cluster.watch.violated(
+            f"{len(missed)} contradiction(s) that a lone node finds went unreported, such as {example}"
+        )
 
 
 def _lost(cluster: Cluster) -> int:

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from sayso.gossip.effects import Step
 from sayso.gossip.link import PeerLink
 from sayso.gossip.outbox import Outbox
+from sayso.gossip.wire import Receipt
 from sayso.node.core.peers import Peers
+from sayso.node.core.receipts import Progress
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
@@ -63,6 +65,21 @@ def forge(cluster: Cluster, host: Host) -> None:
         return [codec.encode(forged), *encoded]
 
     host.corrupt = partial(_tamper, with_a_forgery)
+
+
+def shirk(host: Host, *, signs: bool) -> None:
+    """It checks nothing. It answers every request at once: that it has judged all the pairs, or that it is checking."""
+
+    def corrupt(peers: Peers) -> None:
+        def answer(step: Step) -> None:
+            if step.on_checks:
+                link, requests, _ = step.on_checks
+                done = [Receipt(each.number, Progress.DONE, tuple(range(len(each.others)))) for each in requests]
+                peers.tell({link: done if signs else [Receipt(each.number, Progress.CHECKING) for each in requests]})
+
+        peers.on_step = answer
+
+    host.corrupt, host.skips_checks = corrupt, True
 
 
 def report_falsely(change: Change, rng: Random) -> None:

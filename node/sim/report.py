@@ -30,6 +30,7 @@ def figures(outcome: RunResult) -> list[tuple[str, str]]:
         ("converged", agreed),
         ("lost", str(outcome.lost)),
         ("written", f"{outcome.writes:,} notes in {outcome.writing_s:.1f} s, making {outcome.diffs:,} diffs"),
+        *([("judged", f"{outcome.pairs_judged:,} pairs, on all the nodes")] if outcome.pairs_judged else []),
         ("disputes", f"{outcome.disputes:,}"),
     ]
     rows += [

@@ -53,6 +53,7 @@ class RunResult(Struct, frozen=True):
     warnings: list[str]  # What the scenario asked for that did not happen.
     writes: int  # Acknowledged.
     diffs: int
+    pairs_judged: int  # By all the nodes together.
     disputes: int
     writing_s: float
     settled_in_s: float  # From the last write.

@@ -84,6 +84,8 @@ class _Run:
         settled = cluster.settle(scenario.settle_s, self._sample_now_and_then)
         self._sample()
         converged, lost = invariants.check(cluster, settled=settled)
+        if converged and cluster.world.models.detector:
+            invariants.check_against_a_lone_node(cluster)
         watch.note(" ".join(sorted(cluster.state_hashes())))
         return self._outcome(name, converged, lost, frames)
 
@@ -140,6 +142,8 @@ class _Run:
                 misbehaviour.inflate(host)
             elif member.kind == "forger":
                 misbehaviour.forge(cluster, host)
+            elif member.kind in ("lazy_checker", "false_checker"):
+                misbehaviour.shirk(host, signs=member.kind == "false_checker")
         names = set(map(_host_name, hosts))
         for agent in agents:
             agent.role = member.kind if agent.node in names else agent.role
@@ -223,6 +227,7 @@ class _Run:
             warnings=self._warnings,
             writes=self._writers.acknowledged,
             diffs=len(watch.journeys),
+            pairs_judged=watch.pairs_judged,
             disputes=len(list(disputes.unsettled(store))),
             writing_s=round(self._end_s - self._start_s, 3),
             settled_in_s=round(self._loop.now - self._end_s, 3),

@@ -41,11 +41,21 @@ FaultKind = Literal[
     "full_disk",
     "model_fails",
     "model_hangs",
+    "slow_models",
     "burst",
 ]
 ON_EVERY_LINK = ("latency", "loss")
 MemberKind = Literal[
-    "liar", "colluder", "false_updater", "false_reporter", "silent_relay", "inflater", "flooder", "forger"
+    "liar",
+    "colluder",
+    "false_updater",
+    "false_reporter",
+    "silent_relay",
+    "inflater",
+    "flooder",
+    "forger",
+    "lazy_checker",
+    "false_checker",
 ]
 LYING = ("liar", "colluder", "false_updater")  # These are agents, and the other kinds are nodes.
 
@@ -64,7 +74,7 @@ class Links(Section, frozen=True):
 class Hardware(Section, frozen=True):
     commit_s: Seconds = 0.002
     per_diff_s: Seconds = 0.0002
-    check_s: Seconds = 0.02
+    check_s: Seconds = 0.02  # For one pair.
     checkers: Annotated[int, Meta(ge=1, le=64)] = 1
 
 

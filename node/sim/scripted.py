@@ -123,6 +123,7 @@ class _SharedDetector(Detector):
         if not self.can_read(note.text):
             return super().check(note, ())
         findings = []
+        neighbours = neighbours if however_far else self.near_enough(note, neighbours)
         for other in neighbours:
             texts = (other.note.text, note.text) if other.earlier else (note.text, other.note.text)
             pair = (*texts, note.author == other.note.author, however_far)
@@ -130,3 +131,6 @@ class _SharedDetector(Detector):
                 self._judged[pair] = super().check(note, [other], however_far=however_far)
             findings += [replace(finding, neighbour=other) for finding in self._judged[pair].findings]
         return Check(tuple(findings), len(neighbours))
+
+    def near_enough(self, note: Note, neighbours: Sequence[Neighbour]) -> list[Neighbour]:
+        return [other for other in neighbours if self.proposes(note, other.note)]

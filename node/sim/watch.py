@@ -38,7 +38,7 @@ class Watch:
         self.answered: set[bytes] = set()  # The ids of the cells that writers were given.
         self.violations: dict[str, None] = {}  # An ordered set.
         self.dropped: Counter[str] = Counter()
-        self.frames = self.frame_bytes = self.copies = self.deliveries = self.links_made = 0
+        self.frames = self.frame_bytes = self.copies = self.deliveries = self.links_made = self.pairs_judged = 0
         self.most_links = self.longest_queue = 0
         self.unexpected: Exception | None = None  # The core would retry it as a model's failure, and so hide a bug.
         self._loop = loop

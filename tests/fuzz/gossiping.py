@@ -57,6 +57,8 @@ class Party:
     def wall_us(self):
         return 10**15
 
+    checked = 0
+
     def backlog(self):
         return 0
 

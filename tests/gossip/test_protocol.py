@@ -30,6 +30,8 @@ class Subject:
     def wall_us(self):
         return self.time_us
 
+    checked = 0
+
     def backlog(self):
         return 0
 

@@ -174,8 +174,8 @@ async def test_pairs_that_only_a_distrusted_node_reported_are_checked_again(clus
     a, b = await cluster.start_all("a", "b")
     record = checking.record
 
-    def only_b_finds(change, ticket, check, detector):
-        record(change, ticket, check if change.replica.signer.node == "b" else None, detector)
+    def only_b_finds(change, ticket, check, detector, **whole):
+        record(change, ticket, check if change.replica.signer.node == "b" else None, detector, **whole)
 
     with monkeypatch.context() as patched:
         patched.setattr(checking, "record", only_b_finds)

@@ -44,7 +44,7 @@ def test_a_few_dozen_seeds_of_chaos():
 
 @pytest.mark.parametrize("kind", sorted(set(get_args(FaultKind)) - {"skew"}))
 def test_each_fault_changes_the_run_and_the_cluster_recovers(kind):
-    models = {"detection__kind": "scripted", "workload__subjects": 5} if kind.startswith("model") else {}
+    models = {"detection__kind": "scripted", "workload__subjects": 5} if "model" in kind else {}
     fault = Fault(kind=kind, names=() if kind in scenario.ON_EVERY_LINK else ("n2",), for_s=2)
     faulty, control = quiet(faults=(fault,), **models), quiet(**models)
     assert (faulty.spread, faulty.samples) != (control.spread, control.samples)

@@ -40,7 +40,7 @@ def test_models_that_fail_for_a_while_break_no_invariant(violations):
 
 
 def test_a_planted_scheduler_that_sleeps_through_its_retries_is_found(violations, monkeypatch):
-    monkeypatch.setattr(scheduler.Scheduler, "_until_a_retry_s", lambda *_: math.inf)
+    monkeypatch.setattr(scheduler.Scheduler, "_first_retry_at", lambda *_: math.inf)
     assert "never finished its backlog" in violations()
 
 
@@ -92,11 +92,16 @@ def test_a_full_disk_neither_reruns_a_check_nor_lets_a_contradicted_cell_be_prom
     node, disk, examine = world.nodes[0], world._cluster.founder.store, checking.examine
     claim = node.add("The port is 80", agent="ana", wait=True)
     node.confirm(claim.id, agent="ben")
-    monkeypatch.setattr(checking, "examine", lambda *case: checked.append(1) or examine(*case))
+
+    def examine_as_the_disk_fills(*case):
+        checked.append(1)
+        disk.full = True
+        return examine(*case)
+
+    monkeypatch.setattr(checking, "examine", examine_as_the_disk_fills)
     world.break_models(node, hang=True)
     node.add("The port is 8080", agent="dee")
     node.confirm(claim.id, agent="cy")
-    monkeypatch.setattr(checking, "hold_s", lambda *_: setattr(disk, "full", True) or 0)
     world.heal()
     world.run(30)
     assert (node.status().warning_codes, checked) == (["cannot_write"], [1])

@@ -111,7 +111,7 @@ def _status(directory: Directory, chosen: settings.Settings) -> tuple[views.Stat
     except SaysoError as error:
         return None, [Diagnosis("node", "problem", f"it is running, but {error}", "see its log")]
     findings = [
-        Diagnosis("node", "warning" if code == Code.CAVEAT else "problem", words)
+        Diagnosis("node", "warning" if code in (Code.CAVEAT, Code.DOUBTED_CHECKER) else "problem", words)
         for code, words in coded(status)
         if code not in _CHECKED_HERE
     ]

@@ -48,6 +48,7 @@ export function clusterPage() {
       status.warnings,
       peers.map((peer) => peer.state),
       status.cells,
+      status.cluster_backlog,
       status.admin,
     );
     drawPicture(
@@ -97,14 +98,15 @@ function stateOf(peer, status) {
   return ["warm", behind ? `${counted(Math.abs(behind), "diff")} ${behind > 0 ? "behind" : "ahead"}` : "differs"];
 }
 
-function summaryOf(warnings, states, cells, admin) {
+function summaryOf(warnings, states, cells, unchecked, admin) {
   const linked = states.filter(([tone]) => tone !== "grey"),
     agreeing = linked.filter(([tone]) => tone === "good");
   const says = states.length
     ? `Linked with ${linked.length} of ${counted(states.length, "peer")}; ${agreeing.length === linked.length && linked.length ? "all" : agreeing.length} of those hold the same diffs.`
     : ["This node is alone. ", admin && [h("code", {}, "sayso invite NAME"), " adds another."]];
+  const backlog = unchecked ? `, and a backlog of ${unchecked.toLocaleString()} in the cluster` : "";
   return [
-    h("p.lead", {}, `${counted(cells, "cell")}. `, says),
+    h("p.lead", {}, `${counted(cells, "cell")}${backlog}. `, says),
     warnings.map((each) => h("p.outcome.warm", {}, h("bdi", {}, sentence(each)))),
   ];
 }
@@ -169,14 +171,15 @@ function nodesOf(status, peers) {
         : `${Math.round(1000 * peer.round_trip_s)} ms`;
   const sanction = (name) => status.distrusted.includes(name) && [" ", tag("distrusted", "warm")];
   return table(
-    ["Node", "State", "Round trip", "Backlog"],
+    ["Node", "State", "Round trip", "Backlog", "Checks made"],
     [
-      [status.node, tag("this node"), "", status.backlog.toLocaleString()],
+      [status.node, tag("this node"), "", status.backlog.toLocaleString(), status.checked.toLocaleString()],
       ...peers.map((peer) => [
         peer.name,
         [tag(peer.state[1], peer.state[0]), sanction(peer.name), peer.problem && h("p.faint", {}, peer.problem)],
         lag(peer),
         peer.backlog?.toLocaleString(),
+        peer.checked?.toLocaleString(),
       ]),
     ],
   );

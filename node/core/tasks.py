@@ -1,0 +1,170 @@
+"""Some pairs that a node needs judged: when receipts are enough for them, and when its own turn comes.
+
+Two peers' word for a pair is enough. An honest node gives its word only once it has judged the pair or has enough
+itself, so one of the two goes back to an honest check. One peer's word is enough if that peer judged the pair itself,
+and has reported a contradiction since the pair was written. So a node that finds nothing is never believed alone.
+For a second opinion, one peer that judged the pair is enough, since the reporter is the other.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+from sayso.gossip.link import PeerLink
+from sayso.gossip.wire import Receipt, Request
+from sayso.node.core.receipts import Progress
+from sayso.node.core.team import Team
+from sayso.node.memory import receipts
+from sayso.store.backlog import Priority, Ticket
+from sayso.store.tables import Txn
+
+REPLY_S = 2.0  # For peers to say how far they are, before any turn.
+CHECKING_S = 10.0  # For a peer that says that it is checking, or whose findings are on their way.
+# After receipts that are not enough, unless there is a hurry. Their sender may yet report something, and be believed.
+SECOND_CHECK_S = 5.0
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    """All of a ticket's pairs, for this node to check unasked."""
+
+    ticket: Ticket
+    begun: bool = False
+    turn_at: float = 0.0
+    unhurried_turn_at: float = 0.0
+    urgency: tuple[int | bytes, ...] = ()  # The least goes first.
+
+    def __post_init__(self) -> None:
+        self.urgency = self.ticket.priority, -1, 0, 0, self.ticket.key
+
+    def bears_on(self, request: Request) -> bool:
+        return True
+
+    def waited_for(self) -> set[bytes]:
+        return set()
+
+    def is_left(self, later: bytes, other: bytes) -> bool:
+        """Whether a pair of the ticket is for this task to judge."""
+        return True
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class SharedTask(Task):
+    """Those of a ticket's pairs that have one later cell. That cell fixes the line, so it is the same on every node."""
+
+    request: Request
+    signers: list[bytes]  # The cell's writer, or the dispute's reporters.
+    asked_at: float
+    judged: dict[bytes, frozenset[bytes]] = field(default_factory=dict)  # What each peer says that it judged itself.
+    cleared: frozenset[bytes] = frozenset()  # The pairs that need no check here, by their earlier cell.
+    audited: bool = False
+    _ahead: int = 0
+    _wait_s: float = 0.0
+    _links: tuple[PeerLink, ...] = ()
+    _unanswered: set[bytes] = field(default_factory=set)
+    _checking: dict[bytes, float] = field(default_factory=dict)  # Until when each is waited for.
+    _receipts: dict[bytes, Receipt] = field(default_factory=dict)
+    _heard_at: float = 0.0
+    _is_covered: bool = False  # Some peer's word covers each pair.
+    _is_overdue: bool = False
+
+    @property
+    def has_receipts(self) -> bool:
+        return bool(self._receipts)
+
+    def bears_on(self, request: Request) -> bool:
+        return request.place == self.request.place or not request.others
+
+    def is_left(self, later: bytes, other: bytes) -> bool:
+        return later == self.request.place and other not in self.cleared
+
+    def join(self, team: Team) -> list[PeerLink]:
+        """Find this node's place in the line. Returns the peers that are yet to be asked."""
+        # A reporter gives no second opinion. A writer is not in the line, since it waits for no turn.
+        line = team.line(self.request.place, without=self.signers)
+        reporters = self.signers if receipts.is_a_dispute(self.request.place) else []
+        self._ahead = line.index(team.own) if team.own in line else 0
+        # Later turns come closer together, so that the wait stays short however many nodes do nothing.
+        self._wait_s = team.turn_s * min(self._ahead, 2 * math.log2(1 + self._ahead))
+        links = tuple(link for key, link in team.linked.items() if key not in reporters)
+        new, self._links = [link for link in links if link not in self._links], links
+        if self.ticket.priority is not Priority.OWN:  # No peer is likely to be ahead of the writer.
+            self._unanswered = (self._unanswered & team.linked.keys()) | {link.key for link in new} - team.late
+        self._checking = {peer: until if peer in team.linked else 0 for peer, until in self._checking.items()}
+        self._find_the_turn()
+        return new
+
+    def on_receipt(self, link: PeerLink, receipt: Receipt, team: Team, now: float) -> bool:
+        """Returns whether it gives the peer's word for any pair. No peer can put the turn off more than twice."""
+        earlier = self._receipts.get(link.key)
+        if link not in self._links or (earlier and earlier.progress == Progress.DONE):
+            return False
+        self._unanswered.discard(link.key)
+        says_something = receipt.progress == Progress.DONE or bool(receipt.judged)
+        if (says_something or receipt.progress == Progress.CHECKING) and link.key not in team.late:
+            self._checking.setdefault(link.key, now + CHECKING_S)
+        if says_something:
+            self._receipts[link.key], self._heard_at = receipt, self._heard_at if earlier else now
+        self._find_the_turn()
+        return says_something
+
+    def is_cleared(self, txn: Txn, team: Team) -> bool:
+        place, pairs = self.request.place, self.request.others
+        words, self.judged, anyone_is_done = Counter[bytes](), {}, False
+        for peer, receipt in self._receipts.items():
+            if peer in team.out or not receipts.all_count(txn, receipt.diffs):
+                continue
+            if receipt.progress != Progress.CHECKING:
+                self._checking[peer] = 0
+                team.late.discard(peer)
+            # What a peer did not judge itself is hearsay, which may come from one that is doubted. But with only one
+            # peer to ask it must do, or nothing could pass through a hub.
+            is_done = receipt.progress == Progress.DONE and not team.doubted
+            judged = frozenset(pairs[n] for n in receipt.judged if n < len(pairs))
+            judged = frozenset(pairs) if is_done and len(self._links) == 1 else judged
+            words.update(pairs if is_done else judged)
+            words.update(judged if receipts.is_a_dispute(place) or team.has_reported_since(peer, place) else ())
+            anyone_is_done |= is_done
+            if judged:
+                self.judged[peer] = judged
+        if receipts.needs_every_node(txn, place):
+            words, self.judged = Counter(), {}
+        self.cleared = frozenset(pair for pair, count in words.items() if count >= 2)
+        self._is_covered = len(words) == len(pairs)
+        self._find_the_turn()
+        # A node with no classifier names no pairs, and can do no better than the first word.
+        return len(self.cleared) == len(pairs) if pairs else anyone_is_done
+
+    def waited_for(self) -> set[bytes]:
+        """Once its turn has come: the peers that never answered, or never finished."""
+        return (
+            set() if self.audited else self._unanswered.union(peer for peer, until in self._checking.items() if until)
+        )
+
+    def audit(self) -> None:
+        self.audited, self.cleared = True, frozenset()
+        self._find_the_turn()
+
+    def mark_overdue(self) -> None:
+        """Newer tasks have been going ahead of it for long enough."""
+        self._is_overdue = True
+        self._find_the_turn()
+
+    def _find_the_turn(self) -> None:
+        priority, key = self.ticket.priority, self.ticket.key
+        answered_at = self.asked_at + (REPLY_S if self._unanswered else 0)
+        self.turn_at = (
+            0.0 if self.audited else max(answered_at, self._heard_at, *self._checking.values()) + self._wait_s
+        )
+        may_wait = self._is_covered and not self.audited and priority is not Priority.OWN
+        self.unhurried_turn_at = self.turn_at + (SECOND_CHECK_S if may_wait else 0)
+        if self.audited or self._is_overdue:
+            self.urgency = priority, -1, 1, 0, key
+        else:  # A writer starts from its newest cell, since its peers start from the oldest.
+            self.urgency = (
+                priority,
+                self._is_covered,
+                self._ahead,
+                -self.request.number * (priority is Priority.OWN),
+                key,
+            )
