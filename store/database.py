@@ -48,10 +48,6 @@ class Database:
         except (lmdb.Error, OSError) as error:
             raise Unavailable(f"cannot open {path}: {error}") from error
 
-    @property
-    def is_compacting(self) -> bool:
-        return self._compacting.locked()
-
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         with self._turn:

@@ -24,7 +24,6 @@ class _Job:
     work: Callable[[Change], Any]
     access: Access
     then: Callable[[Any], object] | None
-    brief: bool
     done: Event = field(default_factory=Event)
     result: Any = None
     error: Exception | None = None
@@ -50,21 +49,15 @@ class Commits:
         return not (self._queue or self._group)
 
     async def commit(
-        self,
-        work: Callable[[Change], T],
-        access: Access = FULL_ACCESS,
-        then: Callable[[T], object] | None = None,
-        *,
-        brief: bool = False,
+        self, work: Callable[[Change], T], access: Access = FULL_ACCESS, then: Callable[[T], object] | None = None
     ) -> T:
         """`work` may run more than once, and must change nothing outside its transaction.
 
         A caller that is cancelled takes back work that has not begun, so the queue is no longer than the number of
-        callers. If the work is committed, `then` is given the result, whether or not the caller still waits. Work is
-        `brief` if it is little at any size of store.
+        callers. If the work is committed, `then` is given the result, whether or not the caller still waits.
         """
         self.require_open()
-        job = _Job(work, access, then, brief)
+        job = _Job(work, access, then)
         self._queue[job] = None
         self._submitted.set()
         try:
@@ -94,9 +87,8 @@ class Commits:
             group = self._group = list(islice(self._queue, MAX_GROUP))
             for job in group:
                 del self._queue[job]
-            lane = Lane.BRIEF_COMMIT if len(group) == 1 and group[0].brief else Lane.COMMIT
             try:
-                self._after_commit(await self._driver.run(lane, partial(self._write, group)))
+                self._after_commit(await self._driver.run(Lane.COMMIT, partial(self._write, group)))
                 for job in group:
                     if job.then and not job.error:
                         job.then(job.result)

@@ -17,10 +17,8 @@ T = TypeVar("T")
 class Lane(Enum):
     """A kind of blocking work. Each has threads of its own, so that none queues behind another."""
 
-    COMMIT = auto()
-    BRIEF_COMMIT = (
-        auto()
-    )  # Of a cell or two. It is less work than a change of thread, so a driver may make it in place.
+    COMMIT = auto()  # Never on the loop, however small: a disk that stalls would halt links, reads and stopping.
+    BRIEF_COMMIT = COMMIT
     READ = auto()  # A snapshot, for a caller.
     PREPARE = auto()  # Finding a cell's neighbours, and checking the signatures of what sync brought.
     QUERY = auto()  # The embedder, on a caller's query.
@@ -30,7 +28,7 @@ class Lane(Enum):
 
     @property
     def runs_a_model(self) -> bool:
-        return self not in (Lane.COMMIT, Lane.BRIEF_COMMIT, Lane.READ, Lane.PREPARE)
+        return self not in (Lane.COMMIT, Lane.READ, Lane.PREPARE)
 
 
 class Event:

@@ -24,7 +24,6 @@ from sayso.store.tables import Txn, get_meta, put_meta
 from sayso.trust import rules
 
 RECENT_ARRIVALS = 1000
-BRIEF_DIFFS = 2
 VERIFIED_TOGETHER = 32  # Fewer diffs are not worth a thread.
 
 _CONTACTS = b"contacts"
@@ -147,7 +146,7 @@ class Peers:
         try:
             # As `then`, since gossip must learn of a commit even if the link dies meanwhile.
             receive = partial(Change.receive, diffs=batch.diffs, verified=verified)
-            await self._context.commits.commit(receive, then=on_saved, brief=_is_brief(batch.diffs))
+            await self._context.commits.commit(receive, then=on_saved)
         except Unavailable:
             self._context.metrics.diffs_dropped.labels("not_written").inc(len(batch.diffs))
             on_saved([])
@@ -178,12 +177,6 @@ def verify_ahead(
 
     in_parallel([partial(verify_from, start) for start in range(0, len(diffs), VERIFIED_TOGETHER)])
     return passed
-
-
-def _is_brief(diffs: list[Diff]) -> bool:
-    """Any other diff may have much derived state worked out again."""
-    said = (diff.header.payload for diff in diffs)
-    return len(diffs) <= BRIEF_DIFFS and all(isinstance(each, kinds.Cell) and not each.supersedes for each in said)
 
 
 def _remember(change: Change, contacts: Contacts) -> None:

@@ -57,25 +57,25 @@ class CallerSession:
         async with self.turn_to_read():
             return await self._context.driver.run(Lane.READ, in_a_snapshot)
 
-    async def commit(self, work: Callable[[Change], T], *, brief: bool = False) -> T:
+    async def commit(self, work: Callable[[Change], T]) -> T:
         await self._context.driver.stop_if_cancelled()  # So that such a caller writes nothing.
         commits = self._context.commits
         if commits.refuses_callers:
             raise Unavailable("the node has stopped")
         if self.recorded is None:
-            return await commits.commit(work, self.access, brief=brief)
-        result, change = await commits.commit(lambda change: (work(change), change), self.access, brief=brief)
+            return await commits.commit(work, self.access)
+        result, change = await commits.commit(lambda change: (work(change), change), self.access)
         self.recorded.update(header.position for header in change.written)
         return result
 
-    async def write(self, work: Callable[[Change], T], show: Callable[[Reader, T], R], *, brief: bool = False) -> R:
+    async def write(self, work: Callable[[Change], T], show: Callable[[Reader, T], R]) -> R:
         """Commit, and read the result in the same transaction."""
 
         def both(change: Change) -> R:
             done = work(change)
             return show(self._reader(change.txn), done)
 
-        return await self.commit(both, brief=brief)
+        return await self.commit(both)
 
     async def run_model(self, call: Callable[[], T]) -> T:
         self._context.commits.require_open()

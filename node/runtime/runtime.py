@@ -5,7 +5,6 @@ import math
 import os
 import sys
 import threading
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import asynccontextmanager, nullcontext, suppress
@@ -42,9 +41,6 @@ logger = logging.getLogger("sayso")
 CORES = min(4, os.cpu_count() or 1)
 # The other lanes are for the core's own tasks, of which there are few.
 THREADS = {Lane.COMMIT: 1, Lane.READ: 40, Lane.QUERY: 4, Lane.MODEL: 4}
-# A brief commit is made on the loop if the last commit was quick; or if it was not slow, and the disk has since been
-# idle for ten times as long. Higher saves a change of thread on slower disks, and delays reads by as much.
-QUICK_COMMIT_S, SLOW_COMMIT_S = 0.005, 0.05
 STOP_GRACE_S = 2.0
 BACKGROUND_NICENESS = 10  # Higher starves the backlog on a machine that is busy with other work.
 
@@ -73,7 +69,6 @@ class Runtime:
         self._limiters = {lane: trio.CapacityLimiter(THREADS.get(lane, math.inf)) for lane in Lane}
         self._nursery: trio.Nursery | None = None
         self._links: trio.Nursery | None = None
-        self._last_commit_s = self._last_commit_at = 0.0
         self.replica = replica_of(directory, identity, wall_us)
         self.core = Core(
             self,
@@ -165,10 +160,6 @@ class Runtime:
 
     async def run(self, lane: Lane, call: Callable[[], T], timeout_s: float = math.inf) -> T:
         limiter = self._limiters[lane]
-        if lane is Lane.BRIEF_COMMIT and self._may_hold_the_loop():
-            return self._timed_commit(call)
-        if lane in (Lane.COMMIT, Lane.BRIEF_COMMIT):
-            call = partial(self._timed_commit, call)
         if not lane.runs_a_model:  # A transaction is never left running, since the database may be closed.
             return await trio.to_thread.run_sync(call, limiter=limiter)
         if lane in (Lane.EMBED, Lane.CHECK):
@@ -211,20 +202,6 @@ class Runtime:
         # Only now, since a node that was alone has just begun to listen at its other addresses.
         own, mesh = self._contact(addresses.of_this_machine()[-MAX_ADDRESSES + 1 :]), self.core.peers.gossip.mesh
         return invitation.encode(replace(invited, seeds=(own, *mesh.membership.contacts(mesh.peers, 0)[:3])))
-
-    def _may_hold_the_loop(self) -> bool:
-        idle_s = time.monotonic() - self._last_commit_at
-        quick = self._last_commit_s <= max(QUICK_COMMIT_S, min(idle_s / 10, SLOW_COMMIT_S))
-        return quick and not self.database.is_compacting
-
-    @trio.lowlevel.enable_ki_protection  # Ctrl-C must not fall between a commit and its caller's learning of it.
-    def _timed_commit(self, call: Callable[[], T]) -> T:
-        started = time.monotonic()
-        try:
-            return call()
-        finally:
-            self._last_commit_at = time.monotonic()
-            self._last_commit_s = self._last_commit_at - started
 
     def _listen_as_members_need(self) -> None:
         with self.database.read() as txn:

@@ -1,6 +1,5 @@
 """Writing, listing and searching on one node."""
 
-import math
 import threading
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -10,9 +9,8 @@ import trio
 from msgspec import structs
 
 from sayso import Draft, Invalid, NotFound, Refused, TooLarge
-from sayso.node.runtime import runtime
 from sayso.store import intake
-from tests.support.cluster import NO_MODELS, scores
+from tests.support.cluster import NO_MODELS, PATIENCE_S, scores
 
 
 @pytest.fixture
@@ -101,24 +99,21 @@ async def test_writes_share_commits_and_one_that_fails_takes_no_other_with_it(no
     assert len(commits) < 30
 
 
-async def test_only_a_lone_plain_write_to_a_quick_disk_is_committed_on_the_loop(node, monkeypatch):
-    database, threads = node._runtime.database, []
-    write = database.write
-    monkeypatch.setattr(database, "write", lambda work: threads.append(threading.current_thread()) or write(work))
+async def test_a_disk_that_stalls_after_quick_commits_holds_up_no_read(node, monkeypatch):
+    database, stalled, recovered = node._runtime.database, threading.Event(), threading.Event()
+    first, write = await node.add("Quick"), database.write
 
-    async def on_the_loop(writing):
-        await writing
-        return threads[-1] is threading.current_thread()
+    def stalling(work):
+        stalled.set()
+        assert recovered.wait(PATIENCE_S), "the commit held the event loop"
+        return write(work)
 
-    monkeypatch.setattr(runtime, "QUICK_COMMIT_S", math.inf)
-    assert await on_the_loop(node.add("Plain"))
-    assert not await on_the_loop(node.add("Keyed", key="k"))
-    assert not await on_the_loop(node.add_many([Draft("One"), Draft("Two")]))
-    with database._compacting:
-        assert not await on_the_loop(node.add("While compacting"))
-    monkeypatch.setattr(runtime, "QUICK_COMMIT_S", 0)
-    monkeypatch.setattr(runtime, "SLOW_COMMIT_S", 0)
-    assert not await on_the_loop(node.add("On a slow disk"))
+    monkeypatch.setattr(database, "write", stalling)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(node.add, "Slow")
+        await trio.to_thread.run_sync(stalled.wait)
+        assert [cell.id for cell in await node.cells()] == [first.id]
+        recovered.set()
 
 
 async def test_each_cell_of_a_large_batch_is_signed_and_shown_as_a_read_shows_it(node):

@@ -57,8 +57,7 @@ class CellOperations(Base):
         """
         details = key, value, tags, metadata, source, expires_at, supersedes, consent, request_id
         draft = Draft(text, agent, namespace, type, salience, *details, said_at=said_at)
-        brief = key is None and supersedes is None
-        return await self._write(lambda change: memory.batches.add_all(change, [draft])[0], wait, copies, brief)
+        return await self._write(lambda change: memory.batches.add_all(change, [draft])[0], wait, copies)
 
     @operation("POST /v1/cells/{cell_id}/revise", writes=True)
     async def revise(
@@ -280,17 +279,11 @@ class CellOperations(Base):
         """A cell's earlier and later versions, and all that has happened to them."""
         return await self._session.view(lambda reader: memory.history.of(reader, cell_id))
 
-    async def _write(
-        self, work: Callable[[Change], Added], wait: bool, copies: int, brief: bool = False
-    ) -> views.Written:
+    async def _write(self, work: Callable[[Change], Added], wait: bool, copies: int) -> views.Written:
         session, writing, write = self._session, memory.writing, self._core.copies.write
         if not wait:
-            return await write(
-                copies, session, lambda own: own.write(work, writing.show, brief=brief), lambda cell: [cell.id]
-            )
-        added = await write(
-            copies, session, lambda own: own.commit(work, brief=brief), lambda added: [added.cell.id.hex()]
-        )
+            return await write(copies, session, lambda own: own.write(work, writing.show), lambda cell: [cell.id])
+        added = await write(copies, session, lambda own: own.commit(work), lambda added: [added.cell.id.hex()])
         await self._core.checker.checked(added.cell.position, CHECK_PATIENCE_S)
         reworded = await memory.claims.disowned_like(session, added.cell)
         return await session.view(lambda reader: writing.show(reader, added, reworded))
