@@ -1,7 +1,8 @@
 """Checking one note against its neighbours.
 
-Similarity only chooses which pairs the classifier sees: every finding is the classifier's. A verdict depends on the two
-texts, on which is the earlier and on whether they have one author, so all nodes reach the same one.
+Similarity and the screen only choose which pairs the classifier sees: every finding is the classifier's. A verdict
+depends on the two texts, on which is the earlier and on whether they have one author, so all nodes reach the same one.
+A pair that is singled out, as by a peer's report, is never screened, so no node dissents on the screen's word.
 """
 
 from collections import defaultdict
@@ -17,7 +18,7 @@ from msgspec import structs
 from sayso.detect import language, parts
 from sayso.detect.explain import negating_side, same_words
 from sayso.detect.language import ByLanguage
-from sayso.detect.protocols import Classifier, Judgement, PairRefused, Stance
+from sayso.detect.protocols import Classifier, Judgement, PairRefused, Screen, Stance
 from sayso.detect.settings import ContradictionSettings
 from sayso.detect.verdicts import Verdicts
 from sayso.store.kinds import Span
@@ -28,6 +29,10 @@ MATCHES = 3  # How many other parts each part of a long note is compared with. M
 # The nearest candidate must reach `min_similarity`, and each further one a STEP more, up to MAX_STEPS. Smaller steps
 # find more in a crowded namespace, at more calls.
 STEP, MAX_STEPS = 0.08, 4
+# The suspicion that a pair needs to get past the screen, by how many nearer ones the classifier has found nothing in.
+# So the nearest is always judged. Chosen on training/tuning. Lower finds more in a crowded namespace, at more calls.
+SUSPICIONS = (0.0, 0.15, 0.4, 0.6)
+SUSPICION_MARGIN = 0.1
 MAX_SENTENCES = 8  # A short note with more is not searched for the sentence that clashes, since each costs a call.
 DOUBT_MARGIN = 0.2  # Scores differ a little between CPUs, and a borderline pair must not split the vote.
 
@@ -83,6 +88,7 @@ class PairFinding:
     prior_span: Span | None = None  # The two spans are the sentences that clash, in notes of several.
     new_span: Span | None = None
     negated: Literal["prior", "new"] | None = None
+    skippable: bool = False  # The screen may keep the pair from another node's classifier, with that node not at fault.
 
     @property
     def kind(self) -> Literal["clash", "update"]:
@@ -106,16 +112,47 @@ class _Candidate(NamedTuple):
     own_part: int
     other_part: int
 
+    def in_time(self, note: Note) -> list[tuple[Note, int]]:
+        """Both notes, the earlier first, each with its part."""
+        return [(self.neighbour.note, self.other_part), (note, self.own_part)][:: 1 if self.neighbour.earlier else -1]
+
+
+class _Screening:
+    """Which pairs of one check get past the screen. A neighbour's repeats all fare alike."""
+
+    def __init__(self, screen: Screen | None) -> None:
+        self._screen = screen
+        self._misses: defaultdict[int, set[tuple[str, int]]] = defaultdict(set)  # For each part of the note.
+
+    def passes(self, note: Note, candidate: _Candidate) -> bool:
+        misses = self._misses[candidate.own_part] - {(candidate.neighbour.note.text, candidate.other_part)}
+        return self._reaches(note, candidate, SUSPICIONS[min(len(misses), len(SUSPICIONS) - 1)])
+
+    def may_skip(self, note: Note, candidate: _Candidate) -> bool:
+        """In a check with other neighbours, on a node whose vectors differ a little."""
+        return not self._reaches(note, candidate, SUSPICIONS[-1] + SUSPICION_MARGIN)
+
+    def missed(self, candidate: _Candidate) -> None:
+        self._misses[candidate.own_part].add((candidate.neighbour.note.text, candidate.other_part))
+
+    def _reaches(self, note: Note, candidate: _Candidate, needed: float) -> bool:
+        if not (needed and self._screen) or note.vectors is None or candidate.neighbour.note.vectors is None:
+            return True
+        (prior, prior_part), (new, new_part) = candidate.in_time(note)
+        texts = prior.in_context(prior_part), new.in_context(new_part)
+        return self._screen.suspicion(*texts, prior.part_vectors[prior_part], new.part_vectors[new_part]) >= needed
+
 
 class Detector:
     """Several threads may share one."""
 
-    def __init__(self, settings: ContradictionSettings, classifier: Classifier) -> None:
+    def __init__(self, settings: ContradictionSettings, classifier: Classifier, screen: Screen | None = None) -> None:
         self.name: str = classifier.name.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")
         self.neighbours: int = settings.neighbours
         self.threshold: float = settings.threshold
         self._settings = settings
         self._classifier = classifier
+        self._screen = screen
         self._verdicts = Verdicts(classifier)
 
     def check(self, note: Note, neighbours: Sequence[Neighbour], *, however_far: bool = False) -> Check:
@@ -126,17 +163,22 @@ class Detector:
         classify = partial(self._verdicts.of, on_call=calls.__next__)
         findings: dict[bytes, PairFinding] = {}
         refused = False
+        screening = _Screening(None if however_far else self._screen)
         for candidate in self._candidates(note, neighbours, -2.0 if however_far else self._settings.min_similarity):
-            if candidate.neighbour.id not in findings and self.can_read(candidate.neighbour.note.text):
+            other = candidate.neighbour
+            if other.id not in findings and self.can_read(other.note.text) and screening.passes(note, candidate):
                 try:
                     if finding := self._judge(note, candidate, classify):
-                        findings[candidate.neighbour.id] = finding
+                        findings[other.id] = replace(finding, skippable=screening.may_skip(note, candidate))
+                    else:
+                        screening.missed(candidate)
                 except PairRefused:
                     refused = True
         return Check(tuple(findings.values()), next(calls), unreadable=refused)
 
     def contradiction(self, prior: Note, new: Note, *, however_far: bool = False) -> PairFinding | None:
-        return self.check(new, [Neighbour(b"", prior, earlier=True)], however_far=however_far).contradiction
+        unscreened = self.at(self.threshold) if self._screen else self
+        return unscreened.check(new, [Neighbour(b"", prior, earlier=True)], however_far=however_far).contradiction
 
     def supports(self, note: Note, claim: Note) -> float:
         """The confidence that `note` says all that `claim` does, or 0. A long claim needs the very same words."""
@@ -154,6 +196,7 @@ class Detector:
         return 0.0
 
     def at(self, threshold: float) -> Self:
+        """With another threshold and no screen, for a closer look at a pair."""
         other = type(self)(structs.replace(self._settings, threshold=threshold), self._classifier)
         other._verdicts = self._verdicts
         return other
@@ -170,7 +213,7 @@ class Detector:
         return bool(one.similarities(other).max() >= self._settings.min_similarity)
 
     def near_enough(self, note: Note, neighbours: Sequence[Neighbour]) -> list[Neighbour]:
-        """Those that `check` would put to the classifier."""
+        """Those that `check` would put to the screen and the classifier."""
         candidates = self._candidates(note, neighbours, self._settings.min_similarity)
         return list({each.neighbour.id: each.neighbour for each in candidates}.values())
 
@@ -197,8 +240,7 @@ class Detector:
                 yield candidate
 
     def _judge(self, note: Note, candidate: _Candidate, classify: _Classify) -> PairFinding | None:
-        sides = [(candidate.neighbour.note, candidate.other_part), (note, candidate.own_part)]
-        (prior, prior_part), (new, new_part) = sides if candidate.neighbour.earlier else sides[::-1]
+        (prior, prior_part), (new, new_part) = candidate.in_time(note)
         two_authors = prior.author != new.author
         earlier, later = prior.in_context(prior_part), new.in_context(new_part)
         judgement = classify(earlier, later, two_authors)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sayso.detect import labelled
 from sayso.detect.detector import Check, Detector, Neighbour, Note, Notebook, PairFinding
 from sayso.detect.model_set import embed_notes
-from sayso.detect.protocols import Classifier, Embedder, Stance
+from sayso.detect.protocols import Classifier, Embedder, Screen, Stance
 from sayso.detect.settings import ContradictionSettings
 
 LOOKALIKES = "lookalike"  # A store with this in its name is counted apart from the real notes.
@@ -179,16 +179,17 @@ def measure(
     classifier: Classifier,
     embedder: Embedder,
     *,
+    screen: Screen | None = None,
     baseline: Classifier | None,
     sweep: bool,
 ) -> Evaluation:
     """With `sweep`, the detector runs at a low threshold, and the figures are worked out for each higher one."""
     at = Thresholds(settings.threshold, settings.entailment_threshold)
 
-    def score(model: Classifier, chosen: ContradictionSettings) -> DetectorScore:
+    def score(model: Classifier, chosen: ContradictionSettings, screen: Screen | None = None) -> DetectorScore:
         if sweep:
             chosen = replace(chosen, threshold=min(_SWEEP[0], at.contradiction))
-        writes = list(run(Detector(chosen, model)))
+        writes = list(run(Detector(chosen, model, screen)))
         sources = _grouped(writes, lambda each: each.source)
         kinds = _grouped(writes, lambda each: f"{each.role}: {each.kind}")
         return DetectorScore(
@@ -202,6 +203,6 @@ def measure(
             errors=_mistakes(writes, at),
         )
 
-    own = score(classifier, settings)
+    own = score(classifier, settings, screen)
     plain = score(baseline, replace(settings, min_similarity=PLAIN_SIMILARITY)) if baseline else None
     return Evaluation(classifier.name, embedder.name, at.contradiction, own, plain)

@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Generic, TypeVar
 
 from sayso.store.errors import Unavailable
@@ -70,6 +70,19 @@ def can_read(model: object, text: str) -> bool:
 
 def is_english(text: str) -> bool:
     """True when in doubt. Code is ignored, and names alone do not make a note foreign."""
+    known = _known(hash(text))
+    if not known:
+        known.append(_is_english(text))
+    return known[0]
+
+
+@lru_cache(maxsize=1024)
+def _known(_: int) -> list[bool]:
+    """A check asks about each text several times. By its hash, so that a forgotten cell's words are not kept."""
+    return []
+
+
+def _is_english(text: str) -> bool:
     prose = _CODE.sub(" ", text[:_SAMPLE_CHARACTERS])
     if prose.isascii() and len(prose.split()) < MIN_WORDS:
         return True

@@ -9,10 +9,12 @@ from typing import cast
 
 from sayso.detect import protocols
 from sayso.detect.models import adapters, hub
+from sayso.detect.models.bert import Bert
 from sayso.detect.models.embedder import OnnxEmbedder, Pooling
 from sayso.detect.models.nli import Judge, NliClassifier, PairModel, ThreeWay, TunedReader
-from sayso.detect.models.transformer import MODEL_FILES, ONNX_FILES, WEIGHTS_FILE, model_file
-from sayso.detect.protocols import Classifier, Embedder, Judgement, Stance
+from sayso.detect.models.screen import TunedScreen
+from sayso.detect.models.transformer import MODEL_FILES, ONNX_FILES, WEIGHTS_FILE, Transformer, model_file
+from sayso.detect.protocols import Classifier, Embedder, Judgement, Screen, Stance
 from sayso.detect.relevance import ReaderByLanguage, Reading, Wording
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 from sayso.store.errors import Unavailable
@@ -39,7 +41,7 @@ def load_embedder(settings: EmbeddingSettings) -> Embedder:
     if names_a_factory(settings.model):
         return cast("Embedder", _from_factory(settings.model, "embedding.model", Embedder))
     name, folder = _locate(settings.model, hub.EMBEDDER, ONNX_FILES, "embedding.model")
-    model = Pooling(folder, settings.threads)
+    model = Pooling((Bert.english if name == hub.EMBEDDER.label else Transformer)(folder, settings.threads))
 
     def for_other_languages() -> Pooling | None:
         if name != hub.EMBEDDER.label:  # The bridge leads into the built-in model's space alone.
@@ -50,7 +52,7 @@ def load_embedder(settings: EmbeddingSettings) -> Embedder:
         other_name, other_folder = _locate(settings.multilingual_model, built_in, [WEIGHTS_FILE], setting)
         if other_name != built_in.label:
             raise Unavailable(f"{other_folder} is not a copy of {built_in.repository}, which {setting} must be.")
-        return Pooling(other_folder, settings.threads, adapters.BRIDGE)
+        return Pooling(Bert.multilingual(other_folder, settings.threads), adapters.BRIDGE)
 
     embedder = OnnxEmbedder(name, model, for_other_languages)
     embedder.embed(["The first call is slow, and no write should wait for it."])
@@ -72,6 +74,13 @@ def load_classifier(settings: ContradictionSettings) -> Classifier:
         f"There is no classifier {settings.classifier!r}. "
         "Set contradiction.classifier to nli, llm, neutral or module:factory."
     )
+
+
+def load_screen(settings: ContradictionSettings, embedder: Embedder, classifier: Classifier) -> Screen | None:
+    """The judge taught it, and it reads the built-in embedder's words and vectors, so it needs both."""
+    model = embedder.english.model if isinstance(embedder, OnnxEmbedder) else None
+    wanted = settings.screen and is_built_in(classifier)
+    return TunedScreen(model, adapters.SCREEN) if wanted and isinstance(model, Bert) else None
 
 
 def load_reading(

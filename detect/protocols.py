@@ -56,6 +56,15 @@ class AuthorAware(ABC):
     def classify(self, prior: str, new: str, two_authors: bool = False) -> Judgement: ...
 
 
+class Screen(Protocol):
+    """A cheap first look at a pair. It can spare the classifier a call, and can find nothing itself."""
+
+    def suspicion(
+        self, prior: str, new: str, prior_vector: NDArray[np.float32], new_vector: NDArray[np.float32]
+    ) -> float:
+        """From 0 to 1, how likely the classifier is to find that the texts agree or contradict."""
+
+
 @runtime_checkable
 class Embedder(Protocol):
     """Turns texts into vectors whose dot product is their similarity."""

@@ -44,8 +44,12 @@ class ContradictionSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=T
     max_similarity: Cosine = 0.97
     # How many of the nearest cells are looked at. More reaches further in a crowded namespace, at more calls.
     neighbours: Annotated[int, msgspec.Meta(ge=1, le=256)] = 8
-    # More drains a backlog sooner, and takes a core each (or, with `llm`, a request in flight).
-    max_concurrent_checks: Annotated[int, msgspec.Meta(ge=1, le=64)] = 2
+    # Whether a small model clears plainly compatible pairs first. It needs the built-in embedder and judge. Off finds
+    # slightly more, at several times the cost in a crowded namespace.
+    screen: bool = True
+    # More drains a backlog sooner, and takes a core each (or, with `llm`, a request in flight). 0 gives the built-in
+    # judge the machine's cores, from 2 to 8, at low priority; and any other classifier 2.
+    max_concurrent_checks: Annotated[int, msgspec.Meta(ge=0, le=64)] = 0
     # Threads for one call of the `nli` model. More shortens a single check, and multiplies with the line above.
     threads: Threads = 1
     # The base of an OpenAI-compatible API, such as http://127.0.0.1:11434/v1. The text of cells is sent there.

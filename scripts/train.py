@@ -1,6 +1,6 @@
 """Rebuild the weights in detect/models/adapters from the data in training/, on a CPU.
 
-python3 scripts/run.py train [english] [multilingual] [reader] [multilingual-reader] [bridge] [--out FOLDER]
+python3 scripts/run.py train [english] [screen] [multilingual] [reader] [multilingual-reader] [bridge] [--out FOLDER]
 """
 
 import argparse
@@ -10,9 +10,12 @@ from random import Random
 import numpy as np
 from safetensors.numpy import save_file
 
-from sayso.detect.models import adapters, hub, nli
+from sayso.detect import loading
+from sayso.detect.models import adapters, deberta, hub, nli
 from sayso.detect.models.graph import Floats
-from training import bridge, lessons, questions, tuning
+from sayso.detect.quantities import in_one_spelling
+from sayso.detect.settings import EmbeddingSettings
+from training import bridge, lessons, mining, questions, screening, tuning
 
 DATA = Path(__file__).resolve().parent.parent / "training"
 EPOCHS, CORRECTING_EPOCHS, READER_EPOCHS = 3, 2, 2
@@ -42,6 +45,19 @@ def corrected(folder: Path, adapter: dict[str, Floats], pairs: list[lessons.Pair
     epochs = [lessons.epoch(corrections + rng.sample(pairs, BESIDE), rng) for _ in range(CORRECTING_EPOCHS)]
     after = tuning.tune(folder, lessons.LABELS, epochs, rng, start=adapter)
     return {name: (adapter[name] + after[name]) / 2 for name in adapter}
+
+
+def screen(rng: Random) -> dict[str, Floats]:
+    """Taught by the labels, and by the judge in detect/models/adapters on pairs that have none."""
+    labelled = lessons.read([*DATA.glob("pairs/*.txt"), *DATA.glob("corrections/*.txt")])
+    embedder = loading.load_embedder(EmbeddingSettings(threads=2))
+    mined = mining.proposed(DATA, labelled, embedder, rng) + mining.of_the_project(DATA.parent, embedder, rng)
+    judge = deberta.adapted(hub.fetch(hub.NLI, "HF_HUB_CACHE"), adapters.ENGLISH, threads=2)
+    examples = list(map(screening.of_label, labelled))
+    examples += [screening.of_logits(*pair, judge(*nli.question(*in_one_spelling(*pair), False))) for pair in mined]
+    texts = sorted({text for example in examples for text in example[:2]})
+    vectors = dict(zip(texts, embedder.english.embed(texts), strict=True))
+    return _finished(screening.tune(embedder.english.model, vectors, examples, rng))
 
 
 def english_reader(rng: Random) -> dict[str, Floats]:
@@ -74,6 +90,7 @@ def _finished(adapter: dict[str, Floats], shift: tuple[float, ...] = (0.0,)) -> 
 
 JOBS = {
     "english": (english, adapters.ENGLISH),
+    "screen": (screen, adapters.SCREEN),
     "multilingual": (multilingual, adapters.MULTILINGUAL),
     "reader": (english_reader, adapters.ENGLISH_READER),
     "multilingual-reader": (multilingual_reader, adapters.MULTILINGUAL_READER),

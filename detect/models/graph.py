@@ -1,4 +1,4 @@
-"""Building the ONNX graph of a transformer encoder from its published safetensors.
+"""Building the ONNX graph of a transformer encoder from its published weights.
 
 A graph is built at each start, which leaves no converted file to go stale. It takes one text at a time, as rows of word
 embeddings: these are most of the file, and stay on disk.
@@ -7,7 +7,7 @@ embeddings: these are most of the file, and stay on disk.
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,10 @@ Floats = NDArray[np.float32]
 
 # 7 bits, since AVX2 adds pairs of products in 16 bits and 8 would overflow. So every CPU gets the same result.
 _WEIGHT_LEVELS = 63
+
+
+class Named(Protocol):
+    def __getitem__(self, name: str, /) -> Floats: ...
 
 
 class Weights:
@@ -80,7 +84,7 @@ class Graph:
 class Encoder(Graph):
     """The parts that BERT and DeBERTa share. With `adapted`, the dense layers take low-rank adapters as inputs."""
 
-    def __init__(self, weights: Weights, heads: int, epsilon: float, *, adapted: bool = False) -> None:
+    def __init__(self, weights: Named, heads: int, epsilon: float, *, adapted: bool = False) -> None:
         super().__init__()
         self.weights = weights
         self._heads, self._epsilon, self._adapted = heads, epsilon, adapted

@@ -22,6 +22,7 @@ from sayso.store.errors import Unavailable
 _LABELS = {"entail": Stance.ENTAILS, "neutra": Stance.NEUTRAL, "contra": Stance.CONTRADICTS}
 
 MIN_ODDS_TO_SWAP = 0.05  # Under these odds of a contradiction, the other order could hardly reach the threshold.
+MAX_ODDS_TO_SWAP = 100  # Over these, the other order never took a pair under the threshold in training/tuning.
 FAINT = 0.1  # Under this, a contradiction or an agreement is reported as neutral.
 
 READER_LABELS = ("answers", "no", "changes")  # In the order of the reader's outputs.
@@ -79,7 +80,7 @@ class Judge:
     def read(self, prior: str, new: str, two_authors: bool) -> Judgement:
         same, compatible, clash, update = self._odds(prior, new, two_authors)
         against = (clash + update) / (same + compatible)
-        if against > MIN_ODDS_TO_SWAP:
+        if MIN_ODDS_TO_SWAP < against < MAX_ODDS_TO_SWAP:
             # A real contradiction shows in either order, and a misreading seldom does. Only its kind needs the order.
             swapped = self._odds(new, prior, two_authors)
             against = math.sqrt(against * sum(swapped[2:]) / sum(swapped[:2]))

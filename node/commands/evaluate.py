@@ -127,6 +127,7 @@ def _evaluate(
     chosen = settings.load(Path(os.devnull), given)  # No node's file, so that the figures are the same anywhere.
     embedder = loading.load_embedder(chosen.embedding)
     classifier = loading.load_classifier(chosen.contradiction)
+    screen = loading.load_screen(chosen.contradiction, embedder, classifier)
     untuned = loading.untuned(chosen.contradiction, classifier) if baseline else None
 
     def with_progress(detector: Detector) -> Iterator[CheckedWrite]:
@@ -135,7 +136,14 @@ def _evaluate(
 
     try:
         measured = evaluation.measure(
-            with_progress, summary, chosen.contradiction, classifier, embedder, baseline=untuned, sweep=bool(plot)
+            with_progress,
+            summary,
+            chosen.contradiction,
+            classifier,
+            embedder,
+            screen=screen,
+            baseline=untuned,
+            sweep=bool(plot),
         )
     except SaysoError:
         raise

@@ -216,7 +216,7 @@ class Checker:
         place, firm = task.request.place, min(detector.threshold + DOUBT_MARGIN, (1 + detector.threshold) / 2)
         found = [each for each in check.findings if each.stance is Stance.CONTRADICTS and each.confidence >= firm]
         if not receipts.is_a_dispute(place):
-            missed = {task.ticket.subject, *(each.neighbour.id for each in found if is_news)}
+            missed = {task.ticket.subject, *(each.neighbour.id for each in found if is_news and not each.skippable)}
             claims = ((peer, other) for peer, others in task.judged.items() for other in others)
             return [peer for peer, other in claims if {id_at(place), id_at(other)} <= missed]
         with self._store.read() as txn:

@@ -29,6 +29,7 @@ from sayso.node.runtime.eraser import Eraser
 from sayso.node.runtime.handover import Handover
 from sayso.node.runtime.identity import Identity, holds_admin_key, replica_of
 from sayso.node.runtime.mender import Mender
+from sayso.node.runtime.models import concurrent_checks
 from sayso.node.runtime.settings import Settings
 from sayso.store import codec
 from sayso.store.database import Database
@@ -67,6 +68,7 @@ class Runtime:
         self.caveats: list[str] = []
         self.metrics = Metrics()
         self._limiters = {lane: trio.CapacityLimiter(THREADS.get(lane, math.inf)) for lane in Lane}
+        self._concurrent_checks = concurrent_checks(settings.contradiction, models)
         self._nursery: trio.Nursery | None = None
         self._links: trio.Nursery | None = None
         self.replica = replica_of(directory, identity, wall_us)
@@ -122,7 +124,7 @@ class Runtime:
                     middle.start_soon(link_to_the_end)
                     try:
                         await linking.wait()
-                        self.core.start(self.settings.contradiction.max_concurrent_checks)
+                        self.core.start(self._concurrent_checks)
                         self.start(partial(network.log_catching_up, self.core.peers, self.database))
                         self.start(self.handover.keep_track)
                         self.start(self.eraser.run)

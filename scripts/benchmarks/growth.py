@@ -16,14 +16,12 @@ import trio
 import sayso
 from benchmarks import corpus, grown, hot_spots
 from benchmarks.tables import number, table
-from breaking.nodes import require
 from sayso.detect import loading
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 
 CELLS_A_DISPUTE = 99  # It has no factor in common with the number of agents, so all of them take part.
 COSTS = {
     "write": "Write",
-    "check": "Write and detection, mean",
     "claim": "`check`, mean",
     "ruling": "Ruling",
     "sync": "Idle sync, CPU",
@@ -118,11 +116,5 @@ async def _costs(stores: dict[str, _Store], spare: list[str], embedder: _Embedde
             await grown.pass_for_checked(node)
     classifier = loading.load_classifier(ContradictionSettings())
     async with _opened(stores, grown.CHECKED, embedder=embedder, classifier=classifier) as nodes:
-
-        async def checked(size: str, at: int) -> None:
-            cell = await nodes[size].add(spare[1500 + at], wait=True)
-            require(cell.check in ("done", "unreadable"), "a write was not checked")
-
-        costs["check"] = await each(checked, rounds // 2, statistics.mean)
         costs["claim"] = await each(lambda size, at: nodes[size].check(spare[2000 + at]), rounds // 4, statistics.mean)
     return costs

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from breaking.nodes import CannotRun
-from run import SCRIPTS, TOOLS
+from run import ROOT, SCRIPTS, TOOLS
 
 PINS = {
     "chroma": ["chromadb==1.5.9"],
@@ -14,6 +14,7 @@ PINS = {
     "libp2p": ["libp2p==0.8.1"],
 }
 SERF = "0.9.4"
+RELEASE = "f45c34a"  # The commit of sayso's first release.
 
 
 def python(work: Path, system: str) -> Path:
@@ -27,6 +28,20 @@ def python(work: Path, system: str) -> Path:
         _run(work, uv, "pip", "install", "--quiet", "--python", interpreter, *PINS[system])
         installed.write_text(wanted)
     return interpreter
+
+
+def release(work: Path) -> Path:
+    """The Python of an environment that has that commit, with the dependencies that it locked."""
+    folder = work / "peers" / RELEASE
+    installed, uv = folder / "installed", TOOLS / SCRIPTS / "uv"
+    if not installed.exists():
+        print(f"  installing sayso at {RELEASE}", file=sys.stderr)
+        folder.mkdir(parents=True, exist_ok=True)
+        _run(ROOT, "git", "archive", "--output", folder / "source.tar", RELEASE)
+        _run(folder, "tar", "-xf", "source.tar")
+        _run(folder, "env", "UV_PROJECT_ENVIRONMENT=.venv", uv, "sync", "--frozen", "--no-dev", "-p", sys.executable)
+        installed.touch()
+    return folder / ".venv" / SCRIPTS / "python"
 
 
 def serf(work: Path) -> dict[str, str]:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sayso.detect.models.embedder import Bert, pooled
+from sayso.detect.models.bert import Bert
+from sayso.detect.models.embedder import pooled
 from sayso.detect.models.graph import Floats
 from sayso.detect.models.transformer import Transformer
 
@@ -20,7 +21,7 @@ NOTES = 9000
 
 def fit(english: Path, multilingual: Path, notes: Sequence[str]) -> dict[str, Floats]:
     with ThreadPoolExecutor() as pool:
-        given, wanted = pool.map(pooled, (Bert(multilingual, 1), Transformer(english, 1)), (notes, notes))
+        given, wanted = pool.map(pooled, (Bert.multilingual(multilingual, 1), Transformer(english, 1)), (notes, notes))
     centred = (given - given.mean(axis=0)).astype(np.float64)
     weight = np.linalg.solve(centred.T @ centred + RIDGE * np.eye(given.shape[1]), centred.T @ wanted)
     bias = wanted.mean(axis=0) - given.mean(axis=0) @ weight

@@ -20,8 +20,13 @@ def real_nli():
 
 
 @pytest.fixture(scope="session")
-def real_detector(real_nli):
-    return Detector(ContradictionSettings(), real_nli)
+def real_screen(real_embedder, real_nli):
+    return loading.load_screen(ContradictionSettings(), real_embedder, real_nli)
+
+
+@pytest.fixture(scope="session")
+def real_detector(real_nli, real_screen):
+    return Detector(ContradictionSettings(), real_nli, real_screen)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso.detect import parts
-from sayso.detect.detector import MATCHES, Detector, Neighbour, Note
+from sayso.detect.detector import MATCHES, SUSPICIONS, Detector, Neighbour, Note
 from sayso.detect.explain import differing_words
 from sayso.detect.loading import NeutralClassifier
 from sayso.detect.protocols import Judgement, PairRefused, Stance
@@ -34,6 +34,53 @@ def test_only_a_classifier_finds_anything():
     results = [check(lenient, EMBEDDER, row["prior"], row["new"]) for row in REGRESSION]
     assert sum(result.considered for result in results) > 50
     assert [finding for result in results for finding in result.findings] == []
+
+
+class AsWritten:
+    """A screen whose suspicion is the number that ends the earlier note."""
+
+    def suspicion(self, prior, new, prior_vector, new_vector):
+        return float(prior.split()[-1])
+
+
+def judged(classifier, texts):
+    """Those of the neighbours, nearest first, that get past the screen; and how many findings there are."""
+    neighbours = [Neighbour(b"%d" % at, placed(text, 0.9 - at / 100), True) for at, text in enumerate(texts)]
+    result = Detector(ContradictionSettings(), classifier, AsWritten()).check(placed("It is off"), neighbours)
+    return [prior for prior, _ in classifier.asked], len(result.findings)
+
+
+def test_each_pair_that_comes_to_nothing_raises_the_screens_bar_and_a_finding_does_not():
+    _, second, third, last = SUSPICIONS
+    scores = (0, second / 2, second, second, third, third, last, last)
+    texts = [f"{name} {score}" for name, score in zip("abcdefgh", scores, strict=True)]
+    assert judged(Always(), texts) == (texts, 8)
+    assert judged(Always(Stance.NEUTRAL), texts) == ([*texts[::2], texts[-1]], 0)
+
+
+@pytest.mark.parametrize(("suspicion", "skippable"), [(0, True), (SUSPICIONS[-1], True), (1, False)])
+def test_a_finding_says_whether_an_honest_peer_may_have_skipped_its_pair(suspicion, skippable):
+    neighbours = [Neighbour(b"id", placed(f"It is {suspicion}"), True)]
+    for screen, expected in ((AsWritten(), skippable), (None, False)):
+        found = Detector(ContradictionSettings(), Always(), screen).check(placed("It is off"), neighbours)
+        assert found.contradiction.skippable is expected
+
+
+def test_repeats_of_a_neighbour_raise_the_bar_once():
+    other = f"b {SUSPICIONS[1]}"
+    assert judged(Always(Stance.NEUTRAL), ["a 0"] * 3 + [other]) == (["a 0", other], 0)
+
+
+def test_a_second_look_is_not_screened_and_that_changes_no_later_check():
+    class OfTheFurther(Always):
+        def classify(self, prior, new):
+            return self.answer if prior.startswith("Further") else Judgement(Stance.NEUTRAL, 1.0)
+
+    screened, new = Detector(ContradictionSettings(), OfTheFurther(), AsWritten()), placed("It is off")
+    neighbours = [Neighbour(b"1", placed("Nearer 0"), True), Neighbour(b"2", placed("Further 0", 0.9), True)]
+    assert screened.lenient.check(new, neighbours).contradiction
+    assert screened.check(new, neighbours, however_far=True).contradiction
+    assert screened.check(new, neighbours).findings == ()
 
 
 def test_a_users_classifier_is_taken_at_its_word_in_any_language():

@@ -1,26 +1,31 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from sayso.detect import loading
+from sayso.detect import evaluation, labelled, loading
 from sayso.detect.detector import Detector, Neighbour
-from sayso.detect.models import hub
+from sayso.detect.models import hub, nli
 from sayso.detect.models.deberta import token_ids
-from sayso.detect.models.transformer import Tokens
+from sayso.detect.models.embedder import pooled
+from sayso.detect.models.transformer import Tokens, Transformer
 from sayso.detect.protocols import Stance
 from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 from tests.detect.helpers import REGRESSION, check, note, stances
-from tests.support.standins import WordEmbedder
+from tests.support.standins import NegationClassifier, WordEmbedder
 
 pytestmark = pytest.mark.models
 KNOWN = pytest.mark.xfail(reason="listed in docs/accuracy.md")
 
 
 @pytest.fixture
-def judge(real_nli, real_embedder):
-    """With a new detector each time, so that no verdict is a remembered one."""
-    return lambda *pair, **options: check(Detector(ContradictionSettings(), real_nli), real_embedder, *pair, **options)
+def judge(real_nli, real_embedder, real_screen):
+    def judge(prior, new, **options):
+        detector = Detector(ContradictionSettings(), real_nli, real_screen)  # A new one remembers no verdict.
+        return check(detector, real_embedder, prior, new, **options)
+
+    return judge
 
 
 @pytest.mark.parametrize(
@@ -192,8 +197,9 @@ def test_a_retraction_or_a_changed_value_earns_no_backing(judge, prior, new):
     assert Stance.ENTAILS not in stances(judge(prior, new, two_authors=True))
 
 
-def test_the_judge_works_beside_another_embedder(real_detector):
-    embedder = WordEmbedder()
+def test_the_judge_works_beside_another_embedder(real_nli):
+    embedder, chosen = WordEmbedder(), ContradictionSettings()
+    real_detector = Detector(chosen, real_nli, loading.load_screen(chosen, embedder, real_nli))
     assert not loading.is_built_in(embedder)
     assert check(real_detector, embedder, "The queue limit is 500", "The queue limit is 20").contradiction
     assert check(real_detector, embedder, "The queue limit is 500", "The page limit is 20").findings == ()
@@ -236,6 +242,56 @@ def test_a_copy_of_the_built_in_embedder_in_a_folder_is_the_same_embedder(real_e
     copy = loading.load_embedder(EmbeddingSettings(model=str(hub.fetch(hub.EMBEDDER, "embedding.model"))))
     assert copy.name == real_embedder.name
     assert loading.is_built_in(copy)
+
+
+def test_vectors_that_the_first_release_stored_are_still_near_those_of_the_same_texts(real_embedder):
+    texts = [row["new"] for row in REGRESSION[::8]]
+    stored = pooled(Transformer(hub.fetch(hub.EMBEDDER, "embedding.model"), 1), texts)
+    assert np.vecdot(stored, real_embedder.embed(texts)).min() > 0.99
+
+
+def test_the_screen_spares_the_judge_most_notes_that_only_share_a_subject(real_embedder, real_screen):
+    rows = labelled.read_stores(Path(__file__).parents[2] / "training/tuning/stores/chat.jsonl")
+    rows, calls = {source: each[:40] for source, each in rows.items()}, []
+    for screen in (None, real_screen):
+        detector = Detector(ContradictionSettings(), loading.NeutralClassifier(), screen)
+        calls.append(sum(each.check.considered for each in evaluation.run_stores(rows, detector, real_embedder)))
+    assert calls[1] < calls[0] / 2
+
+
+def test_the_screen_passes_what_it_cannot_read(real_screen, real_embedder):
+    def suspicion(new):
+        return real_screen.suspicion(invoices, new, *real_embedder.embed([invoices, new]))
+
+    invoices, lunch = "The billing service stores its invoices in Postgres.", "Lunch is served in the canteen at noon."
+    assert suspicion(lunch) < 0.5
+    assert suspicion("Das Mittagessen wird um zwölf Uhr in der Kantine serviert.") == suspicion(f"{lunch} " * 30) == 1
+    assert suspicion(invoices.replace("Postgres", "Oracle")) == 1
+    assert 0 < suspicion("") < 1
+
+
+def test_a_changed_value_is_found_behind_nearer_notes_that_are_compatible(real_detector, real_embedder):
+    new, target = "Piotr is the owner of the fraud dashboard.", "Hana is the owner of the fraud dashboard."
+    nearer = ["Piotr made the fraud dashboard faster.", "Piotr presented the fraud dashboard to the auditors."]
+    notes = [note(real_embedder, text) for text in (new, *nearer, target)]
+    assert (np.vecdot(notes[0].vectors, notes[3].vectors) < [notes[0].similarities(each) for each in notes[1:3]]).all()
+    found = real_detector.check(notes[0], [Neighbour(each.text.encode(), each, True) for each in notes[1:]])
+    assert [each.neighbour.note.text for each in found.findings] == [target]
+
+
+def test_the_screen_needs_both_built_in_models_and_can_be_turned_off(real_embedder, real_nli):
+    on, off = ContradictionSettings(), ContradictionSettings(screen=False)
+    cases = [(on, WordEmbedder(), real_nli), (on, real_embedder, NegationClassifier()), (off, real_embedder, real_nli)]
+    assert [loading.load_screen(*case) for case in cases] == [None] * 3
+
+
+def test_the_other_order_is_read_only_when_the_first_leaves_a_doubt(real_nli, monkeypatch):
+    for odds, orders in ((nli.MIN_ODDS_TO_SWAP / 2, 1), (3, 2), (nli.MAX_ODDS_TO_SWAP * 2, 1)):
+        read = []
+        logits = np.log([1e-9, 1, odds, 1e-9])
+        monkeypatch.setattr(real_nli.english, "_logits", lambda *pair, got=logits, read=read: read.append(pair) or got)
+        real_nli.classify("It is on", "It is off")
+        assert read == [("It is off", "It is on"), ("It is on", "It is off")][:orders]
 
 
 def test_threads_may_share_a_detector(judge):

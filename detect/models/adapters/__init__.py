@@ -9,6 +9,7 @@ ENGLISH = FOLDER / "judge-english.safetensors"
 MULTILINGUAL = FOLDER / "judge-multilingual.safetensors"
 ENGLISH_READER = FOLDER / "reader-english.safetensors"
 MULTILINGUAL_READER = FOLDER / "reader-multilingual.safetensors"
+SCREEN = FOLDER / "screen.safetensors"
 BRIDGE = FOLDER / "bridge.safetensors"
 
 # Detectors' names, as they stand in stored diffs.
@@ -18,7 +19,8 @@ _FIRST_RELEASE_DETECTOR = "DeBERTa-v3-base-mnli-fever-anli@6f5cf0a2"
 
 @cache
 def judge_name() -> str:
-    return _JUDGE_PREFIX + sha256(ENGLISH.read_bytes() + MULTILINGUAL.read_bytes()).hexdigest()[:8]
+    """It covers the screen too, since another screen would put other pairs to the judge."""
+    return _JUDGE_PREFIX + sha256(b"".join(map(Path.read_bytes, (ENGLISH, MULTILINGUAL, SCREEN)))).hexdigest()[:8]
 
 
 def is_another_judge(detector: str) -> bool:
