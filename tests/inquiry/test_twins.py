@@ -198,6 +198,31 @@ def test_an_update_that_prevails_outdates_every_twin_for_as_long_as_one_of_its_o
     assert {a.get(cell.id).outdated for cell in pro} == {True}
 
 
+def test_an_update_that_will_expire_outdates_every_twin_until_then():
+    world = Simulation(["a"], seed=1, policy={"promotion.layer1_confirmers": 50, "promotion.layer2_confirmers": 50})
+    (a,) = world.nodes
+    pro = write(world, CLAIM, 7)
+    change = a.add(CHANGE, agent="news", expires_at=pro[0].written_at + timedelta(1), wait=True)
+    for at in range(7):
+        a.confirm(change.id, agent=f"witness{at}")
+    world.settle()
+    assert {a.get(cell.id).outdated for cell in pro} == {True}
+    late = a.add(CLAIM, agent="late", wait=True)
+    assert [each.other.id for each in late.disputes] == [change.id]
+    world.skip(2)
+    con = a.add(DENIAL, agent="con", wait=True)
+    assert_one_disagreement(a, [*pro, late, con])
+
+
+def test_the_front_may_revise_its_cells_and_keep_their_words(world, a):
+    pro, con = crowds(world, 4, 1)
+    for _ in range(2):
+        pro = [home(world, cell).revise(cell.id, CLAIM, agent=cell.author.partition("@")[0]) for cell in pro]
+    world.settle()
+    assert [node.status().backlog for node in world.nodes] == [0, 0]
+    assert_one_disagreement(a, pro + con)
+
+
 def test_a_follower_that_changes_its_mind_outdates_only_its_own_cell(world, a):
     pro, _ = crowds(world, 7, 5)
     a.add(DENIAL, agent="pro6")
