@@ -88,7 +88,7 @@ class PairFinding:
     prior_span: Span | None = None  # The two spans are the sentences that clash, in notes of several.
     new_span: Span | None = None
     negated: Literal["prior", "new"] | None = None
-    skippable: bool = False  # The screen may keep the pair from another node's classifier, with that node not at fault.
+    skippable: bool = False  # A node that holds other cells might never judge the pair, and not be at fault.
 
     @property
     def kind(self) -> Literal["clash", "update"]:
@@ -164,12 +164,16 @@ class Detector:
         findings: dict[bytes, PairFinding] = {}
         refused = False
         screening = _Screening(None if however_far else self._screen)
-        for candidate in self._candidates(note, neighbours, -2.0 if however_far else self._settings.min_similarity):
+        floor = -2.0 if however_far else self._settings.min_similarity
+        for rank, candidate in enumerate(self._candidates(note, neighbours, floor)):
             other = candidate.neighbour
             if other.id not in findings and self.can_read(other.note.text) and screening.passes(note, candidate):
                 try:
                     if finding := self._judge(note, candidate, classify):
-                        findings[other.id] = replace(finding, skippable=screening.may_skip(note, candidate))
+                        is_close = rank == 0 and candidate.similarity >= floor + STEP * MAX_STEPS
+                        is_plain = is_close and len(note.parts) == len(other.note.parts) == 1
+                        skippable = not is_plain or screening.may_skip(note, candidate)
+                        findings[other.id] = replace(finding, skippable=skippable)
                     else:
                         screening.missed(candidate)
                 except PairRefused:

@@ -99,6 +99,8 @@ class Receipt(Struct, frozen=True, array_like=True):
     progress: Count  # 0 is not begun, 1 being checked by the sender, and 2 done.
     judged: Annotated[tuple[Count, ...], Meta(max_length=MAX_PAIRS)] = ()  # Which of `others` it judged itself.
     diffs: Annotated[tuple[Id, ...], Meta(max_length=MAX_PAIRS)] = ()  # The findings.
+    # Which of `others` it gives no word for, though it is done. If there are none, 0 stands for the cell itself.
+    unmet: Annotated[tuple[Count, ...], Meta(max_length=MAX_PAIRS)] = ()
 
 
 class Frame(Struct, omit_defaults=True):

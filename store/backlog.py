@@ -105,6 +105,16 @@ def take_back(txn: Txn, peer: bytes) -> None:
             join(txn, TO_CHECK, key[8:], Priority.RECEIVED, TAKEN_BACK)
 
 
+def note_report(txn: Txn, peer: bytes, position: bytes, detector: str) -> None:
+    if position > (txn.get(Table.REPORTERS, peer) or b""):
+        txn.put(Table.REPORTERS, peer, position + detector.encode())
+
+
+def has_reported_since(txn: Txn, peer: bytes, position: bytes, detector: str) -> bool:
+    latest = txn.get(Table.REPORTERS, peer) or b""
+    return latest[: len(position)] > position and latest[len(position) :] == detector.encode()
+
+
 def tickets(txn: Txn, queue: Queue, priority: Priority | None = None) -> Iterator[Ticket]:
     return map(Ticket._make, txn.scan(queue, b"" if priority is None else bytes([priority])))
 

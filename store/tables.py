@@ -69,6 +69,7 @@ class Table(StrEnum):
     PENDING = "pending"  # a cell's position, or a dispute id -> its key in one of the two queues
     LANES = "lanes"  # priority + lane -> the last round given to it; priority alone -> the last given to any
     LEFT_TO = "left_to"  # the start of a peer's key + a cell's position, or a dispute id, that it says it checked
+    REPORTERS = "reporters"  # a node's key -> the position of its latest report + the name of its detector
     UNREADABLE = "unreadable"  # the id of a cell that the classifier cannot judge
     JUDGED = "judged"  # the id of a pair that a sweep has put to the present models
     REQUESTS = "requests"  # digest of an agent and its request id -> the id of the cell that it wrote

@@ -187,7 +187,7 @@ class Checker:
             is_news = await self._context.keep(partial(_record, detector, task, check, whole))
             if check and isinstance(task, SharedTask):
                 await self.sharing.doubt(self._belied(detector, task, check, is_news=is_news))
-            self.sharing.finish(task, pairs if check else [])
+            self.sharing.finish(task, pairs if check and not check.unreadable else [])
 
     def _gather(self, detector: Detector, task: Task) -> tuple[checking.Case | None, list[tuple[bytes, bytes]]]:
         """The case, and the names of its pairs for receipts."""
@@ -198,7 +198,8 @@ class Checker:
             by_later = receipts.pairs(txn, detector, task.ticket, case)
         every = {(later, other): each for later, others in by_later.items() for other, each in others.items()}
         left = {pair: each for pair, each in every.items() if task.is_left(*pair)}
-        return case if left == every else replace(case, neighbours=list(left.values())) if left else None, list(left)
+        read = [pair for pair, each in left.items() if detector.can_read(each.note.text)]
+        return case if left == every else replace(case, neighbours=list(left.values())) if left else None, read
 
     def _count(self, detector: Detector, case: checking.Case, check: Check, spent_s: float) -> None:
         metrics = self._context.metrics
@@ -217,11 +218,11 @@ class Checker:
         found = [each for each in check.findings if each.stance is Stance.CONTRADICTS and each.confidence >= firm]
         if not receipts.is_a_dispute(place):
             missed = {task.ticket.subject, *(each.neighbour.id for each in found if is_news and not each.skippable)}
-            claims = ((peer, other) for peer, others in task.judged.items() for other in others)
-            return [peer for peer, other in claims if {id_at(place), id_at(other)} <= missed]
+            others = (other for other in task.request.others if {id_at(place), id_at(other)} <= missed)
+            return [peer for other in others for peer in task.answerable_for(other)]
         with self._store.read() as txn:
             if check.contradiction is None:
-                return [*receipts.voters(txn, place, detector.name, contradicts=True), *task.judged]
+                return [*receipts.voters(txn, place, detector.name, contradicts=True), *task.answerable_for(place)]
             return receipts.voters(txn, place, detector.name, contradicts=False) if found else []
 
 

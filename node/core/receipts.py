@@ -77,17 +77,15 @@ class Receipts:
                 if each.told != (progress, judged):
                     each.told = progress, judged
                     findings = receipts.findings(txn, place) if judged or progress is Progress.DONE else ()
-                    answers[each.link].append(Receipt(number, progress, judged, findings))
+                    unmet = receipts.unmet(txn, place, others) if progress is Progress.DONE else ()
+                    answers[each.link].append(Receipt(number, progress, judged, findings, unmet))
                 if progress is not Progress.DONE:
                     self._keep_open(each, frozenset((place, in_the_way)))
         self._peers.tell(answers)
 
     def _look(self, txn: Txn, request: Request) -> tuple[Progress, bytes]:
         """With the place of the first ticket that is in the way."""
-        deciding = receipts.deciding(txn, request.place, request.others)
-        if deciding is None:
-            return Progress.NOT_BEGUN, request.place
-        for place in deciding:
+        for place in receipts.deciding(txn, request.place, request.others):
             progress = Progress.DONE if receipts.is_through_with(txn, place) else self._progress(txn, place, request)
             if progress is not Progress.DONE:
                 return progress, place

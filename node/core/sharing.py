@@ -46,6 +46,7 @@ class _Entry:
     ticket: Ticket
     tasks: list[Task]  # Those that are not done.
     relied_on: set[bytes] = field(default_factory=set)
+    unreadable: bool = False
 
 
 class Sharing:
@@ -53,7 +54,7 @@ class Sharing:
         self._context, self._driver, self._store = context, context.driver, context.store
         self._detector, self._peers, self._mesh = context.models.detector, peers, peers.gossip.mesh
         self._scheduler = scheduler
-        self.team = Team(self._mesh, self._detector.name if self._detector else None)
+        self.team = Team(self._mesh, self._detector.name if self._detector else "")
         self._receipts = Receipts(context, peers, self._progress)
         self._front: dict[bytes, _Entry] = {}  # By the ticket's place.
         self._asked: dict[int, SharedTask] = {}  # By the request's number.
@@ -67,7 +68,8 @@ class Sharing:
 
     def has_help(self) -> bool:
         """Any thread may ask."""
-        return any(map(self.team.could_help, list(self._mesh.peers.values())))
+        team = self.team
+        return any(team.could_help(link) and link.key not in team.out for link in list(self._mesh.peers.values()))
 
     @contextmanager
     def hurried(self) -> Iterator[None]:
@@ -78,12 +80,12 @@ class Sharing:
             yield
         finally:
             self._hurried -= 1
+            self._stirred.set()
 
     def on_commit(self, changes: list[Change]) -> None:
-        if self._detector or self.team.linked:
-            self.team.note_reports(header for change in changes for header in change.received)
+        if self._detector or self.team.linked or self.team.out:
             with self._store.read() as txn:
-                if self._front or backlog.size(txn, [self._scheduler.queue]):
+                if self._front or self.team.out or backlog.size(txn, [self._scheduler.queue]):
                     self._stirred.set()
 
     def on_step(self, step: Step) -> None:
@@ -166,6 +168,7 @@ class Sharing:
                 self._drop(entry)
         if changed:
             self._ask(self._asked.values())
+            self._context.waiters.wake()  # Some may be waiting for a peer that is out.
         new = [ticket for ticket in ready if ticket.place not in self._front]
         if shared := self._enter_the_unshared(new[:ADMITTED_AT_ONCE]):
             self._offer()
@@ -244,7 +247,7 @@ class Sharing:
         with self._store.read() as txn:
             cleared = [task for task in tasks if not (task.begun or task.audited) and task.is_cleared(txn, self.team)]
         for task in cleared:
-            if task.judged and self._context.rng.random() * self.team.size < AUDITED:
+            if task.cleared and self._context.rng.random() * self.team.size < AUDITED:
                 task.audit()
             else:
                 self._close(task)
@@ -272,7 +275,7 @@ class Sharing:
 
         def take_all(change: Change) -> None:
             for entry in sound:
-                receipts.take(change, entry.ticket, sorted(entry.relied_on))
+                receipts.take(change, entry.ticket, sorted(entry.relied_on), unreadable=entry.unreadable)
 
         with self._store.read() as txn:
             any_left = any(backlog.is_current(txn, entry.ticket) for entry in sound)
@@ -302,7 +305,8 @@ class Sharing:
         entry.tasks.remove(task)
         if isinstance(task, SharedTask):
             del self._asked[task.request.number]
-            entry.relied_on.update(task.judged if task.cleared else ())
+            entry.relied_on.update(task.vouched if task.cleared else ())
+            entry.unreadable = task.nobody_can_read
         self._stirred.set()
 
     def _drop(self, entry: _Entry) -> None:

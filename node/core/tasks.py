@@ -15,6 +15,7 @@ from sayso.gossip.wire import Receipt, Request
 from sayso.node.core.receipts import Progress
 from sayso.node.core.team import Team
 from sayso.node.memory import receipts
+from sayso.store import backlog
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.tables import Txn
 
@@ -55,7 +56,9 @@ class SharedTask(Task):
     request: Request
     signers: list[bytes]  # The cell's writer, or the dispute's reporters.
     asked_at: float
-    judged: dict[bytes, frozenset[bytes]] = field(default_factory=dict)  # What each peer says that it judged itself.
+    vouched: dict[bytes, frozenset[bytes]] = field(default_factory=dict)  # The pairs that each peer gives its word for.
+    judged: dict[bytes, frozenset[bytes]] = field(default_factory=dict)  # Those that it says that it judged itself.
+    nobody_can_read: bool = False
     cleared: frozenset[bytes] = frozenset()  # The pairs that need no check here, by their earlier cell.
     audited: bool = False
     _ahead: int = 0
@@ -110,30 +113,39 @@ class SharedTask(Task):
 
     def is_cleared(self, txn: Txn, team: Team) -> bool:
         place, pairs = self.request.place, self.request.others
-        words, self.judged, anyone_is_done = Counter[bytes](), {}, False
+        words, self.vouched, self.judged, has_read = Counter[bytes](), {}, {}, []
         for peer, receipt in self._receipts.items():
             if peer in team.out or not receipts.all_count(txn, receipt.diffs):
                 continue
             if receipt.progress != Progress.CHECKING:
                 self._checking[peer] = 0
                 team.late.discard(peer)
-            # What a peer did not judge itself is hearsay, which may come from one that is doubted. But with only one
-            # peer to ask it must do, or nothing could pass through a hub.
-            is_done = receipt.progress == Progress.DONE and not team.doubted
-            judged = frozenset(pairs[n] for n in receipt.judged if n < len(pairs))
-            judged = frozenset(pairs) if is_done and len(self._links) == 1 else judged
-            words.update(pairs if is_done else judged)
-            words.update(judged if receipts.is_a_dispute(place) or team.has_reported_since(peer, place) else ())
-            anyone_is_done |= is_done
-            if judged:
-                self.judged[peer] = judged
+            vouched = judged = frozenset(pairs[n] for n in receipt.judged if n < len(pairs))
+            # What a peer did not judge itself is hearsay, which may come from one that is doubted.
+            if receipt.progress == Progress.DONE and not team.doubted:
+                vouched |= {pair for n, pair in enumerate(pairs) if n not in receipt.unmet}
+                has_read.append(not receipt.unmet)
+            words.update(vouched)
+            if receipts.is_a_dispute(place) or backlog.has_reported_since(txn, peer, place, team.detector):
+                # With only one peer to ask, its hearsay must do, or nothing could pass through a hub.
+                words.update(vouched if len(self._links) == 1 else judged)
+            if vouched:
+                self.vouched[peer], self.judged[peer] = vouched, judged
         if receipts.needs_every_node(txn, place):
-            words, self.judged = Counter(), {}
+            words, self.vouched, self.judged = Counter(), {}, {}
         self.cleared = frozenset(pair for pair, count in words.items() if count >= 2)
         self._is_covered = len(words) == len(pairs)
         self._find_the_turn()
+        if pairs:
+            return len(self.cleared) == len(pairs)
         # A node with no classifier names no pairs, and can do no better than the first word.
-        return len(self.cleared) == len(pairs) if pairs else anyone_is_done
+        self.nobody_can_read = not any(has_read) and len(has_read) >= max(1, len(self._links))
+        return any(has_read) or self.nobody_can_read
+
+    def answerable_for(self, pair: bytes) -> list[bytes]:
+        """The peers that say that they judged it. If none does, all that gave their word for it."""
+        judges = [peer for peer, pairs in self.judged.items() if pair in pairs]
+        return judges or [peer for peer, pairs in self.vouched.items() if pair in pairs]
 
     def waited_for(self) -> set[bytes]:
         """Once its turn has come: the peers that never answered, or never finished."""

@@ -1,11 +1,9 @@
 """The nodes that judge as this one does: whose turn it is to check a pair, and which of them are to be trusted."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from sayso.gossip.link import PeerLink
 from sayso.gossip.mesh import Mesh
-from sayso.store import kinds
-from sayso.store.diff import AnyHeader
 
 DOUBTED_S = 3600.0  # Longer shuts a cheat out for longer, and costs more checks after an honest difference.
 TURN_S = 0.25  # For each place in the line, or four round trips. Shorter takes over sooner, and repeats more checks.
@@ -13,18 +11,16 @@ _MIX, _WORD = 0x9E3779B97F4A7C15, 2**64 - 1
 
 
 class Team:
-    def __init__(self, mesh: Mesh, detector: str | None) -> None:
-        self.own = mesh.own.key
+    def __init__(self, mesh: Mesh, detector: str) -> None:
+        self.own, self.detector = mesh.own.key, detector
         self.linked: dict[bytes, PeerLink] = {}
         self.doubted: dict[bytes, float] = {}  # Those that this node has caught out, and until when.
         self.out: set[bytes] = set()  # The doubted and the distrusted.
         self.late: set[bytes] = set()  # Those that were waited for in vain, and are not again until they deliver.
         self.turn_s = TURN_S
         self._mesh = mesh
-        self._detector = detector
         self._members: dict[bytes, int] = {}
         self._relied_on: dict[bytes, str] = {}  # The name of each peer that has been in `linked`.
-        self._last_report: dict[bytes, bytes] = {}
 
     @property
     def size(self) -> int:
@@ -32,7 +28,7 @@ class Team:
 
     def could_help(self, link: PeerLink) -> bool:
         """A node with no classifier is glad of any."""
-        return bool(link.judge) and (link.judge == self._mesh.judge or self._detector is None)
+        return bool(link.judge) and (link.judge == self._mesh.judge or not self.detector)
 
     def refresh(self, distrusted: Collection[bytes], now: float) -> bool:
         """Returns whether it has changed. A node two hops away is taken to judge alike, which at worst costs a turn."""
@@ -66,11 +62,3 @@ class Team:
         salt, members = int.from_bytes(place[-8:]), self._members
         in_line = (key for key in members if key not in without)
         return sorted(in_line, key=lambda key: (members[key] ^ salt) * _MIX & _WORD)
-
-    def note_reports(self, received: Iterable[AnyHeader]) -> None:
-        for header in received:
-            if isinstance(header.payload, kinds.Contradiction) and header.payload.detector == self._detector:
-                self._last_report[header.signer] = max(header.position, self._last_report.get(header.signer, b""))
-
-    def has_reported_since(self, peer: bytes, position: bytes) -> bool:
-        return self._last_report.get(peer, b"") > position

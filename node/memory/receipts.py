@@ -48,23 +48,40 @@ def needs_every_node(txn: Txn, place: bytes) -> bool:
     return dispute is not None and opinions.is_contested(txn, dispute)
 
 
-def deciding(txn: Txn, place: bytes, others: Sequence[bytes]) -> list[bytes] | None:
-    """The places of the tickets under which this node meets those pairs. None if it cannot read one of the cells.
+def deciding(txn: Txn, place: bytes, others: Sequence[bytes]) -> list[bytes]:
+    """The places of the tickets under which this node meets those pairs.
 
     A cell meets those that were embedded before it, so that is the one embedded last, or any that is yet to be.
     """
     if is_a_dispute(place):
-        dispute = disputes.load(txn, place)
-        cells = [log.place(txn, each) for each in (dispute.new, dispute.prior)] if dispute else []
-    else:
-        cells = [place, *others]
-    if any(backlog.is_unreadable(txn, id_at(cell)) for cell in cells):
-        return None
-    slots = {cell: vectors.slots_at(txn, cell) for cell in cells}
-    if is_a_dispute(place):
-        return [place, *(cell for cell in cells if not slots[cell])]
+        sides = _sides(txn, place)
+        return [place, *(each for each in sides if backlog.awaits_vector(txn, each) or not vectors.slots_at(txn, each))]
+    slots = {cell: vectors.slots_at(txn, cell) for cell in (place, *others)}
     last = (each if not slots[each] or slots[each].start > slots[place].start else place for each in others)
     return sorted(set(last), key=lambda each: (each != place, each)) if others and slots[place] else [place]
+
+
+def unmet(txn: Txn, place: bytes, others: Sequence[bytes]) -> tuple[int, ...]:
+    """The pairs that this node may never have met, though it is through with their tickets.
+
+    It cannot read one of the cells. Or it embedded the later one first, as after a partition, and nearness is not
+    mutual: the earlier cell may be the later one's nearest, and have many that are nearer itself.
+    """
+
+    def is_unread(cell: bytes) -> bool:
+        return backlog.is_unreadable(txn, id_at(cell))
+
+    if is_a_dispute(place):
+        return (0,) if any(map(is_unread, _sides(txn, place))) else ()
+    if is_unread(place):
+        return tuple(range(len(others) or 1))
+    slot = vectors.slots_at(txn, place).start
+    return tuple(n for n, each in enumerate(others) if is_unread(each) or vectors.slots_at(txn, each).start > slot)
+
+
+def _sides(txn: Txn, dispute_id: bytes) -> list[bytes]:
+    dispute = disputes.load(txn, dispute_id)
+    return [log.place(txn, each) for each in (dispute.new, dispute.prior)] if dispute else []
 
 
 def is_through_with(txn: Txn, place: bytes) -> bool:
@@ -98,11 +115,13 @@ def voters(txn: Txn, dispute_id: bytes, detector: str, *, contradicts: bool) -> 
     return [vote.signer for vote in votes if vote.payload.detector == detector]
 
 
-def take(change: Change, ticket: Ticket, peers: Iterable[bytes]) -> None:
+def take(change: Change, ticket: Ticket, peers: Iterable[bytes], *, unreadable: bool) -> None:
     """Take a ticket out of the backlog, on the word of these peers. A cell with no vector waits for an embedder."""
     txn = change.txn
     if backlog.is_current(txn, ticket) and not needs_every_node(txn, ticket.place):
         backlog.leave_to(txn, ticket.place, peers)
+        if unreadable:
+            backlog.mark_unreadable(txn, ticket.subject)
         if not change.replica.embeds:
             backlog.join(txn, backlog.TO_EMBED, ticket.place, backlog.Priority.REEMBED)
 

@@ -194,6 +194,8 @@ class Change:
                 _erase_reasons(txn, diff.header.id)
             elif isinstance(payload := diff.header.payload, kinds.Tombstone) and not payload.forget:
                 notices.on_retraction(txn, self.replica.signer.node, diff.header, payload.target, self.now_us)
+            elif isinstance(payload, kinds.Contradiction):
+                backlog.note_report(txn, diff.header.signer, diff.header.position, payload.detector)
         if cells:
             self._index(cells, priority, new_texts)
         for dispute in changed:

@@ -32,7 +32,8 @@ def load(settings: Settings, embedder: Embedder | None, classifier: Classifier |
     screen = loading.load_screen(chosen, embedder, classifier)
     detector = Detector(chosen, classifier, screen)
     thresholds = (chosen.threshold, chosen.entailment_threshold, chosen.min_similarity, chosen.max_similarity)
-    tag = f"{embedder.name} {classifier.name} {thresholds} {type(reading).__name__}{' screened' * bool(screen)}"
+    languages = (chosen.english_only, bool(chosen.multilingual_model), bool(settings.embedding.multilingual_model))
+    tag = f"{embedder.name} {classifier.name} {thresholds} {languages} {type(reading).__name__} {bool(screen)}"
     return Models(reading, embedder, detector, may_dissent, tag, threads)
 
 

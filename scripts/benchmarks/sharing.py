@@ -27,7 +27,7 @@ def measure(work: Path, *, quick: bool) -> dict:
     rounds, most = (1, 60) if quick else (repeats.RUNS, None)
     stories = (ROOT / "training" / "blind" / "stories" / name / "notes.jsonl" for name in STORIES)
     notes = [json.loads(line) for file in stories for line in file.read_text("utf-8").splitlines()]
-    notes = [note for note in notes if is_english(note["text"])][:most]  # Or each node would load 1 GB more, in the run.
+    notes = [note for note in notes if is_english(note["text"])][:most]  # Or each node would load 1 GB more.
     measures = {f"{way} {size}": partial(_run, work, notes, way, size) for way, size in product(WAYS, (1, NODES))}
     return {"notes": len(notes), "runs": repeats.interleave(measures, rounds)}
 

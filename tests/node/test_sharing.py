@@ -7,8 +7,10 @@ import msgspec
 import pytest
 
 from sayso import Draft, Judgement, Stance
+from sayso.detect.protocols import PairRefused
 from sayso.gossip.wire import Receipt, Request
 from sayso.node.commands import render
+from sayso.node.core import sharing
 from sayso.store import log
 from tests.support.cluster import NO_MODELS, until
 from tests.support.standins import NegationClassifier, WordEmbedder
@@ -30,6 +32,13 @@ class Blind(NegationClassifier):
 
     def classify(self, prior, new):
         return Judgement(Stance.NEUTRAL, 0.99) if "widget" in new else super().classify(prior, new)
+
+
+class Refusing(NegationClassifier):
+    def classify(self, prior, new):
+        if "widget" in new:
+            raise PairRefused("not for this model")
+        return super().classify(prior, new)
 
 
 def notes():
@@ -64,15 +73,14 @@ async def test_four_nodes_find_what_one_does_in_under_twice_the_calls_and_a_fift
     assert counted[-1].calls <= alone.calls / 10
 
 
-async def test_two_nodes_that_find_nothing_hide_nothing(cluster):
-    a = await cluster.start("a", classifier=Blind())
-    await cluster.start("b", classifier=Blind())
-    c, d, _ = await cluster.start_all("c", "d", "e")
-    await a.add_many(list(notes())[:10])
-    await c.add("The widget w0 of r0 is never enabled", agent="cy", wait=True)
+async def test_an_audit_undoes_the_word_of_two_nodes_that_find_nothing(cluster, monkeypatch):
+    monkeypatch.setattr(sharing, "AUDITED", 1.5)
+    a, _ = [await cluster.start(name, classifier=Blind()) for name in "ab"]
+    await a.add_many(list(notes()))
     await cluster.settle()
-    assert len(await disputed(d)) == 5 + 1
-    assert "doubted_checker" in (await c.status()).warning_codes + (await d.status()).warning_codes
+    c, *_ = await cluster.start_all("c", "d", "e")  # Enough to outvote them.
+    await cluster.settle()
+    assert len(await disputed(c)) == WIDGETS
 
 
 @pytest.mark.parametrize("settings", [NO_CLASSIFIER, NO_MODELS])
@@ -89,6 +97,34 @@ async def test_a_node_with_no_classifier_has_its_writes_checked_by_a_peer_from_i
 
     await cluster.stop("a")
     assert (await laptop.add("The gadget is enabled", wait=True)).check == "off"
+
+
+async def test_peers_give_no_word_for_pairs_that_they_could_not_read(cluster):
+    a, _ = [await cluster.start(name, classifier=Refusing()) for name in "ab"]
+    await a.add_many(list(notes())[:10])
+    await cluster.settle()
+    c = await cluster.start("c")
+    await cluster.settle()
+    assert (len(await disputed(c)), (await c.status()).warning_codes.count("doubted_checker")) == (5, 0)
+
+
+async def test_a_node_with_no_classifier_waits_for_no_peer_that_cannot_read_or_is_distrusted(cluster):
+    async def has_checks(expected):
+        return (await laptop.add("Backups run nightly", wait=True)).check == expected
+
+    a = await cluster.start("a", classifier=Refusing())
+    b = await cluster.start("b", classifier=Refusing())
+    await a.add("The widget is enabled", agent="ana", wait=True)
+    laptop = await cluster.start("laptop", NO_CLASSIFIER)
+    assert (await laptop.add("The widget is not enabled", agent="ben", wait=True)).check == "unreadable"
+
+    await cluster.stop("a")
+    a = await cluster.start("a", NO_CLASSIFIER)
+    await a.distrust("b")
+    await cluster.settle(a, b)
+    await until(lambda: has_checks("off"))
+    await a.distrust("b", undo=True)
+    await until(lambda: has_checks("done"))
 
 
 async def test_status_shows_the_cluster_s_backlog_and_who_checks(cluster, capsys):
@@ -157,7 +193,7 @@ async def test_a_peer_s_nonsense_about_checks_harms_nothing(cluster):
         return rng.choice([rng.choice(real), rng.choice(real)[-rng.randint(32, 40) :], rng.randbytes(40)])
 
     requests = [Request(n, place(), tuple(place() for _ in range(rng.choice([0, 1, 5])))) for n in range(500)]
-    claims = [Receipt(n, rng.randrange(5), (0, 7, 2**62), (rng.randbytes(32),) * (n % 2)) for n in range(500)]
+    claims = [Receipt(n, rng.randrange(5), (0, 7, 2**62), (rng.randbytes(32),) * (n % 2), (n % 3,)) for n in range(500)]
     core.peers.tell({link: [*requests, *claims] for link in core.peers.gossip.mesh.peers.values()})
     await b.add_many(list(notes())[10:20])
     await cluster.settle()

@@ -3,10 +3,13 @@
 import pytest
 
 from sayso import Draft
-from sayso.node.core import sharing, tasks, team
+from sayso.gossip.wire import Receipt
+from sayso.node.core import sharing, tasks
 from sayso.node.sim import misbehaviour, scenario
 from sayso.node.sim.run import play
+from sayso.store import backlog
 from sayso.testing import Simulation
+from tests.support.standins import NegationClassifier, WordEmbedder
 
 
 def clashes(count, first=0):
@@ -57,6 +60,48 @@ def test_a_pair_written_across_a_partition_is_judged_after_healing():
     world.heal()
     world.settle()
     assert len(world.nodes[1].conflicts()) == 15
+
+
+def test_a_pair_is_judged_though_the_peers_met_its_cells_in_an_order_that_does_not_propose_it():
+    world = Simulation(3, embedder=WordEmbedder(width=4096), classifier=NegationClassifier())
+    claim = "The north gate of the old yard is locked"
+    world.partition(world.nodes[0])
+    world.nodes[1].add_many([Draft(f"{claim} w{number}", "cy") for number in range(12)])
+    world.nodes[0].add(claim, agent="ana", wait=True)
+    world.run(30)
+    world.nodes[1].add("The north gate of old yard is not never locked locked", agent="ben")
+    world.run(30)
+    world.heal()
+    world.settle()
+    assert len(world.nodes[2].conflicts()) == 1
+
+
+def test_a_restart_does_not_forget_that_a_peer_is_to_be_believed():
+    world = Simulation(2)
+    a, b = world.nodes
+    world.break_models(b, hang=True)
+    a.add_many(clashes(40))
+    world.run(120)
+    world.crash(b)
+    before = pairs_judged(world)
+    world.heal()
+    world.restart(b)
+    world.settle()
+    assert pairs_judged(world) - before < 40 + before / 4  # It owes 40 second opinions.
+
+
+def test_two_peers_that_say_done_and_claim_nothing_are_caught(monkeypatch):
+    world = Simulation(3)
+    monkeypatch.setattr(misbehaviour, "Receipt", lambda number, progress, _: Receipt(number, progress))
+    for node, host in zip(world.nodes[1:], world._cluster.hosts[1:], strict=True):
+        world.crash(node)
+        misbehaviour.shirk(host, signs=True)
+        world.restart(node)
+    world.run(5)
+    world.nodes[1].add_many(clashes(150))
+    world.settle()
+    assert len(world.nodes[0].conflicts()) == 150
+    assert "doubted_checker" in world.nodes[0].status().warning_codes
 
 
 def test_the_last_node_standing_finishes_what_the_others_began():
@@ -110,7 +155,7 @@ SMALL = {"workload.writes": 40, "workload.subjects": 15, "workload.per_s": 200, 
 @pytest.mark.parametrize(
     ("planted", "violation"),
     [
-        ((team.Team, "has_reported_since", lambda *_: True), "that a lone node finds went unreported"),
+        ((backlog, "has_reported_since", lambda *_: True), "that a lone node finds went unreported"),
         ((tasks, "CHECKING_S", 1e9), "never finished"),
     ],
 )
