@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
 from hashlib import sha256
 from itertools import groupby, islice, repeat
 from typing import cast
@@ -38,14 +37,13 @@ def add(
     """
     numbers = {name: _number_for(txn, name) for name in dict.fromkeys(cell.payload.namespace for cell, _ in cells)}
     repeats, documents = [], []
-    entry_of = _recent_entry if len(cells) <= postings.FEW_CELLS else _entry
     for cell, content in cells:
         namespace = cell.payload.namespace
         bare = known_new and known_new.get((namespace, content.text))
-        digest, author, document = entry_of(cell, numbers[namespace], content, bare or None)
-        documents.append(document)
+        digest = _digest(namespace, content.text, bare or None)
+        documents.append(_document(cell, numbers[namespace], content))
         repeats.append(not bare and txn.first(Table.TEXTS, digest) is not None)
-        txn.put(Table.TEXTS, digest + cell.position, author)
+        txn.put(Table.TEXTS, digest + cell.position, cell.author.encode())
         if content.key is not None:
             txn.put(Table.KEYS, _key_digest(namespace, content.key) + cell.position)
     postings.add(txn, documents)
@@ -227,15 +225,6 @@ def _with_digest(txn: Txn, digest: bytes, by: str | None) -> Iterator[bytes]:
 def _number_for(txn: Txn, namespace: str) -> int:
     known = namespace_number(txn, namespace)
     return known or add_number(txn, Table.NAMESPACES, namespace.encode(), txn.count(Table.NAMESPACES) + 1)
-
-
-def _entry(
-    cell: CellHeader, number: int, content: Content, bare: bytes | None
-) -> tuple[bytes, bytes, postings.Document]:
-    return _digest(cell.payload.namespace, content.text, bare), cell.author.encode(), _document(cell, number, content)
-
-
-_recent_entry = lru_cache(maxsize=64)(_entry)
 
 
 def _document(cell: CellHeader, number: int, content: Content) -> postings.Document:

@@ -83,7 +83,9 @@ def mark_the_past(txn: Txn, cell_ids: Iterable[bytes] | None = None) -> None:
         if cell := log.header(txn, cell_id, kinds.Cell):
             # Only an update that never expires counts, since no diff would tell of the cell's being current again.
             gone = standing.load(txn, cell_id).status is not Status.LIVE or disputes.is_outdated(txn, cell, MAX_TIME_US)
-            twins.mark(txn, cell, is_current=not gone, was_past=ranking.mark_past(txn, cell.position, past=gone))
+            was_past = ranking.mark_past(txn, cell.position, past=gone)
+            # But any update takes it out of the front, or those behind it would not step up to meet that update.
+            twins.mark(txn, cell, is_current=not (gone or disputes.is_outdated(txn, cell)), was_past=was_past)
 
 
 class _Backing(Enum):

@@ -12,7 +12,7 @@ from hashlib import sha256
 
 import msgspec
 
-from sayso.store import backlog, catalog, log
+from sayso.store import backlog, catalog, log, vectors
 from sayso.store.diff import CellHeader, id_at
 from sayso.store.limits import MAX_TIME_US
 from sayso.store.tables import Table, Txn
@@ -84,5 +84,6 @@ def is_repeated(txn: Txn, cell: CellHeader) -> bool:
 
 def _check_again(txn: Txn, cell: CellHeader) -> None:
     unembedded = backlog.awaits_vector(txn, cell.position)
-    if not (unembedded and backlog.awaits_check(txn, cell.position)):
+    is_to_come = backlog.awaits_check(txn, cell.position) if unembedded else not vectors.slots_at(txn, cell.position)
+    if not is_to_come:  # A cell that is stored with its predecessor's withdrawal steps up before it is in any queue.
         backlog.join(txn, backlog.TO_EMBED if unembedded else backlog.TO_CHECK, cell.position, backlog.Priority.AGAIN)

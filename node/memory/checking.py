@@ -58,11 +58,16 @@ def gather(txn: Txn, index: VectorIndex, node: str, ticket: Ticket, wanted: int,
         return None
     search = _Search(txn, index, cell, note, now_us, anywhere=ticket.priority is Priority.AGAIN)
     chosen = {other.id: (other, text) for row in note.part_vectors for other, text in search.nearest(row, wanted)}
-    others, time = list(chosen.values()), rulings.in_time(cell)
+
+    def time(each: CellHeader) -> tuple[int, bytes]:
+        """A verdict is recorded for the originals, so it must be the one that they would get."""
+        return rulings.in_time(restatements.original(txn, each))
+
+    others = list(chosen.values())
     return Case(
         note,
         [
-            Neighbour(other.id, Note(text, rows, other.author), rulings.in_time(other) < time)
+            Neighbour(other.id, Note(text, rows, other.author), time(other) < time(cell))
             for (other, text), rows in zip(others, vectors.at(txn, [each.position for each, _ in others]), strict=True)
             if rows is not None
         ],

@@ -42,7 +42,8 @@ def freeze(release):
             backup.to_stream(Directory(root / "alpha"), file)
         invitation = release.load("throwaway-secrets")["invitations"]["gamma"]
         with clock_from(WRITTEN + timedelta(hours=1)):
-            release.save("wire", recording.converse(root, invitation) | {"borderline": _borderline(root)})
+            said = recording.converse(root, invitation)
+            release.save("wire", said | {"checks": recording.about_checks(root), "borderline": _borderline(root)})
         with clock_from(READ):
             _look(release, release.unpack(root / "copy"), known)
 

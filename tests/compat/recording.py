@@ -9,6 +9,7 @@ from sayso.gossip import wire
 from sayso.gossip.protocol import Gossip
 from sayso.node.runtime import transport
 from sayso.node.runtime.runtime import Runtime
+from tests.compat import models
 from tests.compat.releases import LOOPBACK, NO_MODELS
 from tests.support.processes import eventually
 
@@ -66,3 +67,23 @@ def converse(root, invitation):
         alpha.cut_off(["gamma"])
         eventually(lambda: not any(peer.connected for peer in gamma.status().peers))
         return {"frames": list(frames), "written": written}
+
+
+def about_checks(root):
+    """A node with no classifier asks for a receipt on its write, and gets one."""
+    frames, on_frame = [], Gossip.on_frame
+
+    def tapped(gossip, link_id, data, now):
+        if (frame := wire.decode(data)).requests or frame.receipts:
+            frames.append(data.hex())
+        return on_frame(gossip, link_id, data, now)
+
+    stand_ins = {"embedder": models.Embedder(), "classifier": models.Classifier()}
+    with (
+        patch.object(Gossip, "on_frame", tapped),
+        Client.embed(root / "judge", settings=LOOPBACK, **stand_ins) as judge,
+    ):
+        judge.add("The car is red", agent="ana", wait=True)
+        with Client.embed(root / "laptop", join=judge.invite("laptop"), settings=QUIET) as laptop:
+            assert laptop.add("The car is not red", wait=True).disputes
+    return frames

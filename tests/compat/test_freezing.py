@@ -62,7 +62,10 @@ def test_version_1_reads_its_frames_its_bundle_and_its_invitations(each):
 
 def test_the_story_has_every_kind_of_diff_part_of_a_frame_and_fate_of_a_cell(fresh):
     assert {diff.kind for diff in protocol_v1.read_bundle(fresh.bundle.read_bytes())} > KINDS.keys()
-    sent = [msgpack.unpackb(bytes.fromhex(each["frame"])) for each in fresh.load("wire")["frames"]]
+    said = fresh.load("wire")
+    sent = [
+        msgpack.unpackb(bytes.fromhex(each)) for each in (*(one["frame"] for one in said["frames"]), *said["checks"])
+    ]
     assert {part for frame in sent for part in frame} == set(Frame.__struct_fields__)
     assert {cell["status"] for cell in fresh.load("seen")["at_home"]["cells"].values()} >= {
         status.name.lower() for status in Status

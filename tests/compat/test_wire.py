@@ -8,6 +8,7 @@ import msgpack
 import pytest
 
 from sayso import Client
+from sayso.gossip import wire
 from tests.compat import protocol_v1, seen
 from tests.compat.old_peer import OldPeer, credentials_from_directory, credentials_from_invitation
 from tests.compat.releases import LOOPBACK, NO_MODELS
@@ -20,6 +21,11 @@ def frames_to(release, name):
     return [
         (each["from"], bytes.fromhex(each["frame"])) for each in release.load("wire")["frames"] if each["to"] == name
     ]
+
+
+def test_requests_and_receipts_read_as_they_were_sent(release):
+    for data in map(bytes.fromhex, release.load("wire").get("checks", ())):
+        assert wire.encode(wire.decode(data)) == data
 
 
 def texts(node):

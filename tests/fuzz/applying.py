@@ -44,6 +44,7 @@ from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Table
 from sayso.trust import disputes, policy, rulings
 from tests.fuzz.dice import Dice
+from tests.fuzz.gossiping import Party
 from tests.fuzz.signing import CLAIMS, Signatory
 from tests.support.standins import NegationClassifier, WordEmbedder
 from tests.support.world import NOW_US, World, key_named
@@ -137,6 +138,9 @@ class _Inline:
     async def wait(self, event, timeout_s):
         pass
 
+    async def stop_if_cancelled(self):
+        pass
+
     async def run(self, lane, call, timeout_s=None):
         return call()
 
@@ -149,13 +153,13 @@ def _operations(store, now_us):
         return store.database.write(lambda txn: work(Change(store.replica, txn, access)))
 
     replica = Replica("c", key_named("c"), WORLD.admin.public, lambda: WORLD.admin, lambda: now_us, bytes)
-    commits = SimpleNamespace(commit=commit, require_open=lambda: None)
+    commits = SimpleNamespace(commit=commit, require_open=lambda: None, refuses_callers=False)
     driver, index = _Inline(), VectorIndex()
     store.read(lambda reader: index.catch_up(reader.txn))
     context = Context(
         driver, store.database, replica, MODELS, index, None, None, commits, Waiters(driver, store.database)
     )
-    checker = Checker(context, round_trip_s=None)
+    checker = Checker(context, SimpleNamespace(gossip=Party("subject", []).gossip))
     session = CallerSession(context, checker, FULL_ACCESS)
     chores = Chores(context, checker, session, ScanSettings(max_pairs=20))
     return Operations(SimpleNamespace(checker=checker, chores=chores), session)

@@ -144,6 +144,8 @@ class Siege:
             assert max(len(each.waiting) for each in (link.pushes, link.haves, link.wants)) <= SETTINGS.max_queued
         assert len(self.gossip.held) == len(self.subject.held)
         self.reached.update(map(str, step.dropped))
+        if step.on_checks:
+            self.reached.update(requests=len(step.on_checks[1]), receipts=len(step.on_checks[2]))
         self.dials += step.dial
         return step
 

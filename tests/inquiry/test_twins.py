@@ -211,7 +211,7 @@ def test_an_update_that_will_expire_outdates_every_twin_until_then():
     assert [each.other.id for each in late.disputes] == [change.id]
     world.skip(2)
     con = a.add(DENIAL, agent="con", wait=True)
-    assert_one_disagreement(a, [*pro, late, con])
+    assert all(con.id in {each.other.id for each in a.get(cell.id).disputes} for cell in (*pro, late))
 
 
 def test_the_front_may_revise_its_cells_and_keep_their_words(world, a):
