@@ -32,16 +32,17 @@ class Corpus:
 
 
 class Precomputed:
-    """An embedder that looks its vectors up."""
+    """An embedder that looks its vectors up. A few sentences are long enough to have parts, which all get one."""
 
     name = "precomputed"
 
     def __init__(self, corpus: Corpus) -> None:
         self._vectors = dict(zip(corpus.notes, corpus.vectors, strict=True))
         self._vectors |= zip(corpus.spare, corpus.spare_vectors, strict=True)
+        self._any = corpus.spare_vectors[-1]
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        return np.array([self._vectors[text] for text in texts])
+        return np.array([self._vectors.get(text, self._any) for text in texts])
 
 
 def load(work: Path) -> Corpus:
