@@ -83,6 +83,13 @@ def resilience() -> None:
         show(name, f"median {cell.p50} s, p99 {cell.p99} s, settled in {outcome.settled_in_s} s", outcome.converged)
 
 
+def backlog() -> None:
+    for seed in range(1, 4):
+        alone, together = (run("backlog", seed, {"nodes": nodes}) for nodes in (1, 32))
+        speed, pairs = alone.settled_in_s / together.settled_in_s, together.pairs_judged / alone.pairs_judged
+        show(f"backlog, seed {seed}", f"{speed:.1f} times as fast, judging {pairs:.2f} times the pairs", speed >= 12)
+
+
 def liars() -> None:
     roles = {"liars": "liar", "colluders": "colluder", "false-updates": "false_updater"}
     for name, sparse in (*((name, False) for name in roles), ("liars", True), ("colluders", True)):
@@ -106,7 +113,7 @@ def bad_members() -> None:
     show("flood", {kind: f"median {each.p50} s, most {each.max} s" for kind, each in flooded.spread.items()})
 
 
-FIGURES = {each.__name__: each for each in (thousand, busy, bonus, congested, resilience, liars, bad_members)}
+FIGURES = {each.__name__: each for each in (thousand, busy, bonus, congested, resilience, backlog, liars, bad_members)}
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or FIGURES:

@@ -30,6 +30,7 @@ class Chores:
         self._checker = checker
         self._session = session
         self._scan = scan
+        self._look_s = 0.0  # What the last search for promotions took.
 
     def start(self) -> None:
         for chore in (self._promote_for_ever, self._match_for_ever, self._sweep_for_ever, self._probe_for_ever):
@@ -46,7 +47,10 @@ class Chores:
         with self._context.store.read() as txn:
             if not self._has_eligible_cells(txn):
                 return True
-        if due := await self._session.view(lambda reader: backing.due_for_promotion(reader.txn, replica)):
+        started = self._driver.now()
+        due = await self._session.view(lambda reader: backing.due_for_promotion(reader.txn, replica))
+        self._look_s = self._driver.now() - started
+        if due:
             # A cell that is here, and not yet checked, may be about to dispute them.
             if not await self._checker.caught_up(timeout_s):
                 return False
@@ -67,14 +71,14 @@ class Chores:
     async def _promote_for_ever(self) -> None:
         while True:
             await self._waiters.until(self._has_eligible_cells)
-            committed, started = self._waiters.next_commit, self._driver.now()
+            committed = self._waiters.next_commit
             try:
                 await self.promote_what_is_due(math.inf)
             except Unavailable:
                 await self._driver.wait(None, RETRY_S)
                 continue
             # Cells that the gate keeps refusing are looked at after every commit, so hold that to a tenth of the time.
-            await self._driver.wait(None, min(max(PAUSE_S, 10 * (self._driver.now() - started)), 5.0))
+            await self._driver.wait(None, min(max(PAUSE_S, 10 * self._look_s), 5.0))
             await self._driver.wait(committed, RECHECK_S)
 
     async def _match_for_ever(self) -> None:

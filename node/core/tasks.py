@@ -69,6 +69,7 @@ class SharedTask(Task):
     _receipts: dict[bytes, Receipt] = field(default_factory=dict)
     _heard_at: float = 0.0
     _is_covered: bool = False  # Some peer's word covers each pair.
+    _is_out_of_sight: bool = False  # One of the first in line is not linked, so it may have judged them unheard.
     _is_overdue: bool = False
 
     @property
@@ -87,6 +88,7 @@ class SharedTask(Task):
         line = team.line(self.request.place, without=self.signers)
         reporters = self.signers if receipts.is_a_dispute(self.request.place) else []
         self._ahead = line.index(team.own) if team.own in line else 0
+        self._is_out_of_sight = any(key not in team.linked for key in line[: min(self._ahead, 2)])
         # Later turns come closer together, so that the wait stays short however many nodes do nothing.
         self._wait_s = team.turn_s * min(self._ahead, 2 * math.log2(1 + self._ahead))
         links = tuple(link for key, link in team.linked.items() if key not in reporters)
@@ -131,8 +133,9 @@ class SharedTask(Task):
                 words.update(vouched if len(self._links) == 1 else judged)
             if vouched:
                 self.vouched[peer], self.judged[peer] = vouched, judged
-        if receipts.needs_every_node(txn, place):
+        if receipts.takes_no_receipt(txn, place):
             words, self.vouched, self.judged = Counter(), {}, {}
+            self.audited = receipts.needs_every_node(txn, place)  # Then no peer is worth waiting for.
         self.cleared = frozenset(pair for pair, count in words.items() if count >= 2)
         self._is_covered = len(words) == len(pairs)
         self._find_the_turn()
@@ -175,7 +178,7 @@ class SharedTask(Task):
         else:  # A writer starts from its newest cell, since its peers start from the oldest.
             self.urgency = (
                 priority,
-                self._is_covered,
+                self._is_covered or self._is_out_of_sight,
                 self._ahead,
                 -self.request.number * (priority is Priority.OWN),
                 key,

@@ -41,10 +41,9 @@ def would_count(txn: Txn, node: str, dispute: Dispute, finding: PairFinding | No
 
 
 def is_contested(txn: Txn, dispute: Dispute) -> bool:
-    """Whether the votes differ, or another is wanted. Otherwise one second opinion does for all the nodes."""
+    """Whether the votes differ. Otherwise one second opinion does for all the nodes."""
     cast = disputes.votes(txn, rules.load(txn), disputes.first_sides(txn, dispute))
-    differ = bool(cast.doubting) or 0 < len(cast.for_update) < len(cast.backing)
-    return not dispute.ruling and (differ or dispute.unwitnessed)
+    return not dispute.ruling and (bool(cast.doubting) or 0 < len(cast.for_update) < len(cast.backing))
 
 
 def is_an_update(txn: Txn, dispute: Dispute, finding: PairFinding) -> bool:

@@ -48,6 +48,12 @@ def needs_every_node(txn: Txn, place: bytes) -> bool:
     return dispute is not None and opinions.is_contested(txn, dispute)
 
 
+def takes_no_receipt(txn: Txn, place: bytes) -> bool:
+    """Also while a penalty waits for a second vote, for which a word is no substitute."""
+    dispute = disputes.load(txn, place) if is_a_dispute(place) else None
+    return dispute is not None and (opinions.is_contested(txn, dispute) or (dispute.unwitnessed and not dispute.ruling))
+
+
 def deciding(txn: Txn, place: bytes, others: Sequence[bytes]) -> list[bytes]:
     """The places of the tickets under which this node meets those pairs.
 
@@ -118,7 +124,7 @@ def voters(txn: Txn, dispute_id: bytes, detector: str, *, contradicts: bool) -> 
 def take(change: Change, ticket: Ticket, peers: Iterable[bytes], *, unreadable: bool) -> None:
     """Take a ticket out of the backlog, on the word of these peers. A cell with no vector waits for an embedder."""
     txn = change.txn
-    if backlog.is_current(txn, ticket) and not needs_every_node(txn, ticket.place):
+    if backlog.is_current(txn, ticket) and not takes_no_receipt(txn, ticket.place):
         backlog.leave_to(txn, ticket.place, peers)
         if unreadable:
             backlog.mark_unreadable(txn, ticket.subject)
