@@ -67,6 +67,7 @@ class SharedTask(Task):
     _unanswered: set[bytes] = field(default_factory=set)
     _checking: dict[bytes, float] = field(default_factory=dict)  # Until when each is waited for.
     _receipts: dict[bytes, Receipt] = field(default_factory=dict)
+    _proven: set[bytes] = field(default_factory=set)  # The peers that are believed alone, on what they judged.
     _heard_at: float = 0.0
     _is_covered: bool = False  # Some peer's word covers each pair.
     _is_out_of_sight: bool = False  # One of the first in line is not linked, so it may have judged them unheard.
@@ -127,10 +128,12 @@ class SharedTask(Task):
             if receipt.progress == Progress.DONE and not team.doubted:
                 vouched |= {pair for n, pair in enumerate(pairs) if n not in receipt.unmet}
                 has_read.append(not receipt.unmet)
+            # But with only one peer to ask it must do, or nothing could pass through a hub.
+            judged = vouched if len(self._links) == 1 else judged
             words.update(vouched)
             if receipts.is_a_dispute(place) or backlog.has_reported_since(txn, peer, place, team.detector):
-                # With only one peer to ask, its hearsay must do, or nothing could pass through a hub.
-                words.update(vouched if len(self._links) == 1 else judged)
+                words.update(judged)
+                self._proven.add(peer)
             if vouched:
                 self.vouched[peer], self.judged[peer] = vouched, judged
         if receipts.takes_no_receipt(txn, place):
@@ -146,9 +149,12 @@ class SharedTask(Task):
         return any(has_read) or self.nobody_can_read
 
     def answerable_for(self, pair: bytes) -> list[bytes]:
-        """The peers that say that they judged it. If none does, all that gave their word for it."""
+        """The peers that say that they judged it. If none does, those that gave their word and have found nothing.
+
+        Hearsay alone proves little, since a node that embedded the cells in another order has other pairs.
+        """
         judges = [peer for peer, pairs in self.judged.items() if pair in pairs]
-        return judges or [peer for peer, pairs in self.vouched.items() if pair in pairs]
+        return judges or [peer for peer, pairs in self.vouched.items() if pair in pairs and peer not in self._proven]
 
     def waited_for(self) -> set[bytes]:
         """Once its turn has come: the peers that never answered, or never finished."""

@@ -1,4 +1,4 @@
-"""Second opinions: another node judges each pair that is reported, and every node does if the two differ.
+"""Second opinions: another node judges each pair that is reported, and every node does if one votes against.
 
 A node votes only if that would change the outcome or the kind, and only once. So a true report costs one more
 diff at most, a false one costs two, and where nodes differ the dispute ends as most of them would have it.
@@ -34,16 +34,26 @@ def would_count(txn: Txn, node: str, dispute: Dispute, finding: PairFinding | No
         return False
     if vote := vote_by_old_judge(txn, node, dispute):
         return not (finding and isinstance(vote, kinds.Nomination))
-    cast = disputes.votes(txn, rules.load(txn), disputes.first_sides(txn, dispute))
+    cast = _votes(txn, dispute)
     if finding is None:
         return cast.lead >= 0
     return cast.lead <= 0 or dispute.unwitnessed or cast.update != is_an_update(txn, dispute, finding)
 
 
 def is_contested(txn: Txn, dispute: Dispute) -> bool:
-    """Whether the votes differ. Otherwise one second opinion does for all the nodes."""
-    cast = disputes.votes(txn, rules.load(txn), disputes.first_sides(txn, dispute))
-    return not dispute.ruling and (bool(cast.doubting) or 0 < len(cast.for_update) < len(cast.backing))
+    """Whether some node has voted against it. Then every node judges the pair."""
+    return not dispute.ruling and bool(_votes(txn, dispute).doubting)
+
+
+def wants_a_vote(txn: Txn, dispute: Dispute) -> bool:
+    """Also to break a tie on the kind, or to witness a penalty. Otherwise one second opinion does for all the nodes."""
+    cast = _votes(txn, dispute)
+    is_a_tie = 0 < 2 * len(cast.for_update) == len(cast.backing)
+    return not dispute.ruling and (bool(cast.doubting) or is_a_tie or dispute.unwitnessed)
+
+
+def _votes(txn: Txn, dispute: Dispute) -> disputes.Votes:
+    return disputes.votes(txn, rules.load(txn), disputes.first_sides(txn, dispute))
 
 
 def is_an_update(txn: Txn, dispute: Dispute, finding: PairFinding) -> bool:

@@ -49,9 +49,8 @@ def needs_every_node(txn: Txn, place: bytes) -> bool:
 
 
 def takes_no_receipt(txn: Txn, place: bytes) -> bool:
-    """Also while a penalty waits for a second vote, for which a word is no substitute."""
     dispute = disputes.load(txn, place) if is_a_dispute(place) else None
-    return dispute is not None and (opinions.is_contested(txn, dispute) or (dispute.unwitnessed and not dispute.ruling))
+    return dispute is not None and opinions.wants_a_vote(txn, dispute)
 
 
 def deciding(txn: Txn, place: bytes, others: Sequence[bytes]) -> list[bytes]:

@@ -129,7 +129,10 @@ class _SharedDetector(Detector):
             pair = (*texts, note.author == other.note.author, however_far)
             if pair not in self._judged:
                 self._judged[pair] = super().check(note, [other], however_far=however_far)
-            findings += [replace(finding, neighbour=other) for finding in self._judged[pair].findings]
+            findings += [
+                replace(finding, neighbour=other, skippable=finding.skippable or other is not neighbours[0])
+                for finding in self._judged[pair].findings
+            ]
         return Check(tuple(findings), len(neighbours))
 
     def near_enough(self, note: Note, neighbours: Sequence[Neighbour]) -> list[Neighbour]:
