@@ -155,8 +155,10 @@ class Detector:
         self._screen = screen
         self._verdicts = Verdicts(classifier)
 
-    def check(self, note: Note, neighbours: Sequence[Neighbour], *, however_far: bool = False) -> Check:
-        """Any exception from the classifier but a refused pair propagates."""
+    def check(
+        self, note: Note, neighbours: Sequence[Neighbour], *, however_far: bool = False, spans: bool = True
+    ) -> Check:
+        """Any exception from the classifier but a refused pair propagates. `spans` costs a call for each sentence."""
         if not self.can_read(note.text):
             return Check((), 0, unreadable=True)
         calls = count()
@@ -169,7 +171,7 @@ class Detector:
             other = candidate.neighbour
             if other.id not in findings and self.can_read(other.note.text) and screening.passes(note, candidate):
                 try:
-                    if finding := self._judge(note, candidate, classify):
+                    if finding := self._judge(note, candidate, classify, spans=spans):
                         is_close = rank == 0 and candidate.similarity >= floor + STEP * MAX_STEPS
                         is_plain = is_close and len(note.parts) == len(other.note.parts) == 1
                         skippable = not is_plain or screening.may_skip(note, candidate)
@@ -243,7 +245,7 @@ class Detector:
                 others.add(part)
                 yield candidate
 
-    def _judge(self, note: Note, candidate: _Candidate, classify: _Classify) -> PairFinding | None:
+    def _judge(self, note: Note, candidate: _Candidate, classify: _Classify, *, spans: bool) -> PairFinding | None:
         (prior, prior_part), (new, new_part) = candidate.in_time(note)
         two_authors = prior.author != new.author
         earlier, later = prior.in_context(prior_part), new.in_context(new_part)
@@ -256,10 +258,12 @@ class Detector:
             return None
         if candidate.similarity > self._settings.max_similarity and same_words(earlier, later):
             return None
+        negated = negating_side(prior.part(prior_part), new.part(new_part))
+        finding = replace(finding, update=judgement.update, negated=negated)
+        if not spans:
+            return finding
         return replace(
             finding,
-            update=judgement.update,
-            negated=negating_side(prior.part(prior_part), new.part(new_part)),
             prior_span=_clashing_sentence(prior, prior_part, lambda sentence: classify(sentence, later, two_authors)),
             new_span=_clashing_sentence(new, new_part, lambda sentence: classify(earlier, sentence, two_authors)),
         )

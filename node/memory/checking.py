@@ -35,6 +35,7 @@ class Case:
     reported: bool = False  # A node says that the cell contradicts its one neighbour.
     voted_before: bool = False  # This node has voted on that report, with another release's judge.
     update: bool = False  # Whether the report is on record as an update.
+    spans: bool = True  # Whether it matters which sentences clash. For most second opinions it does not.
 
 
 class _Seen(NamedTuple):
@@ -150,7 +151,7 @@ def examine(models: Models, case: Case) -> Check | None:
     """Runs the classifier. None where this node has no opinion to give on a reported pair."""
     assert models.detector is not None
     detector = models.detector.lenient if case.reported and not case.voted_before else models.detector
-    check = detector.check(case.note, case.neighbours, however_far=case.reported)
+    check = detector.check(case.note, case.neighbours, however_far=case.reported, spans=case.spans)
     if not case.reported:
         return check
     if finding := check.contradiction:
@@ -221,7 +222,9 @@ def _reported_pair(txn: Txn, node: str, ticket: Ticket) -> Case | None:
         return None
     voted_before = opinions.vote_by_old_judge(txn, node, dispute) is not None
     neighbours = [Neighbour(dispute.prior, prior, earlier=True)]
-    return Case(new, neighbours, reported=True, voted_before=voted_before, update=dispute.update)
+    others = (each for each in disputes.updates_to(txn, log.cell(txn, dispute.first_prior)) if each.id != dispute.id)
+    spans = voted_before or any(others)
+    return Case(new, neighbours, reported=True, voted_before=voted_before, update=dispute.update, spans=spans)
 
 
 def _give_an_opinion(change: Change, dispute: Dispute, finding: PairFinding | None, detector: str) -> None:

@@ -119,7 +119,9 @@ class _SharedDetector(Detector):
         super().__init__(settings, classifier)
         self._judged: dict[tuple[str, str, bool, bool], Check] = {}
 
-    def check(self, note: Note, neighbours: Sequence[Neighbour], *, however_far: bool = False) -> Check:
+    def check(
+        self, note: Note, neighbours: Sequence[Neighbour], *, however_far: bool = False, spans: bool = True
+    ) -> Check:
         if not self.can_read(note.text):
             return super().check(note, ())
         findings = []

@@ -59,19 +59,15 @@ def measure(work: Path, *, quick: bool, only: str | None = None) -> dict:
 
 
 def render(result: dict) -> str:
-    def rates(runs: dict, clock: str) -> list[str]:
-        ours, theirs = (repeats.figures(runs[system], clock) for system in SYSTEMS)
-        return [repeats.spread(ours), repeats.spread(theirs), repeats.ratio(ours, theirs)]
+    def rates(runs: dict) -> list[str]:
+        ours, theirs = (repeats.figures(runs[system], "per_cpu_s") for system in SYSTEMS)
+        on_all_cores = repeats.spread(repeats.figures(runs["sayso"], "per_s"))
+        return [repeats.spread(ours), repeats.spread(theirs), repeats.ratio(ours, theirs), on_all_cores]
 
-    tables = [
-        table(
-            [heading, "sayso", peers.RELEASE, "Ratio"],
-            ([title, *rates(runs, clock)] for title, runs in result["rows"].items()),
-        )
-        for heading, clock in (("Notes a CPU-second", "per_cpu_s"), ("Notes a second", "per_s"))
-    ]
+    heading = ["Notes a CPU-second", "sayso", peers.RELEASE, "Ratio", "sayso, a second"]
+    rows = table(heading, ([title, *rates(runs)] for title, runs in result["rows"].items()))
     absent = [f"Not run: {name} ({each['not_run']})." for name, each in result["systems"].items() if "not_run" in each]
-    return "\n\n".join([*tables, *absent])
+    return "\n\n".join([rows, *absent])
 
 
 def _notes(files: Iterable[Path]) -> list[dict]:

@@ -267,3 +267,9 @@ def test_a_cell_at_the_size_limit_costs_a_bounded_number_of_calls(piece):
     result = check(detector(Always(Stance.NEUTRAL), min_similarity=-1.0), EMBEDDER, prior, new)
     assert 0 < result.considered <= 2 * parts.ABOUT_MOST_PARTS * MATCHES
     assert differing_words(prior, new) != ([], [])
+
+
+def test_without_spans_a_contradiction_costs_one_call():
+    neighbours = [Neighbour(b"id", placed("It is old. It is on."), True)]
+    full, brief = (detector(Always()).check(placed("It is new. It is off."), neighbours, spans=each) for each in (1, 0))
+    assert (full.considered, brief.considered, brief.contradiction.prior_span) == (5, 1, None)
