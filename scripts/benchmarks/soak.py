@@ -1,4 +1,9 @@
-"""Three nodes and two hundred clients for a quarter of an hour: errors, and what each process holds on to."""
+"""Three nodes and two hundred clients for a quarter of an hour: errors, and what each process holds on to.
+
+The heap is weighed idle, with bounded caches emptied. The limit on small objects catches one leaked per call, and a
+leak of anything else shows from about 500 bytes a call. Resident memory may grow, from the second quarter to the last,
+by half the caches, which are still filling, and by the allocator's drift.
+"""
 
 import os
 import re
