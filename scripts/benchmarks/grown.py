@@ -71,7 +71,6 @@ async def in_turn(
     rounds: int,
     calls: dict[str, Callable[[int], Awaitable[object]]],
     between: Callable[[], Awaitable[object]] | None = None,
-    middle: Callable[[list[float]], float] = statistics.median,
     clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
     """The calls take turns, so that a slow spell of the machine falls on all of them alike."""
@@ -81,7 +80,7 @@ async def in_turn(
             times[name].append(await timed_ms(call(turn), clock))
             if between:
                 await between()
-    return {name: middle(each) for name, each in times.items()}
+    return {name: statistics.median(each) for name, each in times.items()}
 
 
 async def twin(node: sayso.Node, folder: Path) -> Path:

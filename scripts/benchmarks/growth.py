@@ -1,46 +1,27 @@
 """What grows from 10,000 to 100,000 cells, and what a node of that size takes to start and to keep."""
 
 import logging
-import statistics
 import tempfile
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import trio
 
 import sayso
 from benchmarks import corpus, grown, hot_spots
 from benchmarks.tables import number, table
-from sayso.detect import loading
-from sayso.detect.settings import ContradictionSettings, EmbeddingSettings
 
 CELLS_A_DISPUTE = 99  # It has no factor in common with the number of agents, so all of them take part.
 COSTS = {
     "write": "Write",
-    "claim": "`check`, mean",
     "ruling": "Ruling",
     "sync": "Idle sync, CPU",
     "search": "Fused search",
 }
-
-
-class _Embedder:
-    """The real one, with the corpus looked up."""
-
-    def __init__(self, data: corpus.Corpus) -> None:
-        self._real, self._known = loading.load_embedder(EmbeddingSettings()), corpus.Precomputed(data)
-        self.name = self._real.name
-
-    def embed(self, texts: Sequence[str]) -> np.ndarray:
-        try:
-            return self._known.embed(texts)
-        except KeyError:
-            return self._real.embed(texts)
 
 
 @dataclass
@@ -54,7 +35,7 @@ def measure(work: Path, *, quick: bool) -> dict:
     logging.getLogger("sayso").setLevel(logging.ERROR)  # Each store's peer is down for most of the run.
     data, sizes, rounds = corpus.load(work), (1000, 10_000) if quick else (10_000, 100_000), 10 if quick else 100
     with tempfile.TemporaryDirectory(dir=work) as root:
-        embedder = _Embedder(data)
+        embedder = corpus.Precomputed(data)
         stores = {str(size): trio.run(_build, Path(root), data.notes[:size], embedder) for size in sizes}
         large = stores[str(sizes[-1])]
         return {
@@ -71,7 +52,7 @@ def render(result: dict) -> str:
     return "\n\n".join([table(["Median, ms", *sizes], rows), process, hot_spots.render(result["hot_spots"])])
 
 
-async def _build(root: Path, texts: list[str], embedder: _Embedder) -> _Store:
+async def _build(root: Path, texts: list[str], embedder: corpus.Precomputed) -> _Store:
     folder = root / f"n{len(texts)}"
     async with sayso.Node.open(folder, name=folder.name, embedder=embedder, settings=grown.UNCHECKED) as node:
         peer = await grown.twin(node, root / f"peer{len(texts)}")
@@ -91,9 +72,9 @@ async def _opened(stores: dict[str, _Store], settings: dict, **models: object) -
         }
 
 
-async def _costs(stores: dict[str, _Store], spare: list[str], embedder: _Embedder, rounds: int) -> dict:
-    async def each(call, times: int = rounds, middle=statistics.median, **how) -> dict[str, float]:
-        return await grown.in_turn(times, {size: partial(call, size) for size in nodes}, settle, middle, **how)
+async def _costs(stores: dict[str, _Store], spare: list[str], embedder: corpus.Precomputed, rounds: int) -> dict:
+    async def each(call, times: int = rounds, **how) -> dict[str, float]:
+        return await grown.in_turn(times, {size: partial(call, size) for size in nodes}, settle, **how)
 
     async def settle() -> None:
         for node in nodes.values():
@@ -112,9 +93,4 @@ async def _costs(stores: dict[str, _Store], spare: list[str], embedder: _Embedde
         costs["write"] = await each(lambda size, at: nodes[size].add(spare[at]), 3 * rounds)
         costs["search"] = await each(lambda size, at: nodes[size].search(spare[1000 + at]))
         costs["ruling"] = await each(lambda size, at: nodes[size].resolve(stores[size].disputes[at], "conflict"))
-        for node in nodes.values():
-            await grown.pass_for_checked(node)
-    classifier = loading.load_classifier(ContradictionSettings())
-    async with _opened(stores, grown.CHECKED, embedder=embedder, classifier=classifier) as nodes:
-        costs["claim"] = await each(lambda size, at: nodes[size].check(spare[2000 + at]), rounds // 4, statistics.mean)
     return costs

@@ -74,7 +74,7 @@ def _rows(result: dict) -> Iterator[list[str]]:
     for size in result["plan"]["sizes"]:
         yield [f"**{size:,} cells**", "", "", ""]
         yield from with_ratios("Batched writes a second", size, "writes_per_s", size=size)
-        yield from with_ratios("Disk, MB", size, "disk_mb", size=size)
+        yield plain("Disk, MB", size, "disk_mb", size=size)
         for label, title in SEARCHES.items():
             yield plain(f"{title}, ms", size, label, "p50_ms", size=size)
         recalls = [[repeats.median(each) for each in _each(result, size, label, "recall")] for label in SEARCHES]
@@ -84,10 +84,7 @@ def _rows(result: dict) -> Iterator[list[str]]:
 
 def _notes(result: dict) -> str:
     plan = result["plan"]
-    notes = [
-        f"The median and range of {plan['runs']} interleaved runs, each of {plan['singles']:,} single writes, "
-        f"batches of {BATCH:,}, and {plan['queries']} queries a row."
-    ]
+    notes = [f"A run has {plan['singles']:,} single writes, batches of {BATCH:,}, and {plan['queries']} queries a row."]
     for title, runs in result["systems"].items():
         paths = [(size, label, "queries") for size in plan["sizes"] for label in SEARCHES]
         counts = [count for path in paths for count in repeats.figures(runs, *path) if count]

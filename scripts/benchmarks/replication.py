@@ -64,8 +64,7 @@ def _catch_up(work: Path, notes: Sequence[str]) -> dict:
 
 
 def render(result: dict) -> str:
-    runs = f"A range is that of {result['plan']['runs']} interleaved runs, and follows their median."
-    notes = f"{runs} {repeats.versions(result['systems'])}"
+    notes = repeats.versions(result["systems"])
     return "\n\n".join(filter(None, [_singles(result), _bursts(result), _catching_up(result["catch_up"]), notes]))
 
 
