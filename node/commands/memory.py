@@ -94,7 +94,8 @@ def _write(operation: str, text: str, fields: dict[str, Any]) -> None:
     written = call(operation, text=_read_standard_input() if text == "-" else text, **fields)
     options.show_with_warnings(written, render.written)
     if fields["wait"] and written["check"] in ("pending", "off"):
-        cause = "detection is off on this node" if written["check"] == "off" else "see `sayso status`"
+        is_off = written["check"] == "off"
+        cause = "this node has no classifier, and no linked peer can check it" if is_off else "see `sayso status`"
         warn(f"the cell is stored, but has not been checked: {cause}")
 
 

@@ -16,6 +16,7 @@ from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.store import backlog, catalog, keywords, kinds, log, ranking, vectors
 from sayso.store.backlog import Priority, Ticket
 from sayso.store.diff import CellHeader
+from sayso.store.limits import MAX_TIME_US
 from sayso.store.nearest import VectorIndex
 from sayso.store.tables import Txn
 from sayso.store.vectors import Vector
@@ -124,7 +125,7 @@ class _Search:
         if (seen := self._seen.get(other_id)) is None:
             txn, other = self._txn, log.cell(self._txn, other_id)
             live = standing.is_live(txn, other, self._now_us)
-            past = not live or disputes.is_outdated(txn, other, self._now_us)
+            past = not live or disputes.is_outdated(txn, other, MAX_TIME_US)  # If the update expires, it comes back.
             content = log.content_of(txn, other) if live and self._may_meet(other) else None
             differs = content is not None and catalog.normal_text(content.text) != self._words
             seen = self._seen[other_id] = _Seen(other, content.text if content and differs else None, past)

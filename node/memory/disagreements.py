@@ -1,9 +1,10 @@
 """A disagreement is all the disputes between the twins of two cells. It is shown once, and one ruling settles it."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from itertools import chain
 
 from sayso.detect.explain import speaks_of_its_author
-from sayso.store import catalog, log
+from sayso.store import catalog, kinds, log
 from sayso.store.diff import CellHeader, Content
 from sayso.store.tables import Txn
 from sayso.trust import disputes, mentions, restatements, standing, twins
@@ -72,8 +73,16 @@ def pairs(txn: Txn, dispute: Dispute, now_us: int, winner: bytes | None = None) 
 
 def is_dismissed(txn: Txn, one: CellHeader, other: CellHeader) -> bool:
     """Whether a judge has dismissed the dispute between twins of these cells, which are two authors'."""
-    ones, others = ([cell.id, *twins.front(txn, twins.listed_as(txn, cell))] for cell in (one, other))
-    held = (disputes.between(txn, first, second) for first in ones for second in others)
+
+    def with_a_twin_of(opposite: CellHeader, cell: CellHeader) -> Iterator[Dispute | None]:
+        """The twin that the ruling names may have been withdrawn since."""
+        claim, repeated = twins.claim_of(txn, opposite), twins.is_repeated(txn, opposite)
+        for first in dict.fromkeys([cell.id, *twins.front(txn, twins.listed_as(txn, cell))]):
+            for second in mentions.paired_with(txn, first) if repeated else [opposite.id]:
+                if (twin := log.header(txn, second, kinds.Cell)) and twins.claim_of(txn, twin) == claim:
+                    yield disputes.between(txn, first, second)
+
+    held = chain(with_a_twin_of(other, one), with_a_twin_of(one, other))
     dismissed = (each for each in held if each and each.stage is Stage.DISMISS)
     return one.author != other.author and any(not _is_personal(txn, each) for each in dismissed)
 

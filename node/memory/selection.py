@@ -11,6 +11,7 @@ from sayso.detect.detector import Detector, PairFinding
 from sayso.detect.model_set import Models
 from sayso.node.memory import candidates, views
 from sayso.node.memory.candidates import Candidate, CandidatePool
+from sayso.node.memory.disagreements import is_dismissed
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.session import Session
 from sayso.store import backlog, log
@@ -270,9 +271,11 @@ class Selection:
 
     def _is_undecided(self, one: Candidate, other: Candidate) -> bool:
         """Whether two texts are for the classifier to judge: nothing on record says how they stand."""
-        pairs = product(self.gate.cells(one)[:4], self.gate.cells(other)[:4])
-        held = (disputes.between(self._reader.txn, first.id, second.id) for first, second in pairs)
-        return not any(dispute and dispute.stage in (Stage.DISMISS, Stage.REJECTED) for dispute in held)
+        txn, pairs = self._reader.txn, list(product(self.gate.cells(one)[:4], self.gate.cells(other)[:4]))
+        held = (disputes.between(txn, first.id, second.id) for first, second in pairs)
+        if any(dispute and dispute.stage in (Stage.DISMISS, Stage.REJECTED) for dispute in held):
+            return False
+        return not (pairs and is_dismissed(txn, *pairs[0]))
 
 
 def _judge(detector: Detector, prior: Candidate, new: Candidate, one_author: bool) -> PairFinding | str | None:

@@ -164,13 +164,27 @@ def test_others_step_up_when_the_front_is_distrusted(world, a, b):
     assert_one_disagreement(a, [*pro, con])
 
 
-def test_a_dismissal_holds_for_those_who_step_up(world, a):
+def test_cells_that_are_outdated_for_a_while_still_meet_a_later_note():
+    world = Simulation(["a"], seed=1)
+    (a,) = world.nodes
+    pro, con = crowds(world, 6, 6)
+    write(world, "The port is now 70", 6, side="news", expires_at=pro[0].written_at + timedelta(1))
+    world.settle()
+    last = a.add("The port is now 60", agent="last", wait=True)
+    world.skip(2)
+    world.settle()
+    cells = [a.get(cell.id) for cell in pro + con]
+    assert all(cell.outdated or last.id in {each.other.id for each in cell.disputes} for cell in cells)
+
+
+@pytest.mark.parametrize("withdrawn", [1, 4])
+def test_a_dismissal_holds_for_those_who_step_up(world, a, withdrawn):
     pro, con = crowds(world, 6, 6)
     a.resolve(a.conflicts()[0].id, "dismiss")
-    for cell in (pro[0], con[0]):
+    for cell in pro[:withdrawn] + con[:withdrawn]:
         a.retract(cell.id)
     world.settle()
-    assert (a.conflicts(), a.get(pro[-1].id).disputes) == ([], [])
+    assert (a.conflicts(), a.get(pro[-1].id).disputes, a.ask("What is the port?").outcome) == ([], [], "answer")
 
 
 def test_an_update_of_a_promoted_crowd_waits_for_one_ruling(world, a):

@@ -19,7 +19,7 @@ CHECK_PATIENCE_S = 5.0  # Higher leaves fewer checks pending on a busy node, and
 
 _UNCHECKED = {
     "pending": "Stored, but the check for contradictions is still pending: a dispute will arrive in `inbox`.",
-    "off": "Stored, but not checked for contradictions: detection is off on this node.",
+    "off": "Stored, but not checked for contradictions: this node has no classifier, and no linked peer can check it.",
     "unreadable": "Stored, but not checked for contradictions: the detector cannot read this text.",
 }
 _DISPUTED = (
