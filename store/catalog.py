@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from hashlib import sha256
 from itertools import groupby, islice, repeat, takewhile
 from typing import cast
 
-from sayso.store import keywords, kinds, log, postings, ranking, terms
+from sayso.store import keyring, keywords, kinds, log, postings, ranking, terms
 from sayso.store.diff import POSITION_BYTES, CellHeader, Content, id_at, position_of, within
 from sayso.store.tables import Table, Txn, add_number
 
@@ -39,6 +39,8 @@ def add(
     repeats, documents = [], []
     for cell, content in cells:
         namespace = cell.payload.namespace
+        if cell.seal:
+            keyring.note_path(txn, cell.seal, namespace)
         bare = known_new and known_new.get((namespace, content.text))
         digest = _digest(namespace, content.text, bare or None)
         documents.append(_document(cell, numbers[namespace], content))
@@ -213,17 +215,18 @@ def namespace_numbers(txn: Txn, root: str) -> list[int]:
     return [int.from_bytes(number) for name, number in rows if within(name.decode(), root)]
 
 
-def drop_unused_names(txn: Txn, namespaces: Iterable[str]) -> set[str]:
-    """Of these, the ones with no cell are struck out, and returned. Their numbers stay taken."""
-    by_number = {namespace_number(txn, name).to_bytes(4): name for name in namespaces}
-    for _, row in takewhile(lambda _: by_number, txn.scan(Table.CELLS, reverse=True)):
-        by_number.pop(row[4:], None)
-    unused = set(by_number.values())
-    for name in sorted(unused):
-        if number := txn.get(Table.NAMESPACES, name.encode()):
-            txn.delete(Table.NAMESPACES, name.encode())
-            txn.put(Table.NAMESPACES, b"\0" + number, number)
-    return unused
+def drop_unused_names(txn: Txn, namespaces: Container[str]) -> None:
+    """A name that a sealed cell gave goes with the namespace's last cell. Its number stays taken."""
+    paths = {place: name for place, name in keyring.paths(txn).items() if name in namespaces}
+    unused = {namespace_number(txn, name).to_bytes(4): name for name in paths.values()}
+    for _, row in takewhile(lambda _: unused, txn.scan(Table.CELLS, reverse=True)):
+        unused.pop(row[4:], None)
+    for number, name in unused.items():
+        txn.delete(Table.NAMESPACES, name.encode())
+        txn.put(Table.NAMESPACES, b"\0" + number, number)
+    for place, name in paths.items():
+        if not namespace_number(txn, name):
+            keyring.drop_path(txn, place)
 
 
 def holds(txn: Txn, cell: CellHeader) -> bool:

@@ -58,9 +58,9 @@ def paths(txn: Txn) -> dict[str, str]:
     return {place.decode(): namespace.decode() for place, namespace in txn.scan(Table.PATHS)}
 
 
-def note_path(txn: Txn, place: str, namespace: str) -> None:
-    if place != namespace and txn.get(Table.PATHS, place.encode()) is None:
-        txn.put(Table.PATHS, place.encode(), namespace.encode())
+def note_path(txn: Txn, seal: Seal, namespace: str) -> None:
+    if namespace != seal.root and txn.get(Table.PATHS, seal.place.encode()) is None:
+        txn.put(Table.PATHS, seal.place.encode(), namespace.encode())
 
 
 def drop_path(txn: Txn, place: str) -> None:

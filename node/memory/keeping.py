@@ -133,10 +133,8 @@ def read(txn: Txn, cell: CellHeader, body: bytes) -> tuple[CellHeader, Content] 
         return None
     if cell.seal is None:
         return cell, codec.unpack_body(body)
-    if (opened := keyring.opened(txn, cell, body)) is None:
-        return None
-    keyring.note_path(txn, cell.seal.place, opened[0])
-    return keyring.moved_to(cell, opened[0]), opened[1]
+    opened = keyring.opened(txn, cell, body)
+    return opened and (keyring.moved_to(cell, opened[0]), opened[1])
 
 
 def _unwrap(txn: Txn, header: AnyHeader, body: bytes) -> bytes | None:

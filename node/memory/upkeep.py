@@ -37,7 +37,7 @@ class Upkeep:
     random_bytes: Callable[[int], bytes]
     erased_slots: list[int]  # Of vectors, which the index in memory must drop.
     _closed: set[bytes] = field(default_factory=set)  # Cells that have become private to other nodes.
-    _thinned: set[str] = field(default_factory=set)  # Namespaces that have lost a sealed cell.
+    _thinned: set[str] = field(default_factory=set)  # Namespaces that have lost a cell.
 
     def after(self, taken: intake.Intake) -> list[Readable]:
         """Call once state is derived. Returns the cells that this node can read, and has yet to index."""
@@ -70,7 +70,7 @@ class Upkeep:
         if self._closed:
             origins.strike(txn, self._closed)
         if self._thinned:
-            self._drop_names(self._thinned - {cell.payload.namespace for cell, _ in cells.values()})
+            catalog.drop_unused_names(txn, self._thinned - {cell.payload.namespace for cell, _ in cells.values()})
         return list(cells.values())
 
     def discard(self, cell: CellHeader) -> None:
@@ -119,7 +119,7 @@ class Upkeep:
             else:
                 self._closed.add(cell.id)
             self._unindex(cell := log.cell(txn, cell.id), content)
-            self._thinned.update([cell.payload.namespace] if cell.seal else ())
+            self._thinned.add(cell.payload.namespace)
         if is_forgotten:
             if is_indexed or log.body_bytes(txn, header):
                 log.erase_body(txn, header)
@@ -144,10 +144,3 @@ class Upkeep:
             twins.mark(txn, log.cell(txn, left[0]), is_current=False)
         backlog.leave(txn, cell.position)
         self.erased_slots += vectors.remove(txn, cell.position)
-
-    def _drop_names(self, namespaces: set[str]) -> None:
-        """The name of a namespace beneath a private root goes with its last cell."""
-        unused = catalog.drop_unused_names(self.txn, namespaces)
-        for place, namespace in keyring.paths(self.txn).items() if unused else ():
-            if namespace in unused:
-                keyring.drop_path(self.txn, place)

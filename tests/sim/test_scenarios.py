@@ -62,7 +62,6 @@ def test_more_nodes_behind_nat_than_a_hub_has_links_stop_flapping(nodes, hubs):
     assert not cluster.watch.violations
 
 
-@pytest.mark.xfail(strict=True, reason="a cell opened in the commit that drops its holder leaves its namespace's name")
 def test_a_holder_that_is_dropped_keeps_no_name_from_the_cells_that_come_with_the_news():
     assert run("chaos", 69).violations == []
 
