@@ -218,7 +218,7 @@ def _lacks_its_body(txn: Txn, diff: Diff) -> bool:
     header = diff.header
     if diff.body is None:
         return diff.erased and forget_of(txn, header) is None and not cuts.is_void(txn, header)
-    if not codec.is_wrapped(header, diff.body):
+    if not codec.is_wrapped(header, diff.body) or cuts.is_void(txn, header):
         return False
     epoch = log.any_header(txn, sealing.wrapped_to(diff.body) or b"")
     privacy = epochs.of(txn, header)

@@ -8,6 +8,7 @@ from sayso.node.core.peers import Peers
 from sayso.store import intake, log
 
 AGAIN_S = 0.5
+EAGER_ROUNDS, SELDOM = 20, 10  # After so many in vain, only every tenth asks: no peer may have a copy.
 MAX_ASKED = 256  # Of one peer at a time.
 MAX_LOGGED = 20
 
@@ -27,9 +28,12 @@ class Mending:
 
     async def _ask_until_mended(self) -> None:
         try:
+            left = in_vain = 0
             while self._damaged:
-                positions = await self._driver.run(Lane.PREPARE, self._still_damaged)
-                self._peers.carry_out(self._peers.gossip.ask_again(positions, self._driver.now()))
+                left, in_vain = len(self._damaged), in_vain + 1 if left == len(self._damaged) else 0
+                if in_vain < EAGER_ROUNDS or in_vain % SELDOM == 0:
+                    positions = await self._driver.run(Lane.PREPARE, self._still_damaged)
+                    self._peers.carry_out(self._peers.gossip.ask_again(positions, self._driver.now()))
                 await self._driver.wait(None, AGAIN_S if positions else 0)
         finally:
             self.under_way = False
