@@ -62,10 +62,6 @@ def test_more_nodes_behind_nat_than_a_hub_has_links_stop_flapping(nodes, hubs):
     assert not cluster.watch.violations
 
 
-def test_a_holder_that_is_dropped_keeps_no_name_from_the_cells_that_come_with_the_news():
-    assert run("chaos", 69).violations == []
-
-
 def test_a_vote_that_a_node_cannot_give_leaves_its_backlog():
     assert run("chaos", 122).violations == []
 

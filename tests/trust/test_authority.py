@@ -152,6 +152,7 @@ def readable(reader):
     texts = {header.id: content.text for header in log.headers(txn) if (content := log.content_of(txn, header))}
     indexed = {cell.id: cell.payload.namespace for cell in catalog.headers(txn)}
     assert indexed.keys() == {each for each in texts if log.header(txn, each, kinds.Cell)}
+    assert set(keyring.paths(txn).values()) <= set(indexed.values()), "a private name outlives its cells"
     return {
         each: (text, indexed.get(each))
         for each, text in texts.items()
@@ -182,6 +183,7 @@ def states_reached(reader):
     yield from ("retired" for _ in authority.counting(txn, "retire"))
     for cell in (log.cell(txn, header.id) for header in log.headers(txn) if header.kind == kinds.Cell.kind):
         body, status = log.body_of(txn, cell), standing.load(txn, cell.id).status
+        assert not (cuts.is_void(txn, cell) and intake.needs_mending(txn, cell.id))
         assert (status == "forgotten") == (body is None) or cuts.is_void(txn, cell)
         yield f"{'sealed' if cell.seal else 'plain'} {'wrapped' if body and codec.is_wrapped(cell, body) else status}"
 
