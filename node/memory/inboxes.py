@@ -140,7 +140,7 @@ def read(reader: Reader, agent: str, after: int, limit: int) -> views.Inbox:
     """A notice of a cell that is forgotten, or that the caller may not see, is passed over."""
     txn, notices, cursor = reader.txn, list[views.Notice](), after
     known = {each.id: each for each in beacons(txn, agent, reader.access)}
-    for cursor, notice in islice(inbox.waiting(txn, agent, after), 100 * limit):
+    for cursor, notice in inbox.waiting(txn, agent, after):
         if reader.access.may_find(log.cell(txn, notice.cell)) and (cell := reader.side(notice.cell)).text:
             dispute = reader.these_disputes([notice.dispute] if notice.dispute else [])
             notices.append(

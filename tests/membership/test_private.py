@@ -117,12 +117,14 @@ async def test_a_dropped_holder_erases_what_it_had_and_its_key_opens_nothing_on_
     a, b = await cluster.start_all("a", "b")
     await b.add("A zebrafish from before", namespace="customers")
     await a.make_private("customers", ["a", "b"])
-    await b.add("A quokka", namespace="customers/okapi")
+    await b.add("A quokka", namespace="customers/okapi", request_id="invoice-1")
     await cluster.settle()
+    assert rows(b, Table.REQUESTS) == 1
     await a.make_private("customers", ["a"])
     later = await a.add("A wombat", namespace="customers/okapi")
     await cluster.settle()
     assert (await texts(b), files_with(cluster.root / "b", *SECRETS), len(await texts(a))) == (set(), [], 3)
+    assert rows(b, Table.REQUESTS, Table.PATHS) == 0
     with b._runtime.database.read() as txn:
         known = keeping.secrets_open_to(txn, b._runtime.identity.key)
         bodies = [(each, body) for each in log.headers(txn) if (body := log.body_of(txn, each))]
@@ -254,26 +256,7 @@ async def test_a_claim_to_have_handed_keys_on_counts_only_from_a_holder(cluster)
 
 async def test_keeping_a_crowded_subject_confirms_no_guess(cluster):
     a = await cluster.start("a")
-    words = [
-        "began",
-        "paused",
-        "resumed",
-        "grew",
-        "shrank",
-        "moved",
-        "stalled",
-        "ended",
-        "reopened",
-        "settled",
-        "failed",
-        "won",
-        "lost",
-        "slowed",
-        "widened",
-    ]
-    notes = [f"The zebrafish lawsuit {word}{n}" for word in words for n in range(2)] + [
-        f"Other{n} thing{n}" for n in range(90)
-    ]
+    notes = [f"The zebrafish lawsuit stage{n}" for n in range(30)] + [f"Other{n} thing{n}" for n in range(90)]
     await a.add_many([Draft(note, namespace="customers/acme") for note in notes])
 
     async def subject():

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 
 import httpx2
 import pytest
@@ -9,7 +10,7 @@ import trio
 
 from sayso import Draft, NotFound
 from sayso.detect import relevance
-from tests.support.cluster import NO_MODELS
+from tests.support.cluster import NO_MODELS, until
 
 
 async def told(node, agent):
@@ -164,3 +165,19 @@ def test_a_long_note_is_quoted_where_it_matches():
     note = "Nothing else happened on that day. " * 30 + "The vault opens at nine. " + "That was all, for now. " * 30
     assert note[relevance.excerpt(note, "When does the vault open?", 100)].startswith("The vault opens at nine.")
     assert relevance.excerpt(note, "Who is on call?", 100) == relevance.excerpt(note, "", 100) == slice(0, 100)
+
+
+async def test_a_token_finds_its_notice_behind_any_number_that_it_may_not_see(cluster):
+    node = await cluster.start("a", NO_MODELS | {"api.enabled": True}, embedder=None, classifier=None)
+    token = await node.create_token("ana", namespaces=["mine"])
+    await node.add_beacon("deploys", agent="ana")
+    await node.add_many([Draft(f"Deploys {number}", namespace="other") for number in range(150)])
+    await node.add("Deploys here", namespace="mine")
+    await until(partial(has_been_told_of, node, 151))
+    async with httpx2.AsyncClient(trust_env=False, headers={"Authorization": f"Bearer {token.secret}"}) as http:
+        answer = await http.get(f"http://{(await node.status()).api}/v1/inbox?limit=1")
+    assert [each["cell"]["text"] for each in answer.json()["notices"]] == ["Deploys here"]
+
+
+async def has_been_told_of(node, count):
+    return len((await node.inbox(agent="ana", limit=count)).notices) == count
