@@ -50,6 +50,14 @@ def located(txn: Txn, header: AnyHeader) -> AnyHeader:
     return header
 
 
+def lies_in(txn: Txn, cell: CellHeader, namespace: str) -> bool:
+    """Even for a forgotten cell, whose namespace's name may have gone."""
+    if cell.seal is None:
+        return cell.payload.namespace == namespace
+    secret = secret_of(txn, cell.seal.epoch)
+    return bool(secret and _is_in_place(secret, cell.seal, namespace))
+
+
 def moved_to(cell: CellHeader, namespace: str) -> CellHeader:
     return replace(cell, payload=replace(cell.payload, namespace=namespace))
 

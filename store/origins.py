@@ -101,10 +101,9 @@ def was_dropped(txn: Txn, cell: CellHeader, *, erased: bool = False) -> bool:
 
 
 def strike(txn: Txn, cell_ids: Container[bytes]) -> None:
-    """The digests of their request ids, namespaces and rows' own ids, which would confirm a guess."""
-    for table, prefix in ((Table.IMPORTED, _NAME), (Table.REQUESTS, b"")):
-        for key in [key for key, cell_id in txn.scan(table, prefix) if cell_id in cell_ids]:
-            txn.delete(table, key)
+    """The digests of their namespaces and their rows' own ids, which would confirm a guess."""
+    for key in [key for key, cell_id in txn.scan(Table.IMPORTED, _NAME) if cell_id in cell_ids]:
+        txn.delete(Table.IMPORTED, key)
 
 
 def carry(old: Txn, txn: Txn, new_ids: Mapping[bytes, bytes]) -> Iterator[CellHeader]:

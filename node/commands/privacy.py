@@ -5,6 +5,7 @@ import click
 from sayso.node.commands.options import NodeCommand, call, scope_option, show
 from sayso.node.commands.render import Json
 from sayso.node.commands.terminal import counted, plain, print_table, warn
+from sayso.store.diff import within
 from sayso.store.errors import NotFound
 
 
@@ -24,7 +25,8 @@ def private(namespace: str | None, nodes: str | None, force: bool, undo: bool) -
         show(call("undo_private", namespace=namespace), _private)
         return
     if nodes is None:
-        found = [each for each in call("private_namespaces") if namespace in (None, each["namespace"])]
+        every = call("private_namespaces")
+        found = [each for each in every if namespace is None or within(namespace, each["namespace"])]
         if namespace is not None and not found:
             raise NotFound(f"{namespace!r} is not a private namespace: name its holders with --nodes")
         show(found, _private)

@@ -21,6 +21,7 @@ class Duties:
         self._context, self._driver, self._key = context, context.driver, context.replica.key.public
         self._ordered, self._heard = Event(), Event()
         self._busy = 0
+        self.owes_a_purge = False  # It needs an admin key.
 
     @property
     def idle(self) -> bool:
@@ -52,7 +53,8 @@ class Duties:
             self._heard, self._busy = Event(), self._busy + 1
             with self._context.store.read() as txn:
                 may_have_any = epochs.exist(txn) or any(joining.countersignatures_due(txn, self._key))
-            awaits_the_key = may_have_any and await self._context.keep(_sign) and not self._driver.describe().admin_key
+            owes_an_admission, self.owes_a_purge = await self._context.keep(_sign) if may_have_any else (False, False)
+            awaits_the_key = (owes_an_admission or self.owes_a_purge) and not self._driver.describe().admin_key
             self._busy -= 1
 
     async def _confirm_for_ever(self) -> None:
@@ -76,18 +78,27 @@ def _is_an_order(header: AnyHeader) -> bool:
     return header.kind in _ORDERS and not is_a_worker
 
 
-def _sign(change: Change) -> bool:
-    """Returns whether anything needed the admin key."""
+def _sign(change: Change) -> tuple[bool, bool]:
+    """Returns whether any admission, and whether any purge, awaits an admin key."""
     txn, replica = change.txn, change.replica
     for keys in list(keeping.keys_to_hand_on(txn, replica.key, replica.encrypt)):
         change.sign(NODE_AGENT, keys)
-    admissions, purges = list(joining.countersignatures_due(txn, replica.key.public)), set(erasures.belated_purges(txn))
+    admissions, purges = (
+        list(joining.countersignatures_due(txn, replica.key.public)),
+        list(erasures.belated_purges(txn)),
+    )
     if (admissions or purges) and change.is_admin():
-        for admission in admissions:
+        for admission in [each for each, invite in admissions if _may_extend(change, invite)]:
             change.sign_as_admin(admission)
-        for purge, time_us in sorted(purges, key=lambda each: each[0].place):
-            change.sign_as_admin(purge, time_us)
-    return bool(admissions or purges)
+        for time_us, place in sorted({(it.time_us, each.place) for each, it in purges if _may_extend(change, it)}):
+            change.sign_as_admin(kinds.Purge(place), time_us)
+        return False, any(erasures.belated_purges(txn))
+    return bool(admissions), bool(purges)
+
+
+def _may_extend(change: Change, order: AnyHeader) -> bool:
+    """Not another key's, which may be a thief's and yet prove void, unless its retirement has let it stand."""
+    return order.signer == change.admin().key.public or bool(cuts.in_force(change.txn, cuts.signatory(order)))
 
 
 def _confirm(order_ids: list[bytes], change: Change) -> None:

@@ -175,6 +175,9 @@ class Health:
             yield Code.NO_PEERS, f"this node cannot reach any peer, and keeps trying: {'; '.join(causes[:3])}"
         if self._context.commits.problem:
             yield Code.CANNOT_WRITE, self._context.commits.problem
+        if self._duties.owes_a_purge:
+            remedy = "give a holder the admin key that erased it, or run `sayso forget --ns` again on one"
+            yield Code.NOT_ERASED, f"private cells have come late to a namespace that was erased: {remedy}"
         refusals = set(mesh.membership.problems().values())
         if authority.bar_on(txn, self._key) is Bar.REMOVED or (joining.REMOVED in refusals and not mesh.peers):
             yield Code.REMOVED, "this node has been removed from the cluster"

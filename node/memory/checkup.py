@@ -125,7 +125,7 @@ def _crowded(txn: Txn, cells: list[tuple[CellHeader, Content]]) -> list[_Found]:
 
 def _subject_id(txn: Txn, namespace: str, subject: str) -> bytes:
     """`keep` sends it to every node, so in a private namespace it must not confirm a guess."""
-    if (privacy := epochs.over(txn, namespace)) and (secrets := keeping.secrets_of(txn, privacy.root)):
+    if (privacy := epochs.over(txn, namespace)) and (secrets := keeping.secrets_by_root(txn).get(privacy.root)):
         subject = sealing.blind(secrets[0], privacy.root, f"{namespace}/\0{subject}")
     return sha256(f"crowded\0{namespace}\0{subject}".encode()).digest()
 

@@ -1,7 +1,7 @@
 """`forget --ns`, and which nodes have confirmed that their files are rid of what an order took away."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import groupby
 
@@ -9,7 +9,7 @@ from sayso.node.memory import keeping, views
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import datetime_of
 from sayso.store import authority, cuts, epochs, keyring, kinds, limits, log, orders, sealing
-from sayso.store.diff import Header, position_of, with_parents
+from sayso.store.diff import Header, position_of, with_parents, within
 from sayso.store.errors import Refused
 from sayso.store.tables import Txn
 from sayso.trust import rules
@@ -28,31 +28,25 @@ def forget_namespace(change: Change, namespace: str, dry_run: bool) -> tuple[dat
     return datetime_of(time_us), len(cells)
 
 
-def belated_purges(txn: Txn) -> Iterator[tuple[kinds.Purge, int]]:
-    """For cells that name a purged private namespace in a form that its purges did not. Each has their time."""
-    paths = keyring.paths(txn)
-    for privacy in epochs.every(txn) if cuts.has_purges(txn) else ():
-        secrets, levels = keeping.secrets_of(txn, privacy.root), privacy.root.count("/") + 1
-        for place, first in orders.places_within(txn, privacy.root).items():
-            for named, namespace in list(zip(with_parents(place), with_parents(paths.get(place, place)), strict=True))[
-                levels:
-            ]:
-                forms = (sealing.blind(secret, privacy.root, namespace) for secret in secrets)
-                time_us = max((each.time_us for form in forms for each in _purges(txn, form)), default=0)
-                if first < position_of(time_us) and all(each.time_us < time_us for each in _purges(txn, named)):
-                    yield kinds.Purge(named), time_us
+def belated_purges(txn: Txn) -> Iterator[tuple[kinds.Purge, Header[kinds.Purge]]]:
+    """For cells that name a purged namespace in a form that its purges did not. Each with the purge that it extends."""
+    if not cuts.has_purges(txn):
+        return
+    paths, secrets = keyring.paths(txn), keeping.secrets_by_root(txn)
+    for root in sorted(secrets):
+        for place, first in orders.places_within(txn, root).items():
+            for named, namespace in zip(with_parents(place), with_parents(paths.get(place, place)), strict=True):
+                for purge in (
+                    each for form in (namespace, *_blinded(secrets, namespace)) for each in _purges(txn, form)
+                ):
+                    if first < position_of(purge.time_us) and _last_purge_us(txn, [named]) < purge.time_us:
+                        yield kinds.Purge(named), purge
 
 
 def is_purged(txn: Txn, namespace: str, time_us: int) -> bool:
     """Whether a cell written there at that time would be, as far as this node can read."""
-    places = with_parents(namespace)
-    if privacy := epochs.over(txn, namespace):
-        places += (
-            each
-            for it in keeping.secrets_of(txn, privacy.root)
-            for each in with_parents(sealing.blind(it, privacy.root, namespace))
-        )
-    return any(each.time_us > time_us for place in places for each in _purges(txn, place))
+    forms = [namespace, *_blinded(keeping.secrets_by_root(txn), namespace)]
+    return _last_purge_us(txn, [place for form in forms for place in with_parents(form)]) > time_us
 
 
 def has_purges_after(txn: Txn, position: bytes) -> bool:
@@ -60,16 +54,20 @@ def has_purges_after(txn: Txn, position: bytes) -> bool:
 
 
 def every(txn: Txn, namespace: str | None, present: Collection[bytes]) -> list[views.Erasure]:
-    """Latest first."""
-    places = [b""] if namespace is None else _places_of(txn, namespace)
-    purges = sorted((each for place in places for each in _purges(txn, place)), key=lambda each: -each.time_us)
-    found = []
-    for time_us, run in groupby(purges, key=lambda each: each.time_us):
+    """Latest first. While this node has a cell that awaits a belated purge, no node has finished."""
+    forms = () if namespace is None else (namespace, *_places_of(txn, namespace))
+    purges = [each for each in _purges(txn, b"") if not forms or any(within(each.payload.place, it) for it in forms)]
+    unfinished, found = {purge.time_us for _, purge in belated_purges(txn)}, []
+    for time_us, run in groupby(reversed(purges), key=lambda each: each.time_us):
         first, *others = run
         privacy = epochs.over(txn, place := first.payload.place)
-        name = namespace or (f"{privacy.root}/…" if privacy and privacy.root != place else place)
+        name = f"{privacy.root}/…" if privacy and privacy.root != place else place
         nodes = progress(txn, [each.id for each in (first, *others)], present)
-        found.append(views.Erasure(namespace=name, at=datetime_of(time_us), cells=None, **nodes))
+        if time_us in unfinished:
+            nodes |= {"confirmed": [], "outstanding": sorted(nodes["confirmed"] + nodes["outstanding"])}
+        found.append(
+            views.Erasure(namespace=forms[0] if place in forms else name, at=datetime_of(time_us), cells=None, **nodes)
+        )
     return found
 
 
@@ -113,14 +111,24 @@ def _purges(txn: Txn, place: str | bytes) -> list[Header[kinds.Purge]]:
     return [each for each in orders.of(txn, kinds.Purge, place) if not cuts.is_void(txn, each)]
 
 
+def _last_purge_us(txn: Txn, places: Iterable[str]) -> int:
+    return max((each.time_us for place in places for each in _purges(txn, place)), default=0)
+
+
+def _blinded(secrets: Mapping[str, list[bytes]], namespace: str) -> list[str]:
+    """Its name in each epoch of any root above it, whether or not that root is still private."""
+    roots = (root for root in with_parents(namespace) if root != namespace)
+    return [sealing.blind(secret, root, namespace) for root in roots for secret in secrets.get(root, ())]
+
+
 def _places_of(txn: Txn, namespace: str) -> list[str]:
-    """Beneath a private root: its blinded name in each epoch, and its own only if some header shows that already."""
+    """Beneath a private root, its own name is among them only if some header shows that already."""
     limits.check_namespace(namespace)
-    privacy = epochs.over(txn, namespace)
-    if privacy is None or privacy.root == namespace:
-        return [namespace]
-    if not (secrets := keeping.secrets_of(txn, privacy.root)):
-        raise Refused(f"only a holder of {privacy.root!r} knows what lies beneath it: run that on one", "private")
-    blinded = [sealing.blind(secret, privacy.root, namespace) for secret in secrets]
-    limits.check_namespace(blinded[0], limits.MAX_PLACE_BYTES)
-    return blinded + [namespace] * bool(orders.places_within(txn, namespace))
+    privacy, secrets = epochs.over(txn, namespace), keeping.secrets_by_root(txn)
+    is_hidden = privacy and privacy.root != namespace
+    if privacy and is_hidden and privacy.root not in secrets:
+        remedy = "run that on one, which needs an admin key to erase"
+        raise Refused(f"only a holder of {privacy.root!r} knows what lies beneath it: {remedy}", "private")
+    for place in (blinded := _blinded(secrets, namespace)):
+        limits.check_namespace(place, limits.MAX_PLACE_BYTES)
+    return blinded + [namespace] * bool(not is_hidden or orders.places_within(txn, namespace))

@@ -34,10 +34,8 @@ class Plan:
 def forget(change: Change, cell_id: str, agent: str, *, only: bool = False, dry_run: bool = False) -> Plan:
     txn, cell = change.txn, change.cell(cell_id)
     change.require_may_withdraw(cell, agent, "forget")
-    if log.is_sealed(txn, cell) and not only:
-        raise Refused(
-            "the cell is private, so this node cannot find its other versions: use a holder, or --only", "private"
-        )
+    if log.is_sealed(txn, cell):
+        raise Refused("the cell is private, so this node cannot see its key or its versions: use a holder", "private")
     if _has_words(change, cell) and not change.can_erase(cell):
         raise Forbidden(f"only the node {cell.node}, which wrote this cell, or one with the admin key can forget it")
     plan = _plan(change, cell, agent, only)

@@ -14,7 +14,7 @@ from sayso.node.memory import batches, edits, writing
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft, Row
 from sayso.node.memory.writing import Added, Prepared
-from sayso.store import catalog, forgotten, kinds, log, origins
+from sayso.store import catalog, forgotten, keyring, kinds, log, origins
 from sayso.store.diff import CellHeader, Content
 from sayso.store.errors import Invalid, Refused, SaysoError
 from sayso.store.origins import Origin, Placement
@@ -193,7 +193,7 @@ class _Importer:
             return None
         said = set(forgotten.with_words(txn, note.content))
         for cell in (log.cell(txn, each) for each in forgotten.with_words(txn, note.content, self._lengths)):
-            here = cell.id in said and cell.payload.namespace == note.facts.namespace
+            here = cell.id in said and keyring.lies_in(txn, cell, note.facts.namespace)
             if (here or (self._file and self._file.gave(cell))) and not self._is_withheld(note):
                 return cell
         # Release 1 kept no digest of forgotten words. It knew a file's notes by their request ids.

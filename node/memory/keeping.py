@@ -36,9 +36,7 @@ def sealer_for(txn: Txn, key: bytes, payload: kinds.Known) -> Sealer | None:
     if privacy is None:
         return None
     root, secret = privacy.root, keyring.secret_of(txn, privacy.epochs[0])
-    if key not in privacy.holders:
-        names = ", ".join(sorted({name for each in privacy.holders for _, name in authority.members(txn, each)}))
-        raise Forbidden(f"{root!r} is private to {names or 'other nodes'}, so this node cannot write to it")
+    require_holder(txn, key, privacy, "write to")
     if (problem := problem_with(txn, privacy)) or not secret:
         cause = problem or "this node's copy of its key is faulty"
         raise Refused(f"{root!r} takes no writes, since {cause}: run `sayso private` to set its holders", "holders")
@@ -46,6 +44,12 @@ def sealer_for(txn: Txn, key: bytes, payload: kinds.Known) -> Sealer | None:
     if len(place.encode()) > limits.MAX_PLACE_BYTES:
         raise TooLarge(f"the namespace has too many levels beneath the private {root!r}: any 14 will fit")
     return Sealer(Seal(root, privacy.epochs[0], place), secret, namespace)
+
+
+def require_holder(txn: Txn, key: bytes, privacy: Privacy | None, act: str) -> None:
+    if privacy and key not in privacy.holders:
+        names = ", ".join(sorted({name for each in privacy.holders for _, name in authority.members(txn, each)}))
+        raise Forbidden(f"{privacy.root!r} is private to {names or 'other nodes'}, so this node cannot {act} it")
 
 
 def problem_with(txn: Txn, privacy: Privacy) -> str | None:
@@ -56,9 +60,13 @@ def problem_with(txn: Txn, privacy: Privacy) -> str | None:
     return "a holder is no longer a member" if any(authority.bar_on(txn, key) for key in privacy.holders) else None
 
 
-def secrets_of(txn: Txn, root: str) -> list[bytes]:
-    """Those in the keyring, earliest first."""
-    return [secret for each in orders.of(txn, kinds.Private, root) if (secret := keyring.secret_of(txn, each.id))]
+def secrets_by_root(txn: Txn) -> dict[str, list[bytes]]:
+    """Those in the keyring."""
+    found: dict[str, list[bytes]] = {}
+    for epoch in orders.of(txn, kinds.Private):
+        if secret := keyring.secret_of(txn, epoch.id):
+            found.setdefault(epoch.payload.namespace, []).append(secret)
+    return found
 
 
 def secrets_open_to(txn: Txn, key: SigningKey) -> dict[bytes, bytes]:

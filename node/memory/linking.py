@@ -54,11 +54,12 @@ def unlink(change: Change, link_id: str, agent: str) -> Header[kinds.Link]:
 
 def every(reader: Reader, cell_id: str) -> list[views.Link]:
     txn, cell = reader.txn, reader.find(cell_id)
-    return [
-        show(reader, each)
-        for each in links.of(txn, reader.rules, cell.id)
-        if all(reader.access.may_find(log.cell(txn, end)) for end in (each.payload.source, each.payload.target))
-    ]
+
+    def is_shown(end_id: bytes) -> bool:
+        return reader.access.may_find(end := log.cell(txn, end_id)) and not log.is_sealed(txn, end)
+
+    made = links.of(txn, reader.rules, cell.id)
+    return [show(reader, each) for each in made if is_shown(each.payload.source) and is_shown(each.payload.target)]
 
 
 def show(reader: Reader, made: Header[kinds.Link], warnings: list[str] | None = None) -> views.Link:

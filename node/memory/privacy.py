@@ -70,6 +70,10 @@ def drop_holder(change: Change, key: bytes, force: bool) -> None:
             _begin_an_epoch(change, privacy.root, others)
 
 
+def require_readable(txn: Txn, key: bytes, namespace: str) -> None:
+    keeping.require_holder(txn, key, epochs.over(txn, namespace), "read")
+
+
 def only_narrows(txn: Txn, epoch_id: bytes, since_us: int) -> bool:
     """Whether an epoch adds no holder to those that its namespace had at that time, or else to its first."""
     epoch = log.header(txn, epoch_id, kinds.Private)

@@ -68,7 +68,9 @@ async def _bring(runtime: Runtime, folder: Directory, carried: trio.Event, done:
     runtime.caveats.remove(WAITING)
     kept = old_node.finish(runtime.directory)
     runtime.eraser.look_at_the_old_node()
-    logger.info("brought %d cell(s) along. The old node is in %s, which you may delete", len(new_ids), kept)
+    left = len(cells) - len(new_ids)
+    advice = f"and may have the only copy of {left} private cell(s)" if left else "which you may delete"
+    logger.info("brought %d cell(s) along. The old node is in %s, %s", len(new_ids), kept, advice)
     done.set()
 
 

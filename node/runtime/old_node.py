@@ -13,7 +13,7 @@ from sayso.node.memory import erasures, forgetting, joining, keeping
 from sayso.node.memory.replica import Change
 from sayso.node.runtime import damage, identity
 from sayso.node.runtime.directory import Directory
-from sayso.store import authority, catalog, cuts, epochs, forgotten, log, origins
+from sayso.store import authority, catalog, cuts, epochs, forgotten, keyring, log, origins
 from sayso.store.database import Database
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Forbidden, Refused
@@ -118,7 +118,7 @@ def _is_forgotten(now: Txn, old: Txn, cell: CellHeader) -> bool:
     content, namespace = log.content(old, cell.id), cell.payload.namespace
     gone = (log.cell(now, each) for each in (forgotten.with_words(now, content) if content else ()))
     return any(
-        each.payload.namespace == namespace and each.id != written_for(each.agent, stand_in_request(namespace))
+        keyring.lies_in(now, each, namespace) and each.id != written_for(each.agent, stand_in_request(namespace))
         for each in gone
     )
 

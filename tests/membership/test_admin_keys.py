@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 import pytest
 
 from sayso import Node, Refused
+from sayso.node.memory import joining
 from sayso.node.runtime import identity
 from sayso.node.runtime.startup import StartOptions
+from sayso.store import kinds
 from sayso.store.keys import SigningKey
 from tests.membership.steps import codes, copy_admin_key, files_with, relay, sees, texts, warns
 from tests.support.cluster import LOOPBACK, NO_MODELS, linked, until
@@ -154,3 +156,45 @@ async def test_a_namespace_whose_order_proves_void_stays_closed_until_an_admin_d
     await a.add("A quokka", namespace="customers")
     await sees(outside, {"A zebrafish", "A quokka"} if decision == "undo" else set())
     assert (len(await texts(a)), await codes(a)) == (2, [])
+
+
+async def test_what_was_sealed_under_an_order_that_is_undone_can_be_erased_by_its_namespace(cluster):
+    a, b = await cluster.start_all("a", "b")
+    root, _ = await a.add_admin_key((key := SigningKey.generate()).public.hex())
+    identity.write_key(cluster.root / "b" / "admin.key", key)
+    await cluster.settle()
+    await b.cut_off(["a"])
+    await a.make_private("customers", ["a", "b"])
+    await a.add("A zebrafish", namespace="customers/acme")
+    await b.retire_admin_key(root.id)
+    await b.cut_off([])
+    await sees(b, {"A zebrafish"})
+    await b.undo_private("customers")
+    assert (await b.forget_namespace("customers/acme")).cells == 1
+    await sees(a, set())
+
+
+async def test_a_second_admin_that_had_not_heard_does_not_sign_a_thiefs_orders_anew(cluster):
+    a, b, thief = await cluster.start_all("a", "b", "thief")
+    await a.add_admin_key((key := SigningKey.generate()).public.hex())
+    identity.write_key(cluster.root / "b" / "admin.key", key)
+    copy_admin_key(cluster, "a", "thief")
+    await cluster.settle()
+    await thief.cut_off(["a", "b"])
+    await a.make_private("customers", ["a", "b"])
+    await a.add("A quokka", namespace="customers/acme")
+    await cluster.settle(a, b)
+    await b.cut_off(["a", "thief"])
+    await a.replace_admin_key()
+
+    def admit_through_b(change):
+        token, machine = SigningKey.generate(), SigningKey.generate()
+        facts = kinds.Member(token.public, "sybil", "invite", inviter=b._runtime.replica.key.public)
+        change.write([joining.join(change.sign_as_admin(facts), token, machine, change.now_us)])
+
+    await thief._session.commit(admit_through_b)
+    await thief.forget_namespace("customers/acme")
+    await relay(thief, b)
+    await warns(b, "not_erased")
+    await relay(b, a)
+    assert (await texts(a), "sybil" in [each.name for each in (await a.status()).peers]) == ({"A quokka"}, False)

@@ -3,7 +3,7 @@
 import pytest
 
 from sayso import Draft, Refused
-from tests.membership.steps import files_with, sees, texts
+from tests.membership.steps import codes, copy_admin_key, files_with, sees, texts, warns
 from tests.support.clock import Clock
 from tests.support.cluster import linked, until
 from tests.support.processes import NO_MODELS, settle
@@ -65,3 +65,59 @@ def test_ten_thousand_cells_take_one_command(processes):
     assert (a.json("erasures")[0]["confirmed"], b.json("list")) == (["a", "b"], [])
     assert files_with(a.path, "zebrafish") == files_with(b.path, "zebrafish") == []
     assert b.run("verify").returncode == 0
+
+
+@pytest.mark.parametrize("own_root", [False, True])
+async def test_an_admin_that_had_not_heard_of_a_private_root_erases_beneath_it(cluster, own_root):
+    a, b = await cluster.start_all("a", "b")
+    copy_admin_key(cluster, "a", "b")
+    await cluster.settle()
+    await a.cut_off(["b"])
+    await b.make_private("customers", ["a", "b"])
+    await b.add_many([Draft("A quokka", namespace="customers/acme/old"), Draft("Another", namespace="customers/other")])
+    if own_root:
+        await a.make_private("customers/acme", ["a"])
+    await a.forget_namespace("customers/acme")
+    await a.cut_off([])
+    await until(lambda: linked(a))
+    await cluster.settle()
+    assert await texts(a) == await texts(b) == {"Another"}
+    (erasure,) = await a.erasures(namespace="customers/acme")
+    assert (erasure.namespace, erasure.confirmed) == ("customers/acme", ["a", "b"])
+
+
+async def test_nobody_has_confirmed_while_a_late_cell_awaits_an_admin_key(cluster, monkeypatch):
+    monkeypatch.setattr("sayso.node.core.duties.RETRY_S", 0.05)
+    a, late = await cluster.start_all("a", "late")
+    await late.cut_off(["a"])
+    await late.add("A zebrafish", namespace="customers/acme")
+    await a.make_private("customers", ["a"])
+    await a.forget_namespace("customers/acme")
+    drive = (key := cluster.root / "a" / "admin.key").rename(cluster.root / "drive")
+    await late.cut_off([])
+    await warns(a, "not_erased")
+    await cluster.settle()
+    assert [each.outstanding for each in await a.erasures()] == [["a", "late"]]
+    drive.rename(key)
+    await sees(a, set())
+    await cluster.settle()
+    assert ([each.outstanding for each in await a.erasures()], await codes(a)) == ([[]], [])
+
+
+async def test_the_listing_of_a_namespace_has_those_beneath_it(cluster):
+    a = await cluster.start("a")
+    for namespace in ("customers/acme", "customers-of-others"):
+        await a.forget_namespace(namespace)
+    assert [each.namespace for each in await a.erasures(namespace="customers")] == ["customers/acme"]
+
+
+def test_an_import_brings_nothing_back_to_a_private_namespace_whose_name_has_gone(processes, tmp_path):
+    a = processes.found("a", *NO_MODELS)
+    a.json("private", "customers", "--nodes", "a")
+    for name in ("first.md", "copy.md", "elsewhere.md"):
+        (tmp_path / name).write_text("- They pay late every month\n")
+    a.json("import", tmp_path / "first.md", "--ns", "customers/acme")
+    assert a.json("forget", "--ns", "customers/acme")["cells"] == 1
+    a.json("import", tmp_path / "copy.md", "--ns", "customers/acme")
+    a.json("import", tmp_path / "elsewhere.md", "--ns", "customers")
+    assert [each["namespace"] for each in a.json("list")] == ["customers"]

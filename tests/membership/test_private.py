@@ -3,6 +3,7 @@
 import io
 import logging
 import shutil
+from functools import partial
 
 import pytest
 
@@ -83,6 +84,22 @@ async def test_a_write_from_outside_is_refused_and_a_batch_goes_on(cluster):
     assert [each.error and each.error.code for each in outcomes] == ["forbidden", None]
 
 
+async def test_an_outside_node_says_why_it_cannot_answer_or_forget(cluster):
+    a, b = await cluster.start_all("a", "b")
+    await a.make_private("customers", ["b"])
+    public = await a.add("Invoices go out monthly")
+    await cluster.settle()
+    private = await b.add("Acme pays late", namespace="customers/acme", key="pays")
+    await b.link(public.id, "needs", private.id)
+    await cluster.settle()
+    for read in (partial(a.ask, "Who pays late?"), partial(a.search, "late"), partial(a.lookup, "pays"), a.cells):
+        with pytest.raises(Forbidden, match="'customers' is private to b, so this node cannot read it"):
+            await read(namespace="customers/acme")
+    with pytest.raises(Refused, match="use a holder"):
+        await a.forget(private.id, only=True)
+    assert (await a.links(public.id), len(await b.links(public.id))) == ([], 1)
+
+
 async def test_cells_that_were_there_already_leave_other_nodes_and_reach_a_new_holder_through_them(cluster, frames):
     a, b, late = await cluster.start_all("a", "b", "late")
     old = await a.add("The zebrafish account is overdue", namespace="customers/acme", **NOTE)
@@ -117,14 +134,13 @@ async def test_a_dropped_holder_erases_what_it_had_and_its_key_opens_nothing_on_
     a, b = await cluster.start_all("a", "b")
     await b.add("A zebrafish from before", namespace="customers")
     await a.make_private("customers", ["a", "b"])
-    await b.add("A quokka", namespace="customers/okapi", request_id="invoice-1")
+    await b.add("A quokka", namespace="customers/okapi")
     await cluster.settle()
-    assert rows(b, Table.REQUESTS) == 1
     await a.make_private("customers", ["a"])
     later = await a.add("A wombat", namespace="customers/okapi")
     await cluster.settle()
     assert (await texts(b), files_with(cluster.root / "b", *SECRETS), len(await texts(a))) == (set(), [], 3)
-    assert rows(b, Table.REQUESTS, Table.PATHS) == 0
+    assert rows(b, Table.PATHS) == 0
     with b._runtime.database.read() as txn:
         known = keeping.secrets_open_to(txn, b._runtime.identity.key)
         bodies = [(each, body) for each in log.headers(txn) if (body := log.body_of(txn, each))]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from sayso.node import memory
 from sayso.store import limits
 from sayso.store.errors import Invalid
 
@@ -20,10 +21,20 @@ class Base:
         self._core = core
         self._session = session or core.session()
 
-
-def check_scope(namespace: str | None, limit: int = 1, most: int | None = None) -> None:
-    if namespace is not None:
+    def _check_scope(self, namespace: str | None, limit: int = 1, most: int | None = None) -> None:
+        """Refuses a namespace that is private to others, since an empty answer would say that nothing is known."""
+        check_limit(limit, most)
+        if namespace is None:
+            return
         limits.check_namespace(namespace)
+        context = self._core.context
+        context.commits.require_open()
+        if self._session.access.reaches(namespace):
+            with context.store.read() as txn:
+                memory.privacy.require_readable(txn, context.replica.key.public, namespace)
+
+
+def check_limit(limit: int, most: int | None = None) -> None:
     if limit < 1 or (most is not None and limit > most):
         raise Invalid(f"the limit must be {'1 or more' if most is None else f'from 1 to {most:,}'}, not {limit}")
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 from sayso.node import memory
-from sayso.node.core.operations.base import CHECK_PATIENCE_S, Base, check_query, check_scope
+from sayso.node.core.operations.base import CHECK_PATIENCE_S, Base, check_query
 from sayso.node.core.operations.declaration import operation
 from sayso.node.memory import views
 from sayso.node.memory.views import MAX_BATCH, OWNER, CellType, Draft
@@ -191,7 +191,7 @@ class CellOperations(Base):
     @operation("GET /v1/lookup", in_one_namespace=True)
     async def lookup(self, key: str, *, namespace: str = "default") -> views.Cell:
         """The live cell that holds a key. Raises NotFound if there is none."""
-        check_scope(namespace)
+        self._check_scope(namespace)
         limits.check_size("the key", key, limits.MAX_KEY_BYTES)
         return await self._session.view(lambda reader: memory.search.lookup(reader, namespace, key))
 
@@ -215,7 +215,7 @@ class CellOperations(Base):
         limit: int = 100,
     ) -> list[views.Cell]:
         """Live cells, newest first. For the next page, give the last one's id as `before`."""
-        check_scope(namespace, limit, MAX_BATCH)
+        self._check_scope(namespace, limit, MAX_BATCH)
         wanted = memory.search.Filter(
             namespace, author, type, tags, since, until, min_layer, min_trust, metadata, latest
         )
@@ -244,7 +244,7 @@ class CellOperations(Base):
         limit: int = 10,
     ) -> list[views.Hit]:
         """Live cells by meaning and by keyword, in one namespace and those beneath it, or in all."""
-        check_scope(namespace, limit, MAX_BATCH)
+        self._check_scope(namespace, limit, MAX_BATCH)
         check_query("the query", query)
         if not 0 <= offset <= MAX_BATCH:
             raise Invalid(f"the offset must be from 0 to {MAX_BATCH:,}, not {offset}")
@@ -266,7 +266,7 @@ class CellOperations(Base):
     @operation("GET /v1/namespaces")
     async def namespaces(self, *, namespace: str | None = None) -> list[views.Namespace]:
         """Those that hold a live cell, with how many."""
-        check_scope(namespace)
+        self._check_scope(namespace)
         return await self._session.view(lambda reader: memory.search.namespaces(reader, namespace))
 
     @operation("GET /v1/cells/{cell_id}/links")

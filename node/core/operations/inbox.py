@@ -1,7 +1,7 @@
 """The memory comes to the agent: beacons, the inbox and the brief. They are kept on the agent's own node."""
 
 from sayso.node import memory
-from sayso.node.core.operations.base import Base, check_amount, check_query, check_scope
+from sayso.node.core.operations.base import Base, check_amount, check_limit, check_query
 from sayso.node.core.operations.declaration import operation
 from sayso.node.memory import views
 from sayso.node.memory.views import OWNER
@@ -19,7 +19,7 @@ class InboxOperations(Base):
         self, interest: str, *, agent: str = OWNER, namespace: str | None = None, min_similarity: float = 0.3
     ) -> views.Beacon:
         """From now on, other authors' cells that match these words land in the agent's inbox."""
-        check_scope(namespace)
+        self._check_scope(namespace)
         check_query("the interest", interest)
         check_amount("the minimum similarity", min_similarity, 1)
         limits.check_agent_name(agent)
@@ -43,7 +43,7 @@ class InboxOperations(Base):
     async def inbox(self, *, agent: str = OWNER, after: int = 0, limit: int = 50, timeout: float = 0.0) -> views.Inbox:
         """The notices that are not yet acknowledged, oldest first. With none, wait up to `timeout` seconds for one."""
         limits.check_agent_name(agent)
-        check_scope(None, limit, MAX_PAGE)
+        check_limit(limit, MAX_PAGE)
         check_amount("the timeout", timeout, MAX_WAIT_S)
         _check_cursor(after)
         await self._core.pause()
@@ -64,7 +64,7 @@ class InboxOperations(Base):
     async def brief(self, *, agent: str = OWNER, namespace: str | None = None, budget: int = 4000) -> views.Brief:
         """What an agent should know as it starts, in at most `budget` characters."""
         limits.check_agent_name(agent)
-        check_scope(namespace)
+        self._check_scope(namespace)
         _check_budget(budget)
         author = f"{agent}@{self._core.context.replica.signer.node}"
         return await self._session.view(lambda reader: memory.briefing.brief(reader, author, namespace, budget))
@@ -75,7 +75,7 @@ class InboxOperations(Base):
     ) -> views.Brief:
         """The few current cells and disputes that bear on a prompt. The text is empty if there are none."""
         limits.check_agent_name(agent)
-        check_scope(namespace)
+        self._check_scope(namespace)
         check_query("the prompt", prompt)
         _check_budget(budget)
         session = self._session

@@ -3,7 +3,7 @@
 from typing import get_args
 
 from sayso.node import memory
-from sayso.node.core.operations.base import Base, check_scope
+from sayso.node.core.operations.base import Base, check_limit
 from sayso.node.core.operations.declaration import operation
 from sayso.node.memory import views
 from sayso.node.memory.views import OWNER, Keepable, Verdict
@@ -74,7 +74,7 @@ class JudgingOperations(Base):
     @operation("GET /v1/disputes", load="list")
     async def conflicts(self, *, namespace: str | None = None) -> list[views.Dispute]:
         """The disputes that are not settled, oldest first. Of those between copies of two texts, one stands for all."""
-        check_scope(namespace)
+        self._check_scope(namespace)
         return await self._session.view(lambda reader: reader.conflicts(namespace))
 
     @operation("GET /v1/review")
@@ -85,7 +85,7 @@ class JudgingOperations(Base):
 
         The item with the id `including` is there even if it lies beyond the limit.
         """
-        check_scope(namespace, limit)
+        self._check_scope(namespace, limit)
         return await self._session.view(lambda reader: memory.reviewing.review(reader, namespace, limit, including))
 
     @operation("GET /v1/trust")
@@ -100,5 +100,5 @@ class JudgingOperations(Base):
     @operation("GET /v1/ledger")
     async def ledger(self, author: str, *, limit: int | None = None) -> views.Ledger:
         """An author's score, and the entries behind it: all, or the latest `limit`."""
-        check_scope(None, 1 if limit is None else limit, 2**62)
+        check_limit(1 if limit is None else limit, 2**62)
         return await self._session.view(lambda reader: memory.scores.ledger_of(reader, author, limit))

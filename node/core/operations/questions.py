@@ -6,7 +6,7 @@ from typing import get_args
 from msgspec.structs import asdict
 
 from sayso.node import memory
-from sayso.node.core.operations.base import CHECK_PATIENCE_S, Base, check_amount, check_query, check_scope
+from sayso.node.core.operations.base import CHECK_PATIENCE_S, Base, check_amount, check_query
 from sayso.node.core.operations.declaration import operation
 from sayso.node.memory import views
 from sayso.node.memory.views import AnswerPolicy
@@ -31,7 +31,7 @@ class QuestionOperations(Base):
         limit: int = 5,
     ) -> views.Answer:
         """The cells that answer a question; or both sides, if they disagree; or that nothing is known."""
-        check_scope(namespace, limit, MAX_ANSWER_CELLS)
+        self._check_scope(namespace, limit, MAX_ANSWER_CELLS)
         check_query("the question", question)
         check_amount("the maximum age", max_age_days, MAX_DAYS)
         check_amount("the minimum trust", min_trust, 1)
@@ -43,7 +43,7 @@ class QuestionOperations(Base):
     @operation("POST /v1/check", load="models")
     async def check(self, claim: str, *, namespace: str | None = None) -> views.ClaimCheck:
         """Whether the memory supports a claim, contradicts it, has retracted it or is silent. It stores nothing."""
-        check_scope(namespace)
+        self._check_scope(namespace)
         check_query("the claim", claim)
         return await memory.claims.check(self._session, claim, namespace)
 
@@ -52,7 +52,7 @@ class QuestionOperations(Base):
         self, *, namespace: str | None = None, stale_days: float | None = None, limit: int = 20
     ) -> views.Checkup:
         """Stale cells, decisions without a reason, islands and crowded subjects, up to `limit` of each."""
-        check_scope(namespace, limit)
+        self._check_scope(namespace, limit)
         check_amount("the number of days", stale_days, MAX_DAYS)
         return await self._session.view(lambda reader: memory.checkup.report(reader, namespace, stale_days, limit))
 
@@ -61,7 +61,7 @@ class QuestionOperations(Base):
         self, *, namespace: str | None = None, stale_days: float | None = None, limit: int = 20
     ) -> views.Scan:
         """Sweep for hidden conflicts, duplicates and answered problems, in every namespace; then do a `checkup`."""
-        check_scope(namespace, limit)
+        self._check_scope(namespace, limit)
         check_amount("the number of days", stale_days, MAX_DAYS)
         session, nominated, warnings = self._session, list[bytes](), []
         if detector := session.models.detector:
@@ -77,5 +77,5 @@ class QuestionOperations(Base):
     @operation("GET /v1/audit")
     async def audit(self, *, namespace: str | None = None, limit: int = 20) -> views.Findings:
         """Live cells whose labels disagree with the evidence, up to `limit` of each kind."""
-        check_scope(namespace, limit)
+        self._check_scope(namespace, limit)
         return await self._session.view(lambda reader: memory.checkup.audit(reader, namespace, limit))
