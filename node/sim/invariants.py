@@ -8,7 +8,7 @@ from sayso.node.sim import alone
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
 from sayso.node.sim.workload import TOPIC, WATCHER
-from sayso.store import catalog, cuts, epochs, keyring, log, orders, sealing
+from sayso.store import authority, catalog, cuts, epochs, keyring, log, orders, sealing
 from sayso.store.diff import CellHeader
 from sayso.store.memory import MemoryStore
 from sayso.trust import derive, disputes, ledger, promotion, rules, standing, support
@@ -95,7 +95,9 @@ def _in_the_inbox(host: Host) -> str | None:
     if not any(each.interest == TOPIC for each in inboxes.all_beacons(host.store, WATCHER)):
         return None
     reader, told = Reader(host.store, host.wall_us(), detecting=False), Counter(inboxes.matched(host.store, WATCHER))
-    for cell in (log.cell(host.store, cell_id) for cell_id in catalog.newest_first(host.store)):
+    # A cell that was hidden as it arrived meets no beacon, even if the order that hid it proves void.
+    once_hidden = {each.payload.key for each in authority.every(host.store) if cuts.is_void(host.store, each)}
+    for cell in (each for each in catalog.headers(host.store) if each.signer not in once_hidden):
         if told[cell.id] != 1 and reader.is_offered(cell) and f" {TOPIC} " in reader.content(cell).text:
             return f"a beacon on {host.name} told of a matching cell {told[cell.id]} times"
     return None
