@@ -50,7 +50,7 @@ def invitations(revoke: str | None) -> None:
     if revoke is None:
         show(call("invitations"), _invitations)
     else:
-        show(call("revoke_invitation", invitation_id=revoke), lambda revoked: _invitations([revoked]))
+        show(call("revoke_invitation", invitation=revoke), lambda revoked: _invitations([revoked]))
 
 
 @click.command(cls=NodeCommand)
@@ -113,7 +113,7 @@ def add(file: Path) -> None:
 @since_option
 def replace(since: datetime | None) -> None:
     """Put a new key in this node's admin.key, and retire the old one."""
-    _show_what_is_left(call("replace_admin_key", since=since))
+    _retire("replace_admin_key", since=since)
     warn("copies and backups of the old key no longer work: back up the new admin.key")
 
 
@@ -122,13 +122,17 @@ def replace(since: datetime | None) -> None:
 @since_option
 def retire(**arguments: Any) -> None:
     """Retire another admin key. What the cluster holds from it stands, and nothing else that it signs counts."""
-    _show_what_is_left(call("retire_admin_key", **arguments))
+    _retire("retire_admin_key", **arguments)
 
 
-def _show_what_is_left(keys: list[Json]) -> None:
+def _retire(operation: str, **arguments: Any) -> None:
     """A thief may have added a key or made an invitation, and those stand if the cluster held them."""
-    show(keys, _admin_keys)
-    if absent := [peer["name"] for peer in call("status")["peers"] if not peer["connected"]]:
+    before = {peer["name"] for peer in call("status")["peers"]}
+    show(keys := call(operation, **arguments), _admin_keys)
+    peers = call("status")["peers"]
+    if shut_out := sorted(before.difference(peer["name"] for peer in peers)):
+        warn(f"that voids the admission of {', '.join(shut_out)}: `sayso remove NAME --undo` lets one back in")
+    if absent := [peer["name"] for peer in peers if not peer["connected"]]:
         warn(f"any order of the old key that only {', '.join(absent[:5])} had received will not count")
     if others := sum(not (each["here"] or each["retired_at"]) for each in keys):
         warn(f"{counted(others, 'other admin key')} still in force: retire any that you do not know")

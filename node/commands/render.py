@@ -220,6 +220,7 @@ def status(shown: Json) -> None:
         ("backlog", f"{shown['backlog']:,}" + (f" here, {in_cluster:,} in the cluster" if shown["peers"] else "")),
         *([("checked", ", ".join(checkers))] if checkers else []),
         ("listens", f"{shown['listen']} for peers, {shown['api']} for the API"),
+        *([("key", f"{shown['node']}:{short(shown['key'])}")] if shown.get("key") else []),
         ("embedder", shown["embedder"] or "off"),
         ("detector", shown["detector"] or "off"),
     ]

@@ -137,7 +137,9 @@ class Door:
     def _let_in(self, caller: Caller) -> bool:
         with self._store.read() as txn:
             name = self._name_of(txn, caller)
-        if name:
+        if name and caller.key in self.rivals:
+            self._close(caller, joining.RIVAL)
+        elif name:
             self.on_closed(caller.link)
             if len(self._inside) > 2 * len(self._mesh.links) + 8:  # Not every driver reports a link that it closed.
                 self._inside = {link: each for link, each in self._inside.items() if link in self._mesh.links}

@@ -12,7 +12,7 @@ from sayso.node.core.waiters import Turns
 from sayso.node.core.warning_codes import Code
 from sayso.node.memory import inboxes, joining, privacy, views
 from sayso.node.memory.access import FULL_ACCESS, Access
-from sayso.store import authority, catalog, log
+from sayso.store import authority, catalog, cuts, log
 from sayso.store.authority import Bar
 from sayso.store.diff import MAX_DRIFT_US
 from sayso.store.errors import Refused
@@ -52,6 +52,8 @@ class Health:
             admin = machine.admin_key
             private = [each for each in privacy.every(txn, self._key, present) if access.reaches(each.namespace)]
             warnings = [*machine.warnings, *self._warnings(txn, names)]
+            if admin and cuts.in_force(txn, cuts.ADMIN + admin):
+                warnings.append((Code.CAVEAT, "this node's admin.key has been retired: replace it or delete it"))
             warnings += [
                 (Code.HOLDERS, f"{each.namespace!r} takes no writes, since {each.problem}: run `sayso private`")
                 for each in private
@@ -59,6 +61,7 @@ class Health:
             ]
             return views.Status(
                 node=signer.node,
+                key=self._key.hex(),
                 cluster=signer.cluster.hex(),
                 admin=admin is not None and not authority.problem_with_admin(txn, signer.cluster, admin),
                 listen=machine.listen,

@@ -31,7 +31,14 @@ def policy_in_force(txn: Txn) -> dict[str, policy.Shown]:
 
 def remove(change: Change, given: str, undo: bool, since: datetime | None = None, force: bool = False) -> None:
     txn = change.txn
-    key, name = ids.node(txn, given, lambda key: (authority.bar_on(txn, key) is None) != undo)
+
+    def is_likely(key: bytes) -> bool:
+        """One that is removed already may be given an earlier cut, or the cut that release 1 did not make."""
+        if (bar := authority.bar_on(txn, key)) is Bar.REMOVED and not undo:
+            return bool(since) or not any(each.payload.held for each in authority.counting(txn, "remove", key=key))
+        return (bar is None) != undo
+
+    key, name = ids.node(txn, given, is_likely)
     if key == change.replica.key.public:
         raise Refused(f"{name} is this node, which holds the admin key and cannot remove itself", "own_node")
     if undo:
@@ -123,3 +130,5 @@ def retire(change: Change, key_id: str, since: datetime | None = None) -> None:
     if authority.is_a_rival(txn, cast("authority.Member", diff.header)):
         raise Refused("that would void this node's admin key, or another retirement: give a later time", "too_early")
     change.write([diff])
+    if authority.bar_on(txn, change.replica.key.public) is Bar.UNAUTHORISED:  # `since` has voided its admission.
+        change.sign_as_admin(kinds.Member(change.replica.key.public, change.replica.name))

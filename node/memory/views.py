@@ -457,6 +457,7 @@ class Erasure(View, frozen=True, kw_only=True):
 
 class Status(View, frozen=True, kw_only=True):
     node: str
+    key: str = ""  # The node's public key.
     cluster: str
     admin: bool  # Whether this node holds the admin key.
     listen: str

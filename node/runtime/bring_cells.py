@@ -18,7 +18,7 @@ from sayso.node.memory.views import Draft
 from sayso.node.runtime import damage, identity, old_node
 from sayso.node.runtime.directory import Directory
 from sayso.node.runtime.runtime import Runtime
-from sayso.store import credentials, epochs, forgotten, inbox, kinds, log, origins
+from sayso.store import credentials, cuts, epochs, forgotten, inbox, kinds, log, origins
 from sayso.store.database import Database
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Refused, SaysoError
@@ -69,7 +69,7 @@ async def _bring(runtime: Runtime, folder: Directory, carried: trio.Event, done:
     kept = old_node.finish(runtime.directory)
     runtime.eraser.look_at_the_old_node()
     left = len(cells) - len(new_ids)
-    advice = f"and may have the only copy of {left} private cell(s)" if left else "which you may delete"
+    advice = f"and may have the only copy of {left} private or void cell(s)" if left else "which you may delete"
     logger.info("brought %d cell(s) along. The old node is in %s, %s", len(new_ids), kept, advice)
     done.set()
 
@@ -84,27 +84,25 @@ async def _caught_up(runtime: Runtime) -> None:
 
 
 def _current(old: Reader, node: str) -> Iterator[CellHeader]:
-    """Its own live cells, less those whose key was vacated by another agent."""
+    """Its own live cells, less those whose key was vacated by another agent; and the void ones, to be told of."""
     txn = old.txn
     own = (header for header in log.headers(txn) if header.kind == kinds.Cell.kind and header.node == node)
     for cell in (log.cell(txn, header.id) for header in own):
         if log.is_damaged(txn, cell):
             logger.warning("the old node's cell %s is damaged, so it is not brought along", cell.id.hex()[:8])
             continue
-        if log.is_sealed(txn, cell):
+        if log.is_sealed(txn, cell) or standing.is_forgotten(txn, cell.id):
             continue
         key = old.content(cell).key
         holder = cell if key is None else keyed.holder(txn, cell.payload.namespace, key) or cell
-        if all(standing.is_live(txn, each, old.now_us) for each in (cell, holder)):
+        if cuts.is_void(txn, cell) or all(standing.is_live(txn, each, old.now_us) for each in (cell, holder)):
             yield cell
 
 
 def _write(change: Change, old: Reader, new_ids: dict[bytes, bytes], cells: list[CellHeader]) -> None:
     for cell in cells:
-        if not _may_bring(change, old, cell):
-            logger.warning(
-                "the cell %s stays behind, since it is private in one cluster only, or to others", cell.id.hex()[:8]
-            )
+        if why := _why_it_stays(change, old, cell):
+            logger.warning("the cell %s stays behind, since %s", cell.id.hex()[:8], why)
             continue
         draft = replace(writing.as_a_draft(old, cell), request_id=cell.id.hex())
         holder = None if draft.key is None else keyed.holder(change.txn, draft.namespace, draft.key)
@@ -114,13 +112,13 @@ def _write(change: Change, old: Reader, new_ids: dict[bytes, bytes], cells: list
         new_ids[cell.id] = writing.add_prepared(change, writing.prepare(change, draft), key_taken=key_taken).cell.id
 
 
-def _may_bring(change: Change, old: Reader, cell: CellHeader) -> bool:
-    try:
-        return bool(
-            keeping.sealer_for(change.txn, change.replica.key.public, cell.payload) or not epochs.of(old.txn, cell)
-        )
-    except SaysoError:
-        return False
+def _why_it_stays(change: Change, old: Reader, cell: CellHeader) -> str | None:
+    if cuts.is_void(old.txn, cell):
+        return "it is void, and a thief may have written it"
+    with suppress(SaysoError):
+        if keeping.sealer_for(change.txn, change.replica.key.public, cell.payload) or not epochs.of(old.txn, cell):
+            return None
+    return "it is private in one cluster only, or to others"
 
 
 def _carry_local_tables(change: Change, old: Reader, new_ids: dict[bytes, bytes]) -> None:

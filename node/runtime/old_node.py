@@ -34,8 +34,8 @@ def require_free_to_leave(directory: Directory) -> None:
         is_admin = key and not authority.problem_with_admin(txn, identity.require(directory).cluster, key)
     if is_admin and len(members) > 1:
         raise Refused(
-            f"this node founded a cluster of {', '.join(sorted(members))}, which needs its admin key: "
-            "start it as before and `sayso remove` the others, or join from an empty directory",
+            f"the cluster of {', '.join(sorted(members))} may need this node's admin.key: move that away, "
+            "`sayso remove` the others, or join from an empty directory",
             "has_members",
         )
 

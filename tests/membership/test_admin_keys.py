@@ -34,6 +34,32 @@ def test_a_second_key_outlives_the_founder_and_retires_its_key(processes):
     assert c.run("verify").returncode == 0
 
 
+def test_a_since_before_the_founding_keeps_this_node_and_names_the_others(processes):
+    a = processes.found("a", *WITHOUT_MODELS)
+    b = processes.join(a, "b", *WITHOUT_MODELS)
+    shutil.copy(a.path / "admin.key", b.path / "admin.key")
+    a.json("add", "Written by the founder")
+    b.json("add", "Written by a member")
+    settle(a, b)
+    assert "voids the admission of b" in a.run("admin", "replace", "--since", "2020-01-01").stderr
+    assert [cell["text"] for cell in a.json("list")] == ["Written by the founder"]
+    a.json("remove", "b", "--undo")
+    settle(a, b)
+    assert (len(a.json("list")), "admin.key has been retired" in b.run("status").stderr) == (2, True)
+
+
+async def test_a_node_that_has_found_a_rival_tells_it_so_after_that_one_restarts(cluster):
+    a, b = await cluster.start_all("a", "b")
+    copy_admin_key(cluster, "a", "b")
+    await a.cut_off(["b"])
+    await a.replace_admin_key()
+    await b.replace_admin_key()
+    await a.cut_off([])
+    await warns(a, "rival_admin")
+    await cluster.stop("b")
+    await warns(await cluster.start("b"), "rival_admin")
+
+
 async def test_after_a_replacement_the_old_key_changes_nothing_even_through_a_node_that_had_not_heard(cluster):
     a, b, thief = await cluster.start_all("a", "b", "thief")
     cell = await a.add("The queue is durable", namespace="ops")

@@ -45,6 +45,8 @@ def test_serve_with_a_used_token_exits_1_and_says_why(processes, tmp_path):
     c.popen.wait()
     again = sayso("serve", "--dir", tmp_path / "thief", "--join", token, *FLAGS, *WITHOUT_MODELS)
     assert (again.returncode, "already been used" in again.stderr) == (1, True)
+    a.run("invite", "laptop")
+    assert a.json("invitations", "--revoke", "laptop")["state"] == "revoked"
     assert "used" in a.run("invitations").stdout
     c.start("--join", token)
 

@@ -1,12 +1,14 @@
 """What the cluster held from a removed node stands, and nothing else that it signs counts."""
 
+import logging
 from datetime import UTC, datetime
 
 import pytest
 
-from sayso import Draft, Refused
+from sayso import Draft, Node, Refused
+from sayso.node.runtime.startup import StartOptions
 from tests.membership.steps import backdate, codes, relay, sees, texts, warns
-from tests.support.cluster import linked, until
+from tests.support.cluster import LOOPBACK, NO_MODELS, linked, until
 
 
 async def test_a_write_through_a_node_that_had_not_heard_counts_nowhere(cluster):
@@ -49,6 +51,9 @@ async def test_a_lost_laptops_past_stands_and_its_name_goes_to_a_new_machine(clu
     assert ((await a.status()).removed, await linked(a)) == ([], {"laptop"})
     with pytest.raises(Refused, match="more than one machine"):
         await a.distrust("laptop")
+    with pytest.raises(Refused, match=f"laptop:{(await laptop.status()).key[:8]} .a member"):
+        await a.remove("laptop", since=newer.written_at)
+    assert (await a.remove("laptop")).removed == ["laptop"]
 
 
 async def test_a_removal_lists_what_only_a_linked_peer_held_and_more_than_one_part(cluster):
@@ -80,3 +85,20 @@ async def test_since_voids_what_is_held_from_then_on_and_undo_restores_it(cluste
     await act(undo=True)
     await cluster.settle()
     assert await texts(a) == {"Before", "After", "Later still"}
+
+
+async def test_a_removed_node_that_joins_again_says_which_cells_only_its_old_self_has(cluster, caplog):
+    caplog.set_level(logging.INFO, "sayso")
+    a, laptop = await cluster.start_all("a", "laptop")
+    await laptop.cut_off(["a"])
+    unsent = await laptop.add("Written on the train")
+    await a.remove("laptop")
+    await relay(a, laptop)
+    await cluster.stop("laptop")
+    options = StartOptions(
+        cluster.root / "laptop", None, await a.invite("laptop"), LOOPBACK | NO_MODELS, bring_cells=True
+    )
+    async with Node._start(options) as laptop:
+        await cluster.settle(a, laptop)
+    assert f"{unsent.id[:8]} stays behind, since it is void" in caplog.text
+    assert "the only copy of 1 private or void cell" in caplog.text

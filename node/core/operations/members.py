@@ -37,11 +37,11 @@ class MemberOperations(Base):
     async def invitations(self) -> list[views.Invitation]:
         return await self._session.view(lambda reader: memory.joining.invitations(reader.txn, reader.now_us))
 
-    @operation("DELETE /v1/invitations/{invitation_id}", owner_only=True)
-    async def revoke_invitation(self, invitation_id: str) -> views.Invitation:
+    @operation("POST /v1/invitations/revoke", owner_only=True)
+    async def revoke_invitation(self, invitation: str) -> views.Invitation:
         """By its id or its name. The nodes that have joined with it stay."""
         await self._core.health.catch_up()
-        return await self._session.commit(lambda change: memory.joining.revoke(change, invitation_id))
+        return await self._session.commit(lambda change: memory.joining.revoke(change, invitation))
 
     @operation("POST /v1/remove", owner_only=True, load="slow")
     async def remove(

@@ -73,7 +73,7 @@ def _identity(directory: Directory) -> tuple[Identity | None, list[Diagnosis]]:
         tls.context(directory, own.authority, server=False)
     except SaysoError as error:
         return None, [Diagnosis("directory", "problem", str(error))]
-    admin = ", with the admin key" if identity.holds_admin_key(directory) else ""
+    admin = ", with an admin.key" if identity.holds_admin_key(directory) else ""
     if not admin and directory.admin_key.is_symlink():
         admin = f", with a link to an admin key that is out of reach, at {directory.admin_key.readlink()}"
     return own, [Diagnosis("directory", "ok", f"{directory.path} holds the node {own.name}{admin}")]
