@@ -37,7 +37,7 @@ def record(txn: Txn, member: Member) -> bool:
     if role == NODE:
         row = facts.key + facts.name.encode()
         txn.put(Table.ADMITTED, row, min(txn.get(Table.ADMITTED, row) or member.position, member.position))
-    plain = role == NODE and is_news and txn.get(Table.CUTS, cuts.signatory(member)) is None
+    plain = role == NODE and is_news and not vouches(facts) and txn.get(Table.CUTS, cuts.signatory(member)) is None
     if cuts.role_of(member) != INVITATION:
         return not plain
     is_mended = txn.get(Table.JOINS, member.signer + member.position) is not None
@@ -58,7 +58,7 @@ def refresh(txn: Txn) -> set[bytes]:
         if order.payload.action == "revoke" and cuts.lists(txn, order.id):
             in_force[INVITATION + order.payload.key].append(order.id)
     joined, surplus = _joins(txn, members, orders, in_force)
-    granted = {granted_by(each.payload) for each in (*orders, *joined) if each.payload.action in _GRANTS}
+    granted = {granted_by(each.payload) for each in (*orders, *joined) if not vouches(each.payload)}
     granted.update(ADMIN + each.signer for each in members if cuts.is_by_root(each))
     known = {granted_by(each.payload) for each in members if each.payload.action in _GRANTS}
     nodes = {who: who[1:33] for who in known if who.startswith(NODE)}
@@ -95,6 +95,11 @@ def is_a_rival(txn: Txn, new: Member) -> bool:
     members, standing = [*every(txn), new], {each for part in parts_of(txn, new) or () for each in part.payload.ids}
     _, orders = _admin_keys(txn, members, {new.id: standing})
     return any(is_a_retirement(each) for each in set(members).difference(orders))
+
+
+def vouches(facts: kinds.Member) -> bool:
+    """It shields a join from later uses of the token. To release 1, which knows no joins, it is an admission."""
+    return facts.action == "admit" and facts.inviter is not None
 
 
 def is_a_retirement(member: Member) -> bool:
@@ -236,11 +241,13 @@ def _joins(
         stands = all(cuts.lists(txn, cut_id, each.id) for cut_id in revoked.get(INVITATION + each.signer, ()))
         if invite and stands and _fits(invite, each.payload):
             used[each.signer].setdefault(each.payload.key, each)
+    vouched_for = {each.payload.key for each in orders if vouches(each.payload)}
     joined, surplus = list[Member](), set[bytes]()
     for key, by_node in used.items():
         room = invites[key].fleet or int(len(by_node) == 1)
-        joined += list(by_node.values())[:room]
-        surplus.update(list(by_node)[room:])
+        beyond = set(list(by_node)[room:]) - vouched_for
+        joined += (each for node, each in by_node.items() if node not in beyond)
+        surplus |= beyond
     return joined, surplus
 
 

@@ -63,6 +63,11 @@ def ended_by(txn: Txn, epochs: Iterable[Epoch]) -> set[bytes]:
     return ended
 
 
+def void(txn: Txn, root: str) -> set[bytes]:
+    """An honest holder may have sealed cells under one before it heard."""
+    return {each.id for each in orders.of(txn, kinds.Private, root) if cuts.is_void(txn, each)}
+
+
 def exist(txn: Txn) -> bool:
     """Whether any namespace is private, or any diff has said so."""
     return txn.first(Table.ORDERS, bytes([kinds.Private.kind])) is not None

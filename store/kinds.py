@@ -112,9 +112,9 @@ class Member(Payload, frozen=True):
     action: Word = "admit"
     agent: Word | None = None
     held: Id | None = None  # Makes it a cut: the last part of the list of that key's diffs which stand.
-    expires_us: TimeUs | None = None  # This and the next two are an invitation's.
+    expires_us: TimeUs | None = None  # This and the next are an invitation's.
     fleet: Annotated[int, Meta(ge=0, le=1_000_000)] = 0  # How many nodes it admits, with `name` as their prefix.
-    inviter: Key | None = None
+    inviter: Key | None = None  # An invitation's too. In an admission, it only vouches for that key's join.
     accepted: Annotated[bytes, Meta(min_length=64, max_length=64)] | None = None  # A join's: `key`'s own signature.
 
 

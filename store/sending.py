@@ -59,6 +59,8 @@ def _needs(txn: Txn, diff: Diff, *, in_full: bool, all_parts: bool) -> Iterator[
         last = log.header(txn, cut.payload.held, kinds.Held) if cut.payload.held else None
         if last and (all_parts or not last.payload.earlier):
             yield from (part.id for part in authority.parts_of(txn, cut) or ())
+    if isinstance(facts := header.payload, kinds.Member) and authority.vouches(facts):
+        yield from (each.id for each in authority.every(txn, facts.key) if each.payload.accepted)
     if diff.erased and (excuse := intake.excuse_of(txn, header)):
         yield excuse
     if diff.body and codec.is_wrapped(header, diff.body):

@@ -72,10 +72,8 @@ def _showing_progress() -> Iterator[None]:
 def compact() -> None:
     """Shrink the database, and purge what was forgotten. The node may be running or stopped."""
     directory = options.directory()
-    if directory.is_in_use():
-        from sayso.node.doors.client.remote import Remote
-
-        sizes = Remote(directory).call("compact")
+    if options.remote_url() or directory.is_in_use():
+        sizes = call("compact")
     elif directory.read_manifest() is None:
         raise NotFound(f"{directory.path} is not a node's data directory")
     else:

@@ -29,7 +29,7 @@ from sayso.node.tools.importing.notes import FORMATS, NoteFile
 from sayso.node.tools.importing.source import opened
 from sayso.node.tools.importing.spool import BATCH_ITEMS, Spool, batches
 from sayso.store import limits
-from sayso.store.errors import Invalid, Refused, SaysoError
+from sayso.store.errors import Forbidden, Invalid, Refused, SaysoError
 
 SHOWN_NOTES = 1000  # In a dry run. With --json it shows all.
 SHOWN_CREDENTIALS = 20  # For each file. The rest are counted.
@@ -186,7 +186,8 @@ def _write(node: Batches, spool: Spool, parts: list[tuple[str | None, int]], **h
                 try:
                     counts.update(call(drafts=drafts, rows=rows, first=not number, last=last))
                 except SaysoError as error:
-                    if isinstance(error, Refused) and error.reason == "too_few_nodes" and not sent:
+                    is_too_few = isinstance(error, Refused) and error.reason == "too_few_nodes"
+                    if not sent and (is_too_few or isinstance(error, Forbidden)):
                         raise
                     progress = f"{sent:,} of {spool.count:,} notes are in: import again to finish"
                     raise type(error)(f"{error}. {progress}") from None

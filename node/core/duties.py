@@ -88,7 +88,7 @@ def _sign(change: Change) -> tuple[bool, bool]:
         list(erasures.belated_purges(txn)),
     )
     if (admissions or purges) and change.is_admin():
-        for admission in [each for each, invite in admissions if _may_extend(change, invite)]:
+        for admission in admissions:
             change.sign_as_admin(admission)
         for time_us, place in sorted({(it.time_us, each.place) for each, it in purges if _may_extend(change, it)}):
             change.sign_as_admin(kinds.Purge(place), time_us)

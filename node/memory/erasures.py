@@ -56,7 +56,7 @@ def has_purges_after(txn: Txn, position: bytes) -> bool:
 def every(txn: Txn, namespace: str | None, present: Collection[bytes]) -> list[views.Erasure]:
     """Latest first. While this node has a cell that awaits a belated purge, no node has finished."""
     forms = () if namespace is None else (namespace, *_places_of(txn, namespace))
-    purges = [each for each in _purges(txn, b"") if not forms or any(within(each.payload.place, it) for it in forms)]
+    purges = [each for each in _purges(txn, b"") if not forms or any(_overlap(each.payload.place, it) for it in forms)]
     unfinished, found = {purge.time_us for _, purge in belated_purges(txn)}, []
     for time_us, run in groupby(reversed(purges), key=lambda each: each.time_us):
         first, *others = run
@@ -87,14 +87,13 @@ def progress(txn: Txn, order_ids: Iterable[bytes], present: Collection[bytes]) -
 
 
 def unconfirmed(txn: Txn, key: bytes) -> list[bytes]:
-    """The ids of the orders that this node has yet to confirm."""
+    """The ids of the orders that this node has yet to confirm, less any that a cell here has so far escaped."""
     ids = [*(each.id for each in _purges(txn, b"")), *(each for it in epochs.every(txn) for each in it.epochs)]
-    is_a_member = bool(ids) and authority.name_of(txn, key) is not None
-    return [
-        each
-        for each in ids
-        if is_a_member and _is_asked(txn, key, log.place(txn, each)) and key not in _confirmers(txn, each)
-    ]
+    if not (ids and authority.name_of(txn, key)):
+        return []
+    due = [each for each in ids if _is_asked(txn, key, log.place(txn, each)) and key not in _confirmers(txn, each)]
+    escaped = {purge.id for _, purge in belated_purges(txn)} if due else set()
+    return [each for each in due if each not in escaped]
 
 
 def _is_asked(txn: Txn, key: bytes, position: bytes) -> bool:
@@ -109,6 +108,10 @@ def _confirmers(txn: Txn, order_id: bytes) -> set[bytes]:
 
 def _purges(txn: Txn, place: str | bytes) -> list[Header[kinds.Purge]]:
     return [each for each in orders.of(txn, kinds.Purge, place) if not cuts.is_void(txn, each)]
+
+
+def _overlap(one: str, other: str) -> bool:
+    return within(one, other) or within(other, one)
 
 
 def _last_purge_us(txn: Txn, places: Iterable[str]) -> int:

@@ -131,14 +131,14 @@ def open_invitations(txn: Txn, now_us: int) -> list[Member]:
     return [each for each in authority.counting(txn, "invite") if _state(txn, each, now_us) == "open"]
 
 
-def countersignatures_due(txn: Txn, own_key: bytes) -> Iterator[tuple[kinds.Member, Member]]:
-    """The inviter admits a machine as its own, so that no later use of the token unseats it. Each with its invite."""
+def countersignatures_due(txn: Txn, own_key: bytes) -> Iterator[kinds.Member]:
+    """The inviter vouches for a machine, so that no later use of the token can unseat it."""
     for invite in filter(None, (authority.invitation(txn, key) for key in authority.used_invitations(txn))):
         is_ours = invite.payload.inviter == own_key and not invite.payload.fleet
         for join in authority.joins(txn, invite.payload.key) if is_ours else ():
             grants = authority.counting(txn, "admit", key=join.payload.key)
             if authority.name_of(txn, join.payload.key) and all(cuts.role_of(each) != cuts.ADMIN for each in grants):
-                yield kinds.Member(join.payload.key, join.payload.name), invite
+                yield kinds.Member(join.payload.key, join.payload.name, inviter=own_key)
 
 
 def proof_of(txn: Txn, key: bytes, *, was_refused: bool) -> list[bytes]:

@@ -111,8 +111,11 @@ def _begin_an_epoch(change: Change, namespace: str, holders: Collection[bytes]) 
 
 
 def _require_a_reader(txn: Txn, privacy: Privacy, holders: Collection[bytes]) -> None:
-    if _closed_to(txn, privacy, holders):
-        readers = _names(txn, [key for key in privacy.holders if not _closed_to(txn, privacy, [key])])
+    void = epochs.void(txn, privacy.root)
+    cells = (cell for cell in orders.cells_within(txn, privacy.root) if not cuts.is_void(txn, cell)) if void else ()
+    in_use = void & {cell.seal.epoch for cell in cells if cell.seal and not cuts.is_forgotten(txn, cell)}
+    if _closed_to(txn, privacy, holders, in_use):
+        readers = _names(txn, [key for key in privacy.holders if not _closed_to(txn, privacy, [key], in_use)])
         raise Refused(
             f"that would leave no holder that can read all of {privacy.root!r}: first add one, and let it meet "
             f"{' or '.join(readers) or 'an earlier holder'}, restored from a backup if need be; or add --force",
@@ -120,10 +123,11 @@ def _require_a_reader(txn: Txn, privacy: Privacy, holders: Collection[bytes]) ->
         )
 
 
-def _closed_to(txn: Txn, privacy: Privacy, holders: Collection[bytes]) -> set[bytes]:
-    """The epochs whose secrets have been given to none of these nodes."""
+def _closed_to(txn: Txn, privacy: Privacy, holders: Collection[bytes], void: Collection[bytes] = ()) -> set[bytes]:
+    """Of the epochs that count, and these void ones, those whose secrets have been given to none of the nodes."""
     stored = orders.of(txn, kinds.Private, privacy.root)
-    closed = {*privacy.epochs, *(each.id for each in stored if each.payload.holders and not cuts.is_void(txn, each))}
+    counting = (each.id for each in stored if each.payload.holders and not cuts.is_void(txn, each))
+    closed = {*privacy.epochs, *counting, *void}
     ever = {key for each in stored if each.id in closed for key, _ in each.payload.holders}
     waiting = [each.id for each in stored if any(key in holders for key, _ in each.payload.holders)]
     opened = set(waiting)

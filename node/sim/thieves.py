@@ -10,6 +10,7 @@ from sayso.node.memory import administration, erasures, joining, privacy
 from sayso.node.memory.replica import Change
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import EPOCH_US, Host
+from sayso.node.sim.workload import PRIVATE
 from sayso.store import authority, codec, cuts, kinds, log
 from sayso.store.diff import Content, Diff
 from sayso.store.errors import SaysoError
@@ -68,13 +69,14 @@ class Theft:
     def _abuses(self) -> list[Callable[[Change], object]]:
         rng, name = self._rng, self._host.name
         victim = rng.choice([each.name for each in self._cluster.hosts if each.name != name])
+        root = rng.choice(["default", PRIVATE])
         return [
             lambda change: change.sign_as_admin(kinds.Policy("judges", (f"*@{name}",)), EPOCH_US + rng.randrange(99)),
             lambda change: change.sign_as_admin(kinds.Member(SigningKey(rng.randbytes(32)).public, "sybil")),
             lambda change: administration.remove(change, victim, False, force=True),
             lambda change: administration.distrust(change, victim, False),
-            lambda change: erasures.forget_namespace(change, "default", False),
-            lambda change: privacy.set_holders(change, "default", [name], True, ()),
+            lambda change: erasures.forget_namespace(change, root, False),
+            lambda change: privacy.set_holders(change, root, [name, victim] if root == PRIVATE else [name], True, ()),
         ]
 
     async def _as_the_founder(self, node: Operations) -> None:

@@ -190,3 +190,12 @@ async def test_a_repository_that_git_cannot_read_is_an_error_and_not_the_whole_t
     (tmp_path / "new/.git/config").write_text("[broken")
     async with proxy(entry(node), tmp_path / "new") as model:
         assert "bad config line" in await model.error("remember", text="This is for one repository.")
+
+
+async def test_a_beacon_covers_the_namespaces_that_are_not_private_to_other_nodes(processes, tmp_path):
+    desk = processes.found("desk", *STANDINS)
+    processes.join(desk, "vault", *STANDINS)
+    desk.json("private", "customers", "--nodes", "vault", "--force")
+    async with proxy(entry(desk, "--shared", "customers", "--shared", "team"), tmp_path) as editor:
+        await editor.inbox(add_beacon="build")
+    assert sorted(each["namespace"] for each in desk.call("beacons", agent="ed")) == ["default", "team"]

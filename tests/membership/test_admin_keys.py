@@ -224,3 +224,22 @@ async def test_a_second_admin_that_had_not_heard_does_not_sign_a_thiefs_orders_a
     await warns(b, "not_erased")
     await relay(b, a)
     assert (await texts(a), "sybil" in [each.name for each in (await a.status()).peers]) == ({"A quokka"}, False)
+
+
+async def test_what_a_holder_sealed_under_a_thiefs_order_reaches_the_other_holders(cluster):
+    a, b, thief = await cluster.start_all("a", "b", "thief")
+    await a.make_private("customers", ["a", "b"])
+    copy_admin_key(cluster, "a", "thief")
+    await cluster.settle()
+    await a.cut_off(["b", "thief"])
+    await thief.make_private("customers", ["b", "thief"])
+    await cluster.settle(b, thief)
+    await b.add("A zebrafish", namespace="customers/acme")
+    await cluster.stop("thief")
+    await a.replace_admin_key()
+    await relay(b, a)
+    with pytest.raises(Refused, match="let it meet b"):
+        await a.remove("b")
+    await a.cut_off([])
+    await sees(a, {"A zebrafish"})
+    assert (await a.remove("b")).removed == ["b"]

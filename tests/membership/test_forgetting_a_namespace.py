@@ -104,11 +104,31 @@ async def test_nobody_has_confirmed_while_a_late_cell_awaits_an_admin_key(cluste
     assert ([each.outstanding for each in await a.erasures()], await codes(a)) == ([[]], [])
 
 
-async def test_the_listing_of_a_namespace_has_those_beneath_it(cluster):
+async def test_a_holder_does_not_confirm_an_erasure_that_missed_a_cell_of_its_own(cluster):
+    a, b, outside = await cluster.start_all("a", "b", "outside")
+    await a.make_private("customers", ["b"])
+    await b.add("A zebrafish", namespace="customers/acme")
+    await cluster.settle()
+    await cluster.stop("b")
+    await a.make_private("customers", ["a", "b"])
+    await a.forget_namespace("customers/acme")
+    await cluster.stop("a")
+    b = await cluster.start("b")
+    await warns(b, "not_erased")
+    await cluster.settle()
+    assert [each.outstanding for each in await outside.erasures()] == [["b"]]
+    await cluster.start("a")
+    await sees(b, set())
+    await cluster.settle()
+    assert [each.outstanding for each in await outside.erasures()] == [[]]
+
+
+async def test_the_listing_of_a_namespace_has_those_beneath_it_and_above(cluster):
     a = await cluster.start("a")
     for namespace in ("customers/acme", "customers-of-others"):
         await a.forget_namespace(namespace)
-    assert [each.namespace for each in await a.erasures(namespace="customers")] == ["customers/acme"]
+    for namespace in ("customers", "customers/acme/old"):
+        assert [each.namespace for each in await a.erasures(namespace=namespace)] == ["customers/acme"]
 
 
 def test_an_import_brings_nothing_back_to_a_private_namespace_whose_name_has_gone(processes, tmp_path):

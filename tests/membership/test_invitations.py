@@ -13,7 +13,7 @@ from sayso.store import codec, kinds
 from sayso.store.keys import SigningKey
 from sayso.trust import derive
 from tests.fuzz import parsers
-from tests.membership.steps import codes, relay, sees, texts, warns
+from tests.membership.steps import codes, copy_admin_key, relay, sees, texts, warns
 from tests.support.clock import Clock
 from tests.support.cluster import LOOPBACK, NO_MODELS, linked, until
 from tests.support.processes import LOOPBACK as FLAGS
@@ -144,6 +144,25 @@ async def test_once_the_inviter_has_seen_it_used_a_later_use_unseats_nobody(clus
         a = await cluster.start("a")
         await relay(thief, a)
         assert (await texts(a), await linked(a)) == ({"The honest one's"}, set())
+
+
+async def test_a_revocation_shuts_out_a_machine_that_the_inviter_let_in_before_it_heard(cluster):
+    a, b = await cluster.start_all("a", "b")
+    copy_admin_key(cluster, "a", "b")
+    token = await a.invite("laptop")
+    await cluster.settle()
+    await b.cut_off(["a"])
+    await b.revoke_invitation("laptop")
+    await cluster.stop("b")
+    stranger = await cluster.start("laptop", join=token)
+    await stranger.add("A stranger's")
+    await cluster.settle(a, stranger)
+    assert await texts(a) == {"A stranger's"}
+    await cluster.stop("laptop")
+    b = await cluster.start("b")
+    await sees(a, set())
+    await cluster.settle(a, b)
+    assert ([peer.name for peer in (await b.status()).peers], await texts(b)) == (["a"], set())
 
 
 async def test_fifty_workers_join_and_leave_with_the_founder_down(cluster, tmp_path):

@@ -148,3 +148,12 @@ def test_watch_prints_each_notice_and_outlives_a_restart(processes):
             watching.kill()
     assert '"Deploys resumed"' in node.run("brief", "--as", "ana").stdout
     assert node.json("inbox", "--as", "ana", "--ack", "999")["notices"] == []
+
+
+def test_compact_goes_to_the_node_that_the_environment_names(processes, tmp_path):
+    a = processes.found("a", *NO_MODELS)
+    remote = {
+        "SAYSO_URL": f"http://{a.call('status')['api']}",
+        "SAYSO_TOKEN": (a.path / "token").read_text().strip(),
+    }
+    assert sayso("compact", env=os.environ | remote | {"SAYSO_DIR": str(tmp_path / "none")}).returncode == 0

@@ -17,7 +17,7 @@ ADMINS = ("admin", "second", "third")
 LISTENER = key_named("listener")
 TABLES = [*intake.SINCE_RELEASE_1, Table.ADMITTED, Table.FORGETS, Table.HEADERS, *DERIVED_TABLES[1:]]
 ACTS = ["cell"] * 5 + ["sealed", "report", "rule", "forget", "join", "private"] * 2
-ACTS += ["appoint", "retire", "invite", "revoke", "remove", "restore", "limit", "policy", "purge", "keys"]
+ACTS += ["appoint", "retire", "invite", "revoke", "remove", "restore", "limit", "policy", "purge", "keys", "vouch"]
 
 
 class History:
@@ -107,6 +107,10 @@ class History:
         )
         self.world.signers[machine] = codec.Signer(self.world.cluster, key_named(machine), name)
         self.nodes.append(machine)
+
+    def vouch(self):
+        signer = self.world.signers[self.rng.choice(self.nodes[-2:])]
+        self.order(kinds.Member(signer.key.public, signer.node, inviter=LISTENER.public))
 
     def revoke(self):
         invite = self.rng.choice(self.invites).payload

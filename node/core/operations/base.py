@@ -24,12 +24,13 @@ class Base:
     def _check_scope(self, namespace: str | None, limit: int = 1, most: int | None = None) -> None:
         """Refuses a namespace that is private to others, since an empty answer would say that nothing is known."""
         check_limit(limit, most)
-        if namespace is None:
+        access = self._session.access
+        if namespace is None and len(access.namespaces) != 1:
             return
-        limits.check_namespace(namespace)
+        limits.check_namespace(namespace := access.namespaces[0] if namespace is None else namespace)
         context = self._core.context
         context.commits.require_open()
-        if self._session.access.reaches(namespace):
+        if access.reaches(namespace):
             with context.store.read() as txn:
                 memory.privacy.require_readable(txn, context.replica.key.public, namespace)
 

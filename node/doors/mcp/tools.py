@@ -1,7 +1,7 @@
 """The tools. Each docstring is what the model is told."""
 
 import os
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -179,7 +179,8 @@ async def inbox(call: AgentCaller, given: arguments.ReadInbox) -> Reply:
             if each.interest == removed.interest and each.namespace in places:
                 await call("remove_beacon", beacon_id=each.id)
     for namespace in places if given.add_beacon else ():
-        await call("add_beacon", interest=given.add_beacon, namespace=namespace)
+        with suppress(Forbidden) if len(places) > 1 else nullcontext():  # One may be private to other nodes.
+            await call("add_beacon", interest=given.add_beacon, namespace=namespace)
     if given.acknowledge:
         await call("acknowledge", cursor=given.acknowledge)
     page: views.Inbox = await call("inbox", limit=INBOX_PAGE)

@@ -62,7 +62,11 @@ export const asItStood = (time) =>
   time && h("p.outcome.past", {}, `As the memory stood on ${date(time)}. A cell may have been withdrawn since.`);
 
 export const textOf = ({ text, status }) =>
-  status === "damaged" ? h("span.faint", {}, "(damaged on this node)") : note(text);
+  status === "damaged"
+    ? h("span.faint", {}, "(damaged on this node)")
+    : text || status
+      ? note(text)
+      : h("span.faint", {}, "(forgotten or private)");
 export const cellLink = (cell) => h("a.plain", { href: `#/cell/${cell.id}` }, textOf(cell));
 export const idLink = (id) => h("a.id", { href: `#/cell/${id}` }, short(id));
 export const tag = (text, tone, title) => h(tone ? `span.tag.${tone}` : "span.tag", { title }, text);
