@@ -16,7 +16,7 @@ from sayso.node.core.receipts import Progress
 from sayso.node.memory.replica import NODE_AGENT, Change
 from sayso.node.sim.cluster import Cluster
 from sayso.node.sim.host import Host
-from sayso.store import authority, catalog, codec, kinds, log
+from sayso.store import catalog, codec, cuts, kinds, log
 from sayso.store.diff import Content
 from sayso.store.keys import SigningKey
 
@@ -26,12 +26,12 @@ MOST_STRENGTH = 20_000
 def relay_nothing(host: Host, discarded: Container[bytes]) -> None:
     """It still announces others' diffs, and answers for them with nothing, which wastes its peers' time.
 
-    It sends those that a restore discarded, and a removed node's: with the only copy, no protocol could converge.
+    It sends those that a restore discarded, and void ones: with the only copy, no protocol could converge.
     """
 
     def own_only(encoded: list[bytes]) -> list[bytes]:
         header = codec.parse(encoded[-1]).header
-        is_orphaned = header.id in discarded or authority.bar_on(host.store, header.signer)
+        is_orphaned = header.id in discarded or cuts.is_void(host.store, header)
         return encoded if header.signer == host.key.public or is_orphaned else []
 
     host.corrupt = partial(_tamper, own_only)
