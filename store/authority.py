@@ -245,7 +245,8 @@ def _joins(
     joined, surplus = list[Member](), set[bytes]()
     for key, by_node in used.items():
         room = invites[key].fleet or int(len(by_node) == 1)
-        beyond = set(list(by_node)[room:]) - vouched_for
+        shielded = vouched_for & by_node.keys()  # Two, if the inviter was restored from a backup in between.
+        beyond = set(list(by_node)[room:]) - (shielded if len(shielded) == 1 else set())
         joined += (each for node, each in by_node.items() if node not in beyond)
         surplus |= beyond
     return joined, surplus

@@ -68,6 +68,13 @@ def void(txn: Txn, root: str) -> set[bytes]:
     return {each.id for each in orders.of(txn, kinds.Private, root) if cuts.is_void(txn, each)}
 
 
+def undone(txn: Txn, privacy: Privacy) -> set[bytes]:
+    """The void epochs that no admin has since ended. One may have dropped a holder, so its secret is not handed on."""
+    if not (found := void(txn, privacy.root)):
+        return found
+    return found - ended_by(txn, filter(None, (log.header(txn, each, kinds.Private) for each in privacy.epochs)))
+
+
 def exist(txn: Txn) -> bool:
     """Whether any namespace is private, or any diff has said so."""
     return txn.first(Table.ORDERS, bytes([kinds.Private.kind])) is not None

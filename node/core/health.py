@@ -12,7 +12,7 @@ from sayso.node.core.waiters import Turns
 from sayso.node.core.warning_codes import Code
 from sayso.node.memory import inboxes, joining, privacy, views
 from sayso.node.memory.access import FULL_ACCESS, Access
-from sayso.store import authority, catalog, cuts, log
+from sayso.store import authority, catalog, cuts, epochs, log
 from sayso.store.authority import Bar
 from sayso.store.diff import MAX_DRIFT_US
 from sayso.store.errors import Refused
@@ -51,7 +51,7 @@ class Health:
             peers, backlog = [self._peer(name, keys[name], names) for name in sorted(keys)], self._checker.backlog(txn)
             admin = machine.admin_key
             private = [each for each in privacy.every(txn, self._key, present) if access.reaches(each.namespace)]
-            warnings = [*machine.warnings, *self._warnings(txn, names)]
+            warnings = [*machine.warnings, *self._warnings(txn, names, access)]
             if admin and cuts.in_force(txn, cuts.ADMIN + admin):
                 warnings.append((Code.CAVEAT, "this node's admin.key has been retired: replace it or delete it"))
             warnings += [
@@ -161,7 +161,7 @@ class Health:
             problem=None if link else "cut off" if key in self._peers.door.cut_off else mesh.membership.problem(key),
         )
 
-    def _warnings(self, txn: Txn, names: dict[bytes, str]) -> Iterator[tuple[Code, str]]:
+    def _warnings(self, txn: Txn, names: dict[bytes, str], access: Access) -> Iterator[tuple[Code, str]]:
         mesh = self._mesh
         yield from ((Code.MODEL_FAILING, each) for each in self._checker.problems(txn))
         for name in self._checker.sharing.team.doubted_names(self._driver.now()):
@@ -178,6 +178,10 @@ class Health:
             yield Code.NO_PEERS, f"this node cannot reach any peer, and keeps trying: {'; '.join(causes[:3])}"
         if self._context.commits.problem:
             yield Code.CANNOT_WRITE, self._context.commits.problem
+        for it in epochs.every(txn):
+            if epochs.undone(txn, it) and not epochs.has_lapsed(txn, it) and access.reaches(it.root):
+                remedy = "check them, and set them again with `sayso private`"
+                yield Code.HOLDERS, f"a retired admin key's change to the holders of {it.root!r} is undone: {remedy}"
         if self._duties.owes_a_purge:
             remedy = "give a holder the admin key that erased it, or run `sayso forget --ns` again on one"
             yield Code.NOT_ERASED, f"private cells have come late to a namespace that was erased: {remedy}"

@@ -45,6 +45,8 @@ def belated_purges(txn: Txn) -> Iterator[tuple[kinds.Purge, Header[kinds.Purge]]
 
 def is_purged(txn: Txn, namespace: str, time_us: int) -> bool:
     """Whether a cell written there at that time would be, as far as this node can read."""
+    if not cuts.has_purges(txn):
+        return False
     forms = [namespace, *_blinded(keeping.secrets_by_root(txn), namespace)]
     return _last_purge_us(txn, [place for form in forms for place in with_parents(form)]) > time_us
 

@@ -7,7 +7,7 @@ of diffs shows when that was truly signed, so expiry is judged by the member tha
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, cast
 
 import msgspec
 
@@ -18,7 +18,7 @@ from sayso.node.memory.views import datetime_of
 from sayso.store import authority, codec, cuts, intake, kinds, limits, log, orders, sending
 from sayso.store.authority import Bar, Member
 from sayso.store.codec import Drop
-from sayso.store.diff import AnyHeader, Diff
+from sayso.store.diff import Diff
 from sayso.store.errors import Invalid, NotFound, Refused
 from sayso.store.keys import SigningKey
 from sayso.store.limits import MAX_TIME_US
@@ -162,14 +162,16 @@ def take_proof(change: Change, key: bytes, diffs: Sequence[Diff]) -> None:
     txn = change.txn
 
     def vet(taken: intake.Intake) -> None:
-        joins = [each.header for each in taken.stored if cuts.role_of(each.header) == cuts.INVITATION]
+        joins = [cast("Member", each.header) for each in taken.stored if cuts.role_of(each.header) == cuts.INVITATION]
         why = RIVAL if Drop.RIVAL in taken.dropped else next(filter(None, map(refusal, joins)), None)
         if why := why or (None if authority.name_of(txn, key) else _BARRED[authority.bar_on(txn, key)]):
             raise Refused(why, why)
 
-    def refusal(join: AnyHeader) -> str | None:
+    def refusal(join: Member) -> str | None:
         if (invite := authority.invitation(txn, join.signer)) is None or cuts.is_void(txn, join):
             return REVOKED
+        if any(authority.vouches(each.payload) for each in authority.counting(txn, "admit", key=join.payload.key)):
+            return None  # The inviter saw it join in time.
         if authority.count_joins(txn, join.signer) > (invite.payload.fleet or 1):
             return USED
         return EXPIRED if _has_expired(invite, change.now_us) else None

@@ -104,14 +104,13 @@ def keyring_changes(txn: Txn, key: SigningKey) -> Iterator[tuple[str, bytes, byt
 
 
 def keys_to_hand_on(txn: Txn, key: SigningKey, encrypt: sealing.Encrypt) -> Iterator[kinds.Keys]:
-    """Only those of earlier epochs and void ones, or a holder that was dropped would get what was written since."""
+    """Only to an epoch that came after them, or a holder that was dropped would get what was written since."""
     known = secrets_open_to(txn, key) if keyring.every(txn) else {}
     for privacy in epochs.every(txn) if known else ():
         epoch = log.header(txn, privacy.epochs[0], kinds.Private)
         assert epoch
         own = (keys.payload for keys in orders.of(txn, kinds.Keys, epoch.id) if keys.signer == key.public)
-        past = epochs.ended_by(txn, [epoch]) | epochs.void(txn, privacy.root)
-        due = sorted((past & known.keys()).difference(*(each.epochs for each in own)))
+        due = sorted((epochs.ended_by(txn, [epoch]) & known.keys()).difference(*(each.epochs for each in own)))
         for at in range(0, len(due) if problem_with(txn, privacy) is None else 0, KEYS_A_DIFF):
             some = tuple(due[at : at + KEYS_A_DIFF])
             secrets = b"".join(known[each] for each in some)

@@ -43,8 +43,8 @@ def set_holders(change: Change, namespace: str, nodes: Sequence[str], force: boo
             "it along: start one, or add --force",
             "last_holder",
         )
-    if not (now and set(now.holders) == holders.keys() and keeping.problem_with(txn, now) is None):
-        _begin_an_epoch(change, namespace, holders)
+    if not now or set(now.holders) != holders.keys() or keeping.problem_with(txn, now) or epochs.undone(txn, now):
+        _begin_an_epoch(change, namespace, holders, _unended(txn, namespace))
 
 
 def release(change: Change, namespace: str) -> None:
@@ -54,7 +54,7 @@ def release(change: Change, namespace: str) -> None:
         raise NotFound(f"{namespace[:80]!r} has never been private")
     if (now := epochs.over(txn, namespace)) and now.root == namespace and not epochs.has_lapsed(txn, now):
         raise Refused("only a namespace that a retired admin key made private can be made public again", "private")
-    _begin_an_epoch(change, namespace, ())
+    _begin_an_epoch(change, namespace, (), _unended(txn, namespace))
 
 
 def drop_holder(change: Change, key: bytes, force: bool) -> None:
@@ -67,7 +67,7 @@ def drop_holder(change: Change, key: bytes, force: bool) -> None:
         if not force:
             _require_a_reader(txn, privacy, others)
         if others and len(privacy.epochs) == 1 and not epochs.has_lapsed(txn, privacy):
-            _begin_an_epoch(change, privacy.root, others)
+            _begin_an_epoch(change, privacy.root, others, privacy.epochs)
 
 
 def require_readable(txn: Txn, key: bytes, namespace: str) -> None:
@@ -98,13 +98,17 @@ def every(txn: Txn, own_key: bytes, present: Collection[bytes]) -> list[views.Pr
     ]
 
 
-def _begin_an_epoch(change: Change, namespace: str, holders: Collection[bytes]) -> None:
-    """It ends void epochs too, so that what was sealed under one is handed on. Only holders keep the secret."""
-    txn, replica, earlier = change.txn, change.replica, orders.of(change.txn, kinds.Private, namespace)
+def _unended(txn: Txn, namespace: str) -> tuple[bytes, ...]:
+    """Void epochs too, so that what was sealed under one is handed on to the holders that an admin names."""
+    earlier, now = orders.of(txn, kinds.Private, namespace), epochs.over(txn, namespace)
     ended = epochs.ended_by(txn, earlier)
     last = sorted((each for each in earlier if each.id not in ended), key=lambda each: cuts.is_void(txn, each))
-    now = epochs.over(txn, namespace)
-    after = tuple(dict.fromkeys([*(now.epochs if now else ()), *(each.id for each in last)]))[:32]
+    return tuple(dict.fromkeys([*(now.epochs if now else ()), *(each.id for each in last)]))[:32]
+
+
+def _begin_an_epoch(change: Change, namespace: str, holders: Collection[bytes], after: tuple[bytes, ...]) -> None:
+    """Only holders keep the secret."""
+    replica = change.replica
     public = sealing.public_of(secret := replica.random_bytes(32))
     copies = ((key, replica.encrypt(keys.for_encrypting(key), secret, keeping.HOLDER + public)) for key in holders)
     change.sign_as_admin(kinds.Private(namespace, public, tuple(sorted(copies)), after))

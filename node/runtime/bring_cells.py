@@ -11,7 +11,7 @@ from functools import partial
 import trio
 from msgspec.structs import replace
 
-from sayso.node.memory import forgetting, keeping, linking, writing
+from sayso.node.memory import erasures, forgetting, keeping, linking, writing
 from sayso.node.memory.reading import Reader
 from sayso.node.memory.replica import Change
 from sayso.node.memory.views import Draft
@@ -60,8 +60,9 @@ async def _bring(runtime: Runtime, folder: Directory, carried: trio.Event, done:
         await runtime.core.commits.commit(reading(_carry_local_tables))
         carried.set()
         await _caught_up(runtime)
-        with database.read() as txn:
-            cells = list(_current(Reader(txn, runtime.replica.wall_us(), detecting=False), old.name if old else ""))
+        with database.read() as txn, runtime.database.read() as now:
+            own = _current(Reader(txn, runtime.replica.wall_us(), detecting=False), old.name if old else "")
+            cells = [cell for cell in own if not erasures.is_purged(now, cell.payload.namespace, cell.time_us)]
         for first in range(0, len(cells), BATCH):
             await runtime.core.commits.commit(reading(partial(_write, cells=cells[first : first + BATCH])))
         await runtime.core.commits.commit(reading(_carry_references))
@@ -101,6 +102,10 @@ def _current(old: Reader, node: str) -> Iterator[CellHeader]:
 
 def _write(change: Change, old: Reader, new_ids: dict[bytes, bytes], cells: list[CellHeader]) -> None:
     for cell in cells:
+        held = log.any_header(change.txn, cell.id)
+        if held and (standing.is_forgotten(change.txn, cell.id) or not cuts.is_void(change.txn, held)):
+            new_ids[cell.id] = cell.id  # The node is back in its own cluster, which may have withdrawn the cell since.
+            continue
         if why := _why_it_stays(change, old, cell):
             logger.warning("the cell %s stays behind, since %s", cell.id.hex()[:8], why)
             continue

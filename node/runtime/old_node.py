@@ -13,7 +13,7 @@ from sayso.node.memory import erasures, forgetting, joining, keeping
 from sayso.node.memory.replica import Change
 from sayso.node.runtime import damage, identity
 from sayso.node.runtime.directory import Directory
-from sayso.store import authority, catalog, cuts, epochs, forgotten, keyring, log, origins
+from sayso.store import authority, catalog, epochs, forgotten, keyring, log, origins
 from sayso.store.database import Database
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Forbidden, Refused
@@ -115,6 +115,8 @@ def _is_forgotten(now: Txn, old: Txn, cell: CellHeader) -> bool:
 
     if brought := written_for(cell.agent, cell.id.hex()):
         return standing.is_forgotten(now, brought)
+    if log.holds(now, cell.id) and standing.is_forgotten(now, cell.id):
+        return True
     content, namespace = log.content(old, cell.id), cell.payload.namespace
     gone = (log.cell(now, each) for each in (forgotten.with_words(now, content) if content else ()))
     return any(
@@ -126,7 +128,7 @@ def _is_forgotten(now: Txn, old: Txn, cell: CellHeader) -> bool:
 def _is_ordered_away(now: Txn, old: Txn, cell: CellHeader, key: bytes, old_name: str) -> bool:
     """Its namespace is purged, or private to others. A live cell that could not be brought has no other copy."""
     namespace = cell.payload.namespace
-    if cuts.has_purges(now) and erasures.is_purged(now, namespace, cell.time_us):
+    if erasures.is_purged(now, namespace, cell.time_us):
         return True
     if keeping.may_read(epochs.over(now, namespace), key):
         return False

@@ -77,7 +77,11 @@ def _in_private(host: Host) -> str | None:
             return f"{host.name} can read some of a private namespace, and is no holder"
         if host.key.public in privacy.holders and len(privacy.epochs) == 1:
             theirs = (each for each in cells if each not in readable and not cuts.is_void(store, each))
-            if any(not _is_under_a_void_epoch(store, each) for each in theirs):
+            undone = epochs.undone(store, privacy)
+            if any(
+                not (_is_under_a_void_epoch(store, each) or (each.seal and each.seal.epoch in undone))
+                for each in theirs
+            ):
                 return f"{host.name} cannot read all of a private namespace that it holds"
     return None
 

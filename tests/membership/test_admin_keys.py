@@ -226,7 +226,7 @@ async def test_a_second_admin_that_had_not_heard_does_not_sign_a_thiefs_orders_a
     assert (await texts(a), "sybil" in [each.name for each in (await a.status()).peers]) == ({"A quokka"}, False)
 
 
-async def test_what_a_holder_sealed_under_a_thiefs_order_reaches_the_other_holders(cluster):
+async def test_what_a_holder_sealed_under_a_thiefs_order_reaches_the_others_once_an_admin_has_named_them(cluster):
     a, b, thief = await cluster.start_all("a", "b", "thief")
     await a.make_private("customers", ["a", "b"])
     copy_admin_key(cluster, "a", "thief")
@@ -241,5 +241,10 @@ async def test_what_a_holder_sealed_under_a_thiefs_order_reaches_the_other_holde
     with pytest.raises(Refused, match="let it meet b"):
         await a.remove("b")
     await a.cut_off([])
+    await until(lambda: linked(a))
+    await cluster.settle()
+    assert (await texts(a), await codes(a)) == (set(), ["holders"])
+    await a.make_private("customers", ["a", "b"])
     await sees(a, {"A zebrafish"})
+    assert await codes(a) == []
     assert (await a.remove("b")).removed == ["b"]

@@ -1,5 +1,7 @@
 """An invitation admits one machine, once, for a while."""
 
+import shutil
+
 import pytest
 import trio
 from msgspec.structs import replace
@@ -163,6 +165,37 @@ async def test_a_revocation_shuts_out_a_machine_that_the_inviter_let_in_before_i
     await sees(a, set())
     await cluster.settle(a, b)
     assert ([peer.name for peer in (await b.status()).peers], await texts(b)) == (["a"], set())
+
+
+async def test_a_member_that_missed_a_join_takes_the_inviters_word_after_the_expiry(cluster):
+    a, _ = await cluster.start_all("a", "b")
+    token = await a.invite("laptop")
+    await cluster.settle()
+    await cluster.stop("b")
+    laptop = await cluster.start("laptop", join=token)
+    await cluster.settle()
+    await cluster.stop("a")
+    b = await cluster.start("b", clock=Clock(days=2))
+    assert await until(lambda: linked(b)) == {(await laptop.status()).node}
+
+
+async def test_an_inviter_that_was_restored_does_not_shield_two_uses_of_a_token(cluster, tmp_path):
+    a, b = await cluster.start_all("a", "b")
+    token = await a.invite("laptop")
+    await cluster.stop("a")
+    shutil.copytree(cluster.root / "a", tmp_path / "backup")
+    await cluster.start("a")
+    await cluster.start("laptop", join=token)
+    await cluster.settle()
+    for name in ("laptop", "b", "a"):
+        await cluster.stop(name)
+    shutil.copytree(tmp_path / "backup", cluster.root / "a", dirs_exist_ok=True)
+    a = await cluster.start("a")
+    async with joining(tmp_path / "stranger", token) as stranger:
+        await cluster.settle(a, stranger)
+    b = await cluster.start("b")
+    await warns(b, "invitation_reused")
+    assert await codes(b) == ["invitation_reused"] * 2
 
 
 async def test_fifty_workers_join_and_leave_with_the_founder_down(cluster, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from sayso import Draft, Node, Refused
 from sayso.node.runtime.startup import StartOptions
-from tests.membership.steps import backdate, codes, relay, sees, texts, warns
+from tests.membership.steps import backdate, codes, files_with, relay, sees, texts, warns
 from tests.support.cluster import LOOPBACK, NO_MODELS, linked, until
 
 
@@ -102,3 +102,25 @@ async def test_a_removed_node_that_joins_again_says_which_cells_only_its_old_sel
         await cluster.settle(a, laptop)
     assert f"{unsent.id[:8]} stays behind, since it is void" in caplog.text
     assert "the only copy of 1 private or void cell" in caplog.text
+
+
+async def test_a_removed_node_that_joins_again_brings_back_nothing_that_has_gone_meanwhile(cluster):
+    a, laptop = await cluster.start_all("a", "laptop")
+    await laptop.add("A zebrafish", namespace="acme")
+    forgotten, retracted, _ = [await laptop.add(text) for text in ("A quokka", "No longer so", "Still so")]
+    await cluster.settle()
+    await laptop.cut_off(["a"])
+    await laptop.add_many([Draft("A wombat", namespace="acme"), Draft("Written on the train")])
+    await cluster.stop("laptop")
+    await a.remove("laptop")
+    await a.forget_namespace("acme")
+    await a.forget(forgotten.id)
+    await a.retract(retracted.id)
+    token = await a.invite("laptop")
+    async with Node._start(
+        StartOptions(cluster.root / "laptop", None, token, LOOPBACK | NO_MODELS, bring_cells=True)
+    ) as laptop:
+        await cluster.settle(a, laptop)
+        assert sorted(cell.text for cell in await a.cells()) == ["Still so", "Written on the train"]
+        await laptop.compact()
+    assert files_with(cluster.root / "laptop", "zebrafish", "quokka", "wombat") == []
