@@ -217,8 +217,10 @@ def _work_through_the_backlog(store, reached):
             check = case and checking.examine(MODELS, case)
             checking.record(change, ticket, check, "test")
             reached["second opinion" if case and case.reported else "check"] += 1
+        return backlog.size(txn, backlog.QUEUES)
 
-    store.database.write(work)
+    # A check may raise a dispute that calls for another.
+    assert not all(store.database.write(work) for _ in range(5)), "the backlog never empties"
 
 
 def _inquire(store, dice, now_us, cell_ids, reached):
