@@ -22,7 +22,7 @@ from sayso.store import credentials, cuts, epochs, forgotten, inbox, kinds, log,
 from sayso.store.database import Database
 from sayso.store.diff import CellHeader
 from sayso.store.errors import Refused, SaysoError
-from sayso.store.tables import get_meta, put_meta
+from sayso.store.tables import Txn, get_meta, put_meta
 from sayso.trust import keyed, links, standing
 
 logger = logging.getLogger("sayso")
@@ -62,7 +62,7 @@ async def _bring(runtime: Runtime, folder: Directory, carried: trio.Event, done:
         await _caught_up(runtime)
         with database.read() as txn, runtime.database.read() as now:
             own = _current(Reader(txn, runtime.replica.wall_us(), detecting=False), old.name if old else "")
-            cells = [cell for cell in own if not erasures.is_purged(now, cell.payload.namespace, cell.time_us)]
+            cells = [cell for cell in own if not _is_purged(now, runtime.replica.signer.cluster, cell)]
         for first in range(0, len(cells), BATCH):
             await runtime.core.commits.commit(reading(partial(_write, cells=cells[first : first + BATCH])))
         await runtime.core.commits.commit(reading(_carry_references))
@@ -98,6 +98,11 @@ def _current(old: Reader, node: str) -> Iterator[CellHeader]:
         holder = cell if key is None else keyed.holder(txn, cell.payload.namespace, key) or cell
         if cuts.is_void(txn, cell) or all(standing.is_live(txn, each, old.now_us) for each in (cell, holder)):
             yield cell
+
+
+def _is_purged(now: Txn, cluster: bytes, cell: CellHeader) -> bool:
+    """Another cluster's namespace only has the same name."""
+    return cell.cluster == cluster and erasures.is_purged(now, cell.payload.namespace, cell.time_us)
 
 
 def _write(change: Change, old: Reader, new_ids: dict[bytes, bytes], cells: list[CellHeader]) -> None:

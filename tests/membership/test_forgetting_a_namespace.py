@@ -2,10 +2,12 @@
 
 import pytest
 
-from sayso import Draft, Refused
+from sayso import Draft, Node, Refused
+from sayso.node.runtime.startup import StartOptions
 from tests.membership.steps import codes, copy_admin_key, files_with, sees, texts, warns
 from tests.support.clock import Clock
-from tests.support.cluster import linked, until
+from tests.support.cluster import LOOPBACK, linked, until
+from tests.support.cluster import NO_MODELS as WITHOUT_MODELS
 from tests.support.processes import NO_MODELS, settle
 
 
@@ -141,3 +143,13 @@ def test_an_import_brings_nothing_back_to_a_private_namespace_whose_name_has_gon
     a.json("import", tmp_path / "copy.md", "--ns", "customers/acme")
     a.json("import", tmp_path / "elsewhere.md", "--ns", "customers")
     assert [each["namespace"] for each in a.json("list")] == ["customers"]
+
+
+async def test_a_node_from_another_cluster_brings_its_cells_to_a_namespace_that_was_erased(cluster, tmp_path):
+    a = await cluster.start("a")
+    async with Node._start(StartOptions(tmp_path / "own", None, None, LOOPBACK | WITHOUT_MODELS)) as alone:
+        await alone.add("My own note")
+    await a.forget_namespace("default")
+    options = StartOptions(tmp_path / "own", None, await a.invite("b"), LOOPBACK | WITHOUT_MODELS, bring_cells=True)
+    async with Node._start(options):
+        await sees(a, {"My own note"})
