@@ -6,7 +6,7 @@ Anyone can wrap, so a node that ceases to be a holder loses no body, and can sti
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sayso.store import authority, codec, epochs, keyring, kinds, limits, log, orders, sealing
+from sayso.store import authority, codec, epochs, intake, keyring, kinds, limits, log, orders, sealing
 from sayso.store.diff import AnyHeader, CellHeader, Content, Seal
 from sayso.store.epochs import Privacy
 from sayso.store.errors import Forbidden, Refused, TooLarge
@@ -129,6 +129,8 @@ def conform(txn: Txn, key: bytes, encrypt: sealing.Encrypt, header: AnyHeader, b
         return _unwrap(txn, header, body) if is_wrapped else body
     closed_by = sealing.wrapped_to(body) if is_wrapped else header.seal and header.seal.epoch
     if not closed_by or (closed_by != privacy.epochs[0] and keyring.could_open(txn, closed_by)):
+        if is_wrapped and intake.needs_mending(txn, header.id):
+            return body  # Another layer would hide that it is closed to a void epoch, and must be fetched again.
         body = sealing.wrap(encrypt, privacy.epochs[0], privacy.public, header.id, body)
         log.erase_body(txn, header)
         log.replace_body(txn, header, body)

@@ -62,6 +62,10 @@ def test_more_nodes_behind_nat_than_a_hub_has_links_stop_flapping(nodes, hubs):
     assert not cluster.watch.violations
 
 
+def test_a_body_that_was_closed_to_a_thiefs_key_is_not_hidden_under_another_wrapping():
+    assert run("chaos", 1025).violations == []
+
+
 def test_a_vote_that_a_node_cannot_give_leaves_its_backlog():
     assert run("chaos", 122).violations == []
 
